@@ -1,0 +1,119 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Normalize says how raw scores are scaled over the feasible nodes.
+type Normalize string
+
+// The ways to scale.
+const (
+	NormalizeNone Normalize = "none"
+	Max           Normalize = "max"
+	MaxReversed   Normalize = "max_reversed"
+	Spread        Normalize = "spread"
+	Range         Normalize = "range"
+	RangeReversed Normalize = "range_reversed"
+)
+
+// Mode says whether a policy's verdicts count.
+type Mode string
+
+// The modes.
+const (
+	Enforce  Mode = "enforce"
+	Audit    Mode = "audit"
+	Disabled Mode = "disabled"
+)
+
+// MaxWeight keeps a node's total far from overflow.
+const MaxWeight = 1_000_000
+
+// Settings tune a policy without changing its rules. A zero field is unset.
+type Settings struct {
+	Weight    *int64         `json:"weight,omitempty"`
+	Normalize Normalize      `json:"normalize,omitempty"`
+	Order     *int64         `json:"order,omitempty"`
+	Mode      Mode           `json:"mode,omitempty"`
+	Filter    *bool          `json:"filter,omitempty"`
+	Profiles  []string       `json:"profiles,omitempty"` // nil serves all; empty serves none
+	Params    map[string]any `json:"params,omitempty"`   // see facts.Free
+}
+
+// SettingNames lists the keys that Set accepts.
+var SettingNames = []string{"weight", "normalize", "order", "mode", "filter", "profiles", "params"}
+
+// Defaults returns settings with every default filled in.
+func Defaults() Settings {
+	return Settings{Weight: new(int64(1)), Normalize: NormalizeNone, Order: new(int64(1000)), Mode: Enforce, Filter: new(true)}
+}
+
+// Merge returns s with the fields that over sets replaced. Params merge by name.
+func (s Settings) Merge(over Settings) Settings {
+	s.Weight, s.Order, s.Filter = cmp.Or(over.Weight, s.Weight), cmp.Or(over.Order, s.Order), cmp.Or(over.Filter, s.Filter)
+	s.Normalize, s.Mode = cmp.Or(over.Normalize, s.Normalize), cmp.Or(over.Mode, s.Mode)
+	if over.Profiles != nil {
+		s.Profiles = over.Profiles
+	}
+	params := map[string]any{}
+	maps.Copy(params, s.Params)
+	maps.Copy(params, over.Params)
+	s.Params = params
+	return s
+}
+
+// Set checks and stores one setting. value has the types that facts.Free accepts.
+// The error says what to change; the caller adds the place.
+func (s *Settings) Set(name string, value any) (err error) {
+	switch name {
+	case "weight":
+		n, ok := value.(int64)
+		if !ok || n < 0 || n > MaxWeight {
+			return fmt.Errorf("weight is %s; use a whole number from 0 to %d", Describe(value), MaxWeight)
+		}
+		s.Weight = &n
+	case "order":
+		n, ok := value.(int64)
+		if !ok {
+			return fmt.Errorf("order is %s; use a whole number", Describe(value))
+		}
+		s.Order = &n
+	case "filter":
+		b, ok := value.(bool)
+		if !ok {
+			return fmt.Errorf("filter is %s; use true or false", Describe(value))
+		}
+		s.Filter = &b
+	case "normalize":
+		s.Normalize, err = oneOf(name, value, NormalizeNone, Max, MaxReversed, Spread, Range, RangeReversed)
+	case "mode":
+		s.Mode, err = oneOf(name, value, Enforce, Audit, Disabled)
+	case "profiles":
+		names, ok := asStrings(value)
+		if !ok {
+			return fmt.Errorf("profiles is %s; use a list of scheduler names", Describe(value))
+		}
+		s.Profiles = append([]string{}, names...)
+	case "params":
+		params, ok := value.(map[string]any)
+		if !ok && value != nil {
+			return fmt.Errorf("params is %s; use a map", Describe(value))
+		}
+		s.Params = params
+	default:
+		return fmt.Errorf("unknown setting %q%s", name, cmp.Or(Suggest(name, SettingNames), "; use "+strings.Join(SettingNames, ", ")))
+	}
+	return err
+}
+
+func oneOf[T ~string](name string, value any, allowed ...T) (T, error) {
+	if text, _ := value.(string); slices.Contains(allowed, T(text)) {
+		return T(text), nil
+	}
+	return "", fmt.Errorf("%s is %s; use one of %v", name, Describe(value), allowed)
+}

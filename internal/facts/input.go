@@ -1,0 +1,76 @@
+// Package facts defines the document that policies read. The structs here are
+// the one definition behind the Rego schema, the CEL types and the reference page.
+package facts
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Input is what a rule sees of one pod and one node. Everything it points to is
+// shared and read-only. The scope tag says what a field depends on; see Scope.
+type Input struct {
+	Pod             *corev1.Pod       `json:"pod" scope:"pod" doc:"The pod being placed, spelled as in kubectl get -o json."`
+	PodNamespace    *corev1.Namespace `json:"pod_namespace" scope:"pod" doc:"The pod's Namespace object."`
+	Owners          []Owner           `json:"owners" scope:"pod" doc:"The pod's controllers, nearest first: a Job, then its CronJob."`
+	Requests        Amounts           `json:"requests" scope:"pod" doc:"The pod's effective requests. cpu, memory and pods are always present."`
+	Limits          Amounts           `json:"limits" scope:"pod" doc:"The pod's effective limits. cpu and memory are always present."`
+	ScoringRequests Amounts           `json:"scoring_requests" scope:"pod" doc:"As requests, but a container that names no cpu counts as 100m and one that names no memory as 200Mi."`
+	HostPorts       []Port            `json:"host_ports" scope:"pod" doc:"The host ports of the pod's containers and sidecars."`
+	Images          []Image           `json:"images" scope:"pod" doc:"One entry for each init container and container."`
+	ClusterNodes    int64             `json:"cluster_nodes" scope:"pod" doc:"The number of nodes in the cluster."`
+	Now             int64             `json:"now" scope:"pod" doc:"Unix seconds, rounded down to the minute."`
+	Params          map[string]any    `json:"params" scope:"pod" doc:"This policy's params."`
+
+	Node             *corev1.Node `json:"node" scope:"node" doc:"The node being judged, spelled as in kubectl get -o json."`
+	Allocatable      Amounts      `json:"allocatable" scope:"node" doc:"What the node offers. cpu, memory and pods are always present."`
+	Requested        Amounts      `json:"requested" scope:"node" doc:"The sum of requests on the node. It has every key of allocatable."`
+	RequestedLimits  Amounts      `json:"requested_limits" scope:"node" doc:"The sum of limits on the node. It has every key of allocatable."`
+	ScoringRequested Amounts      `json:"scoring_requested" scope:"node" doc:"The sum of scoring_requests on the node. It has every key of allocatable."`
+	UsedPorts        []Port       `json:"used_ports" scope:"node" doc:"The host ports that the node's pods hold."`
+	NodeImages       Amounts      `json:"node_images" scope:"node" doc:"The size in bytes of each image on the node, under each of its names."`
+	Neighbors        []Neighbor   `json:"neighbors" scope:"node" doc:"The node's pods, by namespace and name."`
+
+	Counts map[string]Answer `json:"counts" scope:"pair" doc:"The answers to this policy's counts, by name."`
+}
+
+// Amounts maps a resource name to millicores of CPU or base units of anything
+// else. Values saturate at the largest int64; they never wrap around.
+type Amounts = map[string]int64
+
+// Owner is one controller above a pod.
+type Owner struct {
+	Kind        string                `json:"kind" doc:"Such as ReplicaSet, Deployment, Job or CronJob."`
+	Name        string                `json:"name" doc:"Its name, in the pod's namespace."`
+	UID         string                `json:"uid" doc:"Its UID."`
+	Labels      map[string]string     `json:"labels" doc:"Its labels."`
+	Annotations map[string]string     `json:"annotations" doc:"Its annotations."`
+	Selector    *metav1.LabelSelector `json:"selector,omitempty" doc:"The label selector of its pods, if it has one."`
+	Replicas    *int64                `json:"replicas,omitempty" doc:"Its wanted replicas, or a Job's parallelism, if it has any."`
+	Resolved    bool                  `json:"resolved" doc:"False for a deleted or unwatched owner, of which only kind, name and uid are known."`
+}
+
+// Port is a host port.
+type Port struct {
+	IP       string `json:"ip" doc:"The host IP; 0.0.0.0 stands for all."`
+	Protocol string `json:"protocol" doc:"TCP, UDP or SCTP."`
+	Port     int64  `json:"port" doc:"The port number."`
+}
+
+// Image is the image of one container.
+type Image struct {
+	Name  string `json:"name" doc:"The image, with :latest added if it has no tag."`
+	Nodes int64  `json:"nodes" doc:"How many nodes hold it."`
+}
+
+// Neighbor is a pod on the node, bound or assumed.
+type Neighbor struct {
+	Name       string            `json:"name" doc:"Its name."`
+	Namespace  string            `json:"namespace" doc:"Its namespace."`
+	Labels     map[string]string `json:"labels" doc:"Its labels."`
+	OwnerKinds []string          `json:"owner_kinds" doc:"The kinds of its controllers, nearest first."`
+	Priority   int64             `json:"priority" doc:"Its priority."`
+	Requests   Amounts           `json:"requests" doc:"Its effective requests."`
+	Ready      bool              `json:"ready" doc:"Whether its Ready condition is true."`
+	StartTime  int64             `json:"start_time" doc:"When the kubelet took it up, in Unix seconds; 0 before that."`
+}
