@@ -1,0 +1,61 @@
+package binder
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+)
+
+// send makes one attempt at a request. Unlike the typed clients it leaves the
+// reply undecoded, and it leaves retries to the pools, where waiting holds no
+// worker. The time-out starts after client-side throttling, and the server
+// enforces it too.
+func (t *timing) send(ctx context.Context, request *rest.Request) rest.Result {
+	return request.UseProtobufAsDefault().MaxRetries(0).Timeout(t.request).Do(ctx)
+}
+
+// backoff returns the wait after a job's given number of failures, of which err is the latest.
+func (t *timing) backoff(failures int, err error) time.Duration {
+	delay := t.retry << min(max(failures-1, 0), 16)
+	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
+		delay = max(delay, time.Duration(seconds)*time.Second)
+	}
+	return wait.Jitter(min(delay, t.maxRetry), 0.2)
+}
+
+// readPod returns the server's current pod of the same name as pod.
+func (t *timing) readPod(ctx context.Context, client rest.Interface, pod *corev1.Pod) (*corev1.Pod, error) {
+	current := &corev1.Pod{}
+	return current, t.send(ctx, onPod(client.Get(), pod)).Into(current)
+}
+
+func onPod(request *rest.Request, pod *corev1.Pod) *rest.Request {
+	return request.Namespace(pod.Namespace).Resource("pods").Name(pod.Name)
+}
+
+func podName(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
+// uncertain reports whether a write that returned err may have taken effect.
+func uncertain(err error) bool {
+	if err == nil {
+		return false
+	}
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return true
+	}
+	code := status.Status().Code
+	return code >= http.StatusInternalServerError || code == http.StatusRequestTimeout
+}
+
+// transient reports whether the same request could succeed later. A restarting
+// API server answers 401 until its authenticators are ready.
+func transient(err error) bool {
+	return uncertain(err) || apierrors.IsTooManyRequests(err) || apierrors.IsUnauthorized(err)
+}
