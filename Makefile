@@ -1,0 +1,50 @@
+# docs/development.md describes these targets.
+
+BIN ?= bin
+TOOLS := hack/tools.sh
+REGO := policies test/policies $(shell find examples -name '*.rego')
+
+# The race detector is set through GOFLAGS so that it also reaches the programs
+# that tests build. Linting uses it too, so dependencies compile only once.
+RACE := GOFLAGS="$(GOFLAGS) -race"
+
+.PHONY: build demo test test-go test-policies test-e2e lint lint-go lint-rego clean
+.NOTPARALLEL:
+
+build:
+	go build -o "$(BIN)/policy-scheduler" ./cmd/policy-scheduler
+
+demo: build
+	@$(TOOLS) install etcd kube-apiserver
+	go build -o "$(BIN)/demo" ./hack/demo
+	@exec "$(BIN)/demo" -scheduler "$(BIN)/policy-scheduler" $(if $(filter-out 0,$(KEEP)),-keep)
+
+test: test-policies test-go test-e2e
+
+test-policies:
+	@$(TOOLS) install opa
+	$(TOOLS) run hack/test-policies.sh
+
+test-go:
+	@$(TOOLS) install etcd kube-apiserver opa
+	$(RACE) $(TOOLS) run go test -race -vet=off $$(go list ./... | grep -v /test/e2e)
+
+test-e2e:
+	@$(TOOLS) install etcd kube-apiserver
+	$(RACE) hack/test-e2e.sh $(E2E_FLAGS)
+
+lint: lint-rego lint-go
+
+lint-go:
+	@$(TOOLS) install golangci-lint
+	$(RACE) go vet ./...
+	$(RACE) $(TOOLS) run golangci-lint run ./...
+
+lint-rego:
+	@$(TOOLS) install opa regal
+	$(TOOLS) run opa check --strict $(REGO)
+	$(TOOLS) run opa fmt --fail --list $(REGO)
+	$(TOOLS) run regal lint $(REGO)
+
+clean:
+	rm -rf bin .tools

@@ -1,0 +1,137 @@
+#!/usr/bin/env bash
+# Finds or installs the programs that the demo, the tests and the linters need.
+#
+#   hack/tools.sh install NAME...   make each program available
+#   hack/tools.sh run COMMAND...    run a command with those programs on PATH
+#
+# A program in KUBEBUILDER_ASSETS or on PATH is used as it is. Any other is
+# installed in the cache folder and linked from .tools/bin.
+# Written for bash 3.2, which macOS ships.
+set -euo pipefail
+
+KUBERNETES_VERSION=1.34.3
+ETCD_VERSION=3.4.16
+OPA_VERSION=1.17.0
+REGAL_VERSION=0.39.0
+GOLANGCI_LINT_VERSION=2.12.2
+SETUP_ENVTEST_VERSION=0.25.3
+
+links=$(cd "$(dirname "$0")/.." && pwd)/.tools/bin
+cache=${POLICY_SCHEDULER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/policy-scheduler}
+export PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH:$links
+
+say() { echo "tools: $*" >&2; }
+have() { command -v "$1" >/dev/null; }
+
+# link FILE puts an installed program in .tools/bin. A link that is right is left alone, since it may be in use.
+link() {
+  [ -x "$1" ] || return 1
+  [ "$1" -ef "$links/${1##*/}" ] || { mkdir -p "$links" && ln -sf "$1" "$links/"; }
+}
+
+# The from_* functions run as conditions, where set -e is off, so each step checks its own result.
+
+# from_conda NAME PACKAGE VERSION
+from_conda() {
+  local prefix=$cache/conda/$2-$3 client
+  if [ ! -e "$prefix/.complete" ]; then
+    for client in micromamba mamba conda ''; do
+      [ -n "$client" ] || return 1
+      have "$client" && break
+    done
+    say "installing $2 $3 from conda-forge with $client"
+    rm -rf "$prefix"
+    "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$2=$3" >&2 || return 1
+    touch "$prefix/.complete"
+  fi
+  link "$prefix/bin/$1"
+}
+
+# from_go NAME PACKAGE VERSION
+from_go() {
+  local folder=$cache/go/$1-$3
+  if [ ! -x "$folder/$1" ]; then
+    say "installing $1 $3 with go install"
+    GOBIN=$folder GOFLAGS='' go install "$2@v$3" >&2 || return 1
+  fi
+  link "$folder/$1"
+}
+
+# from_envtest NAME
+from_envtest() {
+  local folder
+  have setup-envtest ||
+    from_go setup-envtest sigs.k8s.io/controller-runtime/tools/setup-envtest "$SETUP_ENVTEST_VERSION" || return 1
+  say "installing $1 with setup-envtest"
+  # envtest is not built for every patch release.
+  folder=$(setup-envtest use "${KUBERNETES_VERSION%.*}.x" --bin-dir "$cache/envtest" --print path) || return 1
+  link "$folder/$1"
+}
+
+# from_release NAME downloads a server program from the Kubernetes release, which has them only for Linux.
+from_release() {
+  local file=$cache/release/$KUBERNETES_VERSION/$1 url sum
+  if [ ! -x "$file" ]; then
+    [ "$(uname -s)" = Linux ] && have curl || return 1
+    url=https://dl.k8s.io/release/v$KUBERNETES_VERSION/bin/linux/$(go env GOHOSTARCH)/$1
+    say "downloading $url"
+    mkdir -p "$(dirname "$file")" || return 1
+    sum=$(curl -fsSL --connect-timeout 20 "$url.sha256") || return 1
+    curl -fsSL --connect-timeout 20 -o "$file.part" "$url" || return 1
+    if [ "$(sha256sum <"$file.part" | cut -d ' ' -f 1)" != "${sum%% *}" ]; then
+      say "$url does not match its checksum"
+      rm -f "$file.part"
+      return 1
+    fi
+    chmod +x "$file.part" && mv "$file.part" "$file" || return 1
+  fi
+  link "$file"
+}
+
+fetch() {
+  case $1 in
+  etcd)
+    from_conda "$1" etcd "$ETCD_VERSION" || from_envtest "$1" ;;
+  kube-apiserver)
+    from_conda "$1" kubernetes-server "$KUBERNETES_VERSION" || from_envtest "$1" ;;
+  kubectl)
+    from_conda "$1" kubernetes-client "$KUBERNETES_VERSION" || from_envtest "$1" ;;
+  kube-controller-manager | kube-scheduler)
+    from_conda "$1" kubernetes-server "$KUBERNETES_VERSION" || from_release "$1" ;;
+  opa)
+    from_conda "$1" opa "$OPA_VERSION" || from_go "$1" github.com/open-policy-agent/opa "$OPA_VERSION" ;;
+  regal)
+    from_conda "$1" regal "$REGAL_VERSION" || from_go "$1" github.com/open-policy-agent/regal "$REGAL_VERSION" ;;
+  golangci-lint)
+    from_conda "$1" golangci-lint "$GOLANGCI_LINT_VERSION" ||
+      from_go "$1" github.com/golangci/golangci-lint/v2/cmd/golangci-lint "$GOLANGCI_LINT_VERSION" ;;
+  *)
+    say "there is no recipe for $1"
+    return 1 ;;
+  esac
+}
+
+# A program in .tools/bin is looked up in the cache again, so that its link follows the versions above.
+install_one() {
+  local found
+  found=$(command -v "$1") || true
+  if [ -n "$found" ] && [ "$found" != "$links/$1" ]; then
+    return
+  fi
+  if ! fetch "$1"; then
+    say "could not install $1; put it on PATH, or install micromamba and try again"
+    exit 1
+  fi
+}
+
+case ${1:-} in
+install)
+  shift
+  for name in "$@"; do install_one "$name"; done ;;
+run)
+  shift
+  exec "$@" ;;
+*)
+  echo "usage: $0 install NAME... | run COMMAND..." >&2
+  exit 2 ;;
+esac

@@ -1,0 +1,52 @@
+package e2e
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
+	"github.com/policyscheduler/policy-scheduler/test/scenario"
+)
+
+func TestScenarios(t *testing.T) {
+	t.Parallel()
+	paths, err := filepath.Glob("scenarios/*/*.yaml")
+	if len(paths) == 0 {
+		t.Fatalf("found no scenarios (error: %v)", err)
+	}
+	for _, path := range paths {
+		t.Run(strings.TrimSuffix(strings.TrimPrefix(path, "scenarios/"), ".yaml"), func(t *testing.T) {
+			s, err := scenario.Load(path)
+			must(t, err)
+			if s.ProjectOnly && filepath.Base(schedulerBinary) == "kube-scheduler" {
+				t.Skip("kube-scheduler has no such feature")
+			}
+			if len(s.Controllers) > 0 {
+				requireControllers(t)
+			}
+			c := newCluster(t)
+			config := c.writeConfig(s.Profile)
+			err = s.Play(t.Context(), c.Cluster, func() (*controlplane.Process, error) {
+				return c.startSchedulerWith(nil, "--config="+config), nil
+			})
+			if err != nil {
+				t.Errorf("%s\n%s: %v", s.About, path, err)
+			}
+		})
+	}
+}
+
+// requireControllers fails the test if kube-controller-manager is missing.
+// Outside CI, E2E_SKIP_CONTROLLERS makes that a skip; `make test` sets it when
+// the program cannot be installed, and lists what was skipped.
+func requireControllers(t *testing.T) {
+	t.Helper()
+	_, err := controlplane.FindBinary("kube-controller-manager")
+	if errors.Is(err, controlplane.ErrNotInstalled) && os.Getenv("E2E_SKIP_CONTROLLERS") != "" && os.Getenv("CI") == "" {
+		t.Skip("needs kube-controller-manager")
+	}
+	must(t, err)
+}
