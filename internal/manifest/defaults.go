@@ -1,0 +1,203 @@
+package manifest
+
+import (
+	"cmp"
+	"iter"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	podresource "k8s.io/component-helpers/resource"
+)
+
+// setDefaults fills in what the API server would and placement can depend on.
+// It only sets what is absent, so an exported object is left as it is.
+func setDefaults(obj object) {
+	switch o := obj.(type) {
+	case *corev1.Pod:
+		defaultPod(o)
+	case *corev1.Node:
+		if o.Status.Allocatable == nil {
+			o.Status.Allocatable = o.Status.Capacity.DeepCopy()
+		}
+	case *corev1.Namespace:
+		metav1.SetMetaDataLabel(&o.ObjectMeta, corev1.LabelMetadataName, o.Name)
+	case *corev1.LimitRange:
+		defaultLimitRange(o)
+	case *schedulingv1.PriorityClass:
+		orDefault(&o.PreemptionPolicy, corev1.PreemptLowerPriority)
+	case *corev1.PersistentVolume:
+		orDefault(&o.Spec.VolumeMode, corev1.PersistentVolumeFilesystem)
+		o.Spec.PersistentVolumeReclaimPolicy = cmp.Or(o.Spec.PersistentVolumeReclaimPolicy, corev1.PersistentVolumeReclaimRetain)
+		o.Status.Phase = cmp.Or(o.Status.Phase, corev1.VolumeAvailable)
+	case *corev1.PersistentVolumeClaim:
+		orDefault(&o.Spec.VolumeMode, corev1.PersistentVolumeFilesystem)
+		o.Status.Phase = cmp.Or(o.Status.Phase, corev1.ClaimPending)
+	case *storagev1.StorageClass:
+		orDefault(&o.VolumeBindingMode, storagev1.VolumeBindingImmediate)
+		orDefault(&o.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
+	case *storagev1.CSIDriver:
+		orDefault(&o.Spec.AttachRequired, true)
+		orDefault(&o.Spec.StorageCapacity, false)
+	case *resourcev1.ResourceClaim:
+		defaultDeviceRequests(o.Spec.Devices.Requests)
+	case *resourcev1.ResourceClaimTemplate:
+		defaultDeviceRequests(o.Spec.Spec.Devices.Requests)
+	default:
+		defaultWorkload(obj)
+	}
+}
+
+func orDefault[T any](field **T, fallback T) {
+	if *field == nil {
+		*field = &fallback
+	}
+}
+
+// fillResources copies the amounts that list lacks.
+func fillResources(list *corev1.ResourceList, from corev1.ResourceList) {
+	for name, amount := range from {
+		if _, set := (*list)[name]; set {
+			continue
+		}
+		if *list == nil {
+			*list = corev1.ResourceList{}
+		}
+		(*list)[name] = amount.DeepCopy()
+	}
+}
+
+// containers yields the init containers and then the others.
+func containers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
+	return func(yield func(*corev1.Container) bool) {
+		for _, list := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func defaultPod(pod *corev1.Pod) {
+	spec := &pod.Spec
+	spec.SchedulerName = cmp.Or(spec.SchedulerName, corev1.DefaultSchedulerName)
+	spec.RestartPolicy = cmp.Or(spec.RestartPolicy, corev1.RestartPolicyAlways)
+	orDefault(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	pod.Status.Phase = cmp.Or(pod.Status.Phase, corev1.PodPending)
+	for c := range containers(spec) {
+		fillResources(&c.Resources.Requests, c.Resources.Limits)
+		for i := range c.Ports {
+			port := &c.Ports[i]
+			port.Protocol = cmp.Or(port.Protocol, corev1.ProtocolTCP)
+			if spec.HostNetwork {
+				port.HostPort = cmp.Or(port.HostPort, port.ContainerPort)
+			}
+		}
+	}
+}
+
+// defaultPodLevelResources completes spec.resources once it has a limit: a
+// missing request is the containers' total, or else the limit. Huge pages are
+// never overcommitted, so their request is always the limit.
+func defaultPodLevelResources(pod *corev1.Pod) {
+	own := pod.Spec.Resources
+	if own == nil || len(own.Limits)+len(own.Requests) == 0 {
+		return
+	}
+	for name, total := range podresource.AggregateContainerLimits(pod, podresource.PodResourcesOptions{}) {
+		if _, requested := own.Requests[name]; isHugePages(name) && !requested {
+			fillResources(&own.Limits, corev1.ResourceList{name: total})
+		}
+	}
+	if len(own.Limits) == 0 {
+		return
+	}
+	for name, total := range podresource.AggregateContainerRequests(pod, podresource.PodResourcesOptions{}) {
+		if podresource.IsSupportedPodLevelResource(name) && !isHugePages(name) {
+			fillResources(&own.Requests, corev1.ResourceList{name: total})
+		}
+	}
+	fillResources(&own.Requests, own.Limits)
+}
+
+func isHugePages(name corev1.ResourceName) bool {
+	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+}
+
+func defaultLimitRange(limits *corev1.LimitRange) {
+	for i := range limits.Spec.Limits {
+		if item := &limits.Spec.Limits[i]; item.Type == corev1.LimitTypeContainer {
+			fillResources(&item.Default, item.Max)
+			fillResources(&item.DefaultRequest, item.Default)
+			fillResources(&item.DefaultRequest, item.Min)
+		}
+	}
+}
+
+func defaultDeviceRequests(requests []resourcev1.DeviceRequest) {
+	fill := func(mode *resourcev1.DeviceAllocationMode, count *int64, tolerations []resourcev1.DeviceToleration) {
+		if *mode = cmp.Or(*mode, resourcev1.DeviceAllocationModeExactCount); *mode == resourcev1.DeviceAllocationModeExactCount {
+			*count = cmp.Or(*count, 1)
+		}
+		for i := range tolerations {
+			tolerations[i].Operator = cmp.Or(tolerations[i].Operator, resourcev1.DeviceTolerationOpEqual)
+		}
+	}
+	for _, request := range requests {
+		if exact := request.Exactly; exact != nil {
+			fill(&exact.AllocationMode, &exact.Count, exact.Tolerations)
+		}
+		for i := range request.FirstAvailable {
+			option := &request.FirstAvailable[i]
+			fill(&option.AllocationMode, &option.Count, option.Tolerations)
+		}
+	}
+}
+
+func defaultWorkload(obj object) {
+	switch o := obj.(type) {
+	case *appsv1.Deployment:
+		orDefault(&o.Spec.Replicas, 1)
+	case *appsv1.ReplicaSet:
+		orDefault(&o.Spec.Replicas, 1)
+	case *appsv1.StatefulSet:
+		orDefault(&o.Spec.Replicas, 1)
+	case *corev1.ReplicationController:
+		orDefault(&o.Spec.Replicas, 1)
+		orDefault(&o.Spec.Template, corev1.PodTemplateSpec{})
+		if len(o.Spec.Selector) == 0 {
+			o.Spec.Selector = o.Spec.Template.DeepCopy().Labels
+		}
+	case *batchv1.Job:
+		defaultJob(o)
+	}
+}
+
+func defaultJob(job *batchv1.Job) {
+	spec := &job.Spec
+	if spec.Parallelism == nil {
+		orDefault(&spec.Completions, 1)
+		spec.Parallelism = new(int32(1))
+	}
+	if len(job.Labels) == 0 {
+		job.Labels = spec.Template.DeepCopy().Labels
+	}
+	if spec.Selector != nil {
+		return
+	}
+	uid := string(job.UID)
+	spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{batchv1.ControllerUidLabel: uid}}
+	for label, text := range map[string]string{
+		batchv1.ControllerUidLabel: uid, "controller-uid": uid,
+		batchv1.JobNameLabel: job.Name, "job-name": job.Name,
+	} {
+		metav1.SetMetaDataLabel(&spec.Template.ObjectMeta, label, text)
+	}
+}

@@ -1,0 +1,93 @@
+package manifest
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// expandCronJob starts one run, whatever the schedule says.
+func (c *controllers) expandCronJob(e *entry, cron *batchv1.CronJob) error {
+	if cron.Spec.Suspend != nil && *cron.Spec.Suspend {
+		return nil
+	}
+	template := cron.Spec.JobTemplate.DeepCopy()
+	job := &batchv1.Job{ObjectMeta: ownedBy(cron, template.ObjectMeta), Spec: template.Spec}
+	job.GenerateName = cron.Name + "-"
+	return c.expandJob(e, c.inventory.create(e, job), job)
+}
+
+func (c *controllers) expandJob(cause, owner *entry, job *batchv1.Job) error {
+	count := activePods(job)
+	if mode := job.Spec.CompletionMode; mode == nil || *mode != batchv1.IndexedCompletion {
+		return c.expandReplicas(cause, owner, &job.Spec.Template, count)
+	}
+	if err := c.reserve(cause, count, count*job.Spec.Template.Size()); err != nil {
+		return err
+	}
+	for _, number := range openIndexes(job.Status.CompletedIndexes, count) {
+		index := strconv.Itoa(number)
+		pod := newPod(job, &job.Spec.Template)
+		pod.GenerateName += index + "-"
+		pod.Spec.Hostname = job.Name + "-" + index
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, index)
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, index)
+		c.inventory.create(owner, pod)
+	}
+	return nil
+}
+
+// activePods returns how many pods the Job wants to be running now.
+func activePods(job *batchv1.Job) int {
+	if (job.Spec.Suspend != nil && *job.Spec.Suspend) || hasEnded(job) {
+		return 0
+	}
+	parallelism, succeeded := int(*job.Spec.Parallelism), int(job.Status.Succeeded)
+	switch {
+	case job.Spec.Completions != nil:
+		return max(0, min(parallelism, int(*job.Spec.Completions)-succeeded))
+	case succeeded > 0:
+		return 0 // a work queue is empty once any worker succeeds
+	default:
+		return parallelism
+	}
+}
+
+func hasEnded(job *batchv1.Job) bool {
+	for _, condition := range job.Status.Conditions {
+		switch condition.Type {
+		case batchv1.JobComplete, batchv1.JobFailed, batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget:
+			if condition.Status == corev1.ConditionTrue {
+				return true
+			}
+		}
+	}
+	return job.Status.CompletionTime != nil
+}
+
+// openIndexes returns the first count indexes that are not in completed, an
+// ascending list such as "0-3,7".
+func openIndexes(completed string, count int) []int {
+	var open []int
+	next := 0
+	for interval := range strings.SplitSeq(completed, ",") {
+		from, to, _ := strings.Cut(interval, "-")
+		first, firstErr := strconv.Atoi(from)
+		last, lastErr := strconv.Atoi(cmp.Or(to, from))
+		if firstErr != nil || lastErr != nil {
+			continue
+		}
+		for ; next < first && len(open) < count; next++ {
+			open = append(open, next)
+		}
+		next = max(next, last+1)
+	}
+	for ; len(open) < count; next++ {
+		open = append(open, next)
+	}
+	return open
+}

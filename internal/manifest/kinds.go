@@ -1,0 +1,79 @@
+package manifest
+
+import (
+	"reflect"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// object is a pointer to an API type.
+type object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// kind is a type of object that scheduling uses.
+type kind struct {
+	schema.GroupVersionKind
+	goType     reflect.Type
+	namespaced bool
+}
+
+// kinds is keyed by the kind's name in lower case.
+var kinds = func() map[string]kind {
+	const namespaced, clusterWide = true, false
+	all := map[string]kind{}
+	add := func(version schema.GroupVersion, scope bool, examples ...object) {
+		for _, example := range examples {
+			t := reflect.TypeOf(example).Elem()
+			all[strings.ToLower(t.Name())] = kind{version.WithKind(t.Name()), t, scope}
+		}
+	}
+	add(corev1.SchemeGroupVersion, clusterWide, &corev1.Node{}, &corev1.Namespace{}, &corev1.PersistentVolume{})
+	add(corev1.SchemeGroupVersion, namespaced, &corev1.Pod{}, &corev1.Service{}, &corev1.ReplicationController{},
+		&corev1.LimitRange{}, &corev1.PersistentVolumeClaim{}, &corev1.ConfigMap{})
+	add(appsv1.SchemeGroupVersion, namespaced, &appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{})
+	add(batchv1.SchemeGroupVersion, namespaced, &batchv1.Job{}, &batchv1.CronJob{})
+	add(schedulingv1.SchemeGroupVersion, clusterWide, &schedulingv1.PriorityClass{})
+	add(nodev1.SchemeGroupVersion, clusterWide, &nodev1.RuntimeClass{})
+	add(policyv1.SchemeGroupVersion, namespaced, &policyv1.PodDisruptionBudget{})
+	add(storagev1.SchemeGroupVersion, clusterWide, &storagev1.StorageClass{}, &storagev1.CSINode{}, &storagev1.CSIDriver{},
+		&storagev1.VolumeAttachment{}, &storagev1.VolumeAttributesClass{})
+	add(storagev1.SchemeGroupVersion, namespaced, &storagev1.CSIStorageCapacity{})
+	add(resourcev1.SchemeGroupVersion, clusterWide, &resourcev1.DeviceClass{}, &resourcev1.ResourceSlice{}, &resourcev1.DeviceTaintRule{})
+	add(resourcev1.SchemeGroupVersion, namespaced, &resourcev1.ResourceClaim{}, &resourcev1.ResourceClaimTemplate{})
+	return all
+}()
+
+func kindNamed(name string) (kind, bool) {
+	k, ok := kinds[strings.ToLower(name)]
+	return k, ok
+}
+
+// kindOf returns the kind of an object whose type is in kinds.
+func kindOf(obj object) kind {
+	k, _ := kindNamed(reflect.TypeOf(obj).Elem().Name())
+	return k
+}
+
+func (k kind) newObject() object {
+	return reflect.New(k.goType).Interface().(object)
+}
+
+// isMeantBy tells this kind, perhaps under a wrong or old apiVersion, from a
+// custom resource of the same name. A custom resource's group has a dot.
+func (k kind) isMeantBy(apiVersion string) bool {
+	group, _, _ := strings.Cut(apiVersion, "/")
+	return group == k.Group || !strings.Contains(group, ".")
+}

@@ -1,0 +1,92 @@
+// Package manifest turns YAML and JSON files into the objects that a cluster
+// would hold after they were applied.
+//
+// Text is parsed into values that remember their lines, values are decoded
+// into API types, and then the package stands in for the control plane: it
+// applies the API server's defaults and admission, and creates the pods and
+// claims that controllers would. Objects exported from a server have been
+// through all that and keep their meaning.
+package manifest
+
+import (
+	"io"
+
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Limits on the input. Past any of them Load returns an error.
+const (
+	// MaxInputBytes bounds all files together.
+	MaxInputBytes = 512 << 20
+	// MaxYAMLBytes bounds one YAML document, which takes far more memory to
+	// parse than JSON does.
+	MaxYAMLBytes = 64 << 20
+	// MaxDepth bounds the nesting of lists and mappings.
+	MaxDepth = 100
+	// MaxValues bounds the scalars, lists and mappings in all files together.
+	MaxValues = 20_000_000
+	// MaxAliasValues bounds the values that YAML aliases repeat.
+	MaxAliasValues = 2_000_000
+	// MaxExpandedPods bounds the pods made from workloads. It is the most that
+	// Kubernetes supports in one cluster.
+	MaxExpandedPods = 150_000
+	// MaxExpandedBytes bounds the encoded size of the objects made from templates.
+	MaxExpandedBytes = 512 << 20
+)
+
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
+
+// Result is a cluster read from files.
+type Result struct {
+	// Objects are pointers to k8s.io/api types in input order, each with a
+	// kind, a name and a UID of its own. Generated objects follow the object
+	// that caused them.
+	Objects []runtime.Object
+	// Warnings say what was skipped, replaced or assumed. They quote the input,
+	// so escape them before printing.
+	Warnings []string
+}
+
+// Load reads files, folders (every *.yaml, *.yml and *.json below them) and,
+// for the path Stdin, stdin. The same input always gives the same result. An
+// error about content names the file, the document and the line.
+func Load(paths []string, stdin io.Reader) (*Result, error) {
+	r := newReader(stdin)
+	for _, path := range paths {
+		if err := r.readPath(path); err != nil {
+			return nil, err
+		}
+	}
+	entries, err := complete(r.inventory, r.warnings)
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{Warnings: r.warnings.lines()}
+	for _, e := range entries {
+		result.Objects = append(result.Objects, e.object)
+	}
+	return result, nil
+}
+
+// complete does the control plane's work on the objects that were read.
+func complete(inv *inventory, warn *warnings) ([]*entry, error) {
+	inv.assignIdentities(warn)
+	for _, e := range inv.entries {
+		if err := validate(e, warn); err != nil {
+			return nil, err
+		}
+		setDefaults(e.object)
+	}
+	// Controllers go first because admission applies to their pods too.
+	if err := runControllers(inv, warn); err != nil {
+		return nil, err
+	}
+	inv.addMissingNamespaces()
+	entries := inv.all()
+	admission := newAdmission(inv, warn)
+	for _, e := range entries {
+		admission.admit(e)
+	}
+	return entries, nil
+}
