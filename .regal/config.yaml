@@ -1,8 +1,8 @@
 rules:
   idiomatic:
-    # A policy folder is flat, so that it fits a ConfigMap.
+    # The folder is flat so that it fits a ConfigMap.
     directory-package-mismatch:
       level: ignore
-    # The scheduler finds a policy's rules by name.
+    # The scheduler finds rules by name.
     no-defined-entrypoint:
       level: ignore
