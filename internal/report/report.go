@@ -1,0 +1,90 @@
+// Package report prints the answers of the offline commands, for people and
+// for programs. Text from manifests and policies never reaches a terminal as
+// control characters.
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+
+	"github.com/policyscheduler/policy-scheduler/internal/textfile"
+)
+
+// Format selects the form of a report. A pointer to it is a flag value.
+type Format string
+
+// The formats.
+const (
+	Table Format = "table"
+	JSON  Format = "json"
+)
+
+// String implements pflag.Value.
+func (f *Format) String() string { return string(*f) }
+
+// Type implements pflag.Value.
+func (*Format) Type() string { return "format" }
+
+// Set implements pflag.Value.
+func (f *Format) Set(name string) error {
+	if Format(name) != Table && Format(name) != JSON {
+		return errors.New("want table or json")
+	}
+	*f = Format(name)
+	return nil
+}
+
+// Warnings prints one line for each warning. It is meant for standard error,
+// where a failure to write has nowhere to be reported.
+func Warnings(w io.Writer, warnings []string) {
+	for _, warning := range warnings {
+		_, _ = fmt.Fprintln(w, "warning:", textfile.Printable(warning))
+	}
+}
+
+// writeJSON also escapes the controls that encoding/json lets through, which
+// changes nothing for a program that parses the result.
+func writeJSON(w io.Writer, report any) error {
+	var encoded, safe bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(report); err != nil {
+		return err
+	}
+	for _, r := range encoded.String() {
+		if r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+			fmt.Fprintf(&safe, `\u%04x`, r)
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	_, err := safe.WriteTo(w)
+	return err
+}
+
+// formatTable aligns rows of equal length, leaving no space at a line's end.
+func formatTable(rows [][]string) string {
+	const gap = 3
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], len([]rune(textfile.Printable(cell))))
+		}
+	}
+	widths[len(widths)-1] = 0
+	var table strings.Builder
+	for _, row := range rows {
+		var line string
+		for i, cell := range row {
+			line += fmt.Sprintf("%-*s", widths[i]+gap, textfile.Printable(cell))
+		}
+		table.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	return table.String()
+}
