@@ -1,0 +1,342 @@
+package rego
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/topdown"
+)
+
+// Limits on one call of a built-in, which no deadline can interrupt.
+const (
+	// MaxValueBytes bounds what a built-in builds and what a rule returns. A
+	// string counts its bytes, and every value elementBytes more.
+	MaxValueBytes = 8 << 20
+	// MaxElements bounds the length of a list that a built-in builds.
+	MaxElements = MaxValueBytes / elementBytes
+	// MaxDigits bounds the digits of a number plus the size of its exponent.
+	MaxDigits = 1000
+	// MaxPatternBytes bounds a regular expression or a glob.
+	MaxPatternBytes = 4 << 10
+	// MaxMatchSteps bounds the length of a pattern times that of its text.
+	MaxMatchSteps = 1 << 22
+
+	elementBytes    = 32
+	maxMessageBytes = 1000
+)
+
+var (
+	errTooLarge = fmt.Errorf("the value would be larger than %d MiB or %d elements", MaxValueBytes>>20, MaxElements)
+	errTooLong  = fmt.Errorf("a number would have more than %d digits", MaxDigits)
+	errTooSlow  = fmt.Errorf("the pattern is longer than %d bytes, or too long for this much text", MaxPatternBytes)
+)
+
+// limit guards a built-in. Operands of the wrong type pass, for OPA to report.
+type limit struct {
+	before func(args []*ast.Term) error
+	// after serves built-ins whose result is cheap to make and costly to use.
+	after func(result *ast.Term) error
+}
+
+var limits = map[string]limit{
+	"mul":               {after: shortNumbers},
+	"div":               {after: shortNumbers},
+	"product":           {before: limitProduct},
+	"bits.lsh":          {before: limitShift, after: shortNumbers},
+	"to_number":         {before: limitNumeral, after: shortNumbers},
+	"units.parse":       {before: limitNumeral, after: shortNumbers},
+	"units.parse_bytes": {before: limitNumeral, after: shortNumbers},
+	"json.unmarshal":    {before: grows(elementBytes / 2), after: shortNumbers},
+
+	"numbers.range":      {before: limitRange},
+	"numbers.range_step": {before: limitRange},
+	"array.concat":       {before: limitArrayConcat},
+	"array.flatten":      {before: grows(1)},
+	"union":              {before: grows(1)},
+	"object.subset":      {before: grows(1)},
+	"object.union":       {before: grows(1)},
+	"object.union_n":     {before: grows(1)},
+	"json.filter":        {before: grows(1)},
+	"json.remove":        {before: grows(1)},
+
+	"sprintf":                  {before: limitSprintf},
+	"concat":                   {before: limitConcat},
+	"replace":                  {before: limitReplace},
+	"strings.replace_n":        {before: limitReplaceN},
+	"split":                    {before: limitSplit},
+	"strings.split_n":          {before: limitSplit},
+	"indexof_n":                {before: grows(elementBytes)},
+	"internal.template_string": {before: grows(1)},
+	"internal.print":           {before: grows(1)},
+	"json.marshal":             {before: grows(1)},
+	"time.format":              {before: grows(4)},
+	"base64.encode":            {before: grows(2)},
+	"base64url.encode":         {before: grows(2)},
+	"base64url.encode_no_pad":  {before: grows(2)},
+	"hex.encode":               {before: grows(2)},
+	"glob.quote_meta":          {before: grows(2)},
+	"urlquery.encode":          {before: grows(3)},
+
+	"glob.match":                       {before: matches(0, 2)},
+	"regex.is_valid":                   {before: matches(0, 0)},
+	"regex.match":                      {before: matches(0, 1)},
+	"regex.template_match":             {before: matches(0, 1)},
+	"regex.split":                      {before: limitFind},
+	"regex.find_n":                     {before: limitFind},
+	"regex.find_all_string_submatch_n": {before: limitFind},
+	"regex.replace":                    {before: limitRegexReplace},
+}
+
+func (l limit) around(name string) topdown.BuiltinFunc {
+	stock, arity := topdown.GetBuiltin(name), ast.BuiltinMap[name].Decl.Arity()
+	return func(call topdown.BuiltinContext, operands []*ast.Term, yield func(*ast.Term) error) error {
+		if l.before != nil {
+			if err := l.before(operands[:arity]); err != nil {
+				return halt(call, name+": "+err.Error())
+			}
+		}
+		if l.after == nil {
+			return stock(call, operands, yield)
+		}
+		return stock(call, operands, func(result *ast.Term) error {
+			if err := l.after(result); err != nil {
+				return halt(call, name+": "+err.Error())
+			}
+			return yield(result)
+		})
+	}
+}
+
+// sizeOf measures a value with shared parts counted each time. It stops soon after passing most.
+func sizeOf(value ast.Value, most int) int {
+	size := elementBytes
+	add := func(term *ast.Term) bool {
+		size += sizeOf(term.Value, most-size)
+		return size > most
+	}
+	switch v := value.(type) {
+	case ast.String:
+		size += len(v)
+	case ast.Number:
+		size += len(v)
+	case *ast.Array:
+		_ = size > most || v.Until(add)
+	case ast.Set:
+		_ = size > most || v.Until(add)
+	case ast.Object:
+		_ = size > most || v.Until(func(key, member *ast.Term) bool { return add(key) || add(member) })
+	}
+	return size
+}
+
+func size(term *ast.Term) int { return sizeOf(term.Value, MaxValueBytes) }
+
+func text(term *ast.Term) string {
+	s, _ := term.Value.(ast.String)
+	return string(s)
+}
+
+func length(term *ast.Term) int {
+	if collection, ok := term.Value.(interface{ Len() int }); ok {
+		return collection.Len()
+	}
+	return 0
+}
+
+func fits(bytes int) error {
+	if bytes > MaxValueBytes {
+		return errTooLarge
+	}
+	return nil
+}
+
+// grows limits a built-in whose result is up to factor times its operands.
+func grows(factor int) func([]*ast.Term) error {
+	return func(args []*ast.Term) error {
+		total := 0
+		for _, arg := range args {
+			total += size(arg)
+		}
+		return fits(total * factor)
+	}
+}
+
+// digits returns about how long a numeral is without its exponent.
+func digits(numeral string) int {
+	i := strings.IndexAny(numeral, "eEpP")
+	if i < 0 {
+		return len(numeral)
+	}
+	power := strings.TrimLeft(numeral[i+1:], "+-")
+	power = power[:len(power)-len(strings.TrimLeft(power, "0123456789_"))]
+	exponent, _ := strconv.ParseInt(strings.ReplaceAll(power, "_", ""), 10, 32) // saturates
+	return len(numeral) + int(exponent)
+}
+
+func shortNumbers(result *ast.Term) (err error) {
+	if n, ok := result.Value.(ast.Number); ok && digits(string(n)) <= MaxDigits {
+		return nil
+	}
+	if longNumber(result) != nil {
+		return errTooLong
+	}
+	return nil
+}
+
+func longNumber(node any) (found *ast.Term) {
+	ast.WalkTerms(node, func(term *ast.Term) bool {
+		if n, ok := term.Value.(ast.Number); ok && found == nil && digits(string(n)) > MaxDigits {
+			found = term
+		}
+		return found != nil
+	})
+	return found
+}
+
+// checkNumbers refuses literals that even a comparison would spell out in full.
+func checkNumbers(module *ast.Module) error {
+	if term := longNumber(module); term != nil {
+		return posOr(term.Location, posOf(module.Package.Location)).Errorf("the number has more than %d digits", MaxDigits)
+	}
+	return nil
+}
+
+func limitNumeral(args []*ast.Term) error {
+	if digits(text(args[0])) > MaxDigits {
+		return errTooLong
+	}
+	return nil
+}
+
+func limitProduct(args []*ast.Term) error {
+	var magnitude float64
+	if factors, ok := args[0].Value.(interface{ Foreach(func(*ast.Term)) }); ok {
+		factors.Foreach(func(factor *ast.Term) {
+			n, _ := factor.Value.(ast.Number)
+			if f, _ := strconv.ParseFloat(string(n), 64); f != 0 && !math.IsInf(f, 0) {
+				magnitude += math.Abs(math.Log10(math.Abs(f)))
+			} else if n != "0" {
+				magnitude += float64(digits(string(n)))
+			}
+		})
+	}
+	if magnitude > MaxDigits {
+		return errTooLong
+	}
+	return nil
+}
+
+// number returns an operand exactly, or 0 if it is no number.
+func number(term *ast.Term) *big.Rat {
+	n, _ := term.Value.(ast.Number)
+	if r, ok := new(big.Rat).SetString(string(n)); ok {
+		return r
+	}
+	return new(big.Rat)
+}
+
+func limitShift(args []*ast.Term) error {
+	const bitsPerDigit = 4
+	if number(args[1]).Cmp(big.NewRat(MaxDigits*bitsPerDigit, 1)) > 0 {
+		return errTooLong
+	}
+	return nil
+}
+
+func limitRange(args []*ast.Term) error {
+	steps := new(big.Rat).Sub(number(args[0]), number(args[1]))
+	if len(args) > 2 && number(args[2]).Sign() > 0 {
+		steps.Quo(steps, number(args[2]))
+	}
+	widest := max(elementBytes, size(args[0])-elementBytes, size(args[1])-elementBytes)
+	if steps.Abs(steps).Cmp(big.NewRat(int64(MaxValueBytes/widest), 1)) >= 0 {
+		return errTooLarge
+	}
+	return nil
+}
+
+func limitArrayConcat(args []*ast.Term) error {
+	return fits((length(args[0]) + length(args[1])) * elementBytes)
+}
+
+var verb = regexp.MustCompile(`%[-+# 0-9.*\[\]]*`)
+
+func limitSprintf(args []*ast.Term) error {
+	format, values := text(args[0]), size(args[1])
+	total := len(format) + values
+	if err := fits(total); err != nil || !strings.ContainsAny(format, "123456789*") {
+		return err
+	}
+	if err := fits(strings.Count(format, "%") * elementBytes); err != nil {
+		return err
+	}
+	for _, flags := range verb.FindAllString(format, -1) {
+		if strings.Contains(flags, "*") {
+			return errors.New("a width must be written in the format, not passed with *")
+		}
+		if strings.Contains(flags, "[") { // it can repeat a value
+			total += values
+		}
+		for field := range strings.FieldsFuncSeq(flags, func(r rune) bool { return r < '0' || r > '9' }) {
+			width, _ := strconv.ParseInt(field, 10, 32) // saturates
+			total += int(width)
+		}
+	}
+	return fits(total)
+}
+
+func limitConcat(args []*ast.Term) error {
+	return fits(len(text(args[0]))*length(args[1]) + size(args[1]))
+}
+
+func limitReplace(args []*ast.Term) error {
+	s := text(args[0])
+	return fits(len(s) + strings.Count(s, text(args[1]))*len(text(args[2])))
+}
+
+func limitReplaceN(args []*ast.Term) error {
+	s := text(args[1])
+	total := len(s) + size(args[0])
+	if pairs, ok := args[0].Value.(ast.Object); ok && pairs.Len()*len(s) <= MaxValueBytes*elementBytes {
+		pairs.Foreach(func(old, replacement *ast.Term) { total += strings.Count(s, text(old)) * len(text(replacement)) })
+	} else if ok {
+		return errTooLarge
+	}
+	return fits(total)
+}
+
+func limitSplit(args []*ast.Term) error {
+	return fits(strings.Count(text(args[0]), text(args[1])) * elementBytes)
+}
+
+// matches limits a built-in that tries the operand at pattern on that at subject.
+func matches(pattern, subject int) func([]*ast.Term) error {
+	return func(args []*ast.Term) error {
+		n := len(text(args[pattern]))
+		if n > MaxPatternBytes || pattern != subject && n*len(text(args[subject])) > MaxMatchSteps {
+			return errTooSlow
+		}
+		return nil
+	}
+}
+
+func limitFind(args []*ast.Term) error {
+	if err := matches(0, 1)(args); err != nil {
+		return err
+	}
+	groups := 1 + strings.Count(text(args[0]), "(")
+	return fits((len(text(args[1])) + 1) * groups * elementBytes)
+}
+
+func limitRegexReplace(args []*ast.Term) error {
+	if err := matches(1, 0)(args); err != nil {
+		return err
+	}
+	return fits((len(text(args[0])) + 1) * (len(text(args[2])) + 1))
+}

@@ -1,0 +1,210 @@
+package rego
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+)
+
+const policyRoot = "scheduler"
+
+// findPolicies fills b.Policies, and makes their rules record computed keys.
+func (b *Bundle) findPolicies(c *ast.Compiler) error {
+	packages := map[string][]*ast.Module{}
+	var misplaced []*ast.Module
+	for _, module := range sortedModules(c.Modules) {
+		switch path := module.Package.Path; {
+		case segment(path, 1) != policyRoot || isTestPackage(path):
+		case len(path) == 3:
+			packages[segment(path, 2)] = append(packages[segment(path, 2)], module)
+		default:
+			misplaced = append(misplaced, module)
+		}
+	}
+	f := finder{bundle: b, compiler: c, sites: sites{}, reached: map[*ast.Module]bool{}}
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(packages)) {
+		p, err := f.policy(name, packages[name])
+		b.Policies, errs = append(b.Policies, p), append(errs, err)
+	}
+	for _, module := range misplaced {
+		judges := len(rulesNamed(policy.Deny, module))+len(rulesNamed(policy.Score, module)) > 0
+		if judges && !f.reached[module] {
+			errs = append(errs, posOf(module.Package.Location).Errorf("the rules of %s would never run; name the package scheduler.<name>", module.Package))
+		}
+	}
+	f.sites.record(c)
+	return errors.Join(errs...)
+}
+
+// finder holds what the policies of one compilation share.
+type finder struct {
+	bundle   *Bundle
+	compiler *ast.Compiler
+	sites    sites
+	reached  map[*ast.Module]bool
+}
+
+func (f *finder) policy(name string, modules []*ast.Module) (*policy.Policy, error) {
+	p := &policy.Policy{Name: name, Language: "rego", Pos: posOf(modules[0].Package.Location)}
+	errs := []error{readMetadata(p, modules)}
+	known := false
+	for kind := range policy.Kinds {
+		rules := rulesNamed(kind, modules...)
+		if len(rules) == 0 {
+			continue
+		}
+		known = true
+		for _, rule := range rules {
+			errs = append(errs, checkForm(kind, rule))
+		}
+		p.Rules[kind] = f.rule(modules[0].Package.Path.Append(ast.StringTerm(kind.String())), posOf(rules[0].Location))
+	}
+	if !known {
+		errs = append(errs, noKnownRule(p, modules))
+	}
+	p.CountNames = f.bundle.countNames(modules[0].Package.Path)
+	return p, errors.Join(errs...)
+}
+
+func (f *finder) rule(ref ast.Ref, pos policy.Pos) *policy.Rule {
+	a := analyze(f.compiler, f.sites, ref, pos)
+	maps.Copy(f.reached, a.modules)
+
+	// Compiled rules will not do: their variables are numbered across the whole source.
+	files := map[string]bool{}
+	for module := range a.modules {
+		files[module.Package.Location.File] = true
+		if strings.Contains(string(f.bundle.texts[module.Package.Location.File]), "rego.metadata.") {
+			for _, other := range f.compiler.Modules {
+				if module.Package.Path.HasPrefix(other.Package.Path) {
+					files[other.Package.Location.File] = true
+				}
+			}
+		}
+	}
+	digest := sha256.New()
+	digest.Write([]byte(ref.String()))
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		digest.Write(fmt.Appendf(nil, "%q%x", name, sha256.Sum256(f.bundle.texts[name])))
+	}
+	return &policy.Rule{Program: newProgram(f.bundle, ref, pos, a), Pos: pos, Identity: hex.EncodeToString(digest.Sum(nil)), Reads: a.reads}
+}
+
+func ruleName(rule *ast.Rule) string { return rule.Head.Ref()[0].String() }
+
+func rulesNamed(kind policy.Kind, modules ...*ast.Module) (rules []*ast.Rule) {
+	for _, module := range modules {
+		for _, rule := range module.Rules {
+			if ruleName(rule) == kind.String() {
+				rules = append(rules, rule)
+			}
+		}
+	}
+	return rules
+}
+
+func noKnownRule(p *policy.Policy, modules []*ast.Module) error {
+	var known []string
+	for kind := range policy.Kinds {
+		known = append(known, kind.String())
+	}
+	for _, module := range modules {
+		for _, rule := range module.Rules {
+			if hint := policy.Suggest(ruleName(rule), known); hint != "" {
+				return posOf(rule.Location).Errorf("policy %s has no known rule, only %s%s", p.Name, ruleName(rule), hint)
+			}
+		}
+	}
+	return p.Pos.Errorf("policy %s has no known rule; define one of %s, or move a library out of the scheduler package", p.Name, strings.Join(known, ", "))
+}
+
+var forms = [policy.Kinds]string{
+	policy.Applies:   "applies if ...",
+	policy.NodeNames: "node_names := [...] if ...",
+	policy.Counts:    `counts := {"name": {...}}`,
+	policy.QueueRank: "queue_rank := number",
+	policy.Gang:      `gang := {"name": ..., "min": ...}`,
+	policy.Deny:      `deny contains "reason" if ...`,
+	policy.Score:     "score := number if ...",
+}
+
+// checkForm refuses a definition that can never give what its kind must.
+func checkForm(kind policy.Kind, rule *ast.Rule) error {
+	head, pos := rule.Head, posOf(rule.Location)
+	isMap, isSet := len(head.Ref()) > 1, head.RuleKind() == ast.MultiValue
+	switch {
+	case len(head.Args) > 0:
+		return pos.Errorf("%s is a function; write %s", kind, forms[kind])
+	case isMap && kind != policy.Counts && kind != policy.Gang:
+		return pos.Errorf("%s is a map; write %s", kind, forms[kind])
+	case isMap:
+		return nil
+	case isSet && kind != policy.Deny && kind != policy.NodeNames:
+		return pos.Errorf("%s is a set; write %s", kind, forms[kind])
+	}
+	term := head.Value
+	if isSet {
+		term = ast.SetTerm(head.Key)
+	}
+	if !ast.IsConstant(term.Value) {
+		return nil
+	}
+	result, err := toResult(term.Value)
+	if err == nil {
+		_, err = kind.Convert(result)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case result == true:
+		return pos.Errorf("%s is true or undefined; write %s", kind, forms[kind])
+	}
+	return pos.Errorf("%v", err)
+}
+
+// countNames looks at the rules as they were written, where heads still hold their literals.
+func (b *Bundle) countNames(path ast.Ref) []string {
+	var keys []*ast.Term
+	for _, module := range b.parsed {
+		if !module.Package.Path.Equal(path) {
+			continue
+		}
+		for _, rule := range rulesNamed(policy.Counts, module) {
+			for ; rule != nil; rule = rule.Else {
+				if ref := rule.Head.Ref(); len(ref) > 1 {
+					keys = append(keys, ref[1])
+				} else if object, ok := literalObject(rule.Head.Value); ok {
+					keys = append(keys, object.Keys()...)
+				} else {
+					return nil
+				}
+			}
+		}
+	}
+	var names []string
+	for i := range keys {
+		if segment(keys, i) == "" {
+			return nil
+		}
+		names = append(names, segment(keys, i))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func literalObject(term *ast.Term) (ast.Object, bool) {
+	if term == nil {
+		return nil, false
+	}
+	object, ok := term.Value.(ast.Object)
+	return object, ok
+}
