@@ -1,6 +1,8 @@
 package facts
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"math"
 )
@@ -102,3 +104,16 @@ func AppendBool(key []byte, b bool) []byte {
 
 // AppendWhole appends an encoding of all of v.
 func AppendWhole(key []byte, v Value) []byte { return whole.AppendKey(key, v) }
+// Shorten replaces key[from:] by its digest if it is long, so that caches hold little of large values.
+func Shorten(key []byte, from int) []byte {
+	if len(key)-from < sha256.Size+16 {
+		return key
+	}
+	digest := sha256.Sum256(key[from:])
+	return append(append(key[:from], absent-1), digest[:]...)
+}
+
+// Same reports whether two values have the same JSON form.
+func Same[T any](a, b *T) bool {
+	return a == b || a != nil && b != nil && bytes.Equal(AppendWhole(nil, Of(a)), AppendWhole(nil, Of(b)))
+}

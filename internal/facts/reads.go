@@ -140,3 +140,11 @@ func (r *Reads) String() string {
 	})
 	return strings.TrimSpace(b.String())
 }
+
+// Reaches reports whether the value at path, which has only Member steps, can be read. r may be nil.
+func (r *Reads) Reaches(path Path) bool {
+	if r == nil || r.Whole || len(path) == 0 {
+		return r != nil
+	}
+	return r.Member(path[0].Name).Reaches(path[1:]) || r.Each.Reaches(path[1:]) || r.Computed.Reaches(path[1:])
+}

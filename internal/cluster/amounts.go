@@ -1,0 +1,217 @@
+package cluster
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	podresource "k8s.io/component-helpers/resource"
+
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+)
+
+const (
+	cpu     = string(corev1.ResourceCPU)
+	memory  = string(corev1.ResourceMemory)
+	podSlot = string(corev1.ResourcePods)
+)
+
+// scoringDefaults keep pods that request nothing from all piling onto one node.
+var scoringDefaults = corev1.ResourceList{
+	corev1.ResourceCPU:    resource.MustParse("100m"),
+	corev1.ResourceMemory: resource.MustParse("200Mi"),
+}
+
+// measure is one of the three ways to size a pod.
+type measure int
+
+const (
+	requests measure = iota
+	limits
+	scoring
+	measures
+)
+
+// need is a pod's claim on one resource.
+type need struct {
+	name string
+	of   [measures]int64
+}
+
+// needs is sorted by name. It is far smaller than three maps, and every pod in the cluster has one.
+type needs []need
+
+func needsOf(pod *corev1.Pod) needs {
+	pod = withResizes(pod)
+	var all needs
+	for m, list := range [measures]corev1.ResourceList{
+		requests: podresource.PodRequests(pod, podresource.PodResourcesOptions{}),
+		limits:   podresource.PodLimits(pod, podresource.PodResourcesOptions{}),
+		scoring:  scoringRequests(pod),
+	} {
+		for name, quantity := range list {
+			all.entry(string(name)).of[m] = amountOf(name, quantity)
+		}
+	}
+	all.entry(podSlot).of = [measures]int64{requests: 1, scoring: 1}
+	return slices.Clip(all)
+}
+
+func scoringRequests(pod *corev1.Pod) corev1.ResourceList {
+	if !podresource.IsPodLevelRequestsSet(pod) {
+		return podresource.PodRequests(pod, podresource.PodResourcesOptions{NonMissingContainerRequests: scoringDefaults})
+	}
+	// Beside pod-level requests, containers that name nothing are normal: default only what nothing names.
+	missing := maps.Clone(scoringDefaults)
+	for name := range podresource.PodRequests(pod, podresource.PodResourcesOptions{}) {
+		delete(missing, name)
+	}
+	return podresource.PodRequests(pod, podresource.PodResourcesOptions{NonMissingContainerRequests: missing})
+}
+
+// withResizes returns the pod with each container as large as the kubelet may
+// have it during an in-place resize.
+func withResizes(pod *corev1.Pod) *corev1.Pod {
+	if len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) == 0 {
+		return pod
+	}
+	infeasible := podresource.IsPodResizeInfeasible(pod)
+	resized := func(containers []corev1.Container, statuses []corev1.ContainerStatus, counts func(*corev1.Container) bool) []corev1.Container {
+		containers = slices.Clone(containers)
+		for i := range containers {
+			c := &containers[i]
+			at := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name })
+			if at < 0 || statuses[at].Resources == nil || !counts(c) {
+				continue
+			}
+			if infeasible {
+				c.Resources = corev1.ResourceRequirements{}
+			}
+			c.Resources.Requests = largest(c.Resources.Requests, statuses[at].Resources.Requests, statuses[at].AllocatedResources)
+			c.Resources.Limits = largest(c.Resources.Limits, statuses[at].Resources.Limits)
+		}
+		return containers
+	}
+	copied := *pod
+	copied.Spec.Containers = resized(pod.Spec.Containers, pod.Status.ContainerStatuses, func(*corev1.Container) bool { return true })
+	copied.Spec.InitContainers = resized(pod.Spec.InitContainers, pod.Status.InitContainerStatuses, isSidecar)
+	return &copied
+}
+
+func isSidecar(c *corev1.Container) bool {
+	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+}
+
+func largest(lists ...corev1.ResourceList) corev1.ResourceList {
+	result := corev1.ResourceList{}
+	for _, list := range lists {
+		for name, quantity := range list {
+			if known, ok := result[name]; !ok || quantity.Cmp(known) > 0 {
+				result[name] = quantity
+			}
+		}
+	}
+	return result
+}
+
+func (n *needs) entry(name string) *need {
+	i, found := slices.BinarySearchFunc(*n, name, func(e need, name string) int { return strings.Compare(e.name, name) })
+	if !found {
+		*n = slices.Insert(*n, i, need{name: name})
+	}
+	return &(*n)[i]
+}
+
+func (n needs) request(name string) int64 {
+	for _, e := range n {
+		if e.name == name {
+			return e.of[requests]
+		}
+	}
+	return 0
+}
+
+// amounts leaves out zeros, other than for cpu and memory.
+func (n needs) amounts(m measure) facts.Amounts {
+	amounts := facts.Amounts{cpu: 0, memory: 0}
+	for _, e := range n {
+		if e.of[m] > 0 {
+			amounts[e.name] = e.of[m]
+		}
+	}
+	return amounts
+}
+
+// amountOf rounds up to millicores or base units, and saturates.
+func amountOf(name corev1.ResourceName, quantity resource.Quantity) int64 {
+	scale, perUnit := resource.Scale(0), 1.0
+	if name == corev1.ResourceCPU {
+		scale, perUnit = resource.Milli, 1000
+	}
+	switch rough := quantity.AsApproximateFloat64() * perUnit; {
+	case quantity.Sign() <= 0:
+		return 0
+	case rough > 1e19, rough > 9e18 && quantity.Cmp(*resource.NewScaledQuantity(math.MaxInt64, scale)) > 0:
+		return math.MaxInt64
+	}
+	return quantity.ScaledValue(scale)
+}
+
+// plus adds amounts that are not negative, and saturates.
+func plus(a, b int64) int64 {
+	if sum := a + b; sum >= a {
+		return sum
+	}
+	return math.MaxInt64
+}
+
+// sums holds the totals of a node's pods.
+type sums [measures]facts.Amounts
+
+// sumOf has every key of allocatable, and any other that some pod needs.
+func sumOf(allocatable facts.Amounts, pods []*Pod) sums {
+	var total sums
+	for m := range total {
+		total[m] = make(facts.Amounts, len(allocatable))
+		for name := range allocatable {
+			total[m][name] = 0
+		}
+	}
+	for _, pod := range pods {
+		total.add(pod.needs)
+	}
+	return total
+}
+
+func (s sums) add(n needs) {
+	for _, e := range n {
+		for m, amount := range e.of {
+			if amount > 0 {
+				s[m][e.name] = plus(s[m][e.name], amount)
+			}
+		}
+	}
+}
+
+// subtract undoes add. It reports false, leaving s spoilt, if a sum had saturated.
+func (s sums) subtract(n needs, allocatable facts.Amounts) bool {
+	for _, e := range n {
+		for m, amount := range e.of {
+			if amount == 0 {
+				continue
+			}
+			before := s[m][e.name]
+			if before == math.MaxInt64 {
+				return false
+			}
+			s[m][e.name] = before - amount
+			if _, offered := allocatable[e.name]; before == amount && !offered {
+				delete(s[m], e.name)
+			}
+		}
+	}
+	return true
+}

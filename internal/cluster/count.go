@@ -1,0 +1,125 @@
+package cluster
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/internal/intern"
+)
+
+// Count answers one question for every node. It is valid as long as its View.
+type Count struct {
+	// Common is the answer without the fields that differ from node to node.
+	Common facts.Answer
+
+	view     *View
+	tally    *tally
+	topology *topology
+	scope    *scope
+	byDomain []int64 // nil if all are 0
+}
+
+// Count answers a question on behalf of the view's pod.
+func (v *View) Count(q facts.Question) *Count {
+	s := v.state
+	c := &Count{view: v, tally: s.tallies.find(s, &q, v.pod.Namespace), topology: s.topology(q.TopologyKey), scope: s.scope(&q, v.Input.Pod)}
+	shape := s.shape(c.scope, c.topology, &q)
+	c.Common = facts.Answer{Domains: shape.domains, Nodes: shape.nodes, Allocatable: shape.allocatable, Self: c.tally.picks(s, v.pod)}
+	if len(c.tally.slots) == 0 {
+		return c
+	}
+	c.byDomain = v.zeros(c.topology.Classes())
+	var occupied int64
+	for i, slot := range c.tally.slots {
+		if domain := c.topology.Class[slot]; domain != intern.None && c.scope.admits[slot] {
+			if c.byDomain[domain] == 0 {
+				occupied++
+			}
+			c.byDomain[domain] = plus(c.byDomain[domain], c.tally.values[i])
+			c.Common.Total = plus(c.Common.Total, c.tally.values[i])
+		}
+	}
+	if occupied > 0 && occupied == shape.domains {
+		c.Common.Min = math.MaxInt64
+		for _, count := range c.byDomain {
+			if count > 0 {
+				c.Common.Min = min(c.Common.Min, count)
+			}
+		}
+	}
+	return c
+}
+
+// At returns the whole answer for one node.
+func (c *Count) At(slot int32) facts.Answer {
+	answer := c.Common
+	domain := c.topology.Class[slot]
+	answer.OnNode, answer.HasDomain = c.tally.get(slot), domain != intern.None
+	if answer.HasDomain && c.byDomain != nil {
+		answer.Here = c.byDomain[domain]
+	}
+	return answer
+}
+
+// SetFeasible fills in the fields that describe the nodes that passed the filters.
+func (c *Count) SetFeasible(slots []int32) {
+	var domains, nodes, keyless int64
+	seen := c.view.zeros(c.topology.Classes())
+	for _, slot := range slots {
+		if !c.scope.admits[slot] {
+			continue
+		}
+		nodes++
+		if domain := c.topology.Class[slot]; domain == intern.None {
+			keyless++
+		} else if seen[domain] == 0 {
+			seen[domain] = 1
+			domains++
+		}
+	}
+	c.Common.FeasibleDomains, c.Common.FeasibleNodes, c.Common.FeasibleKeyless = domains, nodes, keyless
+}
+
+// NodeFields names the fields of an answer that differ from node to node.
+var NodeFields = []string{"here", "on_node", "has_domain"}
+
+// Column returns one of NodeFields for each of slots, with 1 for true. It returns nil for all zeros.
+func (c *Count) Column(field string, slots []int32) []int64 {
+	if field != "has_domain" && c.byDomain == nil {
+		return nil
+	}
+	column := c.view.zeros(len(slots))
+	switch domains := c.topology.Class; field {
+	case "here":
+		for i, slot := range slots {
+			if domain := domains[slot]; domain != intern.None {
+				column[i] = c.byDomain[domain]
+			}
+		}
+	case "on_node":
+		bySlot := c.view.zeros(len(domains))
+		for i, slot := range c.tally.slots {
+			bySlot[slot] = c.tally.values[i]
+		}
+		for i, slot := range slots {
+			column[i] = bySlot[slot]
+		}
+	default:
+		for i, slot := range slots {
+			if domains[slot] != intern.None {
+				column[i] = 1
+			}
+		}
+	}
+	return column
+}
+
+// AppendVersion appends a value that changes whenever a node's answer may have
+// changed though the node itself has not.
+func (c *Count) AppendVersion(key []byte) []byte {
+	if len(c.tally.slots) == 0 {
+		return append(key, 0)
+	}
+	return binary.AppendUvarint(binary.AppendUvarint(key, c.tally.version), c.view.state.objectLog.now)
+}

@@ -1,0 +1,187 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/internal/intern"
+	"github.com/policyscheduler/policy-scheduler/internal/memo"
+)
+
+// layouts caches how Node objects fall into domains and which of them a question
+// admits. Each entry catches up with the changed nodes when it is next used.
+type layouts struct {
+	topologies *memo.Cache[*topology]
+	scopes     *memo.Cache[*scope]
+	changed    []int32
+}
+
+func newLayouts() layouts {
+	return layouts{
+		topologies: memo.New(16<<20, func(t *topology) int { return t.Bytes() }),
+		scopes:     memo.New(4<<20, func(c *scope) int { return len(c.admits) + 512 }),
+	}
+}
+
+// topology numbers the values of one node label. Class is a node's domain.
+type topology struct {
+	intern.Column
+	synced Stamp
+}
+
+// topology puts all nodes in one domain if key is empty.
+func (s *State) topology(key string) *topology {
+	t, known := s.layouts.topologies.Get([]byte(key))
+	if !known {
+		t = &topology{}
+	}
+	t.Grow(len(s.slots))
+	s.layouts.changed = s.ChangedObjects(s.layouts.changed[:0], t.synced)
+	for _, slot := range s.layouts.changed {
+		value, has := "", s.Exists(slot)
+		if has && key != "" {
+			value, has = s.slots[slot].object.Labels[key]
+		}
+		if has {
+			t.Set(slot, []byte(value))
+		} else {
+			t.Clear(slot)
+		}
+	}
+	if t.synced = s.Stamp(); !known {
+		s.layouts.topologies.Put([]byte(key), t)
+	}
+	return t
+}
+
+// scope is the set of existing nodes within a question's limits.
+type scope struct {
+	admits []bool // by slot
+	test   func(*corev1.Node) bool
+	synced Stamp
+	shapes map[shapeKey]shape // valid for synced
+}
+
+type shapeKey struct{ topologyKey, resource string }
+
+// shape is the part of an answer that does not depend on pods.
+type shape struct{ domains, nodes, allocatable int64 }
+
+func (s *State) scope(q *facts.Question, pod *corev1.Pod) *scope {
+	key := appendScopeKey(make([]byte, 0, 64), q, pod)
+	c, known := s.layouts.scopes.Get(key)
+	if !known {
+		c = &scope{test: nodeTest(q, pod), shapes: map[shapeKey]shape{}}
+	}
+	c.admits = append(c.admits, make([]bool, len(s.slots)-len(c.admits))...)
+	s.layouts.changed = s.ChangedObjects(s.layouts.changed[:0], c.synced)
+	for _, slot := range s.layouts.changed {
+		c.admits[slot] = s.Exists(slot) && c.test(s.slots[slot].object)
+	}
+	if len(s.layouts.changed) > 0 || len(c.shapes) > 16 {
+		clear(c.shapes)
+	}
+	if c.synced = s.Stamp(); !known {
+		s.layouts.scopes.Put(key, c)
+	}
+	return c
+}
+
+func appendScopeKey(key []byte, q *facts.Question, pod *corev1.Pod) []byte {
+	key = facts.AppendWhole(key, facts.Of(q.NodeSelector))
+	if key = facts.AppendBool(key, q.HonorNodeAffinity); q.HonorNodeAffinity {
+		key = appendNodeAffinity(key, pod)
+	}
+	if key = facts.AppendBool(key, q.HonorTaints); q.HonorTaints {
+		key = appendTolerations(key, pod)
+	}
+	return facts.Shorten(key, 0)
+}
+
+func appendNodeAffinity(key []byte, pod *corev1.Pod) []byte {
+	key = facts.AppendWhole(key, facts.Of(&metav1.LabelSelector{MatchLabels: pod.Spec.NodeSelector}))
+	required := requiredNodeAffinity(pod)
+	return facts.AppendWhole(facts.AppendBool(key, required != nil), facts.Of(required))
+}
+
+func appendTolerations(key []byte, pod *corev1.Pod) []byte {
+	for i := range pod.Spec.Tolerations {
+		key = facts.AppendWhole(key, facts.Of(&pod.Spec.Tolerations[i]))
+	}
+	return append(key, 0)
+}
+
+func requiredNodeAffinity(pod *corev1.Pod) *corev1.NodeSelector {
+	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil {
+		return a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	return nil
+}
+
+// nodeTest keeps no reference to the pod, since it is cached.
+func nodeTest(q *facts.Question, pod *corev1.Pod) func(*corev1.Node) bool {
+	selector := labels.Everything()
+	if q.NodeSelector != nil {
+		selector = compileSelector(q.NodeSelector)
+	}
+	var affinity nodeaffinity.RequiredNodeAffinity
+	var only []string
+	if q.HonorNodeAffinity {
+		affinity, only = nodeaffinity.GetRequiredNodeAffinity(pod), pinnedTo(requiredNodeAffinity(pod))
+	}
+	honorTaints, tolerations := q.HonorTaints, pod.Spec.Tolerations
+	repels := func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !schedulinghelpers.TolerationsTolerateTaint(klog.Logger{}, tolerations, &taint, true)
+	}
+	return func(n *corev1.Node) bool {
+		if only != nil && !slices.Contains(only, n.Name) || !selector.Matches(labels.Set(n.Labels)) {
+			return false
+		}
+		allowed, _ := affinity.Match(n) // a malformed term matches nothing
+		return allowed && (!honorTaints || !slices.ContainsFunc(n.Spec.Taints, repels))
+	}
+}
+
+// pinnedTo returns the only names that a DaemonSet pod's affinity can match, and
+// nil for other selectors. It saves the full match on every other node.
+func pinnedTo(selector *corev1.NodeSelector) []string {
+	if selector == nil || len(selector.NodeSelectorTerms) != 1 {
+		return nil
+	}
+	for _, field := range selector.NodeSelectorTerms[0].MatchFields {
+		if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn {
+			return field.Values
+		}
+	}
+	return nil
+}
+
+func (s *State) shape(c *scope, t *topology, q *facts.Question) shape {
+	key := shapeKey{q.TopologyKey, cmp.Or(q.Sum, podSlot)}
+	result, known := c.shapes[key]
+	if known {
+		return result
+	}
+	seen := make([]bool, t.Classes())
+	for slot, admitted := range c.admits {
+		if !admitted || t.Class[slot] == intern.None {
+			continue
+		}
+		result.nodes++
+		result.allocatable = plus(result.allocatable, s.slots[slot].allocatable[key.resource])
+		if domain := t.Class[slot]; !seen[domain] {
+			seen[domain] = true
+			result.domains++
+		}
+	}
+	c.shapes[key] = result
+	return result
+}

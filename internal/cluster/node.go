@@ -1,0 +1,166 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+)
+
+// node is a node name with all that hangs on it.
+type node struct {
+	name        string
+	slot        int32
+	object      *corev1.Node // nil while only pods name it
+	allocatable facts.Amounts
+	images      facts.Amounts
+	pods        []*Pod // by namespace and name
+	sums        sums
+	ports       []facts.Port
+	neighbors   []facts.Neighbor // nil until asked for
+}
+
+func newNode(name string, slot int32) *node {
+	return &node{name: name, slot: slot, sums: sumOf(nil, nil)}
+}
+
+func (s *State) setNode(object *corev1.Node) {
+	typed := *object
+	typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
+	n := s.claimSlot(object.Name)
+	if facts.Same(n.object, &typed) {
+		n.object = &typed // so that the older copy can be freed
+		return
+	}
+	s.replaceObject(n, &typed)
+}
+
+func (s *State) deleteNode(name string) {
+	if n := s.byName[name]; n != nil && n.object != nil {
+		s.replaceObject(n, nil)
+		s.releaseIfUnused(n)
+	}
+}
+
+func (s *State) replaceObject(n *node, object *corev1.Node) {
+	for name := range n.images {
+		if s.imageNodes[name]--; s.imageNodes[name] == 0 {
+			delete(s.imageNodes, name)
+		}
+	}
+	n.object, n.allocatable, n.images = object, nil, nil
+	if object != nil {
+		n.allocatable, n.images = allocatableOf(object), imagesOf(object)
+	}
+	for name := range n.images {
+		s.imageNodes[name]++
+	}
+	n.sums = sumOf(n.allocatable, n.pods)
+	s.setLive(n.slot, object != nil)
+	s.objectLog.record(n.slot)
+	s.nodeLog.record(n.slot)
+}
+
+func allocatableOf(object *corev1.Node) facts.Amounts {
+	amounts := facts.Amounts{cpu: 0, memory: 0, podSlot: 0}
+	for name, quantity := range object.Status.Allocatable {
+		amounts[string(name)] = amountOf(name, quantity)
+	}
+	return amounts
+}
+
+func imagesOf(object *corev1.Node) facts.Amounts {
+	if len(object.Status.Images) == 0 {
+		return nil
+	}
+	sizes := facts.Amounts{}
+	for _, image := range object.Status.Images {
+		for _, name := range image.Names {
+			sizes[name] = max(image.SizeBytes, 0)
+		}
+	}
+	return sizes
+}
+
+func comparePods(a, b *Pod) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
+}
+
+func (n *node) add(pod *Pod) {
+	i, _ := slices.BinarySearchFunc(n.pods, pod, comparePods)
+	n.pods = slices.Insert(n.pods, i, pod)
+	n.sums.add(pod.needs)
+	n.refresh(pod)
+}
+
+func (n *node) remove(pod *Pod) {
+	i := slices.Index(n.pods, pod)
+	n.pods = slices.Delete(n.pods, i, i+1)
+	if !n.sums.subtract(pod.needs, n.allocatable) {
+		n.sums = sumOf(n.allocatable, n.pods)
+	}
+	n.refresh(pod)
+}
+
+// refresh brings the lists up to date after pod came or went.
+func (n *node) refresh(pod *Pod) {
+	n.neighbors = nil
+	if len(pod.ports) > 0 {
+		n.ports = nil
+		for _, other := range n.pods {
+			n.ports = append(n.ports, other.ports...)
+		}
+		slices.SortFunc(n.ports, func(a, b facts.Port) int {
+			return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.IP, b.IP))
+		})
+		n.ports = slices.Compact(n.ports)
+	}
+}
+
+// Wants says which of the costlier facts a rule reads.
+type Wants struct {
+	Neighbors bool
+}
+
+// WantsOf derives Wants from a rule's reads.
+func WantsOf(reads *facts.Reads) Wants {
+	return Wants{Neighbors: reads.Whole || reads.Member("neighbors") != nil}
+}
+
+// OnlyObject reports whether these node-scope reads are untouched by pods that come and go.
+func OnlyObject(reads *facts.Reads) bool {
+	return !slices.ContainsFunc(reads.Members, func(b facts.Branch) bool {
+		return b.Name != "node" && b.Name != "allocatable" && b.Name != "node_images"
+	})
+}
+
+// FillNode sets the node-scope fields of in. They are valid until the next change.
+func (s *State) FillNode(in *facts.Input, slot int32, wants Wants) {
+	s.fillFrom(in, s.slots[slot], wants)
+}
+
+func (s *State) fillFrom(in *facts.Input, n *node, wants Wants) {
+	in.Node, in.Allocatable, in.NodeImages, in.UsedPorts = n.object, n.allocatable, n.images, n.ports
+	in.Requested, in.RequestedLimits, in.ScoringRequested = n.sums[requests], n.sums[limits], n.sums[scoring]
+	if wants.Neighbors && n.neighbors == nil {
+		n.neighbors = make([]facts.Neighbor, len(n.pods))
+		for i, pod := range n.pods {
+			n.neighbors[i] = s.neighbor(pod)
+		}
+	}
+	in.Neighbors = n.neighbors
+}
+
+func (s *State) neighbor(pod *Pod) facts.Neighbor {
+	var kinds []string
+	for _, owner := range s.owners.chain(pod.controller) {
+		kinds = append(kinds, owner.Kind)
+	}
+	return facts.Neighbor{
+		Name: pod.Name, Namespace: pod.Namespace, Labels: pod.Labels, OwnerKinds: kinds,
+		Priority: int64(pod.Priority), Requests: pod.needs.amounts(requests), Ready: pod.ready, StartTime: pod.StartTime,
+	}
+}

@@ -1,0 +1,211 @@
+package cluster
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/internal/memo"
+)
+
+// maxOwners ends a chain of owners that loops.
+const maxOwners = 8
+
+// ownerRef is a controller reference; the zero value is none.
+type ownerRef struct {
+	apiVersion, kind, name string
+	uid                    types.UID
+}
+
+func controllerOf(object metav1.Object) ownerRef {
+	if ref := metav1.GetControllerOfNoCopy(object); ref != nil {
+		return ownerRef{ref.APIVersion, ref.Kind, ref.Name, ref.UID}
+	}
+	return ownerRef{}
+}
+
+// watched reports whether ownerOf knows the kind.
+func (r ownerRef) watched() bool {
+	switch r.apiVersion + " " + r.kind {
+	case "apps/v1 ReplicaSet", "apps/v1 Deployment", "apps/v1 StatefulSet", "apps/v1 DaemonSet",
+		"batch/v1 Job", "batch/v1 CronJob", "v1 ReplicationController":
+		return true
+	}
+	return false
+}
+
+type owner struct {
+	facts.Owner
+	controller ownerRef
+}
+
+func ownerOf(object runtime.Object) *owner {
+	var (
+		kind     string
+		selector *metav1.LabelSelector
+		replicas *int32
+	)
+	switch o := object.(type) {
+	case *appsv1.ReplicaSet:
+		kind, selector, replicas = "ReplicaSet", o.Spec.Selector, o.Spec.Replicas
+	case *appsv1.Deployment:
+		kind, selector, replicas = "Deployment", o.Spec.Selector, o.Spec.Replicas
+	case *appsv1.StatefulSet:
+		kind, selector, replicas = "StatefulSet", o.Spec.Selector, o.Spec.Replicas
+	case *appsv1.DaemonSet:
+		kind, selector = "DaemonSet", o.Spec.Selector
+	case *batchv1.Job:
+		kind, selector, replicas = "Job", o.Spec.Selector, o.Spec.Parallelism
+	case *batchv1.CronJob:
+		kind = "CronJob"
+	case *corev1.ReplicationController:
+		kind, selector, replicas = "ReplicationController", &metav1.LabelSelector{MatchLabels: o.Spec.Selector}, o.Spec.Replicas
+	default:
+		return nil
+	}
+	meta := object.(metav1.Object)
+	result := &owner{controller: controllerOf(meta), Owner: facts.Owner{
+		Kind: kind, Name: meta.GetName(), UID: string(meta.GetUID()),
+		Labels: meta.GetLabels(), Annotations: meta.GetAnnotations(), Selector: selector, Resolved: true,
+	}}
+	if replicas != nil {
+		result.Replicas = new(int64(*replicas))
+	}
+	return result
+}
+
+type owners struct {
+	watched map[types.UID]*owner
+	// lookedUp bridges the time until the watch delivers an owner. nil stands for one that is gone.
+	lookedUp *memo.Cache[*owner]
+}
+
+func newOwners() owners {
+	return owners{watched: map[types.UID]*owner{}, lookedUp: memo.New(4<<20, func(o *owner) int {
+		if o == nil {
+			return 0
+		}
+		return 1024
+	})}
+}
+
+// find reports as known also an owner that is known to be gone.
+func (o owners) find(uid types.UID) (found *owner, known bool) {
+	if found = o.watched[uid]; found != nil {
+		return found, true
+	}
+	return o.lookedUp.Get([]byte(uid))
+}
+
+func (o owners) chain(ref ownerRef) []facts.Owner {
+	var chain []facts.Owner
+	for ref != (ownerRef{}) && len(chain) < maxOwners {
+		found, _ := o.find(ref.uid)
+		if found == nil {
+			return append(chain, facts.Owner{Kind: ref.kind, Name: ref.name, UID: string(ref.uid)})
+		}
+		chain, ref = append(chain, found.Owner), found.controller
+	}
+	return chain
+}
+
+func (s *State) setOwner(object runtime.Object) {
+	if next := ownerOf(object); next != nil {
+		uid := types.UID(next.UID)
+		before, _ := s.owners.find(uid)
+		s.owners.watched[uid] = next
+		s.owners.lookedUp.Delete([]byte(uid))
+		s.ownerChanged(before, next)
+	}
+}
+
+func (s *State) deleteOwner(object runtime.Object) {
+	if gone := ownerOf(object); gone != nil {
+		before, _ := s.owners.find(types.UID(gone.UID))
+		delete(s.owners.watched, types.UID(gone.UID))
+		s.owners.lookedUp.Put([]byte(gone.UID), nil)
+		s.ownerChanged(before, nil)
+	}
+}
+
+func (s *State) ownerChanged(before, after *owner) {
+	var was, is ownerRef
+	var changed types.UID
+	if before != nil {
+		was, changed = before.controller, types.UID(before.UID)
+	}
+	if after != nil {
+		is, changed = after.controller, types.UID(after.UID)
+	}
+	if was != is {
+		s.refreshOwnerKinds(changed)
+	}
+	if was != is || before == nil || after == nil || !facts.Same(&before.Owner, &after.Owner) {
+		s.world++
+	}
+}
+
+// refreshOwnerKinds drops the neighbor lists in which the owner has a part.
+// Where no policy reads neighbors there are none.
+func (s *State) refreshOwnerKinds(uid types.UID) {
+	for _, n := range s.slots {
+		if n == nil || n.neighbors == nil {
+			continue
+		}
+		for _, pod := range n.pods {
+			if s.owners.descends(pod.controller, uid) {
+				n.neighbors = nil
+				s.nodeLog.record(n.slot)
+				break
+			}
+		}
+	}
+}
+
+func (o owners) descends(ref ownerRef, from types.UID) bool {
+	for range maxOwners {
+		if ref.uid == from {
+			return true
+		}
+		found, _ := o.find(ref.uid)
+		if found == nil {
+			break
+		}
+		ref = found.controller
+	}
+	return false
+}
+
+// MissingOwner returns the first controller above pod that the watch should deliver but has not.
+func (s *State) MissingOwner(pod *corev1.Pod) (metav1.OwnerReference, bool) {
+	ref := controllerOf(pod)
+	for i := 0; i < maxOwners && ref.uid != "" && ref.watched(); i++ {
+		found, known := s.owners.find(ref.uid)
+		if !known {
+			return metav1.OwnerReference{APIVersion: ref.apiVersion, Kind: ref.kind, Name: ref.name, UID: ref.uid}, true
+		}
+		if found == nil {
+			break
+		}
+		ref = found.controller
+	}
+	return metav1.OwnerReference{}, false
+}
+
+// LookedUp records what a request for a missing owner found. object is nil, or
+// has another UID, if the owner is gone. What the watch has said meanwhile stands.
+func (s *State) LookedUp(uid types.UID, object runtime.Object) {
+	if _, known := s.owners.find(uid); known {
+		return
+	}
+	found := ownerOf(object)
+	if found != nil && found.UID != string(uid) {
+		found = nil
+	}
+	s.owners.lookedUp.Put([]byte(uid), found)
+	s.ownerChanged(nil, found)
+}

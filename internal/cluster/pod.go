@@ -1,0 +1,145 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+)
+
+// Pod is what the state keeps of a pod on a node. It is read-only to callers.
+//
+//	Assume ──▶ assumed ── Set with a nodeName ──▶ bound
+//	              │                                 │
+//	       Forget or Delete               Delete, or Set when finished
+type Pod struct {
+	UID         types.UID
+	Namespace   string
+	Name        string
+	Labels      map[string]string
+	Priority    int32
+	StartTime   int64 // Unix seconds; 0 before the kubelet takes it up
+	Terminating bool
+
+	ready      bool
+	assumed    bool
+	controller ownerRef
+	needs      needs
+	ports      []facts.Port
+	node       *node
+}
+
+// PodID identifies a pod: by UID, or by name if it was never stored.
+func PodID(pod *corev1.Pod) types.UID {
+	if pod.UID == "" {
+		return types.UID(pod.Namespace + "/" + pod.Name)
+	}
+	return pod.UID
+}
+
+// Finished reports whether a pod has run to its end, and so holds no room.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func newPod(object *corev1.Pod) *Pod {
+	pod := &Pod{
+		UID: PodID(object), Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
+		Priority: schedulinghelpers.PodPriority(object), Terminating: object.DeletionTimestamp != nil,
+		controller: controllerOf(object), needs: needsOf(object), ports: portsOf(object),
+	}
+	if object.Status.StartTime != nil {
+		pod.StartTime = object.Status.StartTime.Unix()
+	}
+	for _, c := range object.Status.Conditions {
+		pod.ready = pod.ready || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	}
+	return pod
+}
+
+// same compares what can change in a pod's life.
+func (p *Pod) same(q *Pod) bool {
+	return p.StartTime == q.StartTime && p.Terminating == q.Terminating && p.ready == q.ready && p.Priority == q.Priority &&
+		p.controller == q.controller && slices.Equal(p.needs, q.needs) && slices.Equal(p.ports, q.ports) && maps.Equal(p.Labels, q.Labels)
+}
+
+func portsOf(pod *corev1.Pod) []facts.Port {
+	var ports []facts.Port
+	collect := func(c *corev1.Container) {
+		for _, p := range c.Ports {
+			if p.HostPort > 0 {
+				ports = append(ports, facts.Port{
+					IP: cmp.Or(p.HostIP, "0.0.0.0"), Protocol: string(cmp.Or(p.Protocol, corev1.ProtocolTCP)), Port: int64(p.HostPort),
+				})
+			}
+		}
+	}
+	for i := range pod.Spec.InitContainers {
+		if c := &pod.Spec.InitContainers[i]; isSidecar(c) {
+			collect(c)
+		}
+	}
+	for i := range pod.Spec.Containers {
+		collect(&pod.Spec.Containers[i])
+	}
+	return ports
+}
+
+func (s *State) setPod(object *corev1.Pod) {
+	switch known := s.pods[PodID(object)]; {
+	case Finished(object):
+		s.removePod(PodID(object))
+	case object.Spec.NodeName != "":
+		s.place(newPod(object), object.Spec.NodeName, false)
+	case known != nil && known.assumed:
+		s.place(newPod(object), known.node.name, true)
+	}
+}
+
+// Assume counts pod as being on a node before the API server says so. The
+// reservation lasts until Set shows the pod bound, or until Forget or Delete.
+func (s *State) Assume(pod *corev1.Pod, node string) { s.place(newPod(pod), node, true) }
+
+// Forget takes back an assumption. It does nothing if the pod is bound or gone.
+func (s *State) Forget(uid types.UID) {
+	if s.Assumed(uid) {
+		s.removePod(uid)
+	}
+}
+
+// Assumed reports whether a pod holds a reservation.
+func (s *State) Assumed(uid types.UID) bool { return s.pods[uid] != nil && s.pods[uid].assumed }
+
+func (s *State) place(pod *Pod, nodeName string, assumed bool) {
+	if known := s.pods[pod.UID]; known != nil && known.node.name == nodeName && known.same(pod) {
+		known.assumed, known.Labels = assumed, pod.Labels
+		return
+	}
+	s.removePod(pod.UID)
+	pod.node, pod.assumed = s.claimSlot(nodeName), assumed
+	s.pods[pod.UID] = pod
+	pod.node.add(pod)
+	s.account(pod, +1)
+}
+
+func (s *State) removePod(uid types.UID) {
+	pod := s.pods[uid]
+	if pod == nil {
+		return
+	}
+	delete(s.pods, uid)
+	pod.node.remove(pod)
+	s.account(pod, -1)
+	s.releaseIfUnused(pod.node)
+}
+
+// account updates every index after pod came (+1) or went (-1).
+func (s *State) account(pod *Pod, sign int) {
+	s.tallies.account(s, pod, sign)
+	s.nodeLog.record(pod.node.slot)
+}

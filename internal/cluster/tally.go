@@ -1,0 +1,225 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+)
+
+// Bounds on the tallies kept up to date. Past either, the less recently asked half is dropped.
+const (
+	maxTallies      = 4096
+	maxTallyEntries = 1 << 20
+)
+
+// perNode holds a number for the nodes where it is not zero, packed so that it is quick to add up.
+type perNode struct {
+	slots  []int32
+	values []int64
+	at     map[int32]int32
+}
+
+func (p *perNode) get(slot int32) int64 {
+	if i, ok := p.at[slot]; ok {
+		return p.values[i]
+	}
+	return 0
+}
+
+func (p *perNode) set(slot int32, value int64) {
+	i, known := p.at[slot]
+	switch last := int32(len(p.slots) - 1); {
+	case known && value != 0:
+		p.values[i] = value
+	case known:
+		p.slots[i], p.values[i] = p.slots[last], p.values[last]
+		p.at[p.slots[i]] = i
+		p.slots, p.values = p.slots[:last], p.values[:last]
+		delete(p.at, slot)
+	case value != 0:
+		if p.at == nil {
+			p.at = map[int32]int32{}
+		}
+		p.at[slot] = last + 1
+		p.slots, p.values = append(p.slots, slot), append(p.values, value)
+	}
+}
+
+// tally counts, node by node, the pods that one question picks. Each pod event updates it.
+type tally struct {
+	perNode
+	key         string
+	matchers    []matcher // a pod must match all
+	anchors     []label
+	terminating bool
+	sum         string
+	version     uint64 // unique to this tally and its content
+	lastAsked   uint64
+}
+
+// share returns what pod adds to the tally.
+func (t *tally) share(s *State, pod *Pod) int64 {
+	if pod.Terminating && !t.terminating || !t.picks(s, pod) {
+		return 0
+	}
+	if t.sum == "" {
+		return 1
+	}
+	return pod.needs.request(t.sum)
+}
+
+func (t *tally) picks(s *State, pod *Pod) bool {
+	return len(t.matchers) > 0 && !slices.ContainsFunc(t.matchers, func(m matcher) bool { return !m.matches(s, pod) })
+}
+
+func (t *tally) recount(s *State, pods []*Pod) (total int64) {
+	for _, pod := range pods {
+		total = plus(total, t.share(s, pod))
+	}
+	return total
+}
+
+type tallies struct {
+	byKey   map[string]*tally
+	index   selectorIndex[*tally]
+	clock   uint64
+	entries int
+	// byLabel finds the pods for a new tally. It covers the label keys that a question has used.
+	byLabel map[string]map[string]map[*Pod]struct{}
+}
+
+func newTallies() tallies {
+	return tallies{byKey: map[string]*tally{}, index: selectorIndex[*tally]{}, byLabel: map[string]map[string]map[*Pod]struct{}{}}
+}
+
+// noPods answers questions that have no selector.
+var noPods = &tally{}
+
+func (ts *tallies) tick() uint64 {
+	ts.clock++
+	return ts.clock
+}
+
+// find returns the tally for a question asked on behalf of a pod in namespace.
+func (ts *tallies) find(s *State, q *facts.Question, namespace string) *tally {
+	matches := make([]facts.PodMatch, 0, 2)
+	if q.Selector != nil {
+		matches = append(matches, inNamespace(q.PodMatch, namespace))
+	}
+	for _, match := range q.AllOf {
+		matches = append(matches, inNamespace(match, namespace))
+	}
+	if len(matches) == 0 {
+		return noPods
+	}
+	key := facts.AppendText(facts.AppendBool(make([]byte, 0, 128), q.IncludeTerminating), q.Sum)
+	for i := range matches {
+		key = facts.AppendWhole(key, facts.Of(&matches[i]))
+	}
+	t := ts.byKey[string(key)]
+	if t == nil {
+		t = &tally{key: string(key), terminating: q.IncludeTerminating, sum: q.Sum, version: ts.tick()}
+		for _, match := range matches {
+			t.matchers = append(t.matchers, newMatcher(match))
+		}
+		ts.start(s, t)
+	}
+	t.lastAsked = ts.tick()
+	return t
+}
+
+func (ts *tallies) start(s *State, t *tally) {
+	count := func(pod *Pod) {
+		if share := t.share(s, pod); share > 0 {
+			t.set(pod.node.slot, plus(t.get(pod.node.slot), share))
+		}
+	}
+	t.anchors = anchorsOf(t.matchers[0].labels)
+	for _, anchor := range t.anchors {
+		for pod := range ts.podsByValue(s, anchor.key)[anchor.value] {
+			count(pod)
+		}
+	}
+	if len(t.anchors) == 0 {
+		for _, pod := range s.pods {
+			count(pod)
+		}
+	}
+	ts.byKey[t.key] = t
+	ts.index.add(t, t.anchors)
+	ts.entries += len(t.slots)
+}
+
+func (ts *tallies) podsByValue(s *State, key string) map[string]map[*Pod]struct{} {
+	if ts.byLabel[key] == nil {
+		ts.byLabel[key] = map[string]map[*Pod]struct{}{}
+		for _, pod := range s.pods {
+			if value, ok := pod.Labels[key]; ok {
+				addTo(ts.byLabel[key], value, pod)
+			}
+		}
+	}
+	return ts.byLabel[key]
+}
+
+func (ts *tallies) account(s *State, pod *Pod, sign int) {
+	for key, value := range pod.Labels {
+		if byValue := ts.byLabel[key]; byValue != nil && sign > 0 {
+			addTo(byValue, value, pod)
+		} else if byValue != nil {
+			removeFrom(byValue, value, pod)
+		}
+	}
+	for t := range ts.index.candidates(pod.Labels) {
+		share := t.share(s, pod)
+		if share == 0 {
+			continue
+		}
+		value := t.get(pod.node.slot)
+		switch {
+		case sign > 0:
+			value = plus(value, share)
+		case value == math.MaxInt64:
+			value = t.recount(s, pod.node.pods)
+		default:
+			value -= share
+		}
+		ts.entries -= len(t.slots)
+		t.set(pod.node.slot, value)
+		ts.entries += len(t.slots)
+		t.version = ts.tick()
+	}
+}
+
+// trim keeps the tallies within bounds. No View may be in use.
+func (ts *tallies) trim() {
+	if len(ts.byKey) <= maxTallies && ts.entries <= maxTallyEntries {
+		return
+	}
+	byAge := slices.SortedFunc(maps.Values(ts.byKey), func(a, b *tally) int { return cmp.Compare(a.lastAsked, b.lastAsked) })
+	for _, t := range byAge[:len(byAge)/2] {
+		ts.drop(t)
+	}
+	inUse := map[string]bool{}
+	for anchor := range ts.index {
+		inUse[anchor.key] = true
+	}
+	maps.DeleteFunc(ts.byLabel, func(key string, _ map[string]map[*Pod]struct{}) bool { return !inUse[key] })
+}
+
+func (ts *tallies) dropThoseSelectingNamespaces() {
+	for _, t := range ts.byKey {
+		if slices.ContainsFunc(t.matchers, func(m matcher) bool { return m.namespaceLabels != nil && !m.namespaceLabels.Empty() }) {
+			ts.drop(t)
+		}
+	}
+}
+
+func (ts *tallies) drop(t *tally) {
+	delete(ts.byKey, t.key)
+	ts.index.remove(t, t.anchors)
+	ts.entries -= len(t.slots)
+}

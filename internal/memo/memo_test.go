@@ -1,0 +1,27 @@
+package memo
+
+import (
+	"strconv"
+	"testing"
+)
+
+func TestStaysBoundedAndKeepsWhatIsUsed(t *testing.T) {
+	cache := New(10_000, func(int) int { return 36 })
+	cache.Put([]byte("hot"), 7)
+	for i := range 100_000 {
+		cache.Put([]byte(strconv.Itoa(i)), i)
+		if value, ok := cache.Get([]byte("hot")); !ok || value != 7 {
+			t.Fatalf("the entry in use was lost after %d others", i)
+		}
+	}
+	if cache.Len() > 200 {
+		t.Errorf("holds %d entries of over 100 bytes under a limit of 10,000", cache.Len())
+	}
+	if _, ok := cache.Get([]byte("0")); ok {
+		t.Error("an unused entry was kept")
+	}
+	cache.Delete([]byte("hot"))
+	if _, ok := cache.Get([]byte("hot")); ok {
+		t.Error("a deleted entry was kept")
+	}
+}
