@@ -1,0 +1,153 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+const header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+
+// load parses args, adding --config=c.yaml if file is not empty.
+func load(t *testing.T, args, file string) (Config, error) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	if file != "" {
+		write(t, "c.yaml", file)
+		args += " --config=c.yaml"
+	}
+	var flags Flags
+	set := pflag.NewFlagSet("test", pflag.ContinueOnError)
+	flags.Register(set)
+	if err := set.Parse(strings.Fields(args)); err != nil {
+		t.Fatal(err)
+	}
+	return flags.Load()
+}
+
+func write(t *testing.T, path, text string) string {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func defaults() Config {
+	return Config{
+		Names:      []string{"policy-scheduler"},
+		Connection: Connection{QPS: 50, Burst: 100, ContentType: "application/vnd.kubernetes.protobuf"},
+		Election: Election{
+			Enabled: true, Lock: "leases", Namespace: "kube-system", Name: "policy-scheduler",
+			LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
+		},
+		InitialBackoff: time.Second, MaxBackoff: 10 * time.Second, SecurePort: 10259,
+	}
+}
+
+func utf16WithCRLF(ascii string) string {
+	return "\xff\xfe" + strings.Join(strings.Split(strings.ReplaceAll(ascii, "\n", "\r\n"), ""), "\x00") + "\x00"
+}
+
+func TestLoad(t *testing.T) {
+	for name, test := range map[string]struct {
+		args, file string
+		want       func(*Config)
+	}{
+		"defaults": {want: func(*Config) {}},
+		"flags": {
+			args: "--scheduler-name=gpu --kubeconfig=k --kube-api-qps=-1 --secure-port=0 -v=4 --leader-elect=false",
+			want: func(c *Config) {
+				c.Names, c.Election.Name, c.Election.Enabled = []string{"gpu"}, "gpu", false
+				c.Connection.Kubeconfig, c.Connection.QPS, c.SecurePort, c.Verbosity = "k", -1, 0, 4
+			},
+		},
+		"file": {
+			file: "# A comment.\n---\n" + header + `
+percentageOfNodesToScore: 10
+podInitialBackoffSeconds: 2
+podMaxBackoffSeconds: 30
+clientConnection: {kubeconfig: k, qps: 7, burst: 8}
+leaderElection: {leaseDuration: 1m, resourceNamespace: ops}
+profiles: [{schedulerName: a, plugins: {score: {enabled: []}}}, {schedulerName: b}]
+---
+`,
+			want: func(c *Config) {
+				c.Names, c.InitialBackoff, c.MaxBackoff = []string{"a", "b"}, 2*time.Second, 30*time.Second
+				c.Connection.Kubeconfig, c.Connection.QPS, c.Connection.Burst = "k", 7, 8
+				c.Election.Name, c.Election.Namespace, c.Election.LeaseDuration = "a", "ops", time.Minute
+			},
+		},
+		"UTF-16 and CRLF": {
+			file: utf16WithCRLF(header + "leaderElection:\n  leaderElect: false\n"),
+			want: func(c *Config) { c.Election.Enabled = false },
+		},
+		"election flags beat the file": {
+			args: "--leader-elect --leader-elect-resource-name=flag",
+			file: header + "leaderElection: {leaderElect: false, resourceName: file}",
+			want: func(c *Config) { c.Election.Name = "flag" },
+		},
+		"the file beats other flags, which fill its gaps": {
+			args: "--kubeconfig=flag --kube-api-qps=9 --scheduler-name=gpu",
+			file: header + "clientConnection: {kubeconfig: file}\nprofiles: [{}]",
+			want: func(c *Config) {
+				c.Names, c.Election.Name, c.Connection.Kubeconfig, c.Connection.QPS = []string{"gpu"}, "gpu", "file", 9
+				c.Warnings = []string{"--kubeconfig is ignored, because c.yaml sets clientConnection.kubeconfig"}
+			},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			want := defaults()
+			test.want(&want)
+			if got, err := load(t, test.args, test.file); err != nil || !reflect.DeepEqual(got, want) {
+				t.Errorf("\n got %+v, %v\nwant %+v", got, err, want)
+			}
+		})
+	}
+}
+
+func TestErrorsNameThePlace(t *testing.T) {
+	for _, test := range []struct{ args, file, want string }{
+		{args: "--config=absent.yaml", want: "absent.yaml: no such file"},
+		{args: "--config=.", want: ".: is a directory"},
+		{args: "--scheduler-name=My_Scheduler", want: `--scheduler-name: "My_Scheduler" is not a valid`},
+		{args: "--scheduler-name=kube-scheduler", want: "--leader-elect-resource-name: holding the lease"},
+		{args: "--secure-port=70000", want: "--secure-port: 70000"},
+		{args: "--kube-api-burst=0", want: "--kube-api-burst: 0"},
+		{args: "--leader-elect-lease-duration=10500ms", want: "--leader-elect-lease-duration: 10.5s, in whole seconds"},
+		{args: "--leader-elect-retry-period=9s", want: "--leader-elect-renew-deadline: 10s must be more"},
+		{file: "\n", want: "c.yaml: the file does not hold a KubeSchedulerConfiguration"},
+		{file: strings.Repeat("#", maxFileSize+1), want: "c.yaml: the file is larger than 1 MiB"},
+		{file: "apiVersion: v1\nkind: Config\nclusters: []", want: `c.yaml: kind: found "Config"`},
+		{file: strings.Replace(header, "v1", "v1beta3", 1), want: "c.yaml: apiVersion: found"},
+		{file: header + "---\n" + header, want: "c.yaml: the file has several YAML documents"},
+		{file: "# A comment.\n---\n" + header + "a: b: c", want: "c.yaml: yaml: line 5"},
+		{file: header + "parallelism: 1\nparallelism: 2", want: `line 4: key "parallelism" already set`},
+		{file: header + "profiles: [{schedulername: a}]", want: `c.yaml: unknown field "profiles[0].schedulername"`},
+		{file: header + "clientConnection: {qps: fast}", want: "c.yaml: clientConnection.qps: found string, want float32"},
+		{file: header + "clientConnection: {contentType: text/xml}", want: "c.yaml: clientConnection.contentType:"},
+		{file: header + "leaderElection: {retryPeriod: 2}", want: "c.yaml: leaderElection.retryPeriod: 2 is not a duration"},
+		{file: header + "leaderElection: {resourceLock: endpoints}", want: "c.yaml: leaderElection.resourceLock:"},
+		{file: header + "leaderElection: {resourceName: kube-scheduler}", want: "c.yaml: leaderElection.resourceName: holding the lease"},
+		{file: header + "podInitialBackoffSeconds: 0", want: "c.yaml: podInitialBackoffSeconds: 0 is out of range"},
+		{file: header + "podInitialBackoffSeconds: 11", want: "c.yaml: podMaxBackoffSeconds: 10 is less"},
+		{file: header + "percentageOfNodesToScore: 101", want: "c.yaml: percentageOfNodesToScore: 101"},
+		{file: header + "profiles: [{schedulerName: a}, {}]", want: "c.yaml: profiles[1].schedulerName: missing"},
+		{file: header + "profiles: [{schedulerName: a}, {schedulerName: a}]", want: `c.yaml: profiles[1].schedulerName: "a" is used twice`},
+		{file: header + "profiles: [{plugins: {score: {disabled: [{name: '*'}]}}}]", want: "c.yaml: profiles[0].plugins.score: plugin lists are not supported"},
+		{file: header + "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {a: b}}]}]", want: "c.yaml: profiles[0].pluginConfig:"},
+		{file: header + "extenders: [{urlPrefix: x}]", want: "c.yaml: extenders: not supported"},
+	} {
+		if _, err := load(t, test.args, test.file); err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("got %v, want %s", err, test.want)
+		}
+	}
+}

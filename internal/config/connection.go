@@ -1,0 +1,109 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+var contentTypes = []string{runtime.ContentTypeProtobuf, runtime.ContentTypeJSON}
+
+// Connection says how to reach the API server.
+type Connection struct {
+	Kubeconfig, Master              string
+	QPS                             float32
+	Burst                           int
+	ContentType, AcceptContentTypes string
+}
+
+// Clients share one connection, and each has a rate limit of its own. That way
+// reports do not slow binds, and nothing delays the renewal of the lease.
+type Clients struct {
+	Server                      string
+	Main, Status, Events, Lease kubernetes.Interface
+}
+
+// RESTConfig uses the first of Kubeconfig, $KUBECONFIG, ~/.kube/config and the
+// pod's service account.
+func (c Connection) RESTConfig() (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = c.Kubeconfig
+	rules.MigrationRules = nil // these would write to the home folder
+	var overrides clientcmd.ConfigOverrides
+	overrides.ClusterInfo.Server = c.Master
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &overrides).ClientConfig()
+	switch {
+	case clientcmd.IsEmptyConfig(err) && c.Kubeconfig != "":
+		return nil, fmt.Errorf("%s: the kubeconfig has no current context with a cluster", c.Kubeconfig)
+	case clientcmd.IsEmptyConfig(err):
+		return nil, errors.New("no cluster is configured; pass --kubeconfig, set KUBECONFIG, or run in a pod")
+	case err != nil:
+		return nil, fmt.Errorf("load the kubeconfig: %w", err)
+	}
+	config.QPS, config.Burst = c.QPS, c.Burst
+	config.ContentType, config.AcceptContentTypes = c.ContentType, c.AcceptContentTypes
+	if c.AcceptContentTypes == "" && c.ContentType == runtime.ContentTypeProtobuf {
+		config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	}
+	config.UserAgent = DefaultName
+	return config, nil
+}
+
+// Clients sends no request. The clients log when the server cannot be reached,
+// which client-go's watches otherwise retry in silence.
+func (c Connection) Clients(log *slog.Logger) (Clients, error) {
+	config, err := c.RESTConfig()
+	if err != nil {
+		return Clients{}, err
+	}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return &outageLogger{next: next, log: log.With("server", config.Host), complain: rate.Sometimes{Interval: 10 * time.Second}}
+	})
+	shared, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return Clients{}, fmt.Errorf("use the kubeconfig's credentials: %w", err)
+	}
+	clients := Clients{Server: config.Host}
+	for _, client := range []*kubernetes.Interface{&clients.Main, &clients.Status, &clients.Events, &clients.Lease} {
+		if *client, err = kubernetes.NewForConfigAndClient(config, shared); err != nil {
+			return Clients{}, fmt.Errorf("create a client for %s: %w", config.Host, err)
+		}
+	}
+	return clients, nil
+}
+
+type outageLogger struct {
+	next     http.RoundTripper
+	log      *slog.Logger
+	complain rate.Sometimes
+	reported atomic.Bool
+}
+
+func (o *outageLogger) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := o.next.RoundTrip(request)
+	switch {
+	case err == nil:
+		if o.reported.CompareAndSwap(true, false) {
+			o.log.Info("The API server is reachable again")
+		}
+	case !errors.Is(request.Context().Err(), context.Canceled):
+		o.complain.Do(func() {
+			o.reported.Store(true)
+			o.log.Error("Cannot reach the API server; still trying", "err", err)
+		})
+	}
+	return response, err
+}
+
+// WrappedRoundTripper lets client-go find the transport underneath.
+func (o *outageLogger) WrappedRoundTripper() http.RoundTripper { return o.next }

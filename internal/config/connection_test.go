@@ -1,0 +1,99 @@
+package config
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+)
+
+func writeKubeconfig(t *testing.T, server string) string {
+	return write(t, filepath.Join(t.TempDir(), "kubeconfig"), fmt.Sprintf(`
+apiVersion: v1
+kind: Config
+current-context: x
+contexts: [{name: x, context: {cluster: x}}]
+clusters: [{name: x, cluster: {server: %q}}]`, server))
+}
+
+func TestKubeconfigOrder(t *testing.T) {
+	check := func(c Connection, want string) {
+		t.Helper()
+		config, err := c.RESTConfig()
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = config.Host
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	t.Setenv("KUBECONFIG", "")
+	defer func(home string) { clientcmd.RecommendedHomeFile = home }(clientcmd.RecommendedHomeFile)
+	clientcmd.RecommendedHomeFile = filepath.Join(t.TempDir(), "absent")
+	check(Connection{}, "no cluster is configured")
+	check(Connection{Master: "https://master.test"}, "https://master.test")
+
+	clientcmd.RecommendedHomeFile = writeKubeconfig(t, "https://home.test")
+	check(Connection{}, "https://home.test")
+	t.Setenv("KUBECONFIG", writeKubeconfig(t, "https://env.test"))
+	check(Connection{}, "https://env.test")
+	explicit := writeKubeconfig(t, "https://flag.test")
+	check(Connection{Kubeconfig: explicit}, "https://flag.test")
+	check(Connection{Kubeconfig: explicit, Master: "https://master.test"}, "https://master.test")
+	check(Connection{Kubeconfig: explicit + "-absent"}, "kubeconfig-absent: no such file")
+	check(Connection{Kubeconfig: write(t, explicit, "")}, "kubeconfig: the kubeconfig has no current context")
+}
+
+func TestOutageIsLoggedOnceAndSoIsItsEnd(t *testing.T) {
+	var up atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		if accept := request.Header.Get("Accept"); !strings.HasPrefix(accept, "application/vnd.kubernetes.protobuf") {
+			t.Errorf("got Accept: %s", accept)
+		}
+		if !up.Load() {
+			panic(http.ErrAbortHandler)
+		}
+	}))
+	defer server.Close()
+	var log bytes.Buffer
+	config := defaults()
+	config.Connection.Kubeconfig = writeKubeconfig(t, server.URL)
+	clients, err := config.Connection.Clients(config.Logger(&log))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, reachable := range []bool{false, false, true, true} {
+		up.Store(reachable)
+		if err := clients.Main.CoreV1().RESTClient().Get().MaxRetries(0).Do(t.Context()).Error(); (err == nil) != reachable {
+			t.Fatalf("reachable is %v, and the error is %v", reachable, err)
+		}
+	}
+	lines := strings.Split(strings.TrimSpace(log.String()), "\n")
+	if len(lines) != 2 || !strings.Contains(lines[0], "Cannot reach the API server") || !strings.Contains(lines[0], server.URL) || !strings.Contains(lines[1], "reachable again") {
+		t.Errorf("got log:\n%s", &log)
+	}
+	if clients.Main.CoreV1().RESTClient().GetRateLimiter() == clients.Status.CoreV1().RESTClient().GetRateLimiter() {
+		t.Error("binds and status updates share a rate limit")
+	}
+}
+
+func TestKlogGoesToTheLogger(t *testing.T) {
+	var log bytes.Buffer
+	CaptureKlog(Config{Verbosity: 2}.Logger(&log))
+	defer klog.ClearLogger()
+	klog.Info("plain")
+	klog.Background().V(2).Info("verbose")
+	klog.Background().V(3).Info("hidden")
+	if got := log.String(); !strings.Contains(got, "msg=plain") || !strings.Contains(got, "msg=verbose") || strings.Contains(got, "hidden") {
+		t.Errorf("got log:\n%s", got)
+	}
+}

@@ -1,0 +1,148 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	schedulerv1 "k8s.io/kube-scheduler/config/v1"
+)
+
+// Flags are the flags shared with kube-scheduler. Call Register, parse, then call Load.
+type Flags struct {
+	set        *pflag.FlagSet
+	path, name string
+	values     Config
+}
+
+// Register adds the flags to set.
+func (f *Flags) Register(set *pflag.FlagSet) {
+	f.set = set
+	set.StringVar(&f.path, "config", "", "KubeSchedulerConfiguration `file`; what it sets overrides flags, except --leader-elect*")
+	set.StringVar(&f.name, schedulerName.flag, DefaultName, "schedule the pods whose spec.schedulerName is this `name`")
+
+	c := &f.values.Connection
+	set.StringVar(&c.Kubeconfig, kubeconfig.flag, "", "kubeconfig `file` (default: $KUBECONFIG, ~/.kube/config, then the pod's service account)")
+	set.StringVar(&c.Master, "master", "", "API server `URL`, in place of the kubeconfig's")
+	set.Float32Var(&c.QPS, qps.flag, 50, "requests a second, for each of binds, status updates and events; negative for no limit")
+	set.IntVar(&c.Burst, burst.flag, 100, "requests allowed at once above that rate")
+	set.StringVar(&c.ContentType, contentType.flag, runtime.ContentTypeProtobuf, "media `type` of API requests")
+
+	e := &f.values.Election
+	set.BoolVar(&e.Enabled, leaderElect.flag, true, "schedule only while holding a lease, so that several replicas can run")
+	set.DurationVar(&e.LeaseDuration, leaseDuration.flag, 15*time.Second, "how long standbys wait for a silent leader")
+	set.DurationVar(&e.RenewDeadline, renewDeadline.flag, 10*time.Second, "how long the leader tries to renew before it exits")
+	set.DurationVar(&e.RetryPeriod, retryPeriod.flag, 2*time.Second, "time between attempts to take or renew the lease")
+	set.StringVar(&e.Lock, resourceLock.flag, resourcelock.LeasesResourceLock, "`kind` of lock; only leases")
+	set.StringVar(&e.Name, leaseName.flag, "", "`name` of the lease (default: the first scheduler name)")
+	set.StringVar(&e.Namespace, leaseNamespace.flag, metav1.NamespaceSystem, "`namespace` of the lease")
+
+	set.IntVar(&f.values.SecurePort, securePort.flag, 10259, "HTTPS `port`; accepted, but nothing is served yet")
+	set.IntVarP(&f.values.Verbosity, verbosity.flag, "v", 0, "log `level`; 4 adds debug messages, 6 adds API requests")
+}
+
+// Load reads the file, if one was named, and returns the checked settings. As
+// in kube-scheduler, the election flags override the file and the file
+// overrides the other flags. A flag still fills a field that the file leaves out.
+func (f *Flags) Load() (Config, error) {
+	d := draft{Config: f.values, path: f.path, given: f.set.Changed, fromFile: map[setting]bool{}}
+	d.Names, d.InitialBackoff, d.MaxBackoff = []string{f.name}, time.Second, 10*time.Second
+	if f.path != "" {
+		file, err := readFile(f.path)
+		if err == nil {
+			err = d.merge(file)
+		}
+		if err != nil {
+			return Config{}, fmt.Errorf("%s: %w", f.path, err)
+		}
+	}
+	d.Connection.QPS = cmp.Or(d.Connection.QPS, 50)
+	d.Election.Name = cmp.Or(d.Election.Name, d.Names[0])
+	if err := d.check(); err != nil {
+		return Config{}, err
+	}
+	return d.Config, nil
+}
+
+func (d *draft) merge(file *schedulerv1.KubeSchedulerConfiguration) error {
+	c, fc := &d.Connection, file.ClientConnection
+	fileFirst(d, kubeconfig, &c.Kubeconfig, fc.Kubeconfig)
+	fileFirst(d, qps, &c.QPS, fc.QPS)
+	fileFirst(d, burst, &c.Burst, int(fc.Burst))
+	fileFirst(d, contentType, &c.ContentType, fc.ContentType)
+	c.AcceptContentTypes = fc.AcceptContentTypes
+
+	e, fe := &d.Election, file.LeaderElection
+	if fe.LeaderElect != nil && !d.given(leaderElect.flag) {
+		e.Enabled = *fe.LeaderElect
+	}
+	flagFirst(d, leaseDuration, &e.LeaseDuration, fe.LeaseDuration.Duration)
+	flagFirst(d, renewDeadline, &e.RenewDeadline, fe.RenewDeadline.Duration)
+	flagFirst(d, retryPeriod, &e.RetryPeriod, fe.RetryPeriod.Duration)
+	flagFirst(d, resourceLock, &e.Lock, fe.ResourceLock)
+	flagFirst(d, leaseName, &e.Name, fe.ResourceName)
+	flagFirst(d, leaseNamespace, &e.Namespace, fe.ResourceNamespace)
+
+	names, err := profileNames(file.Profiles)
+	if err != nil {
+		return err
+	}
+	if len(names) > 0 && !slices.Equal(names, d.Names) {
+		d.Names = names
+		d.overridden(schedulerName)
+	}
+	return d.mergeBackoff(file)
+}
+
+func (d *draft) mergeBackoff(file *schedulerv1.KubeSchedulerConfiguration) error {
+	const day = 24 * 60 * 60
+	for _, b := range []struct {
+		field   string
+		seconds *int64
+		into    *time.Duration
+	}{
+		{"podInitialBackoffSeconds", file.PodInitialBackoffSeconds, &d.InitialBackoff},
+		{"podMaxBackoffSeconds", file.PodMaxBackoffSeconds, &d.MaxBackoff},
+	} {
+		if b.seconds == nil {
+			continue
+		}
+		if *b.seconds < 1 || *b.seconds > day {
+			return fmt.Errorf("%s: %d is out of range; use 1 to %d", b.field, *b.seconds, day)
+		}
+		*b.into = time.Duration(*b.seconds) * time.Second
+	}
+	if d.MaxBackoff < d.InitialBackoff {
+		return fmt.Errorf("podMaxBackoffSeconds: %.0f is less than podInitialBackoffSeconds, %.0f", d.MaxBackoff.Seconds(), d.InitialBackoff.Seconds())
+	}
+	return nil
+}
+
+// fileFirst takes the file's value, if it has one.
+func fileFirst[T comparable](d *draft, s setting, into *T, value T) {
+	var unset T
+	if value != unset && value != *into {
+		*into = value
+		d.overridden(s)
+	}
+}
+
+// flagFirst takes the file's value unless the flag was given.
+func flagFirst[T comparable](d *draft, s setting, into *T, value T) {
+	if !d.given(s.flag) {
+		d.fromFile[s] = true
+		*into = cmp.Or(value, *into)
+	}
+}
+
+func (d *draft) overridden(s setting) {
+	d.fromFile[s] = true
+	if d.given(s.flag) {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("--%s is ignored, because %s sets %s", s.flag, d.path, s.field))
+	}
+}

@@ -1,0 +1,18 @@
+package config
+
+import (
+	"io"
+	"log/slog"
+
+	"k8s.io/klog/v2"
+)
+
+// Logger returns a logger of one line a message. Verbosity counts as klog's -v
+// does, so 4 shows slog's debug level.
+func (c Config) Logger(out io.Writer) *slog.Logger {
+	return slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: slog.Level(-c.Verbosity)}))
+}
+
+// CaptureKlog sends client-go's messages to log. It changes global state, so
+// call it before any client is in use.
+func CaptureKlog(log *slog.Logger) { klog.SetSlogLogger(log) }
