@@ -1,0 +1,98 @@
+// Package election decides which replica schedules.
+package election
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/policyscheduler/policy-scheduler/internal/config"
+)
+
+// releaseTimeout bounds shutdown. A lease that is not released only expires.
+const releaseTimeout = 3 * time.Second
+
+// ErrLost means that another replica may be leading. The caller must stop writing.
+var ErrLost = errors.New("lost the leader lease")
+
+// Options describe one candidate.
+type Options struct {
+	Client   kubernetes.Interface
+	Lease    config.Election
+	Identity string // unique among replicas
+	Log      *slog.Logger
+	// Lead is called at most once, when the lease is won. It must not block.
+	Lead func()
+}
+
+// Run campaigns for the lease and keeps renewing it. It returns ErrLost as soon
+// as the lease is lost. When ctx ends it releases the lease and returns nil, so
+// end ctx only after the last write.
+func Run(ctx context.Context, opts Options) error {
+	ctx = logr.NewContext(ctx, logr.FromSlogHandler(opts.Log.Handler()))
+	term, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	lease := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: opts.Lease.Namespace, Name: opts.Lease.Name},
+		Client:     opts.Client.CoordinationV1(),
+		LockConfig: resourcelock.ResourceLockConfig{Identity: opts.Identity},
+	}
+	lock := &guardedLock{Interface: lease, timeout: opts.Lease.RenewDeadline / 2, lost: end}
+	won := make(chan struct{})
+	// ReleaseOnCancel stays off: with it client-go also tries to release after a
+	// failed renewal, and reports the loss only when that attempt has timed out.
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Name: opts.Lease.Name, Lock: lock,
+		LeaseDuration: opts.Lease.LeaseDuration, RenewDeadline: opts.Lease.RenewDeadline, RetryPeriod: opts.Lease.RetryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(context.Context) { close(won) },
+			OnStoppedLeading: func() { end(errors.New("it could not be renewed in time")) },
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("set up leader election: %w", err)
+	}
+
+	var running sync.WaitGroup
+	running.Go(func() { elector.Run(term) })
+	select {
+	case <-won:
+		opts.Lead()
+	case <-term.Done():
+	}
+	running.Wait()
+	lock.disarm()
+	if ctx.Err() == nil {
+		return fmt.Errorf("%w %s: %w", ErrLost, lease.Describe(), context.Cause(term))
+	}
+	if lock.tried {
+		if err := release(context.WithoutCancel(ctx), lease); err != nil {
+			opts.Log.Warn("Cannot release the leader lease; it will expire", "lease", lease.Describe(), "err", err)
+		}
+	}
+	return nil
+}
+
+// release clears the holder, if it is us, so that a standby need not wait.
+func release(ctx context.Context, lease resourcelock.Interface) error {
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		record, _, err := lease.Get(ctx)
+		if err != nil || record.HolderIdentity != lease.Identity() {
+			return err
+		}
+		record.HolderIdentity, record.LeaseDurationSeconds, record.RenewTime = "", 1, metav1.Now()
+		return lease.Update(ctx, *record)
+	})
+}
