@@ -123,7 +123,8 @@ func (r *jsonReader) literal(n *Node) error {
 	if end < 0 {
 		end = len(r.file.Text) - r.offset
 	}
-	switch word := string(r.advance(end)); word {
+	n.spelling = string(r.advance(end))
+	switch word := n.spelling; word {
 	case "null":
 	case "true", "false":
 		n.value = word == "true"

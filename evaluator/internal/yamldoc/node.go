@@ -3,7 +3,10 @@
 package yamldoc
 
 import (
+	"cmp"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
@@ -19,7 +22,8 @@ const (
 type Node struct {
 	file         *policy.File
 	line, column int32
-	value        any // []Entry, []*Node or a scalar
+	value        any    // []Entry, []*Node or a scalar
+	spelling     string // of a scalar that is no string
 }
 
 // Entry is one key of a map.
@@ -53,6 +57,18 @@ func (n *Node) Value() any {
 	return n.value
 }
 
+// Text returns a string's value, or another scalar as it was written. It is
+// false for a map or a list.
+func (n *Node) Text() (string, bool) {
+	switch value := n.value.(type) {
+	case []Entry, []*Node:
+		return "", false
+	case string:
+		return value, true
+	}
+	return n.spelling, true
+}
+
 // Entries returns a map's entries in the order written. Null is an empty map.
 func (n *Node) Entries() ([]Entry, error) {
 	entries, ok := n.value.([]Entry)
@@ -60,6 +76,23 @@ func (n *Node) Entries() ([]Entry, error) {
 		return nil, n.Pos().Errorf("expected a map, found %s", n.describe())
 	}
 	return entries, nil
+}
+
+// Fields returns a map's entries by key, and refuses any key that is not known.
+func (n *Node) Fields(known ...string) (map[string]Entry, error) {
+	entries, err := n.Entries()
+	if err != nil {
+		return nil, err
+	}
+	fields := make(map[string]Entry, len(entries))
+	for _, entry := range entries {
+		if !slices.Contains(known, entry.Key) {
+			hint := cmp.Or(policy.Suggest(entry.Key, known), "; use "+strings.Join(known, ", "))
+			return nil, entry.Pos.Errorf("unknown key %q%s", policy.Tidy(entry.Key, 100), hint)
+		}
+		fields[entry.Key] = entry
+	}
+	return fields, nil
 }
 
 // Items returns a list's items. Null is an empty list.

@@ -212,6 +212,7 @@ func (n *Node) setScalar(y *yaml.Node) error {
 	default:
 		return n.Pos().Errorf("YAML reads %q as a tag; quote a value that starts with !", policy.Tidy(y.Tag, 60))
 	}
+	n.spelling = y.Value
 	var value any
 	if err := y.Decode(&value); err != nil {
 		return n.Pos().Errorf("%s", policy.Tidy(strings.TrimPrefix(err.Error(), "yaml: "), 300))

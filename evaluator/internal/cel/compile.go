@@ -1,0 +1,176 @@
+// Package cel compiles the policies of a *.cel.yaml file.
+package cel
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	celgo "github.com/google/cel-go/cel"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
+)
+
+const variablePrefix = "variables."
+
+var (
+	policyName   = regexp.MustCompile(`^[A-Za-z_][\w-]{0,99}$`)
+	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+)
+
+// Compile returns a file's policies in the order written. Its error is one
+// *policy.Error, or several joined.
+func Compile(file policy.File) (policies []*policy.Policy, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			policies, err = nil, policy.Pos{File: file.Name}.Errorf("internal error: %v", cause)
+		}
+	}()
+	l, err := sharedLanguage()
+	if err != nil {
+		return nil, fmt.Errorf("set up CEL: %w", err)
+	}
+	root, err := yamldoc.Parse(file)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := root.Entries()
+	if err != nil {
+		return nil, err
+	}
+	var errs []error
+	locator := yamldoc.NewLocator(file)
+	for _, entry := range entries {
+		c := &compiler{language: l, scope: l.env, locator: locator, variables: &variables{index: map[string]int{}}}
+		p, err := c.policy(entry)
+		policies, errs = append(policies, p), append(errs, err)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return policies, nil
+}
+
+// compiler compiles one policy.
+type compiler struct {
+	*language
+	scope     *celgo.Env // knows the variables compiled so far
+	locator   *yamldoc.Locator
+	variables *variables
+}
+
+func ruleNames() []string {
+	var names []string
+	for kind := range policy.Kinds {
+		names = append(names, kind.String())
+	}
+	return names
+}
+
+func (c *compiler) policy(entry yamldoc.Entry) (*policy.Policy, error) {
+	keys := slices.Concat([]string{"description", "variables"}, ruleNames(), policy.SettingNames)
+	if err := checkName(entry, keys); err != nil {
+		return nil, err
+	}
+	fields, err := entry.Value.Fields(keys...)
+	if err != nil {
+		return nil, err
+	}
+	p := &policy.Policy{Name: entry.Key, Language: "cel", Pos: entry.Pos}
+	errs := []error{describe(p, fields)}
+	if field, ok := fields["variables"]; ok {
+		if err := c.declareAll(field.Value); err != nil {
+			return nil, errors.Join(append(errs, err)...)
+		}
+	}
+	for kind := range policy.Kinds {
+		if field, ok := fields[kind.String()]; ok {
+			errs = append(errs, c.rule(p, kind, field))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	if p.Rules == [policy.Kinds]*policy.Rule{} {
+		return nil, entry.Pos.Errorf("policy %s has no rule; add one of %s", p.Name, strings.Join(ruleNames(), ", "))
+	}
+	return p, nil
+}
+
+func checkName(entry yamldoc.Entry, keys []string) error {
+	_, isMap := entry.Value.Value().(map[string]any)
+	switch {
+	case !policyName.MatchString(entry.Key):
+		return entry.Pos.Errorf("%q is no policy name; use up to 100 letters, digits, _ and -", policy.Tidy(entry.Key, 120))
+	case strings.HasSuffix(entry.Key, "_test"):
+		return entry.Pos.Errorf("%s holds test cases; move it to a file named *_test.cel.yaml", entry.Key)
+	case !isMap && slices.Contains(keys, entry.Key):
+		return entry.Pos.Errorf("top-level keys name policies; indent %s under a name", entry.Key)
+	}
+	return nil
+}
+
+// describe fills in the description and the settings.
+func describe(p *policy.Policy, fields map[string]yamldoc.Entry) error {
+	var errs []error
+	if field, ok := fields["description"]; ok {
+		text, ok := field.Value.Text()
+		if p.Description = strings.TrimSpace(text); !ok {
+			errs = append(errs, field.Value.Pos().Errorf("description must be text"))
+		}
+	}
+	for _, name := range policy.SettingNames {
+		if field, ok := fields[name]; ok {
+			if err := p.Settings.Set(name, field.Value.Value()); err != nil {
+				errs = append(errs, field.Value.Pos().Errorf("%v", err))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c *compiler) declareAll(n *yamldoc.Node) error {
+	items, err := n.Items()
+	if err != nil {
+		return n.Pos().Errorf("variables must be a list of {name, expression}")
+	}
+	if len(items) > MaxVariables {
+		return n.Pos().Errorf("the policy has more than %d variables", MaxVariables)
+	}
+	for _, item := range items {
+		if err := c.declare(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *compiler) declare(item *yamldoc.Node) error {
+	fields, err := item.Fields("name", "expression")
+	if err != nil {
+		return err
+	}
+	if len(fields) != 2 {
+		return item.Pos().Errorf("a variable needs a name and an expression")
+	}
+	name, _ := fields["name"].Value.Text()
+	_, repeated := c.variables.index[variablePrefix+name]
+	if pos := fields["name"].Value.Pos(); !variableName.MatchString(name) {
+		return pos.Errorf("%q is no variable name; use letters, digits and _", policy.Tidy(name, 100))
+	} else if repeated {
+		return pos.Errorf("variable %s is declared twice", name)
+	}
+	x, err := c.expression("variable "+name, fields["expression"].Value)
+	if err != nil {
+		return err
+	}
+	if c.scope, err = c.scope.Extend(celgo.Variable(variablePrefix+name, x.resultType())); err != nil {
+		return item.Pos().Errorf("%v", err)
+	}
+	c.variables.index[variablePrefix+name] = len(c.variables.list)
+	c.variables.list = append(c.variables.list, x)
+	return nil
+}
