@@ -9,9 +9,12 @@
 package manifest
 
 import (
+	"errors"
 	"io"
 
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
 // Limits on the input. Past any of them Load returns an error.
@@ -50,8 +53,18 @@ type Result struct {
 
 // Load reads files, folders (every *.yaml, *.yml and *.json below them) and,
 // for the path Stdin, stdin. The same input always gives the same result. An
-// error about content names the file, the document and the line.
+// error is one printable line; if it is about content, it names
+// the file, the document and the line.
 func Load(paths []string, stdin io.Reader) (*Result, error) {
+	result, err := readAll(paths, stdin)
+	if err != nil {
+		// Names and keys may hold line breaks, which would pass for further errors.
+		return nil, errors.New(textfile.Printable(err.Error()))
+	}
+	return result, nil
+}
+
+func readAll(paths []string, stdin io.Reader) (*Result, error) {
 	r := newReader(stdin)
 	for _, path := range paths {
 		if err := r.readPath(path); err != nil {

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"regexp"
 	"strings"
 
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
+
+var kindSyntax = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
 
 // typeHint is the type that a list such as PodList gives to its items.
 type typeHint struct {
@@ -39,12 +42,18 @@ func (r *reader) readObject(at place, v *value, hint typeHint) error {
 	if name == "" {
 		return at.errorf("the object has no kind")
 	}
+	if !kindSyntax.MatchString(name) {
+		return at.errorf("%.60q is not a kind; a kind is one word of ASCII letters and digits", name)
+	}
 	if itemKind, isList := strings.CutSuffix(name, "List"); isList {
 		if _, known := kindNamed(itemKind); known || itemKind == "" || v.member("items") != nil {
 			return r.readList(at, v, typeHint{apiVersion, itemKind})
 		}
 	}
+	return r.readTyped(at, v, apiVersion, name)
+}
 
+func (r *reader) readTyped(at place, v *value, apiVersion, name string) error {
 	k, known := kindNamed(name)
 	wantVersion := k.GroupVersion().String()
 	switch {

@@ -110,7 +110,7 @@ type parser struct {
 // parse returns the documents of a file, leaving out empty ones.
 func (p *parser) parse(file string, text []byte) ([]*value, error) {
 	start := bytes.TrimSpace(text)
-	if len(start) == 0 || (start[0] != '{' && start[0] != '[') {
+	if !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("[")) {
 		return p.parseYAML(file, text)
 	}
 	asJSON := *p

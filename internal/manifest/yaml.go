@@ -118,10 +118,15 @@ func locateSyntaxError(text []byte, err error) (line int, cause string) {
 	for l := range bytes.Lines(text) {
 		ends = append(ends, ends[len(ends)-1]+len(l))
 	}
-	return sort.Search(len(ends), func(n int) bool {
+	line = sort.Search(len(ends), func(n int) bool {
 		_, prefixErr := parseNode(text[:ends[n]])
 		return prefixErr != nil && prefixErr.Error() == err.Error()
-	}), cause
+	})
+	if line == len(ends) {
+		return line - 1, cause
+	}
+	// Quoting the line shows up tabs and no-break spaces.
+	return line, fmt.Sprintf("%s, in %.80q", cause, bytes.TrimSuffix(text[ends[line-1]:ends[line]], []byte("\n")))
 }
 
 // yamlConverter turns one document's nodes into values, resolving aliases and
