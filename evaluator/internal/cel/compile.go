@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	celgo "github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
@@ -167,10 +168,19 @@ func (c *compiler) declare(item *yamldoc.Node) error {
 	if err != nil {
 		return err
 	}
-	if c.scope, err = c.scope.Extend(celgo.Variable(variablePrefix+name, x.resultType())); err != nil {
+	if c.scope, err = c.scope.Extend(celgo.Variable(variablePrefix+name, declaredType(x.resultType()))); err != nil {
 		return item.Pos().Errorf("%v", err)
 	}
 	c.variables.index[variablePrefix+name] = len(c.variables.list)
 	c.variables.list = append(c.variables.list, x)
 	return nil
+}
+
+// declaredType keeps types from growing deeper with each variable, which would slow the checker.
+func declaredType(t *types.Type) *types.Type {
+	const maxTypeName = 200
+	if len(t.String()) > maxTypeName {
+		return types.DynType
+	}
+	return t
 }

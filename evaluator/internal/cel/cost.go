@@ -2,6 +2,7 @@ package cel
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"strings"
 
 	"github.com/google/cel-go/common/operators"
@@ -94,13 +95,28 @@ func amplification(function string, args []ref.Val, weight int64) int64 {
 	return 0
 }
 
-// patternSize counts the instructions of a regular expression. A broken one has none.
+// patternSize estimates the instructions of a regular expression. A broken one has none.
 func patternSize(pattern string) int64 {
 	if len(pattern) > maxPatternBytes {
 		return tooCostly
 	}
-	size, _ := types.RegexProgramSize(pattern)
-	return int64(max(size, 0))
+	tree, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		return 0
+	}
+	return instructions(tree)
+}
+
+// instructions does without compiling. (cel-go's RegexProgramSize panics on a{2}.)
+func instructions(tree *syntax.Regexp) int64 {
+	size := int64(1)
+	if tree.Op == syntax.OpLiteral {
+		size = int64(len(tree.Rune))
+	}
+	for _, sub := range tree.Sub {
+		size += instructions(sub)
+	}
+	return min(size*int64(max(tree.Min, tree.Max, 1)), tooCostly)
 }
 
 func searchCost(function string, subject ref.Val, patternSize int64) int64 {

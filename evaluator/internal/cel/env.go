@@ -18,8 +18,10 @@ import (
 // Limits on a policy and on one evaluation of a rule.
 const (
 	MaxExpressionBytes = 16 << 10
-	MaxNesting         = 100 // of one expression
-	MaxVariables       = 200 // in one policy
+	MaxNesting         = 100  // of one expression
+	MaxNodes           = 4000 // operators and operands of one expression
+	MaxContainers      = 128  // lists, maps and optionals that one expression spells out
+	MaxVariables       = 200  // in one policy
 	// MaxCost bounds work and memory. A unit is one operation in a loop, one
 	// element, or 16 bytes of text, that a function reads or makes.
 	MaxCost = 2_000_000

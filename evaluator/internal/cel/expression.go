@@ -97,7 +97,10 @@ func (c *compiler) check(x *expression) error {
 	}
 	tree := parsed.NativeRep()
 	x.info = tree.SourceInfo()
-	allowNullBranches(tree)
+	if err := x.checkSize(tree); err != nil {
+		return err
+	}
+	loosenTypes(tree)
 	checked, issues := c.scope.Check(parsed)
 	if len(issues.Errors()) > 0 {
 		return c.explain(x, source, tree, issues.Errors())
@@ -106,17 +109,45 @@ func (c *compiler) check(x *expression) error {
 	return x.refuseUnrunnable()
 }
 
-// allowNullBranches lets "c ? 5 : null" pass the checker, by reading it as "c ? 5 : dyn(null)".
-func allowNullBranches(tree *ast.AST) {
-	factory, id := ast.NewExprFactory(), ast.MaxID(tree)
+// checkSize keeps the checker quick: its time grows with the square of the
+// number of nodes, and with the cube of a type's depth.
+func (x *expression) checkSize(tree *ast.AST) error {
+	var nodes, containers int
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
-		if e.AsCall().FunctionName() != operators.Conditional {
-			return
+		nodes++
+		if e.Kind() == ast.ListKind || e.Kind() == ast.MapKind || e.AsIdent() == "optional" {
+			containers++
 		}
-		for _, branch := range e.AsCall().Args()[1:] {
-			if _, null := branch.AsLiteral().(types.Null); null {
-				id++
-				branch.SetKindCase(factory.NewCall(0, "dyn", factory.NewLiteral(id, types.NullValue)))
+	}))
+	if nodes > MaxNodes || containers > MaxContainers {
+		return x.pos.Errorf("the expression has more than %d terms or %d lists and maps; move parts to variables or params", MaxNodes, MaxContainers)
+	}
+	return nil
+}
+
+// loosenTypes wraps two kinds of node in dyn(). A null branch, so that
+// "c ? 5 : null" passes the checker. And a computed key of a map literal, since
+// each {x: x} would double the size of a type, and so the time to check it.
+func loosenTypes(tree *ast.AST) {
+	factory, id := ast.NewExprFactory(), ast.MaxID(tree)
+	loosen := func(e ast.Expr) {
+		id++
+		inner := factory.NewUnspecifiedExpr(id)
+		inner.SetKindCase(e)
+		if span, ok := tree.SourceInfo().GetOffsetRange(e.ID()); ok {
+			tree.SourceInfo().SetOffsetRange(id, span)
+		}
+		e.SetKindCase(factory.NewCall(0, "dyn", inner))
+	}
+	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		for _, entry := range e.AsMap().Entries() {
+			if key := entry.AsMapEntry().Key(); key.Kind() != ast.LiteralKind {
+				loosen(key)
+			}
+		}
+		for _, arg := range e.AsCall().Args() {
+			if _, null := arg.AsLiteral().(types.Null); null && e.AsCall().FunctionName() == operators.Conditional {
+				loosen(arg)
 			}
 		}
 	}))

@@ -199,11 +199,13 @@ func (a *analyzer) elements(e ast.Expr) shape {
 // of no turns, whose accumulator is the bound name.
 func (a *analyzer) loop(loop ast.ComprehensionExpr) shape {
 	over := loop.IterRange()
-	element := a.descend(a.visit(over), a.pos(over), eachStep)
+	collection := a.visit(over)
+	element := a.descend(collection, a.pos(over), eachStep)
 	result := a.visit(loop.AccuInit())
 	outer := len(a.locals)
 	first := local{name: loop.IterVar()}
-	if !loop.HasIterVar2() && a.x.checked.GetType(over.ID()).Kind() != types.MapKind {
+	mayBeList := collection.inner != nil || slices.ContainsFunc(collection.origins, func(o origin) bool { return !o.is(facts.Map) })
+	if !loop.HasIterVar2() && mayBeList {
 		first.value = element
 	}
 	a.locals = append(a.locals, local{loop.IterVar2(), element}, first, local{loop.AccuVar(), result})

@@ -88,6 +88,9 @@ func decode(text []byte) (documents []*yaml.Node, err error) {
 
 var errorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
+// unquotedOperator finds a line whose value YAML cannot take for plain text.
+var unquotedOperator = regexp.MustCompile(`: (!|'[^']*' *[^'\s#]|[\[{].*[\]}] *[^\s#,\]}])`)
+
 // maxBisected is the largest file that is parsed again to place an error.
 const maxBisected = 256 << 10
 
@@ -110,6 +113,8 @@ func syntaxError(file policy.File, cause error) error {
 	indent := len(lines[line-1]) - len(bytes.TrimLeft(lines[line-1], " "))
 	if strings.HasPrefix(message, "mapping values are not allowed") {
 		message += `; check the indentation, and quote a value that holds ": "`
+	} else if unquotedOperator.Match(lines[line-1]) {
+		message += "; quote a value that starts with ! or an apostrophe, or goes on after ] or }"
 	}
 	return policy.Pos{File: file.Name, Line: line, Column: indent + 1}.Errorf("%s", policy.Tidy(message, 300))
 }
