@@ -1,0 +1,177 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/policyscheduler/policy-scheduler/binder"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/config"
+	"github.com/policyscheduler/policy-scheduler/internal/election"
+	"github.com/policyscheduler/policy-scheduler/internal/scheduler"
+	"github.com/policyscheduler/policy-scheduler/internal/source"
+)
+
+const serveHelp = `Schedule Kubernetes pods by Rego and CEL policies that can be edited while it runs.
+
+Usage:
+  policy-scheduler [flags]            schedule pods until stopped
+  policy-scheduler COMMAND [flags]
+
+Commands:
+%s
+Examples:
+  # Schedule the pods that have "schedulerName: policy-scheduler", in kubectl's current cluster.
+  policy-scheduler --leader-elect=false
+
+  # Add your own policies. Edits take effect within a second.
+  policy-scheduler --kubeconfig admin.conf --policy-dir ./my-policies
+
+  # See where pods would go, without a cluster.
+  policy-scheduler simulate -f cluster.yaml --policy-dir ./my-policies
+
+Exit status: 0 on success, 1 on a failure while scheduling, 2 on bad input or usage.
+`
+
+// serveCommand schedules until ctx ends or the process is told to stop.
+func serveCommand(ctx context.Context, args []string, std streams) error {
+	var flags config.Flags
+	var policies policyFlags
+	set := pflag.NewFlagSet(program, pflag.ContinueOnError)
+	policies.register(set)
+	flags.Register(set)
+	if err := parseFlags(set, args, fmt.Sprintf(serveHelp, commandList()), std); err != nil {
+		return err
+	}
+	if set.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q; a command goes before its flags, and a switch is set as --flag=false", set.Arg(0))
+	}
+	settings, err := flags.Load()
+	if err != nil {
+		return err
+	}
+
+	ctx, restore := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer restore()
+	context.AfterFunc(ctx, restore) // a second signal ends the process at once
+	s, err := newServer(ctx, settings, &policies, settings.Logger(std.err))
+	if ctx.Err() != nil {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.run(ctx); err != nil {
+		return failureError{err}
+	}
+	return nil
+}
+
+func commandList() string {
+	var list strings.Builder
+	for _, c := range commands() {
+		fmt.Fprintf(&list, "  %-10s %s\n", c.name, c.summary)
+	}
+	return list.String()
+}
+
+// server is the live scheduler's parts.
+type server struct {
+	log       *slog.Logger
+	policies  *source.Registry
+	binder    *binder.Binder
+	scheduler *scheduler.Scheduler
+	election  election.Options
+}
+
+func newServer(ctx context.Context, settings config.Config, policies *policyFlags, log *slog.Logger) (*server, error) {
+	config.CaptureKlog(log)
+	for _, warning := range settings.Warnings {
+		log.Warn("Configuration warning", "warning", warning)
+	}
+	profiles := make([]evaluator.Profile, len(settings.Names))
+	for i, name := range settings.Names {
+		profiles[i].Name = name
+	}
+	registry, err := policies.open(ctx, profiles, log)
+	if err != nil {
+		return nil, err
+	}
+	clients, err := settings.Connection.Clients(log)
+	if err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname()
+	host = cmp.Or(host, "unknown")
+	options := policies.options()
+	options.Seed = rand.Uint64()
+
+	s := &server{log: log, policies: registry}
+	s.binder = binder.New(clients.Main, binder.Options{
+		Instance: settings.Names[0] + "-" + host, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
+	})
+	s.scheduler = scheduler.New(scheduler.Options{
+		Client: clients.Main, Binder: s.binder, Names: settings.Names, Evaluator: options,
+		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, Log: log,
+	})
+	s.scheduler.SetPolicies(registry.Current())
+	s.election = election.Options{
+		Client: clients.Lease, Lease: settings.Election, Identity: host + "_" + string(uuid.NewUUID()), Log: log, Lead: s.scheduler.Lead,
+	}
+	log.Info("Starting", "schedulerName", strings.Join(settings.Names, ","), "server", clients.Server, "revision", registry.Current().Revision())
+	return s, nil
+}
+
+// run stops the parts in order: decisions, then the binds already decided, and
+// only then the lease, so that a successor starts from what we wrote.
+func (s *server) run(ctx context.Context) error {
+	deciding, stopDeciding := context.WithCancel(ctx)
+	defer stopDeciding()
+	stopElection := start(ctx, func(ctx context.Context) error {
+		if !s.election.Lease.Enabled {
+			s.scheduler.Lead()
+			return nil
+		}
+		err := election.Run(ctx, s.election)
+		s.binder.Abort()
+		stopDeciding()
+		return err
+	})
+	stopBinder := start(ctx, s.binder.Run)
+	var watching sync.WaitGroup
+	watching.Go(func() { s.policies.Watch(deciding, s.scheduler.SetPolicies) })
+
+	err := s.scheduler.Run(deciding)
+	if deciding.Err() != nil && errors.Is(err, context.Canceled) {
+		err = nil
+	}
+	stopDeciding()
+	s.log.Info("Stopping", "unfinishedBinds", s.binder.Backlog())
+	err = errors.Join(err, stopBinder(), stopElection())
+	watching.Wait()
+	return err
+}
+
+// start runs part in the background, beyond the end of ctx. The function that
+// it returns ends part's context, waits for it and gives its error.
+func start(ctx context.Context, part func(context.Context) error) (stop func() error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	result := make(chan error, 1)
+	go func() { result <- part(ctx) }()
+	return func() error {
+		cancel()
+		return <-result
+	}
+}
