@@ -92,10 +92,10 @@ var privateBuiltins = sync.OnceValue(func() map[string]*topdown.Builtin {
 	add := func(name string, decl *types.Function, f topdown.BuiltinFunc) {
 		builtins[name] = &topdown.Builtin{Decl: &ast.Builtin{Name: name, Decl: decl}, Func: f}
 	}
-	identity := types.NewFunction(types.Args(types.A), types.A)
-	add(recordKey, identity, builtinRecordKey)
-	add(recordPath, identity, builtinRecordPath)
-	add(recordCase, identity, builtinRecordCase)
+	procedure := types.NewFunction(types.Args(types.A), nil)
+	add(recordKey, procedure, builtinRecordKey)
+	add(recordPath, procedure, builtinRecordPath)
+	add(recordCase, procedure, builtinRecordCase)
 	for name, limit := range limits {
 		add(limitedName(name), ast.BuiltinMap[name].Decl, limit.around(name))
 	}

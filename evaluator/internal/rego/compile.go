@@ -121,6 +121,9 @@ var errSchemaMisfit = errors.New("the schema does not fit")
 
 // compile runs OPA's compiler. rewrite sees the checked rules before they are
 // indexed, and may change their bodies.
+//
+// OPA's indexes stay unused, on the plain path too. They look at every entry of
+// a map where a rule names one, and so change which errors a rule meets.
 func (b *Bundle) compile(schema *ast.SchemaSet, rewrite func(*ast.Compiler) error) (*ast.Compiler, error) {
 	var own error
 	stage := func(c *ast.Compiler) *ast.Error {
@@ -141,6 +144,7 @@ func (b *Bundle) compile(schema *ast.SchemaSet, rewrite func(*ast.Compiler) erro
 		WithCapabilities(capabilities()).
 		WithBuiltins(privateDeclarations()).
 		WithSchemas(schema).
+		WithSkipStages(ast.StageBuildComprehensionIndices).
 		WithEnablePrintStatements(true).
 		WithStageAfterID(ast.StageCheckDeprecatedBuiltins, ast.CompilerStageDefinition{Name: "Scheduler", MetricName: "scheduler", Stage: stage})
 	c.Compile(b.parsed)

@@ -99,6 +99,7 @@ func (q query) run(ctx context.Context, e evaluation) (value ast.Value, err erro
 		WithTime(e.now).
 		WithMetrics(metrics.NoOp()).
 		WithCancel(contextCancel{ctx}).
+		WithIndexing(false). // see Bundle.compile
 		WithStrictBuiltinErrors(true)
 	if e.print != nil {
 		run.WithPrintHook(printer(e.print))

@@ -211,7 +211,6 @@ func (a *analysis) object(s *scope, object ast.Object) (v value) {
 
 func (a *analysis) comprehension(s *scope, body ast.Body) *scope {
 	inner := s.child()
-	inner.forgets = true
 	a.body(inner, body)
 	return inner
 }

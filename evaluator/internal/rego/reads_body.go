@@ -59,7 +59,7 @@ func (a *analysis) modifiers(s *scope, withs []*ast.With) modifiers {
 		} else {
 			with.mocks = true
 		}
-		if ref := asRef(w.Value); ref != nil && a.compiler.GetArity(ref) >= 0 && !a.isDocument(ref) {
+		if ref := asRef(w.Value); a.isFunction(s, ref) {
 			functions = append(functions, ref)
 		} else {
 			a.whole(a.term(s, w.Value))
@@ -80,9 +80,14 @@ func (a *analysis) passThrough(target ast.Ref) {
 	}
 }
 
-// isDocument tells a rule from a function; OPA gives both an arity.
-func (a *analysis) isDocument(ref ast.Ref) bool {
-	return ref.HasPrefix(ast.DefaultRootRef) && a.compiler.GetArity(ref) == 0
+func (a *analysis) isFunction(s *scope, ref ast.Ref) bool {
+	switch {
+	case ref == nil:
+		return false
+	case ref.HasPrefix(ast.DefaultRootRef):
+		return a.compiler.GetArity(ref) > 0 // a rule has arity 0
+	}
+	return s.isOpen(ref[0]) && a.compiler.GetArity(ref) >= 0 // a variable may hide a built-in
 }
 
 func asRef(term *ast.Term) ast.Ref {

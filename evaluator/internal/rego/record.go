@@ -1,7 +1,6 @@
 package rego
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -27,28 +26,24 @@ func (s sites) add(expr *ast.Expr, key ast.Var, asPath bool) {
 	s[expr][key] = s[expr][key] || asPath
 }
 
-// record passes each key through a recording built-in just before its use.
+// record inserts a call that records each key just before its use.
 func (s sites) record(c *ast.Compiler) {
 	var bodies []*ast.Body
-	for _, module := range sortedModules(c.Modules) {
+	for _, module := range c.Modules {
 		ast.NewGenericVisitor(func(node any) bool {
 			bodies = append(bodies, bodiesOf(node)...)
 			return false
 		}).Walk(module)
 	}
-	serial := 0
-	for _, body := range slices.Backward(bodies) { // inner ones first: renaming copies them
+	for _, body := range bodies {
 		var rewritten []*ast.Expr
 		for _, expr := range *body {
 			for _, key := range slices.Sorted(maps.Keys(s[expr])) {
-				// A fresh variable keeps OPA's indexes from looking the key up early.
-				serial++
-				fresh, name := ast.Var(fmt.Sprintf("key:%d", serial)), recordKey
+				name := recordKey
 				if s[expr][key] {
 					name = recordPath
 				}
-				rewritten = append(rewritten, privateCall(name, expr.Location, ast.NewTerm(key), ast.NewTerm(fresh)))
-				rename(expr, key, fresh)
+				rewritten = append(rewritten, privateCall(name, expr.Location, ast.NewTerm(key)))
 			}
 			rewritten = append(rewritten, expr)
 		}
@@ -86,36 +81,8 @@ func bodiesOf(node any) []*ast.Body {
 	return nil
 }
 
-func rename(expr *ast.Expr, from, to ast.Var) {
-	renamed := expr.Copy() // terms may be shared with other expressions
-	ast.WalkTerms(renamed, func(term *ast.Term) bool {
-		switch v := term.Value.(type) {
-		case ast.Ref:
-			term.Value = append(ast.Ref{v[0]}, renameAll(v[1:], from, to)...)
-		case *ast.Array:
-			elements := make([]*ast.Term, v.Len())
-			for i := range elements {
-				elements[i] = v.Elem(i)
-			}
-			term.Value = ast.NewArray(renameAll(elements, from, to)...)
-		}
-		return false
-	})
-	expr.Terms = renamed.Terms
-}
-
-func renameAll(terms []*ast.Term, from, to ast.Var) []*ast.Term {
-	terms = slices.Clone(terms)
-	for i, term := range terms {
-		if from.Equal(term.Value) {
-			terms[i] = ast.NewTerm(to).SetLocation(term.Location)
-		}
-	}
-	return terms
-}
-
-func privateCall(name string, location *ast.Location, operands ...*ast.Term) *ast.Expr {
-	expr := ast.NewExpr(append([]*ast.Term{ast.RefTerm(ast.VarTerm(name))}, operands...))
+func privateCall(name string, location *ast.Location, operand *ast.Term) *ast.Expr {
+	expr := ast.NewExpr([]*ast.Term{ast.RefTerm(ast.VarTerm(name)), operand})
 	expr.Location = location
 	return expr
 }
@@ -124,7 +91,7 @@ func builtinRecordKey(call topdown.BuiltinContext, operands []*ast.Term, yield f
 	if p, ok := call.Context.Value(projectionKey{}).(*projection); ok {
 		p.record(operands[0])
 	}
-	return yield(operands[0])
+	return yield(nil)
 }
 
 func builtinRecordPath(call topdown.BuiltinContext, operands []*ast.Term, yield func(*ast.Term) error) error {
@@ -137,5 +104,5 @@ func builtinRecordPath(call topdown.BuiltinContext, operands []*ast.Term, yield 
 		return halt(call, "object.get: a computed path into the node is empty; give at least one key")
 	}
 	p.record(path.Elem(0))
-	return yield(operands[0])
+	return yield(nil)
 }

@@ -93,7 +93,7 @@ func markTestCases(c *ast.Compiler) {
 			for n < len(body) && len(name.Vars().Diff(boundBy(c, body[:n]))) > 0 {
 				n++
 			}
-			rule.Body = ast.NewBody(slices.Insert(body, n, privateCall(recordCase, rule.Location, name, ast.VarTerm("case:name")))...)
+			rule.Body = ast.NewBody(slices.Insert(body, n, privateCall(recordCase, rule.Location, name))...)
 		}
 	}
 }
@@ -133,7 +133,7 @@ func builtinRecordCase(call topdown.BuiltinContext, operands []*ast.Term, yield 
 	if cases, ok := call.Context.Value(casesKey{}).(ast.Set); ok {
 		cases.Add(operands[0])
 	}
-	return yield(operands[0])
+	return yield(nil)
 }
 
 // Test runs the source's test_ rules in order, as opa test does, except that an

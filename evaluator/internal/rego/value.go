@@ -116,9 +116,6 @@ type scope struct {
 	with modifiers
 	// iterates says that the body can succeed more than once.
 	iterates bool
-	// forgets hides the parent's constants. OPA may run a comprehension once for
-	// all values of an outer variable; recording the key prevents that.
-	forgets bool
 }
 
 type binding struct {
@@ -145,9 +142,7 @@ func (s *scope) bind(name ast.Var, v value) { s.vars[name] = binding{v, s.expr} 
 func (s *scope) lookup(name ast.Var) (binding, bool) {
 	b, ok := s.vars[name]
 	if !ok && s.parent != nil {
-		if b, ok = s.parent.lookup(name); s.forgets {
-			b.constant = nil
-		}
+		return s.parent.lookup(name)
 	}
 	return b, ok
 }
