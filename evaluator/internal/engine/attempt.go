@@ -1,0 +1,186 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+)
+
+// PolicyError is a rule that could not run, or gave an unusable result.
+type PolicyError struct {
+	Policy  string `json:"policy"`
+	Rule    string `json:"rule"`
+	Node    string `json:"node,omitempty"` // the first node where it happened
+	Message string `json:"message"`
+}
+
+// attempt is the work on one pod. An engine has one, so that its buffers are reused.
+type attempt struct {
+	*Engine
+	ctx     context.Context
+	subject *cluster.Subject
+	profile *link.Profile
+	view    cluster.View
+
+	runs     []*run // the policies that apply, by order
+	errors   []PolicyError
+	timedOut bool // a refusal came of a time-out, so a retry may fare better
+
+	excluded []exclusion
+	refused  []refusal
+	scratch  scratch
+}
+
+type scratch struct {
+	input            facts.Input
+	key, subKey      []byte
+	rows, pending    []int32
+	changed, sampled []int32
+	results          []result
+	totals           []int64
+	grouper          grouper
+}
+
+// run is one policy's part in an attempt.
+type run struct {
+	*link.Policy
+	broken    *note    // a rule that sees only the pod has failed
+	names     []string // if limited, the only nodes that can pass
+	limited   bool
+	gang      policy.Verdict
+	questions map[string]facts.Question
+	counts    []count // answered when first needed
+	prints    []string
+	spent     time.Duration
+}
+
+type count struct {
+	name string
+	*cluster.Count
+}
+
+func (r *run) enforced() bool { return r.Mode == policy.Enforce }
+
+// start points the attempt at a pod, and runs no rule yet.
+func (e *Engine) start(ctx context.Context, subject *cluster.Subject) *attempt {
+	a := &e.attempt
+	a.Engine, a.ctx, a.subject, a.profile = e, ctx, subject, e.set.Profile(subject.Object().Spec.SchedulerName)
+	a.runs, a.errors, a.timedOut = a.runs[:0], nil, false
+	a.excluded, a.refused = a.excluded[:0], a.refused[:0]
+	a.view.Reset(e.state, subject, e.opts.Now())
+	return a
+}
+
+// begin runs the rules that see only the pod.
+func (e *Engine) begin(ctx context.Context, subject *cluster.Subject) *attempt {
+	a := e.start(ctx, subject)
+	for _, p := range a.profile.Policies {
+		if p.Rules[policy.NodeNames] == nil && p.Rules[policy.Gang] == nil && p.Rules[policy.Deny] == nil && p.Rules[policy.Score] == nil {
+			continue
+		}
+		if r := (&run{Policy: p}); a.prepare(r) {
+			a.runs = append(a.runs, r)
+		}
+	}
+	return a
+}
+
+// prepare reports whether the policy has a say about this pod.
+func (a *attempt) prepare(r *run) bool {
+	if !a.applies(r) {
+		return r.broken != nil
+	}
+	names := a.ask(r, policy.NodeNames)
+	r.names, r.limited = names.Strings, names.Defined
+	r.questions, r.gang = a.ask(r, policy.Counts).Questions, a.ask(r, policy.Gang)
+	return true
+}
+
+func (a *attempt) applies(r *run) bool {
+	return r.Rules[policy.Applies] == nil || a.ask(r, policy.Applies).Defined
+}
+
+// podVerdict is the outcome of a rule that sees only the pod.
+type podVerdict struct {
+	policy.Verdict
+	note *note
+}
+
+func (v podVerdict) bytes() int {
+	return 128 + 64*len(v.Strings) + 512*len(v.Questions) + v.note.bytes()
+}
+
+// ask runs a rule that sees only the pod. If it fails, the run is broken and the verdict undefined.
+func (a *attempt) ask(r *run, kind policy.Kind) policy.Verdict {
+	rule := r.Rules[kind]
+	if rule == nil || r.broken != nil {
+		return policy.Verdict{}
+	}
+	key := a.podKey(a.scratch.key[:0], r, rule)
+	a.scratch.key = key
+	verdict, known := a.podVerdicts.Get(key)
+	if !known {
+		input := a.view.Input
+		input.Params = r.Params
+		started := time.Now()
+		out := a.evaluateOne(rule, &input, started.Add(a.opts.Timeout-r.spent))
+		a.charge(r, started, 1, out.timedOut)
+		if verdict = (podVerdict{out.verdict, a.noteOf(out, false)}); !out.timedOut && !a.opts.Plain {
+			a.podVerdicts.Put(key, verdict)
+		}
+	}
+	if verdict.note != nil {
+		r.prints = append(r.prints, verdict.note.prints...)
+		if verdict.note.err != "" {
+			r.broken = verdict.note
+			a.report(r, kind, "", verdict.note.err)
+		}
+	}
+	return verdict.Verdict
+}
+
+// podKey appends the rule's ID and all that it reads which is the same for every node.
+func (a *attempt) podKey(key []byte, r *run, rule *link.Rule) []byte {
+	key = append(key, rule.ID[:]...)
+	from := len(key)
+	key = rule.Pod.AppendKey(key, a.view.Input.Value())
+	if len(rule.Counts.Members) > 0 {
+		a.scratch.input.Counts = a.answers(r, func(c count) facts.Answer { return c.Common })
+		key = rule.Counts.AppendKey(key, a.scratch.input.Value())
+	}
+	return facts.Shorten(key, from)
+}
+
+// count answers the run's questions, once.
+func (a *attempt) count(r *run) []count {
+	if r.counts == nil && len(r.questions) > 0 {
+		for _, name := range slices.Sorted(maps.Keys(r.questions)) {
+			r.counts = append(r.counts, count{name, a.view.Count(r.questions[name])})
+		}
+	}
+	return r.counts
+}
+
+func (a *attempt) answers(r *run, answer func(count) facts.Answer) map[string]facts.Answer {
+	if len(r.questions) == 0 {
+		return nil
+	}
+	answers := make(map[string]facts.Answer, len(r.questions))
+	for _, c := range a.count(r) {
+		answers[c.name] = answer(c)
+	}
+	return answers
+}
+
+// report keeps the first error of each rule.
+func (a *attempt) report(r *run, kind policy.Kind, node, message string) {
+	if !slices.ContainsFunc(a.errors, func(e PolicyError) bool { return e.Policy == r.Name && e.Rule == kind.String() }) {
+		a.errors = append(a.errors, PolicyError{Policy: r.Name, Rule: kind.String(), Node: node, Message: message})
+	}
+}

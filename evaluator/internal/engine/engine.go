@@ -1,0 +1,90 @@
+// Package engine turns a pod, a cluster and a set of policies into a decision.
+//
+// It considers every node but evaluates little. A rule's verdict is cached under
+// the values that the rule reads, so it runs once for each distinct combination.
+package engine
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"time"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/internal/memo"
+)
+
+// DefaultTimeout is a policy's time budget for one decision.
+const DefaultTimeout = 2 * time.Second
+
+// The size of one generation of each cache, in bytes.
+const (
+	podVerdictBytes = 2 << 20
+	tableBytes      = 12 << 20
+	groupBytes      = 4 << 20
+	partitionBytes  = 16 << 20
+	noteBytes       = 256 << 10
+)
+
+// Options tune an Engine. The zero value is usable.
+type Options struct {
+	// Seed makes the choice among equally good nodes repeatable. 0 is a seed like any other.
+	Seed uint64
+	// Plain runs every rule on every node with the stock interpreters, and caches nothing.
+	Plain bool
+	// Timeout is each policy's budget for one decision. A single evaluation may take a quarter of it.
+	Timeout time.Duration
+	// Now defaults to time.Now.
+	Now func() time.Time
+	// Print keeps what rules print, for Explain.
+	Print bool
+}
+
+// Engine decides for one cluster. It belongs to the goroutine that owns the cluster's state.
+type Engine struct {
+	state  *cluster.State
+	set    *link.Set
+	opts   Options
+	random *rand.Rand
+
+	// Keys start with a rule's ID, so a reload keeps what is known of the rules that it did not touch.
+	podVerdicts *memo.Cache[podVerdict]
+	tables      *memo.Cache[*table]
+	groups      *memo.Cache[result]
+	partitions  *memo.Cache[*partition]
+	notes       *memo.Cache[*note]
+	stamps      uint64 // the last one given to a class
+
+	evaluations uint64
+	attempt     attempt
+}
+
+// New returns an engine that needs Use before anything else.
+func New(state *cluster.State, opts Options) *Engine {
+	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	return &Engine{
+		state: state, opts: opts, random: rand.New(rand.NewPCG(opts.Seed, 0)),
+		podVerdicts: memo.New(podVerdictBytes, podVerdict.bytes),
+		tables:      memo.New(tableBytes, (*table).bytes),
+		groups:      memo.New(groupBytes, func(r result) int { return r.note.bytes() }),
+		partitions:  memo.New(partitionBytes, (*partition).bytes),
+		notes:       memo.New(noteBytes, (*note).bytes),
+	}
+}
+
+// Use puts a set of policies in force.
+func (e *Engine) Use(set *link.Set) { e.set = set }
+
+// Evaluations returns how many times a rule has been run, for tests and benchmarks.
+func (e *Engine) Evaluations() uint64 { return e.evaluations }
+
+// resize returns a slice of length n, with any content, reusing s if it can.
+func resize[T any](s []T, n int) []T {
+	if cap(s) < n {
+		return make([]T, n, n+n/4)
+	}
+	return s[:n]
+}

@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+)
+
+const (
+	noScore       = math.MinInt64
+	maxErrorBytes = 400
+	maxPrints     = 20 // lines kept of one evaluation
+	// parallelFrom is the number of evaluations from which further cores pay.
+	parallelFrom = 64
+)
+
+// result is what deny or score said of one node.
+type result struct {
+	score int64
+	note  *note // nil for most results
+}
+
+// note holds the text of a result. It is shared and read-only.
+type note struct {
+	reasons  []string
+	err      string
+	timedOut bool
+	prints   []string
+}
+
+func (n *note) refuses() bool { return n != nil && (len(n.reasons) > 0 || n.err != "") }
+
+func (n *note) bytes() int {
+	if n == nil {
+		return 0
+	}
+	size := 96 + len(n.err)
+	for _, texts := range [][]string{n.reasons, n.prints} {
+		for _, text := range texts {
+			size += 16 + len(text)
+		}
+	}
+	return size
+}
+
+// outcome is one evaluation.
+type outcome struct {
+	verdict  policy.Verdict
+	err      error
+	timedOut bool
+	prints   []string
+	keys     []string
+}
+
+// evaluateOne is safe for concurrent use.
+func (a *attempt) evaluateOne(rule *link.Rule, input *facts.Input, deadline time.Time) (out outcome) {
+	limit := min(time.Until(deadline), a.opts.Timeout/4)
+	if limit <= 0 {
+		return outcome{timedOut: true}
+	}
+	ctx, cancel := context.WithTimeout(a.ctx, limit)
+	defer cancel()
+	call := policy.Call{Input: input, Data: a.set.Data, Plain: a.opts.Plain}
+	if a.opts.Print {
+		call.Print = func(line string) {
+			if len(out.prints) < maxPrints {
+				out.prints = append(out.prints, policy.Tidy(line, 4*maxErrorBytes))
+			}
+		}
+	}
+	value, err := rule.Program.Eval(ctx, &call)
+	if err == nil {
+		out.verdict, err = rule.Kind.Convert(value)
+		if err != nil {
+			out.verdict, err = policy.Verdict{}, rule.Pos.Errorf("%v", err)
+		}
+	} else {
+		out.timedOut = ctx.Err() != nil
+	}
+	out.err, out.keys = err, call.Keys
+	return out
+}
+
+// charge books time against the policy's budget. One time-out uses up all of it.
+func (a *attempt) charge(r *run, started time.Time, evaluations int, timedOut bool) {
+	a.evaluations += uint64(evaluations)
+	if r.spent += time.Since(started); timedOut {
+		r.spent = a.opts.Timeout
+	}
+}
+
+// noteOf gives equal reasons one note, so that thousands of refusals cost little.
+func (a *attempt) noteOf(out outcome, withReasons bool) *note {
+	n := note{prints: out.prints, timedOut: out.timedOut}
+	switch {
+	case out.timedOut:
+		n.err = fmt.Sprintf("timed out (the limit is %v for one evaluation and %v for one pod)", a.opts.Timeout/4, a.opts.Timeout)
+	case out.err != nil:
+		n.err = policy.Tidy(out.err.Error(), maxErrorBytes)
+	case withReasons:
+		n.reasons = out.verdict.Strings
+	}
+	if len(n.prints) > 0 || n.err != "" {
+		return new(n)
+	}
+	return a.reasonNote(n.reasons)
+}
+
+func (a *attempt) reasonNote(reasons []string) *note {
+	if len(reasons) == 0 {
+		return nil
+	}
+	key := make([]byte, 0, 128)
+	for _, reason := range reasons {
+		key = facts.AppendText(key, reason)
+	}
+	shared, known := a.notes.Get(key)
+	if !known {
+		shared = &note{reasons: reasons}
+		a.notes.Put(key, shared)
+	}
+	return shared
+}
+
+func (a *attempt) resultOf(rule *link.Rule, out outcome) result {
+	r := result{score: noScore, note: a.noteOf(out, rule.Kind == policy.Deny)}
+	if rule.Kind == policy.Score && out.verdict.Defined {
+		r.score = out.verdict.Number
+	}
+	return r
+}
+
+// fill completes input, a copy of the view's, for one node.
+func (a *attempt) fill(input *facts.Input, r *run, slot int32, wants cluster.Wants, counts bool) {
+	input.Params = r.Params
+	a.state.FillNode(input, slot, wants)
+	if counts {
+		input.Counts = a.answers(r, func(c count) facts.Answer { return c.At(slot) })
+	}
+}
+
+// evaluate runs a rule on each of slots, and returns the results and the computed keys that it used.
+func (a *attempt) evaluate(r *run, rule *link.Rule, slots []int32) ([]result, []string) {
+	wants, counts := rule.Wants, len(rule.Counts.Members) > 0
+	if a.opts.Plain {
+		wants, counts = cluster.WantsOf(&facts.Reads{Whole: true}), true
+	}
+	started := time.Now()
+	deadline := started.Add(a.opts.Timeout - r.spent)
+	outcomes := make([]outcome, len(slots))
+	var (
+		next     atomic.Int64
+		timedOut atomic.Bool
+		filling  sync.Mutex // facts are derived on demand, by one goroutine at a time
+	)
+	work := func() {
+		input := a.view.Input
+		for i := next.Add(1) - 1; i < int64(len(slots)); i = next.Add(1) - 1 {
+			if timedOut.Load() {
+				outcomes[i].timedOut = true
+				continue
+			}
+			filling.Lock()
+			a.fill(&input, r, slots[i], wants, counts)
+			filling.Unlock()
+			if outcomes[i] = a.evaluateOne(rule, &input, deadline); outcomes[i].timedOut {
+				timedOut.Store(true)
+			}
+		}
+	}
+	var helpers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0)-1, len(slots)/parallelFrom) {
+		helpers.Go(work)
+	}
+	work()
+	helpers.Wait()
+	a.charge(r, started, len(slots), timedOut.Load())
+
+	results := make([]result, len(slots))
+	var keys keySet
+	for i, out := range outcomes {
+		results[i] = a.resultOf(rule, out)
+		keys.add(out.keys)
+	}
+	return results, keys
+}

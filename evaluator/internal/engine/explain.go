@@ -1,0 +1,140 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+)
+
+// Explanation is every policy's verdict on every node.
+type Explanation struct {
+	Revision string `json:"revision"`
+	// Winner is one of the feasible nodes with the highest total.
+	Winner string `json:"winner,omitempty"`
+	// Policies lists, by order, those that apply to the pod.
+	Policies []string      `json:"policies"`
+	Nodes    []NodeVerdict `json:"nodes"` // by name
+	Errors   []PolicyError `json:"errors,omitempty"`
+	// Prints holds the output of rules that see only the pod.
+	Prints []Remark `json:"prints,omitempty"`
+}
+
+// NodeVerdict is one node's row in an Explanation. Only feasible nodes are scored.
+type NodeVerdict struct {
+	Name     string   `json:"name"`
+	Feasible bool     `json:"feasible"`
+	Denials  []Remark `json:"denials"`
+	Scores   []Score  `json:"scores"`
+	Total    int64    `json:"total"`
+	// Audits and AuditScores are what policies in audit mode say. They do not count.
+	Audits      []Remark `json:"audits,omitempty"`
+	AuditScores []Score  `json:"auditScores,omitempty"`
+	Prints      []Remark `json:"prints,omitempty"`
+}
+
+// Remark is a line of text from a policy.
+type Remark struct {
+	Policy  string `json:"policy"`
+	Message string `json:"message"`
+}
+
+// Score is one policy's score for one node.
+type Score struct {
+	Policy     string `json:"policy"`
+	Raw        *int64 `json:"raw"` // nil if it was undefined or failed
+	Normalized int64  `json:"normalized"`
+	Weighted   int64  `json:"weighted"`
+}
+
+func appendRemarks(remarks []Remark, r *run, messages []string) []Remark {
+	for _, message := range messages {
+		remarks = append(remarks, Remark{r.Name, message})
+	}
+	return remarks
+}
+
+// Explain is like Decide, but asks every policy about every node.
+func (e *Engine) Explain(ctx context.Context, pod *corev1.Pod) Explanation {
+	a := e.begin(ctx, cluster.NewSubject(pod))
+	live := e.state.Live()
+	x := Explanation{Revision: e.set.Revision, Policies: []string{}, Nodes: make([]NodeVerdict, len(live))}
+	for i, slot := range live {
+		x.Nodes[i] = NodeVerdict{Name: e.state.Name(slot), Denials: []Remark{}, Scores: []Score{}}
+	}
+	for _, r := range a.runs {
+		x.Policies, x.Prints = append(x.Policies, r.Name), appendRemarks(x.Prints, r, r.prints)
+		a.explainFilter(r, live, x.Nodes)
+	}
+	var feasible []int32
+	var passed []*NodeVerdict
+	for i := range x.Nodes {
+		if node := &x.Nodes[i]; len(node.Denials) == 0 {
+			node.Feasible, feasible, passed = true, append(feasible, live[i]), append(passed, node)
+		}
+	}
+	if len(feasible) > 0 {
+		for _, r := range a.runs {
+			a.explainScore(r, feasible, passed)
+		}
+		totals := make([]int64, len(passed))
+		for i, node := range passed {
+			totals[i] = node.Total
+		}
+		x.Winner = passed[a.pick(totals)].Name
+	}
+	slices.SortFunc(x.Nodes, func(a, b NodeVerdict) int { return strings.Compare(a.Name, b.Name) })
+	x.Errors = a.errors
+	return x
+}
+
+func (a *attempt) explainFilter(r *run, slots []int32, nodes []NodeVerdict) {
+	var results []result
+	if rule := r.Rules[policy.Deny]; rule != nil && r.broken == nil {
+		results = a.judge(r, rule, slots)
+	}
+	for i := range nodes {
+		node, n := &nodes[i], r.broken
+		var messages []string
+		if !r.admits(node.Name) {
+			messages = append(messages, r.outsideReason())
+		}
+		if results != nil && results[i].note != nil {
+			n = results[i].note
+			if node.Prints = appendRemarks(node.Prints, r, n.prints); n.err != "" {
+				a.report(r, policy.Deny, node.Name, n.err)
+			}
+		}
+		if n.refuses() {
+			messages = append(messages, n.messages(r)...)
+		}
+		if r.enforced() {
+			node.Denials = appendRemarks(node.Denials, r, messages)
+		} else {
+			node.Audits = appendRemarks(node.Audits, r, messages)
+		}
+	}
+}
+
+func (a *attempt) explainScore(r *run, feasible []int32, nodes []*NodeVerdict) {
+	results, scale := a.rawScores(r, feasible)
+	for i, result := range results {
+		node := nodes[i]
+		score := Score{Policy: r.Name, Normalized: scale.of(result.score), Weighted: r.Weight * scale.of(result.score)}
+		if result.score != noScore {
+			score.Raw = new(result.score)
+		}
+		if result.note != nil {
+			node.Prints = appendRemarks(node.Prints, r, result.note.prints)
+		}
+		if r.enforced() {
+			node.Scores, node.Total = append(node.Scores, score), node.Total+score.Weighted
+		} else {
+			node.AuditScores = append(node.AuditScores, score)
+		}
+	}
+}

@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+)
+
+// maxListedReasons keeps a pod's message readable when reasons name their nodes.
+const maxListedReasons = 20
+
+// refusal is the first policy's no to a node.
+type refusal struct {
+	slot int32
+	run  *run
+	note *note
+}
+
+// exclusion counts the nodes that a policy's node_names left out.
+type exclusion struct {
+	run   *run
+	nodes int
+}
+
+func (r *run) outsideReason() string { return "node(s) didn't satisfy policy " + r.Name }
+
+func (r *run) admits(name string) bool {
+	_, found := slices.BinarySearch(r.names, name)
+	return found || !r.limited
+}
+
+// filter returns those of slots that pass every enforced policy, and records why the
+// others did not. The result is valid until the next call.
+func (a *attempt) filter(slots []int32) []int32 {
+	rows := a.scratch.rows[:0]
+	copied := false
+	for _, r := range a.runs {
+		if r.enforced() && r.limited {
+			rows, copied = a.narrow(r, rows[:0], slots), true
+			a.excluded = append(a.excluded, exclusion{r, len(slots) - len(rows)})
+			slots = rows
+		}
+	}
+	if !copied {
+		rows = append(rows, slots...)
+	}
+	a.scratch.rows = rows
+	for _, r := range a.runs {
+		if r.enforced() && len(rows) > 0 {
+			rows = a.deny(r, rows, func(slot int32, n *note) {
+				a.refused = append(a.refused, refusal{slot, r, n})
+				a.timedOut = a.timedOut || n.timedOut
+			})
+		}
+	}
+	return rows
+}
+
+// narrow appends to rows, which may share slots' memory, those of slots that r names.
+func (a *attempt) narrow(r *run, rows, slots []int32) []int32 {
+	if len(slots) < len(a.state.Live()) {
+		for _, slot := range slots {
+			if r.admits(a.state.Name(slot)) {
+				rows = append(rows, slot)
+			}
+		}
+		return rows
+	}
+	for _, name := range r.names {
+		if slot, ok := a.state.Slot(name); ok {
+			rows = append(rows, slot)
+		}
+	}
+	slices.Sort(rows)
+	return rows
+}
+
+// deny removes from rows, in place, the nodes that one policy refuses.
+func (a *attempt) deny(r *run, rows []int32, refuse func(slot int32, n *note)) []int32 {
+	rule := r.Rules[policy.Deny]
+	if r.broken != nil {
+		for _, slot := range rows {
+			refuse(slot, r.broken)
+		}
+		return rows[:0]
+	}
+	if rule == nil {
+		return rows
+	}
+	kept := 0
+	for i, result := range a.judge(r, rule, rows) {
+		if !result.note.refuses() {
+			rows[kept] = rows[i]
+			kept++
+			continue
+		}
+		if result.note.err != "" {
+			a.report(r, policy.Deny, a.state.Name(rows[i]), result.note.err)
+		}
+		refuse(rows[i], result.note)
+	}
+	return rows[:kept]
+}
+
+func failure(r *run, n *note) string { return fmt.Sprintf("policy %s failed: %s", r.Name, n.err) }
+
+// summary words the refusals as kube-scheduler does. onlyErrors tells that no policy gave a real no.
+func (a *attempt) summary() (message string, onlyErrors bool) {
+	nodes := len(a.state.Live())
+	if nodes == 0 {
+		return "no nodes available to schedule pods", false
+	}
+	byReason, byNote, failures := map[string]int{}, map[*note]int{}, map[*run]string{}
+	for _, e := range a.excluded {
+		if e.nodes > 0 {
+			byReason[e.run.outsideReason()] += e.nodes
+		}
+	}
+	onlyErrors = len(byReason) == 0
+	for _, r := range a.refused {
+		if r.note.err == "" {
+			byNote[r.note]++
+			continue
+		}
+		if failures[r.run] == "" {
+			failures[r.run] = failure(r.run, r.note)
+		}
+		byReason[failures[r.run]]++
+	}
+	for n, times := range byNote {
+		for _, reason := range n.reasons {
+			byReason[reason] += times
+		}
+	}
+	return unavailable(nodes, byReason), onlyErrors && len(byNote) == 0
+}
+
+func unavailable(nodes int, byReason map[string]int) string {
+	reasons := slices.SortedFunc(maps.Keys(byReason), func(a, b string) int {
+		return cmp.Or(cmp.Compare(byReason[b], byReason[a]), cmp.Compare(a, b))
+	})
+	var items []string
+	for _, reason := range reasons[:min(len(reasons), maxListedReasons)] {
+		items = append(items, fmt.Sprint(byReason[reason], " ", reason))
+	}
+	slices.Sort(items)
+	if more := len(reasons) - len(items); more > 0 {
+		items = append(items, fmt.Sprintf("and %d more reasons", more))
+	}
+	return fmt.Sprintf("0/%d nodes are available: %s.", nodes, strings.Join(items, ", "))
+}

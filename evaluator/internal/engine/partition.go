@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/internal/intern"
+)
+
+// maxKeys is the most computed keys that are told apart. Past it, the maps that hold them are read whole.
+const maxKeys = 64
+
+// keySet is sorted. It stops growing just past maxKeys.
+type keySet []string
+
+func (s *keySet) add(keys []string) {
+	for _, key := range keys {
+		if i, found := slices.BinarySearch(*s, key); !found && len(*s) <= maxKeys {
+			*s = slices.Insert(*s, i, key)
+		}
+	}
+}
+
+// nodeReads is what a rule reads of a node, with the computed keys spelled out.
+type nodeReads struct {
+	*facts.Reads
+	name []byte // equal for equal reads
+}
+
+// resolve replaces each Computed step by the keys that have been seen.
+func resolve(reads *facts.Reads, keys keySet) nodeReads {
+	if len(keys) > maxKeys {
+		return nodeReads{reads, []byte(reads.String())}
+	}
+	resolved := &facts.Reads{}
+	var add func(path facts.Path, whole bool)
+	add = func(path facts.Path, whole bool) {
+		at := slices.IndexFunc(path, isComputed)
+		if at < 0 {
+			resolved.Add(path, whole)
+			return
+		}
+		resolved.Add(path[:at], false)
+		for _, key := range keys {
+			add(slices.Concat(path[:at], facts.Path{{Name: key}}, path[at+1:]), whole)
+		}
+	}
+	reads.Walk(add)
+	return nodeReads{resolved, []byte(resolved.String())}
+}
+
+func isComputed(step facts.Step) bool { return step.Kind == facts.Computed }
+
+// partition sorts the nodes into classes that look alike through some reads.
+// All rules with those reads share it, and it catches up with changed nodes when next used.
+type partition struct {
+	intern.Column
+	// stamps names each class's present meaning. Class numbers are reused; stamps never are.
+	stamps     []uint64
+	reads      *facts.Reads
+	wants      cluster.Wants
+	onlyObject bool
+	synced     cluster.Stamp
+}
+
+func (p *partition) bytes() int { return p.Bytes() + 8*len(p.stamps) + 512 }
+
+func (a *attempt) partition(reads nodeReads) *partition {
+	p, known := a.partitions.Get(reads.name)
+	if !known {
+		p = &partition{reads: reads.Reads, wants: cluster.WantsOf(reads.Reads), onlyObject: cluster.OnlyObject(reads.Reads)}
+		a.partitions.Put(reads.name, p)
+	}
+	if p.synced == a.state.Stamp() {
+		return p
+	}
+	before := p.bytes()
+	s := &a.scratch
+	if p.onlyObject {
+		s.changed = a.state.ChangedObjects(s.changed[:0], p.synced)
+	} else {
+		s.changed = a.state.ChangedNodes(s.changed[:0], p.synced)
+	}
+	p.Grow(a.state.Slots())
+	for _, slot := range s.changed {
+		if !a.state.Exists(slot) {
+			p.Clear(slot)
+			continue
+		}
+		a.state.FillNode(&s.input, slot, p.wants)
+		s.subKey = facts.Shorten(p.reads.AppendKey(s.subKey[:0], s.input.Value()), 0)
+		if class, fresh := p.Set(slot, s.subKey); fresh {
+			p.stamps = append(p.stamps, make([]uint64, p.Classes()-len(p.stamps))...)
+			a.stamps++
+			p.stamps[class] = a.stamps
+		}
+	}
+	p.synced = a.state.Stamp()
+	a.partitions.Charge(p.bytes() - before)
+	return p
+}

@@ -1,0 +1,142 @@
+package engine
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+)
+
+const topScore = 100
+
+// rawScores runs a policy's score on the feasible nodes. A score that failed, or is out of
+// range, is reported and becomes noScore. It returns nil if the policy does not score.
+func (a *attempt) rawScores(r *run, feasible []int32) (results []result, s scale) {
+	rule := r.Rules[policy.Score]
+	if rule == nil || r.broken != nil {
+		return nil, s
+	}
+	if len(rule.Counts.Members) > 0 || a.opts.Plain {
+		for _, c := range a.count(r) {
+			c.SetFeasible(feasible)
+		}
+	}
+	floor, ceiling := int64(0), int64(math.MaxInt64)
+	switch r.Normalize {
+	case policy.NormalizeNone:
+		ceiling = topScore
+	case policy.Range, policy.RangeReversed:
+		floor = noScore + 1
+	}
+	results = a.judge(r, rule, feasible)
+	low, high := int64(math.MaxInt64), int64(noScore)
+	for i := range results {
+		if score := results[i].score; floor <= score && score <= ceiling {
+			low, high = min(low, score), max(high, score)
+		} else if score != noScore || results[i].note != nil {
+			a.reportScore(r, &results[i], feasible[i])
+		}
+	}
+	return results, scale{r.Normalize, low, high}
+}
+
+func (a *attempt) reportScore(r *run, result *result, slot int32) {
+	if result.score != noScore {
+		advice := "with normalize " + string(r.Normalize) + " it must not be negative"
+		if r.Normalize == policy.NormalizeNone {
+			advice = "return 0 to 100, or set normalize"
+		}
+		result.note = &note{err: fmt.Sprintf("%s: score is %d; %s", r.Rules[policy.Score].Pos, result.score, advice)}
+		result.score = noScore
+	}
+	if result.note.err != "" {
+		a.report(r, policy.Score, a.state.Name(slot), result.note.err)
+	}
+}
+
+// scale maps raw scores, from low to high, onto 0..100.
+type scale struct {
+	how       policy.Normalize
+	low, high int64
+}
+
+func (s scale) of(raw int64) int64 {
+	switch {
+	case raw == noScore:
+		return 0
+	case s.how == policy.NormalizeNone:
+		return raw
+	case s.how == policy.Max:
+		return s.ofMax(raw)
+	case s.how == policy.MaxReversed:
+		return topScore - s.ofMax(raw)
+	case s.how == policy.Range:
+		return s.ofRange(raw)
+	case s.how == policy.RangeReversed:
+		return topScore - s.ofRange(raw)
+	case s.high == 0:
+		return topScore
+	}
+	return s.ofMax(s.high + s.low - raw)
+}
+
+func (s scale) ofMax(raw int64) int64 {
+	if s.high == 0 {
+		return 0
+	}
+	return topScore * raw / s.high
+}
+
+// ofRange divides in floating point first, as kube-scheduler does; the rounding differs otherwise.
+func (s scale) ofRange(raw int64) int64 {
+	if s.high == s.low {
+		return 0
+	}
+	return int64(topScore * (float64(raw-s.low) / float64(s.high-s.low)))
+}
+
+// total sums the weighted scores of the enforced policies, and of also unless it is nil.
+// The result is parallel to feasible, and valid until the next call.
+func (a *attempt) total(feasible []int32, also *run) []int64 {
+	totals := resize(a.scratch.totals, len(feasible))
+	a.scratch.totals = totals
+	clear(totals)
+	if len(feasible) < 2 {
+		return totals
+	}
+	for _, r := range a.runs {
+		if !r.enforced() && r != also {
+			continue
+		}
+		results, scale := a.rawScores(r, feasible)
+		if scale.high == noScore {
+			continue
+		}
+		raw, weighted := int64(noScore), int64(0)
+		for i := range results {
+			if score := results[i].score; score != raw {
+				raw, weighted = score, r.Weight*scale.of(score)
+			}
+			totals[i] += weighted
+		}
+	}
+	return totals
+}
+
+// pick returns the index of one of the highest totals, each as likely as the next.
+func (a *attempt) pick(totals []int64) int {
+	best, ties := slices.Max(totals), 0
+	for _, total := range totals {
+		if total == best {
+			ties++
+		}
+	}
+	skip := a.random.IntN(ties)
+	return slices.IndexFunc(totals, func(total int64) bool {
+		if total == best {
+			skip--
+		}
+		return skip < 0
+	})
+}

@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+)
+
+// Wait remembers that every node refused a pod, so that Recheck need look only at what has changed since.
+type Wait struct {
+	subject *cluster.Subject
+	twin    string
+	message string
+
+	checked   moment // the refusal is known to hold
+	worded    moment // the message is known to hold
+	signature [sha256.Size]byte
+}
+
+// moment is all that a decision depends on, besides the pod.
+type moment struct {
+	cluster.Stamp
+	set    *link.Set
+	minute int64
+}
+
+func (e *Engine) moment() moment {
+	return moment{e.state.Stamp(), e.set, cluster.Minute(e.opts.Now())}
+}
+
+// Twin is equal for pods that the filters cannot tell apart, so that one Wait serves them all.
+func (w *Wait) Twin() string { return w.twin }
+
+// Message gives the reasons, as of the decision or the latest Reword.
+func (w *Wait) Message() string { return w.message }
+
+func (a *attempt) newWait(message string) *Wait {
+	now := moment{a.state.Stamp(), a.set, a.view.Input.Now}
+	return &Wait{subject: a.subject, twin: a.twin(), message: message, checked: now, worded: now, signature: a.signature()}
+}
+
+// twin covers the policies that do not apply too, since a change elsewhere can make them.
+func (a *attempt) twin() string {
+	key := facts.AppendText(slices.Clone(a.set.Structure[:]), a.profile.Name)
+	key = a.subject.AppendIdentity(key)
+	for _, p := range a.profile.Policies {
+		for kind, rule := range p.Rules {
+			if rule == nil || p.Mode != policy.Enforce || policy.Kind(kind) == policy.Score {
+				continue
+			}
+			if reads := rule.Pod.Member("pod"); reads != nil {
+				key = reads.AppendKey(key, facts.Of(a.subject.Object()))
+			}
+		}
+	}
+	sum := sha256.Sum256(key)
+	return string(sum[:])
+}
+
+// signature covers all that the filters read, other than each node's own facts.
+// While it stays the same, a node that has not changed still refuses.
+func (a *attempt) signature() [sha256.Size]byte {
+	key := a.scratch.subKey[:0]
+	for _, r := range a.runs {
+		if !r.enforced() {
+			continue
+		}
+		key = facts.AppendBool(facts.AppendBool(facts.AppendText(key, r.Name), r.broken != nil), r.limited)
+		for _, name := range r.names {
+			key = facts.AppendText(key, name)
+		}
+		if rule := r.Rules[policy.Deny]; rule != nil && r.broken == nil {
+			key = a.podKey(key, r, rule)
+			a.eachCountField(r, rule, func(c count, _ string) { key = c.AppendVersion(key) })
+		}
+	}
+	a.scratch.subKey = key
+	return sha256.Sum256(key)
+}
+
+// Behind reports whether anything has changed since w was last rechecked, and since it was last reworded.
+func (e *Engine) Behind(w *Wait) (check, wording bool) {
+	now := e.moment()
+	return w.checked != now, w.worded != now
+}
+
+// Recheck reports whether the pod deserves another attempt.
+func (e *Engine) Recheck(ctx context.Context, w *Wait) bool { return e.recheck(ctx, w, false) }
+
+// Reword is like Recheck, but looks at every node and brings the message up to date.
+func (e *Engine) Reword(ctx context.Context, w *Wait) bool { return e.recheck(ctx, w, true) }
+
+func (e *Engine) recheck(ctx context.Context, w *Wait, reword bool) bool {
+	now := e.moment()
+	if now.set.Structure != w.checked.set.Structure {
+		return true
+	}
+	if now == w.checked && !reword {
+		return false
+	}
+	a := e.begin(ctx, w.subject)
+	now.minute = a.view.Input.Now
+	slots, signature := e.state.Live(), a.signature()
+	if signature == w.signature && !reword && !e.opts.Plain {
+		slots = slices.DeleteFunc(e.state.ChangedNodes(nil, w.checked.Stamp), func(slot int32) bool { return !e.state.Exists(slot) })
+	}
+	if len(a.filter(slots)) > 0 || a.timedOut {
+		return true
+	}
+	w.checked, w.signature = now, signature
+	if reword {
+		w.message, _ = a.summary()
+		w.worded = now
+	}
+	return false
+}

@@ -1,0 +1,118 @@
+package link
+
+import (
+	"crypto/sha256"
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+)
+
+// Rule is a compiled rule with its params and data, and its reads sorted by what they depend on.
+type Rule struct {
+	Kind    policy.Kind
+	Program policy.Program
+	Pos     policy.Pos
+	// ID is equal for rules that give equal results on equal values of their reads.
+	ID [16]byte
+
+	// Each of these starts at the root of the input. None is nil.
+	Pod    *facts.Reads // pod-scope fields, but for params
+	Node   *facts.Reads // node-scope fields
+	Counts *facts.Reads // the counts field
+	Pair   *facts.Reads // the other pair-scope fields
+	Data   *facts.Reads // starts at the root of data
+
+	Wants cluster.Wants
+}
+
+func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, data *dataDigests) *Rule {
+	r := &Rule{
+		Kind: kind, Program: compiled.Program, Pos: compiled.Pos,
+		Pod: &facts.Reads{}, Node: &facts.Reads{}, Counts: &facts.Reads{}, Pair: &facts.Reads{}, Data: &facts.Reads{},
+	}
+	var paramReads facts.Reads
+	for _, read := range compiled.Reads {
+		if read.Data {
+			r.Data.Add(staticPrefix(read.Path), len(read.Path) > 0 || read.Whole)
+			continue
+		}
+		for _, field := range rootsOf(read) {
+			path, whole := facts.Path{{Name: field.Name}}, true
+			if len(read.Path) > 0 && read.Path[0].Kind == facts.Member {
+				path, whole = withKnownKeys(read.Path), read.Whole
+			}
+			switch {
+			case field.Name == "params":
+				paramReads.Add(staticPrefix(path[1:]), true)
+			case field.Name == "counts":
+				r.Counts.Add(path, whole)
+			default:
+				[]*facts.Reads{facts.PodScope: r.Pod, facts.NodeScope: r.Node, facts.PairScope: r.Pair}[field.Scope].Add(path, whole)
+			}
+		}
+	}
+	r.Wants = cluster.WantsOf(r.Node)
+
+	id := facts.AppendText([]byte{byte(kind)}, compiled.Identity)
+	id = appendFree(id, &paramReads, facts.Free(params), nil)
+	id = appendFree(id, r.Data, facts.Free(data.root), data)
+	sum := sha256.Sum256(id)
+	r.ID = [16]byte(sum[:16])
+	return r
+}
+
+func staticPrefix(path facts.Path) facts.Path {
+	if i := slices.IndexFunc(path, func(s facts.Step) bool { return s.Kind != facts.Member }); i >= 0 {
+		return path[:i]
+	}
+	return path
+}
+
+// withKnownKeys keeps a Computed step only where the schema says that keys are strings.
+func withKnownKeys(path facts.Path) facts.Path {
+	path = slices.Clone(path)
+	t := facts.Schema
+	for i, step := range path {
+		if step.Kind == facts.Computed && (t == nil || t.Kind != facts.Map && t.Kind != facts.Object) {
+			path[i].Kind = facts.Each
+		}
+		switch {
+		case t == nil:
+		case step.Kind == facts.Member && t.Field(step.Name) != nil:
+			t = t.Field(step.Name).Type
+		default:
+			t = t.Elem
+		}
+	}
+	return path
+}
+
+// dataDigests saves hashing one part of the data for each rule that reads it.
+type dataDigests struct {
+	root   map[string]any
+	byPath map[string][]byte
+}
+
+// appendFree appends the values that reads names in params or data. A path
+// that ends early, at a list or a scalar, stands for the value where it ends.
+func appendFree(id []byte, reads *facts.Reads, root facts.Value, cache *dataDigests) []byte {
+	reads.Walk(func(path facts.Path, _ bool) {
+		name := path.String()
+		if cache != nil && cache.byPath[name] != nil {
+			id = append(id, cache.byPath[name]...)
+			return
+		}
+		value, present, depth := root, true, 0
+		for ; depth < len(path) && present && value.Kind() == facts.Map; depth++ {
+			value, present = value.Get(path[depth].Name)
+		}
+		key := facts.AppendBool(facts.AppendText(nil, path[:depth].String()), present)
+		key = facts.Shorten(facts.AppendWhole(key, value), len(key))
+		if id = append(id, key...); cache != nil {
+			cache.byPath[name] = key
+		}
+	})
+	return id
+}

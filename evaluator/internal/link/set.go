@@ -1,0 +1,201 @@
+package link
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+)
+
+// ProfileSettings is a scheduler name with the settings that its configuration gives, by policy name.
+type ProfileSettings struct {
+	Name     string
+	Settings map[string]policy.Settings
+}
+
+// SourceError blames one source for a set that cannot be put together.
+type SourceError struct {
+	Source string
+	Err    error
+}
+
+func (e *SourceError) Error() string { return e.Err.Error() }
+func (e *SourceError) Unwrap() error { return e.Err }
+
+// Set is everything that is in force at one revision. It is read-only.
+type Set struct {
+	Revision string
+	// Structure is equal for sets that differ in their data alone.
+	Structure digest
+	Profiles  []*Profile // at least one
+	Data      *policy.Data
+	Warnings  []string
+}
+
+// Profile holds the policies as one scheduler name has them.
+type Profile struct {
+	Name     string
+	Policies []*Policy // by order, then name; disabled ones too
+}
+
+// Policy is a compiled policy with its effective settings.
+type Policy struct {
+	Compiled  *policy.Policy
+	Name      string
+	Source    string
+	Weight    int64
+	Normalize policy.Normalize
+	Order     int64
+	Mode      policy.Mode // Disabled also where the policy does not serve the profile
+	Filter    bool
+	Params    map[string]any
+	Rules     [policy.Kinds]*Rule // nil also where the settings turn a rule off
+}
+
+// Profile returns the profile called name, or else the first.
+func (s *Set) Profile(name string) *Profile {
+	return s.Profiles[max(0, slices.IndexFunc(s.Profiles, func(p *Profile) bool { return p.Name == name }))]
+}
+
+// definition is a policy and the index of the bundle that it comes from.
+type definition struct {
+	*policy.Policy
+	layer int
+}
+
+type linker struct {
+	bundles     []*Bundle
+	definitions map[string]definition
+	overrides   []override
+	data        dataDigests
+	warnings    []string
+}
+
+// Link layers bundles, later over earlier. Errors are a *SourceError.
+func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
+	l := &linker{bundles: bundles, definitions: map[string]definition{}, data: dataDigests{map[string]any{}, map[string][]byte{}}}
+	revision, structure := sha256.New(), sha256.New()
+	for layer, b := range bundles {
+		for _, p := range b.policies {
+			l.definitions[p.Name] = definition{p, layer}
+		}
+		for _, o := range b.overrides {
+			o.layer = layer
+			l.overrides = append(l.overrides, o)
+		}
+		maps.Copy(l.data.root, b.data.root)
+		revision.Write(b.content[:])
+	}
+	if err := l.checkDataRoots(); err != nil {
+		return nil, err
+	}
+	if len(profiles) == 0 {
+		profiles = []ProfileSettings{{}}
+	}
+	set := &Set{Data: &policy.Data{Root: l.data.root}}
+	for _, given := range profiles {
+		profile, err := l.profile(given)
+		if err != nil {
+			return nil, err
+		}
+		set.Profiles = append(set.Profiles, profile)
+		if len(given.Settings) > 0 {
+			_ = json.NewEncoder(revision).Encode(given) // a hash accepts every write
+		}
+		for _, p := range profile.Policies {
+			_, _ = fmt.Fprintln(structure, given.Name, p.Name, p.Order, p.Mode, p.Filter, p.Params)
+			for _, rule := range p.Compiled.Rules {
+				if rule != nil {
+					_, _ = fmt.Fprintln(structure, rule.Identity)
+				}
+			}
+		}
+	}
+	slices.Sort(l.warnings)
+	set.Revision, set.Structure, set.Warnings = hex.EncodeToString(revision.Sum(nil)[:6]), digest(structure.Sum(nil)), slices.Compact(l.warnings)
+	return set, nil
+}
+
+func (l *linker) blame(layer int, err error) error {
+	return &SourceError{Source: l.bundles[layer].name, Err: err}
+}
+
+// checkDataRoots refuses data that would share its name with a Rego package.
+func (l *linker) checkDataRoots() error {
+	for codeLayer, code := range l.bundles {
+		if code.rego == nil {
+			continue
+		}
+		for dataLayer, b := range l.bundles {
+			for _, root := range code.rego.DataRoots {
+				if pos, clash := b.data.defined[root]; clash {
+					return l.blame(max(codeLayer, dataLayer), pos.Errorf("data.%s is also the name of Rego packages in %s; rename one of them", root, code.name))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (l *linker) profile(given ProfileSettings) (*Profile, error) {
+	var overrides []override
+	for _, name := range slices.Sorted(maps.Keys(given.Settings)) {
+		overrides = append(overrides, override{policy: name, settings: given.Settings[name], pos: policy.Pos{File: "profile " + given.Name}, layer: -1})
+	}
+	overrides = append(overrides, l.overrides...)
+	names := slices.Sorted(maps.Keys(l.definitions))
+	for _, o := range overrides {
+		if _, known := l.definitions[o.policy]; !known {
+			l.warnings = append(l.warnings, fmt.Sprintf("%s: there is no policy %s, so its settings do nothing%s", o.pos, o.policy, policy.Suggest(o.policy, names)))
+		}
+	}
+	profile := &Profile{Name: given.Name}
+	for _, name := range names {
+		p, err := l.policy(l.definitions[name], given.Name, overrides)
+		if err != nil {
+			return nil, err
+		}
+		profile.Policies = append(profile.Policies, p)
+	}
+	slices.SortStableFunc(profile.Policies, func(a, b *Policy) int { return cmp.Compare(a.Order, b.Order) })
+	return profile, nil
+}
+
+func (l *linker) policy(d definition, profile string, overrides []override) (*Policy, error) {
+	settings := policy.Defaults().Merge(d.Settings)
+	for _, o := range overrides {
+		if o.policy != d.Name {
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(o.settings.Params)) {
+			if !usesParam(d.Policy, name) {
+				hint := policy.Suggest(name, slices.Sorted(maps.Keys(d.Settings.Params)))
+				return nil, l.blame(max(o.layer, d.layer), o.pos.Errorf("policy %s (%s) has no param %q%s", d.Name, d.Pos, name, hint))
+			}
+		}
+		settings = settings.Merge(o.settings)
+	}
+	if err := errors.Join(checkParamReads(d.Policy, settings.Params)...); err != nil {
+		return nil, l.blame(d.layer, err)
+	}
+	p := &Policy{
+		Compiled: d.Policy, Name: d.Name, Source: l.bundles[d.layer].name, Weight: *settings.Weight, Normalize: settings.Normalize,
+		Order: *settings.Order, Mode: settings.Mode, Filter: *settings.Filter, Params: settings.Params,
+	}
+	if profile != "" && settings.Profiles != nil && !slices.Contains(settings.Profiles, profile) {
+		p.Mode = policy.Disabled
+	}
+	for kind := range policy.Kinds {
+		off := kind == policy.Score && p.Weight == 0 || (kind == policy.Deny || kind == policy.NodeNames) && !p.Filter
+		if d.Rules[kind] != nil && !off && p.Mode != policy.Disabled {
+			p.Rules[kind] = newRule(kind, d.Rules[kind], p.Params, &l.data)
+		}
+	}
+	return p, nil
+}
