@@ -20,17 +20,26 @@ type Subject struct {
 
 // NewSubject prepares a pod. It does not change the object.
 func NewSubject(object *corev1.Pod) *Subject {
-	shown := *object
-	shown.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
-	shown.Status.Conditions = slices.DeleteFunc(slices.Clone(object.Status.Conditions), func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodScheduled
-	})
 	pod := newPod(object)
 	return &Subject{pod: pod, input: facts.Input{
-		Pod: &shown, HostPorts: pod.ports,
+		Pod: shown(object), HostPorts: pod.ports,
 		Requests: pod.needs.amounts(requests), Limits: pod.needs.amounts(limits), ScoringRequests: pod.needs.amounts(scoring),
 	}}
 }
+
+// shown leaves out what the scheduler itself writes, so that a refusal is no change to the pod.
+func shown(object *corev1.Pod) *corev1.Pod {
+	pod := *object
+	pod.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
+	pod.Status.NominatedNodeName, pod.Status.ObservedGeneration = "", 0
+	pod.Status.Conditions = slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled
+	})
+	return &pod
+}
+
+// SameSubject reports whether two versions of a pod look the same to policies.
+func SameSubject(a, b *corev1.Pod) bool { return facts.Same(shown(a), shown(b)) }
 
 // Object returns the pod as policies see it.
 func (s *Subject) Object() *corev1.Pod { return s.input.Pod }

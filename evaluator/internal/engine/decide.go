@@ -37,7 +37,7 @@ func (e *Engine) Decide(ctx context.Context, pod *corev1.Pod) Decision {
 	} else {
 		d.Message, d.Failed = a.summary()
 		if d.TimedOut = a.timedOut; !d.TimedOut {
-			d.Wait = a.newWait(d.Message)
+			d.Wait = a.newWait(d.Message, d.Failed)
 		}
 	}
 	d.Errors = a.errors

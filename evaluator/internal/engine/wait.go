@@ -16,6 +16,7 @@ type Wait struct {
 	subject *cluster.Subject
 	twin    string
 	message string
+	failed  bool
 
 	checked   moment // the refusal is known to hold
 	worded    moment // the message is known to hold
@@ -39,9 +40,12 @@ func (w *Wait) Twin() string { return w.twin }
 // Message gives the reasons, as of the decision or the latest Reword.
 func (w *Wait) Message() string { return w.message }
 
-func (a *attempt) newWait(message string) *Wait {
+// Failed tells, as of the same moment, that every refusal is a policy's error.
+func (w *Wait) Failed() bool { return w.failed }
+
+func (a *attempt) newWait(message string, failed bool) *Wait {
 	now := moment{a.state.Stamp(), a.set, a.view.Input.Now}
-	return &Wait{subject: a.subject, twin: a.twin(), message: message, checked: now, worded: now, signature: a.signature()}
+	return &Wait{subject: a.subject, twin: a.twin(), message: message, failed: failed, checked: now, worded: now, signature: a.signature()}
 }
 
 // twin covers the policies that do not apply too, since a change elsewhere can make them.
@@ -114,7 +118,7 @@ func (e *Engine) recheck(ctx context.Context, w *Wait, reword bool) bool {
 	}
 	w.checked, w.signature = now, signature
 	if reword {
-		w.message, _ = a.summary()
+		w.message, w.failed = a.summary()
 		w.worded = now
 	}
 	return false

@@ -1,0 +1,146 @@
+// Package scheduler is the live loop: it watches a cluster, decides on one pod
+// at a time, and hands the writes to the binder.
+//
+// One goroutine owns the cluster state, the queue and the evaluator. Everything
+// else posts to its inbox, which it empties between attempts. So nothing changes
+// during an attempt, and no change can slip between a refusal and its wait.
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/policyscheduler/policy-scheduler/binder"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/internal/queue"
+)
+
+// RevisionAnnotation on a bound pod names the policies that placed it.
+const RevisionAnnotation = "policy-scheduler/revision"
+
+// maxBacklog is how far decisions may run ahead of binds. Further would only make
+// an urgent pod, or a new policy, wait behind decisions already made.
+const maxBacklog = 64
+
+// Binder is what the loop needs of *binder.Binder.
+type Binder interface {
+	Bind(binding binder.Binding, done func(error))
+	Backlog() int
+	Refuse(binder.Refusal)
+	Forget(types.UID)
+	Event(regarding, related runtime.Object, controller, eventType, reason, action, note string)
+}
+
+// Options configure a Scheduler.
+type Options struct {
+	Client kubernetes.Interface
+	Binder Binder
+	// Names are the schedulerNames to serve.
+	Names                      []string
+	Evaluator                  evaluator.Options
+	InitialBackoff, MaxBackoff time.Duration
+	Log                        *slog.Logger
+}
+
+// Scheduler decides nothing until it has policies, has synced, and leads.
+type Scheduler struct {
+	opts       Options
+	log        *slog.Logger
+	now        func() time.Time
+	inbox      inbox
+	background sync.WaitGroup
+
+	// The rest belongs to the loop.
+	state           *cluster.State
+	evaluator       *evaluator.Evaluator
+	queue           *queue.Queue
+	policies        *evaluator.PolicySet
+	synced, leading bool
+	waker           waker
+	lookups         map[types.UID][]types.UID // the pods that wait for each owner
+	reported        map[string]time.Time      // when each policy's error was last reported
+}
+
+// New starts nothing.
+func New(opts Options) *Scheduler {
+	if opts.Evaluator.Now == nil {
+		opts.Evaluator.Now = time.Now
+	}
+	s := &Scheduler{
+		opts: opts, log: cmp.Or(opts.Log, slog.New(slog.DiscardHandler)), now: opts.Evaluator.Now,
+		inbox: inbox{signal: make(chan struct{}, 1)}, state: cluster.New(),
+		lookups: map[types.UID][]types.UID{}, reported: map[string]time.Time{},
+	}
+	s.evaluator = evaluator.New(s.state, opts.Evaluator)
+	s.queue = queue.New(queue.Options{
+		InitialBackoff: cmp.Or(opts.InitialBackoff, time.Second), MaxBackoff: cmp.Or(opts.MaxBackoff, 10*time.Second), Now: s.now,
+	})
+	return s
+}
+
+// SetPolicies puts a set in force from the next attempt. Any goroutine may call it.
+func (s *Scheduler) SetPolicies(set *evaluator.PolicySet) {
+	s.inbox.post(func() {
+		s.policies = set
+		s.evaluator.Use(set)
+	})
+}
+
+// Lead lets the scheduler decide. Any goroutine may call it.
+func (s *Scheduler) Lead() { s.inbox.post(func() { s.leading = true }) }
+
+// Run watches and schedules until ctx ends, and returns once its goroutines have.
+func (s *Scheduler) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer s.background.Wait()
+	defer cancel()
+	if err := s.watch(ctx); err != nil {
+		return err
+	}
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		pause := s.step(ctx)
+		if pause <= 0 {
+			continue
+		}
+		timer.Reset(pause)
+		select {
+		case <-s.inbox.signal:
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// step takes in what has happened and tries one pod. It returns how long there is nothing to do, unless more happens.
+func (s *Scheduler) step(ctx context.Context) time.Duration {
+	if s.inbox.drain() {
+		s.waker.changed = true
+	}
+	if !s.synced || !s.leading || s.policies == nil {
+		return time.Hour
+	}
+	pause := s.wake(ctx)
+	if s.opts.Binder.Backlog() >= maxBacklog {
+		return min(pause, 100*time.Millisecond)
+	}
+	item, next := s.queue.Pop()
+	if item != nil {
+		s.attempt(ctx, item)
+		return 0
+	}
+	if !next.IsZero() {
+		pause = min(pause, next.Sub(s.now()))
+	}
+	return pause
+}
