@@ -80,22 +80,22 @@ func (p *projection) term(v facts.Value, reads []*facts.Reads) *ast.Term {
 		each, computed = each || r.Each != nil, computed || r.Computed != nil
 	}
 	if kind == facts.List {
-		return p.list(v, below(reads, ""), each)
+		return p.list(v, below(reads, "", true), each)
 	}
 	o := openObject{ast.NewObject(), v, reads}
 	if each || computed && p.eager {
-		p.add(o, v.Keys()...)
+		p.add(o, true, v.Keys()...)
 		return ast.NewTerm(o.object)
 	}
 	for _, r := range reads {
 		for _, branch := range r.Members {
-			p.add(o, branch.Name)
+			p.add(o, false, branch.Name)
 		}
 	}
 	if computed {
 		o.object.Insert(openMarker, ast.InternedTerm(len(p.open)))
 		p.open = append(p.open, o)
-		p.add(o, p.keys...)
+		p.add(o, true, p.keys...)
 	}
 	return ast.NewTerm(o.object)
 }
@@ -111,25 +111,26 @@ func (p *projection) list(v facts.Value, reads []*facts.Reads, each bool) *ast.T
 	return ast.ArrayTerm(elements...)
 }
 
-func (p *projection) add(o openObject, names ...string) {
+// add converts members of o, or converts them again once a Computed step reaches them too.
+func (p *projection) add(o openObject, computed bool, names ...string) {
 	for _, name := range names {
-		member, present := o.source.Get(name)
-		if !present {
-			continue
-		}
-		if key := ast.InternedTerm(name); o.object.Get(key) == nil {
-			o.object.Insert(key, p.term(member, below(o.reads, name)))
+		if member, present := o.source.Get(name); present {
+			o.object.Insert(ast.InternedTerm(name), p.term(member, below(o.reads, name, computed)))
 		}
 	}
 }
 
 // below returns the branches of reads that apply to the member called name.
-func below(reads []*facts.Reads, name string) (branches []*facts.Reads) {
+func below(reads []*facts.Reads, name string, computed bool) (branches []*facts.Reads) {
 	for _, r := range reads {
-		for _, branch := range [...]*facts.Reads{r.Member(name), r.Each, r.Computed} {
-			if branch != nil {
-				branches = append(branches, branch)
-			}
+		if member := r.Member(name); member != nil {
+			branches = append(branches, member)
+		}
+		if r.Each != nil {
+			branches = append(branches, r.Each)
+		}
+		if r.Computed != nil && computed {
+			branches = append(branches, r.Computed)
 		}
 	}
 	return branches
@@ -150,7 +151,7 @@ func (p *projection) record(key *ast.Term) {
 		p.seen[name] = true
 	}
 	for _, o := range p.open {
-		p.add(o, name)
+		p.add(o, true, name)
 	}
 }
 

@@ -140,3 +140,23 @@ func TestResultsDependOnlyOnTheReadSet(t *testing.T) {
 		t.Errorf("only %d pairs of inputs agreed on a read set", hits)
 	}
 }
+
+// These lean on OPA's caches and indexes in ways that random policies seldom do.
+func TestAwkwardRulesDependOnlyOnTheReadSet(t *testing.T) {
+	const helpers = "\nsame(x) := x\nkey := input.pod.metadata.labels.key"
+	for _, rule := range []string{
+		`score := 1 if { k := key; input.node.metadata.labels[k] == "a" }`,
+		`score := r[k] - a[k] if { r := same(input.requested); a := same(input.allocatable); k := lower("cpu") }`,
+		`score := x if { k := key; x := [v | v := input.node.metadata.labels[k]; 1 / (count(v) - 2) != 0] }`,
+		`score := [l[key], m[lower("labels")]] if { m := input.node.metadata; l := m.labels }`,
+		`score := x if { x := f with input.node.metadata.labels.disk as "tape" }` + "\nf := input.node.metadata.labels[key]",
+		`score := x if { some i; input.neighbors[i].labels.app == "a"; x := input.neighbors[i].labels[key] }`,
+		`score := count(input.node[lower("metadata")][lower("labels")])`,
+		`score := data.scheduler.p.by[key].value` + "\nby[k].value := v if some k, v in input.node.metadata.labels",
+	} {
+		r, compiled := rand.New(rand.NewPCG(1, 2)), mustCompile(t, rule+helpers).Policies[0].Rules[policy.Score]
+		for range 5 {
+			checkRule(t, r, compiled, rule)
+		}
+	}
+}

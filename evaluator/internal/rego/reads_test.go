@@ -75,7 +75,7 @@ func TestReads(t *testing.T) {
 		{"replaced input", `ok if data.lib.nodes.zone with input as {"node": input.pod}`, "pod"},
 		{"mocked function", "ok if f(input.node.spec) with f as g\nf(x) := true\ng(x) if input.now", "node.spec~ now?~"},
 		{"mocked built-in", "ok if f with count as g\nf if count(input.owners) > 0\ng(x) := 1", "owners[*]?~ owners~"},
-		{"variable named like a built-in", "ok if { max = input.owners; f with input.params as max }\nf if input.params", "owners"},
+		{"rule as a replacement", "ok if f with input.params as g\nf if input.params\ng := input.owners", "owners"},
 		{"misspelt in a function", "ok if f(input.node)\nf(n) if n.metadata.lables.zone", "node.metadata.lables.zone?"},
 		{"misspelt in object.get", `ok if object.get(input.node, "sepc", false)`, "node.sepc?"},
 	} {
