@@ -94,6 +94,14 @@ func TestIdentity(t *testing.T) {
 	}
 }
 
+func randomSeeds(r *rand.Rand) []uint64 {
+	seeds := make([]uint64, 42)
+	for i := range seeds {
+		seeds[i] = r.Uint64()
+	}
+	return seeds
+}
+
 // randomInput draws each part from its own seed, so that a test can vary one part.
 func randomInput(seeds []uint64) *facts.Input {
 	next := 0
@@ -152,10 +160,7 @@ func TestEqualReadsGiveEqualResults(t *testing.T) {
 			if rule == nil {
 				continue
 			}
-			seeds := make([]uint64, 42)
-			for i := range seeds {
-				seeds[i] = r.Uint64()
-			}
+			seeds := randomSeeds(r)
 			call := &policy.Call{Input: randomInput(seeds)}
 			want := fmt.Sprint(rule.Program.Eval(t.Context(), call))
 			var set facts.Reads
