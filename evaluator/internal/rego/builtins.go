@@ -102,14 +102,6 @@ var privateBuiltins = sync.OnceValue(func() map[string]*topdown.Builtin {
 	return builtins
 })
 
-var privateDeclarations = sync.OnceValue(func() map[string]*ast.Builtin {
-	declarations := map[string]*ast.Builtin{}
-	for name, builtin := range privateBuiltins() {
-		declarations[name] = builtin.Decl
-	}
-	return declarations
-})
-
 // halt ends the evaluation at once; after an ordinary error OPA carries on.
 func halt(call topdown.BuiltinContext, message string) error {
 	return topdown.Halt{Err: &topdown.Error{Code: topdown.BuiltinErr, Message: message, Location: call.Location}}

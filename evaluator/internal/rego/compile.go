@@ -62,6 +62,10 @@ func Compile(files, libraries []policy.File) (b *Bundle, err error) {
 var capabilities = sync.OnceValue(func() *ast.Capabilities {
 	all := ast.CapabilitiesForThisVersion()
 	all.AllowNet = []string{}
+	for _, builtin := range privateBuiltins() {
+		all.Builtins = append(all.Builtins, builtin.Decl)
+	}
+	slices.SortFunc(all.Builtins, func(a, b *ast.Builtin) int { return strings.Compare(a.Name, b.Name) })
 	return all
 })
 
@@ -142,7 +146,6 @@ func (b *Bundle) compile(schema *ast.SchemaSet, rewrite func(*ast.Compiler) erro
 	}
 	c := ast.NewCompiler().
 		WithCapabilities(capabilities()).
-		WithBuiltins(privateDeclarations()).
 		WithSchemas(schema).
 		WithSkipStages(ast.StageBuildComprehensionIndices).
 		WithEnablePrintStatements(true).

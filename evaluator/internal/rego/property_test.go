@@ -151,6 +151,8 @@ func TestAwkwardRulesDependOnlyOnTheReadSet(t *testing.T) {
 		`score := [l[key], m[lower("labels")]] if { m := input.node.metadata; l := m.labels }`,
 		`score := x if { x := f with input.node.metadata.labels.disk as "tape" }` + "\nf := input.node.metadata.labels[key]",
 		`score := x if { some i; input.neighbors[i].labels.app == "a"; x := input.neighbors[i].labels[key] }`,
+		"score := f(input.node)\nf(n) := 1 if n.metadata.labels[key]\nf(n) := 2 if n.spec.taints",
+		`score := 1 if { {key: 1, "zone": input.node.spec} }`,
 		`score := count(input.node[lower("metadata")][lower("labels")])`,
 		`score := data.scheduler.p.by[key].value` + "\nby[k].value := v if some k, v in input.node.metadata.labels",
 	} {
