@@ -49,7 +49,7 @@ func (s *Scheduler) bind(pod *corev1.Pod, decision evaluator.Decision) {
 			if err != nil {
 				s.abandon(pod, fmt.Errorf(`running Bind plugin "DefaultBinder": %w`, err))
 			} else if s.log.Enabled(context.Background(), slog.LevelDebug) {
-				s.log.Debug("bound a pod", "pod", nameOf(pod), "node", decision.Node, "revision", decision.Revision)
+				s.log.Debug("Bound a pod", "pod", nameOf(pod), "node", decision.Node, "revision", decision.Revision)
 			}
 		})
 	})
@@ -59,7 +59,7 @@ func (s *Scheduler) bind(pod *corev1.Pod, decision evaluator.Decision) {
 func (s *Scheduler) abandon(pod *corev1.Pod, err error) {
 	s.state.Forget(pod.UID)
 	if item := s.queue.Get(pod.UID); item != nil && !errors.Is(err, binder.ErrStopped) {
-		s.log.Warn("cannot schedule a pod; will retry", "pod", nameOf(pod), "error", err)
+		s.log.Warn("Cannot schedule a pod; will retry", "pod", nameOf(pod), "error", err)
 		s.opts.Binder.Refuse(binder.Refusal{Pod: item.Pod, Reason: corev1.PodReasonSchedulerError, Message: err.Error()})
 		s.queue.Retry(item, false)
 	}
@@ -67,7 +67,7 @@ func (s *Scheduler) abandon(pod *corev1.Pod, err error) {
 
 func (s *Scheduler) refuse(item *queue.Item, decision evaluator.Decision) {
 	pod := item.Pod
-	s.log.Debug("no node fits a pod", "pod", nameOf(pod), "revision", decision.Revision, "message", decision.Message)
+	s.log.Debug("No node fits a pod", "pod", nameOf(pod), "revision", decision.Revision, "message", decision.Message)
 	s.opts.Binder.Refuse(binder.Refusal{Pod: pod, Reason: reasonFor(decision.Failed), Message: decision.Message})
 	if decision.TimedOut {
 		// Its siblings would each hold up the loop just as long.
@@ -99,7 +99,7 @@ func (s *Scheduler) reportErrors(pod *corev1.Pod, decision evaluator.Decision) {
 		maps.DeleteFunc(s.reported, func(_ string, at time.Time) bool { return now.Sub(at) >= errorInterval })
 		if key := e.Policy + "." + e.Rule; s.reported[key].IsZero() {
 			s.reported[key] = now
-			s.log.Warn("a policy failed", "policy", e.Policy, "rule", e.Rule, "pod", nameOf(pod), "node", e.Node, "revision", decision.Revision, "error", e.Message)
+			s.log.Warn("A policy failed", "policy", e.Policy, "rule", e.Rule, "pod", nameOf(pod), "node", e.Node, "revision", decision.Revision, "error", e.Message)
 			s.event(pod, corev1.EventTypeWarning, "PolicyError", fmt.Sprintf("Rule %s of policy %s failed: %s", e.Rule, e.Policy, e.Message))
 		}
 	}

@@ -70,7 +70,7 @@ func (s *Scheduler) watch(ctx context.Context) error {
 		if cache.WaitForCacheSync(ctx.Done(), synced...) {
 			s.inbox.post(func() {
 				s.synced = true
-				s.log.Info("cluster state is synced", "nodes", len(s.state.Live()))
+				s.log.Info("Cluster state is synced", "nodes", len(s.state.Live()))
 			})
 		}
 	})

@@ -1,0 +1,100 @@
+package evaluator
+
+import (
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	ct "github.com/policyscheduler/policy-scheduler/internal/clustertest"
+)
+
+// metered is an evaluator on 300 nodes that differ in their names and little else.
+type metered struct {
+	*Evaluator
+	t     *testing.T
+	state *Cluster
+}
+
+func newMetered(t *testing.T, bundles ...*Bundle) metered {
+	m := metered{t: t, state: NewCluster()}
+	for i := range 300 {
+		node := ct.Node(fmt.Sprint("n", i), fmt.Sprint("zone=", i%3))
+		if i%10 == 0 {
+			node.Spec.Taints = []corev1.Taint{{Key: "team", Effect: corev1.TaintEffectNoSchedule}}
+		}
+		m.state.Set(node)
+	}
+	m.Evaluator = New(m.state, patient)
+	m.Use(setOf(t, bundles...))
+	return m
+}
+
+func (m metered) expect(what string, pod *corev1.Pod, most uint64) Decision {
+	m.t.Helper()
+	before := m.engine.Evaluations()
+	d := m.Decide(m.t.Context(), pod)
+	if spent := m.engine.Evaluations() - before; spent > most || d.Node == "" || len(d.Errors) > 0 {
+		m.t.Errorf("%s took %d evaluations, want at most %d: %+v", what, spent, most, d)
+	}
+	return d
+}
+
+func TestShippedPoliciesRunOnceForEachDistinctValue(t *testing.T) {
+	m := newMetered(t, builtin(t))
+	first := ct.Pod("first", "app=a", "cpu=1")
+	m.state.Assume(first, m.expect("the first pod", first, 40).Node)
+	m.expect("a pod after a bind", ct.Pod("second", "app=b", "cpu=1"), 3)
+	m.expect("a pod after no change", ct.Pod("third", "app=c", "cpu=1"), 0)
+
+	picky := ct.Pod("picky", "", "cpu=1")
+	picky.Spec.NodeSelector = ct.Labels("zone=1")
+	m.expect("a selector, which is a computed key", picky, 12)
+
+	daemon := ct.Pod("daemon", "", "cpu=1")
+	daemon.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{"n7"}}},
+		}}},
+	}}
+	m.expect("a DaemonSet's pod", daemon, 8)
+}
+
+func TestAReloadTouchesOnlyWhatItChanges(t *testing.T) {
+	version := func(price, weather, threshold string, previous *Bundle) *Bundle {
+		bundle, err := Load(t.Context(), source(
+			"prices.rego", "package scheduler.prices\nscore := data.prices[input.node.metadata.labels.zone]",
+			"names.rego", "package scheduler.names\n"+`deny contains "no" if input.node.metadata.name == "n1"`,
+			"small.cel.yaml", "small: {deny: [{when: requests.cpu > "+threshold+", message: big}]}",
+			"data.yaml", `{prices: {"0": 1, "1": `+price+`, "2": 1}, weather: `+weather+`}`), previous)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return bundle
+	}
+	bundle, pod := version("1", "dry", "5", nil), ct.Pod("pod", "", "")
+	m := newMetered(t, bundle)
+	m.expect("the first pod", pod, 304)
+	for _, c := range []struct {
+		what, price, weather, threshold string
+		most                            uint64
+	}{{"unread data", "1", "wet", "5", 0}, {"read data", "9", "wet", "5", 3}, {"one policy", "9", "wet", "6", 1}} {
+		bundle = version(c.price, c.weather, c.threshold, bundle)
+		m.Use(setOf(t, bundle))
+		var number int
+		_, _ = fmt.Sscanf(m.expect("a change of "+c.what, pod, c.most).Node, "n%d", &number)
+		if c.price == "9" && number%3 != 1 {
+			t.Errorf("after a change of %s the pod went to n%d, outside the best zone", c.what, number)
+		}
+	}
+}
+
+func TestKeysThatDifferOnEveryNodeAreStillRight(t *testing.T) {
+	m := newMetered(t, load(t, source("p.rego", "package scheduler.p\n"+
+		`deny contains "unmarked" if not input.node.metadata.labels[input.node.metadata.name]`)))
+	m.state.Set(ct.Node("n250", "n250=yes"))
+	m.state.Set(ct.Node("n251", "n250=yes"))
+	if d := m.expect("the first pod", ct.Pod("pod", "", ""), 600); d.Node != "n250" {
+		t.Errorf("the pod went to %q", d.Node)
+	}
+}
