@@ -77,7 +77,7 @@ func TestErrorsNeverPassForPermission(t *testing.T) {
 		"deny's type":         {rules: `deny contains input.requests.cpu`, failed: true, message: "return a set or list of strings"},
 		"applies":             {rules: "applies if " + broken + "\nscore := 1", failed: true},
 		"node_names":          {rules: `node_names := [sprintf("%v", [` + broken + `])]`, failed: true},
-		"counts":              {rules: `counts := {"x": {"selecter": {}}}` + "\nscore := 1", failed: true, message: `unknown field "selecter"`},
+		"counts":              {rules: `counts := {"x": {lower("Selecter"): input.pod.metadata.labels}}` + "\nscore := 1", failed: true, message: `unknown field "selecter"`},
 		"score":               {rules: "score := " + broken, placed: true},
 		"score's range":       {rules: "score := 101", placed: true},
 		"negative score":      {rules: "score := -1", settings: "normalize: max", placed: true},
