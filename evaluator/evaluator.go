@@ -76,3 +76,9 @@ func (e *Evaluator) Recheck(ctx context.Context, w *Wait) bool { return e.engine
 
 // Reword is like Recheck, but looks at every node and brings w's message up to date.
 func (e *Evaluator) Reword(ctx context.Context, w *Wait) bool { return e.engine.Reword(ctx, w) }
+
+// Input returns, as JSON, the document that a policy sees for a pod and a node.
+// With no policy, params and counts are empty.
+func (e *Evaluator) Input(ctx context.Context, pod *corev1.Pod, node, policy string) ([]byte, error) {
+	return e.engine.Input(ctx, pod, node, policy)
+}

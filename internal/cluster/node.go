@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -163,4 +164,12 @@ func (s *State) neighbor(pod *Pod) facts.Neighbor {
 		Name: pod.Name, Namespace: pod.Namespace, Labels: pod.Labels, OwnerKinds: kinds,
 		Priority: int64(pod.Priority), Requests: pod.needs.amounts(requests), Ready: pod.ready, StartTime: pod.StartTime,
 	}
+}
+
+// Usage returns copies of what a node offers and of what its pods request. Both are nil if there is no such node.
+func (s *State) Usage(name string) (allocatable, requested facts.Amounts) {
+	if n := s.byName[name]; n != nil && n.object != nil {
+		return maps.Clone(n.allocatable), maps.Clone(n.sums[requests])
+	}
+	return nil, nil
 }

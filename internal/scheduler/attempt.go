@@ -48,11 +48,21 @@ func (s *Scheduler) bind(pod *corev1.Pod, decision evaluator.Decision) {
 		s.inbox.post(func() {
 			if err != nil {
 				s.abandon(pod, fmt.Errorf(`running Bind plugin "DefaultBinder": %w`, err))
-			} else if s.log.Enabled(context.Background(), slog.LevelDebug) {
-				s.log.Debug("Bound a pod", "pod", nameOf(pod), "node", decision.Node, "revision", decision.Revision)
+			} else {
+				s.bound(pod, decision)
 			}
 		})
 	})
+}
+
+func (s *Scheduler) bound(pod *corev1.Pod, decision evaluator.Decision) {
+	if s.log.Enabled(context.Background(), slog.LevelDebug) {
+		s.log.Debug("Bound a pod", "pod", nameOf(pod), "node", decision.Node, "revision", decision.Revision)
+	}
+	for _, audit := range decision.Audits {
+		s.audits[audit.Policy]++
+		s.event(pod, corev1.EventTypeNormal, "PolicyAudit", fmt.Sprintf("%s (finding %d of this policy)", audit.Message, s.audits[audit.Policy]))
+	}
 }
 
 // abandon gives a pod's reservation back after an error, and retries the pod unless it is bound or gone.

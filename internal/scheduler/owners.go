@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/policyscheduler/policy-scheduler/internal/kinds"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
 
@@ -34,11 +35,11 @@ func (s *Scheduler) lookUpOwner(ctx context.Context, item *queue.Item, ref metav
 func (s *Scheduler) getOwner(ctx context.Context, namespace string, ref metav1.OwnerReference) (runtime.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	for _, kind := range s.kinds() {
-		if kind.resource != strings.ToLower(ref.Kind)+"s" {
+	for _, kind := range kinds.All(s.opts.Client) {
+		if kind.Resource != strings.ToLower(ref.Kind)+"s" {
 			continue
 		}
-		request := kind.client.Get().Namespace(namespace).Resource(kind.resource).Name(ref.Name)
+		request := kind.Client.Get().Namespace(namespace).Resource(kind.Resource).Name(ref.Name)
 		if request.Error() != nil { // no object can have that name
 			break
 		}

@@ -67,6 +67,7 @@ type Scheduler struct {
 	waker           waker
 	lookups         map[types.UID][]types.UID // the pods that wait for each owner
 	reported        map[string]time.Time      // when each policy's error was last reported
+	audits          map[string]int            // findings, by policy
 }
 
 // New starts nothing.
@@ -77,7 +78,7 @@ func New(opts Options) *Scheduler {
 	s := &Scheduler{
 		opts: opts, log: cmp.Or(opts.Log, slog.New(slog.DiscardHandler)), now: opts.Evaluator.Now,
 		inbox: inbox{signal: make(chan struct{}, 1)}, state: cluster.New(),
-		lookups: map[types.UID][]types.UID{}, reported: map[string]time.Time{},
+		lookups: map[types.UID][]types.UID{}, reported: map[string]time.Time{}, audits: map[string]int{},
 	}
 	s.evaluator = evaluator.New(s.state, opts.Evaluator)
 	s.queue = queue.New(queue.Options{

@@ -5,50 +5,22 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/internal/kinds"
 )
-
-// watched is one kind of object that the cluster state is fed with.
-type watched struct {
-	client   cache.Getter
-	resource string
-	example  runtime.Object
-	fields   string
-}
-
-func (s *Scheduler) kinds() []watched {
-	client := s.opts.Client
-	core, apps, batch := client.CoreV1().RESTClient(), client.AppsV1().RESTClient(), client.BatchV1().RESTClient()
-	return []watched{
-		{core, "pods", &corev1.Pod{}, "status.phase!=Succeeded,status.phase!=Failed"},
-		{core, "nodes", &corev1.Node{}, ""},
-		{core, "namespaces", &corev1.Namespace{}, ""},
-		{core, "replicationcontrollers", &corev1.ReplicationController{}, ""},
-		{apps, "replicasets", &appsv1.ReplicaSet{}, ""},
-		{apps, "deployments", &appsv1.Deployment{}, ""},
-		{apps, "statefulsets", &appsv1.StatefulSet{}, ""},
-		{apps, "daemonsets", &appsv1.DaemonSet{}, ""},
-		{batch, "jobs", &batchv1.Job{}, ""},
-		{batch, "cronjobs", &batchv1.CronJob{}, ""},
-	}
-}
 
 // watch starts the informers. The loop hears when all have delivered their first list.
 func (s *Scheduler) watch(ctx context.Context) error {
 	var synced []cache.InformerSynced
-	for _, kind := range s.kinds() {
-		source := cache.NewFilteredListWatchFromClient(kind.client, kind.resource, metav1.NamespaceAll,
-			func(options *metav1.ListOptions) { options.FieldSelector = kind.fields })
-		informer := cache.NewSharedInformer(source, kind.example, 0)
+	for _, kind := range kinds.All(s.opts.Client) {
+		informer := cache.NewSharedInformer(kind.Source(), kind.Example, 0)
 		if err := informer.SetTransform(s.slim); err != nil {
-			return fmt.Errorf("watch %s: %w", kind.resource, err)
+			return fmt.Errorf("watch %s: %w", kind.Resource, err)
 		}
 		handler, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc:    func(object any) { s.observe(nil, object) },
@@ -61,7 +33,7 @@ func (s *Scheduler) watch(ctx context.Context) error {
 			},
 		})
 		if err != nil {
-			return fmt.Errorf("watch %s: %w", kind.resource, err)
+			return fmt.Errorf("watch %s: %w", kind.Resource, err)
 		}
 		synced = append(synced, handler.HasSynced)
 		s.background.Go(func() { informer.RunWithContext(ctx) })
