@@ -31,6 +31,8 @@ type Case struct {
 	Policy string
 	Name   string
 	Pos    policy.Pos
+	// Print, if set, receives each line that the policy prints during Run.
+	Print func(line string)
 
 	input        facts.Input
 	params, data map[string]any

@@ -69,7 +69,7 @@ func (c Case) call(p *policy.Policy, data *policy.Data) policy.Call {
 		maps.Copy(root, c.data)
 		data = &policy.Data{Root: root}
 	}
-	return policy.Call{Input: &input, Data: data, Plain: true}
+	return policy.Call{Input: &input, Data: data, Plain: true, Print: c.Print}
 }
 
 func evaluate(ctx context.Context, kind policy.Kind, rule *policy.Rule, call policy.Call) (policy.Verdict, error) {

@@ -7,11 +7,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cases"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cel"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego"
@@ -59,6 +61,8 @@ func roleOf(name string) role {
 		return regoFile
 	case extension != ".yaml" && extension != ".yml" && extension != ".json":
 		return ignored
+	case IsClusterCases(name): // they need a simulator, and no decision depends on them
+		return ignored
 	case strings.HasSuffix(stem, "_test.cel"):
 		return casesFile
 	case strings.HasSuffix(stem, ".cel"):
@@ -67,6 +71,12 @@ func roleOf(name string) role {
 		return settingsFile
 	}
 	return dataFile
+}
+
+// IsClusterCases reports whether a file of this name holds whole-cluster cases.
+func IsClusterCases(name string) bool {
+	stem, extension, found := strings.Cut(path.Base(name), "_test.cluster.")
+	return found && stem != "" && (extension == "yaml" || extension == "yml" || extension == "json")
 }
 
 // IsPolicyFile reports whether Load would read a file of this name.
@@ -112,6 +122,7 @@ type Bundle struct {
 	policies  []*policy.Policy
 	overrides []override
 	data      data
+	cases     []cases.Case
 
 	rego       *rego.Bundle
 	regoDigest digest
@@ -141,6 +152,8 @@ func Load(ctx context.Context, source Source, previous *Bundle) (*Bundle, error)
 				modules = append(modules, file)
 			case celFile:
 				err = b.addCEL(file, previous)
+			case casesFile:
+				err = b.addCases(file)
 			case settingsFile:
 				err = b.addSettings(file)
 			case dataFile:
@@ -157,6 +170,15 @@ func Load(ctx context.Context, source Source, previous *Bundle) (*Bundle, error)
 		return nil, err
 	}
 	return b, nil
+}
+
+// Defines lists, sorted, the source's policies and its top-level data keys.
+func (b *Bundle) Defines() (policies, dataKeys []string) {
+	for _, p := range b.policies {
+		policies = append(policies, p.Name)
+	}
+	slices.Sort(policies)
+	return policies, slices.Sorted(maps.Keys(b.data.root))
 }
 
 func decode(sourceName string, raw File, role role) (policy.File, error) {

@@ -105,6 +105,7 @@ func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
 			return nil, err
 		}
 		set.Profiles = append(set.Profiles, profile)
+		l.warnings = append(l.warnings, uncheckedWarnings(profile)...)
 		if len(given.Settings) > 0 {
 			_ = json.NewEncoder(revision).Encode(given) // a hash accepts every write
 		}
