@@ -67,6 +67,16 @@ func (e *Evaluator) Explain(ctx context.Context, pod *corev1.Pod) Explanation {
 	return e.engine.Explain(ctx, pod)
 }
 
+// Prefer is like Decide, but settles a tie in favour of the named node.
+func (e *Evaluator) Prefer(ctx context.Context, pod *corev1.Pod, node string) Decision {
+	return e.engine.Prefer(ctx, pod, node)
+}
+
+// Denials returns every enforced policy's reasons against one node, or nil if there is no such node.
+func (e *Evaluator) Denials(ctx context.Context, pod *corev1.Pod, node string) []Remark {
+	return e.engine.Denials(ctx, pod, node)
+}
+
 // Behind reports whether anything has changed since w's last Recheck, and since its last Reword.
 func (e *Evaluator) Behind(w *Wait) (check, wording bool) { return e.engine.Behind(w) }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -29,10 +30,22 @@ type Decision struct {
 // Decide places a pod as the profile named by its schedulerName would, or else the first profile.
 // It changes neither the pod nor the cluster.
 func (e *Engine) Decide(ctx context.Context, pod *corev1.Pod) Decision {
+	return e.Prefer(ctx, pod, "")
+}
+
+// Prefer is like Decide, but settles a tie in favour of the named node.
+func (e *Engine) Prefer(ctx context.Context, pod *corev1.Pod, node string) Decision {
 	a := e.begin(ctx, cluster.NewSubject(pod))
 	d := Decision{Revision: e.set.Revision}
 	if feasible := a.filter(e.state.Live()); len(feasible) > 0 {
-		chosen := feasible[a.pick(a.total(feasible, nil))]
+		totals := a.total(feasible, nil)
+		best := a.pick(totals)
+		if slot, exists := e.state.Slot(node); exists {
+			if i := slices.Index(feasible, slot); i >= 0 && totals[i] == totals[best] {
+				best = i
+			}
+		}
+		chosen := feasible[best]
 		d.Node, d.Audits = e.state.Name(chosen), a.audit(feasible, chosen)
 	} else {
 		d.Message, d.Failed = a.summary()

@@ -92,6 +92,19 @@ func (e *Engine) Explain(ctx context.Context, pod *corev1.Pod) Explanation {
 	return x
 }
 
+// Denials returns every enforced policy's reasons against one node, or nil if there is no such node.
+func (e *Engine) Denials(ctx context.Context, pod *corev1.Pod, node string) []Remark {
+	slot, exists := e.state.Slot(node)
+	if !exists {
+		return nil
+	}
+	a, verdict := e.begin(ctx, cluster.NewSubject(pod)), []NodeVerdict{{Name: node}}
+	for _, r := range a.runs {
+		a.explainFilter(r, []int32{slot}, verdict)
+	}
+	return verdict[0].Denials
+}
+
 func (a *attempt) explainFilter(r *run, slots []int32, nodes []NodeVerdict) {
 	var results []result
 	if rule := r.Rules[policy.Deny]; rule != nil && r.broken == nil {
