@@ -41,7 +41,7 @@ func runControllers(inv *inventory, warn *warnings) error {
 		}
 	}
 	for _, e := range inv.all() {
-		if pod, ok := e.object.(*corev1.Pod); ok {
+		if pod, ok := e.object.(*corev1.Pod); ok && !e.live {
 			if err := c.createPodClaims(e, pod); err != nil {
 				return err
 			}
@@ -138,7 +138,7 @@ func adopts(obj object, pod *corev1.Pod) bool {
 
 func (c *controllers) expandIfEmpty(e *entry) error {
 	w, isWorkload := asWorkload(e.object)
-	if !isWorkload || e.object.GetDeletionTimestamp() != nil {
+	if !isWorkload || e.live || e.object.GetDeletionTimestamp() != nil {
 		return nil
 	}
 	if existing := c.existingPods(e, w); existing > 0 {

@@ -46,6 +46,7 @@ type entry struct {
 	object   object
 	at       place
 	exported bool     // a server stored it, so it has been through admission
+	live     bool     // it was read from a running cluster
 	created  []*entry // what controllers made for it
 }
 
@@ -78,6 +79,10 @@ func (inv *inventory) put(e *entry, warn *warnings) {
 		if e.object.GetName() != "" {
 			inv.byKey[e.key()] = e
 		}
+	case earlier.live:
+		warn.add("replace live "+e.key().kind, fmt.Sprintf("%s: %s replaces the one in the cluster", e.at, e.key()))
+		e.object.SetUID(earlier.object.GetUID())
+		*earlier = *e
 	case equality.Semantic.DeepEqual(earlier.object, e.object):
 		warn.add("repeat "+e.key().kind, fmt.Sprintf("%s: %s repeats the one at %s, and counts once", e.at, e.key(), earlier.at))
 	default:
@@ -86,6 +91,16 @@ func (inv *inventory) put(e *entry, warn *warnings) {
 			e.object.SetUID(earlier.object.GetUID())
 		}
 		*earlier = *e
+	}
+}
+
+// putLive adds an object from a running cluster, unless it is there already.
+func (inv *inventory) putLive(obj object) {
+	if k := kindOf(obj); k.goType != nil {
+		obj.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind)
+	}
+	if e := (&entry{object: obj, exported: true, live: true}); inv.byKey[e.key()] == nil {
+		inv.entries, inv.byKey[e.key()] = append(inv.entries, e), e
 	}
 }
 

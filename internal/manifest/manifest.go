@@ -56,7 +56,14 @@ type Result struct {
 // error is one printable line; if it is about content, it names
 // the file, the document and the line.
 func Load(paths []string, stdin io.Reader) (*Result, error) {
-	result, err := readAll(paths, stdin)
+	return LoadOnto(nil, paths, stdin)
+}
+
+// LoadOnto is like Load, but applies the files to a running cluster's objects,
+// which it takes over and which come first in the result. The cluster has
+// controllers of its own, so its workloads are not expanded.
+func LoadOnto(live []runtime.Object, paths []string, stdin io.Reader) (*Result, error) {
+	result, err := readAll(live, paths, stdin)
 	if err != nil {
 		// Names and keys may hold line breaks, which would pass for further errors.
 		return nil, errors.New(textfile.Printable(err.Error()))
@@ -64,8 +71,11 @@ func Load(paths []string, stdin io.Reader) (*Result, error) {
 	return result, nil
 }
 
-func readAll(paths []string, stdin io.Reader) (*Result, error) {
+func readAll(live []runtime.Object, paths []string, stdin io.Reader) (*Result, error) {
 	r := newReader(stdin)
+	for _, obj := range live {
+		r.inventory.putLive(obj.(object))
+	}
 	for _, path := range paths {
 		if err := r.readPath(path); err != nil {
 			return nil, err
@@ -86,6 +96,9 @@ func readAll(paths []string, stdin io.Reader) (*Result, error) {
 func complete(inv *inventory, warn *warnings) ([]*entry, error) {
 	inv.assignIdentities(warn)
 	for _, e := range inv.entries {
+		if e.live {
+			continue
+		}
 		if err := validate(e, warn); err != nil {
 			return nil, err
 		}
