@@ -1,33 +1,78 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
 )
 
+// podNamespaceFile is where the kubelet tells a pod its namespace.
+const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+
 // policyFlags are the flags of every command that evaluates policies.
 type policyFlags struct {
-	dirs    []string
-	builtin bool
-	timeout time.Duration
-	plain   bool
+	dirs       []string
+	builtin    bool
+	configMaps bool
+	namespace  string
+	timeout    time.Duration
+	plain      bool
 }
 
 func (f *policyFlags) register(set *pflag.FlagSet) {
 	set.StringArrayVar(&f.dirs, "policy-dir", nil, "`folder` of policies, settings and data; repeatable, and later policies replace earlier ones by name")
 	set.BoolVar(&f.builtin, "builtin-policies", true, "start from the shipped policies")
+	set.BoolVar(&f.configMaps, "policy-configmaps", true, "read the cluster's ConfigMaps labelled "+source.Label+"=true")
+	set.StringVar(&f.namespace, "policy-namespace", "", "`namespace` of those ConfigMaps (default: this pod's own, or kube-system outside a cluster)")
 	set.DurationVar(&f.timeout, "policy-timeout", 2*time.Second, "time that one policy may take for one pod")
 	set.BoolVar(&f.plain, "plain-evaluation", false, "evaluate every rule afresh on every node; slow, for checking the cache")
 }
 
-// load compiles the policies once.
+// sourceOptions names the sources that the flags ask for. client is nil without a cluster.
+func (f *policyFlags) sourceOptions(profiles []evaluator.Profile, client kubernetes.Interface) (source.Options, error) {
+	if f.timeout <= 0 {
+		return source.Options{}, fmt.Errorf("--policy-timeout: %s must be positive", f.timeout)
+	}
+	if f.namespace != "" {
+		if err := checkNamespace("--policy-namespace", f.namespace); err != nil {
+			return source.Options{}, err
+		}
+	}
+	opts := source.Options{Builtin: f.builtin, Dirs: f.dirs, Profiles: profiles}
+	if client != nil && f.configMaps {
+		opts.ConfigMaps = &source.ConfigMapOptions{Client: client, Namespace: cmp.Or(f.namespace, ownNamespace(podNamespaceFile))}
+	}
+	return opts, nil
+}
+
+func checkNamespace(flag, name string) error {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return fmt.Errorf("%s: %q is not a namespace's name; use up to 63 lower-case letters, digits and dashes", flag, name)
+	}
+	return nil
+}
+
+func ownNamespace(file string) string {
+	if os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+		return metav1.NamespaceSystem
+	}
+	text, _ := os.ReadFile(file) // a pod need not mount its service account
+	return cmp.Or(strings.TrimSpace(string(text)), metav1.NamespaceSystem)
+}
+
+// load compiles the policies once, without a cluster.
 func (f *policyFlags) load(ctx context.Context, profiles []evaluator.Profile) (*evaluator.PolicySet, error) {
 	registry, err := f.open(ctx, profiles, nil)
 	if err != nil {
@@ -36,12 +81,14 @@ func (f *policyFlags) load(ctx context.Context, profiles []evaluator.Profile) (*
 	return registry.Current(), nil
 }
 
-// open compiles the policies into a registry that can follow later edits.
+// open compiles the policies into a registry, without a cluster.
 func (f *policyFlags) open(ctx context.Context, profiles []evaluator.Profile, log *slog.Logger) (*source.Registry, error) {
-	if f.timeout <= 0 {
-		return nil, fmt.Errorf("--policy-timeout: %s must be positive", f.timeout)
+	opts, err := f.sourceOptions(profiles, nil)
+	if err != nil {
+		return nil, err
 	}
-	return source.Open(ctx, source.Options{Builtin: f.builtin, Dirs: f.dirs, Profiles: profiles, Log: log})
+	opts.Log = log
+	return source.Open(ctx, opts)
 }
 
 func (f *policyFlags) options() evaluator.Options {

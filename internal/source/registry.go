@@ -5,33 +5,26 @@ package source
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
 // Options name the layers. A later layer replaces an earlier one's policies by name.
 type Options struct {
-	Builtin  bool     // the embedded policies come first
-	Dirs     []string // then these folders, in order
-	Profiles []evaluator.Profile
-	Log      *slog.Logger // nil for no logging
-}
-
-// layer is one source. Its newest content is in one of three states:
-//
-//	in force   good is that content
-//	broken     it cannot be read or compiled, and only an edit can mend it
-//	waiting    it compiles but does not link, and another source's change may mend it
-//
-// In the last two, good is the content that was last in force.
-type layer struct {
-	name    string
-	good    *evaluator.Bundle
-	waiting *evaluator.Bundle
-	failure string // why waiting does not link, as last logged
+	Builtin    bool              // the embedded policies come first
+	Dirs       []string          // then these folders, in order
+	ConfigMaps *ConfigMapOptions // then a cluster's ConfigMaps, by name; nil for none
+	// ConfigMapObjects come from files. Those with the label join the cluster's,
+	// and replace any of the same name. A broken one is an error.
+	ConfigMapObjects []*corev1.ConfigMap
+	Candidate        []string // folders that come last, and are not watched
+	Profiles         []evaluator.Profile
+	Log              *slog.Logger // nil for no logging
 }
 
 // Registry holds each source's last good content and the set linked from them.
@@ -40,10 +33,18 @@ type Registry struct {
 	profiles []evaluator.Profile
 	log      *slog.Logger
 	watches  []dirLayer
+	cluster  *ConfigMapOptions // nil unless Watch follows ConfigMaps
+	changed  chan struct{}     // tells the reporter to look again
 
-	mu     sync.Mutex // guards the fields below and the layers, and orders publication
-	layers []*layer
-	set    *evaluator.PolicySet
+	mu       sync.Mutex // guards the fields below and the layers, and orders publication
+	layers   []*layer   // in the order of linking
+	set      *evaluator.PolicySet
+	ready    bool // every source has been read
+	leading  bool
+	arrivals int      // counts the contents that ConfigMaps have offered
+	warned   []string // the set's warnings, as last logged
+	reloads  uint64
+	failures uint64
 }
 
 type dirLayer struct {
@@ -51,57 +52,125 @@ type dirLayer struct {
 	files []evaluator.File // as Open read them
 }
 
-// Open reads and compiles every source. With no last good content to fall back
-// on, a broken one is an error.
+// Open reads, compiles and tests every source, and writes nothing. A broken
+// ConfigMap of a cluster falls back on its stored copy, and shows in Problems.
+// Any other broken source is an error.
 func Open(ctx context.Context, opts Options) (*Registry, error) {
-	r := &Registry{profiles: opts.Profiles, log: cmp.Or(opts.Log, slog.New(slog.DiscardHandler))}
+	r := &Registry{profiles: opts.Profiles, log: cmp.Or(opts.Log, slog.New(slog.DiscardHandler)), changed: make(chan struct{}, 1)}
 	if opts.Builtin {
 		if _, err := r.addLayer(ctx, evaluator.Builtin()); err != nil {
 			return nil, err
 		}
 	}
 	for _, dir := range opts.Dirs {
-		src, err := ReadDir(dir)
+		l, err := r.addDir(ctx, dir)
 		if err != nil {
 			return nil, err
 		}
-		l, err := r.addLayer(ctx, src)
-		if err != nil {
-			return nil, err
-		}
-		if len(src.Files) == 0 {
-			r.log.Warn("A policy folder has no policy files yet", "source", src.Name)
-		}
-		r.watches = append(r.watches, dirLayer{l, src.Files})
+		r.watches = append(r.watches, dirLayer{l, l.good.files})
 	}
-	set, err := r.link(nil)
-	if err != nil {
+	var err error
+	if r.set, err = r.link(nil); err != nil {
 		return nil, err
 	}
-	r.install(set)
+	if opts.ConfigMaps != nil && opts.ConfigMaps.Follow {
+		r.cluster = opts.ConfigMaps
+		return r, nil
+	}
+	if err := r.readConfigMaps(ctx, opts.ConfigMaps, opts.ConfigMapObjects); err != nil {
+		return nil, err
+	}
+	for _, dir := range opts.Candidate {
+		if _, err := r.addDir(ctx, dir); err != nil {
+			return nil, err
+		}
+	}
+	if len(opts.Candidate) > 0 {
+		if r.set, err = r.link(nil); err != nil {
+			return nil, err
+		}
+	}
+	r.ready = true
+	r.logWarnings()
 	return r, nil
 }
 
-func (r *Registry) addLayer(ctx context.Context, src evaluator.Source) (*layer, error) {
-	bundle, err := evaluator.Load(ctx, src, nil)
+func (r *Registry) addDir(ctx context.Context, dir string) (*layer, error) {
+	src, err := ReadDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	l := &layer{name: src.Name, good: bundle}
+	if len(src.Files) == 0 {
+		r.log.Warn("A policy folder has no policy files yet", "source", src.Name)
+	}
+	return r.addLayer(ctx, src)
+}
+
+func (r *Registry) addLayer(ctx context.Context, src evaluator.Source) (*layer, error) {
+	good, err := load(ctx, src, nil)
+	if err != nil {
+		return nil, err
+	}
+	l := &layer{name: src.Name, good: good}
 	r.layers = append(r.layers, l)
 	return l, nil
 }
 
-// Current returns the set in force.
+// Current returns the set in force. If Watch is to follow ConfigMaps, the set
+// lacks them until Stats reports Ready.
 func (r *Registry) Current() *evaluator.PolicySet {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.set
 }
 
-// Watch follows the folders until ctx ends, starting with any change since
+// Problems describes each source whose newest content is not in force.
+func (r *Registry) Problems() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var problems []string
+	for _, l := range r.layers {
+		if l.failure == "" {
+			continue
+		}
+		outcome := "its last good content is in force"
+		if l.good == nil {
+			outcome = "none of it is in force"
+		}
+		if l.configMap != nil && l.configMap.copyProblem != "" {
+			outcome += " (" + l.configMap.copyProblem + ")"
+		}
+		problems = append(problems, fmt.Sprintf("%s is broken, and %s: %s", l.name, outcome, l.failure))
+	}
+	return problems
+}
+
+// Stats is a Registry's state at one moment.
+type Stats struct {
+	Ready    bool // every source has been read
+	Revision string
+	Reloads  uint64 // contents put in force since Ready
+	Failures uint64 // contents refused
+	Broken   int    // sources whose newest content is not in force
+}
+
+// Stats returns the figures for metrics and readiness checks.
+func (r *Registry) Stats() Stats {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	stats := Stats{Ready: r.ready, Revision: r.set.Revision(), Reloads: r.reloads, Failures: r.failures}
+	for _, l := range r.layers {
+		if l.failure != "" {
+			stats.Broken++
+		}
+	}
+	return stats
+}
+
+// Watch follows the sources until ctx ends, starting with any change since
 // Open. It calls publish with each new set, in order and one call at a time;
-// publish must not block or use the Registry. Call Watch once.
+// publish must not block or use the Registry. If it follows ConfigMaps, the
+// first call comes when all have been read. Call Watch once.
 func (r *Registry) Watch(ctx context.Context, publish func(*evaluator.PolicySet)) {
 	var running sync.WaitGroup
 	for _, d := range r.watches {
@@ -113,99 +182,47 @@ func (r *Registry) Watch(ctx context.Context, publish func(*evaluator.PolicySet)
 	running.Wait()
 }
 
-// update takes a source's new content, or the error from reading it. It compiles
+// Lead lets Watch write to the cluster, starting with all that is overdue.
+func (r *Registry) Lead() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.leading = true
+	r.signal()
+}
+
+func (r *Registry) signal() {
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+// update takes a folder's new content, or the error from reading it. It compiles
 // outside the lock, so that a slow source does not hold back the others.
 func (r *Registry) update(ctx context.Context, l *layer, src evaluator.Source, err error, publish func(*evaluator.PolicySet)) {
 	r.mu.Lock()
-	previous := cmp.Or(l.waiting, l.good)
-	l.waiting, l.failure = nil, ""
+	previous := l.begin()
 	r.mu.Unlock()
 
-	var bundle *evaluator.Bundle
+	var next *content
 	if err == nil {
-		bundle, err = evaluator.Load(ctx, src, previous)
+		next, err = load(ctx, src, previous)
 	}
-	if ctx.Err() != nil {
-		return
+	if ctx.Err() == nil {
+		r.change(publish, func() { r.offer(l, next, err) })
 	}
+}
 
+// change edits the layers under the lock, and publishes what comes of it.
+func (r *Registry) change(publish func(*evaluator.PolicySet), edit func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err != nil {
-		r.reject(l, err)
-		return
-	}
-	l.waiting = bundle
 	before := r.set
-	r.admitWaiting()
-	if r.set != before {
+	edit()
+	r.settle()
+	if r.ready && r.set != before {
+		r.logWarnings()
 		publish(r.set)
 	}
-}
-
-// admitWaiting puts in force all the waiting content that links.
-func (r *Registry) admitWaiting() {
-	for {
-		waiting := slices.DeleteFunc(slices.Clone(r.layers), func(l *layer) bool { return l.waiting == nil })
-		// Together first: two changes may each need the other.
-		if len(waiting) > 1 && r.admit(waiting...) == nil {
-			return
-		}
-		failures := make([]error, len(waiting))
-		for i, l := range waiting {
-			failures[i] = r.admit(l)
-		}
-		if slices.Contains(failures, nil) {
-			continue // what went in may have mended another
-		}
-		for i, l := range waiting {
-			r.reject(l, failures[i])
-		}
-		return
-	}
-}
-
-func (r *Registry) admit(layers ...*layer) error {
-	set, err := r.link(layers)
-	if err != nil {
-		return err
-	}
-	for _, l := range layers {
-		l.good, l.waiting, l.failure = l.waiting, nil, ""
-		r.log.Info("Reloaded policies", "source", l.name, "revision", set.Revision())
-	}
-	r.install(set)
-	return nil
-}
-
-// link uses the waiting content of the layers on trial, and the good content of the rest.
-func (r *Registry) link(trial []*layer) (*evaluator.PolicySet, error) {
-	bundles := make([]*evaluator.Bundle, len(r.layers))
-	for i, l := range r.layers {
-		bundles[i] = l.good
-		if slices.Contains(trial, l) {
-			bundles[i] = l.waiting
-		}
-	}
-	return evaluator.Link(bundles, r.profiles)
-}
-
-func (r *Registry) install(set *evaluator.PolicySet) {
-	var known []string
-	if r.set != nil {
-		known = r.set.Warnings()
-	}
-	for _, warning := range set.Warnings() {
-		if !slices.Contains(known, warning) {
-			r.log.Warn("Policy warning", "warning", warning, "revision", set.Revision())
-		}
-	}
-	r.set = set
-}
-
-func (r *Registry) reject(l *layer, err error) {
-	if err.Error() != l.failure {
-		l.failure = err.Error()
-		r.log.Error("Cannot reload policies; the last good ones stay in force", "source", l.name, "revision", r.set.Revision(), "err", err)
-	}
+	r.signal()
 }
