@@ -44,6 +44,8 @@ type command struct {
 func commands() []command {
 	return []command{
 		{"simulate", "Place the pods in files of manifests, without a cluster", simulateCommand},
+		{"check", "Compile and type-check policies, and say what they read", checkCommand},
+		{"test", "Run the tests of policies", testCommand},
 		{"help", "Show the help of a command", helpCommand},
 	}
 }

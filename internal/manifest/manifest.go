@@ -81,6 +81,10 @@ func readAll(live []runtime.Object, paths []string, stdin io.Reader) (*Result, e
 			return nil, err
 		}
 	}
+	return r.result()
+}
+
+func (r *reader) result() (*Result, error) {
 	entries, err := complete(r.inventory, r.warnings)
 	if err != nil {
 		return nil, err

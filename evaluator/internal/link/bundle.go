@@ -3,6 +3,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -32,6 +33,7 @@ const (
 type File struct {
 	Name string // a slash-separated path within the source
 	Data []byte
+	Root string // if set, it stands in for the source's name in errors
 }
 
 // Source is a folder, a ConfigMap or the embedded policies.
@@ -61,7 +63,7 @@ func roleOf(name string) role {
 		return regoFile
 	case extension != ".yaml" && extension != ".yml" && extension != ".json":
 		return ignored
-	case IsClusterCases(name): // they need a simulator, and no decision depends on them
+	case strings.HasSuffix(stem, "_test.cluster"): // whole-cluster cases need a simulator, and no decision depends on them
 		return ignored
 	case strings.HasSuffix(stem, "_test.cel"):
 		return casesFile
@@ -71,12 +73,6 @@ func roleOf(name string) role {
 		return settingsFile
 	}
 	return dataFile
-}
-
-// IsClusterCases reports whether a file of this name holds whole-cluster cases.
-func IsClusterCases(name string) bool {
-	stem, extension, found := strings.Cut(path.Base(name), "_test.cluster.")
-	return found && stem != "" && (extension == "yaml" || extension == "yml" || extension == "json")
 }
 
 // IsPolicyFile reports whether Load would read a file of this name.
@@ -139,7 +135,7 @@ func Load(ctx context.Context, source Source, previous *Bundle) (*Bundle, error)
 		errs              []error
 		modules, relative []policy.File
 	)
-	for _, raw := range slices.SortedFunc(slices.Values(source.Files), func(a, b File) int { return strings.Compare(a.Name, b.Name) }) {
+	for _, raw := range slices.SortedStableFunc(slices.Values(source.Files), func(a, b File) int { return strings.Compare(a.Name, b.Name) }) {
 		role := roleOf(raw.Name)
 		if role == ignored {
 			continue
@@ -182,7 +178,7 @@ func (b *Bundle) Defines() (policies, dataKeys []string) {
 }
 
 func decode(sourceName string, raw File, role role) (policy.File, error) {
-	file := policy.File{Name: path.Join(sourceName, raw.Name)}
+	file := policy.File{Name: path.Join(cmp.Or(raw.Root, sourceName), raw.Name)}
 	limit := MaxCodeSize
 	if role == dataFile {
 		limit = MaxFileSize

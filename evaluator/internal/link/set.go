@@ -56,6 +56,8 @@ type Policy struct {
 	Filter    bool
 	Params    map[string]any
 	Rules     [policy.Kinds]*Rule // nil also where the settings turn a rule off
+
+	bundle *Bundle
 }
 
 // Profile returns the profile called name, or else the first.
@@ -187,7 +189,7 @@ func (l *linker) policy(d definition, profile string, overrides []override) (*Po
 	}
 	p := &Policy{
 		Compiled: d.Policy, Name: d.Name, Source: l.bundles[d.layer].name, Weight: *settings.Weight, Normalize: settings.Normalize,
-		Order: *settings.Order, Mode: settings.Mode, Filter: *settings.Filter, Params: settings.Params,
+		Order: *settings.Order, Mode: settings.Mode, Filter: *settings.Filter, Params: settings.Params, bundle: l.bundles[d.layer],
 	}
 	if profile != "" && settings.Profiles != nil && !slices.Contains(settings.Profiles, profile) {
 		p.Mode = policy.Disabled

@@ -1,0 +1,121 @@
+package policytest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/textfile"
+)
+
+// Finding is an error or a warning. Line and Column count from 1, and are 0 if unknown.
+type Finding struct {
+	Severity string `json:"severity"` // error or warning
+	File     string `json:"file,omitempty"`
+	Line     int    `json:"line,omitempty"`
+	Column   int    `json:"column,omitempty"`
+	Message  string `json:"message"`
+	Text     string `json:"text,omitempty"` // the line itself
+}
+
+// The severities.
+const (
+	Error   = "error"
+	Warning = "warning"
+)
+
+// Flatten returns the single errors within err, which may be nil.
+func Flatten(err error) (all []error) {
+	switch e := err.(type) { //nolint:errorlint // it takes the tree apart, level by level
+	case nil:
+	case *evaluator.SourceError:
+		return Flatten(e.Err)
+	case interface{ Unwrap() []error }:
+		for _, inner := range e.Unwrap() {
+			all = append(all, Flatten(inner)...)
+		}
+	default:
+		all = []error{err}
+	}
+	return all
+}
+
+// Policies describes those that the suite itself defines.
+func (s *Suite) Policies() []evaluator.PolicyInfo {
+	if s.Err != nil {
+		return nil
+	}
+	own, _ := s.Bundle.Defines()
+	return slices.DeleteFunc(s.Set.Policies(""), func(p evaluator.PolicyInfo) bool { return !slices.Contains(own, p.Name) })
+}
+
+// Findings returns the suite's errors or, if it has none, its warnings.
+func (s *Suite) Findings() (findings []Finding) {
+	for _, err := range Flatten(s.Err) {
+		findings = append(findings, s.locate(Error, err))
+	}
+	if s.Err != nil {
+		return findings
+	}
+	for _, warning := range s.Set.Warnings() {
+		findings = append(findings, Finding{Severity: Warning, Message: warning})
+	}
+	for _, p := range s.Policies() {
+		for _, rule := range p.Rules {
+			if rule.PerNode != nil {
+				findings = append(findings, s.locate(Warning, rule.PerNode))
+			}
+		}
+	}
+	return findings
+}
+
+func (s *Suite) locate(severity string, err error) Finding {
+	at, ok := errors.AsType[*evaluator.FileError](err)
+	if !ok {
+		return Finding{Severity: severity, Message: err.Error()}
+	}
+	return Finding{severity, at.Pos.File, at.Pos.Line, at.Pos.Column, at.Message, s.line(at.Pos.File, at.Pos.Line)}
+}
+
+func (s *Suite) line(name string, number int) string {
+	for _, file := range slices.Concat(s.Source.Files, s.caseFiles) {
+		if nameOf(file) != name {
+			continue
+		}
+		text, _ := textfile.Decode(file.Data) // a file that cannot be decoded has no line to show
+		for line := range bytes.Lines(text) {
+			if number--; number == 0 {
+				return strings.TrimSuffix(string(line), "\n")
+			}
+		}
+	}
+	return ""
+}
+
+// String gives the place, the message and the line with a caret, safe to print.
+func (f Finding) String() string {
+	place := f.File
+	if f.Line > 0 {
+		place = fmt.Sprintf("%s:%d:%d", f.File, f.Line, max(f.Column, 1))
+	}
+	head := textfile.Printable(strings.TrimPrefix(place+": "+f.Severity+": "+f.Message, ": "))
+	if strings.TrimSpace(f.Text) == "" {
+		return head
+	}
+	const reach = 100 // a JSON file may be one line
+	line := []rune(f.Text)
+	at := min(max(f.Column, 1)-1, len(line))
+	before, after := show(line[max(0, at-reach):at]), show(line[at:min(len(line), at+reach)])
+	if f.Column == 0 {
+		return fmt.Sprintf("%s\n%5d | %s", head, f.Line, after)
+	}
+	return fmt.Sprintf("%s\n%5d | %s%s\n      | %s^", head, f.Line, before, after, strings.Repeat(" ", len([]rune(before))))
+}
+
+func show(text []rune) string {
+	return textfile.Printable(strings.ReplaceAll(string(text), "\t", "    "))
+}

@@ -1,0 +1,175 @@
+package policytest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest"
+	"github.com/policyscheduler/policy-scheduler/internal/simulate"
+)
+
+const (
+	// A small case runs several times, with ties broken differently, so that it is unlikely to pass by luck.
+	rounds       = 8
+	smallCase    = 200 // objects
+	maxPrintouts = 1000
+)
+
+// Test runs the tests whose names pick accepts, and reports each. The suite's Err must be nil.
+func (s *Suite) Test(ctx context.Context, opts evaluator.Options, pick func(name string) bool, report func(evaluator.TestResult)) {
+	for _, result := range evaluator.TestWith(ctx, s.Bundle, s.Set) {
+		if pick(result.Name) {
+			report(result)
+		}
+	}
+	for _, c := range s.Cases {
+		if pick(c.Name) {
+			result := evaluator.TestResult{Name: c.Name, Pos: c.at.String()}
+			result.Output, result.Err = s.run(ctx, c, opts)
+			report(result)
+		}
+	}
+}
+
+func (s *Suite) run(ctx context.Context, c Case, opts evaluator.Options) (output []string, err error) {
+	input, err := manifest.LoadWith(c.files, c.objects)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range input.Warnings {
+		output = append(output, "warning: "+warning)
+	}
+	t := trial{objects: input.Objects, opts: opts}
+	if t.set, err = s.setFor(ctx, c); err != nil {
+		return output, err
+	}
+	if c.now.IsZero() {
+		c.now = time.Now()
+	}
+	t.opts.Now = func() time.Time { return c.now }
+	for round := 1; round == 1 || round <= rounds && len(t.objects) <= smallCase; round++ {
+		t.opts.Seed = uint64(round)
+		outcomes, err := t.place(ctx, nil)
+		if err != nil {
+			return output, err
+		}
+		if err = c.check(outcomes); err == nil {
+			continue
+		}
+		if round > 1 {
+			err = errors.Join(err, errors.New("nodes tie, and the case passes only for some choices among them"))
+		}
+		_, stopped := t.place(ctx, &output)
+		return output, errors.Join(err, stopped)
+	}
+	return output, nil
+}
+
+// setFor lays the case's settings and data over the suite.
+func (s *Suite) setFor(ctx context.Context, c Case) (*evaluator.PolicySet, error) {
+	if c.settings == nil && c.data == nil {
+		return s.Set, nil
+	}
+	settings, err := json.Marshal(map[string]any{"settings": c.settings})
+	data, dataErr := json.Marshal(c.data)
+	if err = errors.Join(err, dataErr); err != nil {
+		return nil, c.at.errorf("%v", err)
+	}
+	own := evaluator.Source{Name: "case", Files: []evaluator.File{{Name: "settings.json", Data: settings}, {Name: "data.json", Data: data}}}
+	bundle, err := evaluator.Load(ctx, own, nil)
+	var set *evaluator.PolicySet
+	if err == nil {
+		set, err = evaluator.Link(append(slices.Clone(s.bundles), bundle), nil)
+	}
+	if at, ok := errors.AsType[*evaluator.FileError](err); ok && strings.HasPrefix(at.Pos.File, own.Name+"/") {
+		return nil, c.at.errorf("%s", at.Message)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range set.Warnings() {
+		if place, message, _ := strings.Cut(warning, ": "); strings.HasPrefix(place, own.Name+"/settings.json") {
+			return nil, c.at.errorf("%s", message)
+		}
+	}
+	return set, nil
+}
+
+// check also refuses a policy's error that no expectation mentions: a failed score would otherwise go unseen.
+func (c Case) check(outcomes []simulate.Outcome) error {
+	var errs []error
+	for _, e := range c.expect {
+		errs = append(errs, e.check(outcomes))
+	}
+	for _, line := range simulate.PolicyErrors(slices.DeleteFunc(slices.Clone(outcomes), c.foresees)) {
+		errs = append(errs, c.at.errorf("%s", line))
+	}
+	return errors.Join(errs...)
+}
+
+func (c Case) foresees(o simulate.Outcome) bool {
+	return len(o.Errors) > 0 && slices.ContainsFunc(c.expect, func(e expectation) bool {
+		return e.picks(o) && slices.ContainsFunc(e.pending, func(part string) bool {
+			return strings.Contains(part, "policy "+o.Errors[0].Policy) || strings.Contains(o.Errors[0].Message, part)
+		})
+	})
+}
+
+// trial is a case that is ready to run.
+type trial struct {
+	objects []runtime.Object
+	set     *evaluator.PolicySet
+	opts    evaluator.Options
+}
+
+// place returns every pod's fate, those that were bound already included. What rules print goes to output, unless it is nil.
+func (t trial) place(ctx context.Context, output *[]string) ([]simulate.Outcome, error) {
+	state := evaluator.NewCluster()
+	decider := printer{Evaluator: evaluator.New(state, t.opts), output: output}
+	decider.Use(t.set)
+	if output != nil {
+		t.opts.Print = true
+		decider.explainer = evaluator.New(state, t.opts)
+		decider.explainer.Use(t.set)
+	}
+	outcomes, err := simulate.Run(ctx, state, decider, t.objects)
+	for _, object := range t.objects {
+		if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName != "" {
+			outcomes = append(outcomes, simulate.Outcome{Pod: pod, Node: pod.Spec.NodeName})
+		}
+	}
+	return outcomes, err
+}
+
+// printer explains with a second evaluator, so that the first breaks ties as it does without.
+type printer struct {
+	*evaluator.Evaluator
+	explainer *evaluator.Evaluator
+	output    *[]string
+}
+
+func (p printer) Decide(ctx context.Context, pod *corev1.Pod) evaluator.Decision {
+	if p.explainer != nil && len(*p.output) < maxPrintouts {
+		explanation := p.explainer.Explain(ctx, pod)
+		p.add(pod.Name, explanation.Prints)
+		for _, node := range explanation.Nodes {
+			p.add(pod.Name+" on "+node.Name, node.Prints)
+		}
+	}
+	return p.Evaluator.Decide(ctx, pod)
+}
+
+func (p printer) add(subject string, prints []evaluator.Remark) {
+	for _, remark := range prints[:min(len(prints), max(0, maxPrintouts-len(*p.output)))] {
+		*p.output = append(*p.output, fmt.Sprintf("%s: %s: %s", subject, remark.Policy, remark.Message))
+	}
+}
