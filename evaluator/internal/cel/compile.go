@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
@@ -24,7 +25,13 @@ var (
 
 // Compile returns a file's policies in the order written. Its error is one
 // *policy.Error, or several joined.
-func Compile(file policy.File) (policies []*policy.Policy, err error) {
+func Compile(file policy.File) ([]*policy.Policy, error) {
+	return compileWithin(policy.CompileTimeout, file)
+}
+
+// compileWithin looks at the time between expressions, whose sizes are bounded.
+func compileWithin(limit time.Duration, file policy.File) (policies []*policy.Policy, err error) {
+	deadline := time.Now().Add(limit)
 	defer func() {
 		if cause := recover(); cause != nil {
 			policies, err = nil, policy.Pos{File: file.Name}.Errorf("internal error: %v", cause)
@@ -45,8 +52,11 @@ func Compile(file policy.File) (policies []*policy.Policy, err error) {
 	var errs []error
 	locator := yamldoc.NewLocator(file)
 	for _, entry := range entries {
-		c := &compiler{language: l, scope: l.env, locator: locator, variables: &variables{index: map[string]int{}}}
+		c := &compiler{language: l, scope: l.env, locator: locator, deadline: deadline, variables: &variables{index: map[string]int{}}}
 		p, err := c.policy(entry)
+		if errors.Is(err, errOverdue) {
+			return nil, entry.Pos.Errorf("the file took more than %v to compile; simplify it, or move values to a data file", limit)
+		}
 		policies, errs = append(policies, p), append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -61,7 +71,10 @@ type compiler struct {
 	scope     *celgo.Env // knows the variables compiled so far
 	locator   *yamldoc.Locator
 	variables *variables
+	deadline  time.Time
 }
+
+var errOverdue = errors.New("out of time")
 
 func ruleNames() []string {
 	var names []string

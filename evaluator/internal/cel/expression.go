@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common"
@@ -66,6 +67,8 @@ func (x *expression) resultType() *types.Type { return x.checked.GetType(x.check
 func (c *compiler) expression(what string, n *yamldoc.Node) (*expression, error) {
 	text, ok := n.Text()
 	switch {
+	case !time.Now().Before(c.deadline):
+		return nil, errOverdue
 	case !ok:
 		return nil, n.Pos().Errorf("%s must be an expression; quote one that starts with [ or {, or holds \": \"", what)
 	case strings.TrimSpace(text) == "":

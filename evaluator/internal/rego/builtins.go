@@ -24,6 +24,7 @@ var unlimited = wordSet(`
 	strings.any_prefix_match strings.any_suffix_match strings.count strings.reverse
 	base64.decode base64.is_valid base64url.decode hex.decode urlquery.decode json.is_valid
 	crypto.md5 crypto.sha1 crypto.sha256 uri.is_valid uri.parse uuid.parse
+	crypto.hmac.equal crypto.hmac.md5 crypto.hmac.sha1 crypto.hmac.sha256 crypto.hmac.sha512
 	net.cidr_contains net.cidr_intersects net.cidr_is_valid semver.compare semver.is_valid
 	time.add_date time.clock time.date time.diff time.now_ns time.weekday
 	time.parse_duration_ns time.parse_ns time.parse_rfc3339_ns
@@ -96,6 +97,8 @@ var privateBuiltins = sync.OnceValue(func() map[string]*topdown.Builtin {
 	add(recordKey, procedure, builtinRecordKey)
 	add(recordPath, procedure, builtinRecordPath)
 	add(recordCase, procedure, builtinRecordCase)
+	add(checkLiteral, procedure, builtinCheckLiteral)
+	add(checkCollected, procedure, builtinCheckCollected)
 	for name, limit := range limits {
 		add(limitedName(name), ast.BuiltinMap[name].Decl, limit.around(name))
 	}

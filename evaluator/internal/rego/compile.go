@@ -3,6 +3,7 @@
 package rego
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -33,28 +34,32 @@ type Bundle struct {
 
 // Compile compiles a source's files, tests included. A library is left out if
 // the source defines its package. Every error is a *policy.Error, or a join of them.
-func Compile(files, libraries []policy.File) (b *Bundle, err error) {
+func Compile(files, libraries []policy.File) (*Bundle, error) {
 	if len(files) == 0 {
 		return &Bundle{}, nil
 	}
+	return compileWithin(policy.CompileTimeout, files, libraries)
+}
+
+func compileFiles(ctx context.Context, files, libraries []policy.File) (b *Bundle, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			b, err = nil, startOf(files[0].Name).Errorf("OPA failed on this file or one beside it: %v", cause)
 		}
 	}()
 	b = &Bundle{parsed: map[string]*ast.Module{}, texts: map[string][]byte{}}
-	if err := b.parse(files, libraries); err != nil {
+	if err := b.parse(ctx, files, libraries); err != nil {
 		return nil, err
 	}
-	b.fast, err = b.compile(inputSchema(), b.findPolicies)
+	b.fast, err = b.compile(ctx, inputSchema(), b.findPolicies)
 	if errors.Is(err, errSchemaMisfit) {
-		b.fast, err = b.compile(nil, b.findPolicies)
+		b.fast, err = b.compile(ctx, nil, b.findPolicies)
 	}
 	if err != nil {
 		return nil, err
 	}
 	b.plain = sync.OnceValues(func() (*ast.Compiler, error) {
-		return b.compile(nil, func(*ast.Compiler) error { return nil })
+		return b.compile(context.WithoutCancel(ctx), nil, b.refuseEmptyPaths)
 	})
 	return b, nil
 }
@@ -79,10 +84,13 @@ var inputSchema = sync.OnceValue(func() *ast.SchemaSet {
 	return set
 })
 
-func (b *Bundle) parse(files, libraries []policy.File) error {
+func (b *Bundle) parse(ctx context.Context, files, libraries []policy.File) error {
 	var errs []error
 	own := map[string]bool{}
 	for i, file := range slices.Concat(files, libraries) {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 		module, err := parseFile(file)
 		if err != nil {
 			errs = append(errs, err)
@@ -108,6 +116,9 @@ func (b *Bundle) parse(files, libraries []policy.File) error {
 }
 
 func parseFile(file policy.File) (*ast.Module, error) {
+	if err := checkNesting(file); err != nil {
+		return nil, err
+	}
 	options := ast.ParserOptions{ProcessAnnotation: true, RegoVersion: ast.RegoV1, Capabilities: capabilities()}
 	module, err := ast.ParseModuleWithOpts(file.Name, string(file.Text), options)
 	if err != nil {
@@ -115,6 +126,9 @@ func parseFile(file policy.File) (*ast.Module, error) {
 	}
 	if module == nil {
 		return nil, startOf(file.Name).Errorf("the file is empty; start it with a package line")
+	}
+	if err := checkRuleLengths(module); err != nil {
+		return nil, err
 	}
 	return module, checkNumbers(module)
 }
@@ -128,19 +142,19 @@ var errSchemaMisfit = errors.New("the schema does not fit")
 //
 // OPA's indexes stay unused, on the plain path too. They look at every entry of
 // a map where a rule names one, and so change which errors a rule meets.
-func (b *Bundle) compile(schema *ast.SchemaSet, rewrite func(*ast.Compiler) error) (*ast.Compiler, error) {
-	var own error
-	stage := func(c *ast.Compiler) *ast.Error {
+func (b *Bundle) compile(ctx context.Context, schema *ast.SchemaSet, rewrite func(*ast.Compiler) error) (*ast.Compiler, error) {
+	stage := func(c *ast.Compiler) error {
 		if c.Failed() {
 			return nil
 		}
-		if own = checkBuiltins(c); own == nil {
-			own = rewrite(c)
+		if err := checkBuiltins(c); err != nil {
+			return err
 		}
-		if own != nil {
-			return ast.NewError(ast.CompileErr, nil, "refused")
+		if err := rewrite(c); err != nil {
+			return err
 		}
 		markTestCases(c)
+		limitValues(c)
 		limitBuiltins(c)
 		return nil
 	}
@@ -148,10 +162,11 @@ func (b *Bundle) compile(schema *ast.SchemaSet, rewrite func(*ast.Compiler) erro
 		WithCapabilities(capabilities()).
 		WithSchemas(schema).
 		WithSkipStages(ast.StageBuildComprehensionIndices).
-		WithEnablePrintStatements(true).
-		WithStageAfterID(ast.StageCheckDeprecatedBuiltins, ast.CompilerStageDefinition{Name: "Scheduler", MetricName: "scheduler", Stage: stage})
-	c.Compile(b.parsed)
-	switch {
+		WithEnablePrintStatements(true)
+	stopWith(ctx, c)
+	addStage(c, ast.StageCheckRecursion, "TypeSizes", checkTypeSizes)
+	addStage(c, ast.StageCheckDeprecatedBuiltins, "Scheduler", stage)
+	switch own := runStages(c, b.parsed); {
 	case own != nil:
 		return nil, own
 	case !c.Failed():

@@ -104,7 +104,7 @@ func (q query) run(ctx context.Context, e evaluation) (value ast.Value, err erro
 	if e.print != nil {
 		run.WithPrintHook(printer(e.print))
 	}
-	err = run.Iter(ctx, func(result topdown.QueryResult) error {
+	err = run.Iter(context.WithValue(ctx, collectedKey{}, new(int)), func(result topdown.QueryResult) error {
 		value = result[resultVar].Value
 		return nil
 	})

@@ -40,7 +40,7 @@ func TestEval(t *testing.T) {
 	helpers := `
 text(n) := sprintf(sprintf("%%%dd", [n]), [0])
 wide(x) := [x | numbers.range(1, 1000)[_]]
-shared := wide(wide(wide(1)))
+shared := wide(wide(1))
 double(x) := array.concat(x, x)
 square(x) := x * x
 same(x) := x`
@@ -74,6 +74,14 @@ same(x) := x`
 		{`json.marshal(shared)`, large},
 		{`$"{shared}"`, large},
 		{`shared`, "the result is larger than 8 MiB"},
+		{`count(wide(shared))`, "the rule collects more than 128 MiB"},
+		{`count(same([shared, shared, shared]))`, "the value would be larger than 32 MiB"},
+		{`json.patch(yaml.unmarshal("a: 1"), [{"op": "copy", "from": "/a", "path": "/b"}])`, "map[a:1 b:1] <nil>"},
+		{`json.patch({"a": []}, wide({"op": "copy", "from": "/a", "path": "/a/-"}))`, large},
+		{`yaml.unmarshal(concat("", ["[&a x, *a]", text(2000)]))`, "text with aliases may have at most"},
+		{`yaml.marshal(shared)`, large},
+		{`net.cidr_merge(["10.0.0.0/9", "10.128.0.0/9"])`, "[10.0.0.0/8] <nil>"},
+		{`net.cidr_contains_matches(wide("10.0.0.0/8"), wide("10.0.0.1"))`, large},
 		{`bits.lsh(1, 1000000000)`, long},
 		{`square(square(square(1e300)))`, long},
 		{`product(numbers.range(1, 9999))`, long},
@@ -111,8 +119,10 @@ func TestRecordedKeys(t *testing.T) {
 
 func TestEmptyComputedPathFails(t *testing.T) {
 	program := scoreOf(t, `score := count(object.get(input.node.metadata.labels, input.params.empty, {}))`)
-	if _, err := program.Eval(t.Context(), &policy.Call{Input: sampleInput()}); err == nil || !strings.Contains(err.Error(), "path into the node is empty") {
-		t.Errorf("got %v", err)
+	for _, plain := range []bool{false, true} {
+		if _, err := program.Eval(t.Context(), &policy.Call{Input: sampleInput(), Plain: plain}); err == nil || !strings.Contains(err.Error(), "path into the node is empty") {
+			t.Errorf("plain=%t: got %v", plain, err)
+		}
 	}
 }
 

@@ -24,6 +24,8 @@ const (
 	MaxPatternBytes = 4 << 10
 	// MaxMatchSteps bounds the length of a pattern times that of its text.
 	MaxMatchSteps = 1 << 22
+	// MaxAliasedYAMLBytes bounds text with aliases that a rule parses as YAML.
+	MaxAliasedYAMLBytes = 1 << 10
 
 	elementBytes    = 32
 	maxMessageBytes = 1000
@@ -51,6 +53,14 @@ var limits = map[string]limit{
 	"units.parse":       {before: limitNumeral, after: shortNumbers},
 	"units.parse_bytes": {before: limitNumeral, after: shortNumbers},
 	"json.unmarshal":    {before: grows(elementBytes / 2), after: shortNumbers},
+	"yaml.unmarshal":    {before: limitYAML, after: shortNumbers},
+	"yaml.is_valid":     {before: limitYAML},
+
+	"json.patch":                {before: limitPatch},
+	"net.cidr_merge":            {before: grows(4)},
+	"net.cidr_contains_matches": {before: limitPairs},
+	"urlquery.decode_object":    {before: grows(elementBytes)},
+	"yaml.marshal":              {before: grows(elementBytes / 2)},
 
 	"numbers.range":      {before: limitRange},
 	"numbers.range_step": {before: limitRange},
@@ -167,6 +177,30 @@ func grows(factor int) func([]*ast.Term) error {
 
 func limitArrayConcat(args []*ast.Term) error {
 	return fits((length(args[0]) + length(args[1])) * elementBytes)
+}
+
+func limitPairs(args []*ast.Term) error {
+	return fits(length(args[0]) * length(args[1]) * 3 * elementBytes)
+}
+
+// limitPatch assumes that each copy doubles the document.
+func limitPatch(args []*ast.Term) error {
+	total := size(args[0]) + size(args[1])
+	for _, operation := range partsOf(args[1]) {
+		if op := operation.Get(ast.InternedTerm("op")); op != nil && text(op) == "copy" && total <= MaxValueBytes {
+			total *= 2
+		}
+	}
+	return fits(total)
+}
+
+var yamlAnchor, yamlAlias = regexp.MustCompile(`&[\w-]`), regexp.MustCompile(`\*[\w-]`)
+
+func limitYAML(args []*ast.Term) error {
+	if s := text(args[0]); len(s) > MaxAliasedYAMLBytes && yamlAnchor.MatchString(s) && yamlAlias.MatchString(s) {
+		return fmt.Errorf("text with aliases may have at most %d bytes", MaxAliasedYAMLBytes)
+	}
+	return grows(elementBytes / 2)(args)
 }
 
 var verb = regexp.MustCompile(`%[-+# 0-9.*\[\]]*`)

@@ -6,6 +6,8 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 // Names of private built-ins hold a colon, so that no policy can spell them.
@@ -49,6 +51,24 @@ func (s sites) record(c *ast.Compiler) {
 		}
 		*body = ast.NewBody(rewritten...)
 	}
+}
+
+// refuseEmptyPaths gives the plain path the one error that recording adds to a rule.
+func (b *Bundle) refuseEmptyPaths(c *ast.Compiler) error {
+	found := sites{}
+	for _, p := range b.Policies {
+		for kind, rule := range p.Rules {
+			if rule != nil {
+				ref := ast.Ref{ast.DefaultRootDocument, ast.StringTerm(policyRoot), ast.StringTerm(p.Name), ast.StringTerm(policy.Kind(kind).String())}
+				analyze(c, found, ref, rule.Pos)
+			}
+		}
+	}
+	for _, keys := range found {
+		maps.DeleteFunc(keys, func(_ ast.Var, asPath bool) bool { return !asPath })
+	}
+	found.record(c)
+	return nil
 }
 
 // bodiesOf returns the bodies that lie directly in a node.
@@ -95,14 +115,12 @@ func builtinRecordKey(call topdown.BuiltinContext, operands []*ast.Term, yield f
 }
 
 func builtinRecordPath(call topdown.BuiltinContext, operands []*ast.Term, yield func(*ast.Term) error) error {
-	p, recording := call.Context.Value(projectionKey{}).(*projection)
 	path, isPath := operands[0].Value.(*ast.Array)
 	switch {
-	case !recording || !isPath:
+	case !isPath:
 		return builtinRecordKey(call, operands, yield)
 	case path.Len() == 0: // it would give the whole map, which no list of keys describes
 		return halt(call, "object.get: a computed path into the node is empty; give at least one key")
 	}
-	p.record(path.Elem(0))
-	return yield(nil)
+	return builtinRecordKey(call, []*ast.Term{path.Elem(0)}, yield)
 }
