@@ -43,9 +43,11 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		{"simulate", "Place the pods in files of manifests, without a cluster", simulateCommand},
+		{"explain", "Show every policy's verdict on every node for one pod", explainCommand},
+		{"simulate", "Show where pending pods would go, how many fit, or what new policies would change", simulateCommand},
 		{"check", "Compile and type-check policies, and say what they read", checkCommand},
 		{"test", "Run the tests of policies", testCommand},
+		{"configmap", "Print a ConfigMap that puts folders of policies in force", configMapCommand},
 		{"help", "Show the help of a command", helpCommand},
 	}
 }

@@ -1,75 +1,91 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/pflag"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
-	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
 
-const simulateHelp = `Usage: policy-scheduler simulate -f PATH... [flags]
+const simulateHelp = `Usage: policy-scheduler simulate [-f PATH...] [flags]
 
 Places every pod that has no node, whatever its schedulerName, and prints where
-each went or why it is pending. It needs no cluster and changes nothing.
+each went or why it is pending. It changes nothing.
 
-The input is YAML or JSON, written by hand or by kubectl get, in any order.
+With -f it reads only files. Without, it reads the kubeconfig's cluster and the
+policy ConfigMaps there. With -f and --live it lays the files over the cluster.
+
+Files are YAML or JSON, written by hand or by kubectl get, in any order.
 Workloads that have no pods in the input are expanded into pods, at most %d.
 The input may be %d MiB in all, and one YAML document %d MiB.
 
-The exit status is 0 on an answer, also when pods stay pending, and 2 on bad input.
+The exit status is 0 on an answer, also when pods stay pending; 1 if --fail-on-diff
+finds a difference; and 2 on bad input, or if the cluster cannot be read.
 
 Examples:
   policy-scheduler simulate -f nodes.yaml -f app/ --policy-dir policies/
-  kubectl get nodes,pods -A -o json | policy-scheduler simulate -f - -f new-app.yaml
+
+  # How many replicas of a new workload fit in the cluster?
+  policy-scheduler simulate --live -f app.yaml --replicas 500
+
+  # What would change if ./next took the place of the ConfigMap team-policies?
+  policy-scheduler simulate --compare ./next --replaces team-policies --fail-on-diff
 `
 
+// htmlSamples is how many pending pods get a heat map, and how many placed ones.
+const htmlSamples = 4
+
 type simulateFlags struct {
-	paths    []string
-	format   report.Format
-	seed     uint64
-	names    []string
-	policies policyFlags
+	worldFlags
+	replicas          int
+	pod               string
+	compare, replaces []string
+	failOnDiff        bool
 }
 
 func (f *simulateFlags) parse(args []string, std streams) error {
-	f.format = report.Table
 	set := pflag.NewFlagSet(program+" simulate", pflag.ContinueOnError)
-	set.StringArrayVarP(&f.paths, "filename", "f", nil, "`path` of a file, a folder (read with its sub-folders), or - for standard input; repeatable")
-	set.VarP(&f.format, "output", "o", "table or json")
-	set.Uint64Var(&f.seed, "seed", 1, "`number` that decides between nodes with equal scores")
-	set.StringSliceVar(&f.names, "scheduler-name", []string{config.DefaultName}, "profile `names`; a pod that asks for none of them gets the first")
-	f.policies.register(set)
+	set.IntVar(&f.replicas, "replicas", 0, "try this `number` of copies of a pod, and say how many fit and what stops the next")
+	set.StringVar(&f.pod, "pod", "", "`[namespace/]name` of the pod or workload to copy (default: the only pending one)")
+	set.StringArrayVar(&f.compare, "compare", nil, "show what changes if this `folder` replaces every --policy-dir and overrides the ConfigMaps; repeatable")
+	set.StringArrayVar(&f.replaces, "replaces", nil, "`name` of a ConfigMap that --compare also replaces whole; repeatable")
+	set.BoolVar(&f.failOnDiff, "fail-on-diff", false, "exit 1 if --compare finds a difference")
+	f.register(set)
 
 	help := fmt.Sprintf(simulateHelp, manifest.MaxExpandedPods, manifest.MaxInputBytes>>20, manifest.MaxYAMLBytes>>20)
 	if err := parseFlags(set, args, help, std); err != nil {
 		return err
 	}
-	if len(f.paths) == 0 {
-		return fmt.Errorf("name the input with -f; see '%s --help'", set.Name())
-	}
-	if len(f.names) == 0 || slices.Contains(f.names, "") {
-		return errors.New("--scheduler-name: a name cannot be empty")
+	if len(f.paths) == 0 && set.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q; name the input with -f", set.Arg(0))
 	}
 	// The shell turns -f *.yaml into one flag and several arguments.
 	f.paths = append(f.paths, set.Args()...)
-	return nil
+	if set.Changed("replicas") && (f.replicas < 1 || f.replicas > manifest.MaxExpandedPods) {
+		return fmt.Errorf("--replicas: %d is out of range; use 1 to %d", f.replicas, manifest.MaxExpandedPods)
+	}
+	return cmp.Or(needs(set, "pod", "replicas"), needs(set, "replaces", "compare"), needs(set, "fail-on-diff", "compare"))
 }
 
-func (f *simulateFlags) profiles() []evaluator.Profile {
-	profiles := make([]evaluator.Profile, len(f.names))
-	for i, name := range f.names {
-		profiles[i].Name = name
+func (f *simulateFlags) questions(ctx context.Context, world *loaded, std streams) (q simulate.Questions, err error) {
+	if f.report.Format == report.HTML {
+		q.Samples = htmlSamples
 	}
-	return profiles
+	if f.replicas > 0 {
+		q.Replicas = &simulate.Replicas{Count: f.replicas}
+		if q.Replicas.Of, err = world.pod(f.pod, "name the one to copy with --pod"); err != nil {
+			return q, fmt.Errorf("--replicas: %w", err)
+		}
+	}
+	if len(f.compare) > 0 {
+		q.Candidate, f.report.Candidate, err = world.candidate(ctx, f.compare, f.replaces, std)
+	}
+	return q, err
 }
 
 func simulateCommand(ctx context.Context, args []string, std streams) error {
@@ -77,33 +93,31 @@ func simulateCommand(ctx context.Context, args []string, std streams) error {
 	if err := flags.parse(args, std); err != nil {
 		return err
 	}
-	input, err := manifest.Load(flags.paths, std.in)
+	world, err := flags.load(ctx, std)
 	if err != nil {
 		return err
 	}
-	report.Warnings(std.err, input.Warnings)
-	policies, err := flags.policies.load(ctx, flags.profiles())
+	questions, err := flags.questions(ctx, world, std)
 	if err != nil {
 		return err
 	}
-
-	state := cluster.New()
-	options := flags.policies.options()
-	options.Seed = flags.seed
-	decider := evaluator.New(state, options)
-	decider.Use(policies)
-	outcomes, err := simulate.Run(ctx, state, decider, input.Objects)
+	result, err := world.Simulate(ctx, questions)
+	world.progress.Clear()
 	if err != nil {
 		return failureError{err}
 	}
 
-	report.Warnings(std.err, simulate.PolicyErrors(outcomes))
-	placements := make([]report.Placement, len(outcomes))
-	for i, o := range outcomes {
-		placements[i] = report.Placement{Namespace: o.Pod.Namespace, Name: o.Pod.Name, Node: o.Node, Message: o.Message}
+	report.Warnings(std.err, simulate.PolicyErrors(result.Outcomes))
+	if result.Comparison != nil {
+		for _, line := range simulate.PolicyErrors(result.Comparison.Outcomes) {
+			report.Warnings(std.err, []string{"candidate: " + line})
+		}
 	}
-	if err := report.Placements(std.out, flags.format, placements); err != nil {
-		return failureError{fmt.Errorf("print the result: %w", err)}
+	if err := printed(report.Simulation(std.out, flags.report, result)); err != nil {
+		return err
+	}
+	if flags.failOnDiff && result.Comparison.Differs() {
+		return errFindings
 	}
 	return nil
 }

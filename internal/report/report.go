@@ -22,6 +22,7 @@ type Format string
 const (
 	Table Format = "table"
 	JSON  Format = "json"
+	HTML  Format = "html"
 )
 
 // String implements pflag.Value.
@@ -32,8 +33,8 @@ func (*Format) Type() string { return "format" }
 
 // Set implements pflag.Value.
 func (f *Format) Set(name string) error {
-	if Format(name) != Table && Format(name) != JSON {
-		return errors.New("want table or json")
+	if Format(name) != Table && Format(name) != JSON && Format(name) != HTML {
+		return errors.New("want table, json or html")
 	}
 	*f = Format(name)
 	return nil
@@ -67,6 +68,9 @@ func writeJSON(w io.Writer, report any) error {
 	_, err := safe.WriteTo(w)
 	return err
 }
+
+// Document prints a JSON document, such as a policy's input.
+func Document(w io.Writer, document []byte) error { return writeJSON(w, json.RawMessage(document)) }
 
 // formatTable aligns rows of equal length, leaving no space at a line's end.
 func formatTable(rows [][]string) string {

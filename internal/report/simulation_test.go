@@ -5,17 +5,27 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
 
-var sample = []Placement{
+var sample = []placement{
 	{Namespace: "default", Name: "café", Node: "a"},
 	{Namespace: "shop", Name: "x\x1b[2J", Message: "cpu < 2\n\u009b\u202e"},
 }
 
-func render(t *testing.T, format Format, placements []Placement) string {
+func render(t *testing.T, format Format, placements []placement) string {
 	t.Helper()
 	var out strings.Builder
-	if err := Placements(&out, format, placements); err != nil {
+	var result simulate.Result
+	for _, p := range placements {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name}}
+		result.Outcomes = append(result.Outcomes, simulate.Outcome{Pod: pod, Node: p.Node, Message: p.Message})
+	}
+	if err := Simulation(&out, Options{Format: format}, &result); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -35,7 +45,7 @@ shop        x\x1b[2J   <pending>   cpu < 2\n\u009b\u202e
 
 func TestJSONKeepsTheTextWithoutRawControls(t *testing.T) {
 	text := render(t, JSON, sample)
-	var got struct{ Pods []Placement }
+	var got struct{ Pods []placement }
 	if err := json.Unmarshal([]byte(text), &got); err != nil || !slices.Equal(got.Pods, sample) {
 		t.Errorf("parsed %+v, %v; want %+v", got.Pods, err, sample)
 	}

@@ -1,0 +1,190 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/config"
+	"github.com/policyscheduler/policy-scheduler/internal/live"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest"
+	"github.com/policyscheduler/policy-scheduler/internal/report"
+	"github.com/policyscheduler/policy-scheduler/internal/simulate"
+	"github.com/policyscheduler/policy-scheduler/internal/source"
+)
+
+// requestTimeout bounds the reading of one page of a list.
+const requestTimeout = time.Minute
+
+// worldFlags are the flags that simulate and explain share.
+type worldFlags struct {
+	paths    []string
+	live     bool
+	report   report.Options
+	seed     uint64
+	now      string
+	config   config.Flags
+	policies policyFlags
+	set      *pflag.FlagSet
+}
+
+func (f *worldFlags) register(set *pflag.FlagSet) {
+	f.set, f.report.Format = set, report.Table
+	set.StringArrayVarP(&f.paths, "filename", "f", nil, "`path` of a file, a folder (read with its sub-folders), or - for standard input, in place of a cluster; repeatable")
+	set.BoolVar(&f.live, "live", false, "with -f, read the cluster too, and lay the files over it")
+	set.VarP(&f.report.Format, "output", "o", "table, json or html")
+	set.Uint64Var(&f.seed, "seed", 1, "`number` that decides between nodes with equal scores")
+	set.StringVar(&f.now, "now", "", "the `time` that policies see, as in 2030-01-02T22:00:00Z (default: the present)")
+
+	// These three mean what they mean to the scheduler, so its own code reads them.
+	scheduler := pflag.NewFlagSet(program, pflag.ContinueOnError)
+	f.config.Register(scheduler)
+	scheduler.Lookup("config").Usage = "KubeSchedulerConfiguration `file`, for its profiles and its kubeconfig"
+	scheduler.Lookup("scheduler-name").Usage = "the profile's `name`, if --config has none"
+	for _, name := range []string{"kubeconfig", "config", "scheduler-name"} {
+		set.AddFlag(scheduler.Lookup(name))
+	}
+	f.policies.register(set)
+}
+
+// loaded is a world, and what it takes to try other policies in it.
+type loaded struct {
+	simulate.World
+	sources  source.Options
+	progress *report.Progress
+}
+
+// load reads the files, the cluster or both, and the policies. It prints warnings as they come.
+func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
+	w := &loaded{progress: report.NewProgress(std.err)}
+	w.Progress, w.Options = w.progress.Step, f.policies.options()
+	now, err := f.clock()
+	if err != nil {
+		return nil, err
+	}
+	w.Options.Seed, w.Options.Now = f.seed, func() time.Time { return now }
+	settings, err := f.config.Load()
+	if err != nil {
+		return nil, err
+	}
+	report.Warnings(std.err, settings.Warnings)
+
+	var client kubernetes.Interface
+	if len(f.paths) == 0 || f.live {
+		if client, err = connect(settings.Connection); err != nil {
+			return nil, fmt.Errorf("%w; to do without a cluster, name the input with -f", err)
+		}
+	} else if f.set.Changed("kubeconfig") {
+		report.Warnings(std.err, []string{"--kubeconfig is ignored, because -f reads only files; add --live to read the cluster too"})
+	}
+	profiles := make([]evaluator.Profile, len(settings.Names))
+	for i, name := range settings.Names {
+		profiles[i].Name = name
+	}
+	if w.sources, err = f.policies.sourceOptions(profiles, client); err != nil {
+		return nil, err
+	}
+	if w.Objects, err = f.readObjects(ctx, client, w.progress, std); err != nil {
+		return nil, err
+	}
+	for _, object := range w.Objects {
+		if configMap, ok := object.(*corev1.ConfigMap); ok && f.policies.configMaps && source.IsPolicyConfigMap(configMap) {
+			w.sources.ConfigMapObjects = append(w.sources.ConfigMapObjects, configMap)
+		}
+	}
+	registry, err := source.Open(ctx, w.sources)
+	if err != nil {
+		return nil, err
+	}
+	w.Policies = registry.Current()
+	report.Warnings(std.err, slices.Concat(registry.Problems(), w.Policies.Warnings()))
+	return w, nil
+}
+
+// clock returns one moment for the whole run, so that no two pods or policy sets see different times.
+func (f *worldFlags) clock() (time.Time, error) {
+	if f.now == "" {
+		return time.Now(), nil
+	}
+	now, err := time.Parse(time.RFC3339, f.now)
+	if err != nil {
+		return now, fmt.Errorf("--now: %q is not a time with a zone, such as 2030-01-02T22:00:00Z or 2030-01-02T23:00:00+01:00", f.now)
+	}
+	return now, nil
+}
+
+func connect(connection config.Connection) (kubernetes.Interface, error) {
+	rest, err := connection.RESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	rest.Timeout = requestTimeout
+	return kubernetes.NewForConfig(rest)
+}
+
+func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interface, progress *report.Progress, std streams) ([]runtime.Object, error) {
+	var objects []runtime.Object
+	if client != nil {
+		progress.Begin("Reading the cluster")
+		var err error
+		if objects, err = live.Read(ctx, client); err == nil && len(f.paths) > 0 {
+			var classes []runtime.Object
+			classes, err = live.ReadAdmission(ctx, client)
+			objects = append(objects, classes...)
+		}
+		progress.Clear()
+		if err != nil {
+			return nil, fmt.Errorf("read the cluster: %w", err)
+		}
+	}
+	if len(f.paths) == 0 {
+		return objects, nil
+	}
+	input, err := manifest.LoadOnto(objects, f.paths, std.in)
+	if err != nil {
+		return nil, err
+	}
+	report.Warnings(std.err, input.Warnings)
+	return input.Objects, nil
+}
+
+// pod finds the pod that the user named or else, if it is plain which is meant, the pending one.
+func (w *loaded) pod(ref, howToName string) (*corev1.Pod, error) {
+	if ref != "" {
+		return simulate.Find(w.Objects, ref)
+	}
+	// A pod that no server has stored is meant before any that waits in the cluster.
+	written := slices.DeleteFunc(slices.Clone(w.Objects), func(o runtime.Object) bool { return o.(metav1.Object).GetResourceVersion() != "" })
+	if pod, err := simulate.OnlyPending(written); err == nil {
+		return pod, nil
+	}
+	pod, err := simulate.OnlyPending(w.Objects)
+	if err != nil {
+		return nil, fmt.Errorf("%w; %s", err, howToName)
+	}
+	return pod, nil
+}
+
+// needs returns an error if a flag is given without the one that gives it meaning.
+func needs(set *pflag.FlagSet, flag, other string) error {
+	if set.Changed(flag) && !set.Changed(other) {
+		return errors.New("--" + flag + " needs --" + other)
+	}
+	return nil
+}
+
+func printed(err error) error {
+	if err != nil {
+		return failureError{fmt.Errorf("print the result: %w", err)}
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+// Package live reads a running cluster once. It only lists, and never writes.
+package live
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/pager"
+
+	"github.com/policyscheduler/policy-scheduler/internal/kinds"
+)
+
+// Read returns what the scheduler would watch, oldest first, as its queue orders pods of one priority.
+func Read(ctx context.Context, client kubernetes.Interface) ([]runtime.Object, error) {
+	objects, err := kinds.List(ctx, client)
+	slices.SortStableFunc(objects, func(a, b runtime.Object) int {
+		return a.(metav1.Object).GetCreationTimestamp().Compare(b.(metav1.Object).GetCreationTimestamp().Time)
+	})
+	return objects, err
+}
+
+// ReadAdmission returns the objects that shape a pod or a claim when it is created.
+func ReadAdmission(ctx context.Context, client kubernetes.Interface) ([]runtime.Object, error) {
+	var objects []runtime.Object
+	for _, kind := range []kinds.Kind{
+		{Client: client.CoreV1().RESTClient(), Resource: "limitranges", Example: &corev1.LimitRange{}},
+		{Client: client.SchedulingV1().RESTClient(), Resource: "priorityclasses", Example: &schedulingv1.PriorityClass{}},
+		{Client: client.NodeV1().RESTClient(), Resource: "runtimeclasses", Example: &nodev1.RuntimeClass{}},
+		{Client: client.StorageV1().RESTClient(), Resource: "storageclasses", Example: &storagev1.StorageClass{}},
+	} {
+		err := pager.New(kind.Source().ListWithContext).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+			objects = append(objects, object)
+			return nil
+		})
+		if err != nil {
+			return nil, fmt.Errorf("list %s: %w", kind.Resource, err)
+		}
+	}
+	return objects, nil
+}

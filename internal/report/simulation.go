@@ -1,0 +1,158 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/policyscheduler/policy-scheduler/internal/simulate"
+)
+
+const pending = "<pending>"
+
+// placement is where a pod went or, if Node is empty, why it is pending.
+type placement struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Node      string `json:"node"`
+	Message   string `json:"message"`
+}
+
+// Simulation prints the answer of a simulation.
+func Simulation(w io.Writer, opts Options, r *simulate.Result) error {
+	switch opts.Format {
+	case JSON:
+		pods := make([]placement, len(r.Outcomes))
+		for i, o := range r.Outcomes {
+			pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message}
+		}
+		return writeJSON(w, struct {
+			Pods     []placement          `json:"pods"`
+			Revision string               `json:"revision,omitempty"`
+			Replicas *simulate.Capacity   `json:"replicas,omitempty"`
+			Compare  *simulate.Comparison `json:"compare,omitempty"`
+		}{pods, r.Revision, r.Capacity, r.Comparison})
+	case HTML:
+		return simulationPage(opts, r).writeHTML(w)
+	}
+	var text string
+	switch p := findings(opts, r); {
+	case len(p.Facts) > 0:
+		text = p.text()
+	case len(r.Outcomes) == 0:
+		text = "No pod in the input is waiting for a node.\n"
+	default:
+		text = podSection(r.Outcomes).text() + "\n" + tally(r.Outcomes) + "\n"
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+func simulationPage(opts Options, r *simulate.Result) page {
+	p := findings(opts, r)
+	p.Title = "Simulation"
+	if r.Comparison == nil {
+		p.Facts = append(p.Facts, fact{"Pods", tally(r.Outcomes)}, fact{"Revision", r.Revision})
+	}
+	waitingFirst := slices.Clone(r.Outcomes)
+	slices.SortStableFunc(waitingFirst, func(a, b simulate.Outcome) int { return trueFirst(a.Node == "", b.Node == "") })
+	p.Sections = append(p.Sections, podSection(waitingFirst), usageSection("Utilisation before and after", r.Usage))
+	if r.Comparison != nil {
+		p.Sections = append(p.Sections, usageSection("Utilisation under the candidate", r.Comparison.Usage))
+	}
+	for i, x := range r.Samples {
+		title := fmt.Sprintf("Why %s/%s went to %s", x.Namespace, x.Name, x.Winner)
+		if x.Winner == "" || x.Held != "" {
+			title = fmt.Sprintf("Why %s/%s is pending", x.Namespace, x.Name)
+		}
+		heat := heatMap(title, x)
+		if heat.Collapsed = i > 0; x.Held != "" {
+			heat.Note = "Whatever the policies say: " + x.Held + ". " + heat.Note
+		}
+		p.Sections = append(p.Sections, heat)
+	}
+	return p
+}
+
+func podSection(outcomes []simulate.Outcome) section {
+	s := section{Title: "Pods", Head: []string{"Namespace", "Pod", "Node", "Message"}}
+	for _, o := range outcomes {
+		s.Rows = append(s.Rows, textRow(o.Pod.Namespace, o.Pod.Name, cmp.Or(o.Node, pending), o.Message))
+	}
+	return s
+}
+
+func tally(outcomes []simulate.Outcome) string {
+	placed := 0
+	for _, o := range outcomes {
+		if o.Node != "" {
+			placed++
+		}
+	}
+	return fmt.Sprintf("%d placed, %d pending", placed, len(outcomes)-placed)
+}
+
+// findings answers the questions that were asked besides where pods go.
+func findings(opts Options, r *simulate.Result) (p page) {
+	if c := r.Capacity; c != nil {
+		p.Facts = append(p.Facts, fact{"Replicas", fmt.Sprintf("%d of %d copies of %s fit", c.Fit, c.Requested, c.Pod)})
+		if c.Message != "" {
+			p.Facts = append(p.Facts, fact{"The next", c.Message})
+		}
+		others := len(r.Outcomes) - c.Requested
+		if others > 0 {
+			p.Facts = append(p.Facts, fact{"Other pods", tally(r.Outcomes[:others])})
+		}
+		p.Sections = append(p.Sections, copySection(r.Outcomes[others:]))
+	}
+	if c := r.Comparison; c != nil {
+		verdict := "none"
+		if c.Differs() {
+			verdict = fmt.Sprintf("%s placed differently, %s refused", plural(len(c.Changed), "pod"), plural(len(c.Refused), "running pod"))
+		}
+		p.Facts = append(p.Facts,
+			fact{"Present", fmt.Sprintf("revision %s: %s", r.Revision, tally(r.Outcomes))},
+			fact{"Candidate", fmt.Sprintf("revision %s: %s", c.Revision, tally(c.Outcomes))},
+			fact{"Made of", opts.Candidate}, fact{"Differences", verdict})
+		if c.AlreadyRefused > 0 {
+			p.Facts = append(p.Facts, fact{"Not counted", plural(c.AlreadyRefused, "running pod") + " that both sets refuse"})
+		}
+		p.Sections = append(p.Sections, comparisonSections(c)...)
+	}
+	return p
+}
+
+func copySection(copies []simulate.Outcome) section {
+	onNode, nodesWith := map[string]int{}, map[int][]string{}
+	for _, o := range copies {
+		onNode[o.Node]++
+	}
+	delete(onNode, "")
+	for _, node := range slices.Sorted(maps.Keys(onNode)) {
+		nodesWith[onNode[node]] = append(nodesWith[onNode[node]], node)
+	}
+	s := section{Title: "Where the copies go", Head: []string{"Nodes", "Copies on each"}}
+	for _, count := range slices.Backward(slices.Sorted(maps.Keys(nodesWith))) {
+		s.Rows = append(s.Rows, row{Nodes: nodesWith[count], Cells: []cell{{Text: fmt.Sprint(count)}}})
+	}
+	return s
+}
+
+func comparisonSections(c *simulate.Comparison) []section {
+	changed := section{Title: "Placed differently", Head: []string{"Namespace", "Pod", "Present", "Candidate", "Why"}}
+	for _, d := range c.Changed {
+		changed.Rows = append(changed.Rows, textRow(d.Namespace, d.Name, cmp.Or(d.Present, pending), cmp.Or(d.Candidate, pending), d.Message))
+	}
+	refused := section{Title: "Running pods that the candidate would refuse", Head: []string{"Namespace", "Pod", "Node", "Why"}}
+	for _, d := range c.Refused {
+		var reasons []string
+		for _, denial := range d.Denials {
+			reasons = append(reasons, denial.Policy+": "+denial.Message)
+		}
+		refused.Rows = append(refused.Rows, textRow(d.Namespace, d.Name, d.Node, strings.Join(reasons, "; ")))
+	}
+	return []section{changed, refused}
+}

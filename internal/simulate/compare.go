@@ -1,0 +1,111 @@
+package simulate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+)
+
+// Comparison is what a candidate set of policies would change.
+type Comparison struct {
+	Revision string    `json:"revision"` // the candidate's
+	Changed  []Change  `json:"changed"`
+	Refused  []Refusal `json:"refused"`
+	// AlreadyRefused counts the running pods that both sets refuse, which are no difference.
+	AlreadyRefused int       `json:"alreadyRefused"`
+	Outcomes       []Outcome `json:"-"`
+	Usage          []Usage   `json:"-"`
+}
+
+// Change is a pod that the candidate places differently. An empty node means pending.
+type Change struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Present   string `json:"present"`
+	Candidate string `json:"candidate"`
+	Message   string `json:"message"`
+}
+
+// Refusal is a running pod that only the candidate would keep off its node.
+type Refusal struct {
+	Namespace string             `json:"namespace"`
+	Name      string             `json:"name"`
+	Node      string             `json:"node"`
+	Denials   []evaluator.Remark `json:"denials"`
+}
+
+// Differs reports whether the candidate changes anything.
+func (c *Comparison) Differs() bool { return len(c.Changed)+len(c.Refused) > 0 }
+
+// compare runs the simulation again under the candidate. Each tie goes the way
+// that it went under the present set, so chance alone changes nothing.
+func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, present []Outcome) (*Comparison, error) {
+	state := evaluator.NewCluster(w.Objects...)
+	c := &Comparison{Revision: candidate.Revision(), Changed: []Change{}, Refused: []Refusal{}, Usage: usageBefore(state)}
+	decider := w.evaluator(state, candidate)
+	if err := w.checkRunning(ctx, state, decider, c); err != nil {
+		return nil, err
+	}
+	went := make(map[*corev1.Pod]string, len(present))
+	for _, o := range present {
+		went[o.Pod] = o.Node
+	}
+	why := map[*corev1.Pod]string{}
+	var err error
+	c.Outcomes, err = w.run(ctx, "Placing pods under the candidate", state, func(pod *corev1.Pod) evaluator.Decision {
+		decision := decider.Prefer(ctx, pod, went[pod])
+		if decision.Node != "" && decision.Node != went[pod] {
+			why[pod] = whyNot(ctx, decider, pod, went[pod])
+		}
+		return decision
+	})
+	usageAfter(state, c.Usage)
+	for _, o := range c.Outcomes {
+		if o.Node != went[o.Pod] {
+			c.Changed = append(c.Changed, Change{o.Pod.Namespace, o.Pod.Name, went[o.Pod], o.Node, o.Message + why[o.Pod]})
+		}
+	}
+	return c, err
+}
+
+// whyNot says why a pod that found a node did not get the one it had under the present set.
+func whyNot(ctx context.Context, candidate *evaluator.Evaluator, pod *corev1.Pod, node string) string {
+	if node == "" {
+		return "now fits"
+	}
+	if denials := candidate.Denials(ctx, pod, node); len(denials) > 0 {
+		return fmt.Sprintf("%s is denied by %s: %s", node, denials[0].Policy, denials[0].Message)
+	}
+	return node + " scores lower"
+}
+
+// checkRunning takes each bound pod off its node in turn, and asks whether it could go back.
+func (w World) checkRunning(ctx context.Context, state *evaluator.Cluster, candidate *evaluator.Evaluator, c *Comparison) error {
+	present := w.evaluator(state, w.Policies)
+	running := slices.DeleteFunc(podsOf(w.Objects), func(pod *corev1.Pod) bool {
+		_, static := pod.Annotations[corev1.MirrorPodAnnotationKey] // no scheduler places these
+		return pod.Spec.NodeName == "" || cluster.Finished(pod) || pod.DeletionTimestamp != nil || static
+	})
+	for i, pod := range running {
+		w.progress("Checking running pods", i+1, len(running))
+		state.Delete(pod)
+		fresh, node := unplaced(pod), pod.Spec.NodeName
+		switch denials := candidate.Denials(ctx, fresh, node); {
+		case len(denials) == 0:
+		case len(present.Denials(ctx, fresh, node)) > 0:
+			c.AlreadyRefused++
+		default:
+			c.Refused = append(c.Refused, Refusal{pod.Namespace, pod.Name, node, denials})
+		}
+		state.Set(pod)
+		if err := ctx.Err(); err != nil {
+			return fmt.Errorf("comparison stopped: %w", err)
+		}
+	}
+	return nil
+}

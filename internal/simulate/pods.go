@@ -1,0 +1,168 @@
+package simulate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+)
+
+func podsOf(objects []runtime.Object) []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, object := range objects {
+		if pod, ok := object.(*corev1.Pod); ok {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
+// family identifies a pod together with its siblings.
+func family(pod *corev1.Pod) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return owner.UID
+	}
+	return cluster.PodID(pod)
+}
+
+// unplaced returns the pod as it was before it had a node. The two share their maps and slices.
+func unplaced(pod *corev1.Pod) *corev1.Pod {
+	if needsNode(pod) {
+		return pod
+	}
+	fresh := *pod
+	fresh.Spec.NodeName, fresh.Status = "", corev1.PodStatus{Phase: corev1.PodPending, QOSClass: pod.Status.QOSClass}
+	return &fresh
+}
+
+// Find returns the pod called [NAMESPACE/]NAME or else, since generated names are
+// hard to guess, a pod of the workload of that name, a pending one if there is any.
+// A bare name is looked for in the default namespace, then in all.
+func Find(objects []runtime.Object, ref string) (*corev1.Pod, error) {
+	namespace, name, qualified := strings.Cut(ref, "/")
+	if !qualified {
+		namespace, name = metav1.NamespaceDefault, ref
+	}
+	owned := ownedBy(objects, name)
+	named := slices.DeleteFunc(podsOf(objects), func(pod *corev1.Pod) bool { return pod.Name != name })
+	matches := slices.Concat(named, owned)
+	var namespaces []string
+	for _, pod := range matches {
+		if pod.Namespace == namespace {
+			return pod, nil
+		}
+		namespaces = append(namespaces, pod.Namespace)
+	}
+	slices.Sort(namespaces)
+	switch namespaces = slices.Compact(namespaces); {
+	case len(matches) == 0:
+		return nil, fmt.Errorf("there is no pod %q, nor a workload of that name with pods", ref)
+	case qualified || len(namespaces) > 1:
+		return nil, fmt.Errorf("there is no pod %s/%s; the name is found in these namespaces: %s", namespace, name, some(namespaces))
+	}
+	return matches[0], nil
+}
+
+// ownedBy returns the pods whose controller, or its controller, has this name. Pending ones come first.
+func ownedBy(objects []runtime.Object, name string) []*corev1.Pod {
+	children := map[types.UID]bool{}
+	for _, object := range objects {
+		if meta, ok := object.(metav1.Object); ok {
+			if owner := metav1.GetControllerOfNoCopy(meta); owner != nil && owner.Name == name {
+				children[meta.GetUID()] = true
+			}
+		}
+	}
+	var pending, others []*corev1.Pod
+	for _, pod := range podsOf(objects) {
+		switch owner := metav1.GetControllerOfNoCopy(pod); {
+		case owner == nil || owner.Name != name && !children[owner.UID]:
+		case needsNode(pod):
+			pending = append(pending, pod)
+		default:
+			others = append(others, pod)
+		}
+	}
+	return append(pending, others...)
+}
+
+// OnlyPending returns a pod that has no node, provided that all the others are its siblings.
+func OnlyPending(objects []runtime.Object) (*corev1.Pod, error) {
+	var first *corev1.Pod
+	var names []string
+	seen := map[types.UID]bool{}
+	for _, pod := range podsOf(objects) {
+		if needsNode(pod) && !seen[family(pod)] {
+			seen[family(pod)], first, names = true, cmp.Or(first, pod), append(names, nameOf(pod))
+		}
+	}
+	switch len(names) {
+	case 0:
+		return nil, errors.New("no pod is waiting for a node")
+	case 1:
+		return first, nil
+	}
+	return nil, fmt.Errorf("different pods are waiting for a node: %s", some(names))
+}
+
+func some(names []string) string {
+	const most = 5
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Replicas asks how many copies of a pod fit. The copies stand in for the pod
+// and its siblings that have no node; those that have one stay.
+type Replicas struct {
+	Of    *corev1.Pod
+	Count int
+}
+
+// Capacity is the answer to Replicas.
+type Capacity struct {
+	Pod       string `json:"pod"`
+	Requested int    `json:"requested"`
+	Fit       int    `json:"fit"`
+	// Message says what stops the next copy.
+	Message string `json:"message"`
+}
+
+// apply returns objects with the copies at the end.
+func (r Replicas) apply(objects []runtime.Object) []runtime.Object {
+	objects = slices.DeleteFunc(slices.Clone(objects), func(object runtime.Object) bool {
+		pod, ok := object.(*corev1.Pod)
+		return ok && needsNode(pod) && family(pod) == family(r.Of)
+	})
+	for i := range r.Count {
+		pod, suffix := *unplaced(r.Of), "-copy-"+strconv.Itoa(i+1)
+		pod.Name, pod.UID, pod.DeletionTimestamp = pod.Name+suffix, cluster.PodID(r.Of)+types.UID(suffix), nil
+		objects = append(objects, &pod)
+	}
+	return objects
+}
+
+// capacity reads the answer off the last outcomes, which are the copies'.
+func (r Replicas) capacity(outcomes []Outcome) *Capacity {
+	c := &Capacity{Pod: nameOf(r.Of), Requested: r.Count}
+	for _, o := range outcomes[len(outcomes)-r.Count:] {
+		if o.Node != "" {
+			c.Fit++
+		} else if c.Message == "" {
+			c.Message = o.Message
+		}
+	}
+	return c
+}
