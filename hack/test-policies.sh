@@ -7,6 +7,14 @@ threshold=95
 
 opa test policies test/policies
 
+# One folder at a time, as --policy-dir reads them. test/catalogue runs their CEL and cluster cases.
+for dir in examples/policies/*/; do
+  if compgen -G "$dir*.rego" >/dev/null; then
+    printf '%s: ' "$dir"
+    opa test "$dir"
+  fi
+done
+
 # opa test --threshold would count the tests' own lines, which are always covered.
 query='
   shipped := [file | some name, file in input.files; startswith(name, "policies/")]
