@@ -48,6 +48,8 @@ func commands() []command {
 		{"check", "Compile and type-check policies, and say what they read", checkCommand},
 		{"test", "Run the tests of policies", testCommand},
 		{"configmap", "Print a ConfigMap that puts folders of policies in force", configMapCommand},
+		{"init", "Write a starter policy and its tests", initCommand},
+		{"policies", "List the policies in force, or show one", policiesCommand},
 		{"help", "Show the help of a command", helpCommand},
 	}
 }

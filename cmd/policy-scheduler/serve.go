@@ -105,47 +105,64 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 	for i, name := range settings.Names {
 		profiles[i].Name = name
 	}
-	registry, err := policies.open(ctx, profiles, log)
-	if err != nil {
-		return nil, err
-	}
-	clients, err := settings.Connection.Clients(log)
-	if err != nil {
-		return nil, err
-	}
 	host, _ := os.Hostname()
 	host = cmp.Or(host, "unknown")
+	instance := settings.Names[0] + "-" + host
+	clients, connectErr := settings.Connection.Clients(log)
+	sources, err := policies.sourceOptions(profiles, clients.Policies)
+	if err != nil {
+		return nil, err
+	}
+	if sources.Log = log; sources.ConfigMaps != nil {
+		sources.ConfigMaps.Follow, sources.ConfigMaps.Instance = true, instance
+	}
+	registry, err := source.Open(ctx, sources)
+	if err := cmp.Or(err, connectErr); err != nil { // a broken folder is reported even without a cluster
+		return nil, err
+	}
 	options := policies.options()
 	options.Seed = rand.Uint64()
 
 	s := &server{log: log, policies: registry}
 	s.binder = binder.New(clients.Main, binder.Options{
-		Instance: settings.Names[0] + "-" + host, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
+		Instance: instance, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
 	})
 	s.scheduler = scheduler.New(scheduler.Options{
 		Client: clients.Main, Binder: s.binder, Names: settings.Names, Evaluator: options,
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, Log: log,
 	})
-	s.scheduler.SetPolicies(registry.Current())
-	s.election = election.Options{
-		Client: clients.Lease, Lease: settings.Election, Identity: host + "_" + string(uuid.NewUUID()), Log: log, Lead: s.scheduler.Lead,
+	attrs := []any{"schedulerName", strings.Join(settings.Names, ","), "server", clients.Server}
+	if sources.ConfigMaps == nil {
+		s.scheduler.SetPolicies(registry.Current())
+		attrs = append(attrs, "revision", registry.Current().Revision())
+	} else { // the scheduler decides nothing until Watch has read them
+		attrs = append(attrs, "policyNamespace", sources.ConfigMaps.Namespace)
 	}
-	log.Info("Starting", "schedulerName", strings.Join(settings.Names, ","), "server", clients.Server, "revision", registry.Current().Revision())
+	s.election = election.Options{
+		Client: clients.Lease, Lease: settings.Election, Identity: host + "_" + string(uuid.NewUUID()), Log: log, Lead: s.lead,
+	}
+	log.Info("Starting", attrs...)
 	return s, nil
 }
 
-// run stops the parts in order: decisions, then the binds already decided, and
-// only then the lease, so that a successor starts from what we wrote.
+func (s *server) lead() {
+	s.policies.SetLeading(true)
+	s.scheduler.Lead()
+}
+
+// run stops the parts in order: decisions, then the binds already decided and
+// the stored policies, and only then the lease, so that a successor starts from what we wrote.
 func (s *server) run(ctx context.Context) error {
 	deciding, stopDeciding := context.WithCancel(ctx)
 	defer stopDeciding()
 	stopElection := start(ctx, func(ctx context.Context) error {
 		if !s.election.Lease.Enabled {
-			s.scheduler.Lead()
+			s.lead()
 			return nil
 		}
 		err := election.Run(ctx, s.election)
 		s.binder.Abort()
+		s.policies.SetLeading(false)
 		stopDeciding()
 		return err
 	})
@@ -159,9 +176,9 @@ func (s *server) run(ctx context.Context) error {
 	}
 	stopDeciding()
 	s.log.Info("Stopping", "unfinishedBinds", s.binder.Backlog())
-	err = errors.Join(err, stopBinder(), stopElection())
+	err = errors.Join(err, stopBinder())
 	watching.Wait()
-	return err
+	return errors.Join(err, stopElection())
 }
 
 // start runs part in the background, beyond the end of ctx. The function that

@@ -29,8 +29,8 @@ type Connection struct {
 // Clients share one connection, and each has a rate limit of its own. That way
 // reports do not slow binds, and nothing delays the renewal of the lease.
 type Clients struct {
-	Server                      string
-	Main, Status, Events, Lease kubernetes.Interface
+	Server                                string
+	Main, Status, Events, Lease, Policies kubernetes.Interface
 }
 
 // RESTConfig uses the first of Kubeconfig, $KUBECONFIG, ~/.kube/config and the
@@ -74,7 +74,7 @@ func (c Connection) Clients(log *slog.Logger) (Clients, error) {
 		return Clients{}, fmt.Errorf("use the kubeconfig's credentials: %w", err)
 	}
 	clients := Clients{Server: config.Host}
-	for _, client := range []*kubernetes.Interface{&clients.Main, &clients.Status, &clients.Events, &clients.Lease} {
+	for _, client := range []*kubernetes.Interface{&clients.Main, &clients.Status, &clients.Events, &clients.Lease, &clients.Policies} {
 		if *client, err = kubernetes.NewForConfigAndClient(config, shared); err != nil {
 			return Clients{}, fmt.Errorf("create a client for %s: %w", config.Host, err)
 		}

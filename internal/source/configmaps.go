@@ -26,13 +26,14 @@ type ConfigMapOptions struct {
 	// Follow leaves the ConfigMaps to Watch, so that Open sends no request.
 	// It excludes Options.ConfigMapObjects and Options.Candidate.
 	Follow bool
-	// Instance names this replica in events.
+	// Instance names this replica in events. Follow needs it.
 	Instance string
 }
 
 // configMap is what a layer knows of its ConfigMap. The Registry's lock guards it.
 type configMap struct {
 	object      *corev1.ConfigMap // as last seen
+	stored      *storedCopy       // its copy as last seen, or nil
 	loading     bool              // the layer's state describes an earlier content
 	copyProblem string            // why its stored copy could not be used
 }

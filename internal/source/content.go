@@ -53,8 +53,12 @@ func runTests(ctx context.Context, name string, bundle *evaluator.Bundle) error 
 	defer cancel()
 	var errs []error
 	for _, result := range bundle.Test(ctx) {
-		if result.Err != nil {
-			errs = append(errs, fmt.Errorf("%s: test %s failed: %w", result.Pos, result.Name, result.Err))
+		switch {
+		case result.Err == nil:
+		case strings.Contains(result.Err.Error(), result.Name):
+			errs = append(errs, result.Err)
+		default:
+			errs = append(errs, fmt.Errorf("%s: test %s failed: %s", result.Pos, result.Name, strings.TrimPrefix(result.Err.Error(), result.Pos+": ")))
 		}
 	}
 	if ctx.Err() != nil {

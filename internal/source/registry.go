@@ -41,8 +41,10 @@ type Registry struct {
 	set      *evaluator.PolicySet
 	ready    bool // every source has been read
 	leading  bool
-	arrivals int      // counts the contents that ConfigMaps have offered
-	warned   []string // the set's warnings, as last logged
+	arrivals int                 // counts the contents that ConfigMaps have offered
+	warned   []string            // the set's warnings, as last logged
+	orphans  []*storedCopy       // copies whose source has gone
+	released []*corev1.ConfigMap // former sources whose status has yet to be removed
 	reloads  uint64
 	failures uint64
 }
@@ -178,21 +180,24 @@ func (r *Registry) Watch(ctx context.Context, publish func(*evaluator.PolicySet)
 		w.offer = func(src evaluator.Source, err error) { r.update(ctx, d.layer, src, err, publish) }
 		running.Go(func() { w.run(ctx) })
 	}
+	if r.cluster != nil {
+		r.follow(ctx, publish)
+	}
 	<-ctx.Done()
 	running.Wait()
 }
 
-// Lead lets Watch write to the cluster, starting with all that is overdue.
-func (r *Registry) Lead() {
+// SetLeading says whether Watch may write to the cluster. When it may, it starts with all that is overdue.
+func (r *Registry) SetLeading(leading bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.leading = true
-	r.signal()
+	r.leading = leading
+	signal(r.changed)
 }
 
-func (r *Registry) signal() {
+func signal(changed chan<- struct{}) {
 	select {
-	case r.changed <- struct{}{}:
+	case changed <- struct{}{}:
 	default:
 	}
 }
@@ -224,5 +229,5 @@ func (r *Registry) change(publish func(*evaluator.PolicySet), edit func()) {
 		r.logWarnings()
 		publish(r.set)
 	}
-	r.signal()
+	signal(r.changed)
 }

@@ -21,6 +21,7 @@ import (
 // Every version of the format must keep the name, the label and formatAnnotation.
 const (
 	copyLabelValue    = "last-good" // of Label, so that one watch gives sources and copies in step
+	copyInfix         = "-last-good-"
 	formatAnnotation  = "policy-scheduler/format"
 	versionAnnotation = "policy-scheduler/source-version"
 	copyFormat        = 1
@@ -32,9 +33,13 @@ var errNewerFormat = errors.New("a newer policy-scheduler wrote it")
 
 // copyName depends on the UID, so a ConfigMap never inherits a namesake's copy.
 func copyName(source *corev1.ConfigMap) string {
-	prefix := strings.TrimRight(source.Name[:min(len(source.Name), 200)], ".-")
 	sum := sha256.Sum256([]byte(source.UID))
-	return fmt.Sprintf("%s-last-good-%x", prefix, sum[:5])
+	return fmt.Sprintf("%s%s%x", shortName(source), copyInfix, sum[:5])
+}
+
+// shortName leaves room for a suffix.
+func shortName(object *corev1.ConfigMap) string {
+	return strings.TrimRight(object.Name[:min(len(object.Name), 200)], ".-")
 }
 
 // storedCopy is a copy as read from the cluster.
@@ -43,6 +48,11 @@ type storedCopy struct {
 	files   []evaluator.File
 	version string // the source's resourceVersion when it had these files
 	err     error  // why it cannot be used
+}
+
+// newerThan reports whether there is a copy, and it is of a later version than c, which may be nil.
+func (s *storedCopy) newerThan(c *content) bool {
+	return s != nil && (c == nil || compareVersions(s.version, c.version) > 0 && !sameFiles(s.files, c.files))
 }
 
 func encodeCopy(source *corev1.ConfigMap, c *content) (*corev1.ConfigMap, error) {
