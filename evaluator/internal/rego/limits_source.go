@@ -16,6 +16,7 @@ import (
 // Limits on source text. OPA's time grows much faster than any of these.
 const (
 	MaxNesting   = 100  // of brackets
+	MaxLoopDepth = 8    // comprehensions and every, inside one another
 	MaxRuleCalls = 2000 // expressions, calls and operators in one rule
 )
 
@@ -61,8 +62,26 @@ func checkRuleLengths(module *ast.Module) error {
 		if calls > MaxRuleCalls {
 			return posOf(rule.Location).Errorf("the rule has more than %d expressions and calls; split it, or move values to a data file", MaxRuleCalls)
 		}
+		if nestsLoops(rule, MaxLoopDepth) {
+			return posOf(rule.Location).Errorf("comprehensions and every are nested more than %d deep; move inner ones to functions", MaxLoopDepth)
+		}
 	}
 	return nil
+}
+
+// nestsLoops reports whether more than most loops lie inside one another below root.
+func nestsLoops(root any, most int) (deeper bool) {
+	ast.NewGenericVisitor(func(node any) bool {
+		switch node.(type) {
+		case *ast.ArrayComprehension, *ast.SetComprehension, *ast.ObjectComprehension, *ast.Every:
+			if node != root {
+				deeper = deeper || most == 0 || nestsLoops(node, most-1)
+				return true
+			}
+		}
+		return deeper
+	}).Walk(root)
+	return deeper
 }
 
 // overdue holds the digests of sources whose compilation was abandoned and has not yet stopped.

@@ -42,6 +42,7 @@ func TestCompileGivesUpAtTheDeadline(t *testing.T) {
 func TestOrdinarySourcesAreWithinLimits(t *testing.T) {
 	brackets := strings.Repeat("(", 2*MaxNesting)
 	mustCompile(t, "score := count([\""+brackets+"\", `\n"+brackets+"`]) # "+brackets)
+	mustCompile(t, "score := count("+strings.Repeat("[", MaxLoopDepth)+"1"+strings.Repeat(" | true]", MaxLoopDepth)+")")
 	table := `table := {"big": [` + strings.Repeat("[1, 2], ", 500) + `], "small": 1}`
 	mustCompile(t, table+"\nrow := ["+strings.Repeat("table.big[0], ", 40)+"]\nscore := count(["+strings.Repeat("row, ", 40)+"])")
 }

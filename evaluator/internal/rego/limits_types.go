@@ -57,18 +57,28 @@ func checkTypeSizes(c *ast.Compiler) error {
 	s := typeSizer{compiler: c, rules: map[*ast.Rule]extent{}}
 	for _, node := range sorted {
 		rule := node.(*ast.Rule)
-		s.variables = map[ast.Var]extent{}
-		s.body(rule.Body)
-		if rule.Head.RuleKind() == ast.MultiValue {
-			s.rules[rule] = enclose(s.term(rule.Head.Key))
-		} else {
-			s.rules[rule] = s.term(rule.Head.Value)
-		}
-		if s.tooLarge {
+		if s.rule(rule).size() > MaxSpelledValues || s.tooLarge {
 			return posOf(rule.Location).Errorf("a value nests others until it has more than %d parts", MaxSpelledValues)
 		}
 	}
 	return nil
+}
+
+// rule covers one definition and its else branches.
+func (s *typeSizer) rule(rule *ast.Rule) extent {
+	if e, known := s.rules[rule]; known || rule == nil {
+		return e
+	}
+	outer := s.variables
+	defer func() { s.variables = outer }()
+	s.rules[rule], s.variables = nil, map[ast.Var]extent{}
+	s.body(rule.Body)
+	if rule.Head.RuleKind() == ast.MultiValue {
+		s.rules[rule] = enclose(s.term(rule.Head.Key))
+	} else {
+		s.rules[rule] = anyOf([]extent{s.term(rule.Head.Value), s.rule(rule.Else)})
+	}
+	return s.rules[rule]
 }
 
 func (s *typeSizer) body(body ast.Body) {
@@ -135,13 +145,38 @@ func (s *typeSizer) term(term *ast.Term) (e extent) {
 	return e
 }
 
-func (s *typeSizer) ref(ref ast.Ref) (e extent) {
+func (s *typeSizer) ref(ref ast.Ref) extent {
 	if !ref.HasPrefix(ast.DefaultRootRef) {
 		return s.term(ref[0]).down(len(ref) - 1)
 	}
-	for _, rule := range s.compiler.GetRulesDynamicWithOpts(ref, ast.RulesOptions{IncludeHiddenModules: true}) {
-		depth := len(rule.Module.Package.Path) + len(rule.Head.Ref())
-		e = widest(e, s.rules[rule].down(max(len(ref)-depth, 0)))
+	var options []extent
+	for _, rule := range withoutElse(s.compiler.GetRulesDynamicWithOpts(ref, ast.RulesOptions{IncludeHiddenModules: true})) {
+		if below := len(ref) - len(rule.Module.Package.Path) - len(rule.Head.Ref()); below >= 0 {
+			options = append(options, s.rule(rule).down(below))
+		} else { // the rule is one member of the value
+			options = append(options, enclose(s.rule(rule)))
+		}
 	}
-	return e
+	return anyOf(options)
+}
+
+// anyOf adds up alternatives. Those that only pass on one value have one type, and count once.
+func anyOf(options []extent) (sum extent) {
+	seen := map[*int]bool{}
+	for _, option := range options {
+		if len(option) == 0 || seen[&option[0]] {
+			continue
+		}
+		seen[&option[0]] = true
+		if len(option) > len(sum) {
+			sum, option = option, sum
+		}
+		if len(option) > 0 {
+			sum = slices.Clone(sum)
+		}
+		for d, size := range option {
+			sum[d] = min(sum[d]+size, MaxSpelledValues+1)
+		}
+	}
+	return sum
 }
