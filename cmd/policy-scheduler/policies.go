@@ -1,0 +1,194 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/yaml"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/config"
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/internal/report"
+	"github.com/policyscheduler/policy-scheduler/internal/source"
+	"github.com/policyscheduler/policy-scheduler/internal/textfile"
+)
+
+const policiesHelp = `Usage: policy-scheduler policies list [flags]
+       policy-scheduler policies show NAME [flags]
+       policy-scheduler policies schema
+
+list prints the policies in force, in the order that they filter, with their sources.
+show prints one policy's settings, what it reads, and its text.
+schema prints the input's JSON schema.
+
+The sources are the shipped policies, each --policy-dir and, if there is a kubeconfig, its
+cluster's ConfigMaps. A scheduler's own folders and flags cannot be seen from here: repeat them.
+
+Examples:
+  policy-scheduler policies list
+  policy-scheduler policies show resources --policy-dir my-policies --policy-configmaps=false
+`
+
+// policiesTimeout bounds each request for ConfigMaps.
+const policiesTimeout = 20 * time.Second
+
+type policiesFlags struct {
+	policyFlags
+	kubeconfig, profile string
+	asJSON              jsonFlag
+}
+
+func policiesCommand(ctx context.Context, args []string, std streams) error {
+	var flags policiesFlags
+	set := pflag.NewFlagSet(program+" policies", pflag.ContinueOnError)
+	set.VarP(&flags.asJSON, "output", "o", "text or json")
+	set.StringVar(&flags.kubeconfig, "kubeconfig", "", "`path` of a kubeconfig (default: $KUBECONFIG, or ~/.kube/config)")
+	set.StringVar(&flags.profile, "scheduler-name", config.DefaultName, "`name` of the profile to describe")
+	flags.register(set)
+	// Nothing is evaluated here.
+	if err := errors.Join(set.MarkHidden("policy-timeout"), set.MarkHidden("plain-evaluation")); err != nil {
+		return err
+	}
+	if err := parseFlags(set, args, policiesHelp, std); err != nil {
+		return err
+	}
+	if arity, known := map[string]int{"list": 1, "show": 2, "schema": 1}[set.Arg(0)]; !known || set.NArg() != arity {
+		return fmt.Errorf("say list, show NAME or schema; see '%s --help'", set.Name())
+	}
+	if set.Arg(0) == "schema" {
+		_, err := std.out.Write(facts.JSONSchema())
+		return err
+	}
+	inForce, err := flags.read(ctx, std)
+	if err != nil {
+		return err
+	}
+	list := policyList{inForce.Revision(), inForce.Policies(flags.profile)}
+	if set.Arg(0) == "show" {
+		return list.show(std.out, set.Arg(1), flags.asJSON)
+	}
+	if flags.asJSON {
+		return printJSON(std.out, list)
+	}
+	_, err = fmt.Fprintf(std.out, "%s\nRevision %s\n", list.table(), list.Revision)
+	return err
+}
+
+// read says on standard error whether it looked at a cluster.
+func (f *policiesFlags) read(ctx context.Context, std streams) (*evaluator.PolicySet, error) {
+	client, server, err := f.connect()
+	if err != nil {
+		return nil, err
+	}
+	opts, err := f.sourceOptions([]evaluator.Profile{{Name: f.profile}}, client)
+	if err != nil {
+		return nil, err
+	}
+	if client != nil {
+		fmt.Fprintf(std.err, "Reading the ConfigMaps in %s at %s; --policy-configmaps=false leaves them out.\n", opts.ConfigMaps.Namespace, textfile.Printable(server))
+	} else if f.configMaps {
+		fmt.Fprintln(std.err, "There is no kubeconfig, so no ConfigMaps are read.")
+	}
+	registry, err := source.Open(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	report.Warnings(std.err, slices.Concat(registry.Problems(), registry.Current().Warnings()))
+	return registry.Current(), nil
+}
+
+// connect returns no client if ConfigMaps are unwanted, or no cluster is configured.
+func (f *policiesFlags) connect() (client kubernetes.Interface, server string, err error) {
+	if !f.configMaps {
+		return nil, "", nil
+	}
+	rest, err := config.Connection{Kubeconfig: f.kubeconfig}.RESTConfig()
+	if err != nil && f.kubeconfig == "" && noKubeconfig() {
+		return nil, "", nil
+	} else if err != nil {
+		return nil, "", err
+	}
+	rest.Timeout = policiesTimeout
+	client, err = kubernetes.NewForConfig(rest)
+	return client, rest.Host, err
+}
+
+func noKubeconfig() bool {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.MigrationRules = nil // these would write to the home folder
+	_, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	return clientcmd.IsEmptyConfig(err)
+}
+
+type policyList struct {
+	Revision string                 `json:"revision"`
+	Policies []evaluator.PolicyInfo `json:"policies"`
+}
+
+func (l policyList) table() string {
+	rows := [][]string{{"NAME", "MODE", "ORDER", "WEIGHT", "LANGUAGE", "SOURCE", "DESCRIPTION"}}
+	for _, p := range l.Policies {
+		order, weight := "-", "-"
+		for _, rule := range p.Rules {
+			if rule.Name == "score" {
+				weight = strconv.FormatInt(*p.Settings.Weight, 10)
+			} else if *p.Settings.Filter && (rule.Name == "deny" || rule.Name == "node_names") {
+				order = strconv.FormatInt(*p.Settings.Order, 10)
+			}
+		}
+		summary, _, _ := strings.Cut(p.Description, "\n")
+		rows = append(rows, []string{p.Name, string(p.Settings.Mode), order, weight, p.Language, p.Source, summary})
+	}
+	return report.Columns(rows)
+}
+
+func (l policyList) show(out io.Writer, name string, asJSON jsonFlag) error {
+	i := slices.IndexFunc(l.Policies, func(p evaluator.PolicyInfo) bool { return p.Name == name })
+	if i < 0 {
+		return fmt.Errorf("there is no policy %q; see '%s policies list'", name, program)
+	}
+	p := l.Policies[i]
+	if asJSON {
+		files := map[string]string{}
+		for _, file := range p.Files {
+			files[file.Name] = string(file.Data)
+		}
+		return printJSON(out, struct {
+			evaluator.PolicyInfo
+			Files map[string]string `json:"files"`
+		}{p, files})
+	}
+	settings, err := yaml.Marshal(p.Settings)
+	if err != nil {
+		return failureError{err}
+	}
+	printLines(out, "", fmt.Sprintf("Name:      %s\nSource:    %s\nRevision:  %s\nSettings in force:", p.Name, p.Source, l.Revision))
+	printLines(out, "  ", string(settings))
+	fmt.Fprintln(out, "Rules:")
+	printReads(out, p)
+	for _, file := range p.Files {
+		printLines(out, "", "\n# "+file.Name+"\n"+string(file.Data))
+	}
+	return nil
+}
+
+// printLines keeps line breaks and tabs, and escapes other controls.
+func printLines(out io.Writer, indent, text string) {
+	for line := range strings.Lines(text) {
+		parts := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
+		for i, part := range parts {
+			parts[i] = textfile.Printable(part)
+		}
+		fmt.Fprintln(out, indent+strings.Join(parts, "\t"))
+	}
+}
