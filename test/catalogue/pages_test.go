@@ -41,7 +41,7 @@ func TestEveryExampleIsComplete(t *testing.T) {
 			dir, sample := "examples/policies/"+name, "clusters/"+name+".yaml"
 			wantParts(t, "the index", index, "["+name+"]("+name+")")
 			wantParts(t, "README.md", read(t, dir+"/README.md"), "**Refused:**", "**Accepted:**", "**Settings:**",
-				"policy-scheduler simulate -f examples/"+sample+" --policy-dir "+dir+"\n")
+				"policy-scheduler simulate -f examples/"+sample+" --policy-dir "+dir)
 			wantParts(t, "the sample", read(t, "examples/"+sample), "kind: Node")
 			wantParts(t, "the cluster test", read(t, dir+"/"+name+"_test.cluster.yaml"), name+"_cluster_test:", sample)
 

@@ -30,8 +30,7 @@ func TestRegoResourcesAgreesWithCEL(t *testing.T) {
 				r := random{rand.New(rand.NewPCG(seed, 0))}
 				state, profiles := r.cluster(), withParams("resources", r.params(strategy))
 				inCEL, inRego := evaluatorOf(t, state, profiles, shipped), evaluatorOf(t, state, profiles, shipped, example)
-				for range 4 {
-					pod := r.pod("new")
+				for _, pod := range []*corev1.Pod{r.pod("p"), r.pod("q"), r.pod("r"), clustertest.Pod("huge", "", "memory=1e30")} {
 					want, got := verdicts(t, inCEL, pod), verdicts(t, inRego, pod)
 					if !slices.Equal(got, want) {
 						t.Fatalf("seed %d, %+v, requests %v:\nRego: %q\nCEL:  %q", seed, profiles, pod.Spec.Containers[0].Resources.Requests, got, want)
@@ -108,7 +107,9 @@ func (r random) pod(name string) *corev1.Pod {
 
 // cluster fills most nodes by a fraction of their size, so that scores cover the whole range.
 func (r random) cluster() *evaluator.Cluster {
-	state := evaluator.NewCluster()
+	endless := clustertest.Node("endless", "")
+	endless.Status.Allocatable[corev1.ResourceMemory] = resource.MustParse("1e30")
+	state := evaluator.NewCluster(endless)
 	for i := range 10 {
 		name := fmt.Sprint("node-", i)
 		node, running := clustertest.Node(name, ""), r.pod(name)
