@@ -19,7 +19,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
-// orderWait is the longest that a ConfigMap waits for those that changed before
+// orderWait is the longest that a compiled ConfigMap waits for those that changed before
 // it. Without it, a name that two of them define would go to the faster compile.
 const orderWait = 300 * time.Millisecond
 
@@ -222,9 +222,9 @@ func (f *follower) start(ctx context.Context, e *entry, work func(context.Contex
 	e.job = j
 	f.running.Go(func() {
 		defer close(j.done)
+		edit := work(jobCtx)
 		patience, stop := context.WithTimeout(jobCtx, orderWait)
 		defer stop()
-		edit := work(jobCtx)
 		for _, other := range earlier {
 			select {
 			case <-other.done:

@@ -1,0 +1,235 @@
+package source
+
+import (
+	"encoding/base64"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
+)
+
+const (
+	statusOK    = `{"status":"ok","revision":"`
+	statusError = `{"status":"error","error":"`
+)
+
+func rule(name string, score int) files { return files{name + ".rego": policy(name, "x", score)} }
+
+func TestConfigMaps(t *testing.T) {
+	plane, err := controlplane.Start(t.Context())
+	disk{t}.must(err)
+	t.Cleanup(plane.Stop)
+	for name, test := range map[string]func(space){
+		"last-good": lastGoodSurvives, "standby": standbyCatchesUp, "missed-version": standbyTakesANewerCopy,
+		"conflict": firstToDefineKeepsAName, "recreated": staleCopyStaysGone, "unlabelled": labelRemoved,
+		"newer-format": newerFormatIsKept, "corrupt": corruptCopyIsReplaced, "full": fullConfigMapIsStored,
+		"data": changingDataWritesLittle, "slow": slowTestsHoldBackNoOther, "needed": removalEvictsADependant,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := space{disk{t}, plane.Client, name, plane.Client.CoreV1().ConfigMaps(name)}
+			_, err := plane.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+			s.must(err)
+			test(s)
+		})
+	}
+}
+
+// begin starts a leader, and waits until it has accepted the ConfigMap a.
+func (s space) begin() replica {
+	s.Helper()
+	leader := s.start(true)
+	s.create("a", rule("a", 1))
+	s.wantStatus("a", statusOK+s.revisionOf(rule("a", 1))+`"}`)
+	return leader
+}
+
+func lastGoodSurvives(s space) {
+	leader := s.begin()
+	s.edit("a", "a.rego", brokenPolicy)
+	s.wantStatus("a", statusError+"configmap/a/a.rego:3:")
+	s.create("b", rule("b", 1))
+	s.wantStatus("b", statusOK)
+	s.wantAfterRestart(rule("a", 1), rule("b", 1))
+	if stats := leader.Stats(); stats.Reloads != 2 || stats.Failures != 1 || stats.Broken != 1 {
+		s.Errorf("our own writes caused reloads: %+v", stats)
+	}
+	if events := s.events(); strings.Count(events, "\n") != 3 || !strings.Contains(events, "a Warning PoliciesRejected The last good content stays") {
+		s.Errorf("got events:\n%s", events)
+	}
+	s.edit("b", "settings.yaml", setParam("absent", "x"))
+	s.await("Warning: configmap/b/settings.yaml:1:", s.events)
+}
+
+// A standby that takes over is in the position of a leader that crashed before its writes.
+func standbyCatchesUp(s space) {
+	standby := s.start(false)
+	s.create("a", nil)
+	s.patch("a", fmt.Sprintf(`{"binaryData": {"a.rego": %q}}`, base64.StdEncoding.EncodeToString([]byte(policy("a", "x", 1)))))
+	s.wantInForce(standby, rule("a", 1))
+	s.edit("a", "b.rego", brokenPolicy)
+	s.await("b.rego:3:", func() string { return fmt.Sprint(standby.Problems()) })
+	s.wantStatus("a", "<>")
+	s.wantCopies(0)
+	if events := s.events(); events != "" {
+		s.Errorf("a standby wrote events:\n%s", events)
+	}
+	standby.SetLeading(true)
+	s.wantStatus("a", statusError)
+	s.wantAfterRestart(rule("a", 1))
+}
+
+func standbyTakesANewerCopy(s space) {
+	early := s.start(false)
+	s.create("a", rule("a", 1))
+	s.wantInForce(early, rule("a", 1))
+	s.edit("a", "a.rego", brokenPolicy)
+	late := s.start(false)
+	s.wantInForce(late)
+	early.SetLeading(true)
+	s.wantInForce(late, rule("a", 1))
+}
+
+func firstToDefineKeepsAName(s space) {
+	leader := s.start(true)
+	first, second := files{"a.rego": policy("a", "x", 1), "d.json": `{"prices": 1}`}, rule("a", 2)
+	s.create("old", nil)
+	s.create("z", first)
+	s.wantStatus("z", statusOK)
+	s.create("new", second)
+	s.wantStatus("new", "policy a is already defined by configmap/z")
+	s.wantStatus("old", statusOK)
+	s.edit("old", "e.json", `{"prices": 2}`)
+	s.wantStatus("old", "data.prices is already defined by configmap/z")
+	s.wantAfterRestart(nil, first)
+	s.remove("z")
+	s.wantStatus("new", statusOK)
+	s.wantInForce(leader, second, files{"e.json": `{"prices": 2}`})
+}
+
+func staleCopyStaysGone(s space) {
+	s.begin().stop()
+	s.remove("a")
+	s.create("a", files{"a.rego": brokenPolicy})
+	s.wantAfterRestart()
+	s.start(true)
+	s.wantCopies(0)
+	s.await("Not in force", s.events)
+}
+
+func labelRemoved(s space) {
+	s.begin().stop()
+	standby := s.start(false)
+	unlabel, label := `{"metadata": {"labels": {"`+Label+`": null}}}`, `{"metadata": {"labels": {"`+Label+`": "true"}}}`
+	s.patch("a", unlabel)
+	s.wantInForce(standby)
+	s.edit("a", "a.rego", brokenPolicy)
+	s.patch("a", label)
+	standby.SetLeading(true)
+	s.wantStatus("a", statusError)
+	s.wantCopies(0)
+	s.wantInForce(standby)
+	s.patch("a", unlabel)
+	s.wantStatus("a", "<>")
+}
+
+func newerFormatIsKept(s space) {
+	s.begin().stop()
+	name := copyName(s.get("a"))
+	s.patch(name, `{"metadata": {"annotations": {"`+formatAnnotation+`": "2"}}}`)
+	version := s.get(name).ResourceVersion
+	leader := s.start(true)
+	s.edit("a", "a.rego", policy("a", "x", 2))
+	s.wantStatus("a", s.revisionOf(rule("a", 2))+`","warning":"the stored copy `+name+" has format 2")
+	if s.get(name).ResourceVersion != version {
+		s.Error("the copy was overwritten")
+	}
+	s.remove(name)
+	s.wantStatus("a", leader.Current().Revision()+`"}`)
+	s.wantCopies(1)
+}
+
+func corruptCopyIsReplaced(s space) {
+	s.begin().stop()
+	s.patch(copyName(s.get("a")), `{"binaryData": {"`+archiveKey+`": "AAAA"}}`)
+	s.edit("a", "a.rego", brokenPolicy)
+	leader := s.start(true)
+	s.wantStatus("a", "is corrupt")
+	s.wantInForce(leader)
+	s.edit("a", "a.rego", policy("a", "x", 2))
+	s.wantStatus("a", statusOK)
+	s.edit("a", "a.rego", brokenPolicy)
+	s.wantAfterRestart(rule("a", 2))
+}
+
+func fullConfigMapIsStored(s space) {
+	noise := make([]byte, corev1.MaxSecretSize)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	full := files{"d.json": `{"d":"` + base64.StdEncoding.EncodeToString(noise)[:corev1.MaxSecretSize-len(`{"d":""}`)] + `"}`}
+	s.start(true)
+	s.create("a", full)
+	s.wantStatus("a", statusOK+s.revisionOf(full)+`"}`)
+	s.edit("a", "d.json", "{")
+	s.wantAfterRestart(full)
+}
+
+func changingDataWritesLittle(s space) {
+	leader := s.begin()
+	data := rule("a", 1)
+	change := func(n int) {
+		data["load.json"] = fmt.Sprintf(`{"load": %d}`, n)
+		s.edit("a", "load.json", data["load.json"])
+		s.wantStatus("a", s.revisionOf(data))
+	}
+	const changes = 5
+	versions := map[string]bool{}
+	for n := range changes {
+		change(n)
+		versions[s.get(copyName(s.get("a"))).ResourceVersion] = true
+	}
+	if events := s.events(); strings.Count(events, "\n") != 1 || len(versions) == changes {
+		s.Errorf("got %d versions of the copy, and events:\n%s", len(versions), events)
+	}
+	s.edit("a", "load.json", "{")
+	s.wantStatus("a", statusError)
+	s.wantAfterRestart(data)
+
+	change(changes)
+	leader.stop()
+	s.edit("a", "load.json", "{")
+	s.wantAfterRestart(data)
+}
+
+func slowTestsHoldBackNoOther(s space) {
+	leader := s.start(true)
+	s.create("a", files{"a.rego": `package slow_test
+
+test_endless if {
+	some a in numbers.range(1, 1000)
+	some b in numbers.range(1, 1000)
+	some c in numbers.range(1, 1000)
+	a + b + c < 0
+}`})
+	s.create("b", rule("b", 1))
+	s.wantInForce(leader, rule("b", 1))
+	s.edit("a", "a.rego", policy("a", "x", 1))
+	s.wantInForce(leader, rule("a", 1), rule("b", 1))
+	if stats := leader.Stats(); stats.Failures != 0 {
+		s.Errorf("the other changes waited for the endless test: %+v", stats)
+	}
+}
+
+func removalEvictsADependant(s space) {
+	leader := s.start(true)
+	s.create("a", files{"a.rego": "package scheduler.a\n\nscore := input.params.x\n"})
+	s.create("b", files{"settings.yaml": setParam("a", "x")})
+	s.wantStatus("a", statusOK)
+	s.remove("b")
+	s.wantStatus("a", statusError)
+	s.wantInForce(leader)
+}
