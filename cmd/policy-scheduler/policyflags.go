@@ -2,9 +2,7 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -70,25 +68,6 @@ func ownNamespace(file string) string {
 	}
 	text, _ := os.ReadFile(file) // a pod need not mount its service account
 	return cmp.Or(strings.TrimSpace(string(text)), metav1.NamespaceSystem)
-}
-
-// load compiles the policies once, without a cluster.
-func (f *policyFlags) load(ctx context.Context, profiles []evaluator.Profile) (*evaluator.PolicySet, error) {
-	registry, err := f.open(ctx, profiles, nil)
-	if err != nil {
-		return nil, err
-	}
-	return registry.Current(), nil
-}
-
-// open compiles the policies into a registry, without a cluster.
-func (f *policyFlags) open(ctx context.Context, profiles []evaluator.Profile, log *slog.Logger) (*source.Registry, error) {
-	opts, err := f.sourceOptions(profiles, nil)
-	if err != nil {
-		return nil, err
-	}
-	opts.Log = log
-	return source.Open(ctx, opts)
 }
 
 func (f *policyFlags) options() evaluator.Options {

@@ -59,11 +59,9 @@ func (r *Registry) offer(l *layer, next *content, err error) {
 
 // settle puts in force all that links.
 func (r *Registry) settle() {
-	for {
-		// Each step may mend another, so any progress starts them over.
-		if !r.admitWaiting() && !r.dropLeaving() && !r.admitFallbacks() {
-			break
-		}
+	// Each step may mend another, so any progress starts them over.
+	for progress := true; progress; {
+		progress = r.admitWaiting() || r.dropLeaving() || r.admitFallbacks()
 	}
 	for _, l := range r.layers {
 		if l.waiting != nil {
