@@ -29,12 +29,16 @@ func Simulation(w io.Writer, opts Options, r *simulate.Result) error {
 		for i, o := range r.Outcomes {
 			pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message}
 		}
+		revision := ""
+		if r.Comparison != nil {
+			revision = r.Revision
+		}
 		return writeJSON(w, struct {
 			Pods     []placement          `json:"pods"`
 			Revision string               `json:"revision,omitempty"`
 			Replicas *simulate.Capacity   `json:"replicas,omitempty"`
 			Compare  *simulate.Comparison `json:"compare,omitempty"`
-		}{pods, r.Revision, r.Capacity, r.Comparison})
+		}{pods, revision, r.Capacity, r.Comparison})
 	case HTML:
 		return simulationPage(opts, r).writeHTML(w)
 	}
@@ -59,22 +63,29 @@ func simulationPage(opts Options, r *simulate.Result) page {
 	}
 	waitingFirst := slices.Clone(r.Outcomes)
 	slices.SortStableFunc(waitingFirst, func(a, b simulate.Outcome) int { return trueFirst(a.Node == "", b.Node == "") })
-	p.Sections = append(p.Sections, podSection(waitingFirst), usageSection("Utilisation before and after", r.Usage))
+	pods := podSection(waitingFirst)
+	pods.Collapsed = r.Capacity != nil || r.Comparison != nil
+	p.Sections = append(p.Sections, pods)
+	for i, x := range r.Samples {
+		p.Sections = append(p.Sections, sampleSection(x, i > 0))
+	}
+	p.Sections = append(p.Sections, usageSection("Utilisation before and after", r.Usage))
 	if r.Comparison != nil {
 		p.Sections = append(p.Sections, usageSection("Utilisation under the candidate", r.Comparison.Usage))
 	}
-	for i, x := range r.Samples {
-		title := fmt.Sprintf("Why %s/%s went to %s", x.Namespace, x.Name, x.Winner)
-		if x.Winner == "" || x.Held != "" {
-			title = fmt.Sprintf("Why %s/%s is pending", x.Namespace, x.Name)
-		}
-		heat := heatMap(title, x)
-		if heat.Collapsed = i > 0; x.Held != "" {
-			heat.Note = "Whatever the policies say: " + x.Held + ". " + heat.Note
-		}
-		p.Sections = append(p.Sections, heat)
-	}
 	return p
+}
+
+func sampleSection(x *simulate.Explanation, collapsed bool) section {
+	title := fmt.Sprintf("Why %s/%s went to %s", x.Namespace, x.Name, x.Winner)
+	if x.Winner == "" || x.Held != "" {
+		title = fmt.Sprintf("Why %s/%s is pending", x.Namespace, x.Name)
+	}
+	s := heatMap(title, x)
+	if s.Collapsed = collapsed; x.Held != "" {
+		s.Note = "Whatever the policies say: " + x.Held + ". " + s.Note
+	}
+	return s
 }
 
 func podSection(outcomes []simulate.Outcome) section {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/cluster"
@@ -65,12 +66,31 @@ func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, pres
 		return decision
 	})
 	usageAfter(state, c.Usage)
-	for _, o := range c.Outcomes {
-		if o.Node != went[o.Pod] {
-			c.Changed = append(c.Changed, Change{o.Pod.Namespace, o.Pod.Name, went[o.Pod], o.Node, o.Message + why[o.Pod]})
-		}
+	for _, o := range moved(c.Outcomes, went) {
+		c.Changed = append(c.Changed, Change{o.Pod.Namespace, o.Pod.Name, went[o.Pod], o.Node, o.Message + why[o.Pod]})
 	}
 	return c, err
+}
+
+// moved returns the pods that are not where they went before, less the replicas whose
+// place a sibling took. Otherwise one displaced replica would shift all that follow it.
+func moved(outcomes []Outcome, went map[*corev1.Pod]string) []Outcome {
+	type place struct {
+		family types.UID
+		node   string
+	}
+	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(o Outcome) bool { return o.Node == went[o.Pod] })
+	arrivals := map[place]int{}
+	for _, o := range outcomes {
+		if interchangeable(o.Pod) {
+			arrivals[place{family(o.Pod), o.Node}]++
+		}
+	}
+	return slices.DeleteFunc(outcomes, func(o Outcome) bool {
+		left := place{family(o.Pod), went[o.Pod]}
+		arrivals[left]--
+		return arrivals[left] >= 0
+	})
 }
 
 // whyNot says why a pod that found a node did not get the one it had under the present set.

@@ -28,10 +28,24 @@ func podsOf(objects []runtime.Object) []*corev1.Pod {
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 
+// copyInfix comes between a pod's name and the number of its copy.
+const copyInfix = "-copy-"
+
+func isCopy(pod *corev1.Pod) bool { return strings.HasSuffix(pod.GenerateName, copyInfix) }
+
+// interchangeable reports whether it is all one which of the pod's siblings goes where.
+func interchangeable(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return isCopy(pod) || owner != nil && (owner.Kind == "ReplicaSet" || owner.Kind == "ReplicationController")
+}
+
 // family identifies a pod together with its siblings.
 func family(pod *corev1.Pod) types.UID {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		return owner.UID
+	}
+	if isCopy(pod) {
+		return types.UID(pod.Namespace + "/" + pod.GenerateName)
 	}
 	return cluster.PodID(pod)
 }
@@ -147,7 +161,8 @@ func (r Replicas) apply(objects []runtime.Object) []runtime.Object {
 		return ok && needsNode(pod) && family(pod) == family(r.Of)
 	})
 	for i := range r.Count {
-		pod, suffix := *unplaced(r.Of), "-copy-"+strconv.Itoa(i+1)
+		pod, suffix := *unplaced(r.Of), copyInfix+strconv.Itoa(i+1)
+		pod.GenerateName = pod.Name + copyInfix
 		pod.Name, pod.UID, pod.DeletionTimestamp = pod.Name+suffix, cluster.PodID(r.Of)+types.UID(suffix), nil
 		objects = append(objects, &pod)
 	}
