@@ -8,7 +8,7 @@ REGO := policies test/policies $(shell find examples -name '*.rego')
 # that tests build. Linting uses it too, so dependencies compile only once.
 RACE := GOFLAGS="$(GOFLAGS) -race"
 
-.PHONY: build demo test test-go test-policies test-e2e lint lint-go lint-rego clean
+.PHONY: build demo test test-go test-policies test-e2e test-browser lint lint-go lint-rego clean
 .NOTPARALLEL:
 
 build:
@@ -19,7 +19,7 @@ demo: build
 	go build -o "$(BIN)/demo" ./hack/demo
 	@exec "$(BIN)/demo" -scheduler "$(BIN)/policy-scheduler" $(if $(filter-out 0,$(KEEP)),-keep)
 
-test: test-policies test-go test-e2e
+test: test-policies test-go test-e2e test-browser
 
 test-policies:
 	@$(TOOLS) install opa
@@ -27,11 +27,18 @@ test-policies:
 
 test-go:
 	@$(TOOLS) install etcd kube-apiserver opa
-	$(RACE) $(TOOLS) run go test -race -vet=off $$(go list ./... | grep -v /test/e2e)
+	$(RACE) $(TOOLS) run go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/browser)
 
 test-e2e:
 	@$(TOOLS) install etcd kube-apiserver
 	$(RACE) hack/test-e2e.sh $(E2E_FLAGS)
+
+test-browser:
+	@if $(TOOLS) install chromium; then \
+		$(RACE) go test -race -vet=off ./test/browser; \
+	else \
+		echo "SKIPPED, because it needs Chromium: test/browser"; [ -z "$$CI" ]; \
+	fi
 
 lint: lint-rego lint-go
 

@@ -88,6 +88,18 @@ from_release() {
   link "$file"
 }
 
+# have_browser looks where the browser test does.
+have_browser() {
+  have "${CHROMIUM:-chromium}" || have chromium-browser || have google-chrome
+}
+
+# from_debian PACKAGE... changes the system, so it runs only in CI, and only as root.
+from_debian() {
+  [ -n "${CI:-}" ] && [ "$(id -u)" = 0 ] && have apt-get || return 1
+  say "installing $* with apt-get"
+  apt-get update -qq >&2 && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >&2
+}
+
 fetch() {
   case $1 in
   etcd)
@@ -105,6 +117,9 @@ fetch() {
   golangci-lint)
     from_conda "$1" golangci-lint "$GOLANGCI_LINT_VERSION" ||
       from_go "$1" github.com/golangci/golangci-lint/v2/cmd/golangci-lint "$GOLANGCI_LINT_VERSION" ;;
+  chromium)
+    have_browser || from_debian chromium fonts-dejavu-core ||
+      { say "there is no browser; install Chromium or Chrome, or set CHROMIUM to its path" && exit 1; } ;;
   *)
     say "there is no recipe for $1"
     return 1 ;;
