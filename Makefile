@@ -8,7 +8,7 @@ REGO := policies test/policies $(shell find examples -name '*.rego')
 # that tests build. Linting uses it too, so dependencies compile only once.
 RACE := GOFLAGS="$(GOFLAGS) -race"
 
-.PHONY: build demo test test-go test-policies test-e2e test-browser lint lint-go lint-rego clean
+.PHONY: build demo cluster test test-go test-policies test-e2e test-browser lint lint-go lint-rego clean
 .NOTPARALLEL:
 
 build:
@@ -18,6 +18,11 @@ demo: build
 	@$(TOOLS) install etcd kube-apiserver
 	go build -o "$(BIN)/demo" ./hack/demo
 	@exec "$(BIN)/demo" -scheduler "$(BIN)/policy-scheduler" $(if $(filter-out 0,$(KEEP)),-keep)
+
+cluster: build
+	@$(TOOLS) install etcd kube-apiserver kubectl
+	go build -o "$(BIN)/cluster" ./hack/cluster
+	@exec "$(BIN)/cluster" -bin "$(BIN)"
 
 test: test-policies test-go test-e2e test-browser
 
@@ -30,7 +35,7 @@ test-go:
 	$(RACE) $(TOOLS) run go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/browser)
 
 test-e2e:
-	@$(TOOLS) install etcd kube-apiserver
+	@$(TOOLS) install etcd kube-apiserver kubectl
 	$(RACE) hack/test-e2e.sh $(E2E_FLAGS)
 
 test-browser:
