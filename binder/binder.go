@@ -1,8 +1,8 @@
-// Package binder makes every API write about a pod: its binding, its
-// PodScheduled condition and its events.
+// Package binder makes every API write about a pod: its volumes and devices, its
+// binding, its PodScheduled condition, its eviction and its events.
 //
-// Binds, refusals and events each have their own queue and workers, so a flood
-// of one kind does not hold up another.
+// Binds, refusals, events and the rest each have their own queue and workers, so
+// a flood of one kind does not hold up another.
 package binder
 
 import (
@@ -56,6 +56,7 @@ type timing struct {
 // concurrent use and, except for Run, return at once. It never changes the
 // objects that it is given, and the caller must not change them afterwards.
 type Binder struct {
+	client  kubernetes.Interface
 	pods    rest.Interface
 	workers int
 	log     *slog.Logger
@@ -66,6 +67,7 @@ type Binder struct {
 	abort  context.CancelFunc
 
 	binds    *pool[*bindJob]
+	chores   *pool[*chore]
 	refusals *refuser
 	events   *recorder
 }
@@ -74,6 +76,8 @@ type Binder struct {
 // must talk to a server: client-go's fake has no REST client.
 func New(client kubernetes.Interface, opts Options) *Binder {
 	b := &Binder{
+		client:  client,
+		chores:  newPool[*chore](),
 		pods:    client.CoreV1().RESTClient(),
 		workers: cmp.Or(max(opts.Workers, 0), defaultWorkers),
 		log:     cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
@@ -101,6 +105,7 @@ func (b *Binder) Run(ctx context.Context) error {
 	defer b.abort()
 	var binds, refusals, events sync.WaitGroup
 	binds.Go(func() { b.binds.run(b.writes, b.workers, b.tryBind) })
+	binds.Go(func() { b.chores.run(b.writes, choreWorkers, b.tryChore) })
 	refusals.Go(func() { b.refusals.queue.run(b.writes, refusalWorkers, b.refusals.try) })
 	events.Go(func() { b.events.queue.run(b.writes, eventWorkers, b.events.try) })
 
@@ -118,6 +123,7 @@ func (b *Binder) Run(ctx context.Context) error {
 	deadline := time.AfterFunc(b.timing.drain, b.abort)
 	defer deadline.Stop()
 	b.binds.close()
+	b.chores.close()
 	binds.Wait()
 	deadline.Reset(b.timing.flush)
 	b.refusals.queue.close()

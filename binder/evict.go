@@ -1,0 +1,49 @@
+package binder
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Evict deletes victim, with its own grace period, to make room for preemptor on node. The
+// victim first gets the condition DisruptionTarget, and then an event. Evict calls done
+// once, as Bind does. A victim that is already gone is no error.
+func (b *Binder) Evict(victim, preemptor *corev1.Pod, node string, done func(error)) {
+	b.chore(done, func(ctx context.Context) error {
+		var patch struct {
+			Metadata struct {
+				UID types.UID `json:"uid"` // cannot change, so it spares a new pod of the same name
+			} `json:"metadata"`
+			Status struct {
+				Conditions []corev1.PodCondition `json:"conditions"`
+			} `json:"status"`
+		}
+		patch.Metadata.UID, patch.Status.Conditions = victim.UID, []corev1.PodCondition{{
+			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonPreemptionByScheduler,
+			Message: schedulerName(preemptor) + ": preempting to accommodate a higher priority pod", LastTransitionTime: metav1.Now(),
+		}}
+		body, err := json.Marshal(patch)
+		if err == nil {
+			err = b.timing.send(ctx, onPod(b.pods.Patch(types.StrategicMergePatchType), victim).SubResource("status").Body(body)).Error()
+		}
+		if err == nil {
+			options := &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(victim.UID))}
+			err = b.timing.send(ctx, onPod(b.pods.Delete(), victim).UseProtobufAsDefault().Body(options)).Error()
+		}
+		if err == nil {
+			b.Event(victim, preemptor, schedulerName(preemptor), corev1.EventTypeNormal, "Preempted", "Preempting",
+				fmt.Sprintf("Preempted by pod %s on node %s", preemptor.UID, node))
+			return nil
+		}
+		if current, readErr := b.timing.readPod(ctx, b.pods, victim); apierrors.IsNotFound(readErr) || readErr == nil && current.UID != victim.UID {
+			return nil
+		}
+		return fmt.Errorf("evict pod %s: %w", podName(victim), err)
+	})
+}

@@ -1,0 +1,152 @@
+package binder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+)
+
+// Preparation is what must be stored before a pod is bound.
+type Preparation struct {
+	Pod *corev1.Pod
+	// Volumes and Claims replace the stored objects, unless those have changed since these were copied.
+	Volumes []*corev1.PersistentVolume
+	Claims  []*corev1.PersistentVolumeClaim
+	// Devices are reserved for the pod. Those that Allocating names first get the allocation that they show.
+	Devices    []*resourcev1.ResourceClaim
+	Allocating []string
+}
+
+// Prepare stores a pod's volumes and devices, and calls done once, as Bind does. It does not
+// wait for the volumes to be bound, and takes no room in the pool of binds.
+func (b *Binder) Prepare(p Preparation, done func(error)) {
+	b.chore(done, func(ctx context.Context) error {
+		for _, claim := range p.Devices {
+			err := b.editClaim(ctx, claim, func(stored *resourcev1.ResourceClaim) error {
+				return b.reserveDevices(ctx, stored, claim, p.Pod, slices.Contains(p.Allocating, claim.Name))
+			})
+			if err != nil {
+				return fmt.Errorf(`running PreBind plugin "DynamicResources": reserve resourceclaim %s: %w`, claim.Name, err)
+			}
+		}
+		if err := b.storeVolumes(ctx, p); err != nil {
+			return fmt.Errorf(`running PreBind plugin "VolumeBinding": binding volumes: %w`, err)
+		}
+		return nil
+	})
+}
+
+// storeVolumes takes a conflict for success if the stored object already says
+// the same, as after a lost reply or when two pods share a claim.
+func (b *Binder) storeVolumes(ctx context.Context, p Preparation) error {
+	core := b.client.CoreV1()
+	for _, volume := range p.Volumes {
+		_, err := core.PersistentVolumes().Update(ctx, volume, metav1.UpdateOptions{})
+		if apierrors.IsConflict(err) {
+			stored, getErr := core.PersistentVolumes().Get(ctx, volume.Name, metav1.GetOptions{})
+			if getErr != nil || stored.Spec.ClaimRef != nil && stored.Spec.ClaimRef.UID == volume.Spec.ClaimRef.UID {
+				err = getErr
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("claim persistentvolume %s: %w", volume.Name, err)
+		}
+	}
+	for _, claim := range p.Claims {
+		_, err := core.PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{})
+		if apierrors.IsConflict(err) {
+			stored, getErr := core.PersistentVolumeClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
+			if getErr != nil || stored.UID == claim.UID && stored.Annotations[selectedNode] == claim.Annotations[selectedNode] {
+				err = getErr
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("select a node for persistentvolumeclaim %s: %w", claim.Name, err)
+		}
+	}
+	return nil
+}
+
+const selectedNode = "volume.kubernetes.io/selected-node"
+
+var errReplaced = errors.New("it was deleted and made again")
+
+// editClaim reads a claim and lets edit write it, again if someone else wrote in between.
+func (b *Binder) editClaim(ctx context.Context, claim *resourcev1.ResourceClaim, edit func(stored *resourcev1.ResourceClaim) error) error {
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		stored, err := b.client.ResourceV1().ResourceClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if stored.UID != claim.UID {
+			return errReplaced
+		}
+		return edit(stored)
+	})
+}
+
+func (b *Binder) storeStatus(ctx context.Context, claim *resourcev1.ResourceClaim) error {
+	_, err := b.client.ResourceV1().ResourceClaims(claim.Namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{})
+	return err
+}
+
+func isFor(pod *corev1.Pod) func(resourcev1.ResourceClaimConsumerReference) bool {
+	return func(consumer resourcev1.ResourceClaimConsumerReference) bool { return consumer.UID == pod.UID }
+}
+
+func (b *Binder) reserveDevices(ctx context.Context, stored, wanted *resourcev1.ResourceClaim, pod *corev1.Pod, allocate bool) (err error) {
+	switch have := stored.Status.Allocation; {
+	case stored.DeletionTimestamp != nil:
+		return errors.New("it is being deleted")
+	case have == nil && !allocate, have != nil && !equality.Semantic.DeepEqual(have.NodeSelector, wanted.Status.Allocation.NodeSelector):
+		return errors.New("its allocation changed meanwhile")
+	case slices.ContainsFunc(stored.Status.ReservedFor, isFor(pod)):
+		return nil
+	case have == nil:
+		if !slices.Contains(stored.Finalizers, resourcev1.Finalizer) {
+			stored.Finalizers = append(stored.Finalizers, resourcev1.Finalizer)
+			if stored, err = b.client.ResourceV1().ResourceClaims(stored.Namespace).Update(ctx, stored, metav1.UpdateOptions{}); err != nil {
+				return err
+			}
+		}
+		stored.Status.Allocation = wanted.Status.Allocation
+	}
+	stored.Status.ReservedFor = append(stored.Status.ReservedFor, resourcev1.ResourceClaimConsumerReference{Resource: "pods", Name: pod.Name, UID: pod.UID})
+	return b.storeStatus(ctx, stored)
+}
+
+// Unreserve takes a pod that was not bound after all off its claims, and calls done once.
+// A claim that no other pod uses gives its devices back.
+func (b *Binder) Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, done func(error)) {
+	b.chore(done, func(ctx context.Context) error {
+		// A bind whose reply was lost may have landed since, and then the pod needs its devices.
+		if current, err := b.timing.readPod(ctx, b.pods, pod); err == nil && current.UID == pod.UID && current.Spec.NodeName != "" {
+			return nil
+		} else if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		for _, claim := range claims {
+			err := b.editClaim(ctx, claim, func(stored *resourcev1.ResourceClaim) error {
+				if stored.Status.Allocation == nil {
+					return nil
+				}
+				if stored.Status.ReservedFor = slices.DeleteFunc(stored.Status.ReservedFor, isFor(pod)); len(stored.Status.ReservedFor) == 0 {
+					stored.Status.Allocation, stored.Status.Devices = nil, nil
+				}
+				return b.storeStatus(ctx, stored)
+			})
+			if err != nil && !apierrors.IsNotFound(err) && !errors.Is(err, errReplaced) {
+				return fmt.Errorf("release resourceclaim %s: %w", claim.Name, err)
+			}
+		}
+		return nil
+	})
+}
