@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/engine"
 	"github.com/policyscheduler/policy-scheduler/internal/cluster"
@@ -14,7 +15,7 @@ import (
 
 type (
 	// Cluster is the state that decisions are made on. Of its methods, Set, Delete,
-	// Assume and Forget are part of this package's API; the rest may change.
+	// Assume, Reserve, Nominate and Forget are part of this package's API; the rest may change.
 	Cluster = cluster.State
 	// Options tune an Evaluator. The zero value is usable.
 	Options = engine.Options
@@ -26,6 +27,14 @@ type (
 	Audit = engine.Audit
 	// Wait remembers a refusal, so that Recheck need look only at what has changed since.
 	Wait = engine.Wait
+	// Reservation is the volumes and devices that a pod gets on its node.
+	Reservation = cluster.Reservation
+	// Preemption makes room for a pod on a node.
+	Preemption = engine.Preemption
+	// Gang is a group of pods of which none is bound until enough can be.
+	Gang = engine.Gang
+	// GangDecision is the outcome for the pending members of one gang.
+	GangDecision = engine.GangDecision
 	// Explanation is every policy's verdict on every node.
 	Explanation = engine.Explanation
 	// NodeVerdict is one node's row in an Explanation.
@@ -62,6 +71,17 @@ func (e *Evaluator) Decide(ctx context.Context, pod *corev1.Pod) Decision {
 	return e.engine.Decide(ctx, pod)
 }
 
+// DecideGang places together the pending pods for which Decide named one gang. It leaves the cluster as it was.
+// preferred, which may be nil, settles ties as Prefer does.
+func (e *Evaluator) DecideGang(ctx context.Context, pods []*corev1.Pod, preferred map[types.UID]string) GangDecision {
+	return e.engine.DecideGang(ctx, pods, preferred)
+}
+
+// Rank orders pods of equal priority, highest first.
+func (e *Evaluator) Rank(ctx context.Context, pod *corev1.Pod) (int64, []PolicyError) {
+	return e.engine.Rank(ctx, pod)
+}
+
 // Explain is like Decide, but asks every policy about every node.
 func (e *Evaluator) Explain(ctx context.Context, pod *corev1.Pod) Explanation {
 	return e.engine.Explain(ctx, pod)
@@ -81,7 +101,7 @@ func (e *Evaluator) Denials(ctx context.Context, pod *corev1.Pod, node string) [
 func (e *Evaluator) Behind(w *Wait) (check, wording bool) { return e.engine.Behind(w) }
 
 // Recheck reports whether a refused pod deserves another attempt: some node now
-// passes, or the policies have changed.
+// passes, preemption could now make room, or the policies have changed.
 func (e *Evaluator) Recheck(ctx context.Context, w *Wait) bool { return e.engine.Recheck(ctx, w) }
 
 // Reword is like Recheck, but looks at every node and brings w's message up to date.

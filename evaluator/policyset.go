@@ -22,6 +22,8 @@ type (
 	Settings = policy.Settings
 	// Profile is a scheduler name with settings, by policy name, that every source's settings override.
 	Profile = link.ProfileSettings
+	// PreemptionSettings say how widely a Profile searches for victims.
+	PreemptionSettings = link.Preemption
 	// SourceError blames one source for a set that cannot be put together.
 	SourceError = link.SourceError
 )

@@ -18,6 +18,7 @@ type Count struct {
 	topology *topology
 	scope    *scope
 	byDomain []int64 // nil if all are 0
+	lowest   *lowest // nil until a trial needs it
 }
 
 // Count answers a question on behalf of the view's pod.
@@ -56,10 +57,17 @@ func (c *Count) At(slot int32) facts.Answer {
 	answer := c.Common
 	domain := c.topology.Class[slot]
 	answer.OnNode, answer.HasDomain = c.tally.get(slot), domain != intern.None
-	if answer.HasDomain && c.byDomain != nil {
-		answer.Here = c.byDomain[domain]
+	if answer.HasDomain {
+		answer.Here = c.in(domain)
 	}
 	return answer
+}
+
+func (c *Count) in(domain int32) int64 {
+	if c.byDomain == nil {
+		return 0
+	}
+	return c.byDomain[domain]
 }
 
 // SetFeasible fills in the fields that describe the nodes that passed the filters.

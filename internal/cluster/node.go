@@ -21,7 +21,9 @@ type node struct {
 	pods        []*Pod // by namespace and name
 	sums        sums
 	ports       []facts.Port
+	disks       []facts.Disk
 	neighbors   []facts.Neighbor // nil until asked for
+	attached    handles          // likewise
 }
 
 func newNode(name string, slot int32) *node {
@@ -109,33 +111,24 @@ func (n *node) remove(pod *Pod) {
 // refresh brings the lists up to date after pod came or went.
 func (n *node) refresh(pod *Pod) {
 	n.neighbors = nil
-	if len(pod.ports) > 0 {
-		n.ports = nil
-		for _, other := range n.pods {
-			n.ports = append(n.ports, other.ports...)
-		}
-		slices.SortFunc(n.ports, func(a, b facts.Port) int {
-			return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.IP, b.IP))
-		})
-		n.ports = slices.Compact(n.ports)
+	if len(pod.claims)+len(pod.inline) > 0 {
+		n.attached = nil
+	}
+	if len(pod.ports)+len(pod.disks) > 0 {
+		n.listHeld()
 	}
 }
 
-// Wants says which of the costlier facts a rule reads.
-type Wants struct {
-	Neighbors bool
-}
-
-// WantsOf derives Wants from a rule's reads.
-func WantsOf(reads *facts.Reads) Wants {
-	return Wants{Neighbors: reads.Whole || reads.Member("neighbors") != nil}
-}
-
-// OnlyObject reports whether these node-scope reads are untouched by pods that come and go.
-func OnlyObject(reads *facts.Reads) bool {
-	return !slices.ContainsFunc(reads.Members, func(b facts.Branch) bool {
-		return b.Name != "node" && b.Name != "allocatable" && b.Name != "node_images"
+// listHeld lists the ports and disks that the node's pods hold.
+func (n *node) listHeld() {
+	n.ports, n.disks = nil, nil
+	for _, pod := range n.pods {
+		n.ports, n.disks = append(n.ports, pod.ports...), append(n.disks, pod.disks...)
+	}
+	slices.SortFunc(n.ports, func(a, b facts.Port) int {
+		return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.IP, b.IP))
 	})
+	n.ports = slices.Compact(n.ports)
 }
 
 // FillNode sets the node-scope fields of in. They are valid until the next change.
@@ -144,7 +137,7 @@ func (s *State) FillNode(in *facts.Input, slot int32, wants Wants) {
 }
 
 func (s *State) fillFrom(in *facts.Input, n *node, wants Wants) {
-	in.Node, in.Allocatable, in.NodeImages, in.UsedPorts = n.object, n.allocatable, n.images, n.ports
+	in.Node, in.Allocatable, in.NodeImages, in.UsedPorts, in.UsedDisks = n.object, n.allocatable, n.images, n.ports, n.disks
 	in.Requested, in.RequestedLimits, in.ScoringRequested = n.sums[requests], n.sums[limits], n.sums[scoring]
 	if wants.Neighbors && n.neighbors == nil {
 		n.neighbors = make([]facts.Neighbor, len(n.pods))

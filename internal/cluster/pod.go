@@ -25,12 +25,19 @@ type Pod struct {
 	Priority    int32
 	StartTime   int64 // Unix seconds; 0 before the kubelet takes it up
 	Terminating bool
+	Preempted   bool // chosen as a victim, and not yet gone
+	// Object may have been through Slim.
+	Object *corev1.Pod
 
 	ready      bool
 	assumed    bool
 	controller ownerRef
 	needs      needs
 	ports      []facts.Port
+	terms      []podTerm
+	claims     []claimUse
+	disks      []facts.Disk
+	inline     []handle
 	node       *node
 }
 
@@ -52,6 +59,8 @@ func newPod(object *corev1.Pod) *Pod {
 		UID: PodID(object), Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
 		Priority: schedulinghelpers.PodPriority(object), Terminating: object.DeletionTimestamp != nil,
 		controller: controllerOf(object), needs: needsOf(object), ports: portsOf(object),
+		Preempted: isPreempted(object), Object: object,
+		terms: termsOf(object), claims: claimUsesOf(object), disks: disksOf(object), inline: inlineHandlesOf(object),
 	}
 	if object.Status.StartTime != nil {
 		pod.StartTime = object.Status.StartTime.Unix()
@@ -63,9 +72,9 @@ func newPod(object *corev1.Pod) *Pod {
 }
 
 // same compares what can change in a pod's life.
-func (p *Pod) same(q *Pod) bool {
-	return p.StartTime == q.StartTime && p.Terminating == q.Terminating && p.ready == q.ready && p.Priority == q.Priority &&
-		p.controller == q.controller && slices.Equal(p.needs, q.needs) && slices.Equal(p.ports, q.ports) && maps.Equal(p.Labels, q.Labels)
+func (pod *Pod) same(q *Pod) bool {
+	return pod.StartTime == q.StartTime && pod.Terminating == q.Terminating && pod.Preempted == q.Preempted && pod.ready == q.ready && pod.Priority == q.Priority &&
+		pod.controller == q.controller && slices.Equal(pod.needs, q.needs) && slices.Equal(pod.ports, q.ports) && maps.Equal(pod.Labels, q.Labels)
 }
 
 func portsOf(pod *corev1.Pod) []facts.Port {
@@ -95,6 +104,7 @@ func (s *State) setPod(object *corev1.Pod) {
 	case Finished(object):
 		s.removePod(PodID(object))
 	case object.Spec.NodeName != "":
+		s.release(PodID(object))
 		s.place(newPod(object), object.Spec.NodeName, false)
 	case known != nil && known.assumed:
 		s.place(newPod(object), known.node.name, true)
@@ -116,11 +126,16 @@ func (s *State) Forget(uid types.UID) {
 func (s *State) Assumed(uid types.UID) bool { return s.pods[uid] != nil && s.pods[uid].assumed }
 
 func (s *State) place(pod *Pod, nodeName string, assumed bool) {
-	if known := s.pods[pod.UID]; known != nil && known.node.name == nodeName && known.same(pod) {
-		known.assumed, known.Labels = assumed, pod.Labels
-		return
+	s.dropNomination(pod.UID)
+	if known := s.pods[pod.UID]; known != nil {
+		pod.Preempted = pod.Preempted || known.Preempted
+		if known.node.name == nodeName && known.same(pod) {
+			// Taking the new copy's parts lets the old one be freed.
+			known.assumed, known.Object, known.Labels, known.terms = assumed, pod.Object, pod.Labels, pod.terms
+			return
+		}
+		s.unplace(known)
 	}
-	s.removePod(pod.UID)
 	pod.node, pod.assumed = s.claimSlot(nodeName), assumed
 	s.pods[pod.UID] = pod
 	pod.node.add(pod)
@@ -128,11 +143,15 @@ func (s *State) place(pod *Pod, nodeName string, assumed bool) {
 }
 
 func (s *State) removePod(uid types.UID) {
-	pod := s.pods[uid]
-	if pod == nil {
-		return
+	s.dropNomination(uid)
+	s.release(uid)
+	if pod := s.pods[uid]; pod != nil {
+		s.unplace(pod)
 	}
-	delete(s.pods, uid)
+}
+
+func (s *State) unplace(pod *Pod) {
+	delete(s.pods, pod.UID)
 	pod.node.remove(pod)
 	s.account(pod, -1)
 	s.releaseIfUnused(pod.node)
@@ -141,5 +160,9 @@ func (s *State) removePod(uid types.UID) {
 // account updates every index after pod came (+1) or went (-1).
 func (s *State) account(pod *Pod, sign int) {
 	s.tallies.account(s, pod, sign)
+	s.terms.account(pod, sign)
+	s.storage.account(pod, sign)
+	s.priorities[pod.Priority] += sign
+	put(s.priorities, pod.Priority, s.priorities[pod.Priority], s.priorities[pod.Priority] > 0)
 	s.nodeLog.record(pod.node.slot)
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"math"
 	"reflect"
 	"slices"
@@ -27,8 +28,8 @@ func (s slimming) Set(object runtime.Object) {
 }
 
 func viewOf(s *State, pod *corev1.Pod) *View {
-	var v View
-	v.Reset(s, NewSubject(pod), time.Unix(0, 0))
+	v := View{DeviceTimeout: time.Hour}
+	v.Reset(context.Background(), s, NewSubject(pod), time.Unix(0, 0))
 	return &v
 }
 
@@ -37,7 +38,7 @@ func inputs(s *State, pod *corev1.Pod) map[string]any {
 	v, all := viewOf(s, pod), map[string]any{}
 	for _, slot := range s.Live() {
 		in := v.Input
-		s.FillNode(&in, slot, WantsOf(everything))
+		v.Fill(&in, slot, WantsOf(everything))
 		all[s.Name(slot)] = in.Value().Plain()
 	}
 	return all

@@ -39,7 +39,9 @@ func Slim(object runtime.Object, toPlace bool) {
 }
 
 func slimPod(pod *corev1.Pod) {
-	pod.Annotations, pod.Finalizers = nil, nil
+	// Other annotations stay, since a gang rule may find the gang's name in one.
+	delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
+	pod.Finalizers = nil
 	spec, status := &pod.Spec, &pod.Status
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i, c := range containers {
@@ -55,12 +57,23 @@ func slimPod(pod *corev1.Pod) {
 	*spec = corev1.PodSpec{
 		NodeName: spec.NodeName, SchedulerName: spec.SchedulerName, Priority: spec.Priority, Overhead: spec.Overhead,
 		Resources: spec.Resources, InitContainers: spec.InitContainers, Containers: spec.Containers,
+		Affinity: affinityToPods(spec.Affinity),
+		Volumes: slices.Clone(slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool {
+			return v.Projected != nil || v.ConfigMap != nil || v.Secret != nil || v.EmptyDir != nil || v.HostPath != nil || v.DownwardAPI != nil
+		})),
 	}
 	*status = corev1.PodStatus{
 		Phase: status.Phase, StartTime: status.StartTime,
 		InitContainerStatuses: status.InitContainerStatuses, ContainerStatuses: status.ContainerStatuses,
 		Conditions: slices.Clone(slices.DeleteFunc(status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type != corev1.PodReady && c.Type != corev1.PodResizePending
+			return c.Type != corev1.PodReady && c.Type != corev1.PodResizePending && c.Type != corev1.DisruptionTarget
 		})),
 	}
+}
+
+func affinityToPods(a *corev1.Affinity) *corev1.Affinity {
+	if a == nil || a.PodAffinity == nil && a.PodAntiAffinity == nil {
+		return nil
+	}
+	return &corev1.Affinity{PodAffinity: a.PodAffinity, PodAntiAffinity: a.PodAntiAffinity}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -31,6 +32,15 @@ type State struct {
 	owners     owners
 	tallies    tallies
 	layouts    layouts
+	terms      terms
+	services   services
+	storage    storage
+	devices    devices
+
+	reservations map[types.UID]*Reservation // of assumed pods
+	nominations  nominations
+	priorities   map[int32]int                 // how many pods have each
+	budgets      map[string]map[string]*budget // by namespace and name
 
 	objectLog changeLog // Node objects added, changed or deleted
 	nodeLog   changeLog // those, and changes to a node's pods
@@ -47,6 +57,15 @@ func New() *State {
 		owners:     newOwners(),
 		tallies:    newTallies(),
 		layouts:    newLayouts(),
+		terms:      terms{byKey: map[string]*term{}, index: selectorIndex[*term]{}},
+		services:   services{selectors: map[objectName]map[string]string{}, index: selectorIndex[objectName]{}},
+		storage:    newStorage(),
+		devices:    newDevices(),
+
+		reservations: map[types.UID]*Reservation{},
+		nominations:  nominations{nodeOf: map[types.UID]string{}, on: map[string][]*Pod{}},
+		priorities:   map[int32]int{},
+		budgets:      map[string]map[string]*budget{},
 	}
 }
 
@@ -59,8 +78,14 @@ func (s *State) Set(object runtime.Object) {
 		s.setPod(o)
 	case *corev1.Namespace:
 		s.setNamespace(o.Name, o)
+	case *corev1.Service:
+		s.setService(nameOf(o), o.Spec.Selector)
+	case *policyv1.PodDisruptionBudget:
+		s.updateBudget(o, true)
 	default:
-		s.setOwner(object)
+		if !s.updateStorage(object, true) && !s.updateDevices(object, true) {
+			s.setOwner(object)
+		}
 	}
 }
 
@@ -73,8 +98,14 @@ func (s *State) Delete(object runtime.Object) {
 		s.removePod(PodID(o))
 	case *corev1.Namespace:
 		s.setNamespace(o.Name, nil)
+	case *corev1.Service:
+		s.setService(nameOf(o), nil)
+	case *policyv1.PodDisruptionBudget:
+		s.updateBudget(o, false)
 	default:
-		s.deleteOwner(object)
+		if !s.updateStorage(object, false) && !s.updateDevices(object, false) {
+			s.deleteOwner(object)
+		}
 	}
 }
 

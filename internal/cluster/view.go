@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"encoding/binary"
 	"slices"
 	"strings"
@@ -19,10 +20,12 @@ type Subject struct {
 }
 
 // NewSubject prepares a pod. It does not change the object.
-func NewSubject(object *corev1.Pod) *Subject {
-	pod := newPod(object)
+func NewSubject(object *corev1.Pod) *Subject { return newPod(object).Subject() }
+
+// Subject lets policies be asked about a pod that is on a node already.
+func (pod *Pod) Subject() *Subject {
 	return &Subject{pod: pod, input: facts.Input{
-		Pod: shown(object), HostPorts: pod.ports,
+		Pod: shown(pod.Object), HostPorts: pod.ports, Disks: pod.disks,
 		Requests: pod.needs.amounts(requests), Limits: pod.needs.amounts(limits), ScoringRequests: pod.needs.amounts(scoring),
 	}}
 }
@@ -44,6 +47,9 @@ func SameSubject(a, b *corev1.Pod) bool { return facts.Same(shown(a), shown(b)) 
 // Object returns the pod as policies see it.
 func (s *Subject) Object() *corev1.Pod { return s.input.Pod }
 
+// Pod returns the pod as it would be on a node.
+func (s *Subject) Pod() *Pod { return s.pod }
+
 // AppendIdentity appends all that facts other than the pod object itself are
 // derived from. Subjects with equal identities get equal such facts in any cluster.
 func (s *Subject) AppendIdentity(key []byte) []byte {
@@ -51,6 +57,9 @@ func (s *Subject) AppendIdentity(key []byte) []byte {
 	key = facts.AppendText(facts.AppendText(key, pod.Namespace), string(s.pod.controller.uid))
 	key = facts.AppendText(facts.AppendText(key, s.pod.controller.kind), s.pod.controller.name)
 	key = binary.AppendVarint(key, int64(s.pod.Priority))
+	if len(s.pod.claims)+len(s.pod.disks)+len(s.pod.inline)+len(pod.Spec.ResourceClaims) > 0 {
+		return facts.AppendText(key, string(s.pod.UID))
+	}
 	key = facts.AppendWhole(key, facts.Of(&metav1.LabelSelector{MatchLabels: pod.Labels}))
 	key = appendTolerations(appendNodeAffinity(key, pod), pod)
 	for _, name := range imageNames(pod) {
@@ -72,22 +81,38 @@ var intrinsic = func() *facts.Reads {
 type View struct {
 	// Input has the pod-scope fields filled, but for params.
 	Input facts.Input
+	// DeviceTimeout bounds the search for devices, over all nodes.
+	DeviceTimeout time.Duration
 
-	state *State
-	pod   *Pod
+	ctx     context.Context
+	state   *State
+	pod     *Pod
+	handles handles // the pod's volumes
+	search  deviceSearch
+
+	selected     bool // whether the next two are known
+	selections   []termSum
+	termVersions []uint64
+
 	arena []int64
 	used  int
 }
 
-// Reset points the view at a pod.
-func (v *View) Reset(s *State, subject *Subject, now time.Time) {
+// Reset points the view at a pod. ctx bounds the facts that are derived on demand.
+func (v *View) Reset(ctx context.Context, s *State, subject *Subject, now time.Time) {
 	s.tallies.trim()
-	v.state, v.pod, v.Input, v.used = s, subject.pod, subject.input, 0
+	v.ctx, v.state, v.pod, v.Input, v.used = ctx, s, subject.pod, subject.input, 0
+	v.handles, v.search, v.selected = nil, deviceSearch{}, false
 	in := &v.Input
 	in.PodNamespace, in.Owners = s.namespace(v.pod.Namespace), s.owners.chain(v.pod.controller)
-	in.ClusterNodes, in.Now = int64(len(s.live)), Minute(now)
+	in.ClusterNodes, in.Now, in.SpreadSelector = int64(len(s.live)), Minute(now), s.spreadSelector(in.Pod, in.Owners)
 	for _, name := range imageNames(in.Pod) {
 		in.Images = append(in.Images, facts.Image{Name: name, Nodes: s.imageNodes[name]})
+	}
+	in.DeviceClaims, v.search.claims = s.devices.claimsFor(in.Pod)
+	if len(v.pod.claims)+len(v.pod.inline) > 0 {
+		in.Claims, v.handles = s.storage.claimFacts(v.pod), handles{}
+		s.storage.addHandles(v.handles, v.pod)
 	}
 }
 

@@ -10,17 +10,21 @@ import (
 // Input is what a rule sees of one pod and one node. Everything it points to is
 // shared and read-only. The scope tag says what a field depends on; see Scope.
 type Input struct {
-	Pod             *corev1.Pod       `json:"pod" scope:"pod" doc:"The pod being placed, spelled as in kubectl get -o json."`
-	PodNamespace    *corev1.Namespace `json:"pod_namespace" scope:"pod" doc:"The pod's Namespace object."`
-	Owners          []Owner           `json:"owners" scope:"pod" doc:"The pod's controllers, nearest first: a Job, then its CronJob."`
-	Requests        Amounts           `json:"requests" scope:"pod" doc:"The pod's effective requests. cpu, memory and pods are always present."`
-	Limits          Amounts           `json:"limits" scope:"pod" doc:"The pod's effective limits. cpu and memory are always present."`
-	ScoringRequests Amounts           `json:"scoring_requests" scope:"pod" doc:"As requests, but a container that names no cpu counts as 100m and one that names no memory as 200Mi."`
-	HostPorts       []Port            `json:"host_ports" scope:"pod" doc:"The host ports of the pod's containers and sidecars."`
-	Images          []Image           `json:"images" scope:"pod" doc:"One entry for each init container and container."`
-	ClusterNodes    int64             `json:"cluster_nodes" scope:"pod" doc:"The number of nodes in the cluster."`
-	Now             int64             `json:"now" scope:"pod" doc:"Unix seconds, rounded down to the minute."`
-	Params          map[string]any    `json:"params" scope:"pod" doc:"This policy's params."`
+	Pod             *corev1.Pod           `json:"pod" scope:"pod" doc:"The pod being placed, spelled as in kubectl get -o json."`
+	PodNamespace    *corev1.Namespace     `json:"pod_namespace" scope:"pod" doc:"The pod's Namespace object."`
+	Owners          []Owner               `json:"owners" scope:"pod" doc:"The pod's controllers, nearest first: a Job, then its CronJob."`
+	Requests        Amounts               `json:"requests" scope:"pod" doc:"The pod's effective requests. cpu, memory and pods are always present."`
+	Limits          Amounts               `json:"limits" scope:"pod" doc:"The pod's effective limits. cpu and memory are always present."`
+	ScoringRequests Amounts               `json:"scoring_requests" scope:"pod" doc:"As requests, but a container that names no cpu counts as 100m and one that names no memory as 200Mi."`
+	HostPorts       []Port                `json:"host_ports" scope:"pod" doc:"The host ports of the pod's containers and sidecars."`
+	Images          []Image               `json:"images" scope:"pod" doc:"One entry for each init container and container."`
+	SpreadSelector  *metav1.LabelSelector `json:"spread_selector,omitempty" scope:"pod" doc:"The selectors of the Services that select the pod and of its ReplicaSet, StatefulSet or ReplicationController, in one; absent if there are none."`
+	Claims          []Claim               `json:"claims" scope:"pod" doc:"The pod's PersistentVolumeClaims, those of ephemeral volumes included."`
+	Disks           []Disk                `json:"disks" scope:"pod" doc:"The pod's inline disks."`
+	DeviceClaims    []DeviceClaim         `json:"device_claims" scope:"pod" doc:"The pod's ResourceClaims."`
+	ClusterNodes    int64                 `json:"cluster_nodes" scope:"pod" doc:"The number of nodes in the cluster."`
+	Now             int64                 `json:"now" scope:"pod" doc:"Unix seconds, rounded down to the minute."`
+	Params          map[string]any        `json:"params" scope:"pod" doc:"This policy's params."`
 
 	Node             *corev1.Node `json:"node" scope:"node" doc:"The node being judged, spelled as in kubectl get -o json."`
 	Allocatable      Amounts      `json:"allocatable" scope:"node" doc:"What the node offers. cpu, memory and pods are always present."`
@@ -28,10 +32,23 @@ type Input struct {
 	RequestedLimits  Amounts      `json:"requested_limits" scope:"node" doc:"The sum of limits on the node. It has every key of allocatable."`
 	ScoringRequested Amounts      `json:"scoring_requested" scope:"node" doc:"The sum of scoring_requests on the node. It has every key of allocatable."`
 	UsedPorts        []Port       `json:"used_ports" scope:"node" doc:"The host ports that the node's pods hold."`
+	UsedDisks        []Disk       `json:"used_disks" scope:"node" doc:"The inline disks of the node's pods."`
 	NodeImages       Amounts      `json:"node_images" scope:"node" doc:"The size in bytes of each image on the node, under each of its names."`
 	Neighbors        []Neighbor   `json:"neighbors" scope:"node" doc:"The node's pods, by namespace and name."`
 
-	Counts map[string]Answer `json:"counts" scope:"pair" doc:"The answers to this policy's counts, by name."`
+	Counts      map[string]Answer      `json:"counts" scope:"pair" doc:"The answers to this policy's counts, by name."`
+	SelectedBy  SelectedBy             `json:"selected_by" scope:"pair" doc:"Other pods' affinity terms that select the pod, and whose domain the node is in."`
+	ClaimFits   []ClaimFit             `json:"claim_fits" scope:"pair" doc:"What each of claims could get on the node, in the same order."`
+	Attachments map[string]Attachments `json:"attachments" scope:"pair" doc:"The node's volumes, for each CSI driver that the pod uses."`
+	DeviceFit   DeviceFit              `json:"device_fit" scope:"pair" doc:"What device_claims could get on the node."`
+}
+
+// SelectedBy sums up the affinity terms of other pods.
+type SelectedBy struct {
+	RequiredAffinity      int64 `json:"required_affinity" doc:"The number of required affinity terms."`
+	RequiredAntiAffinity  int64 `json:"required_anti_affinity" doc:"The number of required anti-affinity terms."`
+	PreferredAffinity     int64 `json:"preferred_affinity" doc:"The sum of the weights of preferred affinity terms."`
+	PreferredAntiAffinity int64 `json:"preferred_anti_affinity" doc:"The sum of the weights of preferred anti-affinity terms."`
 }
 
 // Amounts maps a resource name to millicores of CPU or base units of anything

@@ -104,6 +104,7 @@ func AppendBool(key []byte, b bool) []byte {
 
 // AppendWhole appends an encoding of all of v.
 func AppendWhole(key []byte, v Value) []byte { return whole.AppendKey(key, v) }
+
 // Shorten replaces key[from:] by its digest if it is long, so that caches hold little of large values.
 func Shorten(key []byte, from int) []byte {
 	if len(key)-from < sha256.Size+16 {

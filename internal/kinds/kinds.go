@@ -9,6 +9,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -21,22 +25,37 @@ type Kind struct {
 	Client   cache.Getter
 	Resource string
 	Example  runtime.Object
+	// Optional tells that a supported server may lack it.
+	Optional bool
 }
 
 // All returns the kinds, bound to a client.
 func All(client kubernetes.Interface) []Kind {
 	core, apps, batch := client.CoreV1().RESTClient(), client.AppsV1().RESTClient(), client.BatchV1().RESTClient()
+	storage, resource := client.StorageV1().RESTClient(), client.ResourceV1().RESTClient()
 	return []Kind{
-		{core, "pods", &corev1.Pod{}},
-		{core, "nodes", &corev1.Node{}},
-		{core, "namespaces", &corev1.Namespace{}},
-		{core, "replicationcontrollers", &corev1.ReplicationController{}},
-		{apps, "replicasets", &appsv1.ReplicaSet{}},
-		{apps, "deployments", &appsv1.Deployment{}},
-		{apps, "statefulsets", &appsv1.StatefulSet{}},
-		{apps, "daemonsets", &appsv1.DaemonSet{}},
-		{batch, "jobs", &batchv1.Job{}},
-		{batch, "cronjobs", &batchv1.CronJob{}},
+		{core, "pods", &corev1.Pod{}, false},
+		{core, "nodes", &corev1.Node{}, false},
+		{core, "namespaces", &corev1.Namespace{}, false},
+		{core, "replicationcontrollers", &corev1.ReplicationController{}, false},
+		{apps, "replicasets", &appsv1.ReplicaSet{}, false},
+		{apps, "deployments", &appsv1.Deployment{}, false},
+		{apps, "statefulsets", &appsv1.StatefulSet{}, false},
+		{apps, "daemonsets", &appsv1.DaemonSet{}, false},
+		{batch, "jobs", &batchv1.Job{}, false},
+		{batch, "cronjobs", &batchv1.CronJob{}, false},
+		{core, "services", &corev1.Service{}, false},
+		{client.PolicyV1().RESTClient(), "poddisruptionbudgets", &policyv1.PodDisruptionBudget{}, false},
+		{core, "persistentvolumes", &corev1.PersistentVolume{}, false},
+		{core, "persistentvolumeclaims", &corev1.PersistentVolumeClaim{}, false},
+		{storage, "storageclasses", &storagev1.StorageClass{}, false},
+		{storage, "csinodes", &storagev1.CSINode{}, false},
+		{storage, "csidrivers", &storagev1.CSIDriver{}, false},
+		{storage, "csistoragecapacities", &storagev1.CSIStorageCapacity{}, false},
+		{storage, "volumeattachments", &storagev1.VolumeAttachment{}, false},
+		{resource, "deviceclasses", &resourcev1.DeviceClass{}, true},
+		{resource, "resourceslices", &resourcev1.ResourceSlice{}, true},
+		{resource, "resourceclaims", &resourcev1.ResourceClaim{}, true},
 	}
 }
 
@@ -49,6 +68,15 @@ func (k Kind) Source() *cache.ListWatch {
 	})
 }
 
+// Served reports whether the server has the kind.
+func (k Kind) Served(ctx context.Context) (bool, error) {
+	_, err := k.Source().ListWithContext(ctx, metav1.ListOptions{Limit: 1})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // List reads every object of every kind, a page at a time.
 func List(ctx context.Context, client kubernetes.Interface) ([]runtime.Object, error) {
 	var objects []runtime.Object
@@ -58,7 +86,7 @@ func List(ctx context.Context, client kubernetes.Interface) ([]runtime.Object, e
 			objects = append(objects, object)
 			return nil
 		})
-		if err != nil {
+		if err != nil && (!kind.Optional || !apierrors.IsNotFound(err)) {
 			return nil, fmt.Errorf("list %s: %w", kind.Resource, err)
 		}
 	}

@@ -17,6 +17,12 @@ type Group struct {
 // Members returns the waiting pods. The slice is valid until the queue changes.
 func (g *Group) Members() []*Item { return g.members.items }
 
+// InOrder returns a copy of Members, most urgent first.
+func (g *Group) InOrder() []*Item { return slices.SortedFunc(slices.Values(g.members.items), ahead) }
+
+// Group returns the pods that wait under twin, or nil.
+func (q *Queue) Group(twin string) *Group { return q.groups[twin] }
+
 // Asleep reports whether the group has members and none of them is being tried.
 func (g *Group) Asleep() bool { return g.scout == nil && g.members.Len() > 0 }
 

@@ -2,13 +2,12 @@ package scheduler
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/policyscheduler/policy-scheduler/binder"
@@ -32,60 +31,55 @@ func (s *Scheduler) attempt(ctx context.Context, item *queue.Item) {
 	if ctx.Err() != nil {
 		return
 	}
-	s.reportErrors(pod, decision)
-	if decision.Node == "" {
+	s.reportErrors(pod, decision.Errors)
+	switch {
+	case decision.Node != "":
+		s.commit(item, decision)
+		s.changed()
+	case decision.Gang != nil:
+		s.joinGang(ctx, item, decision.Gang)
+	default:
 		s.refuse(item, decision)
-		return
-	}
-	s.state.Assume(pod, decision.Node)
-	s.queue.Settle(item)
-	s.bind(pod, decision)
-}
-
-func (s *Scheduler) bind(pod *corev1.Pod, decision evaluator.Decision) {
-	binding := binder.Binding{Pod: pod, Node: decision.Node, Annotations: map[string]string{RevisionAnnotation: decision.Revision}}
-	s.opts.Binder.Bind(binding, func(err error) {
-		s.inbox.post(func() {
-			if err != nil {
-				s.abandon(pod, fmt.Errorf(`running Bind plugin "DefaultBinder": %w`, err))
-			} else {
-				s.bound(pod, decision)
-			}
-		})
-	})
-}
-
-func (s *Scheduler) bound(pod *corev1.Pod, decision evaluator.Decision) {
-	if s.log.Enabled(context.Background(), slog.LevelDebug) {
-		s.log.Debug("Bound a pod", "pod", nameOf(pod), "node", decision.Node, "revision", decision.Revision)
-	}
-	for _, audit := range decision.Audits {
-		s.audits[audit.Policy]++
-		s.event(pod, corev1.EventTypeNormal, "PolicyAudit", fmt.Sprintf("%s (finding %d of this policy)", audit.Message, s.audits[audit.Policy]))
-	}
-}
-
-// abandon gives a pod's reservation back after an error, and retries the pod unless it is bound or gone.
-func (s *Scheduler) abandon(pod *corev1.Pod, err error) {
-	s.state.Forget(pod.UID)
-	if item := s.queue.Get(pod.UID); item != nil && !errors.Is(err, binder.ErrStopped) {
-		s.log.Warn("Cannot schedule a pod; will retry", "pod", nameOf(pod), "error", err)
-		s.opts.Binder.Refuse(binder.Refusal{Pod: item.Pod, Reason: corev1.PodReasonSchedulerError, Message: err.Error()})
-		s.queue.Retry(item, false)
 	}
 }
 
 func (s *Scheduler) refuse(item *queue.Item, decision evaluator.Decision) {
 	pod := item.Pod
 	s.log.Debug("No node fits a pod", "pod", nameOf(pod), "revision", decision.Revision, "message", decision.Message)
-	s.opts.Binder.Refuse(binder.Refusal{Pod: pod, Reason: reasonFor(decision.Failed), Message: decision.Message})
-	if decision.TimedOut {
+	if decision.Preemption != nil {
+		s.preempt(pod, decision.Preemption)
+	} else if !decision.AwaitsVictims && !decision.TimedOut {
+		s.nominate(pod, "")
+	}
+	s.tell(pod, reasonFor(decision.Failed), decision.Message)
+	switch {
+	case decision.Deallocate != nil:
+		s.deallocate(item, decision.Deallocate)
+	case decision.TimedOut:
 		// Its siblings would each hold up the loop just as long.
 		s.queue.Demote(func(other *corev1.Pod) bool { return siblings(pod, other) })
 		s.queue.Retry(item, true)
-		return
+	default:
+		s.queue.Wait(item, decision.Wait.Twin(), &sleep{wait: decision.Wait, rewordAt: s.now().Add(firstReword), interval: firstReword})
 	}
-	s.queue.Wait(item, decision.Wait.Twin(), &sleep{wait: decision.Wait, rewordAt: s.now().Add(firstReword), interval: firstReword})
+}
+
+// deallocate holds a pod back until one of its claims has given up its devices.
+func (s *Scheduler) deallocate(item *queue.Item, claim *resourcev1.ResourceClaim) {
+	pod := item.Pod
+	s.queue.Settle(item)
+	s.opts.Binder.Unreserve(pod, []*resourcev1.ResourceClaim{claim}, s.then(func(err error) {
+		if err != nil {
+			s.abandon(pod, err)
+		} else if item := s.queue.Get(pod.UID); item != nil {
+			s.queue.Retry(item, false)
+		}
+	}))
+}
+
+// tell writes why a pod waits, and where room is held for it.
+func (s *Scheduler) tell(pod *corev1.Pod, reason, message string) {
+	s.opts.Binder.Refuse(binder.Refusal{Pod: pod, Reason: reason, Message: message, NominatedNode: new(s.state.Nomination(pod.UID))})
 }
 
 func reasonFor(failed bool) string {
@@ -103,13 +97,13 @@ func siblings(a, b *corev1.Pod) bool {
 }
 
 // reportErrors tells a policy's author, without one line and one event for every pod.
-func (s *Scheduler) reportErrors(pod *corev1.Pod, decision evaluator.Decision) {
-	for _, e := range decision.Errors {
+func (s *Scheduler) reportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
+	for _, e := range errs {
 		now := s.now()
 		maps.DeleteFunc(s.reported, func(_ string, at time.Time) bool { return now.Sub(at) >= errorInterval })
 		if key := e.Policy + "." + e.Rule; s.reported[key].IsZero() {
 			s.reported[key] = now
-			s.log.Warn("A policy failed", "policy", e.Policy, "rule", e.Rule, "pod", nameOf(pod), "node", e.Node, "revision", decision.Revision, "error", e.Message)
+			s.log.Warn("A policy failed", "policy", e.Policy, "rule", e.Rule, "pod", nameOf(pod), "node", e.Node, "revision", s.policies.Revision(), "error", e.Message)
 			s.event(pod, corev1.EventTypeWarning, "PolicyError", fmt.Sprintf("Rule %s of policy %s failed: %s", e.Rule, e.Policy, e.Message))
 		}
 	}
@@ -117,4 +111,14 @@ func (s *Scheduler) reportErrors(pod *corev1.Pod, decision evaluator.Decision) {
 
 func (s *Scheduler) event(pod *corev1.Pod, eventType, reason, note string) {
 	s.opts.Binder.Event(pod, nil, pod.Spec.SchedulerName, eventType, reason, "Scheduling", note)
+}
+
+// rank is 0 until the loop is ready, which then ranks all pods again.
+func (s *Scheduler) rank(ctx context.Context, pod *corev1.Pod) int64 {
+	if !s.ready() {
+		return 0
+	}
+	rank, errs := s.evaluator.Rank(ctx, pod)
+	s.reportErrors(pod, errs)
+	return rank
 }

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -34,6 +36,9 @@ const maxBacklog = 64
 type Binder interface {
 	Bind(binding binder.Binding, done func(error))
 	Backlog() int
+	Prepare(writes binder.Preparation, done func(error))
+	Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, done func(error))
+	Evict(victim, preemptor *corev1.Pod, node string, done func(error))
 	Refuse(binder.Refusal)
 	Forget(types.UID)
 	Event(regarding, related runtime.Object, controller, eventType, reason, action, note string)
@@ -47,7 +52,9 @@ type Options struct {
 	Names                      []string
 	Evaluator                  evaluator.Options
 	InitialBackoff, MaxBackoff time.Duration
-	Log                        *slog.Logger
+	// VolumeTimeouts says, by scheduler name, how long a pod waits for its volumes to be bound. The default is 10 minutes.
+	VolumeTimeouts map[string]time.Duration
+	Log            *slog.Logger
 }
 
 // Scheduler decides nothing until it has policies, has synced, and leads.
@@ -68,6 +75,12 @@ type Scheduler struct {
 	lookups         map[types.UID][]types.UID // the pods that wait for each owner
 	reported        map[string]time.Time      // when each policy's error was last reported
 	audits          map[string]int            // findings, by policy
+	epoch           uint64                    // see changed
+	ranked          *evaluator.PolicySet      // the set that the active pods were ranked by
+
+	awaitingVolumes map[*placement]struct{}
+	volumesChecked  time.Time
+	volumesWorld    uint64
 }
 
 // New starts nothing.
@@ -79,10 +92,12 @@ func New(opts Options) *Scheduler {
 		opts: opts, log: cmp.Or(opts.Log, slog.New(slog.DiscardHandler)), now: opts.Evaluator.Now,
 		inbox: inbox{signal: make(chan struct{}, 1)}, state: cluster.New(),
 		lookups: map[types.UID][]types.UID{}, reported: map[string]time.Time{}, audits: map[string]int{},
+		awaitingVolumes: map[*placement]struct{}{},
 	}
 	s.evaluator = evaluator.New(s.state, opts.Evaluator)
 	s.queue = queue.New(queue.Options{
 		InitialBackoff: cmp.Or(opts.InitialBackoff, time.Second), MaxBackoff: cmp.Or(opts.MaxBackoff, 10*time.Second), Now: s.now,
+		Rank: func(pod *corev1.Pod) int64 { return s.rank(context.Background(), pod) },
 	})
 	return s
 }
@@ -92,6 +107,7 @@ func (s *Scheduler) SetPolicies(set *evaluator.PolicySet) {
 	s.inbox.post(func() {
 		s.policies = set
 		s.evaluator.Use(set)
+		s.changed()
 	})
 }
 
@@ -103,9 +119,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer s.background.Wait()
 	defer cancel()
-	if err := s.watch(ctx); err != nil {
-		return err
-	}
+	s.watch(ctx)
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for ctx.Err() == nil {
@@ -123,15 +137,27 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	return nil
 }
 
+func (s *Scheduler) ready() bool { return s.synced && s.leading && s.policies != nil }
+
+// changed records a lasting change to the cluster or the policies, as opposed to one made for a what-if.
+func (s *Scheduler) changed() {
+	s.epoch++
+	s.waker.changed = true
+}
+
 // step takes in what has happened and tries one pod. It returns how long there is nothing to do, unless more happens.
 func (s *Scheduler) step(ctx context.Context) time.Duration {
 	if s.inbox.drain() {
 		s.waker.changed = true
 	}
-	if !s.synced || !s.leading || s.policies == nil {
+	if !s.ready() {
 		return time.Hour
 	}
-	pause := s.wake(ctx)
+	if s.ranked != s.policies {
+		s.ranked = s.policies
+		s.queue.Rerank()
+	}
+	pause := min(s.checkVolumes(), s.wake(ctx))
 	if s.opts.Binder.Backlog() >= maxBacklog {
 		return min(pause, 100*time.Millisecond)
 	}

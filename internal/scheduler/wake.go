@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
@@ -78,7 +77,11 @@ func (s *Scheduler) recheck(ctx context.Context, group *queue.Group, now time.Ti
 	if !group.Asleep() {
 		return
 	}
-	record := group.Refusal.(*sleep)
+	record, ordinary := group.Refusal.(*sleep)
+	if !ordinary {
+		s.recheckGang(ctx, group, group.Refusal.(*gangSleep), now)
+		return
+	}
 	check, wording := s.evaluator.Behind(record.wait)
 	lifted := false
 	if wording && !now.Before(record.rewordAt) && !now.Before(s.waker.rewordAt) {
@@ -99,7 +102,7 @@ func (s *Scheduler) reword(ctx context.Context, group *queue.Group, record *slee
 	cost := time.Duration(0)
 	if message := record.wait.Message(); message != before {
 		for _, item := range group.Members() {
-			s.opts.Binder.Refuse(binder.Refusal{Pod: item.Pod, Reason: reasonFor(record.wait.Failed()), Message: message})
+			s.tell(item.Pod, reasonFor(record.wait.Failed()), message)
 		}
 		cost, record.interval = time.Duration(len(group.Members()))*rewordPerPod, min(2*record.interval, maxReword)
 	}

@@ -2,8 +2,9 @@ package scheduler
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,28 +16,14 @@ import (
 )
 
 // watch starts the informers. The loop hears when all have delivered their first list.
-func (s *Scheduler) watch(ctx context.Context) error {
+func (s *Scheduler) watch(ctx context.Context) {
 	var synced []cache.InformerSynced
 	for _, kind := range kinds.All(s.opts.Client) {
-		informer := cache.NewSharedInformer(kind.Source(), kind.Example, 0)
-		if err := informer.SetTransform(s.slim); err != nil {
-			return fmt.Errorf("watch %s: %w", kind.Resource, err)
+		if kind.Optional {
+			synced = append(synced, s.watchIfServed(ctx, kind))
+		} else {
+			synced = append(synced, s.inform(ctx, kind))
 		}
-		handler, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { s.observe(nil, object) },
-			UpdateFunc: s.observe,
-			DeleteFunc: func(object any) {
-				if last, ok := object.(cache.DeletedFinalStateUnknown); ok {
-					object = last.Obj
-				}
-				s.observe(object, nil)
-			},
-		})
-		if err != nil {
-			return fmt.Errorf("watch %s: %w", kind.Resource, err)
-		}
-		synced = append(synced, handler.HasSynced)
-		s.background.Go(func() { informer.RunWithContext(ctx) })
 	}
 	s.background.Go(func() {
 		if cache.WaitForCacheSync(ctx.Done(), synced...) {
@@ -46,7 +33,52 @@ func (s *Scheduler) watch(ctx context.Context) error {
 			})
 		}
 	})
-	return nil
+}
+
+// watchIfServed watches a kind that older servers lack. It counts as synced while
+// the server does not have it, and is picked up after an upgrade.
+func (s *Scheduler) watchIfServed(ctx context.Context, kind kinds.Kind) cache.InformerSynced {
+	var synced atomic.Pointer[cache.InformerSynced]
+	s.background.Go(func() {
+		for {
+			served, err := kind.Served(ctx)
+			pause := time.Minute
+			switch {
+			case err != nil && ctx.Err() == nil:
+				s.log.Warn("Cannot list a resource; will retry", "resource", kind.Resource, "error", err)
+				pause = 2 * time.Second
+			case served:
+				synced.Store(new(s.inform(ctx, kind)))
+				return
+			case err == nil && synced.Swap(new(cache.InformerSynced(func() bool { return true }))) == nil:
+				s.log.Info("The server does not have a resource", "resource", kind.Resource)
+			}
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return func() bool { check := synced.Load(); return check != nil && (*check)() }
+}
+
+func (s *Scheduler) inform(ctx context.Context, kind kinds.Kind) cache.InformerSynced {
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: kind.Source(), ObjectType: kind.Example, Transform: s.slim,
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(object any) { s.observe(nil, object) },
+			UpdateFunc: s.observe,
+			DeleteFunc: func(object any) {
+				if last, ok := object.(cache.DeletedFinalStateUnknown); ok {
+					object = last.Obj
+				}
+				s.observe(object, nil)
+			},
+		},
+	})
+	s.background.Go(func() { informer.RunWithContext(ctx) })
+	return informer.HasSynced
 }
 
 // slim lets the informers keep only what is needed. Policies see all of a pod only while it is ours to place.
@@ -66,7 +98,12 @@ func (s *Scheduler) ours(pod *corev1.Pod) bool {
 func (s *Scheduler) observe(before, after any) {
 	was, _ := before.(runtime.Object)
 	is, _ := after.(runtime.Object)
-	s.inbox.post(func() { s.apply(was, is) })
+	s.inbox.post(func() {
+		before := s.state.Stamp()
+		if s.apply(was, is); s.state.Stamp() != before {
+			s.changed()
+		}
+	})
 }
 
 func (s *Scheduler) apply(before, after runtime.Object) {
@@ -83,6 +120,10 @@ func (s *Scheduler) apply(before, after runtime.Object) {
 	s.state.Set(after)
 	if pod, ok := after.(*corev1.Pod); ok && s.ours(pod) {
 		item := s.queue.Get(pod.UID)
+		// While we lead, our own memory of nominations is ahead of the watch.
+		if (item == nil || !s.leading) && s.state.Nomination(pod.UID) != pod.Status.NominatedNodeName {
+			s.state.Nominate(pod, pod.Status.NominatedNodeName)
+		}
 		s.queue.Add(pod, item != nil && !cluster.SameSubject(item.Pod, pod))
 	} else if ok {
 		s.drop(pod)
@@ -93,6 +134,7 @@ func (s *Scheduler) apply(before, after runtime.Object) {
 func (s *Scheduler) drop(pod *corev1.Pod) {
 	if s.queue.Get(pod.UID) != nil {
 		s.queue.Remove(pod.UID)
+		s.state.Nominate(pod, "")
 		s.opts.Binder.Forget(pod.UID)
 	}
 }

@@ -38,7 +38,7 @@ type attempt struct {
 }
 
 type scratch struct {
-	input            facts.Input
+	input, trial     facts.Input
 	key, subKey      []byte
 	rows, pending    []int32
 	changed, sampled []int32
@@ -50,14 +50,15 @@ type scratch struct {
 // run is one policy's part in an attempt.
 type run struct {
 	*link.Policy
-	broken    *note    // a rule that sees only the pod has failed
-	names     []string // if limited, the only nodes that can pass
-	limited   bool
-	gang      policy.Verdict
-	questions map[string]facts.Question
-	counts    []count // answered when first needed
-	prints    []string
-	spent     time.Duration
+	broken     *note    // a rule that sees only the pod has failed
+	names      []string // if limited, the only nodes that can pass
+	limited    bool
+	gang       policy.Verdict
+	questions  map[string]facts.Question
+	counts     []count // answered when first needed
+	prints     []string
+	spent      time.Duration
+	trialTable *table
 }
 
 type count struct {
@@ -73,7 +74,8 @@ func (e *Engine) start(ctx context.Context, subject *cluster.Subject) *attempt {
 	a.Engine, a.ctx, a.subject, a.profile = e, ctx, subject, e.set.Profile(subject.Object().Spec.SchedulerName)
 	a.runs, a.errors, a.timedOut = a.runs[:0], nil, false
 	a.excluded, a.refused = a.excluded[:0], a.refused[:0]
-	a.view.Reset(e.state, subject, e.opts.Now())
+	a.view.DeviceTimeout = a.profile.DeviceTimeout
+	a.view.Reset(ctx, e.state, subject, e.opts.Now())
 	return a
 }
 

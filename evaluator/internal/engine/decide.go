@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/internal/cluster"
 )
 
@@ -14,7 +16,11 @@ type Decision struct {
 	Revision string
 	// Node is empty if no node passed.
 	Node string
-	// Message then gives the reasons, in kube-scheduler's words.
+	// Reservation, if not nil, is the volumes and devices that the pod gets there.
+	Reservation *cluster.Reservation
+	Audits      []Audit
+
+	// Message gives the reasons why no node passed, in kube-scheduler's words.
 	Message string
 	// Failed tells that every refusal was a policy's error.
 	Failed bool
@@ -23,8 +29,17 @@ type Decision struct {
 	// Wait is for Recheck. It is set if no node passed and nothing timed out.
 	Wait *Wait
 
+	// At most one of these says what could be done for a pod that no node passed.
+	// Gang is the pod's gang, which is short of members: see DecideGang. No node was looked at.
+	Gang *Gang
+	// Deallocate is a claim whose devices keep the pod from a node, and that no other pod uses.
+	Deallocate *resourcev1.ResourceClaim
+	// Preemption would make room.
+	Preemption *Preemption
+	// AwaitsVictims tells that an earlier preemption is still under way.
+	AwaitsVictims bool
+
 	Errors []PolicyError
-	Audits []Audit
 }
 
 // Decide places a pod as the profile named by its schedulerName would, or else the first profile.
@@ -35,24 +50,94 @@ func (e *Engine) Decide(ctx context.Context, pod *corev1.Pod) Decision {
 
 // Prefer is like Decide, but settles a tie in favour of the named node.
 func (e *Engine) Prefer(ctx context.Context, pod *corev1.Pod, node string) Decision {
-	a := e.begin(ctx, cluster.NewSubject(pod))
-	d := Decision{Revision: e.set.Revision}
-	if feasible := a.filter(e.state.Live()); len(feasible) > 0 {
+	subject := cluster.NewSubject(pod)
+	a := e.begin(ctx, subject)
+	if gang := a.gang(); gang != nil {
+		if gang.Placed = e.placedMembers(ctx, gang); gang.Placed+1 < gang.Min {
+			return Decision{Revision: e.set.Revision, Gang: gang, Message: gang.lacks(1)}
+		}
+		a = e.begin(ctx, subject) // counting the members has used the attempt
+	}
+	return a.decide(node)
+}
+
+func (a *attempt) decide(preferred string) Decision {
+	d := Decision{Revision: a.set.Revision}
+	if feasible := a.feasible(); len(feasible) > 0 {
 		totals := a.total(feasible, nil)
 		best := a.pick(totals)
-		if slot, exists := e.state.Slot(node); exists {
+		if slot, exists := a.state.Slot(preferred); exists {
 			if i := slices.Index(feasible, slot); i >= 0 && totals[i] == totals[best] {
 				best = i
 			}
 		}
 		chosen := feasible[best]
-		d.Node, d.Audits = e.state.Name(chosen), a.audit(feasible, chosen)
+		d.Node, d.Reservation, d.Audits = a.state.Name(chosen), a.view.Reservation(chosen), a.audit(feasible, chosen)
 	} else {
-		d.Message, d.Failed = a.summary()
-		if d.TimedOut = a.timedOut; !d.TimedOut {
-			d.Wait = a.newWait(d.Message, d.Failed)
+		a.explainRefusal(&d, false)
+		if d.TimedOut = a.timedOut || a.view.TimedOut(); !d.TimedOut {
+			d.Wait = a.newWait(&d)
 		}
 	}
 	d.Errors = a.errors
 	return d
+}
+
+// feasible returns the pod's nominated node if that passes, and otherwise all that do.
+func (a *attempt) feasible() []int32 {
+	if slot, nominated := a.state.Slot(a.state.Nomination(a.subject.Pod().UID)); nominated {
+		if rows := a.filter([]int32{slot}); len(rows) > 0 {
+			return rows
+		}
+		a.excluded, a.refused = a.excluded[:0], a.refused[:0]
+	}
+	return a.filter(a.state.Live())
+}
+
+// explainRefusal follows a filter that passed no node.
+func (a *attempt) explainRefusal(d *Decision, anyWay bool) {
+	d.Message, d.Failed = a.summary()
+	if d.Deallocate = a.stuckClaim(); d.Deallocate != nil {
+		d.Message += " deallocation of ResourceClaim completed"
+		return
+	}
+	if d.Failed {
+		return
+	}
+	best, message, awaiting := a.preempt(anyWay)
+	if d.Message, d.AwaitsVictims = d.Message+message, awaiting; best != nil {
+		d.Preemption = a.preemption(best)
+	}
+}
+
+// stuckClaim looks at the nodes that were refused by a policy about devices.
+func (a *attempt) stuckClaim() *resourcev1.ResourceClaim {
+	if len(a.view.Input.DeviceClaims) == 0 {
+		return nil
+	}
+	var slots []int32
+	for _, r := range a.refused {
+		if r.note.err == "" && r.run.Rules[policy.Deny].Wants.DeviceFit {
+			slots = append(slots, r.slot)
+		}
+	}
+	return a.view.StuckClaim(slots)
+}
+
+// Rank sums the queue_rank of the enforced policies. One that fails adds nothing.
+func (e *Engine) Rank(ctx context.Context, pod *corev1.Pod) (rank int64, errs []PolicyError) {
+	var a *attempt
+	for _, p := range e.set.Profile(pod.Spec.SchedulerName).Policies {
+		if p.Rules[policy.QueueRank] == nil || p.Mode != policy.Enforce {
+			continue
+		}
+		if a == nil {
+			a = e.start(ctx, cluster.NewSubject(pod))
+		}
+		if r := (&run{Policy: p}); a.applies(r) {
+			rank = min(max(rank+a.ask(r, policy.QueueRank).Number, -policy.MaxNumber), policy.MaxNumber)
+		}
+		errs = a.errors
+	}
+	return rank, errs
 }

@@ -23,6 +23,8 @@ const (
 	tableBytes      = 12 << 20
 	groupBytes      = 4 << 20
 	partitionBytes  = 16 << 20
+	trialBytes      = 2 << 20
+	rosterBytes     = 4 << 20
 	noteBytes       = 256 << 10
 )
 
@@ -53,7 +55,10 @@ type Engine struct {
 	groups      *memo.Cache[result]
 	partitions  *memo.Cache[*partition]
 	notes       *memo.Cache[*note]
-	stamps      uint64 // the last one given to a class
+	trials      *memo.Cache[*note]
+	rosters     *memo.Cache[*roster]
+	pairs       *memo.Cache[uint64] // a stamp for each distinct value of the facts about volumes and devices
+	stamps      uint64              // the last one given out
 
 	evaluations uint64
 	attempt     attempt
@@ -72,6 +77,9 @@ func New(state *cluster.State, opts Options) *Engine {
 		groups:      memo.New(groupBytes, func(r result) int { return r.note.bytes() }),
 		partitions:  memo.New(partitionBytes, (*partition).bytes),
 		notes:       memo.New(noteBytes, (*note).bytes),
+		trials:      memo.New(trialBytes, (*note).bytes),
+		rosters:     memo.New(rosterBytes, (*roster).bytes),
+		pairs:       memo.New(noteBytes, func(uint64) int { return 8 }),
 	}
 }
 

@@ -139,10 +139,18 @@ func (a *attempt) resultOf(rule *link.Rule, out outcome) result {
 	return r
 }
 
+// wantsOf says which facts, and whether counts, must be derived for a rule.
+func (a *attempt) wantsOf(rule *link.Rule) (wants cluster.Wants, counts bool) {
+	if a.opts.Plain {
+		return cluster.WantsOf(&facts.Reads{Whole: true}), true
+	}
+	return rule.Wants, len(rule.Counts.Members) > 0
+}
+
 // fill completes input, a copy of the view's, for one node.
 func (a *attempt) fill(input *facts.Input, r *run, slot int32, wants cluster.Wants, counts bool) {
 	input.Params = r.Params
-	a.state.FillNode(input, slot, wants)
+	a.view.Fill(input, slot, wants)
 	if counts {
 		input.Counts = a.answers(r, func(c count) facts.Answer { return c.At(slot) })
 	}
@@ -150,10 +158,7 @@ func (a *attempt) fill(input *facts.Input, r *run, slot int32, wants cluster.Wan
 
 // evaluate runs a rule on each of slots, and returns the results and the computed keys that it used.
 func (a *attempt) evaluate(r *run, rule *link.Rule, slots []int32) ([]result, []string) {
-	wants, counts := rule.Wants, len(rule.Counts.Members) > 0
-	if a.opts.Plain {
-		wants, counts = cluster.WantsOf(&facts.Reads{Whole: true}), true
-	}
+	wants, counts := a.wantsOf(rule)
 	started := time.Now()
 	deadline := started.Add(a.opts.Timeout - r.spent)
 	outcomes := make([]outcome, len(slots))

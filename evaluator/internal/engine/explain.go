@@ -14,8 +14,13 @@ import (
 // Explanation is every policy's verdict on every node.
 type Explanation struct {
 	Revision string `json:"revision"`
-	// Winner is one of the feasible nodes with the highest total.
+	// Winner is the nominated node if that is feasible, or else one with the highest total.
 	Winner string `json:"winner,omitempty"`
+	// Message says why no node is feasible, and Preemption, if not nil, how to make room.
+	Message    string      `json:"message,omitempty"`
+	Preemption *Preemption `json:"-"`
+	// Gang is the pod's gang, if it has one.
+	Gang *Gang `json:"gang,omitempty"`
 	// Policies lists, by order, those that apply to the pod.
 	Policies []string      `json:"policies"`
 	Nodes    []NodeVerdict `json:"nodes"` // by name
@@ -70,12 +75,16 @@ func (e *Engine) Explain(ctx context.Context, pod *corev1.Pod) Explanation {
 		x.Policies, x.Prints = append(x.Policies, r.Name), appendRemarks(x.Prints, r, r.prints)
 		a.explainFilter(r, live, x.Nodes)
 	}
-	var feasible []int32
-	var passed []*NodeVerdict
-	for i := range x.Nodes {
-		if node := &x.Nodes[i]; len(node.Denials) == 0 {
-			node.Feasible, feasible, passed = true, append(feasible, live[i]), append(passed, node)
+	nodeIn := func(slot int32) *NodeVerdict { i, _ := slices.BinarySearch(live, slot); return &x.Nodes[i] }
+	feasible := slices.DeleteFunc(slices.Clone(live), func(slot int32) bool { return len(nodeIn(slot).Denials) > 0 })
+	feasible = a.holdRoom(feasible, func(r refusal) {
+		for _, message := range r.note.messages(r.run) {
+			nodeIn(r.slot).Denials = append(nodeIn(r.slot).Denials, Remark{r.run.Name, message + " (once the pods nominated to the node arrive)"})
 		}
+	})
+	var passed []*NodeVerdict
+	for _, slot := range feasible {
+		nodeIn(slot).Feasible, passed = true, append(passed, nodeIn(slot))
 	}
 	if len(feasible) > 0 {
 		for _, r := range a.runs {
@@ -86,9 +95,19 @@ func (e *Engine) Explain(ctx context.Context, pod *corev1.Pod) Explanation {
 			totals[i] = node.Total
 		}
 		x.Winner = passed[a.pick(totals)].Name
+		if slot, ok := e.state.Slot(e.state.Nomination(a.subject.Pod().UID)); ok && nodeIn(slot).Feasible {
+			x.Winner = nodeIn(slot).Name
+		}
+	} else {
+		var d Decision
+		a.filter(live)
+		a.explainRefusal(&d, false)
+		x.Message, x.Preemption = d.Message, d.Preemption
 	}
 	slices.SortFunc(x.Nodes, func(a, b NodeVerdict) int { return strings.Compare(a.Name, b.Name) })
-	x.Errors = a.errors
+	if x.Errors, x.Gang = a.errors, a.gang(); x.Gang != nil {
+		x.Gang.Placed = e.placedMembers(ctx, x.Gang)
+	}
 	return x
 }
 

@@ -51,13 +51,14 @@ func (a *attempt) filter(slots []int32) []int32 {
 	a.scratch.rows = rows
 	for _, r := range a.runs {
 		if r.enforced() && len(rows) > 0 {
-			rows = a.deny(r, rows, func(slot int32, n *note) {
-				a.refused = append(a.refused, refusal{slot, r, n})
-				a.timedOut = a.timedOut || n.timedOut
-			})
+			rows = a.deny(r, rows, func(slot int32, n *note) { a.refuse(refusal{slot, r, n}) })
 		}
 	}
-	return rows
+	return a.holdRoom(rows, a.refuse)
+}
+
+func (a *attempt) refuse(r refusal) {
+	a.refused, a.timedOut = append(a.refused, r), a.timedOut || r.note.timedOut
 }
 
 // narrow appends to rows, which may share slots' memory, those of slots that r names.
@@ -140,6 +141,7 @@ func (a *attempt) summary() (message string, onlyErrors bool) {
 }
 
 func unavailable(nodes int, byReason map[string]int) string {
+	maps.DeleteFunc(byReason, func(_ string, times int) bool { return times == 0 })
 	reasons := slices.SortedFunc(maps.Keys(byReason), func(a, b string) int {
 		return cmp.Or(cmp.Compare(byReason[b], byReason[a]), cmp.Compare(a, b))
 	})

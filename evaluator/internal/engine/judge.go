@@ -34,9 +34,18 @@ func (t *table) learn(rule *link.Rule, keys keySet) bool {
 	if t.keys.add(keys); len(t.keys) == known {
 		return false
 	}
-	before := t.reads.name
+	before := t.reads.digest
 	t.reads = resolve(rule.Node, t.keys)
-	return string(before) != string(t.reads.name)
+	return before != t.reads.digest
+}
+
+func (a *attempt) table(rule *link.Rule, podKey []byte) *table {
+	t, known := a.tables.Get(podKey)
+	if !known {
+		t = &table{reads: resolve(rule.Node, nil)}
+		a.tables.Put(podKey, t)
+	}
+	return t
 }
 
 // judge returns what deny or score says of each of slots. The slice is valid until the next call.
@@ -47,12 +56,7 @@ func (a *attempt) judge(r *run, rule *link.Rule, slots []int32) []result {
 	}
 	s := &a.scratch
 	s.results, s.key = resize(s.results, len(slots)), a.podKey(s.key[:0], r, rule)
-	t, known := a.tables.Get(s.key)
-	if !known {
-		t = &table{reads: resolve(rule.Node, nil)}
-		a.tables.Put(s.key, t)
-	}
-	j := judgement{attempt: a, run: r, rule: rule, table: t, slots: slots, columns: a.pairColumns(r, rule, slots)}
+	j := judgement{attempt: a, run: r, rule: rule, table: a.table(rule, s.key), slots: slots, columns: a.pairColumns(r, rule, slots)}
 	for !j.pass() { //nolint:revive // each pass but the last learns a key, and there is a limit to those
 	}
 	return s.results
@@ -172,7 +176,27 @@ func (j *judgement) groupKey(p *partition, row int32) []byte {
 // pairColumns returns, parallel to slots, each value that the rule reads and that depends on both pod and node.
 func (a *attempt) pairColumns(r *run, rule *link.Rule, slots []int32) (columns [][]int64) {
 	a.eachCountField(r, rule, func(c count, field string) { columns = append(columns, c.Column(field, slots)) })
+	if columns = a.view.AppendSelectedBy(columns, rule.Pair, slots); rule.Wants.Storage() {
+		columns = append(columns, a.pairStamps(rule, slots))
+	}
 	return columns
+}
+
+// pairStamps numbers the distinct values of pair-scope facts that are more than a number.
+func (a *attempt) pairStamps(rule *link.Rule, slots []int32) []int64 {
+	s, column := &a.scratch, make([]int64, len(slots))
+	for i, slot := range slots {
+		a.view.Fill(&s.input, slot, rule.Wants)
+		s.subKey = facts.Shorten(rule.Pair.AppendKey(s.subKey[:0], s.input.Value()), 0)
+		stamp, known := a.pairs.Get(s.subKey)
+		if !known {
+			a.stamps++
+			stamp = a.stamps
+			a.pairs.Put(s.subKey, stamp)
+		}
+		column[i] = int64(stamp)
+	}
+	return column
 }
 
 // eachCountField visits the per-node fields of answers that the rule can read.

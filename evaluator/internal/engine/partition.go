@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"crypto/sha256"
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/internal/cluster"
@@ -25,13 +26,18 @@ func (s *keySet) add(keys []string) {
 // nodeReads is what a rule reads of a node, with the computed keys spelled out.
 type nodeReads struct {
 	*facts.Reads
-	name []byte // equal for equal reads
+	digest [16]byte // equal for equal reads
+}
+
+func nodeReadsOf(reads *facts.Reads) nodeReads {
+	sum := sha256.Sum256([]byte(reads.String()))
+	return nodeReads{reads, [16]byte(sum[:])}
 }
 
 // resolve replaces each Computed step by the keys that have been seen.
 func resolve(reads *facts.Reads, keys keySet) nodeReads {
 	if len(keys) > maxKeys {
-		return nodeReads{reads, []byte(reads.String())}
+		return nodeReadsOf(reads)
 	}
 	resolved := &facts.Reads{}
 	var add func(path facts.Path, whole bool)
@@ -47,7 +53,7 @@ func resolve(reads *facts.Reads, keys keySet) nodeReads {
 		}
 	}
 	reads.Walk(add)
-	return nodeReads{resolved, []byte(resolved.String())}
+	return nodeReadsOf(resolved)
 }
 
 func isComputed(step facts.Step) bool { return step.Kind == facts.Computed }
@@ -67,10 +73,10 @@ type partition struct {
 func (p *partition) bytes() int { return p.Bytes() + 8*len(p.stamps) + 512 }
 
 func (a *attempt) partition(reads nodeReads) *partition {
-	p, known := a.partitions.Get(reads.name)
+	p, known := a.partitions.Get(reads.digest[:])
 	if !known {
 		p = &partition{reads: reads.Reads, wants: cluster.WantsOf(reads.Reads), onlyObject: cluster.OnlyObject(reads.Reads)}
-		a.partitions.Put(reads.name, p)
+		a.partitions.Put(reads.digest[:], p)
 	}
 	if p.synced == a.state.Stamp() {
 		return p

@@ -17,6 +17,8 @@ type Wait struct {
 	twin    string
 	message string
 	failed  bool
+	// awaiting tells that the pod is nominated and its victims are still there. Once they are not, it must be tried.
+	awaiting bool
 
 	checked   moment // the refusal is known to hold
 	worded    moment // the message is known to hold
@@ -43,15 +45,22 @@ func (w *Wait) Message() string { return w.message }
 // Failed tells, as of the same moment, that every refusal is a policy's error.
 func (w *Wait) Failed() bool { return w.failed }
 
-func (a *attempt) newWait(message string, failed bool) *Wait {
+func (a *attempt) newWait(d *Decision) *Wait {
 	now := moment{a.state.Stamp(), a.set, a.view.Input.Now}
-	return &Wait{subject: a.subject, twin: a.twin(), message: message, failed: failed, checked: now, worded: now, signature: a.signature()}
+	w := &Wait{
+		subject: a.subject, twin: a.twin(), message: d.Message, failed: d.Failed, awaiting: d.AwaitsVictims || d.Preemption != nil,
+		checked: now, worded: now, signature: a.signature(),
+	}
+	if w.awaiting {
+		w.twin = string(a.subject.Pod().UID)
+	}
+	return w
 }
 
 // twin covers the policies that do not apply too, since a change elsewhere can make them.
 func (a *attempt) twin() string {
 	key := facts.AppendText(slices.Clone(a.set.Structure[:]), a.profile.Name)
-	key = a.subject.AppendIdentity(key)
+	key = a.subject.AppendIdentity(facts.AppendBool(key, a.mayPreempt()))
 	for _, p := range a.profile.Policies {
 		for kind, rule := range p.Rules {
 			if rule == nil || p.Mode != policy.Enforce || policy.Kind(kind) == policy.Score {
@@ -79,8 +88,15 @@ func (a *attempt) signature() [sha256.Size]byte {
 			key = facts.AppendText(key, name)
 		}
 		if rule := r.Rules[policy.Deny]; rule != nil && r.broken == nil {
-			key = a.podKey(key, r, rule)
-			a.eachCountField(r, rule, func(c count, _ string) { key = c.AppendVersion(key) })
+			key = a.view.AppendVersion(a.podKey(key, r, rule), rule.Wants)
+			if counts := r.Rules[policy.Counts]; counts != nil {
+				key = a.podKey(key, r, counts)
+			}
+			if rule.CountsPods {
+				for _, c := range a.count(r) {
+					key = c.AppendVersion(key)
+				}
+			}
 		}
 	}
 	a.scratch.subKey = key
@@ -113,12 +129,21 @@ func (e *Engine) recheck(ctx context.Context, w *Wait, reword bool) bool {
 	if signature == w.signature && !reword && !e.opts.Plain {
 		slots = slices.DeleteFunc(e.state.ChangedNodes(nil, w.checked.Stamp), func(slot int32) bool { return !e.state.Exists(slot) })
 	}
-	if len(a.filter(slots)) > 0 || a.timedOut {
+	if len(a.filter(slots)) > 0 || w.awaiting && !a.awaitsVictims() {
+		return true
+	}
+	var d Decision
+	if reword || a.state.AnyBelow(w.subject.Pod().Priority) {
+		a.explainRefusal(&d, true)
+	}
+	if a.timedOut || a.view.TimedOut() || d.Preemption != nil {
 		return true
 	}
 	w.checked, w.signature = now, signature
+	if reword && d.Deallocate == nil {
+		w.message, w.failed = d.Message, d.Failed
+	}
 	if reword {
-		w.message, w.failed = a.summary()
 		w.worded = now
 	}
 	return false

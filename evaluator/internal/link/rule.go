@@ -24,7 +24,9 @@ type Rule struct {
 	Pair   *facts.Reads // the other pair-scope fields
 	Data   *facts.Reads // starts at the root of data
 
-	Wants cluster.Wants
+	Wants      cluster.Wants
+	CountsPods bool // it reads answers that depend on other pods
+	Evictable  bool // taking pods off a node can change its result there
 }
 
 func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, data *dataDigests) *Rule {
@@ -53,7 +55,7 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 			}
 		}
 	}
-	r.Wants = cluster.WantsOf(r.Node)
+	r.Wants, r.CountsPods, r.Evictable = cluster.WantsOf(r.Node, r.Pair), cluster.CountsPods(r.Counts), cluster.Evictable(r.Pod, r.Node, r.Counts, r.Pair)
 
 	id := facts.AppendText([]byte{byte(kind)}, compiled.Identity)
 	id = appendFree(id, &paramReads, facts.Free(params), nil)

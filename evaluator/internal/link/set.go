@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
@@ -17,6 +18,17 @@ import (
 type ProfileSettings struct {
 	Name     string
 	Settings map[string]policy.Settings
+	// Preemption and DeviceTimeout default to kube-scheduler's values.
+	Preemption    *Preemption   `json:",omitempty"`
+	DeviceTimeout time.Duration `json:",omitempty"`
+}
+
+// Preemption says how widely to search for victims: until the larger of these
+// numbers of nodes would do, one of them without exceeding a disruption budget.
+type Preemption struct {
+	Disabled            bool
+	MinCandidatePercent int // of the nodes where eviction could help
+	MinCandidates       int
 }
 
 // SourceError blames one source for a set that cannot be put together.
@@ -40,8 +52,10 @@ type Set struct {
 
 // Profile holds the policies as one scheduler name has them.
 type Profile struct {
-	Name     string
-	Policies []*Policy // by order, then name; disabled ones too
+	Name          string
+	Policies      []*Policy // by order, then name; disabled ones too
+	Preemption    Preemption
+	DeviceTimeout time.Duration // bounds one decision's search for devices
 }
 
 // Policy is a compiled policy with its effective settings.
@@ -158,7 +172,10 @@ func (l *linker) profile(given ProfileSettings) (*Profile, error) {
 			l.warnings = append(l.warnings, fmt.Sprintf("%s: there is no policy %s, so its settings do nothing%s", o.pos, o.policy, policy.Suggest(o.policy, names)))
 		}
 	}
-	profile := &Profile{Name: given.Name}
+	profile := &Profile{
+		Name: given.Name, DeviceTimeout: cmp.Or(given.DeviceTimeout, 10*time.Second),
+		Preemption: *cmp.Or(given.Preemption, &Preemption{MinCandidatePercent: 10, MinCandidates: 100}),
+	}
 	for _, name := range names {
 		p, err := l.policy(l.definitions[name], given.Name, overrides)
 		if err != nil {

@@ -1,0 +1,205 @@
+package cluster
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
+)
+
+// storage holds the objects that bear on volumes, and what reservations have promised of them.
+type storage struct {
+	claims      map[objectName]*corev1.PersistentVolumeClaim
+	volumes     map[string]*volume
+	classes     map[string]*storagev1.StorageClass
+	publishing  map[string]bool // the drivers that publish their capacity
+	capacities  map[objectName]*capacity
+	limits      map[string]map[string]int64 // by node and driver
+	attachments map[string]*storagev1.VolumeAttachment
+
+	unclaimed      selectorIndex[*volume]   // by the node labels that they demand
+	capacityIndex  selectorIndex[*capacity] // likewise
+	claimedBy      map[objectName]map[*volume]struct{}
+	claimsOf       map[string]map[objectName]struct{} // by the volume that they name
+	users          map[objectName]map[*Pod]struct{}
+	attachedToNode map[string]map[*storagev1.VolumeAttachment]struct{}
+	attachedVolume map[string]map[*storagev1.VolumeAttachment]struct{}
+
+	promisedVolumes promises[string, *corev1.PersistentVolume]
+	promisedClaims  promises[objectName, *corev1.PersistentVolumeClaim]
+	version         uint64
+}
+
+func newStorage() storage {
+	return storage{
+		claims: map[objectName]*corev1.PersistentVolumeClaim{}, volumes: map[string]*volume{},
+		classes: map[string]*storagev1.StorageClass{}, publishing: map[string]bool{}, capacities: map[objectName]*capacity{},
+		limits: map[string]map[string]int64{}, attachments: map[string]*storagev1.VolumeAttachment{},
+		unclaimed: selectorIndex[*volume]{}, capacityIndex: selectorIndex[*capacity]{},
+		claimedBy: map[objectName]map[*volume]struct{}{}, claimsOf: map[string]map[objectName]struct{}{}, users: map[objectName]map[*Pod]struct{}{},
+		attachedToNode: map[string]map[*storagev1.VolumeAttachment]struct{}{}, attachedVolume: map[string]map[*storagev1.VolumeAttachment]struct{}{},
+		promisedVolumes: promises[string, *corev1.PersistentVolume]{}, promisedClaims: promises[objectName, *corev1.PersistentVolumeClaim]{},
+	}
+}
+
+// volume is a PersistentVolume with what is costly to derive from it.
+type volume struct {
+	*corev1.PersistentVolume
+	affinity *nodeaffinity.LazyErrorNodeSelector // nil for anywhere
+	anchors  []label
+	handle   handle // zero if no CSI driver attaches it
+}
+
+func newVolume(pv *corev1.PersistentVolume) *volume {
+	typed := *pv
+	typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolume"}
+	v := &volume{PersistentVolume: &typed, handle: handleOf(pv)}
+	if pv.Spec.NodeAffinity != nil && pv.Spec.NodeAffinity.Required != nil {
+		v.affinity, v.anchors = nodeaffinity.NewLazyErrorNodeSelector(pv.Spec.NodeAffinity.Required), nodeAnchors(pv.Spec.NodeAffinity.Required)
+	}
+	return v
+}
+
+// nodeAnchors returns labels of which every matching node has one, or none if there are no such.
+func nodeAnchors(selector *corev1.NodeSelector) (anchors []label) {
+	for _, term := range selector.NodeSelectorTerms {
+		before := len(anchors)
+		for _, r := range term.MatchExpressions {
+			if r.Operator == corev1.NodeSelectorOpIn && len(anchors) == before {
+				for _, value := range r.Values {
+					anchors = append(anchors, label{r.Key, value})
+				}
+			}
+		}
+		if len(anchors) == before {
+			return nil
+		}
+	}
+	return anchors
+}
+
+func (v *volume) reaches(n *corev1.Node) bool {
+	if v.affinity == nil {
+		return true
+	}
+	matches, _ := v.affinity.Match(n) // a malformed term matches nothing
+	return matches
+}
+
+type capacity struct {
+	*storagev1.CSIStorageCapacity
+	nodes labels.Selector
+}
+
+// put stores value under key, or deletes key if the object is gone.
+func put[K comparable, V any](m map[K]V, key K, value V, exists bool) {
+	if exists {
+		m[key] = value
+	} else {
+		delete(m, key)
+	}
+}
+
+// updateStorage reports whether the object is of a kind that it keeps.
+func (s *State) updateStorage(object runtime.Object, exists bool) bool {
+	switch st := &s.storage; o := object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		s.updateClaim(o, exists)
+	case *corev1.PersistentVolume:
+		s.updateVolume(o, exists)
+	case *storagev1.StorageClass:
+		typed := *o
+		typed.TypeMeta = metav1.TypeMeta{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"}
+		put(st.classes, o.Name, &typed, exists)
+		for _, n := range s.byName {
+			n.attached = nil
+		}
+	case *storagev1.CSIDriver:
+		put(st.publishing, o.Name, true, exists && o.Spec.StorageCapacity != nil && *o.Spec.StorageCapacity)
+	case *storagev1.CSIStorageCapacity:
+		st.updateCapacity(o, exists)
+	case *storagev1.CSINode:
+		limits := map[string]int64{}
+		for _, driver := range o.Spec.Drivers {
+			if driver.Allocatable != nil && driver.Allocatable.Count != nil {
+				limits[driver.Name] = int64(*driver.Allocatable.Count)
+			}
+		}
+		put(st.limits, o.Name, limits, exists)
+	case *storagev1.VolumeAttachment:
+		s.updateAttachment(o, exists)
+	default:
+		return false
+	}
+	s.storageChanged()
+	return true
+}
+
+func (s *State) storageChanged() {
+	s.storage.version++
+	s.world++
+}
+
+func (s *State) updateClaim(claim *corev1.PersistentVolumeClaim, exists bool) {
+	st, name := &s.storage, nameOf(claim)
+	if before := st.claims[name]; before != nil {
+		removeFrom(st.claimsOf, before.Spec.VolumeName, name)
+	}
+	typed := *claim
+	typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}
+	if put(st.claims, name, &typed, exists); exists {
+		addTo(st.claimsOf, claim.Spec.VolumeName, name)
+	}
+	st.dropAttached(name)
+}
+
+func (s *State) updateVolume(pv *corev1.PersistentVolume, exists bool) {
+	st := &s.storage
+	if before := st.volumes[pv.Name]; before != nil && before.Spec.ClaimRef == nil {
+		st.unclaimed.remove(before, before.anchors)
+	} else if before != nil {
+		removeFrom(st.claimedBy, claimOf(before.PersistentVolume), before)
+	}
+	v := newVolume(pv)
+	if put(st.volumes, pv.Name, v, exists); exists && pv.Spec.ClaimRef == nil {
+		st.unclaimed.add(v, v.anchors)
+	} else if exists {
+		addTo(st.claimedBy, claimOf(pv), v)
+	}
+	for name := range st.claimsOf[pv.Name] {
+		st.dropAttached(name)
+	}
+	for attachment := range st.attachedVolume[pv.Name] {
+		s.dropAttachedOn(attachment.Spec.NodeName)
+	}
+}
+
+func claimOf(pv *corev1.PersistentVolume) objectName {
+	return objectName{pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name}
+}
+
+func (st *storage) updateCapacity(object *storagev1.CSIStorageCapacity, exists bool) {
+	if before := st.capacities[nameOf(object)]; before != nil {
+		st.capacityIndex.remove(before, anchorsOf(before.nodes))
+	}
+	c := &capacity{object, compileSelector(object.NodeTopology)}
+	if put(st.capacities, nameOf(object), c, exists); exists {
+		st.capacityIndex.add(c, anchorsOf(c.nodes))
+	}
+}
+
+// claim returns a claim as it will be once the writes that are promised have landed.
+func (st *storage) claim(name objectName) *corev1.PersistentVolumeClaim {
+	claim := st.claims[name]
+	if promised, ok := st.promisedClaims.get(name); ok && claim != nil && promised.ResourceVersion == claim.ResourceVersion {
+		return promised
+	}
+	return claim
+}
+
+func (st *storage) classOf(claim *corev1.PersistentVolumeClaim) *storagev1.StorageClass {
+	return st.classes[volumehelpers.GetPersistentVolumeClaimClass(claim)]
+}

@@ -1,0 +1,208 @@
+package cluster
+
+import (
+	"encoding/binary"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/internal/intern"
+)
+
+// termKind is one of the four lists of a pod's affinity to other pods.
+type termKind uint8
+
+const (
+	requiredAffinity termKind = iota
+	requiredAntiAffinity
+	preferredAffinity
+	preferredAntiAffinity
+	termKinds
+)
+
+// termFields names each kind's field in facts.SelectedBy.
+var termFields = [termKinds]string{"required_affinity", "required_anti_affinity", "preferred_affinity", "preferred_anti_affinity"}
+
+// podTerm is one affinity term of one pod.
+type podTerm struct {
+	kind        termKind
+	weight      int64 // 1 for a required term
+	topologyKey string
+	match       facts.PodMatch
+}
+
+func termsOf(pod *corev1.Pod) (terms []podTerm) {
+	add := func(kind termKind, weight int32, t *corev1.PodAffinityTerm) {
+		if t.LabelSelector != nil && t.TopologyKey != "" && weight > 0 {
+			match := facts.PodMatch{Selector: t.LabelSelector, Namespaces: t.Namespaces, NamespaceSelector: t.NamespaceSelector}
+			terms = append(terms, podTerm{kind, int64(weight), t.TopologyKey, inNamespace(match, pod.Namespace)})
+		}
+	}
+	addAll := func(hard, soft termKind, required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) {
+		for i := range required {
+			add(hard, 1, &required[i])
+		}
+		for i := range preferred {
+			add(soft, preferred[i].Weight, &preferred[i].PodAffinityTerm)
+		}
+	}
+	if pod.Spec.Affinity == nil {
+		return nil
+	}
+	if a := pod.Spec.Affinity.PodAffinity; a != nil {
+		addAll(requiredAffinity, preferredAffinity, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	if a := pod.Spec.Affinity.PodAntiAffinity; a != nil {
+		addAll(requiredAntiAffinity, preferredAntiAffinity, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	return terms
+}
+
+func (t *podTerm) key() []byte {
+	key := facts.AppendText(append(make([]byte, 0, 128), byte(t.kind)), t.topologyKey)
+	return facts.AppendWhole(key, facts.Of(&t.match))
+}
+
+// term is one distinct affinity term, with its weight on each node. Replicas share it.
+type term struct {
+	perNode
+	matcher
+	kind        termKind
+	topologyKey string
+	anchors     []label
+	version     uint64 // unique to this term and its content
+}
+
+type terms struct {
+	byKey map[string]*term
+	index selectorIndex[*term]
+	clock uint64
+}
+
+func (ts *terms) account(pod *Pod, sign int) {
+	for i := range pod.terms {
+		own := &pod.terms[i]
+		key := own.key()
+		t := ts.byKey[string(key)]
+		if t == nil {
+			t = &term{matcher: newMatcher(own.match), kind: own.kind, topologyKey: own.topologyKey}
+			t.anchors = anchorsOf(t.labels)
+			ts.byKey[string(key)] = t
+			ts.index.add(t, t.anchors)
+		}
+		ts.clock++
+		t.version = ts.clock
+		if t.set(pod.node.slot, t.get(pod.node.slot)+int64(sign)*own.weight); len(t.slots) == 0 {
+			delete(ts.byKey, string(key))
+			ts.index.remove(t, t.anchors)
+		}
+	}
+}
+
+// termSum is the weight, in each domain of one topology, of one kind of term that selects the view's pod.
+type termSum struct {
+	kind     termKind
+	key      string
+	topology *topology
+	byDomain []int64
+}
+
+// selecting finds the other pods' terms that select the view's pod, once.
+func (v *View) selecting() []termSum {
+	if v.selected {
+		return v.selections
+	}
+	v.selected, v.selections, v.termVersions = true, v.selections[:0], v.termVersions[:0]
+	for t := range v.state.terms.index.candidates(v.pod.Labels) {
+		if !t.matches(v.state, v.pod) {
+			continue
+		}
+		at := slices.IndexFunc(v.selections, func(s termSum) bool { return s.kind == t.kind && s.key == t.topologyKey })
+		if at < 0 {
+			topology := v.state.topology(t.topologyKey)
+			at, v.selections = len(v.selections), append(v.selections, termSum{t.kind, t.topologyKey, topology, v.zeros(topology.Classes())})
+		}
+		s := v.selections[at]
+		for i, slot := range t.slots {
+			if domain := s.topology.Class[slot]; domain != intern.None {
+				s.byDomain[domain] += t.values[i]
+			}
+		}
+		v.termVersions = append(v.termVersions, t.version)
+	}
+	return v.selections
+}
+
+type termWeights [termKinds]int64
+
+func (w termWeights) facts() facts.SelectedBy {
+	return facts.SelectedBy{
+		RequiredAffinity: w[requiredAffinity], RequiredAntiAffinity: w[requiredAntiAffinity],
+		PreferredAffinity: w[preferredAffinity], PreferredAntiAffinity: w[preferredAntiAffinity],
+	}
+}
+
+func (v *View) selectedBy(slot int32) (weights termWeights) {
+	for _, s := range v.selecting() {
+		if domain := s.topology.Class[slot]; domain != intern.None {
+			weights[s.kind] += s.byDomain[domain]
+		}
+	}
+	return weights
+}
+
+// AppendSelectedBy appends a column, parallel to slots, for each field of selected_by
+// that reads covers. A nil column is all zeros.
+func (v *View) AppendSelectedBy(columns [][]int64, reads *facts.Reads, slots []int32) [][]int64 {
+	for kind, field := range termFields {
+		if !reads.Reaches(facts.Path{{Name: "selected_by"}, {Name: field}}) {
+			continue
+		}
+		var column []int64
+		for _, s := range v.selecting() {
+			if s.kind != termKind(kind) {
+				continue
+			}
+			if column == nil {
+				column = v.zeros(len(slots))
+			}
+			for i, slot := range slots {
+				if domain := s.topology.Class[slot]; domain != intern.None {
+					column[i] += s.byDomain[domain]
+				}
+			}
+		}
+		columns = append(columns, column)
+	}
+	return columns
+}
+
+func (v *View) appendTermVersions(key []byte) []byte {
+	if len(v.selecting()) == 0 {
+		return append(key, 0)
+	}
+	slices.Sort(v.termVersions)
+	for _, version := range v.termVersions {
+		key = binary.AppendUvarint(key, version)
+	}
+	return binary.AppendUvarint(append(key, 0), v.state.objectLog.now)
+}
+
+// weightOf returns what one pod on n adds to selected_by there.
+func (v *View) weightOf(pod *Pod, n *node) (weights termWeights) {
+	for i := range pod.terms {
+		own := &pod.terms[i]
+		if _, has := n.object.Labels[own.topologyKey]; !has {
+			continue
+		}
+		shared := v.state.terms.byKey[string(own.key())]
+		if shared == nil { // of a nominated pod
+			shared = &term{matcher: newMatcher(own.match)}
+		}
+		if shared.matches(v.state, v.pod) {
+			weights[own.kind] += own.weight
+		}
+	}
+	return weights
+}

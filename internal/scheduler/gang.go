@@ -1,0 +1,101 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/internal/queue"
+)
+
+// gangQuiet is how long a gang waits before its members say so. Most are complete sooner.
+const gangQuiet = 500 * time.Millisecond
+
+// gangSleep is the loop's record for the pending members of one gang. They hold no
+// room while they wait, so a restart or a deleted member leaves nothing behind.
+type gangSleep struct {
+	tried   gangMoment
+	message string
+	told    string // what the members were last told
+	tellAt  time.Time
+}
+
+// gangMoment changes when a gang may fare differently. The state's stamp would not do:
+// trying one gang moves it, so two gangs would keep waking each other.
+type gangMoment struct {
+	epoch   uint64
+	members int
+	minute  int64
+}
+
+func (s *Scheduler) joinGang(ctx context.Context, item *queue.Item, gang *evaluator.Gang) {
+	twin := "gang " + gang.Key()
+	record := &gangSleep{tellAt: s.now().Add(gangQuiet)}
+	if known := s.queue.Group(twin); known != nil {
+		record = known.Refusal.(*gangSleep)
+	}
+	record.tried, record.told = gangMoment{}, ""
+	s.queue.Wait(item, twin, record)
+	// The member that makes up the number has its gang tried in its own turn. Later ones leave it to a recheck, so that a large gang is not tried once for each.
+	if group := s.queue.Group(twin); len(group.Members())+gang.Placed == gang.Min {
+		s.tryGang(ctx, group, record)
+	}
+}
+
+func (s *Scheduler) recheckGang(ctx context.Context, group *queue.Group, record *gangSleep, now time.Time) {
+	if record.tried != s.gangMoment(group) {
+		s.tryGang(ctx, group, record)
+	}
+	if !group.Asleep() || record.message == record.told || now.Before(record.tellAt) {
+		return
+	}
+	for _, item := range group.Members() {
+		s.tell(item.Pod, corev1.PodReasonUnschedulable, record.message)
+	}
+	record.told, record.tellAt = record.message, now.Add(max(firstReword, time.Duration(len(group.Members()))*rewordPerPod))
+}
+
+func (s *Scheduler) gangMoment(group *queue.Group) gangMoment {
+	return gangMoment{epoch: s.epoch + 1, members: len(group.Members()), minute: cluster.Minute(s.now())}
+}
+
+func (s *Scheduler) tryGang(ctx context.Context, group *queue.Group, record *gangSleep) {
+	items := group.InOrder()
+	pods := make([]*corev1.Pod, len(items))
+	for i, item := range items {
+		pods[i] = item.Pod
+	}
+	d := s.evaluator.DecideGang(ctx, pods, nil)
+	if ctx.Err() != nil {
+		return
+	}
+	s.reportErrors(pods[0], d.Errors)
+	for i, item := range items {
+		switch {
+		case d.Complete && d.Members[i].Node != "":
+			s.commit(item, d.Members[i])
+			s.changed()
+		case d.Complete || d.Stale:
+			s.queue.Activate(item, "GangChanged")
+		case d.Preempts && d.Members[i].Preemption != nil:
+			s.preempt(item.Pod, d.Members[i].Preemption)
+			record.told = ""
+		case d.Preempts && d.Members[i].AwaitsVictims:
+		default:
+			node := ""
+			if d.Preempts {
+				node = d.Members[i].Node
+			}
+			if s.state.Nomination(item.Pod.UID) != node {
+				s.nominate(item.Pod, node)
+				record.told = ""
+			}
+		}
+	}
+	if record.message, record.tried = d.Message, s.gangMoment(group); d.TimedOut {
+		record.tried = gangMoment{}
+	}
+}
