@@ -1,0 +1,32 @@
+# METADATA
+# description: A pod goes where its bound volumes can be reached, and its other claims can be matched or provisioned.
+# custom:
+#   order: 62
+package scheduler.volume_binding
+
+applies if count(input.claims) > 0
+
+deny contains "node(s) didn't match PersistentVolume's node affinity" if {
+	some fit in input.claim_fits
+	fit.binding == "bound"
+	not fit.reachable
+}
+
+deny contains "node(s) didn't find available persistent volumes to bind" if _unserved
+
+deny contains "node(s) did not have enough free storage" if {
+	not _unserved
+	some fit in _to_provision
+	not fit.has_capacity
+}
+
+_unserved if {
+	some fit in _to_provision
+	false in {fit.reachable, fit.provisionable}
+}
+
+_to_provision contains fit if {
+	some fit in input.claim_fits
+	fit.binding == "delayed"
+	not fit.matched
+}

@@ -1,0 +1,40 @@
+# METADATA
+# description: A pod waits until each of its claims exists, is its to use, and is bound or waits for a consumer.
+# custom:
+#   order: 5
+package scheduler.volume_claims
+
+applies if count(input.claims) > 0
+
+deny contains _problem(claim) if some claim in input.claims
+
+_problem(claim) := reason if {
+	not claim.object
+	claim.ephemeral
+	reason := sprintf("waiting for ephemeral volume controller to create the persistentvolumeclaim %q", [claim.name])
+} else := reason if {
+	not claim.object
+	reason := sprintf("persistentvolumeclaim %q not found", [claim.name])
+} else := reason if {
+	claim.object.status.phase == "Lost"
+	names := [claim.name, object.get(claim.object.spec, "volumeName", "")]
+	reason := sprintf("persistentvolumeclaim %q bound to non-existent persistentvolume %q", names)
+} else := reason if {
+	claim.object.metadata.deletionTimestamp
+	reason := sprintf("persistentvolumeclaim %q is being deleted", [claim.name])
+} else := reason if {
+	claim.ephemeral
+	not claim.owned
+	names := [input.pod.metadata.namespace, claim.name, input.pod.metadata.namespace, input.pod.metadata.name]
+	reason := sprintf("PVC %s/%s was not created for pod %s/%s (pod is not owner)", names)
+} else := "pod has unbound immediate PersistentVolumeClaims" if {
+	claim.binding == "immediate"
+} else := reason if {
+	claim.binding == "bound"
+	not claim.volume
+	not claim.ephemeral
+	reason := sprintf("persistentvolume %q not found", [claim.object.spec.volumeName])
+} else := "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)" if {
+	claim.binding == "bound"
+	not claim.volume
+}

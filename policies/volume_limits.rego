@@ -1,0 +1,21 @@
+# METADATA
+# description: A node takes no more volumes of a CSI driver than it can attach.
+# custom:
+#   order: 61
+package scheduler.volume_limits
+
+applies if count(input.claims) + count(input.disks) > 0
+
+applies if input.pod.spec.volumes[_].azureDisk
+
+applies if input.pod.spec.volumes[_].cinder
+
+applies if input.pod.spec.volumes[_].portworxVolume
+
+applies if input.pod.spec.volumes[_].vsphereVolume
+
+deny contains "node(s) exceed max volume count" if {
+	some driver in input.attachments
+	driver.new > 0
+	driver.in_use + driver.new > driver.limit
+}

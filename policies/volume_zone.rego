@@ -1,0 +1,36 @@
+# METADATA
+# description: A pod goes to the zone and region that the labels of its bound volumes name.
+# custom:
+#   order: 63
+package scheduler.volume_zone
+
+applies if count(_wanted) > 0
+
+deny contains "node(s) had no available volume zone" if {
+	_node_has_a_place
+	some [key, values] in _wanted
+	not _place(key) in values
+}
+
+# Each label, and the one that stands in for it on a node.
+_keys := {
+	"topology.kubernetes.io/zone": "topology.kubernetes.io/zone",
+	"topology.kubernetes.io/region": "topology.kubernetes.io/region",
+	"failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+	"failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+}
+
+_wanted contains [key, values] if {
+	some claim in input.claims
+	some key, _ in _keys
+	values := {trim_space(value) | some value in split(claim.volume.metadata.labels[key], "__")}
+	count(values) > 0
+	not "" in values
+}
+
+_node_has_a_place if {
+	some key, _ in _keys
+	input.node.metadata.labels[key]
+}
+
+_place(key) := object.get(input.node.metadata.labels, key, object.get(input.node.metadata.labels, _keys[key], null))
