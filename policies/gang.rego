@@ -7,6 +7,7 @@ package scheduler.gang
 applies if _name != ""
 
 # A member whose minimum is unusable is refused below, yet counts if it is bound already.
+# regal ignore:rule-name-repeats-package
 gang := {"name": _name, "min": _min} if {
 	_min
 } else := {"name": _name, "min": 1}

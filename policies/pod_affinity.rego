@@ -12,16 +12,22 @@
 package scheduler.pod_affinity
 
 # A partner must match all of the required terms, whichever term's domain it is in.
-counts[sprintf("need_%d", [i])] := {"all_of": partner, "topology_key": term.topologyKey, "include_terminating": true} if {
+counts[sprintf("need_%d", [i])] := _question(partners, term) if {
+	partners := {"all_of": [_pods(each) | some each in _needs]}
 	some i, term in _needs
-	partner := [_pods(each) | some each in _needs]
 }
 
-counts[sprintf("shun_%d", [i])] := _question(term) if some i, term in _shuns
+counts[sprintf("shun_%d", [i])] := _question(_pods(term), term) if some i, term in _shuns
 
-counts[sprintf("like_%d", [i])] := _question(like.podAffinityTerm) if some i, like in _likes
+counts[sprintf("like_%d", [i])] := _question(_pods(term), term) if {
+	some i, like in _likes
+	term := like.podAffinityTerm
+}
 
-counts[sprintf("dislike_%d", [i])] := _question(dislike.podAffinityTerm) if some i, dislike in _dislikes
+counts[sprintf("dislike_%d", [i])] := _question(_pods(term), term) if {
+	some i, dislike in _dislikes
+	term := dislike.podAffinityTerm
+}
 
 deny contains _reason
 
@@ -34,7 +40,7 @@ score := (own + others) + required if {
 
 _reason := "node(s) didn't match pod affinity rules" if {
 	some i, _ in _needs
-	not _met(input.counts[sprintf("need_%d", [i])])
+	not _met(i)
 } else := "node(s) didn't match pod anti-affinity rules" if {
 	some i, _ in _shuns
 	input.counts[sprintf("shun_%d", [i])].here > 0
@@ -42,16 +48,22 @@ _reason := "node(s) didn't match pod affinity rules" if {
 	input.selected_by.required_anti_affinity > 0
 }
 
-_met(answer) if answer.here > 0
+_met(i) if _need(i).here > 0
 
 # The first pod of a group that only needs its own kind may start anywhere.
-_met(answer) if {
-	answer.has_domain
-	answer.self
+_met(i) if {
+	_need(i).has_domain
+	_need(i).self
+	_no_partner_anywhere
+}
+
+_no_partner_anywhere if {
 	every i, _ in _needs {
-		input.counts[sprintf("need_%d", [i])].total == 0
+		_need(i).total == 0
 	}
 }
+
+_need(i) := input.counts[sprintf("need_%d", [i])]
 
 _weigh(kind, terms) := sum([(term.weight * input.counts[sprintf("%s_%d", [kind, i])].here) | some i, term in terms])
 
@@ -70,7 +82,7 @@ _dislikes := _terms("podAntiAffinity", "preferredDuringSchedulingIgnoredDuringEx
 
 _terms(kind, list) := object.get(input, ["pod", "spec", "affinity", kind, list], [])
 
-_question(term) := object.union(_pods(term), {"topology_key": term.topologyKey, "include_terminating": true})
+_question(pods, term) := object.union(pods, {"topology_key": term.topologyKey, "include_terminating": true})
 
 _pods(term) := {
 	"selector": object.get(term, "labelSelector", null),

@@ -49,7 +49,8 @@ topology_spread:
         'honor_taints': c.?nodeTaintsPolicy.orValue('Ignore') == 'Honor'
       }}))))
 
-  # The first constraint that fails gives the reason.
+  # The skew is this domain's count, with the pod, less the smallest, which is 0 while there are
+  # fewer than minDomains. The first constraint that fails gives the reason.
   deny:
   - messageExpression: >-
       variables.hard.map(i, cel.bind(c, variables.constraints[i], cel.bind(n, counts[string(i)],
@@ -60,6 +61,7 @@ topology_spread:
 
   # Fewer pods give a lower raw score, which normalising turns into a higher one.
   # A pod counts for more where there are more domains to choose from.
+  # A node that lacks a key has no score, except under the system defaults, where such nodes are one more domain.
   score: >-
     size(variables.soft) == 0 || !variables.system && variables.soft.exists(i, !counts[string(i)].has_domain) ? null :
     math.round(variables.soft.map(i, cel.bind(c, variables.constraints[i], cel.bind(n, counts[string(i)],

@@ -20,9 +20,15 @@ deny contains "node(s) did not have enough free storage" if {
 	not fit.has_capacity
 }
 
+# The claim is being provisioned for another node.
 _unserved if {
 	some fit in _to_provision
-	false in {fit.reachable, fit.provisionable}
+	not fit.reachable
+}
+
+_unserved if {
+	some fit in _to_provision
+	not fit.provisionable
 }
 
 _to_provision contains fit if {

@@ -8,12 +8,13 @@ applies if count(input.claims) > 0
 
 deny contains _problem(claim) if some claim in input.claims
 
+# No reason names the pod: reading its name would keep waiting pods from sharing a verdict.
 _problem(claim) := reason if {
-	not claim.object
+	claim.binding == ""
 	claim.ephemeral
 	reason := sprintf("waiting for ephemeral volume controller to create the persistentvolumeclaim %q", [claim.name])
 } else := reason if {
-	not claim.object
+	claim.binding == ""
 	reason := sprintf("persistentvolumeclaim %q not found", [claim.name])
 } else := reason if {
 	claim.object.status.phase == "Lost"
@@ -25,8 +26,7 @@ _problem(claim) := reason if {
 } else := reason if {
 	claim.ephemeral
 	not claim.owned
-	names := [input.pod.metadata.namespace, claim.name, input.pod.metadata.namespace, input.pod.metadata.name]
-	reason := sprintf("PVC %s/%s was not created for pod %s/%s (pod is not owner)", names)
+	reason := sprintf("persistentvolumeclaim %q was not created for this pod (pod is not owner)", [claim.name])
 } else := "pod has unbound immediate PersistentVolumeClaims" if {
 	claim.binding == "immediate"
 } else := reason if {

@@ -6,7 +6,10 @@ package scheduler.volume_limits
 
 applies if count(input.claims) + count(input.disks) > 0
 
+# The other inline volumes that a CSI driver has taken over.
 applies if input.pod.spec.volumes[_].azureDisk
+
+applies if input.pod.spec.volumes[_].azureFile
 
 applies if input.pod.spec.volumes[_].cinder
 

@@ -23,17 +23,16 @@ _exclusive := concat(" ", [
 _disk_taken if {
 	some wanted in input.disks
 	some used in input.used_disks
-	_same(wanted, used)
+	wanted.kind == used.kind
+	wanted.id == used.id
+	_same_storage(wanted, used)
 	not _shareable(wanted, used)
 }
 
-_same(a, b) if {
-	a.kind != "rbd"
-	[a.kind, a.id] == [b.kind, b.id]
-}
+_same_storage(a, _) if a.kind != "rbd"
 
-_same(a, b) if {
-	[a.kind, a.id] == [b.kind, b.id]
+# Two Ceph clusters may each have an image of one name.
+_same_storage(a, b) if {
 	some monitor in a.monitors
 	monitor in b.monitors
 }

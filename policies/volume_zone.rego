@@ -20,6 +20,7 @@ _keys := {
 	"failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
 }
 
+# A label lists its values joined by __. One with an empty value is malformed, and demands nothing.
 _wanted contains [key, values] if {
 	some claim in input.claims
 	some key, _ in _keys
@@ -28,6 +29,7 @@ _wanted contains [key, values] if {
 	not "" in values
 }
 
+# A node with none of the labels is taken to be in a cluster without zones.
 _node_has_a_place if {
 	some key, _ in _keys
 	input.node.metadata.labels[key]
