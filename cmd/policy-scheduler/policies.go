@@ -37,6 +37,7 @@ cluster's ConfigMaps. A scheduler's own folders and flags cannot be seen from he
 Examples:
   policy-scheduler policies list
   policy-scheduler policies show resources --policy-dir my-policies --policy-configmaps=false
+  policy-scheduler policies list --config scheduler.yaml --profile batch
 `
 
 // policiesTimeout bounds each request for ConfigMaps.
@@ -44,16 +45,17 @@ const policiesTimeout = 20 * time.Second
 
 type policiesFlags struct {
 	policyFlags
-	kubeconfig, profile string
-	asJSON              jsonFlag
+	config  config.Flags
+	profile string
+	asJSON  jsonFlag
 }
 
 func policiesCommand(ctx context.Context, args []string, std streams) error {
 	var flags policiesFlags
 	set := pflag.NewFlagSet(program+" policies", pflag.ContinueOnError)
 	set.VarP(&flags.asJSON, "output", "o", "text or json")
-	set.StringVar(&flags.kubeconfig, "kubeconfig", "", "`path` of a kubeconfig (default: $KUBECONFIG, or ~/.kube/config)")
-	set.StringVar(&flags.profile, "scheduler-name", config.DefaultName, "`name` of the profile to describe")
+	set.StringVar(&flags.profile, "profile", "", "scheduler `name` of the profile in --config to describe (default: the first)")
+	flags.config.RegisterProfiles(set)
 	flags.register(set)
 	// Nothing is evaluated here.
 	if err := errors.Join(set.MarkHidden("policy-timeout"), set.MarkHidden("plain-evaluation")); err != nil {
@@ -86,11 +88,19 @@ func policiesCommand(ctx context.Context, args []string, std streams) error {
 
 // read says on standard error whether it looked at a cluster.
 func (f *policiesFlags) read(ctx context.Context, std streams) (*evaluator.PolicySet, error) {
-	client, server, err := f.connect()
+	settings, err := f.config.Load()
 	if err != nil {
 		return nil, err
 	}
-	opts, err := f.sourceOptions([]evaluator.Profile{{Name: f.profile}}, client)
+	report.Warnings(std.err, settings.Warnings)
+	if names := settings.Names(); f.profile != "" && !slices.Contains(names, f.profile) {
+		return nil, fmt.Errorf("--profile: there is no profile %q; use %s", f.profile, strings.Join(names, " or "))
+	}
+	client, server, err := f.connect(settings.Connection)
+	if err != nil {
+		return nil, err
+	}
+	opts, err := f.sourceOptions(settings.Profiles, client)
 	if err != nil {
 		return nil, err
 	}
@@ -108,12 +118,12 @@ func (f *policiesFlags) read(ctx context.Context, std streams) (*evaluator.Polic
 }
 
 // connect returns no client if ConfigMaps are unwanted, or no cluster is configured.
-func (f *policiesFlags) connect() (client kubernetes.Interface, server string, err error) {
+func (f *policiesFlags) connect(connection config.Connection) (client kubernetes.Interface, server string, err error) {
 	if !f.configMaps {
 		return nil, "", nil
 	}
-	rest, err := config.Connection{Kubeconfig: f.kubeconfig}.RESTConfig()
-	if err != nil && f.kubeconfig == "" && noKubeconfig() {
+	rest, err := connection.RESTConfig()
+	if err != nil && connection.Kubeconfig == "" && noKubeconfig() {
 		return nil, "", nil
 	} else if err != nil {
 		return nil, "", err

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/policyscheduler/policy-scheduler/binder"
-	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/election"
 	"github.com/policyscheduler/policy-scheduler/internal/scheduler"
@@ -101,15 +100,11 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 	for _, warning := range settings.Warnings {
 		log.Warn("Configuration warning", "warning", warning)
 	}
-	profiles := make([]evaluator.Profile, len(settings.Names))
-	for i, name := range settings.Names {
-		profiles[i].Name = name
-	}
 	host, _ := os.Hostname()
 	host = cmp.Or(host, "unknown")
-	instance := settings.Names[0] + "-" + host
+	instance := settings.Names()[0] + "-" + host
 	clients, connectErr := settings.Connection.Clients(log)
-	sources, err := policies.sourceOptions(profiles, clients.Policies)
+	sources, err := policies.sourceOptions(settings.Profiles, clients.Policies)
 	if err != nil {
 		return nil, err
 	}
@@ -128,10 +123,10 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 		Instance: instance, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
 	})
 	s.scheduler = scheduler.New(scheduler.Options{
-		Client: clients.Main, Binder: s.binder, Names: settings.Names, Evaluator: options,
-		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, Log: log,
+		Client: clients.Main, Binder: s.binder, Names: settings.Names(), Evaluator: options,
+		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, VolumeTimeouts: settings.VolumeTimeouts, Log: log,
 	})
-	attrs := []any{"schedulerName", strings.Join(settings.Names, ","), "server", clients.Server}
+	attrs := []any{"schedulerName", strings.Join(settings.Names(), ","), "server", clients.Server}
 	if sources.ConfigMaps == nil {
 		s.scheduler.SetPolicies(registry.Current())
 		attrs = append(attrs, "revision", registry.Current().Revision())

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/live"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest"
@@ -45,14 +44,7 @@ func (f *worldFlags) register(set *pflag.FlagSet) {
 	set.Uint64Var(&f.seed, "seed", 1, "`number` that decides between nodes with equal scores")
 	set.StringVar(&f.now, "now", "", "the `time` that policies see, as in 2030-01-02T22:00:00Z (default: the present)")
 
-	// These three mean what they mean to the scheduler, so its own code reads them.
-	scheduler := pflag.NewFlagSet(program, pflag.ContinueOnError)
-	f.config.Register(scheduler)
-	scheduler.Lookup("config").Usage = "KubeSchedulerConfiguration `file`, for its profiles and its kubeconfig"
-	scheduler.Lookup("scheduler-name").Usage = "the profile's `name`, if --config has none"
-	for _, name := range []string{"kubeconfig", "config", "scheduler-name"} {
-		set.AddFlag(scheduler.Lookup(name))
-	}
+	f.config.RegisterProfiles(set)
 	f.policies.register(set)
 }
 
@@ -86,11 +78,7 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	} else if f.set.Changed("kubeconfig") {
 		report.Warnings(std.err, []string{"--kubeconfig is ignored, because -f reads only files; add --live to read the cluster too"})
 	}
-	profiles := make([]evaluator.Profile, len(settings.Names))
-	for i, name := range settings.Names {
-		profiles[i].Name = name
-	}
-	if w.sources, err = f.policies.sourceOptions(profiles, client); err != nil {
+	if w.sources, err = f.policies.sourceOptions(settings.Profiles, client); err != nil {
 		return nil, err
 	}
 	if w.Objects, err = f.readObjects(ctx, client, w.progress, std); err != nil {

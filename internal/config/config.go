@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	schedulerv1 "k8s.io/kube-scheduler/config/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
 // DefaultName is the schedulerName served when none is configured.
@@ -20,8 +22,10 @@ const DefaultName = "policy-scheduler"
 
 // Config is the checked result of flags, file and defaults.
 type Config struct {
-	// Names are the profiles' scheduler names. There is at least one.
-	Names                      []string
+	// Profiles hold what the file changes for each scheduler name. There is at least one.
+	Profiles []evaluator.Profile
+	// VolumeTimeouts holds the bindTimeoutSeconds that are not the default, by scheduler name.
+	VolumeTimeouts             map[string]time.Duration
 	Connection                 Connection
 	Election                   Election
 	InitialBackoff, MaxBackoff time.Duration
@@ -29,6 +33,15 @@ type Config struct {
 	Verbosity                  int
 	// Warnings name the flags that the file overrode.
 	Warnings []string
+}
+
+// Names returns the profiles' scheduler names.
+func (c Config) Names() []string {
+	names := make([]string, len(c.Profiles))
+	for i, p := range c.Profiles {
+		names[i] = p.Name
+	}
+	return names
 }
 
 // Election holds the leader election settings.
@@ -86,7 +99,7 @@ func (d *draft) check() error {
 	case d.Verbosity < 0:
 		return d.errorf(verbosity, "%d is negative; use 0 or more", d.Verbosity)
 	}
-	for _, name := range d.Names {
+	for _, name := range d.Names() {
 		if err := checkName(name); err != nil {
 			return d.errorf(schedulerName, "%v", err)
 		}
@@ -106,7 +119,7 @@ func (d *draft) checkElection() error {
 		return d.errorf(leaseNamespace, "%q is not a valid namespace", e.Namespace)
 	case len(validation.IsDNS1123Subdomain(e.Name)) > 0:
 		return d.errorf(leaseName, "%q is not a valid name for a Lease", e.Name)
-	case e.Name == schedulerv1.SchedulerDefaultLockObjectName && !slices.Contains(d.Names, corev1.DefaultSchedulerName):
+	case e.Name == schedulerv1.SchedulerDefaultLockObjectName && !slices.Contains(d.Names(), corev1.DefaultSchedulerName):
 		return d.errorf(leaseName, "holding the lease %q would stop the cluster's default scheduler; use another name", e.Name)
 	case e.RetryPeriod <= 0:
 		return d.errorf(retryPeriod, "%s must be positive", e.RetryPeriod)

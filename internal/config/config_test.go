@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
 const header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
@@ -41,9 +43,16 @@ func write(t *testing.T, path, text string) string {
 	return path
 }
 
+func named(names ...string) (profiles []evaluator.Profile) {
+	for _, name := range names {
+		profiles = append(profiles, evaluator.Profile{Name: name})
+	}
+	return profiles
+}
+
 func defaults() Config {
 	return Config{
-		Names:      []string{"policy-scheduler"},
+		Profiles:   named("policy-scheduler"),
 		Connection: Connection{QPS: 50, Burst: 100, ContentType: "application/vnd.kubernetes.protobuf"},
 		Election: Election{
 			Enabled: true, Lock: "leases", Namespace: "kube-system", Name: "policy-scheduler",
@@ -66,7 +75,7 @@ func TestLoad(t *testing.T) {
 		"flags": {
 			args: "--scheduler-name=gpu --kubeconfig=k --kube-api-qps=-1 --secure-port=0 -v=4 --leader-elect=false",
 			want: func(c *Config) {
-				c.Names, c.Election.Name, c.Election.Enabled = []string{"gpu"}, "gpu", false
+				c.Profiles, c.Election.Name, c.Election.Enabled = named("gpu"), "gpu", false
 				c.Connection.Kubeconfig, c.Connection.QPS, c.SecurePort, c.Verbosity = "k", -1, 0, 4
 			},
 		},
@@ -81,7 +90,7 @@ profiles: [{schedulerName: a, plugins: {score: {enabled: []}}}, {schedulerName: 
 ---
 `,
 			want: func(c *Config) {
-				c.Names, c.InitialBackoff, c.MaxBackoff = []string{"a", "b"}, 2*time.Second, 30*time.Second
+				c.Profiles, c.InitialBackoff, c.MaxBackoff = named("a", "b"), 2*time.Second, 30*time.Second
 				c.Connection.Kubeconfig, c.Connection.QPS, c.Connection.Burst = "k", 7, 8
 				c.Election.Name, c.Election.Namespace, c.Election.LeaseDuration = "a", "ops", time.Minute
 			},
@@ -99,7 +108,7 @@ profiles: [{schedulerName: a, plugins: {score: {enabled: []}}}, {schedulerName: 
 			args: "--kubeconfig=flag --kube-api-qps=9 --scheduler-name=gpu",
 			file: header + "clientConnection: {kubeconfig: file}\nprofiles: [{}]",
 			want: func(c *Config) {
-				c.Names, c.Election.Name, c.Connection.Kubeconfig, c.Connection.QPS = []string{"gpu"}, "gpu", "file", 9
+				c.Profiles, c.Election.Name, c.Connection.Kubeconfig, c.Connection.QPS = named("gpu"), "gpu", "file", 9
 				c.Warnings = []string{"--kubeconfig is ignored, because c.yaml sets clientConnection.kubeconfig"}
 			},
 		},
@@ -142,8 +151,6 @@ func TestErrorsNameThePlace(t *testing.T) {
 		{file: header + "percentageOfNodesToScore: 101", want: "c.yaml: percentageOfNodesToScore: 101"},
 		{file: header + "profiles: [{schedulerName: a}, {}]", want: "c.yaml: profiles[1].schedulerName: missing"},
 		{file: header + "profiles: [{schedulerName: a}, {schedulerName: a}]", want: `c.yaml: profiles[1].schedulerName: "a" is used twice`},
-		{file: header + "profiles: [{plugins: {score: {disabled: [{name: '*'}]}}}]", want: "c.yaml: profiles[0].plugins.score: plugin lists are not supported"},
-		{file: header + "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {a: b}}]}]", want: "c.yaml: profiles[0].pluginConfig:"},
 		{file: header + "extenders: [{urlPrefix: x}]", want: "c.yaml: extenders: not supported"},
 	} {
 		if _, err := load(t, test.args, test.file); err == nil || !strings.Contains(err.Error(), test.want) {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"slices"
 
@@ -137,42 +136,7 @@ func checkSupported(file *schedulerv1.KubeSchedulerConfiguration) error {
 	if file.Parallelism != nil && *file.Parallelism < 1 {
 		return fmt.Errorf("parallelism: %d is too small; use 1 or more", *file.Parallelism)
 	}
-	if err := checkPercentage(file.PercentageOfNodesToScore); err != nil {
-		return err
-	}
-	for i, profile := range file.Profiles {
-		if err := checkProfile(profile); err != nil {
-			return fmt.Errorf("profiles[%d].%w", i, err)
-		}
-	}
-	return nil
-}
-
-func checkProfile(profile schedulerv1.KubeSchedulerProfile) error {
-	const advice = "not supported yet; tune policies with a settings.yaml in a --policy-dir"
-	if len(profile.PluginConfig) > 0 {
-		return fmt.Errorf("pluginConfig: arguments for %q are %s", profile.PluginConfig[0].Name, advice)
-	}
-	points, err := extensionPoints(profile.Plugins)
-	if err != nil {
-		return fmt.Errorf("plugins: %w", err)
-	}
-	for _, name := range slices.Sorted(maps.Keys(points)) {
-		if len(points[name].Enabled)+len(points[name].Disabled) > 0 {
-			return fmt.Errorf("plugins.%s: plugin lists are %s", name, advice)
-		}
-	}
-	return checkPercentage(profile.PercentageOfNodesToScore)
-}
-
-// extensionPoints goes through JSON so that points added upstream are not overlooked.
-func extensionPoints(plugins *schedulerv1.Plugins) (map[string]schedulerv1.PluginSet, error) {
-	var points map[string]schedulerv1.PluginSet
-	data, err := json.Marshal(plugins)
-	if err == nil {
-		err = json.Unmarshal(data, &points)
-	}
-	return points, err
+	return checkPercentage(file.PercentageOfNodesToScore)
 }
 
 func checkPercentage(percentage *int32) error {

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	schedulerv1 "k8s.io/kube-scheduler/config/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
 // Flags are the flags shared with kube-scheduler. Call Register, parse, then call Load.
@@ -46,12 +48,24 @@ func (f *Flags) Register(set *pflag.FlagSet) {
 	set.IntVarP(&f.values.Verbosity, verbosity.flag, "v", 0, "log `level`; 4 adds debug messages, 6 adds API requests")
 }
 
+// RegisterProfiles is Register for commands that do not schedule. It adds only
+// the flags that find the profiles and the cluster.
+func (f *Flags) RegisterProfiles(set *pflag.FlagSet) {
+	all := pflag.NewFlagSet(set.Name(), pflag.ContinueOnError)
+	f.Register(all)
+	all.Lookup("config").Usage = "KubeSchedulerConfiguration `file`, for its profiles and its kubeconfig"
+	all.Lookup(schedulerName.flag).Usage = "the profile's `name`, if --config has none"
+	for _, name := range []string{kubeconfig.flag, "config", schedulerName.flag} {
+		set.AddFlag(all.Lookup(name))
+	}
+}
+
 // Load reads the file, if one was named, and returns the checked settings. As
 // in kube-scheduler, the election flags override the file and the file
 // overrides the other flags. A flag still fills a field that the file leaves out.
 func (f *Flags) Load() (Config, error) {
 	d := draft{Config: f.values, path: f.path, given: f.set.Changed, fromFile: map[setting]bool{}}
-	d.Names, d.InitialBackoff, d.MaxBackoff = []string{f.name}, time.Second, 10*time.Second
+	d.Profiles, d.InitialBackoff, d.MaxBackoff = []evaluator.Profile{{Name: f.name}}, time.Second, 10*time.Second
 	if f.path != "" {
 		file, err := readFile(f.path)
 		if err == nil {
@@ -62,7 +76,7 @@ func (f *Flags) Load() (Config, error) {
 		}
 	}
 	d.Connection.QPS = cmp.Or(d.Connection.QPS, 50)
-	d.Election.Name = cmp.Or(d.Election.Name, d.Names[0])
+	d.Election.Name = cmp.Or(d.Election.Name, d.Profiles[0].Name)
 	if err := d.check(); err != nil {
 		return Config{}, err
 	}
@@ -88,15 +102,29 @@ func (d *draft) merge(file *schedulerv1.KubeSchedulerConfiguration) error {
 	flagFirst(d, leaseName, &e.Name, fe.ResourceName)
 	flagFirst(d, leaseNamespace, &e.Namespace, fe.ResourceNamespace)
 
-	names, err := profileNames(file.Profiles)
-	if err != nil {
+	if err := d.mergeProfiles(file.Profiles); err != nil {
 		return err
 	}
-	if len(names) > 0 && !slices.Equal(names, d.Names) {
-		d.Names = names
+	return d.mergeBackoff(file)
+}
+
+func (d *draft) mergeProfiles(profiles []schedulerv1.KubeSchedulerProfile) error {
+	names, err := profileNames(profiles)
+	if err != nil || len(profiles) == 0 {
+		return err
+	}
+	if len(names) == 0 {
+		names = d.Names()
+	} else if !slices.Equal(names, d.Names()) {
 		d.overridden(schedulerName)
 	}
-	return d.mergeBackoff(file)
+	d.Profiles = nil
+	for i, given := range profiles {
+		if err := d.addProfile(names[i], given); err != nil {
+			return fmt.Errorf("profiles[%d].%w", i, err)
+		}
+	}
+	return nil
 }
 
 func (d *draft) mergeBackoff(file *schedulerv1.KubeSchedulerConfiguration) error {

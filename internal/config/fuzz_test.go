@@ -14,7 +14,7 @@ func FuzzFile(f *testing.F) {
 		if err != nil && !strings.Contains(err.Error(), "c.yaml") {
 			t.Fatalf("the error names no file: %v", err)
 		}
-		if err == nil && len(config.Names) == 0 {
+		if err == nil && len(config.Profiles) == 0 {
 			t.Fatal("there is no scheduler name")
 		}
 	})

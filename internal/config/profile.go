@@ -1,0 +1,164 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	schedulerv1 "k8s.io/kube-scheduler/config/v1"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+)
+
+var defaultPreemption = evaluator.PreemptionSettings{MinCandidatePercent: 10, MinCandidates: 100}
+
+// profile is one of the file's profiles in our terms. It holds only what differs
+// from the defaults, so that a file which restates them asks nothing of a
+// policy that replaces a shipped one.
+type profile struct {
+	params                       map[string]map[string]any // by policy
+	preemption                   evaluator.PreemptionSettings
+	deviceTimeout, volumeTimeout time.Duration
+}
+
+// addProfile's errors start with the field within the profile.
+func (c *Config) addProfile(name string, given schedulerv1.KubeSchedulerProfile) error {
+	if err := checkPercentage(given.PercentageOfNodesToScore); err != nil {
+		return err
+	}
+	lists, err := readLists(given.Plugins)
+	if err != nil {
+		return err
+	}
+	p := profile{params: map[string]map[string]any{}, preemption: defaultPreemption}
+	for i, entry := range given.PluginConfig {
+		if slices.ContainsFunc(given.PluginConfig[:i], func(e schedulerv1.PluginConfig) bool { return e.Name == entry.Name }) {
+			return fmt.Errorf("pluginConfig[%d].name: %s is listed twice", i, entry.Name)
+		}
+		if err := p.configure(entry); err != nil {
+			return fmt.Errorf("pluginConfig[%d].%w", i, err)
+		}
+	}
+	result := evaluator.Profile{Name: name, Settings: p.settings(lists), DeviceTimeout: p.deviceTimeout}
+	if p.preemption.Disabled = !lists.runs(preemptionPlugin, postFilter); p.preemption != defaultPreemption {
+		result.Preemption = &p.preemption
+	}
+	c.Profiles = append(c.Profiles, result)
+	if p.volumeTimeout != 0 {
+		if c.VolumeTimeouts == nil {
+			c.VolumeTimeouts = map[string]time.Duration{}
+		}
+		c.VolumeTimeouts[name] = p.volumeTimeout
+	}
+	return nil
+}
+
+// settings returns nil if no policy differs from its defaults.
+func (p *profile) settings(lists pluginLists) map[string]evaluator.Settings {
+	all, orders := map[string]evaluator.Settings{}, lists.orders()
+	off := evaluator.Settings{Mode: "disabled"}
+	for _, plugin := range plugins {
+		if plugin.policy == "" {
+			continue
+		}
+		s := evaluator.Settings{Params: p.params[plugin.policy]}
+		order, filters := orders[plugin.name]
+		if filters && order != plugin.order {
+			s.Order = &order
+		} else if !filters && plugin.order != 0 {
+			s.Filter = new(false)
+		}
+		weight := lists.weight(plugin.name)
+		if plugin.weight != 0 && weight != plugin.weight {
+			s.Weight = &weight
+		}
+		if !filters && (plugin.weight == 0 || weight == 0) {
+			s = off
+		}
+		if !reflect.ValueOf(s).IsZero() {
+			all[plugin.policy] = s
+		}
+		if !filters && plugin.precheck != "" {
+			all[plugin.precheck] = off
+		}
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	return all
+}
+
+func (p *profile) configure(entry schedulerv1.PluginConfig) error {
+	plugin, known := findPlugin(entry.Name)
+	if !known {
+		return fmt.Errorf("name: %w", unknownPlugin(entry.Name))
+	}
+	if len(entry.Args.Raw) == 0 {
+		return nil
+	}
+	var args arguments = new(noArgs)
+	if plugin.args != nil {
+		args = plugin.args()
+	}
+	if !bytes.HasPrefix(entry.Args.Raw, []byte("{")) {
+		return errors.New("args: not a map of arguments")
+	}
+	if err := decodeArgs(entry, args); err != nil {
+		return fmt.Errorf("args.%w", err)
+	}
+	changed, err := args.apply(p)
+	if err != nil {
+		return fmt.Errorf("args.%w", err)
+	}
+	if len(changed) > 0 {
+		p.params[plugin.policy], err = changed.plain()
+	}
+	return err
+}
+
+func decodeArgs(entry schedulerv1.PluginConfig, args arguments) error {
+	var meta metav1.TypeMeta
+	if err := json.Unmarshal(entry.Args.Raw, &meta); err != nil {
+		return explain(err)
+	}
+	if kind := entry.Name + "Args"; cmp.Or(meta.Kind, kind) != kind {
+		return fmt.Errorf("kind: found %q; use %s", meta.Kind, kind)
+	}
+	if version := schedulerv1.SchemeGroupVersion.String(); cmp.Or(meta.APIVersion, version) != version {
+		return fmt.Errorf("apiVersion: found %q; use %s", meta.APIVersion, version)
+	}
+	unknown, err := strictjson.UnmarshalStrict(entry.Args.Raw, args)
+	if err != nil || len(unknown) == 0 {
+		return explain(err)
+	}
+	if field, ok := errors.AsType[strictjson.FieldError](unknown[0]); ok {
+		return fmt.Errorf("%s: %s has no such argument", field.FieldPath(), entry.Name)
+	}
+	return unknown[0]
+}
+
+// params are a policy's params by name, with values that encode as JSON.
+type params map[string]any
+
+// set records a value unless it is the default.
+func (p params) set(name string, value, byDefault any) {
+	if !reflect.DeepEqual(value, byDefault) {
+		p[name] = value
+	}
+}
+
+// plain gives the values the types that they would have in a settings file.
+func (p params) plain() (values map[string]any, err error) {
+	data, err := json.Marshal(p)
+	if err == nil {
+		err = strictjson.UnmarshalCaseSensitivePreserveInts(data, &values)
+	}
+	return values, err
+}
