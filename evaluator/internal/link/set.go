@@ -90,6 +90,7 @@ type linker struct {
 	definitions map[string]definition
 	overrides   []override
 	data        dataDigests
+	profiles    []string // empty if the scheduler's are not known
 	warnings    []string
 }
 
@@ -110,6 +111,11 @@ func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
 	}
 	if err := l.checkDataRoots(); err != nil {
 		return nil, err
+	}
+	for _, given := range profiles {
+		if given.Name != "" {
+			l.profiles = append(l.profiles, given.Name)
+		}
 	}
 	if len(profiles) == 0 {
 		profiles = []ProfileSettings{{}}
@@ -210,6 +216,9 @@ func (l *linker) policy(d definition, profile string, overrides []override) (*Po
 	}
 	if profile != "" && settings.Profiles != nil && !slices.Contains(settings.Profiles, profile) {
 		p.Mode = policy.Disabled
+		if len(settings.Profiles) > 0 && !slices.ContainsFunc(settings.Profiles, func(name string) bool { return slices.Contains(l.profiles, name) }) {
+			l.warnings = append(l.warnings, fmt.Sprintf("%s: policy %s is off, because its profiles, %v, name none of the scheduler's, %v", d.Pos, d.Name, settings.Profiles, l.profiles))
+		}
 	}
 	for kind := range policy.Kinds {
 		off := kind == policy.Score && p.Weight == 0 || (kind == policy.Deny || kind == policy.NodeNames) && !p.Filter
