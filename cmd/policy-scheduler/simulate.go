@@ -15,7 +15,7 @@ import (
 const simulateHelp = `Usage: policy-scheduler simulate [-f PATH...] [flags]
 
 Places every pod that has no node, whatever its schedulerName, and prints where
-each went or why it is pending. It changes nothing.
+each went or why it is pending, and who would be evicted. It changes nothing.
 
 With -f it reads only files. Without, it reads the kubeconfig's cluster and the
 policy ConfigMaps there. With -f and --live it lays the files over the cluster.

@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -24,25 +26,40 @@ func Read(ctx context.Context, client kubernetes.Interface) ([]runtime.Object, e
 	slices.SortStableFunc(objects, func(a, b runtime.Object) int {
 		return a.(metav1.Object).GetCreationTimestamp().Compare(b.(metav1.Object).GetCreationTimestamp().Time)
 	})
+	if apierrors.IsForbidden(err) {
+		return nil, forbidden(err, kinds.All(client))
+	}
 	return objects, err
 }
 
 // ReadAdmission returns the objects that shape a pod or a claim when it is created.
 func ReadAdmission(ctx context.Context, client kubernetes.Interface) ([]runtime.Object, error) {
 	var objects []runtime.Object
-	for _, kind := range []kinds.Kind{
+	needed := []kinds.Kind{
 		{Client: client.CoreV1().RESTClient(), Resource: "limitranges", Example: &corev1.LimitRange{}},
 		{Client: client.SchedulingV1().RESTClient(), Resource: "priorityclasses", Example: &schedulingv1.PriorityClass{}},
 		{Client: client.NodeV1().RESTClient(), Resource: "runtimeclasses", Example: &nodev1.RuntimeClass{}},
 		{Client: client.StorageV1().RESTClient(), Resource: "storageclasses", Example: &storagev1.StorageClass{}},
-	} {
+	}
+	for _, kind := range needed {
 		err := pager.New(kind.Source().ListWithContext).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 			objects = append(objects, object)
 			return nil
 		})
-		if err != nil {
+		if apierrors.IsForbidden(err) {
+			return nil, forbidden(fmt.Errorf("list %s: %w", kind.Resource, err), needed)
+		} else if err != nil {
 			return nil, fmt.Errorf("list %s: %w", kind.Resource, err)
 		}
 	}
 	return objects, nil
+}
+
+// forbidden names every kind that is needed, so that one change to a role is enough.
+func forbidden(err error, needed []kinds.Kind) error {
+	names := make([]string, len(needed))
+	for i, kind := range needed {
+		names[i] = kind.Resource
+	}
+	return fmt.Errorf("%w; the answer needs permission to list, in all namespaces: %s", err, strings.Join(names, ", "))
 }

@@ -110,8 +110,8 @@ func TestOwnersAreFoundByName(t *testing.T) {
 func TestStatefulSetPodsGetClaims(t *testing.T) {
 	result := load(t,
 		workloadOf("StatefulSet", "replicas: 2, ordinals: {start: 4}, volumeClaimTemplates: [{metadata: {name: data}}]"),
-		`{kind: PersistentVolumeClaim, metadata: {name: data-w-4}}`)
-	wantEqual(t, keys(result), "StatefulSet default/w, Pod default/w-4, PersistentVolumeClaim default/data-w-5, Pod default/w-5, PersistentVolumeClaim default/data-w-4")
+		`{kind: PersistentVolumeClaim, metadata: {name: data-w-4}}`, `{kind: StorageClass, metadata: {name: unused}}`)
+	wantEqual(t, keys(result), "StatefulSet default/w, Pod default/w-4, PersistentVolumeClaim default/data-w-5, Pod default/w-5, PersistentVolumeClaim default/data-w-4, StorageClass unused")
 	wantYAML(t, all[*corev1.Pod](result)[1].Spec.Volumes, `[{name: data, persistentVolumeClaim: {claimName: data-w-5}}]`)
 }
 

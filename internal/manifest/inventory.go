@@ -47,6 +47,7 @@ type entry struct {
 	at       place
 	exported bool     // a server stored it, so it has been through admission
 	live     bool     // it was read from a running cluster
+	unbound  bool     // it is a claim whose written status says so
 	created  []*entry // what controllers made for it
 }
 

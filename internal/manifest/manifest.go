@@ -4,14 +4,15 @@
 // Text is parsed into values that remember their lines, values are decoded
 // into API types, and then the package stands in for the control plane: it
 // applies the API server's defaults and admission, and creates the pods and
-// claims that controllers would. Objects exported from a server have been
-// through all that and keep their meaning.
+// claims, binds the volumes and counts the budgets as controllers would. Objects
+// exported from a server have been through all that and keep their meaning.
 package manifest
 
 import (
 	"errors"
 	"io"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
@@ -106,6 +107,9 @@ func complete(inv *inventory, warn *warnings) ([]*entry, error) {
 		if err := validate(e, warn); err != nil {
 			return nil, err
 		}
+		if claim, ok := e.object.(*corev1.PersistentVolumeClaim); ok {
+			e.unbound = claim.Status.Phase != "" && claim.Status.Phase != corev1.ClaimBound
+		}
 		setDefaults(e.object)
 	}
 	// Controllers go first because admission applies to their pods too.
@@ -118,5 +122,7 @@ func complete(inv *inventory, warn *warnings) ([]*entry, error) {
 	for _, e := range entries {
 		admission.admit(e)
 	}
-	return entries, nil
+	bindClaims(inv, entries, warn)
+	fillBudgets(entries)
+	return inv.all(), nil
 }

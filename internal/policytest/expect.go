@@ -1,6 +1,7 @@
 package policytest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -15,8 +16,11 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
 
-// pendingKey stands in perNode for the pods that have no node.
-const pendingKey = "pending"
+// These stand in perNode for the pods that found no node, and those that lost theirs.
+const (
+	pendingKey = "pending"
+	evictedKey = "evicted"
+)
 
 // expectation has pod or selector, and at least one of the rest.
 type expectation struct {
@@ -27,11 +31,12 @@ type expectation struct {
 	nodes   []string
 	pending []string // parts of the message; nil if not expected
 	perNode map[string]int
+	evicts  []string // names; nil if not expected
 }
 
 func (c *Case) addExpectation(item manifest.Fragment) error {
 	e := expectation{at: c.at.of(item)}
-	fields, err := e.at.fields(item, "pod", "pods", "node", "pending", "perNode")
+	fields, err := e.at.fields(item, "pod", "pods", "node", "pending", "perNode", "evicts")
 	if err != nil {
 		return err
 	}
@@ -43,8 +48,8 @@ func (c *Case) addExpectation(item manifest.Fragment) error {
 	switch {
 	case (e.pod == "") == (e.selector == nil):
 		return e.at.errorf("give either pod, a name, or pods, a label selector")
-	case len(e.nodes) == 0 && e.pending == nil && e.perNode == nil:
-		return e.at.errorf("say what to expect: node, pending or perNode")
+	case len(e.nodes) == 0 && e.pending == nil && e.perNode == nil && e.evicts == nil:
+		return e.at.errorf("say what to expect: node, pending, perNode or evicts")
 	case e.nodes != nil && e.pending != nil && e.perNode == nil:
 		return e.at.errorf("a pod is either on a node or pending; give one of the two")
 	}
@@ -64,6 +69,8 @@ func (e *expectation) parseField(field manifest.Fragment) (err error) {
 		e.nodes, err = e.at.texts(field)
 	case "pending":
 		e.pending, err = e.at.texts(field)
+	case "evicts":
+		e.evicts, err = e.at.texts(field)
 	case "perNode":
 		var members []manifest.Fragment
 		members, err = e.at.fields(field)
@@ -120,7 +127,7 @@ func (e expectation) check(all []simulate.Outcome) error {
 	case len(pods) > 1 && e.selector == nil:
 		return e.at.errorf("several namespaces have a pod %s; write NAMESPACE/%[1]s", e.pod)
 	}
-	if err := e.checkCounts(pods); err != nil {
+	if err := cmp.Or(e.checkEvictions(pods), e.checkCounts(pods)); err != nil {
 		return err
 	}
 	for _, o := range pods {
@@ -141,6 +148,10 @@ func (e expectation) checkPod(o simulate.Outcome) error {
 		return e.at.errorf("pod %s is on %s, expected it to stay pending", o.Pod.Name, o.Node)
 	case o.Node != "":
 		return nil
+	case o.EvictedFrom != "" && e.perNode == nil && (e.nodes != nil || e.pending != nil):
+		return e.at.errorf("pod %s was %s", o.Pod.Name, o.Message)
+	case o.EvictedFrom != "":
+		return nil
 	case e.nodes != nil && e.perNode == nil:
 		return e.at.errorf("pod %s is pending, expected it on %s: %s", o.Pod.Name, wanted, o.Message)
 	}
@@ -152,6 +163,25 @@ func (e expectation) checkPod(o simulate.Outcome) error {
 	return nil
 }
 
+func (e expectation) checkEvictions(pods []simulate.Outcome) error {
+	if e.evicts == nil {
+		return nil
+	}
+	var got []string
+	for _, victim := range simulate.Evictions(pods) {
+		name := victim.Namespace + "/" + victim.Name
+		if !slices.Contains(e.evicts, name) {
+			name = victim.Name
+		}
+		got = append(got, name)
+	}
+	slices.Sort(got)
+	if want := slices.Sorted(slices.Values(e.evicts)); !slices.Equal(got, want) {
+		return e.at.errorf("the pods evicted for %s are %v, expected %v", someNames(pods), got, want)
+	}
+	return nil
+}
+
 func (e expectation) checkCounts(pods []simulate.Outcome) error {
 	if e.perNode == nil {
 		return nil
@@ -159,7 +189,9 @@ func (e expectation) checkCounts(pods []simulate.Outcome) error {
 	got, want, why := map[string]int{}, maps.Clone(e.perNode), ""
 	maps.DeleteFunc(want, func(_ string, n int) bool { return n == 0 })
 	for _, o := range pods {
-		if o.Node == "" {
+		if o.EvictedFrom != "" {
+			o.Node = evictedKey
+		} else if o.Node == "" {
 			o.Node, why = pendingKey, ": "+o.Message
 		}
 		got[o.Node]++

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest"
@@ -142,10 +143,20 @@ func (t trial) place(ctx context.Context, output *[]string) ([]simulate.Outcome,
 		decider.explainer.Use(t.set)
 	}
 	outcomes, err := simulate.Run(ctx, state, decider, t.objects)
+	evicted := map[types.UID]simulate.Eviction{}
+	for _, e := range simulate.Evictions(outcomes) {
+		evicted[e.UID] = e
+	}
 	for _, object := range t.objects {
-		if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName != "" {
-			outcomes = append(outcomes, simulate.Outcome{Pod: pod, Node: pod.Spec.NodeName})
+		pod, ok := object.(*corev1.Pod)
+		if !ok || pod.Spec.NodeName == "" {
+			continue
 		}
+		o := simulate.Outcome{Pod: pod, Node: pod.Spec.NodeName}
+		if e, gone := evicted[pod.UID]; gone {
+			o = simulate.Outcome{Pod: pod, EvictedFrom: e.Node, Message: e.String()}
+		}
+		outcomes = append(outcomes, o)
 	}
 	return outcomes, err
 }

@@ -36,12 +36,12 @@ func Explanation(w io.Writer, opts Options, x *simulate.Explanation, node string
 		prints.Rows = slices.Insert(prints.Rows, 0, textRow("<any>", remark.Policy, remark.Message))
 	}
 	if opts.Format == HTML {
-		p.Sections = []section{errorSection(x), heatMap("Nodes and policies", x), prints, usageSection("Utilisation before and after", x.Usage)}
+		p.Sections = []section{errorSection(x), evictionSection(x.Evictions), heatMap("Nodes and policies", x), prints, usageSection("Utilisation before and after", x.Usage)}
 		return p.writeHTML(w)
 	}
 	p.Facts = append([]fact{{"Pod", x.Namespace + "/" + x.Name}}, append(p.Facts, fact{"Policies", cmp.Or(strings.Join(x.Policies, ", "), "none applies")})...)
 	p.Sections = []section{
-		errorSection(x), scoreSection(x, opts.All),
+		errorSection(x), evictionSection(x.Evictions), scoreSection(x, opts.All),
 		remarks("Denied", "Reason", func(n evaluator.NodeVerdict) []evaluator.Remark { return n.Denials }),
 		remarks("Would be denied by policies in audit mode", "Reason", func(n evaluator.NodeVerdict) []evaluator.Remark { return n.Audits }),
 		prints,
@@ -69,6 +69,19 @@ func explanationFacts(x *simulate.Explanation) []fact {
 	if x.Held != "" {
 		facts = append(facts, fact{"Held", x.Held})
 	}
+	if x.Nominated != "" {
+		facts = append(facts, fact{"Nominated", "to " + x.Nominated + ", which wins if it is feasible"})
+	}
+	if g := x.Gang; g != nil {
+		state := "it does not hold this pod back"
+		if g.Waits {
+			state = "this pod waits for it"
+		}
+		facts = append(facts, fact{"Gang", fmt.Sprintf("%s needs %s, and has %s on nodes; %s", g.Name, plural(g.Min, "member"), plural(g.Placed, "other"), state)})
+	}
+	if x.Winner != "" && x.Message != "" {
+		facts = append(facts, fact{"Message", x.Message})
+	}
 	winner, feasible := "none; "+x.Message, 0
 	for _, node := range x.Nodes {
 		if node.Feasible {
@@ -82,6 +95,13 @@ func explanationFacts(x *simulate.Explanation) []fact {
 		winner += fmt.Sprintf(" (tied with %s; the scheduler picks at random)", plural(x.Tied-1, "other node"))
 	}
 	facts = append(facts, fact{"Winner", winner}, fact{"Feasible", fmt.Sprintf("%d of %s", feasible, plural(len(x.Nodes), "node"))})
+	if len(x.Evictions) > 0 {
+		room := "for the gang"
+		if x.Gang == nil || !x.Gang.Waits {
+			room = "on " + x.Evictions[0].Node
+		}
+		facts = append(facts, fact{"Preemption", fmt.Sprintf("evicting %s would make room %s", plural(len(x.Evictions), "pod"), room)})
+	}
 	for _, audit := range x.Audits {
 		facts = append(facts, fact{"Audit", audit.Message})
 	}

@@ -19,6 +19,8 @@ type placement struct {
 	Name      string `json:"name"`
 	Node      string `json:"node"`
 	Message   string `json:"message"`
+	// EvictedFrom is the node that the pod was placed on, and then lost.
+	EvictedFrom string `json:"evictedFrom,omitempty"`
 }
 
 // Simulation prints the answer of a simulation.
@@ -27,18 +29,19 @@ func Simulation(w io.Writer, opts Options, r *simulate.Result) error {
 	case JSON:
 		pods := make([]placement, len(r.Outcomes))
 		for i, o := range r.Outcomes {
-			pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message}
+			pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message, o.EvictedFrom}
 		}
 		revision := ""
 		if r.Comparison != nil {
 			revision = r.Revision
 		}
 		return writeJSON(w, struct {
-			Pods     []placement          `json:"pods"`
-			Revision string               `json:"revision,omitempty"`
-			Replicas *simulate.Capacity   `json:"replicas,omitempty"`
-			Compare  *simulate.Comparison `json:"compare,omitempty"`
-		}{pods, revision, r.Capacity, r.Comparison})
+			Pods      []placement          `json:"pods"`
+			Evictions []simulate.Eviction  `json:"evictions,omitempty"`
+			Revision  string               `json:"revision,omitempty"`
+			Replicas  *simulate.Capacity   `json:"replicas,omitempty"`
+			Compare   *simulate.Comparison `json:"compare,omitempty"`
+		}{pods, simulate.Evictions(r.Outcomes), revision, r.Capacity, r.Comparison})
 	case HTML:
 		return simulationPage(opts, r).writeHTML(w)
 	}
@@ -49,7 +52,11 @@ func Simulation(w io.Writer, opts Options, r *simulate.Result) error {
 	case len(r.Outcomes) == 0:
 		text = "No pod in the input is waiting for a node.\n"
 	default:
-		text = podSection(r.Outcomes).text() + "\n" + tally(r.Outcomes) + "\n"
+		text = podSection(r.Outcomes).text() + "\n"
+		if evictions := simulate.Evictions(r.Outcomes); len(evictions) > 0 {
+			text += page{Sections: []section{evictionSection(evictions)}}.text() + "\n"
+		}
+		text += tally(r.Outcomes) + "\n"
 	}
 	_, err := io.WriteString(w, text)
 	return err
@@ -65,6 +72,9 @@ func simulationPage(opts Options, r *simulate.Result) page {
 	slices.SortStableFunc(waitingFirst, func(a, b simulate.Outcome) int { return trueFirst(a.Node == "", b.Node == "") })
 	pods := podSection(waitingFirst)
 	pods.Collapsed = r.Capacity != nil || r.Comparison != nil
+	if r.Capacity == nil {
+		p.Sections = append(p.Sections, evictionSection(simulate.Evictions(r.Outcomes)))
+	}
 	p.Sections = append(p.Sections, pods)
 	for i, x := range r.Samples {
 		p.Sections = append(p.Sections, sampleSection(x, i > 0))
@@ -91,25 +101,57 @@ func sampleSection(x *simulate.Explanation, collapsed bool) section {
 func podSection(outcomes []simulate.Outcome) section {
 	s := section{Title: "Pods", Head: []string{"Namespace", "Pod", "Node", "Message"}}
 	for _, o := range outcomes {
-		s.Rows = append(s.Rows, textRow(o.Pod.Namespace, o.Pod.Name, cmp.Or(o.Node, pending), o.Message))
+		node := cmp.Or(o.Node, pending)
+		if o.EvictedFrom != "" {
+			node = "<evicted>"
+		}
+		s.Rows = append(s.Rows, textRow(o.Pod.Namespace, o.Pod.Name, node, o.Message))
 	}
 	return s
 }
 
 func tally(outcomes []simulate.Outcome) string {
-	placed := 0
+	placed, waiting := 0, 0
 	for _, o := range outcomes {
 		if o.Node != "" {
 			placed++
+		} else if o.EvictedFrom == "" {
+			waiting++
 		}
 	}
-	return fmt.Sprintf("%d placed, %d pending", placed, len(outcomes)-placed)
+	text := fmt.Sprintf("%d placed, %d pending", placed, waiting)
+	if evicted := len(simulate.Evictions(outcomes)); evicted > 0 {
+		text += fmt.Sprintf(", %d evicted", evicted)
+	}
+	return text
+}
+
+func evictionSection(evictions []simulate.Eviction) section {
+	s := section{Title: "Would be evicted", Head: []string{"Namespace", "Pod", "Node", "For", "Disruption budget"}}
+	for _, e := range evictions {
+		s.Rows = append(s.Rows, textRow(e.Namespace, e.Name, e.Node, e.For, budgetVerdict(e)))
+	}
+	return s
+}
+
+func budgetVerdict(e simulate.Eviction) string {
+	switch {
+	case len(e.ExceededBudgets) > 0:
+		return "exceeds " + strings.Join(e.ExceededBudgets, ", ")
+	case e.Simulated:
+		return "none exceeded; placed in this run"
+	}
+	return "none exceeded"
 }
 
 // findings answers the questions that were asked besides where pods go.
 func findings(opts Options, r *simulate.Result) (p page) {
 	if c := r.Capacity; c != nil {
 		p.Facts = append(p.Facts, fact{"Replicas", fmt.Sprintf("%d of %d copies of %s fit", c.Fit, c.Requested, c.Pod)})
+		if c.ByEvicting > 0 {
+			evicted := len(simulate.Evictions(r.Outcomes[len(r.Outcomes)-c.Requested:]))
+			p.Facts = append(p.Facts, fact{"Preempting", fmt.Sprintf("%d more would fit by evicting %s", c.ByEvicting, plural(evicted, "pod"))})
+		}
 		if c.Message != "" {
 			p.Facts = append(p.Facts, fact{"The next", c.Message})
 		}
@@ -117,12 +159,15 @@ func findings(opts Options, r *simulate.Result) (p page) {
 		if others > 0 {
 			p.Facts = append(p.Facts, fact{"Other pods", tally(r.Outcomes[:others])})
 		}
-		p.Sections = append(p.Sections, copySection(r.Outcomes[others:]))
+		p.Sections = append(p.Sections, copySection(r.Outcomes[others:]), evictionSection(simulate.Evictions(r.Outcomes)))
 	}
 	if c := r.Comparison; c != nil {
 		verdict := "none"
 		if c.Differs() {
 			verdict = fmt.Sprintf("%s placed differently, %s refused", plural(len(c.Changed), "pod"), plural(len(c.Refused), "running pod"))
+		}
+		if len(c.Evictions) > 0 {
+			verdict += ", " + plural(len(c.Evictions), "pod") + " evicted under one set only"
 		}
 		p.Facts = append(p.Facts,
 			fact{"Present", fmt.Sprintf("revision %s: %s", r.Revision, tally(r.Outcomes))},
@@ -165,5 +210,9 @@ func comparisonSections(c *simulate.Comparison) []section {
 		}
 		refused.Rows = append(refused.Rows, textRow(d.Namespace, d.Name, d.Node, strings.Join(reasons, "; ")))
 	}
-	return []section{changed, refused}
+	evicted := section{Title: "Evicted under one set only", Head: []string{"Namespace", "Pod", "Node", "Under", "For", "Disruption budget"}}
+	for _, e := range c.Evictions {
+		evicted.Rows = append(evicted.Rows, textRow(e.Namespace, e.Name, e.Node, e.Under, e.For, budgetVerdict(e.Eviction)))
+	}
+	return []section{changed, evicted, refused}
 }

@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,6 +18,8 @@ type Comparison struct {
 	Revision string    `json:"revision"` // the candidate's
 	Changed  []Change  `json:"changed"`
 	Refused  []Refusal `json:"refused"`
+	// Evictions are the pods that only one of the sets evicts.
+	Evictions []EvictionChange `json:"evictions"`
 	// AlreadyRefused counts the running pods that both sets refuse, which are no difference.
 	AlreadyRefused int       `json:"alreadyRefused"`
 	Outcomes       []Outcome `json:"-"`
@@ -40,36 +43,56 @@ type Refusal struct {
 	Denials   []evaluator.Remark `json:"denials"`
 }
 
+// EvictionChange is an eviction that happens under one set only.
+type EvictionChange struct {
+	Eviction
+	// Under is "present" or "candidate".
+	Under string `json:"under"`
+}
+
 // Differs reports whether the candidate changes anything.
-func (c *Comparison) Differs() bool { return len(c.Changed)+len(c.Refused) > 0 }
+func (c *Comparison) Differs() bool { return len(c.Changed)+len(c.Refused)+len(c.Evictions) > 0 }
 
 // compare runs the simulation again under the candidate. Each tie goes the way
 // that it went under the present set, so chance alone changes nothing.
 func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, present []Outcome) (*Comparison, error) {
-	state := evaluator.NewCluster(w.Objects...)
+	state := w.cluster()
 	c := &Comparison{Revision: candidate.Revision(), Changed: []Change{}, Refused: []Refusal{}, Usage: usageBefore(state)}
 	decider := w.evaluator(state, candidate)
 	if err := w.checkRunning(ctx, state, decider, c); err != nil {
 		return nil, err
 	}
-	went := make(map[*corev1.Pod]string, len(present))
+	went, preferred := make(map[*corev1.Pod]string, len(present)), make(map[types.UID]string, len(present))
 	for _, o := range present {
-		went[o.Pod] = o.Node
+		went[o.Pod], preferred[cluster.PodID(o.Pod)] = o.Node, cmp.Or(o.Node, o.EvictedFrom)
 	}
 	why := map[*corev1.Pod]string{}
 	var err error
-	c.Outcomes, err = w.run(ctx, "Placing pods under the candidate", state, func(pod *corev1.Pod) evaluator.Decision {
-		decision := decider.Prefer(ctx, pod, went[pod])
-		if decision.Node != "" && decision.Node != went[pod] {
+	c.Outcomes, err = w.run(ctx, "Placing pods under the candidate", state, decider, preferred, func(pod *corev1.Pod, node string) {
+		if node != went[pod] {
 			why[pod] = whyNot(ctx, decider, pod, went[pod])
 		}
-		return decision
 	})
+	c.Evictions = append(onlyIn("present", present, c.Outcomes), onlyIn("candidate", c.Outcomes, present)...)
 	usageAfter(state, c.Usage)
 	for _, o := range moved(c.Outcomes, went) {
-		c.Changed = append(c.Changed, Change{o.Pod.Namespace, o.Pod.Name, went[o.Pod], o.Node, o.Message + why[o.Pod]})
+		c.Changed = append(c.Changed, Change{o.Pod.Namespace, o.Pod.Name, went[o.Pod], o.Node, cmp.Or(o.Message, why[o.Pod])})
 	}
 	return c, err
+}
+
+// onlyIn returns the evictions in own of pods that other does not evict. It is not nil.
+func onlyIn(set string, own, other []Outcome) []EvictionChange {
+	both, changes := map[types.UID]bool{}, []EvictionChange{}
+	for _, e := range Evictions(other) {
+		both[e.UID] = true
+	}
+	for _, e := range Evictions(own) {
+		if !both[e.UID] {
+			changes = append(changes, EvictionChange{e, set})
+		}
+	}
+	return changes
 }
 
 // moved returns the pods that are not where they went before, less the replicas whose

@@ -1,12 +1,15 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/internal/scheduler"
 )
 
@@ -17,13 +20,24 @@ type Explanation struct {
 	Bound     *Bound `json:"bound,omitempty"`
 	// Held says what keeps the pod from any node, whatever the policies say.
 	Held string `json:"held,omitempty"`
-	// Message sums up the reasons if no node is feasible.
-	Message string `json:"message,omitempty"`
+	// Nominated is the node where room is held for the pod.
+	Nominated string `json:"nominated,omitempty"`
+	// Gang adds to what the evaluator knows of the pod's gang.
+	Gang *Gang `json:"gang,omitempty"`
+	// Evictions would make room for the pod or, if it waits for one, for its gang.
+	Evictions []Eviction `json:"evictions,omitempty"`
 	// Tied counts the nodes with the highest total.
 	Tied   int               `json:"tied"`
 	Audits []evaluator.Audit `json:"audits,omitempty"`
 	evaluator.Explanation
 	Usage []Usage `json:"-"`
+}
+
+// Gang is the state of a pod's gang. Placed leaves out the pod itself.
+type Gang struct {
+	evaluator.Gang
+	// Waits tells that the gang keeps the pod from a node for now. Message then says why.
+	Waits bool `json:"waits"`
 }
 
 // Bound is where a pod already is.
@@ -34,18 +48,27 @@ type Bound struct {
 }
 
 // Explain judges a pod as if it were the next to be placed. A bound pod first
-// gives back its room, and keeps its node in a tie.
+// gives back its room and its devices, and keeps its node in a tie.
 func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
-	state := evaluator.NewCluster(w.Objects...)
-	usage := usageBefore(state)
-	state.Delete(pod)
+	state := w.cluster()
+	usage, books := usageBefore(state), newLedger(state, w.Objects)
+	books.unbind(pod)
 	w.Options.Print = true
-	x := explain(ctx, w.evaluator(state, w.Policies), unplaced(pod), pod.Spec.NodeName)
+	e, fresh := w.evaluator(state, w.Policies), unplaced(pod)
+	x := explain(ctx, e, fresh, pod.Spec.NodeName)
 	if pod.Spec.NodeName != "" {
 		x.Bound = &Bound{Node: pod.Spec.NodeName, Revision: pod.Annotations[scheduler.RevisionAnnotation]}
 	}
-	if x.Winner != "" {
-		state.Assume(unplaced(pod), x.Winner)
+	if x.Nominated = state.Nomination(cluster.PodID(pod)); x.Nominated != "" && x.Nominated == x.Winner {
+		x.Tied = 1
+	}
+	if x.Gang != nil && x.Gang.Placed+1 < x.Gang.Min {
+		w.explainGang(ctx, e, books, fresh, x)
+	} else if x.Preemption != nil {
+		x.Evictions = books.charge(pod, x.Preemption)
+	}
+	if x.Winner != "" && (x.Gang == nil || !x.Gang.Waits) {
+		state.Assume(fresh, x.Winner)
 	} else {
 		state.Set(pod)
 	}
@@ -54,18 +77,43 @@ func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
 	return x
 }
 
+// explainGang tries the pod together with the other pending members of its gang.
+func (w World) explainGang(ctx context.Context, e *evaluator.Evaluator, books *ledger, pod *corev1.Pod, x *Explanation) {
+	members := []*corev1.Pod{pod}
+	for _, other := range podsOf(w.Objects) {
+		if other.Namespace != pod.Namespace || other.Name == pod.Name || !needsNode(other) || heldBack(other) != "" {
+			continue
+		}
+		if gang := e.Decide(ctx, other).Gang; gang != nil && gang.Key() == x.Gang.Key() {
+			members = append(members, other)
+		}
+	}
+	d := e.DecideGang(ctx, members, map[types.UID]string{cluster.PodID(pod): x.Winner})
+	if d.Complete || d.Stale {
+		return
+	}
+	x.Gang.Waits, x.Message = true, d.Message
+	for i, member := range d.Members {
+		if member.Preemption != nil {
+			x.Evictions = append(x.Evictions, books.charge(members[i], member.Preemption)...)
+		}
+	}
+}
+
 // Input returns the document that a policy sees for one node when Explain asks it.
 func (w World) Input(ctx context.Context, pod *corev1.Pod, node, policy string) ([]byte, error) {
-	state := evaluator.NewCluster(w.Objects...)
-	state.Delete(pod)
+	state := w.cluster()
+	newLedger(state, w.Objects).unbind(pod)
 	return w.evaluator(state, w.Policies).Input(ctx, unplaced(pod), node, policy)
 }
 
 func explain(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, prefer string) *Explanation {
 	decision := e.Prefer(ctx, pod, prefer)
 	x := &Explanation{Namespace: pod.Namespace, Name: pod.Name, Held: heldBack(pod), Explanation: e.Explain(ctx, pod)}
+	if gang := x.Explanation.Gang; gang != nil {
+		x.Gang = &Gang{Gang: *gang}
+	}
 	if x.Winner == "" {
-		x.Message = decision.Message
 		return x
 	}
 	best := x.Nodes[slices.IndexFunc(x.Nodes, func(n evaluator.NodeVerdict) bool { return n.Name == x.Winner })].Total
@@ -74,9 +122,9 @@ func explain(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, prefe
 			continue
 		}
 		x.Tied++
-		// Only a time-out in one of the two passes can keep the decision's node out of the tie.
-		if node.Name == decision.Node {
-			x.Winner, x.Audits = decision.Node, decision.Audits
+		// A pod that waits for its gang has no decision of its own.
+		if node.Name == cmp.Or(decision.Node, prefer) {
+			x.Winner, x.Audits = node.Name, decision.Audits
 		}
 	}
 	return x

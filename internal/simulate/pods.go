@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,6 +56,7 @@ func unplaced(pod *corev1.Pod) *corev1.Pod {
 	}
 	fresh := *pod
 	fresh.Spec.NodeName, fresh.Status = "", corev1.PodStatus{Phase: corev1.PodPending, QOSClass: pod.Status.QOSClass}
+	fresh.Status.ResourceClaimStatuses = pod.Status.ResourceClaimStatuses
 	return &fresh
 }
 
@@ -136,48 +136,4 @@ func some(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 	}
 	return strings.Join(names, ", ")
-}
-
-// Replicas asks how many copies of a pod fit. The copies stand in for the pod
-// and its siblings that have no node; those that have one stay.
-type Replicas struct {
-	Of    *corev1.Pod
-	Count int
-}
-
-// Capacity is the answer to Replicas.
-type Capacity struct {
-	Pod       string `json:"pod"`
-	Requested int    `json:"requested"`
-	Fit       int    `json:"fit"`
-	// Message says what stops the next copy.
-	Message string `json:"message"`
-}
-
-// apply returns objects with the copies at the end.
-func (r Replicas) apply(objects []runtime.Object) []runtime.Object {
-	objects = slices.DeleteFunc(slices.Clone(objects), func(object runtime.Object) bool {
-		pod, ok := object.(*corev1.Pod)
-		return ok && needsNode(pod) && family(pod) == family(r.Of)
-	})
-	for i := range r.Count {
-		pod, suffix := *unplaced(r.Of), copyInfix+strconv.Itoa(i+1)
-		pod.GenerateName = pod.Name + copyInfix
-		pod.Name, pod.UID, pod.DeletionTimestamp = pod.Name+suffix, cluster.PodID(r.Of)+types.UID(suffix), nil
-		objects = append(objects, &pod)
-	}
-	return objects
-}
-
-// capacity reads the answer off the last outcomes, which are the copies'.
-func (r Replicas) capacity(outcomes []Outcome) *Capacity {
-	c := &Capacity{Pod: nameOf(r.Of), Requested: r.Count}
-	for _, o := range outcomes[len(outcomes)-r.Count:] {
-		if o.Node != "" {
-			c.Fit++
-		} else if c.Message == "" {
-			c.Message = o.Message
-		}
-	}
-	return c
 }

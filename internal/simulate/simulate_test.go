@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
@@ -22,9 +23,11 @@ type oneNode struct {
 	tried  []string
 }
 
-func (*oneNode) Set(runtime.Object) {}
+func (*oneNode) Rank(context.Context, *corev1.Pod) (int64, []evaluator.PolicyError) { return 0, nil }
 
-func (n *oneNode) Assume(pod *corev1.Pod, _ string) { n.placed = append(n.placed, pod.Name) }
+func (*oneNode) DecideGang(context.Context, []*corev1.Pod, map[types.UID]string) evaluator.GangDecision {
+	return evaluator.GangDecision{Stale: true}
+}
 
 func (n *oneNode) Decide(_ context.Context, pod *corev1.Pod) evaluator.Decision {
 	n.tried = append(n.tried, pod.Name)
@@ -34,6 +37,7 @@ func (n *oneNode) Decide(_ context.Context, pod *corev1.Pod) evaluator.Decision 
 	if after := pod.Labels["after"]; after != "" && !slices.Contains(n.placed, after) {
 		return evaluator.Decision{Message: "needs " + after}
 	}
+	n.placed = append(n.placed, pod.Name)
 	return evaluator.Decision{Node: "node"}
 }
 
@@ -91,7 +95,7 @@ func TestRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			node := &oneNode{room: tc.room}
-			outcomes, err := Run(t.Context(), node, node, tc.objects)
+			outcomes, err := Run(t.Context(), evaluator.NewCluster(), node, tc.objects)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -120,7 +124,7 @@ func TestRunStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	node := &oneNode{room: 1}
-	if _, err := Run(ctx, node, node, []runtime.Object{pod("a")}); !errors.Is(err, context.Canceled) {
+	if _, err := Run(ctx, evaluator.NewCluster(), node, []runtime.Object{pod("a")}); !errors.Is(err, context.Canceled) {
 		t.Errorf("error = %v, want context.Canceled", err)
 	}
 }

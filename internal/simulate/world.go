@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
@@ -52,19 +53,17 @@ func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 	if q.Replicas != nil {
 		w.Objects = q.Replicas.apply(w.Objects)
 	}
-	state := evaluator.NewCluster(w.Objects...)
+	state := w.cluster()
 	result := &Result{Revision: w.Policies.Revision(), Usage: usageBefore(state)}
 	// Samples have an evaluator of their own, so that they draw none of the placements' random numbers.
 	decider, sampler := w.evaluator(state, w.Policies), w.evaluator(state, w.Policies)
 	var placed []*Explanation
 	sampled := map[types.UID]bool{}
 	var err error
-	result.Outcomes, err = w.run(ctx, "Placing pods", state, func(pod *corev1.Pod) evaluator.Decision {
-		decision := decider.Decide(ctx, pod)
-		if decision.Node != "" && len(placed) < q.Samples && !sampled[family(pod)] {
-			sampled[family(pod)], placed = true, append(placed, explain(ctx, sampler, pod, decision.Node))
+	result.Outcomes, err = w.run(ctx, "Placing pods", state, decider, nil, func(pod *corev1.Pod, node string) {
+		if len(placed) < q.Samples && !sampled[family(pod)] {
+			sampled[family(pod)], placed = true, append(placed, explain(ctx, sampler, pod, node))
 		}
-		return decision
 	})
 	if err != nil {
 		return nil, err
@@ -72,8 +71,12 @@ func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 	usageAfter(state, result.Usage)
 	clear(sampled)
 	for _, o := range result.Outcomes {
-		if o.Node == "" && len(sampled) < q.Samples && !sampled[family(o.Pod)] {
-			sampled[family(o.Pod)], result.Samples = true, append(result.Samples, explain(ctx, sampler, o.Pod, ""))
+		if o.Node == "" && o.EvictedFrom == "" && len(sampled) < q.Samples && !sampled[family(o.Pod)] {
+			x := explain(ctx, sampler, o.Pod, "")
+			if x.Gang != nil && x.Gang.Placed+1 < x.Gang.Min && x.Held == "" {
+				x.Held = strings.TrimSuffix(o.Message, ".")
+			}
+			sampled[family(o.Pod)], result.Samples = true, append(result.Samples, x)
 		}
 	}
 	result.Samples = append(result.Samples, placed...)
@@ -88,6 +91,12 @@ func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 	return result, nil
 }
 
+func (w World) cluster() *evaluator.Cluster {
+	state := evaluator.NewCluster()
+	load(state, w.Objects)
+	return state
+}
+
 func (w World) evaluator(state *evaluator.Cluster, policies *evaluator.PolicySet) *evaluator.Evaluator {
 	e := evaluator.New(state, w.Options)
 	e.Use(policies)
@@ -100,24 +109,44 @@ func (w World) progress(stage string, done, total int) {
 	}
 }
 
-type deciderFunc func(*corev1.Pod) evaluator.Decision
+// observer is an evaluator that settles ties as preferred, and tells what it does.
+type observer struct {
+	*evaluator.Evaluator
+	preferred map[types.UID]string
+	trying    func(*corev1.Pod)
+	placing   func(pod *corev1.Pod, node string)
+}
 
-func (f deciderFunc) Decide(_ context.Context, pod *corev1.Pod) evaluator.Decision { return f(pod) }
+func (o observer) Decide(ctx context.Context, pod *corev1.Pod) evaluator.Decision {
+	o.trying(pod)
+	d := o.Prefer(ctx, pod, o.preferred[cluster.PodID(pod)])
+	if d.Node != "" {
+		o.placing(pod, d.Node)
+	}
+	return d
+}
 
-// run is Run with progress, on a state that has the objects already.
-func (w World) run(ctx context.Context, stage string, state Cluster, decide deciderFunc) ([]Outcome, error) {
-	var waiting []runtime.Object
-	for _, pod := range podsOf(w.Objects) {
-		if needsNode(pod) {
-			waiting = append(waiting, pod)
+func (o observer) DecideGang(ctx context.Context, pods []*corev1.Pod, _ map[types.UID]string) evaluator.GangDecision {
+	d := o.Evaluator.DecideGang(ctx, pods, o.preferred)
+	for i, member := range d.Members {
+		if d.Complete && member.Node != "" {
+			o.placing(pods[i], member.Node)
 		}
 	}
+	return d
+}
+
+// run is Run with progress, on a state that has the objects already. placing is called just before a pod takes its node.
+func (w World) run(ctx context.Context, stage string, state *evaluator.Cluster, e *evaluator.Evaluator,
+	preferred map[types.UID]string, placing func(pod *corev1.Pod, node string),
+) ([]Outcome, error) {
+	waiting := len(slices.DeleteFunc(podsOf(w.Objects), func(pod *corev1.Pod) bool { return !needsNode(pod) }))
 	tried := map[*corev1.Pod]bool{}
-	return Run(ctx, state, deciderFunc(func(pod *corev1.Pod) evaluator.Decision {
+	trying := func(pod *corev1.Pod) {
 		tried[pod] = true
-		w.progress(stage, len(tried), len(waiting))
-		return decide(pod)
-	}), waiting)
+		w.progress(stage, len(tried), waiting)
+	}
+	return place(ctx, state, observer{e, preferred, trying, placing}, w.Objects)
 }
 
 func usageBefore(state *evaluator.Cluster) []Usage {

@@ -38,11 +38,13 @@ apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: default-class}
 spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+status: {phase: Pending} # the test's server has no controller to bind it
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: no-class}
 spec: {storageClassName: "", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+status: {phase: Pending}
 ---
 apiVersion: v1
 kind: Pod
