@@ -101,7 +101,7 @@ func (e *Evaluator) Denials(ctx context.Context, pod *corev1.Pod, node string) [
 func (e *Evaluator) Behind(w *Wait) (check, wording bool) { return e.engine.Behind(w) }
 
 // Recheck reports whether a refused pod deserves another attempt: some node now
-// passes, preemption could now make room, or the policies have changed.
+// passes, preemption or freeing a claim could now make room, or the policies have changed.
 func (e *Evaluator) Recheck(ctx context.Context, w *Wait) bool { return e.engine.Recheck(ctx, w) }
 
 // Reword is like Recheck, but looks at every node and brings w's message up to date.

@@ -17,13 +17,15 @@ import (
 type world struct {
 	*clustertest.History
 	t           *testing.T
+	state       *Cluster
+	set         *PolicySet
 	fast, plain *Evaluator
 	source      Source
 }
 
 func newWorld(t *testing.T, seed uint64, shipped bool) *world {
 	state, random := NewCluster(), clustertest.NewRandom(seed, 10)
-	w := &world{History: clustertest.NewHistory(random, state), t: t}
+	w := &world{History: clustertest.NewHistory(random, state), t: t, state: state}
 	opts := Options{Seed: seed, Timeout: time.Hour, Now: func() time.Time { return time.Unix(0, 0) }}
 	w.fast = New(state, opts)
 	opts.Plain = true
@@ -37,6 +39,7 @@ func newWorld(t *testing.T, seed uint64, shipped bool) *world {
 	if err != nil {
 		t.Fatal(err)
 	}
+	w.set = set
 	w.fast.Use(set)
 	w.plain.Use(set)
 	return w
@@ -101,8 +104,8 @@ func TestNoPlaceablePodStaysAsleep(t *testing.T) {
 		for range 60 {
 			w.Step()
 			if pod := w.Pod(); len(asleep) < 6 {
-				if wait := w.fast.Decide(ctx, pod).Wait; wait != nil {
-					asleep[pod], pods = wait, append(pods, pod)
+				if d := w.fast.Decide(ctx, pod); d.Wait != nil && d.Preemption == nil && d.Deallocate == nil {
+					asleep[pod], pods = d.Wait, append(pods, pod)
 				}
 			}
 			for _, pod := range pods {
@@ -110,7 +113,11 @@ func TestNoPlaceablePodStaysAsleep(t *testing.T) {
 					continue
 				}
 				lifted, now := w.fast.Recheck(ctx, asleep[pod]), w.fast.Decide(ctx, pod)
-				w.same("whether "+pod.Name+" can be placed", lifted, now.Node != "")
+				if now.Gang != nil { // it has lost a member since, and a recheck looks only at nodes
+					delete(asleep, pod)
+					continue
+				}
+				w.same("whether "+pod.Name+" can be placed", lifted, now.Node != "" || now.Preemption != nil || now.Deallocate != nil)
 				if lifted {
 					woken++
 					delete(asleep, pod)

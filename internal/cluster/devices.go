@@ -73,9 +73,10 @@ func (s *State) updateDevices(object runtime.Object, exists bool) bool {
 		for _, id := range devicesOf(d.claims[nameOf(o)]) {
 			d.inUse[id]++
 		}
-		if !exists || o.Status.Allocation != nil {
-			delete(d.promised, nameOf(o))
-		}
+		// A pod that shares the claim, and whose write is yet to land, would allocate it again if the first gave it up.
+		d.promised.removeFunc(nameOf(o), func(r *Reservation) bool {
+			return !exists || slices.ContainsFunc(o.Status.ReservedFor, func(c resourcev1.ResourceClaimConsumerReference) bool { return c.UID == r.pod })
+		})
 	default:
 		return false
 	}
@@ -112,9 +113,9 @@ func (d *devices) claimsFor(pod *corev1.Pod) (all []facts.DeviceClaim, found []*
 		if name == nil || slices.ContainsFunc(found, func(c *resourcev1.ResourceClaim) bool { return c.Name == *name }) {
 			continue
 		}
-		claim, promised := d.promised.get(objectName{pod.Namespace, *name})
-		if !promised {
-			claim = d.claims[objectName{pod.Namespace, *name}]
+		claim := d.claims[objectName{pod.Namespace, *name}]
+		if promised, ok := d.promised.get(objectName{pod.Namespace, *name}); ok && !allocated(claim) {
+			claim = promised
 		}
 		if claim == nil {
 			all = append(all, facts.DeviceClaim{Name: *name})
@@ -146,9 +147,10 @@ func (d *devices) requestsOf(claim *resourcev1.ResourceClaim) (requests []facts.
 
 func (d *devices) newAllocator(ctx context.Context) (structured.Allocator, error) {
 	taken := sets.KeySet(d.inUse)
-	for name := range d.promised {
-		claim, _ := d.promised.get(name)
-		taken.Insert(devicesOf(claim)...)
+	for _, all := range d.promised {
+		for _, promise := range all {
+			taken.Insert(devicesOf(promise.value)...)
+		}
 	}
 	if d.sorted == nil {
 		d.sorted = slices.SortedFunc(maps.Values(d.slices), func(a, b *resourcev1.ResourceSlice) int { return strings.Compare(a.Name, b.Name) })

@@ -25,6 +25,7 @@ type Reservation struct {
 	// Allocating names those of Devices whose allocation is not stored yet.
 	Allocating []string
 
+	pod     types.UID
 	awaited []awaitedClaim
 	writing bool // see KeepDevices
 }
@@ -55,9 +56,15 @@ func (p promises[K, V]) add(key K, by *Reservation, value V) {
 	p[key] = append(p[key], promise[V]{by, value})
 }
 
-func (p promises[K, V]) remove(key K, by *Reservation) {
-	rest := slices.DeleteFunc(p[key], func(e promise[V]) bool { return e.by == by })
+func (p promises[K, V]) remove(key K, by *Reservation) (found bool) {
+	return p.removeFunc(key, func(r *Reservation) bool { return r == by })
+}
+
+func (p promises[K, V]) removeFunc(key K, match func(*Reservation) bool) (found bool) {
+	before := len(p[key])
+	rest := slices.DeleteFunc(p[key], func(e promise[V]) bool { return match(e.by) })
 	put(p, key, rest, len(rest) > 0)
+	return len(rest) < before
 }
 
 // Reservation returns what the view's pod would get on a node, or nil if it needs nothing.
@@ -66,7 +73,7 @@ func (v *View) Reservation(slot int32) *Reservation {
 	if len(v.Input.Claims)+len(v.search.claims) == 0 {
 		return nil
 	}
-	r, n := &Reservation{}, v.state.slots[slot].object
+	r, n := &Reservation{pod: v.pod.UID}, v.state.slots[slot].object
 	fits, taken := v.state.storage.fitClaims(v.Input.Claims, n)
 	for i, c := range v.Input.Claims {
 		if taken[i] != nil || fits[i].Provisionable && fits[i].Reachable {
@@ -143,21 +150,25 @@ func (s *State) release(uid types.UID) {
 		s.storage.promisedClaims.remove(nameOf(claim), r)
 	}
 	s.storageChanged()
+	s.devicesChanged() // even with no promise left, a claim that it was to use may now be freed
 	if !r.writing {
 		s.ReleaseDevices(r)
 	}
 }
 
-// KeepDevices holds r's devices, even if its pod goes, until the watch shows them allocated
+// KeepDevices holds r's devices, even if its pod goes, until the watch shows them reserved for it
 // or ReleaseDevices is called. Nothing but this memory stops a device from being allocated twice.
 func (s *State) KeepDevices(r *Reservation) { r.writing = true }
 
-// ReleaseDevices ends r's hold on devices that the watch does not show allocated.
-func (s *State) ReleaseDevices(r *Reservation) {
+// ReleaseDevices ends r's hold on devices that the watch does not show allocated, and reports whether it had any.
+func (s *State) ReleaseDevices(r *Reservation) (held bool) {
 	for _, claim := range r.Devices {
-		s.devices.promised.remove(nameOf(claim), r)
+		held = s.devices.promised.remove(nameOf(claim), r) || held
 	}
-	s.devicesChanged()
+	if held {
+		s.devicesChanged()
+	}
+	return held
 }
 
 // reservesClaim reports whether an assumed pod is about to use a claim.

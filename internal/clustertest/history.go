@@ -27,6 +27,9 @@ type History struct {
 // NewHistory starts with a few nodes and pods.
 func NewHistory(r *Random, sink Sink) *History {
 	h := &History{Random: r, sink: sink, objects: map[string]runtime.Object{}}
+	for _, object := range r.storageBase() {
+		h.Set(object)
+	}
 	for range r.Nodes {
 		h.Set(r.Node())
 		h.Step()
@@ -71,7 +74,9 @@ func All[T runtime.Object](h *History) (objects []T) {
 
 // Step makes one change. A pod may be put on a node that lacks room for it, or does not exist.
 func (h *History) Step() {
-	switch pods, roll := All[*corev1.Pod](h), h.IntN(100); {
+	switch pods, roll := All[*corev1.Pod](h), h.IntN(120); {
+	case roll >= 100:
+		h.Set(h.storage())
 	case roll < 20:
 		h.Set(h.Node())
 	case roll < 30:

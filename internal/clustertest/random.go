@@ -81,6 +81,7 @@ func (r *Random) Pod() *corev1.Pod {
 	}
 	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: r.nodeAffinity()}
 	r.addTopology(pod)
+	r.addStorage(pod)
 	return pod
 }
 

@@ -67,6 +67,7 @@ func (s *Scheduler) refuse(item *queue.Item, decision evaluator.Decision) {
 // deallocate holds a pod back until one of its claims has given up its devices.
 func (s *Scheduler) deallocate(item *queue.Item, claim *resourcev1.ResourceClaim) {
 	pod := item.Pod
+	s.queue.Take(item)
 	s.queue.Settle(item)
 	s.opts.Binder.Unreserve(pod, []*resourcev1.ResourceClaim{claim}, s.then(func(err error) {
 		if err != nil {

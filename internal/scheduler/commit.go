@@ -16,9 +16,10 @@ import (
 
 const (
 	defaultVolumeTimeout = 10 * time.Minute
-	// deviceGrace is how long devices stay held after the write that allocates them has
-	// ended, in case it landed and the watch is slow to show it.
-	deviceGrace = 10 * time.Second
+	// Devices stay held until the watch shows the write that allocates them. It never will if
+	// the write failed after all, or if the watch had a gap, so the hold also runs out.
+	failedWriteHold = 10 * time.Second
+	writeHold       = 5 * time.Minute
 )
 
 // placement is a decision on its way to the API server.
@@ -50,15 +51,35 @@ func (s *Scheduler) commit(item *queue.Item, decision evaluator.Decision) {
 	writes := binder.Preparation{Pod: p.pod, Volumes: r.Volumes, Claims: r.Claims, Devices: r.Devices, Allocating: r.Allocating}
 	s.opts.Binder.Prepare(writes, s.then(func(err error) {
 		if len(r.Allocating) > 0 {
-			time.AfterFunc(deviceGrace, func() { s.inbox.post(func() { s.state.ReleaseDevices(r) }) })
+			s.deviceHolds[r] = s.now().Add(writeHold)
 		}
 		if err != nil {
+			s.deviceHolds[r] = s.now().Add(failedWriteHold)
 			s.undo(p, err)
 			return
 		}
 		p.deadline = s.now().Add(timeout)
 		s.awaitingVolumes[p], s.volumesChecked = struct{}{}, time.Time{}
 	}))
+}
+
+// expireHolds looks through the holds on devices once a second.
+func (s *Scheduler) expireHolds() (again time.Duration) {
+	if len(s.deviceHolds) == 0 {
+		return time.Hour
+	}
+	if now := s.now(); now.Sub(s.holdsChecked) >= time.Second {
+		s.holdsChecked = now
+		for r, until := range s.deviceHolds {
+			if now.Before(until) {
+				continue
+			}
+			if delete(s.deviceHolds, r); s.state.ReleaseDevices(r) {
+				s.changed()
+			}
+		}
+	}
+	return time.Second
 }
 
 // then returns a callback that hands its error to the loop.

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,10 @@ import (
 // gangQuiet is how long a gang waits before its members say so. Most are complete sooner.
 const gangQuiet = 500 * time.Millisecond
 
+// gangPatience is how long a gang that is short of members keeps its nominations. After a
+// restart, or a change to a member, the rest are only on their way through the queue.
+const gangPatience = 3 * time.Second
+
 // gangSleep is the loop's record for the pending members of one gang. They hold no
 // room while they wait, so a restart or a deleted member leaves nothing behind.
 type gangSleep struct {
@@ -21,6 +26,7 @@ type gangSleep struct {
 	message string
 	told    string // what the members were last told
 	tellAt  time.Time
+	shortAt time.Time // since when it has had nominations and too few members
 }
 
 // gangMoment changes when a gang may fare differently. The state's stamp would not do:
@@ -49,7 +55,7 @@ func (s *Scheduler) recheckGang(ctx context.Context, group *queue.Group, record 
 	if record.tried != s.gangMoment(group) {
 		s.tryGang(ctx, group, record)
 	}
-	if !group.Asleep() || record.message == record.told || now.Before(record.tellAt) {
+	if !group.Asleep() || record.message == "" || record.message == record.told || now.Before(record.tellAt) {
 		return
 	}
 	for _, item := range group.Members() {
@@ -73,6 +79,15 @@ func (s *Scheduler) tryGang(ctx context.Context, group *queue.Group, record *gan
 		return
 	}
 	s.reportErrors(pods[0], d.Errors)
+	if d.Short && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return s.state.Nomination(pod.UID) != "" }) {
+		if record.shortAt.IsZero() {
+			record.shortAt = s.now()
+		}
+		if s.now().Sub(record.shortAt) < gangPatience {
+			return
+		}
+	}
+	record.shortAt = time.Time{}
 	for i, item := range items {
 		switch {
 		case d.Complete && d.Members[i].Node != "":
@@ -83,7 +98,8 @@ func (s *Scheduler) tryGang(ctx context.Context, group *queue.Group, record *gan
 		case d.Preempts && d.Members[i].Preemption != nil:
 			s.preempt(item.Pod, d.Members[i].Preemption)
 			record.told = ""
-		case d.Preempts && d.Members[i].AwaitsVictims:
+		case d.Deallocates && d.Members[i].Deallocate != nil:
+			s.deallocate(item, d.Members[i].Deallocate)
 		default:
 			node := ""
 			if d.Preempts {

@@ -20,6 +20,7 @@ func (s *Scheduler) preempt(pod *corev1.Pod, p *evaluator.Preemption) {
 				return
 			}
 			s.state.SetPreempted(victim.UID, false)
+			s.changed()
 			if item := s.queue.Get(pod.UID); item != nil && item.State() != queue.Taken {
 				s.state.Nominate(pod, "")
 				s.abandon(pod, err)

@@ -81,6 +81,8 @@ type Scheduler struct {
 	awaitingVolumes map[*placement]struct{}
 	volumesChecked  time.Time
 	volumesWorld    uint64
+	deviceHolds     map[*evaluator.Reservation]time.Time // when each runs out
+	holdsChecked    time.Time
 }
 
 // New starts nothing.
@@ -92,7 +94,7 @@ func New(opts Options) *Scheduler {
 		opts: opts, log: cmp.Or(opts.Log, slog.New(slog.DiscardHandler)), now: opts.Evaluator.Now,
 		inbox: inbox{signal: make(chan struct{}, 1)}, state: cluster.New(),
 		lookups: map[types.UID][]types.UID{}, reported: map[string]time.Time{}, audits: map[string]int{},
-		awaitingVolumes: map[*placement]struct{}{},
+		awaitingVolumes: map[*placement]struct{}{}, deviceHolds: map[*evaluator.Reservation]time.Time{},
 	}
 	s.evaluator = evaluator.New(s.state, opts.Evaluator)
 	s.queue = queue.New(queue.Options{
@@ -157,7 +159,7 @@ func (s *Scheduler) step(ctx context.Context) time.Duration {
 		s.ranked = s.policies
 		s.queue.Rerank()
 	}
-	pause := min(s.checkVolumes(), s.wake(ctx))
+	pause := min(s.expireHolds(), s.checkVolumes(), s.wake(ctx))
 	if s.opts.Binder.Backlog() >= maxBacklog {
 		return min(pause, 100*time.Millisecond)
 	}

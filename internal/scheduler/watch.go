@@ -120,11 +120,14 @@ func (s *Scheduler) apply(before, after runtime.Object) {
 	s.state.Set(after)
 	if pod, ok := after.(*corev1.Pod); ok && s.ours(pod) {
 		item := s.queue.Get(pod.UID)
+		changed, node := item != nil && !cluster.SameSubject(item.Pod, pod), s.state.Nomination(pod.UID)
 		// While we lead, our own memory of nominations is ahead of the watch.
-		if (item == nil || !s.leading) && s.state.Nomination(pod.UID) != pod.Status.NominatedNodeName {
+		if (item == nil || !s.leading) && node != pod.Status.NominatedNodeName {
 			s.state.Nominate(pod, pod.Status.NominatedNodeName)
+		} else if changed && node != "" {
+			s.state.Nominate(pod, node) // the room held is for the pod as it is now
 		}
-		s.queue.Add(pod, item != nil && !cluster.SameSubject(item.Pod, pod))
+		s.queue.Add(pod, changed)
 	} else if ok {
 		s.drop(pod)
 	}

@@ -96,12 +96,16 @@ func (e *Engine) placedMembers(ctx context.Context, gang *Gang) int {
 type GangDecision struct {
 	// Stale tells that the pods no longer form one gang that is short of members. Decide on each anew.
 	Stale bool
+	// Short tells that too few members exist. No node was looked at.
+	Short bool
 	// Complete tells that enough members have a node. Reserve and bind those, in order.
 	Complete bool
 	// Preempts tells that enough would have one after the members' preemptions. Carry those
 	// out, nominate each member that has a node to it, and bind none yet.
 	Preempts bool
-	// Members is parallel to the pods if Complete or Preempts.
+	// Deallocates tells that some members have a claim to free first. Bind none.
+	Deallocates bool
+	// Members is parallel to the pods if Complete, Preempts or Deallocates.
 	Members []Decision
 	// Message says what the gang waits for, unless it is Complete.
 	Message  string
@@ -113,7 +117,7 @@ type GangDecision struct {
 // holds its room while the later ones are decided, and all give it back before this
 // returns. So a gang never holds room that it cannot use, and two gangs cannot deadlock.
 // preferred, which may be nil, settles ties as Prefer does.
-func (e *Engine) DecideGang(ctx context.Context, pods []*corev1.Pod, preferred map[types.UID]string) (d GangDecision) {
+func (e *Engine) DecideGang(ctx context.Context, pods []*corev1.Pod, preferred map[types.UID]string) GangDecision {
 	var gang *Gang
 	subjects := make([]*cluster.Subject, len(pods))
 	for i, pod := range pods {
@@ -132,31 +136,49 @@ func (e *Engine) DecideGang(ctx context.Context, pods []*corev1.Pod, preferred m
 	gang.Placed = e.placedMembers(ctx, gang)
 	needed := gang.Min - gang.Placed
 	if len(pods) < needed {
-		return GangDecision{Message: gang.lacks(len(pods))}
+		return GangDecision{Short: true, Message: gang.lacks(len(pods))}
 	}
+	return (&gangTrial{Engine: e, gang: gang, subjects: subjects, preferred: preferred}).decide(ctx)
+}
 
-	members := e.tryMembers(ctx, subjects, needed, preferred, false)
-	fitting := countFunc(members, func(m Decision) bool { return m.Node != "" })
+// gangTrial is the search for room for a gang that has enough pending members.
+type gangTrial struct {
+	*Engine
+	gang      *Gang
+	subjects  []*cluster.Subject
+	preferred map[types.UID]string
+
+	undo    []func()
+	evicted bool // the latest try took a pod off its node
+}
+
+func (g *gangTrial) decide(ctx context.Context) (d GangDecision) {
+	needed, members := g.gang.Min-g.gang.Placed, g.try(ctx, false)
 	for _, m := range members {
 		d.TimedOut, d.Errors = d.TimedOut || m.TimedOut, append(d.Errors, m.Errors...)
 	}
+	fitting := countFunc(members, func(m Decision) bool { return m.Node != "" })
 	if fitting >= needed {
 		d.Complete, d.Members = true, members
 		return d
 	}
 	refused := slices.IndexFunc(members, func(m Decision) bool { return m.Node == "" })
 	d.Message = fmt.Sprintf("waiting for gang %s: only %d of the %d members that it needs have room. For pod %s, %s",
-		gang.Name, gang.Placed+fitting, gang.Min, pods[refused].Name, members[refused].Message)
-	if slices.ContainsFunc(members, func(m Decision) bool { return m.Preemption != nil || m.AwaitsVictims }) {
-		members = e.tryMembers(ctx, subjects, needed, preferred, true)
-		if countFunc(members, hasPlace) >= needed {
-			d.Preempts, d.Members = true, members
+		g.gang.Name, g.gang.Placed+fitting, g.gang.Min, g.subjects[refused].Pod().Name, members[refused].Message)
+	if slices.ContainsFunc(members, func(m Decision) bool { return m.Deallocate != nil }) {
+		d.Deallocates, d.Members = true, members
+		return d
+	}
+	nominated := slices.ContainsFunc(g.subjects, func(s *cluster.Subject) bool { return g.state.Nomination(s.Pod().UID) != "" })
+	if nominated || slices.ContainsFunc(members, func(m Decision) bool { return m.Preemption != nil }) {
+		members = g.try(ctx, true)
+		if countFunc(members, func(m Decision) bool { return m.Node != "" || m.Preemption != nil }) >= needed {
+			// Ties may have fallen more luckily this time.
+			d.Complete, d.Preempts, d.Members = !g.evicted, g.evicted, members
 		}
 	}
 	return d
 }
-
-func hasPlace(m Decision) bool { return m.Node != "" || m.Preemption != nil || m.AwaitsVictims }
 
 func countFunc[T any](items []T, match func(T) bool) (n int) {
 	for _, item := range items {
@@ -167,41 +189,61 @@ func countFunc[T any](items []T, match func(T) bool) (n int) {
 	return n
 }
 
-// tryMembers decides on each member with the earlier ones in place, and then restores the cluster. It stops
-// once too few are left to make up needed. With evicting, it pretends that preemptions have run their
-// course, and evicts for no more members than are needed.
-func (e *Engine) tryMembers(ctx context.Context, subjects []*cluster.Subject, needed int, preferred map[types.UID]string, evicting bool) []Decision {
-	members := make([]Decision, len(subjects))
-	var undo []func()
+// try decides on each member with the earlier ones in place, and then restores the cluster. It stops
+// once too few are left. With evicting, it pretends that preemptions, those under way
+// too, have run their course, and evicts for no more members than are needed.
+func (g *gangTrial) try(ctx context.Context, evicting bool) []Decision {
+	g.undo, g.evicted = nil, false
 	defer func() {
-		for _, step := range slices.Backward(undo) {
+		for _, step := range slices.Backward(g.undo) {
 			step()
 		}
 	}()
-	for i, subject := range subjects {
-		if len(subjects)-i < needed || evicting && needed <= 0 {
+	if evicting {
+		g.suspendEarlierVictims()
+	}
+	needed, members := g.gang.Min-g.gang.Placed, make([]Decision, len(g.subjects))
+	for i, subject := range g.subjects {
+		if len(g.subjects)-i < needed || evicting && needed <= 0 {
 			break
 		}
-		m, pod := e.begin(ctx, subject).decide(preferred[subject.Pod().UID]), subject.Pod()
+		m, pod := g.begin(ctx, subject).decide(g.preferred[subject.Pod().UID]), subject.Pod()
 		members[i] = m
-		node, nominated := m.Node, e.state.Nomination(pod.UID)
+		node, nominated := m.Node, g.state.Nomination(pod.UID)
 		if evicting && m.Preemption != nil {
 			node = m.Preemption.Node
 			for _, victim := range m.Preemption.Victims {
-				undo = append(undo, e.state.Suspend(cluster.PodID(victim)))
+				g.suspend(cluster.PodID(victim))
 			}
-		} else if evicting && m.AwaitsVictims {
-			needed-- // its nomination holds its room
 		}
 		if node == "" {
 			continue
 		}
 		needed--
-		e.state.Reserve(pod.Object, node, m.Reservation)
-		undo = append(undo, func() {
-			e.state.Forget(pod.UID)
-			e.state.Nominate(pod.Object, nominated)
+		g.state.Reserve(pod.Object, node, m.Reservation)
+		g.undo = append(g.undo, func() {
+			g.state.Forget(pod.UID)
+			g.state.Nominate(pod.Object, nominated)
 		})
 	}
 	return members
+}
+
+// suspendEarlierVictims goes before any member is decided, since one member's victim may be what keeps another off a different node.
+func (g *gangTrial) suspendEarlierVictims() {
+	for _, subject := range g.subjects {
+		slot, nominated := g.state.Slot(g.state.Nomination(subject.Pod().UID))
+		if !nominated {
+			continue
+		}
+		for _, pod := range slices.Clone(g.state.PodsOn(slot)) {
+			if pod.Preempted && pod.Priority < subject.Pod().Priority {
+				g.suspend(pod.UID)
+			}
+		}
+	}
+}
+
+func (g *gangTrial) suspend(uid types.UID) {
+	g.undo, g.evicted = append(g.undo, g.state.Suspend(uid)), true
 }

@@ -18,7 +18,8 @@ type Wait struct {
 	message string
 	failed  bool
 	// awaiting tells that the pod is nominated and its victims are still there. Once they are not, it must be tried.
-	awaiting bool
+	awaiting  bool
+	nominated string
 
 	checked   moment // the refusal is known to hold
 	worded    moment // the message is known to hold
@@ -49,7 +50,7 @@ func (a *attempt) newWait(d *Decision) *Wait {
 	now := moment{a.state.Stamp(), a.set, a.view.Input.Now}
 	w := &Wait{
 		subject: a.subject, twin: a.twin(), message: d.Message, failed: d.Failed, awaiting: d.AwaitsVictims || d.Preemption != nil,
-		checked: now, worded: now, signature: a.signature(),
+		checked: now, worded: now, signature: a.signature(), nominated: a.state.Nomination(a.subject.Pod().UID),
 	}
 	if w.awaiting {
 		w.twin = string(a.subject.Pod().UID)
@@ -123,6 +124,10 @@ func (e *Engine) recheck(ctx context.Context, w *Wait, reword bool) bool {
 	if now == w.checked && !reword {
 		return false
 	}
+	// The pod that stands for its twins has gone on to be nominated, and no longer fares as they do.
+	if node := e.state.Nomination(w.subject.Pod().UID); !w.awaiting && node != "" && node != w.nominated {
+		return true
+	}
 	a := e.begin(ctx, w.subject)
 	now.minute = a.view.Input.Now
 	slots, signature := e.state.Live(), a.signature()
@@ -133,18 +138,15 @@ func (e *Engine) recheck(ctx context.Context, w *Wait, reword bool) bool {
 		return true
 	}
 	var d Decision
-	if reword || a.state.AnyBelow(w.subject.Pod().Priority) {
+	if reword || a.state.AnyBelow(w.subject.Pod().Priority) || len(a.view.Input.DeviceClaims) > 0 {
 		a.explainRefusal(&d, true)
 	}
-	if a.timedOut || a.view.TimedOut() || d.Preemption != nil {
+	if a.timedOut || a.view.TimedOut() || d.Preemption != nil || d.Deallocate != nil {
 		return true
 	}
 	w.checked, w.signature = now, signature
-	if reword && d.Deallocate == nil {
-		w.message, w.failed = d.Message, d.Failed
-	}
 	if reword {
-		w.worded = now
+		w.message, w.failed, w.worded = d.Message, d.Failed, now
 	}
 	return false
 }
