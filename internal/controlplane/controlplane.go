@@ -39,17 +39,19 @@ type ControlPlane struct {
 	etcd, apiserver *Process
 	etcdURL         string
 	port            string
+	flags           []string
 }
 
 // Start returns once the API server is ready. ctx bounds only the start; the
 // caller must call Stop. A program that is not installed gives ErrNotInstalled.
-func Start(ctx context.Context) (*ControlPlane, error) {
+// flags are added to the API server's.
+func Start(ctx context.Context, flags ...string) (*ControlPlane, error) {
 	for attempt := 1; ; attempt++ {
 		dir, err := os.MkdirTemp("", "controlplane-")
 		if err != nil {
 			return nil, fmt.Errorf("start the control plane: %w", err)
 		}
-		cp := &ControlPlane{Dir: dir}
+		cp := &ControlPlane{Dir: dir, flags: flags}
 		if err = cp.start(ctx); err == nil {
 			return cp, nil
 		}
@@ -114,23 +116,24 @@ func (cp *ControlPlane) start(ctx context.Context) error {
 }
 
 func (cp *ControlPlane) startAPIServer(ctx context.Context) (err error) {
-	cp.apiserver, err = cp.run("kube-apiserver",
-		"--etcd-servers="+cp.etcdURL,
-		"--bind-address="+loopback,
-		"--advertise-address="+loopback,
-		"--secure-port="+cp.port,
+	cp.apiserver, err = cp.run("kube-apiserver", append([]string{
+		"--etcd-servers=" + cp.etcdURL,
+		"--bind-address=" + loopback,
+		"--advertise-address=" + loopback,
+		"--secure-port=" + cp.port,
 		"--endpoint-reconciler-type=none",
-		"--tls-cert-file="+cp.path(certFile),
-		"--tls-private-key-file="+cp.path(keyFile),
-		"--token-auth-file="+cp.path(tokensFile),
+		"--tls-cert-file=" + cp.path(certFile),
+		"--tls-private-key-file=" + cp.path(keyFile),
+		"--token-auth-file=" + cp.path(tokensFile),
 		"--authorization-mode=RBAC",
 		"--service-cluster-ip-range=10.96.0.0/16",
 		"--allow-privileged",
 		"--service-account-issuer=https://localhost",
-		"--service-account-key-file="+cp.path(signingKeyFile),
-		"--service-account-signing-key-file="+cp.path(signingKeyFile),
+		"--service-account-key-file=" + cp.path(signingKeyFile),
+		"--service-account-signing-key-file=" + cp.path(signingKeyFile),
 		// Each of these plugins leaves work for a controller, and none is running.
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection")
+		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+	}, cp.flags...)...)
 	if err != nil {
 		return err
 	}

@@ -31,9 +31,9 @@ type Cluster struct {
 }
 
 // StartCluster starts a control plane, and a stand-in for kubelets that
-// finishes the deletion of pods. The caller must call Stop.
-func StartCluster(ctx context.Context) (*Cluster, error) {
-	cp, err := controlplane.Start(ctx)
+// finishes the deletion of pods. The caller must call Stop. flags are added to the API server's.
+func StartCluster(ctx context.Context, flags ...string) (*Cluster, error) {
+	cp, err := controlplane.Start(ctx, flags...)
 	if err != nil {
 		return nil, err
 	}
