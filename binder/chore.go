@@ -2,6 +2,7 @@ package binder
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -18,6 +19,11 @@ type chore struct {
 	failures int
 }
 
+// finalError is our own finding, which trying again cannot change.
+type finalError string
+
+func (e finalError) Error() string { return string(e) }
+
 // chore runs work in the background, again after a transient error, and calls done exactly once.
 func (b *Binder) chore(done func(error), work func(context.Context) error) {
 	if !b.chores.add(&chore{work: work, done: done}) {
@@ -31,7 +37,7 @@ func (b *Binder) tryChore(ctx context.Context, c *chore) time.Duration {
 	err := c.work(limited)
 	if err != nil && ctx.Err() != nil {
 		err = ErrStopped
-	} else if c.failures++; transient(err) && c.failures < choreAttempts {
+	} else if c.failures++; transient(err) && !errors.As(err, new(finalError)) && c.failures < choreAttempts {
 		return b.timing.backoff(c.failures, err)
 	}
 	c.done(err)

@@ -77,7 +77,11 @@ func (b *Binder) storeVolumes(ctx context.Context, p Preparation) error {
 
 const selectedNode = "volume.kubernetes.io/selected-node"
 
-var errReplaced = errors.New("it was deleted and made again")
+var (
+	errReplaced    = finalError("it was deleted and made again")
+	errTerminating = finalError("it is being deleted")
+	errReallocated = finalError("its allocation changed meanwhile")
+)
 
 // editClaim reads a claim and lets edit write it, again if someone else wrote in between.
 func (b *Binder) editClaim(ctx context.Context, claim *resourcev1.ResourceClaim, edit func(stored *resourcev1.ResourceClaim) error) error {
@@ -105,9 +109,9 @@ func isFor(pod *corev1.Pod) func(resourcev1.ResourceClaimConsumerReference) bool
 func (b *Binder) reserveDevices(ctx context.Context, stored, wanted *resourcev1.ResourceClaim, pod *corev1.Pod, allocate bool) (err error) {
 	switch have := stored.Status.Allocation; {
 	case stored.DeletionTimestamp != nil:
-		return errors.New("it is being deleted")
+		return errTerminating
 	case have == nil && !allocate, have != nil && !equality.Semantic.DeepEqual(have.NodeSelector, wanted.Status.Allocation.NodeSelector):
-		return errors.New("its allocation changed meanwhile")
+		return errReallocated
 	case slices.ContainsFunc(stored.Status.ReservedFor, isFor(pod)):
 		return nil
 	case have == nil:
@@ -135,10 +139,11 @@ func (b *Binder) Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, 
 		}
 		for _, claim := range claims {
 			err := b.editClaim(ctx, claim, func(stored *resourcev1.ResourceClaim) error {
-				if stored.Status.Allocation == nil {
+				consumers := stored.Status.ReservedFor
+				if stored.Status.Allocation == nil || len(consumers) > 0 && !slices.ContainsFunc(consumers, isFor(pod)) {
 					return nil
 				}
-				if stored.Status.ReservedFor = slices.DeleteFunc(stored.Status.ReservedFor, isFor(pod)); len(stored.Status.ReservedFor) == 0 {
+				if stored.Status.ReservedFor = slices.DeleteFunc(consumers, isFor(pod)); len(stored.Status.ReservedFor) == 0 {
 					stored.Status.Allocation, stored.Status.Devices = nil, nil
 				}
 				return b.storeStatus(ctx, stored)
