@@ -98,3 +98,20 @@ func TestKeysThatDifferOnEveryNodeAreStillRight(t *testing.T) {
 		t.Errorf("the pod went to %q", d.Node)
 	}
 }
+
+func TestStatsAccountForEveryVerdict(t *testing.T) {
+	var got []PolicyStats
+	opts := patient
+	opts.Observe = func(s PolicyStats) { s.Time = min(s.Time, 1); got = append(got, s) }
+	set := setOf(t, load(t, source("p.cel.yaml", `p: {applies: "true", deny: [{when: "int(node.metadata.labels.n) < 2", message: small}]}`)))
+	e := evaluatorOf(set, opts, threeNodes()...)
+	for range 2 {
+		e.Decide(t.Context(), ct.Pod("pod", "", ""))
+	}
+	cold := PolicyStats{Policy: "p", Time: 1, Verdicts: 4, Evaluations: 4, Refusals: 2, Errors: 1}
+	warm := cold
+	warm.Evaluations = 0
+	if len(got) != 2 || got[0] != cold || got[1] != warm {
+		t.Errorf("got %+v, want %+v and %+v", got, cold, warm)
+	}
+}

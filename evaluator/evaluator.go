@@ -23,6 +23,8 @@ type (
 	Decision = engine.Decision
 	// PolicyError is a rule that could not run, or gave an unusable result.
 	PolicyError = engine.PolicyError
+	// PolicyStats is one policy's part in one decision.
+	PolicyStats = engine.PolicyStats
 	// Audit is a change that a policy in audit mode would have made to a decision.
 	Audit = engine.Audit
 	// Wait remembers a refusal, so that Recheck need look only at what has changed since.

@@ -29,6 +29,7 @@ type attempt struct {
 	view    cluster.View
 
 	runs     []*run // the policies that apply, by order
+	asked    []*run // those, and the ones that do not
 	errors   []PolicyError
 	timedOut bool // a refusal came of a time-out, so a retry may fare better
 
@@ -59,6 +60,7 @@ type run struct {
 	prints     []string
 	spent      time.Duration
 	trialTable *table
+	stats      PolicyStats
 }
 
 type count struct {
@@ -72,7 +74,7 @@ func (r *run) enforced() bool { return r.Mode == policy.Enforce }
 func (e *Engine) start(ctx context.Context, subject *cluster.Subject) *attempt {
 	a := &e.attempt
 	a.Engine, a.ctx, a.subject, a.profile = e, ctx, subject, e.set.Profile(subject.Object().Spec.SchedulerName)
-	a.runs, a.errors, a.timedOut = a.runs[:0], nil, false
+	a.runs, a.asked, a.errors, a.timedOut = a.runs[:0], a.asked[:0], nil, false
 	a.excluded, a.refused = a.excluded[:0], a.refused[:0]
 	a.view.DeviceTimeout = a.profile.DeviceTimeout
 	a.view.Reset(ctx, e.state, subject, e.opts.Now())
@@ -86,7 +88,8 @@ func (e *Engine) begin(ctx context.Context, subject *cluster.Subject) *attempt {
 		if p.Rules[policy.NodeNames] == nil && p.Rules[policy.Gang] == nil && p.Rules[policy.Deny] == nil && p.Rules[policy.Score] == nil {
 			continue
 		}
-		if r := (&run{Policy: p}); a.prepare(r) {
+		r := &run{Policy: p}
+		if a.asked = append(a.asked, r); a.prepare(r) {
 			a.runs = append(a.runs, r)
 		}
 	}
@@ -124,6 +127,7 @@ func (a *attempt) ask(r *run, kind policy.Kind) policy.Verdict {
 	if rule == nil || r.broken != nil {
 		return policy.Verdict{}
 	}
+	defer r.meter(1)()
 	key := a.podKey(a.scratch.key[:0], r, rule)
 	a.scratch.key = key
 	verdict, known := a.podVerdicts.Get(key)
@@ -183,6 +187,7 @@ func (a *attempt) answers(r *run, answer func(count) facts.Answer) map[string]fa
 // report keeps the first error of each rule.
 func (a *attempt) report(r *run, kind policy.Kind, node, message string) {
 	if !slices.ContainsFunc(a.errors, func(e PolicyError) bool { return e.Policy == r.Name && e.Rule == kind.String() }) {
+		r.stats.Errors++
 		a.errors = append(a.errors, PolicyError{Policy: r.Name, Rule: kind.String(), Node: node, Message: message})
 	}
 }

@@ -80,6 +80,7 @@ func (a *attempt) decide(preferred string) Decision {
 		}
 	}
 	d.Errors = a.errors
+	a.observe()
 	return d
 }
 

@@ -40,6 +40,8 @@ type Options struct {
 	Now func() time.Time
 	// Print keeps what rules print, for Explain.
 	Print bool
+	// Observe, if set, is told of each policy's part in each decision. It must be quick.
+	Observe func(PolicyStats)
 }
 
 // Engine decides for one cluster. It belongs to the goroutine that owns the cluster's state.

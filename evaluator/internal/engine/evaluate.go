@@ -93,6 +93,7 @@ func (a *attempt) evaluateOne(rule *link.Rule, input *facts.Input, deadline time
 // charge books time against the policy's budget. One time-out uses up all of it.
 func (a *attempt) charge(r *run, started time.Time, evaluations int, timedOut bool) {
 	a.evaluations += uint64(evaluations)
+	r.stats.Evaluations += evaluations
 	if r.spent += time.Since(started); timedOut {
 		r.spent = a.opts.Timeout
 	}

@@ -50,6 +50,7 @@ func (a *attempt) table(rule *link.Rule, podKey []byte) *table {
 
 // judge returns what deny or score says of each of slots. The slice is valid until the next call.
 func (a *attempt) judge(r *run, rule *link.Rule, slots []int32) []result {
+	defer r.meter(len(slots))()
 	if a.opts.Plain {
 		results, _ := a.evaluate(r, rule, slots)
 		return results

@@ -31,6 +31,7 @@ func (a *attempt) try(trial *cluster.Trial) (*run, *note) {
 
 // judgeTrial caches a verdict under the very values that the rule reads, since a trial has no class.
 func (a *attempt) judgeTrial(r *run, rule *link.Rule, trial *cluster.Trial) *note {
+	defer r.meter(1)()
 	s := &a.scratch
 	if r.trialTable == nil {
 		s.key = a.podKey(s.key[:0], r, rule)
