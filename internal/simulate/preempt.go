@@ -54,10 +54,12 @@ func (r *run) makeRoom(it *item, d evaluator.Decision) (changed bool) {
 
 func (r *run) makeRoomForGang(members []*item, d evaluator.GangDecision) (changed bool) {
 	for i, it := range members {
-		changed = r.makeRoom(it, d.Members[i]) || changed
+		if d.Preempts || d.Members[i].Deallocate != nil {
+			changed = r.makeRoom(it, d.Members[i]) || changed
+		}
 	}
 	for i, it := range members {
-		if node := d.Members[i].Node; changed && node != "" {
+		if node := d.Members[i].Node; changed && d.Preempts && node != "" {
 			r.nominate(it, node)
 		}
 	}

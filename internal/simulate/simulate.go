@@ -175,7 +175,7 @@ func (r *run) attemptGang(ctx context.Context, members []*item) (placed bool) {
 		pods[i] = it.Pod
 	}
 	d := r.decider.DecideGang(ctx, pods, nil)
-	for d.Preempts && r.makeRoomForGang(members, d) {
+	for (d.Preempts || d.Deallocates) && r.makeRoomForGang(members, d) {
 		d = r.decider.DecideGang(ctx, pods, nil)
 	}
 	for i, it := range members {
