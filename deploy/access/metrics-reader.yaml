@@ -1,0 +1,8 @@
+# Bind this to the account that scrapes the scheduler.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: policy-scheduler-metrics-reader
+rules:
+- nonResourceURLs: [/metrics]
+  verbs: [get]
