@@ -2,17 +2,20 @@
 
 BIN ?= bin
 TOOLS := hack/tools.sh
-REGO := policies test/policies $(shell find examples -name '*.rego')
+REGO := policies test/policies $(shell find deploy examples -name '*.rego')
 
 # The race detector is set through GOFLAGS so that it also reaches the programs
 # that tests build. Linting uses it too, so dependencies compile only once.
 RACE := GOFLAGS="$(GOFLAGS) -race"
 
-.PHONY: build demo cluster test test-go test-policies test-e2e test-browser lint lint-go lint-rego clean
+.PHONY: build dist demo cluster test test-go test-policies test-e2e test-browser lint lint-go lint-rego clean
 .NOTPARALLEL:
 
 build:
 	go build -o "$(BIN)/policy-scheduler" ./cmd/policy-scheduler
+
+dist:
+	hack/dist.sh
 
 demo: build
 	@$(TOOLS) install etcd kube-apiserver
@@ -59,4 +62,4 @@ lint-rego:
 	$(TOOLS) run regal lint $(REGO)
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools

@@ -1,0 +1,72 @@
+#!/usr/bin/env bash
+# Builds release archives and their checksums, and tries the one for this machine.
+#
+#   VERSION    default: from git describe
+#   PLATFORMS  default: linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+#   DIST       the output folder; default: dist
+#   STATIC=0   keeps the caller's compiler flags, so that tests can reuse their build cache
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+fail() {
+  echo "dist: $*" >&2
+  exit 1
+}
+
+version=${VERSION:-$(git describe --tags --always --dirty 2>/dev/null || echo devel)}
+read -ra platforms <<<"${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}"
+dist=${DIST:-dist}
+static=${STATIC:-1}
+
+[[ $version =~ ^[A-Za-z0-9][A-Za-z0-9._+-]*$ ]] || fail "VERSION \"$version\" may hold only letters, digits and . _ + -"
+[ ${#platforms[@]} -gt 0 ] || fail "PLATFORMS names no platform"
+known=$(go tool dist list | grep -E '^(linux|darwin)/')
+for platform in "${platforms[@]}"; do
+  grep -qxF -- "$platform" <<<"$known" || fail "PLATFORMS: \"$platform\" is not a Linux or macOS platform, such as linux/amd64"
+done
+
+flags=(-ldflags "-s -w -X $(go list -m)/internal/version.Version=$version")
+if [ "$static" != 0 ]; then
+  export CGO_ENABLED=0
+  flags+=(-trimpath)
+fi
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+mkdir "$work/out"
+
+# smoke runs an archive's binary away from the checkout, where it has only its embedded policies.
+smoke() (
+  mkdir -p "$work/smoke"
+  cd "$work/smoke"
+  tar -xzf "$work/out/$1.tar.gz"
+  program=$1/policy-scheduler
+  [[ $("$program" --version) == *"$version"* ]] || fail "$1 does not report the version $version"
+  [[ $("$program" policies list) == *topology_spread* ]] || fail "$1 lacks the shipped policies"
+  if [ "$static" != 0 ]; then
+    [[ $(go version -m "$program") == *CGO_ENABLED=0* ]] || fail "$1 is not static"
+  fi
+)
+
+host=$(go env GOHOSTOS)/$(go env GOHOSTARCH)
+for platform in "${platforms[@]}"; do
+  name=policy-scheduler_${version}_${platform/\//_}
+  mkdir -p "$work/$name"
+  GOOS=${platform%/*} GOARCH=${platform#*/} go build "${flags[@]}" -o "$work/$name/policy-scheduler" ./cmd/policy-scheduler
+  cp -R README.md docs deploy examples "$work/$name"
+  COPYFILE_DISABLE=1 tar -C "$work" -czf "$work/out/$name.tar.gz" "$name"
+  if [ "$platform" = "$host" ]; then
+    smoke "$name"
+    echo "$dist/$name.tar.gz (built and run)"
+  else
+    echo "$dist/$name.tar.gz (built, not run)"
+  fi
+done
+
+checksum=(sha256sum)
+command -v sha256sum >/dev/null || checksum=(shasum -a 256)
+(cd "$work/out" && "${checksum[@]}" -- *.tar.gz >"policy-scheduler_${version}_checksums.txt")
+
+# Last, so that a failure leaves an earlier release as it was.
+mkdir -p "$dist"
+mv "$work"/out/* "$dist"
