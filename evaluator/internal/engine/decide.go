@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -63,8 +64,11 @@ func (e *Engine) Prefer(ctx context.Context, pod *corev1.Pod, node string) Decis
 
 func (a *attempt) decide(preferred string) Decision {
 	d := Decision{Revision: a.set.Revision}
-	if feasible := a.feasible(); len(feasible) > 0 {
+	began := time.Now()
+	feasible := a.feasible()
+	if began = a.stageEnded("Filter", true, began); len(feasible) > 0 {
 		totals := a.total(feasible, nil)
+		a.stageEnded("Score", true, began)
 		best := a.pick(totals)
 		if slot, exists := a.state.Slot(preferred); exists {
 			if i := slices.Index(feasible, slot); i >= 0 && totals[i] == totals[best] {
@@ -74,7 +78,9 @@ func (a *attempt) decide(preferred string) Decision {
 		chosen := feasible[best]
 		d.Node, d.Reservation, d.Audits = a.state.Name(chosen), a.view.Reservation(chosen), a.audit(feasible, chosen)
 	} else {
-		a.explainRefusal(&d, false)
+		if a.explainRefusal(&d, false); a.mayPreempt() {
+			a.stageEnded("PostFilter", d.Preemption != nil, began)
+		}
 		if d.TimedOut = a.timedOut || a.view.TimedOut(); !d.TimedOut {
 			d.Wait = a.newWait(&d)
 		}

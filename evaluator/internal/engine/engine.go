@@ -42,6 +42,9 @@ type Options struct {
 	Print bool
 	// Observe, if set, is told of each policy's part in each decision. It must be quick.
 	Observe func(PolicyStats)
+	// ObserveStage, if set, is told the time of each stage of a decision: Filter, then Score or, for a pod
+	// that may preempt, PostFilter. Only PostFilter can fail to help.
+	ObserveStage func(profile, stage string, helped bool, took time.Duration)
 }
 
 // Engine decides for one cluster. It belongs to the goroutine that owns the cluster's state.

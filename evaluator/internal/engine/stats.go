@@ -32,6 +32,16 @@ func (a *attempt) observe() {
 	}
 }
 
+// stageEnded reports a stage of the decision, and returns when the next begins.
+func (a *attempt) stageEnded(stage string, helped bool, began time.Time) time.Time {
+	if a.opts.ObserveStage == nil {
+		return began
+	}
+	now := time.Now()
+	a.opts.ObserveStage(a.profile.Name, stage, helped, now.Sub(began))
+	return now
+}
+
 // meter counts verdicts, and the time until the function that it returns is called.
 func (r *run) meter(verdicts int) (stop func()) {
 	started := time.Now()
