@@ -31,8 +31,12 @@ type Options struct {
 	Lease    config.Election
 	Identity string // unique among replicas
 	Log      *slog.Logger
+	// Fence, if set, is told when the lease runs out.
+	Fence *Fence
 	// Lead is called at most once, when the lease is won. It must not block.
 	Lead func()
+	// Watchdog, if set, fails once this replica has been the last known holder for too long without renewing.
+	Watchdog *leaderelection.HealthzAdaptor
 }
 
 // Run campaigns for the lease and keeps renewing it. It returns ErrLost as soon
@@ -47,7 +51,7 @@ func Run(ctx context.Context, opts Options) error {
 		Client:     opts.Client.CoordinationV1(),
 		LockConfig: resourcelock.ResourceLockConfig{Identity: opts.Identity},
 	}
-	lock := &guardedLock{Interface: lease, timeout: opts.Lease.RenewDeadline / 2, lost: end}
+	lock := &guardedLock{Interface: lease, timeout: opts.Lease.RenewDeadline / 2, lost: end, fence: opts.Fence}
 	won := make(chan struct{})
 	// ReleaseOnCancel stays off: with it client-go also tries to release after a
 	// failed renewal, and reports the loss only when that attempt has timed out.
@@ -61,6 +65,10 @@ func Run(ctx context.Context, opts Options) error {
 	})
 	if err != nil {
 		return fmt.Errorf("set up leader election: %w", err)
+	}
+
+	if opts.Watchdog != nil {
+		opts.Watchdog.SetLeaderElection(elector)
 	}
 
 	var running sync.WaitGroup

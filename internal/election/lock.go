@@ -18,6 +18,7 @@ type guardedLock struct {
 	resourcelock.Interface
 	timeout time.Duration // of one request, so that one that hangs leaves time for another
 	lost    func(cause error)
+	fence   *Fence      // may be nil
 	expiry  *time.Timer // nil until the lease is won
 	tried   bool        // a write was sent, so the lease may be ours
 }
@@ -50,6 +51,7 @@ func (l *guardedLock) write(ctx context.Context, record resourcelock.LeaderElect
 		return err
 	}
 	l.disarm()
+	l.fence.extend(expires)
 	l.expiry = time.AfterFunc(time.Until(expires), func() { l.lost(errors.New("it expired")) })
 	return nil
 }
