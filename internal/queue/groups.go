@@ -1,6 +1,10 @@
 package queue
 
-import "slices"
+import (
+	"iter"
+	"maps"
+	"slices"
+)
 
 // Group is the refused pods that the filters cannot tell apart. One check serves
 // them all, and they wake one at a time: each that finds a node wakes the next,
@@ -22,6 +26,9 @@ func (g *Group) InOrder() []*Item { return slices.SortedFunc(slices.Values(g.mem
 
 // Group returns the pods that wait under twin, or nil.
 func (q *Queue) Group(twin string) *Group { return q.groups[twin] }
+
+// Groups yields all groups, in no order.
+func (q *Queue) Groups() iter.Seq[*Group] { return maps.Values(q.groups) }
 
 // Asleep reports whether the group has members and none of them is being tried.
 func (g *Group) Asleep() bool { return g.scout == nil && g.members.Len() > 0 }

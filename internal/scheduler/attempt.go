@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
 
@@ -27,7 +29,7 @@ func (s *Scheduler) attempt(ctx context.Context, item *queue.Item) {
 		return
 	}
 	s.waker.attempted(s.now())
-	decision := s.evaluator.Decide(ctx, pod)
+	decision := s.decide(ctx, pod)
 	if ctx.Err() != nil {
 		return
 	}
@@ -52,6 +54,11 @@ func (s *Scheduler) refuse(item *queue.Item, decision evaluator.Decision) {
 		s.nominate(pod, "")
 	}
 	s.tell(pod, reasonFor(decision.Failed), decision.Message)
+	if decision.Failed || decision.TimedOut {
+		s.attemptEnded(pod, metrics.Error, s.began)
+	} else {
+		s.attemptEnded(pod, metrics.Unschedulable, s.began)
+	}
 	switch {
 	case decision.Deallocate != nil:
 		s.deallocate(item, decision.Deallocate)
@@ -60,7 +67,9 @@ func (s *Scheduler) refuse(item *queue.Item, decision evaluator.Decision) {
 		s.queue.Demote(func(other *corev1.Pod) bool { return siblings(pod, other) })
 		s.queue.Retry(item, true)
 	default:
-		s.queue.Wait(item, decision.Wait.Twin(), &sleep{wait: decision.Wait, rewordAt: s.now().Add(firstReword), interval: firstReword})
+		s.queue.Wait(item, decision.Wait.Twin(), &sleep{
+			wait: decision.Wait, refusers: slices.Clone(s.refusers), rewordAt: s.now().Add(firstReword), interval: firstReword,
+		})
 	}
 }
 
@@ -100,6 +109,7 @@ func siblings(a, b *corev1.Pod) bool {
 // reportErrors tells a policy's author, without one line and one event for every pod.
 func (s *Scheduler) reportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
 	for _, e := range errs {
+		s.opts.Metrics.PolicyFailed(pod.Spec.SchedulerName, e.Policy)
 		now := s.now()
 		maps.DeleteFunc(s.reported, func(_ string, at time.Time) bool { return now.Sub(at) >= errorInterval })
 		if key := e.Policy + "." + e.Rule; s.reported[key].IsZero() {

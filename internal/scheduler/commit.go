@@ -11,6 +11,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
 
@@ -31,10 +32,14 @@ type placement struct {
 	pod *corev1.Pod
 	evaluator.Decision
 	deadline time.Time // for its volumes
+
+	attempts                     int
+	stage                        string // as metrics name it
+	firstSeen, began, stageBegan time.Time
 }
 
 func (s *Scheduler) commit(item *queue.Item, decision evaluator.Decision) {
-	p := &placement{pod: item.Pod, Decision: decision}
+	p := &placement{pod: item.Pod, Decision: decision, attempts: item.Attempts, firstSeen: item.FirstSeen, began: s.began}
 	s.state.Reserve(p.pod, p.Node, p.Reservation)
 	s.queue.Take(item)
 	s.queue.Settle(item)
@@ -43,6 +48,7 @@ func (s *Scheduler) commit(item *queue.Item, decision evaluator.Decision) {
 		s.bind(p)
 		return
 	}
+	p.stage, p.stageBegan = "PreBind", s.now()
 	s.state.KeepDevices(r)
 	timeout := s.opts.VolumeTimeouts[p.pod.Spec.SchedulerName]
 	if timeout == 0 {
@@ -119,6 +125,8 @@ func (s *Scheduler) checkVolumes() (again time.Duration) {
 }
 
 func (s *Scheduler) bind(p *placement) {
+	s.stageEnded(p, metrics.StageSuccess)
+	p.stage = "Bind"
 	binding := binder.Binding{Pod: p.pod, Node: p.Node, Annotations: map[string]string{RevisionAnnotation: p.Revision}}
 	s.opts.Binder.Bind(binding, s.then(func(err error) {
 		if err != nil {
@@ -130,17 +138,22 @@ func (s *Scheduler) bind(p *placement) {
 }
 
 func (s *Scheduler) bound(p *placement) {
+	s.stageEnded(p, metrics.StageSuccess)
+	s.attemptEnded(p.pod, metrics.Scheduled, p.began)
+	s.opts.Metrics.Bound(p.attempts, s.now().Sub(p.firstSeen))
 	if s.log.Enabled(context.Background(), slog.LevelDebug) {
 		s.log.Debug("Bound a pod", "pod", nameOf(p.pod), "node", p.Node, "revision", p.Revision)
 	}
 	for _, audit := range p.Audits {
-		s.audits[audit.Policy]++
-		s.event(p.pod, corev1.EventTypeNormal, "PolicyAudit", fmt.Sprintf("%s (finding %d of this policy)", audit.Message, s.audits[audit.Policy]))
+		s.opts.Metrics.Audited(p.pod.Spec.SchedulerName, audit.Policy)
+		s.event(p.pod, corev1.EventTypeNormal, "PolicyAudit", audit.Message)
 	}
 }
 
 // undo gives back all that a placement holds. The pod is retried only once its devices are, so that the two cannot cross.
 func (s *Scheduler) undo(p *placement, cause error) {
+	s.stageEnded(p, metrics.StageError)
+	s.attemptEnded(p.pod, metrics.Error, p.began)
 	if p.Reservation == nil || len(p.Reservation.Devices) == 0 {
 		s.abandon(p.pod, cause)
 		return

@@ -9,6 +9,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
 
@@ -74,11 +75,15 @@ func (s *Scheduler) tryGang(ctx context.Context, group *queue.Group, record *gan
 	for i, item := range items {
 		pods[i] = item.Pod
 	}
+	s.began = s.now()
 	d := s.evaluator.DecideGang(ctx, pods, nil)
 	if ctx.Err() != nil {
 		return
 	}
 	s.reportErrors(pods[0], d.Errors)
+	if !d.Complete && !d.Short && !d.Stale {
+		s.attemptEnded(pods[0], metrics.Unschedulable, s.began)
+	}
 	if d.Short && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return s.state.Nomination(pod.UID) != "" }) {
 		if record.shortAt.IsZero() {
 			record.shortAt = s.now()

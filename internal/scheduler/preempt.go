@@ -12,6 +12,7 @@ import (
 // the watch shows that later, so that the pod does not evict others meanwhile.
 func (s *Scheduler) preempt(pod *corev1.Pod, p *evaluator.Preemption) {
 	s.log.Info("Preempting", "pod", nameOf(pod), "node", p.Node, "victims", len(p.Victims))
+	s.opts.Metrics.Preempted(len(p.Victims))
 	s.nominate(pod, p.Node)
 	for _, victim := range p.Victims {
 		s.state.SetPreempted(victim.UID, true)

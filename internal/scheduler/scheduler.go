@@ -11,6 +11,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,10 +19,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
 
@@ -55,6 +58,7 @@ type Options struct {
 	// VolumeTimeouts says, by scheduler name, how long a pod waits for its volumes to be bound. The default is 10 minutes.
 	VolumeTimeouts map[string]time.Duration
 	Log            *slog.Logger
+	Metrics        *metrics.Metrics // may be nil
 }
 
 // Scheduler decides nothing until it has policies, has synced, and leads.
@@ -64,6 +68,12 @@ type Scheduler struct {
 	now        func() time.Time
 	inbox      inbox
 	background sync.WaitGroup
+	loaded     atomic.Bool
+	pods       atomic.Pointer[cache.Store]
+	elected    chan struct{} // closed by TakeOver
+
+	seenMu sync.Mutex // guards seen
+	seen   versions   // what the watches have delivered; nil once leading
 
 	// The rest belongs to the loop.
 	state           *cluster.State
@@ -74,9 +84,12 @@ type Scheduler struct {
 	waker           waker
 	lookups         map[types.UID][]types.UID // the pods that wait for each owner
 	reported        map[string]time.Time      // when each policy's error was last reported
-	audits          map[string]int            // findings, by policy
 	epoch           uint64                    // see changed
 	ranked          *evaluator.PolicySet      // the set that the active pods were ranked by
+
+	began    time.Time // when the present attempt did
+	deciding bool
+	refusers []metrics.PolicyKey // the policies that refused a node in it
 
 	awaitingVolumes map[*placement]struct{}
 	volumesChecked  time.Time
@@ -93,13 +106,14 @@ func New(opts Options) *Scheduler {
 	s := &Scheduler{
 		opts: opts, log: cmp.Or(opts.Log, slog.New(slog.DiscardHandler)), now: opts.Evaluator.Now,
 		inbox: inbox{signal: make(chan struct{}, 1)}, state: cluster.New(),
-		lookups: map[types.UID][]types.UID{}, reported: map[string]time.Time{}, audits: map[string]int{},
+		elected: make(chan struct{}), seen: versions{},
+		lookups: map[types.UID][]types.UID{}, reported: map[string]time.Time{},
 		awaitingVolumes: map[*placement]struct{}{}, deviceHolds: map[*evaluator.Reservation]time.Time{},
 	}
-	s.evaluator = evaluator.New(s.state, opts.Evaluator)
+	s.evaluator = evaluator.New(s.state, s.meteredOptions())
 	s.queue = queue.New(queue.Options{
 		InitialBackoff: cmp.Or(opts.InitialBackoff, time.Second), MaxBackoff: cmp.Or(opts.MaxBackoff, 10*time.Second), Now: s.now,
-		Rank: func(pod *corev1.Pod) int64 { return s.rank(context.Background(), pod) },
+		Rank: func(pod *corev1.Pod) int64 { return s.rank(context.Background(), pod) }, Moved: s.moved,
 	})
 	return s
 }
@@ -109,12 +123,18 @@ func (s *Scheduler) SetPolicies(set *evaluator.PolicySet) {
 	s.inbox.post(func() {
 		s.policies = set
 		s.evaluator.Use(set)
+		s.opts.Metrics.UsePolicies(set)
 		s.changed()
 	})
 }
 
 // Lead lets the scheduler decide. Any goroutine may call it.
-func (s *Scheduler) Lead() { s.inbox.post(func() { s.leading = true }) }
+func (s *Scheduler) Lead() {
+	s.inbox.post(func() { s.leading = true })
+	s.seenMu.Lock()
+	defer s.seenMu.Unlock()
+	s.seen = nil
+}
 
 // Run watches and schedules until ctx ends, and returns once its goroutines have.
 func (s *Scheduler) Run(ctx context.Context) error {
@@ -152,6 +172,7 @@ func (s *Scheduler) step(ctx context.Context) time.Duration {
 	if s.inbox.drain() {
 		s.waker.changed = true
 	}
+	s.loaded.Store(s.synced && s.policies != nil)
 	if !s.ready() {
 		return time.Hour
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
 
@@ -29,6 +30,7 @@ const (
 // sleep is the loop's record for a group of refused pods.
 type sleep struct {
 	wait     *evaluator.Wait
+	refusers []metrics.PolicyKey // as of the last attempt
 	rewordAt time.Time
 	interval time.Duration
 }

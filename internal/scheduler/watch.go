@@ -31,6 +31,7 @@ func (s *Scheduler) watch(ctx context.Context) {
 				s.synced = true
 				s.log.Info("Cluster state is synced", "nodes", len(s.state.Live()))
 			})
+			s.leadOnceCaughtUp(ctx)
 		}
 	})
 }
@@ -64,7 +65,7 @@ func (s *Scheduler) watchIfServed(ctx context.Context, kind kinds.Kind) cache.In
 }
 
 func (s *Scheduler) inform(ctx context.Context, kind kinds.Kind) cache.InformerSynced {
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: kind.Source(), ObjectType: kind.Example, Transform: s.slim,
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc:    func(object any) { s.observe(nil, object) },
@@ -77,6 +78,9 @@ func (s *Scheduler) inform(ctx context.Context, kind kinds.Kind) cache.InformerS
 			},
 		},
 	})
+	if _, isPods := kind.Example.(*corev1.Pod); isPods {
+		s.pods.Store(&store)
+	}
 	s.background.Go(func() { informer.RunWithContext(ctx) })
 	return informer.HasSynced
 }
@@ -104,6 +108,7 @@ func (s *Scheduler) observe(before, after any) {
 			s.changed()
 		}
 	})
+	s.noteVersion(was, is)
 }
 
 func (s *Scheduler) apply(before, after runtime.Object) {

@@ -1,0 +1,93 @@
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/policyscheduler/policy-scheduler/internal/source"
+)
+
+// censusTimeout is how long a scrape waits for the loop. It is well within Prometheus's default of 10 seconds.
+const censusTimeout = 5 * time.Second
+
+// Census is what the scheduler's loop holds at one moment.
+type Census struct {
+	Pending                          map[string]int // by queue
+	Refused                          map[PolicyKey]int
+	Assumed, Reservations, Nominated int
+}
+
+// Gauges are read at each scrape, so keeping them costs nothing.
+type Gauges struct {
+	Census   func(context.Context) (Census, error)
+	Policies func() source.Stats
+	Lease    string
+	Leading  func() bool
+}
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
+var (
+	pendingPods  = describe("scheduler_pending_pods", "Pods that wait, by queue.", "queue")
+	refusedPods  = describe("scheduler_unschedulable_pods", "Unschedulable pods, under each policy that refused them a node.", "plugin", "profile")
+	assumedPods  = describe("policy_scheduler_assumed_pods", "Pods counted on a node before the API server shows them bound.")
+	reservations = describe("policy_scheduler_reservations", "Decisions that hold volumes or devices in memory.")
+	nominated    = describe("policy_scheduler_nominated_pods", "Pods for which room is held while their victims leave.")
+	responsive   = describe("policy_scheduler_loop_responsive", "1 if the scheduling loop answered this scrape within 5 seconds.")
+	leading      = describe("leader_election_master_status", "1 if this replica schedules, 0 if it stands by.", "name")
+	revision     = describe("policy_scheduler_revision_info", "Always 1; the label names the policies in force.", "revision")
+	reloads      = describe("policy_scheduler_reloads_total", "Changes to policy sources that were put in force.")
+	failures     = describe("policy_scheduler_reload_failures_total", "Changes to policy sources that were refused.")
+	broken       = describe("policy_scheduler_broken_sources", "Policy sources whose newest content is not in force.")
+)
+
+// Watch adds the gauges. Call it once.
+func (m *Metrics) Watch(g Gauges) { m.registry.MustRegister(uncheckedCollector(g.collect)) }
+
+func (g Gauges) collect(out chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	}
+	gauge(leading, oneIf(g.Leading()), g.Lease)
+
+	stats := g.Policies()
+	if stats.Ready {
+		gauge(revision, 1, stats.Revision)
+	}
+	gauge(broken, stats.Broken)
+	out <- prometheus.MustNewConstMetric(reloads, prometheus.CounterValue, float64(stats.Reloads))
+	out <- prometheus.MustNewConstMetric(failures, prometheus.CounterValue, float64(stats.Failures))
+
+	ctx, cancel := context.WithTimeout(context.Background(), censusTimeout)
+	defer cancel()
+	census, err := g.Census(ctx)
+	if gauge(responsive, oneIf(err == nil)); err != nil {
+		return
+	}
+	for queue, count := range census.Pending {
+		gauge(pendingPods, count, queue)
+	}
+	for key, count := range census.Refused {
+		gauge(refusedPods, count, key.Policy, key.Profile)
+	}
+	gauge(assumedPods, census.Assumed)
+	gauge(reservations, census.Reservations)
+	gauge(nominated, census.Nominated)
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// uncheckedCollector describes nothing, so that registering it does not run it.
+type uncheckedCollector func(chan<- prometheus.Metric)
+
+func (uncheckedCollector) Describe(chan<- *prometheus.Desc)       {}
+func (c uncheckedCollector) Collect(out chan<- prometheus.Metric) { c(out) }
