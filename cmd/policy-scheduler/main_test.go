@@ -17,7 +17,9 @@ func TestHelpAndUsageErrors(t *testing.T) {
 		want   string // on standard output if the status is 0, else on standard error
 	}{
 		{"--help", 0, "Examples:"},
-		{"-h", 0, "nothing is served yet"},
+		{"-h", 0, "--secure-port"},
+		{"--version", 0, "policy-scheduler "},
+		{"--version=v9", 2, `--version: "v9" is not supported`},
 		{"help", 0, "  simulate "},
 		{"help simulate", 0, "policy-scheduler simulate"},
 		{"simulat", 2, `unknown command "simulat"`},

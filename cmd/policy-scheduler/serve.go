@@ -11,16 +11,24 @@ import (
 	"os/signal"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	schedulerv1 "k8s.io/kube-scheduler/config/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/election"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/scheduler"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
+	"github.com/policyscheduler/policy-scheduler/internal/version"
 )
 
 const serveHelp = `Schedule Kubernetes pods by Rego and CEL policies that can be edited while it runs.
@@ -41,8 +49,13 @@ Examples:
   # See where pods would go, without a cluster.
   policy-scheduler simulate -f cluster.yaml --policy-dir ./my-policies
 
+Every flag of kube-scheduler is known. Those not listed here give a warning or an error that says why.
+
 Exit status: 0 on success, 1 on a failure while scheduling, 2 on bad input or usage.
 `
+
+// stuckLeaderGrace is how long past its lease a leader may live on before /healthz fails.
+const stuckLeaderGrace = 20 * time.Second
 
 // serveCommand schedules until ctx ends or the process is told to stop.
 func serveCommand(ctx context.Context, args []string, std streams) error {
@@ -51,31 +64,72 @@ func serveCommand(ctx context.Context, args []string, std streams) error {
 	set := pflag.NewFlagSet(program, pflag.ContinueOnError)
 	policies.register(set)
 	flags.Register(set)
+	writeTo := set.String("write-config-to", "", "write the settings in force to a `file`, as a KubeSchedulerConfiguration, and exit")
+	showVersion := set.String("version", "false", "print the version and exit")
+	set.Lookup("version").NoOptDefVal = "true"
 	if err := parseFlags(set, args, fmt.Sprintf(serveHelp, commandList()), std); err != nil {
 		return err
 	}
 	if set.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q; a command goes before its flags, and a switch is set as --flag=false", set.Arg(0))
 	}
+	if *showVersion != "false" {
+		return printVersion(*showVersion, std)
+	}
 	settings, err := flags.Load()
 	if err != nil {
 		return err
 	}
+	if *writeTo != "" {
+		return writeConfig(*writeTo, flags.Effective(settings))
+	}
+	return serve(ctx, settings, flags.Effective(settings), &policies, settings.Logger(std.err))
+}
 
+func printVersion(style string, std streams) error {
+	if style != "true" && style != "raw" {
+		return fmt.Errorf("--version: %q is not supported; the version is set when the program is built", style)
+	}
+	_, err := fmt.Fprintln(std.out, program, version.Version)
+	return err
+}
+
+func writeConfig(path string, effective *schedulerv1.KubeSchedulerConfiguration) error {
+	text, err := yaml.Marshal(effective)
+	if err == nil {
+		err = os.WriteFile(path, text, 0o644)
+	}
+	if err != nil {
+		return fmt.Errorf("--write-config-to: %w", err)
+	}
+	return nil
+}
+
+func serve(ctx context.Context, settings config.Config, effective *schedulerv1.KubeSchedulerConfiguration, policies *policyFlags, log *slog.Logger) error {
 	ctx, restore := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer restore()
 	context.AfterFunc(ctx, restore) // a second signal ends the process at once
-	s, err := newServer(ctx, settings, &policies, settings.Logger(std.err))
+	s, err := newServer(ctx, settings, policies, log)
 	if ctx.Err() != nil {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	if err := s.run(ctx); err != nil {
+	closePorts, err := s.openPorts(ctx, settings, effective)
+	if err != nil {
+		return err
+	}
+	defer closePorts()
+	switch err := s.run(ctx); {
+	case err == nil:
+		return nil
+	case settings.LogFormat == config.JSONLogs:
+		log.Error("Exiting", "error", err)
+		return errFindings
+	default:
 		return failureError{err}
 	}
-	return nil
 }
 
 func commandList() string {
@@ -93,6 +147,9 @@ type server struct {
 	binder    *binder.Binder
 	scheduler *scheduler.Scheduler
 	election  election.Options
+	metrics   *metrics.Metrics // nil if no port is open
+	leading   atomic.Bool
+	stopping  chan struct{}
 }
 
 func newServer(ctx context.Context, settings config.Config, policies *policyFlags, log *slog.Logger) (*server, error) {
@@ -103,7 +160,15 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 	host, _ := os.Hostname()
 	host = cmp.Or(host, "unknown")
 	instance := settings.Names()[0] + "-" + host
-	clients, connectErr := settings.Connection.Clients(log)
+	s := &server{log: log, stopping: make(chan struct{})}
+	if settings.Serving.Enabled() {
+		s.metrics = metrics.New(settings.Names())
+	}
+	fence := &election.Fence{}
+	clients, connectErr := settings.Connection.Clients(log, func(c *rest.Config) {
+		c.Dial = fence.Dial
+		c.Wrap(s.metrics.Transport)
+	})
 	sources, err := policies.sourceOptions(settings.Profiles, clients.Policies)
 	if err != nil {
 		return nil, err
@@ -118,15 +183,15 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 	options := policies.options()
 	options.Seed = rand.Uint64()
 
-	s := &server{log: log, policies: registry}
+	s.policies = registry
 	s.binder = binder.New(clients.Main, binder.Options{
 		Instance: instance, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
 	})
 	s.scheduler = scheduler.New(scheduler.Options{
-		Client: clients.Main, Binder: s.binder, Names: settings.Names(), Evaluator: options,
+		Client: clients.Main, Binder: s.binder, Names: settings.Names(), Evaluator: options, Metrics: s.metrics,
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, VolumeTimeouts: settings.VolumeTimeouts, Log: log,
 	})
-	attrs := []any{"schedulerName", strings.Join(settings.Names(), ","), "server", clients.Server}
+	attrs := []any{"schedulerName", strings.Join(settings.Names(), ","), "server", clients.Server, "version", version.Version}
 	if sources.ConfigMaps == nil {
 		s.scheduler.SetPolicies(registry.Current())
 		attrs = append(attrs, "revision", registry.Current().Revision())
@@ -135,14 +200,20 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 	}
 	s.election = election.Options{
 		Client: clients.Lease, Lease: settings.Election, Identity: host + "_" + string(uuid.NewUUID()), Log: log, Lead: s.lead,
+		Fence: fence, Watchdog: leaderelection.NewLeaderHealthzAdaptor(stuckLeaderGrace),
 	}
 	log.Info("Starting", attrs...)
 	return s, nil
 }
 
 func (s *server) lead() {
+	s.leading.Store(true)
 	s.policies.SetLeading(true)
-	s.scheduler.Lead()
+	if s.election.Lease.Enabled {
+		s.scheduler.TakeOver()
+	} else {
+		s.scheduler.Lead()
+	}
 }
 
 // run stops the parts in order: decisions, then the binds already decided and
@@ -150,6 +221,7 @@ func (s *server) lead() {
 func (s *server) run(ctx context.Context) error {
 	deciding, stopDeciding := context.WithCancel(ctx)
 	defer stopDeciding()
+	context.AfterFunc(deciding, func() { close(s.stopping) })
 	stopElection := start(ctx, func(ctx context.Context) error {
 		if !s.election.Lease.Enabled {
 			s.lead()
@@ -157,6 +229,7 @@ func (s *server) run(ctx context.Context) error {
 		}
 		err := election.Run(ctx, s.election)
 		s.binder.Abort()
+		s.leading.Store(false)
 		s.policies.SetLeading(false)
 		stopDeciding()
 		return err

@@ -77,7 +77,7 @@ func TestServe(t *testing.T) {
 	succeed(t, err)
 	t.Cleanup(plane.Stop)
 	dir := t.TempDir()
-	args := []string{"--kubeconfig", plane.Kubeconfig, "--scheduler-name=ours", "--builtin-policies=false", "--policy-dir", dir, "--leader-elect-retry-period=100ms"}
+	args := []string{"--kubeconfig", plane.Kubeconfig, "--secure-port=0", "--scheduler-name=ours", "--builtin-policies=false", "--policy-dir", dir, "--leader-elect-retry-period=100ms"}
 	edit := func(rule string) {
 		succeed(t, os.WriteFile(filepath.Join(dir, "door.rego"), []byte("package scheduler.door\n\n"+rule+"\n"), 0o600))
 	}

@@ -29,9 +29,10 @@ type Config struct {
 	Connection                 Connection
 	Election                   Election
 	InitialBackoff, MaxBackoff time.Duration
-	SecurePort                 int
+	Serving                    Serving
+	LogFormat                  string
 	Verbosity                  int
-	// Warnings name the flags that the file overrode.
+	// Warnings name the flags that have no effect.
 	Warnings []string
 }
 
@@ -67,7 +68,7 @@ var (
 	resourceLock   = setting{"leader-elect-resource-lock", "leaderElection.resourceLock"}
 	leaseName      = setting{"leader-elect-resource-name", "leaderElection.resourceName"}
 	leaseNamespace = setting{"leader-elect-resource-namespace", "leaderElection.resourceNamespace"}
-	securePort     = setting{flag: "secure-port"}
+	logFormat      = setting{flag: "logging-format"}
 	verbosity      = setting{flag: "v"}
 )
 
@@ -94,8 +95,8 @@ func (d *draft) check() error {
 		return d.errorf(burst, "%d is too small; use 1 or more", d.Connection.Burst)
 	case !slices.Contains(contentTypes, d.Connection.ContentType):
 		return d.errorf(contentType, "%q is not supported; use %s", d.Connection.ContentType, strings.Join(contentTypes, " or "))
-	case d.SecurePort < 0 || d.SecurePort > 65535:
-		return d.errorf(securePort, "%d is not a port; use 0 to 65535", d.SecurePort)
+	case d.LogFormat != "text" && d.LogFormat != JSONLogs:
+		return d.errorf(logFormat, "%q is not supported; use text or json", d.LogFormat)
 	case d.Verbosity < 0:
 		return d.errorf(verbosity, "%d is negative; use 0 or more", d.Verbosity)
 	}

@@ -58,7 +58,14 @@ func defaults() Config {
 			Enabled: true, Lock: "leases", Namespace: "kube-system", Name: "policy-scheduler",
 			LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
 		},
-		InitialBackoff: time.Second, MaxBackoff: 10 * time.Second, SecurePort: 10259,
+		InitialBackoff: time.Second, MaxBackoff: 10 * time.Second, LogFormat: "text",
+		Serving: Serving{
+			BindAddress: "0.0.0.0", Address: "0.0.0.0", SecurePort: 10259, Profiling: true, TLS: TLS{MinVersion: "VersionTLS12"},
+			Auth: Auth{
+				TokenTTL: 10 * time.Second, AllowedTTL: 10 * time.Second, DeniedTTL: 10 * time.Second,
+				TolerateLookupFailure: true, OpenPaths: []string{"/healthz", "/readyz", "/livez"},
+			},
+		},
 	}
 }
 
@@ -76,7 +83,7 @@ func TestLoad(t *testing.T) {
 			args: "--scheduler-name=gpu --kubeconfig=k --kube-api-qps=-1 --secure-port=0 -v=4 --leader-elect=false",
 			want: func(c *Config) {
 				c.Profiles, c.Election.Name, c.Election.Enabled = named("gpu"), "gpu", false
-				c.Connection.Kubeconfig, c.Connection.QPS, c.SecurePort, c.Verbosity = "k", -1, 0, 4
+				c.Connection.Kubeconfig, c.Connection.QPS, c.Serving.SecurePort, c.Verbosity = "k", -1, 0, 4
 			},
 		},
 		"file": {

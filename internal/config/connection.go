@@ -61,10 +61,13 @@ func (c Connection) RESTConfig() (*rest.Config, error) {
 
 // Clients sends no request. The clients log when the server cannot be reached,
 // which client-go's watches otherwise retry in silence.
-func (c Connection) Clients(log *slog.Logger) (Clients, error) {
+func (c Connection) Clients(log *slog.Logger, adjust ...func(*rest.Config)) (Clients, error) {
 	config, err := c.RESTConfig()
 	if err != nil {
 		return Clients{}, err
+	}
+	for _, change := range adjust {
+		change(config)
 	}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return &outageLogger{next: next, log: log.With("server", config.Host), complain: rate.Sometimes{Interval: 10 * time.Second}}
@@ -80,6 +83,20 @@ func (c Connection) Clients(log *slog.Logger) (Clients, error) {
 		}
 	}
 	return clients, nil
+}
+
+// Reviewer returns a client that asks about the scheduler's own callers. It uses
+// kubeconfig, or c's credentials if that is empty, and has a rate limit of its own.
+func (c Connection) Reviewer(kubeconfig string) (kubernetes.Interface, error) {
+	if kubeconfig != "" {
+		c.Kubeconfig, c.Master = kubeconfig, ""
+	}
+	config, err := c.RESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.QPS, config.Burst, config.Timeout = 50, 100, 10*time.Second
+	return kubernetes.NewForConfig(config)
 }
 
 type outageLogger struct {

@@ -20,6 +20,7 @@ type Flags struct {
 	set        *pflag.FlagSet
 	path, name string
 	values     Config
+	file       *schedulerv1.KubeSchedulerConfiguration // as Load read it
 }
 
 // Register adds the flags to set.
@@ -44,8 +45,10 @@ func (f *Flags) Register(set *pflag.FlagSet) {
 	set.StringVar(&e.Name, leaseName.flag, "", "`name` of the lease (default: the first scheduler name)")
 	set.StringVar(&e.Namespace, leaseNamespace.flag, metav1.NamespaceSystem, "`namespace` of the lease")
 
-	set.IntVar(&f.values.SecurePort, securePort.flag, 10259, "HTTPS `port`; accepted, but nothing is served yet")
 	set.IntVarP(&f.values.Verbosity, verbosity.flag, "v", 0, "log `level`; 4 adds debug messages, 6 adds API requests")
+	set.StringVar(&f.values.LogFormat, logFormat.flag, "text", "`format` of log lines: text or json")
+	f.values.Serving.register(set)
+	registerForeign(set)
 }
 
 // RegisterProfiles is Register for commands that do not schedule. It adds only
@@ -64,12 +67,15 @@ func (f *Flags) RegisterProfiles(set *pflag.FlagSet) {
 // in kube-scheduler, the election flags override the file and the file
 // overrides the other flags. A flag still fills a field that the file leaves out.
 func (f *Flags) Load() (Config, error) {
+	if err := adoptOldNames(f.set); err != nil {
+		return Config{}, err
+	}
 	d := draft{Config: f.values, path: f.path, given: f.set.Changed, fromFile: map[setting]bool{}}
 	d.Profiles, d.InitialBackoff, d.MaxBackoff = []evaluator.Profile{{Name: f.name}}, time.Second, 10*time.Second
 	if f.path != "" {
 		file, err := readFile(f.path)
 		if err == nil {
-			err = d.merge(file)
+			f.file, err = file, d.merge(file)
 		}
 		if err != nil {
 			return Config{}, fmt.Errorf("%s: %w", f.path, err)
@@ -77,7 +83,7 @@ func (f *Flags) Load() (Config, error) {
 	}
 	d.Connection.QPS = cmp.Or(d.Connection.QPS, 50)
 	d.Election.Name = cmp.Or(d.Election.Name, d.Profiles[0].Name)
-	if err := d.check(); err != nil {
+	if err := cmp.Or(d.check(), d.checkServing(), d.checkForeign(f.set)); err != nil {
 		return Config{}, err
 	}
 	return d.Config, nil
@@ -90,6 +96,9 @@ func (d *draft) merge(file *schedulerv1.KubeSchedulerConfiguration) error {
 	fileFirst(d, burst, &c.Burst, int(fc.Burst))
 	fileFirst(d, contentType, &c.ContentType, fc.ContentType)
 	c.AcceptContentTypes = fc.AcceptContentTypes
+
+	fileSwitch(d, profiling, &d.Serving.Profiling, file.EnableProfiling)
+	fileSwitch(d, contentionProfiling, &d.Serving.ContentionProfiling, file.EnableContentionProfiling)
 
 	e, fe := &d.Election, file.LeaderElection
 	if fe.LeaderElect != nil && !d.given(leaderElect.flag) {
@@ -156,6 +165,14 @@ func fileFirst[T comparable](d *draft, s setting, into *T, value T) {
 	var unset T
 	if value != unset && value != *into {
 		*into = value
+		d.overridden(s)
+	}
+}
+
+// fileSwitch is fileFirst for a field that can be set to false.
+func fileSwitch(d *draft, s setting, into, value *bool) {
+	if value != nil && *value != *into {
+		*into = *value
 		d.overridden(s)
 	}
 }

@@ -7,10 +7,17 @@ import (
 	"k8s.io/klog/v2"
 )
 
+// JSONLogs is the LogFormat of one JSON object a line.
+const JSONLogs = "json"
+
 // Logger returns a logger of one line a message. Verbosity counts as klog's -v
 // does, so 4 shows slog's debug level.
 func (c Config) Logger(out io.Writer) *slog.Logger {
-	return slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: slog.Level(-c.Verbosity)}))
+	options := &slog.HandlerOptions{Level: slog.Level(-c.Verbosity)}
+	if c.LogFormat == JSONLogs {
+		return slog.New(slog.NewJSONHandler(out, options))
+	}
+	return slog.New(slog.NewTextHandler(out, options))
 }
 
 // CaptureKlog sends client-go's messages to log. It changes global state, so
