@@ -101,6 +101,9 @@ func (b *Binder) outcome(ctx context.Context, job *bindJob, err error) bindOutco
 		return bound
 	case transient(err):
 		return unsettled
+	case job.inDoubt && apierrors.IsForbidden(err): // as from a restarting server; giving the room back could overfill the node
+		b.log.Warn("Cannot find out whether a bind succeeded; will retry", "pod", podName(job.Pod), "err", err)
+		return unsettled
 	}
 	return failed
 }

@@ -31,13 +31,14 @@ func TestBindCostsTwoRequests(t *testing.T) {
 
 func TestBindSucceedsDespiteFaults(t *testing.T) {
 	for name, faults := range map[string]map[string]fault{
-		"lost request":       {postBinding: first(2, disconnect)},
-		"lost reply":         {postBinding: first(1, applied(disconnect))},
-		"every reply lost":   {postBinding: applied(disconnect)},
-		"500 after success":  {postBinding: first(1, applied(answer(500)))},
-		"throttled":          {postBinding: first(3, answer(429))},
-		"long outage":        {postBinding: first(3*bindAttempts, disconnect), getPod: disconnect},
-		"reads fail a while": {postBinding: first(1, applied(disconnect)), getPod: first(2*bindAttempts, answer(503))},
+		"lost request":                {postBinding: first(2, disconnect)},
+		"lost reply":                  {postBinding: first(1, applied(disconnect))},
+		"every reply lost":            {postBinding: applied(disconnect)},
+		"500 after success":           {postBinding: first(1, applied(answer(500)))},
+		"throttled":                   {postBinding: first(3, answer(429))},
+		"long outage":                 {postBinding: first(3*bindAttempts, disconnect), getPod: disconnect},
+		"reads fail a while":          {postBinding: first(1, applied(disconnect)), getPod: first(2*bindAttempts, answer(503))},
+		"reads are forbidden a while": {postBinding: first(1, applied(disconnect)), getPod: first(3, answer(403))},
 		"lost reply, then forbidden": {postBinding: func(n int, request *http.Request, send sender) (*http.Response, error) {
 			if n == 1 {
 				return applied(disconnect)(n, request, send)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 const (
@@ -14,9 +16,11 @@ const (
 
 // chore is a series of writes that is safe to repeat from its start.
 type chore struct {
-	work     func(context.Context) error
-	done     func(error)
-	failures int
+	work func(context.Context) error
+	done func(error)
+	// persistent is for a chore that undoes another. It outlasts an outage of any length.
+	persistent        bool
+	failures, denials int
 }
 
 // finalError is our own finding, which trying again cannot change.
@@ -26,8 +30,12 @@ func (e finalError) Error() string { return string(e) }
 
 // chore runs work in the background, again after a transient error, and calls done exactly once.
 func (b *Binder) chore(done func(error), work func(context.Context) error) {
-	if !b.chores.add(&chore{work: work, done: done}) {
-		go done(ErrStopped)
+	b.addChore(&chore{work: work, done: done})
+}
+
+func (b *Binder) addChore(c *chore) {
+	if !b.chores.add(c) {
+		go c.done(ErrStopped)
 	}
 }
 
@@ -37,9 +45,18 @@ func (b *Binder) tryChore(ctx context.Context, c *chore) time.Duration {
 	err := c.work(limited)
 	if err != nil && ctx.Err() != nil {
 		err = ErrStopped
-	} else if c.failures++; transient(err) && !errors.As(err, new(finalError)) && c.failures < choreAttempts {
+	} else if c.retries(err) {
 		return b.timing.backoff(c.failures, err)
 	}
 	c.done(err)
 	return finished
+}
+
+// retries counts an attempt, and reports whether its error calls for another.
+func (c *chore) retries(err error) bool {
+	if c.failures++; c.persistent && apierrors.IsForbidden(err) {
+		c.denials++
+		return c.denials < deniedAttempts
+	}
+	return transient(err) && !errors.As(err, new(finalError)) && (c.persistent || c.failures < choreAttempts)
 }

@@ -86,6 +86,22 @@ func TestDevicesSurviveLostReplies(t *testing.T) {
 	h.wantConsumers()
 }
 
+func TestUnreserveOutlastsARestartOfTheServer(t *testing.T) {
+	h := newHarness(t, map[string]fault{putStatus: func(n int, request *http.Request, send sender) (*http.Response, error) {
+		switch {
+		case n == 1, n > 3*choreAttempts:
+			return send(request)
+		case n > 3*choreAttempts-2:
+			return answer(403)(n, request, send)
+		}
+		return disconnect(n, request, send)
+	}})
+	pod, claim := h.createPod("a"), h.createDeviceClaim()
+	must(t, h.prepare(allocating(pod, claim)))
+	must(t, h.unreserve(pod, claim))
+	h.wantConsumers()
+}
+
 func TestOnlyABoundPodKeepsItsDevices(t *testing.T) {
 	h := newHarness(t, nil)
 	pod, claim := h.createPod("a"), h.createDeviceClaim()

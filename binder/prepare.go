@@ -128,9 +128,9 @@ func (b *Binder) reserveDevices(ctx context.Context, stored, wanted *resourcev1.
 }
 
 // Unreserve takes a pod that was not bound after all off its claims, and calls done once.
-// A claim that no other pod uses gives its devices back.
+// A claim that no other pod uses gives its devices back. While the API server is unreachable it keeps trying.
 func (b *Binder) Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, done func(error)) {
-	b.chore(done, func(ctx context.Context) error {
+	b.addChore(&chore{persistent: true, done: done, work: func(ctx context.Context) error {
 		// A bind whose reply was lost may have landed since, and then the pod needs its devices.
 		if current, err := b.timing.readPod(ctx, b.pods, pod); err == nil && current.UID == pod.UID && current.Spec.NodeName != "" {
 			return nil
@@ -153,5 +153,5 @@ func (b *Binder) Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, 
 			}
 		}
 		return nil
-	})
+	}})
 }

@@ -53,6 +53,7 @@ type refusedPod struct {
 	known    podStatus // as of our last read or write
 	stale    bool      // the server may hold something newer than known
 	failures int
+	denials  int // those of the failures that were a 403
 }
 
 type refuser struct {
@@ -111,20 +112,23 @@ func (r *refuser) advance(pod *refusedPod, written *Refusal) *Refusal {
 func (r *refuser) try(ctx context.Context, pod *refusedPod) time.Duration {
 	for refusal := r.advance(pod, nil); refusal != nil; refusal = r.advance(pod, refusal) {
 		err := r.write(ctx, pod, refusal)
+		if apierrors.IsForbidden(err) {
+			pod.denials++
+		}
 		switch {
 		case ctx.Err() != nil:
 			return finished
 		case errors.Is(err, errNotPending) || apierrors.IsNotFound(err):
 			r.forget(refusal.Pod.UID)
 			continue
-		case transient(err) || apierrors.IsConflict(err):
+		case transient(err), apierrors.IsConflict(err), apierrors.IsForbidden(err) && pod.denials < deniedAttempts:
 			pod.failures++
 			r.log.Debug("Status update will be retried", "pod", podName(refusal.Pod), "err", err)
 			return r.timing.backoff(pod.failures, err)
 		case err != nil:
 			r.log.Error("Cannot update the pod's status", "pod", podName(refusal.Pod), "err", err)
 		}
-		pod.failures = 0
+		pod.failures, pod.denials = 0, 0
 		r.events.record(occurrence{
 			regarding: podReference(refusal.Pod), controller: schedulerName(refusal.Pod),
 			eventType: corev1.EventTypeWarning, reason: "FailedScheduling", action: "Scheduling", note: refusal.Message,

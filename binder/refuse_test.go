@@ -133,7 +133,7 @@ func TestRefusalNeverLandsOnAPodThatMovedOn(t *testing.T) {
 }
 
 func TestRefuseRetries(t *testing.T) {
-	for name, f := range map[string]fault{"500": answer(500), "429": answer(429), "lost request": disconnect, "lost reply": applied(disconnect)} {
+	for name, f := range map[string]fault{"500": answer(500), "429": answer(429), "403": answer(403), "lost request": disconnect, "lost reply": applied(disconnect)} {
 		t.Run(name, func(t *testing.T) {
 			h := newHarness(t, map[string]fault{patchStatus: first(3, f), getPod: first(2, disconnect)})
 			h.Refuse(refusal(h.createPod("web"), "full"))
@@ -178,7 +178,7 @@ func TestForbiddenStatusStillGetsItsEvent(t *testing.T) {
 	h := newHarness(t, map[string]fault{patchStatus: answer(403)})
 	h.Refuse(refusal(h.createPod("web"), "full"))
 	h.stop()
-	h.wantCount(patchStatus, 1)
+	h.wantCount(patchStatus, deniedAttempts)
 	if note := h.onlyEvent().Note; note != "full" {
 		t.Errorf("got note %q", note)
 	}

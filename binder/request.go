@@ -12,6 +12,10 @@ import (
 	"k8s.io/client-go/rest"
 )
 
+// deniedAttempts is how often a write that must not be dropped is sent in spite of a 403.
+// A restarting API server gives that answer until it has read its roles.
+const deniedAttempts = 8
+
 // send makes one attempt at a request. Unlike the typed clients it leaves the
 // reply undecoded, and it leaves retries to the pools, where waiting holds no
 // worker. The time-out starts after client-side throttling, and the server

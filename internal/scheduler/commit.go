@@ -56,13 +56,12 @@ func (s *Scheduler) commit(item *queue.Item, decision evaluator.Decision) {
 	}
 	writes := binder.Preparation{Pod: p.pod, Volumes: r.Volumes, Claims: r.Claims, Devices: r.Devices, Allocating: r.Allocating}
 	s.opts.Binder.Prepare(writes, s.then(func(err error) {
-		if len(r.Allocating) > 0 {
-			s.deviceHolds[r] = s.now().Add(writeHold)
-		}
 		if err != nil {
-			s.deviceHolds[r] = s.now().Add(failedWriteHold)
 			s.undo(p, err)
 			return
+		}
+		if len(r.Allocating) > 0 {
+			s.deviceHolds[r] = s.now().Add(writeHold)
 		}
 		p.deadline = s.now().Add(timeout)
 		s.awaitingVolumes[p], s.volumesChecked = struct{}{}, time.Time{}
@@ -158,9 +157,17 @@ func (s *Scheduler) undo(p *placement, cause error) {
 		s.abandon(p.pod, cause)
 		return
 	}
+	// However long the server takes to answer, the hold does not run out meanwhile.
+	_, written := s.deviceHolds[p.Reservation]
+	delete(s.deviceHolds, p.Reservation)
 	s.opts.Binder.Unreserve(p.pod, p.Reservation.Devices, s.then(func(err error) {
-		if err == nil {
+		switch {
+		case err == nil:
 			s.state.ReleaseDevices(p.Reservation)
+		case written:
+			s.deviceHolds[p.Reservation] = s.now().Add(writeHold)
+		default:
+			s.deviceHolds[p.Reservation] = s.now().Add(failedWriteHold)
 		}
 		s.abandon(p.pod, errors.Join(cause, err))
 	}))

@@ -76,6 +76,20 @@ func TestADeviceStaysHeldWhileTheWatchLags(t *testing.T) {
 	r.wantNode("p2", "")
 }
 
+func TestADeviceStaysHeldWhileItsWriteIsInDoubt(t *testing.T) {
+	r := newRig(t, ct.Node("a", ""), ct.Slice("a"), ct.DeviceClass(), ct.DeviceClaim("p1", ""), ct.DeviceClaim("p2", ""),
+		ct.WithDevice("p1", ct.Pod("p1", "", "")), ct.WithDevice("p2", ct.Pod("p2", "", "")))
+	r.step()
+	r.land(0, true, true)
+	for range 60 { // the server is down, so no write lands and no watch moves
+		r.clock = r.clock.Add(time.Second)
+		r.step()
+	}
+	if len(r.chosen) != 1 {
+		t.Errorf("the only device was given out %d times", len(r.chosen))
+	}
+}
+
 func TestRoomIsHeldForANomineeAsItIsNow(t *testing.T) {
 	r := newRig(t, ct.Node("a", ""), ct.On("a", ct.Pod("victim", "", "cpu=2")), ct.WithPriority(10, ct.Pod("urgent", "", "cpu=3")))
 	r.run(time.Second)
