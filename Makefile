@@ -8,7 +8,7 @@ REGO := policies test/policies $(shell find deploy examples -name '*.rego')
 # that tests build. Linting uses it too, so dependencies compile only once.
 RACE := GOFLAGS="$(GOFLAGS) -race"
 
-.PHONY: build dist demo cluster test test-go test-policies test-e2e test-browser lint lint-go lint-rego clean
+.PHONY: build dist demo cluster test test-go test-policies test-e2e test-chaos chaos test-browser lint lint-go lint-rego clean
 .NOTPARALLEL:
 
 build:
@@ -27,7 +27,7 @@ cluster: build
 	go build -o "$(BIN)/cluster" ./hack/cluster
 	@exec "$(BIN)/cluster" -bin "$(BIN)"
 
-test: test-policies test-go test-e2e test-browser
+test: test-policies test-go test-e2e test-chaos test-browser
 
 test-policies:
 	@$(TOOLS) install opa
@@ -35,11 +35,23 @@ test-policies:
 
 test-go:
 	@$(TOOLS) install etcd kube-apiserver opa
-	$(RACE) $(TOOLS) run go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/browser)
+	$(RACE) $(TOOLS) run go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/chaos -e /test/browser)
 
 test-e2e:
 	@$(TOOLS) install etcd kube-apiserver kubectl
 	$(RACE) hack/test-e2e.sh $(E2E_FLAGS)
+
+# The test cache cannot see the scheduler's source, hence -count=1.
+test-chaos:
+	@$(TOOLS) install etcd kube-apiserver
+	@if $(TOOLS) install kube-scheduler; then skip=; else \
+		skip=TestBesideKubeScheduler; echo "SKIPPED, because it needs kube-scheduler: $$skip"; [ -z "$$CI" ] || exit 1; \
+	fi; \
+	$(RACE) $(TOOLS) run go test -race -vet=off -count=1 -timeout=20m -skip="$$skip" ./test/chaos $(CHAOS_FLAGS)
+
+chaos:
+	@$(TOOLS) install etcd kube-apiserver kube-scheduler
+	$(TOOLS) run go test -vet=off -count=1 -timeout=60m -v ./test/chaos -full $(CHAOS_FLAGS)
 
 test-browser:
 	@if $(TOOLS) install chromium; then \
