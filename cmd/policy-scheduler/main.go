@@ -31,6 +31,11 @@ type failureError struct{ error }
 
 func (e failureError) Unwrap() error { return e.error }
 
+// loggedError has gone to the log, so it is not printed again.
+type loggedError struct{ error }
+
+func (e loggedError) Unwrap() error { return e.error }
+
 type streams struct {
 	in       io.Reader
 	out, err io.Writer
@@ -67,11 +72,13 @@ func run(ctx context.Context, args []string, std streams) int {
 	case errors.Is(err, errFindings):
 		return exitFailure
 	}
-	lines := strings.Split(err.Error(), "\n")
-	for i, line := range lines {
-		lines[i] = textfile.Printable(strings.ReplaceAll(line, "\t", "    "))
+	if !errors.As(err, &loggedError{}) {
+		lines := strings.Split(err.Error(), "\n")
+		for i, line := range lines {
+			lines[i] = textfile.Printable(strings.ReplaceAll(line, "\t", "    "))
+		}
+		fmt.Fprintf(std.err, "%s: %s\n", program, strings.Join(lines, "\n"))
 	}
-	fmt.Fprintf(std.err, "%s: %s\n", program, strings.Join(lines, "\n"))
 	if errors.As(err, &failureError{}) {
 		return exitFailure
 	}

@@ -20,6 +20,8 @@ func TestHelpAndUsageErrors(t *testing.T) {
 		{"-h", 0, "--secure-port"},
 		{"--version", 0, "policy-scheduler "},
 		{"--version=v9", 2, `--version: "v9" is not supported`},
+		{"--logging-format=json --kubeconfig=absent --builtin-policies=false", 2, `"level":"ERROR","msg":"Exiting","err":"load the kubeconfig`},
+		{"--write-config-to=absent/config.yaml", 2, "--write-config-to: open absent/config.yaml"},
 		{"help", 0, "  simulate "},
 		{"help simulate", 0, "policy-scheduler simulate"},
 		{"simulat", 2, `unknown command "simulat"`},

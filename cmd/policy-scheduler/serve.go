@@ -83,7 +83,13 @@ func serveCommand(ctx context.Context, args []string, std streams) error {
 	if *writeTo != "" {
 		return writeConfig(*writeTo, flags.Effective(settings))
 	}
-	return serve(ctx, settings, flags.Effective(settings), &policies, settings.Logger(std.err))
+	log := settings.Logger(std.err)
+	err = serve(ctx, settings, flags.Effective(settings), &policies, log)
+	if err != nil && settings.LogFormat == config.JSONLogs {
+		log.Error("Exiting", "err", err)
+		return loggedError{err}
+	}
+	return err
 }
 
 func printVersion(style string, std streams) error {
@@ -121,15 +127,10 @@ func serve(ctx context.Context, settings config.Config, effective *schedulerv1.K
 		return err
 	}
 	defer closePorts()
-	switch err := s.run(ctx); {
-	case err == nil:
-		return nil
-	case settings.LogFormat == config.JSONLogs:
-		log.Error("Exiting", "error", err)
-		return errFindings
-	default:
+	if err := s.run(ctx); err != nil {
 		return failureError{err}
 	}
+	return nil
 }
 
 func commandList() string {
@@ -154,6 +155,7 @@ type server struct {
 
 func newServer(ctx context.Context, settings config.Config, policies *policyFlags, log *slog.Logger) (*server, error) {
 	config.CaptureKlog(log)
+	settings.SetKlogVerbosity()
 	for _, warning := range settings.Warnings {
 		log.Warn("Configuration warning", "warning", warning)
 	}

@@ -86,6 +86,28 @@ func TestLoad(t *testing.T) {
 				c.Connection.Kubeconfig, c.Connection.QPS, c.Serving.SecurePort, c.Verbosity = "k", -1, 0, 4
 			},
 		},
+		"the default scheduler's name does not bring its lease": {
+			args: "--scheduler-name=default-scheduler",
+			want: func(c *Config) { c.Profiles, c.Election.Name = named("default-scheduler"), "default-scheduler" },
+		},
+		"old names beat the file": {
+			args: "--lock-object-name=old --lock-object-namespace=ns",
+			file: header + "leaderElection: {resourceName: file}",
+			want: func(c *Config) { c.Election.Name, c.Election.Namespace = "old", "ns" },
+		},
+		"ports": {
+			args: "--bind-address=::1 --port=10251 --authentication-kubeconfig=n --authorization-kubeconfig=z",
+			file: header + "enableProfiling: false",
+			want: func(c *Config) {
+				s := &c.Serving
+				s.BindAddress, s.Address, s.Port, s.Profiling = "::1", "::1", 10251, false
+				s.Auth.TokenKubeconfig, s.Auth.AccessKubeconfig = "n", "z"
+			},
+		},
+		"flags without effect": {
+			args: "--vmodule=a=1 --permit-port-sharing=false",
+			want: func(c *Config) { c.Warnings = []string{"--vmodule has no effect: -v applies to all code"} },
+		},
 		"file": {
 			file: "# A comment.\n---\n" + header + `
 percentageOfNodesToScore: 10
@@ -137,6 +159,17 @@ func TestErrorsNameThePlace(t *testing.T) {
 		{args: "--scheduler-name=My_Scheduler", want: `--scheduler-name: "My_Scheduler" is not a valid`},
 		{args: "--scheduler-name=kube-scheduler", want: "--leader-elect-resource-name: holding the lease"},
 		{args: "--secure-port=70000", want: "--secure-port: 70000"},
+		{args: "--port=-1", want: "--port: -1 is not a port"},
+		{args: "--port=10259", want: "--port: 10259 is also the secure port"},
+		{args: "--bind-address=localhost", want: `--bind-address: "localhost" is not an IP address`},
+		{args: "--address=localhost", want: `--address: "localhost" is not an IP address`},
+		{args: "--tls-cert-file=c", want: "--tls-cert-file and --tls-private-key-file go together"},
+		{args: "--http2-max-streams-per-connection=-1", want: "--http2-max-streams-per-connection: -1 is negative"},
+		{args: "--logging-format=xml", want: `--logging-format: "xml" is not supported; use text or json`},
+		{args: "--lock-object-name=kube-scheduler", want: `holding the lease "kube-scheduler"`},
+		{args: "--lock-object-name=a --leader-elect-resource-name=b", want: "--lock-object-name is the old name of --leader-elect-resource-name"},
+		{args: "--policy-config-file=p.json", want: "--policy-config-file: not supported; use --config or --policy-dir"},
+		{args: "--permit-port-sharing", want: "--permit-port-sharing: not supported"},
 		{args: "--kube-api-burst=0", want: "--kube-api-burst: 0"},
 		{args: "--leader-elect-lease-duration=10500ms", want: "--leader-elect-lease-duration: 10.5s, in whole seconds"},
 		{args: "--leader-elect-retry-period=9s", want: "--leader-elect-renew-deadline: 10s must be more"},

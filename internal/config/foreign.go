@@ -44,7 +44,7 @@ var oldNames = []struct {
 
 func registerForeign(set *pflag.FlagSet) {
 	for _, alias := range oldNames {
-		set.String(alias.old, "", "the old name of --"+alias.now.flag)
+		set.String(alias.old, "", "a `name`; the old spelling of --"+alias.now.flag)
 	}
 	for _, f := range foreignFlags {
 		for _, name := range f.names {

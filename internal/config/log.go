@@ -3,6 +3,8 @@ package config
 import (
 	"io"
 	"log/slog"
+	"math"
+	"strconv"
 
 	"k8s.io/klog/v2"
 )
@@ -23,3 +25,8 @@ func (c Config) Logger(out io.Writer) *slog.Logger {
 // CaptureKlog sends client-go's messages to log. It changes global state, so
 // call it before any client is in use.
 func CaptureKlog(log *slog.Logger) { klog.SetSlogLogger(log) }
+
+// SetKlogVerbosity is needed beside CaptureKlog, because client-go asks klog itself whether to log requests.
+func (c Config) SetKlogVerbosity() {
+	_ = new(klog.Level).Set(strconv.Itoa(min(c.Verbosity, math.MaxInt32))) // any int32 is accepted
+}

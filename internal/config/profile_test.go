@@ -21,13 +21,14 @@ func withArgs(plugin, args string) string {
 }
 
 // The fixture is the output of kube-scheduler 1.34's --write-config-to.
-func TestKubeSchedulersDefaultsChangeOnlyTheNames(t *testing.T) {
+func TestKubeSchedulersDefaultsChangeNoPolicy(t *testing.T) {
 	text, err := os.ReadFile("testdata/kube-scheduler-defaults.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
 	want := defaults()
 	want.Profiles, want.Election.Name = named("default-scheduler"), "kube-scheduler"
+	want.Serving.ContentionProfiling = true
 	if got, err := load(t, "", string(text)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("\n got %+v, %v\nwant %+v", got, err, want)
 	}
