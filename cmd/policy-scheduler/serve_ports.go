@@ -16,7 +16,9 @@ func (s *server) openPorts(ctx context.Context, settings config.Config, effectiv
 	if !settings.Serving.Enabled() {
 		return func() {}, nil
 	}
-	s.metrics.Watch(metrics.Gauges{Census: s.scheduler.Census, Policies: s.policies.Stats, Lease: settings.Election.Name, Leading: s.leading.Load})
+	s.metrics.Watch(metrics.Gauges{
+		Census: s.scheduler.Census, Loaded: s.scheduler.Loaded, Policies: s.policies.Stats, Lease: settings.Election.Name, Leading: s.leading.Load,
+	})
 	disabled := settings.Serving.DisabledMetrics
 	ports, err := serving.Start(ctx, serving.Options{
 		Serving: settings.Serving, Connection: settings.Connection, Config: effective,

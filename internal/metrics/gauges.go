@@ -25,6 +25,7 @@ type Gauges struct {
 	Policies func() source.Stats
 	Lease    string
 	Leading  func() bool
+	Loaded   func() bool
 }
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -38,6 +39,7 @@ var (
 	reservations = describe("policy_scheduler_reservations", "Decisions that hold volumes or devices in memory.")
 	nominated    = describe("policy_scheduler_nominated_pods", "Pods for which room is held while their victims leave.")
 	responsive   = describe("policy_scheduler_loop_responsive", "1 if the scheduling loop answered this scrape within 5 seconds.")
+	ready        = describe("policy_scheduler_ready", "1 once the cluster's state and the policies have been read.")
 	leading      = describe("leader_election_master_status", "1 if this replica schedules, 0 if it stands by.", "name")
 	revision     = describe("policy_scheduler_revision_info", "Always 1; the label names the policies in force.", "revision")
 	reloads      = describe("policy_scheduler_reloads_total", "Changes to policy sources that were put in force.")
@@ -53,6 +55,7 @@ func (g Gauges) collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
 	gauge(leading, oneIf(g.Leading()), g.Lease)
+	gauge(ready, oneIf(g.Loaded()))
 
 	stats := g.Policies()
 	if stats.Ready {

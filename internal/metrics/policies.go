@@ -73,6 +73,9 @@ func (m *Metrics) policy(profile, name string) *policySeries {
 	return m.policies.inForce[PolicyKey{profile, name}]
 }
 
+// InForce reports whether a policy is in the set last given to UsePolicies.
+func (m *Metrics) InForce(key PolicyKey) bool { return m.policy(key.Profile, key.Policy) != nil }
+
 // PolicyRan records a policy's part in a decision, except for its errors.
 func (m *Metrics) PolicyRan(stats evaluator.PolicyStats) {
 	if p := m.policy(stats.Profile, stats.Policy); p != nil {

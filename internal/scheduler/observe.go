@@ -55,7 +55,9 @@ func (s *Scheduler) census() metrics.Census {
 	for group := range s.queue.Groups() {
 		if record, ordinary := group.Refusal.(*sleep); ordinary {
 			for _, key := range record.refusers {
-				c.Refused[key] += len(group.Members())
+				if s.opts.Metrics.InForce(key) {
+					c.Refused[key] += len(group.Members())
+				}
 			}
 		}
 	}

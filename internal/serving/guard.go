@@ -110,14 +110,14 @@ func (g *guard) check(r *http.Request) *metav1.Status {
 	}
 	caller, known, err := g.identify.AuthenticateRequest(r)
 	if err != nil || !known {
-		g.log.Info("Cannot authenticate a request", "path", r.URL.Path, "error", err)
+		g.log.Info("Cannot authenticate a request", "path", r.URL.Path, "err", err)
 		return &metav1.Status{Code: http.StatusUnauthorized, Reason: metav1.StatusReasonUnauthorized, Message: "Unauthorized"}
 	}
 	verb := strings.ToLower(r.Method)
 	allowed, err := g.access.allows(r.Context(), caller.User, verb, r.URL.Path)
 	switch {
 	case err != nil:
-		g.log.Warn("Cannot authorize a request", "path", r.URL.Path, "error", err)
+		g.log.Warn("Cannot authorize a request", "path", r.URL.Path, "err", err)
 		return &metav1.Status{Code: http.StatusInternalServerError, Reason: metav1.StatusReasonInternalError, Message: "cannot review access; see the scheduler's log"}
 	case !allowed:
 		message := fmt.Sprintf("forbidden: User %q cannot %s path %q", caller.User.GetName(), verb, r.URL.Path)

@@ -107,7 +107,7 @@ func (s *Server) listen(ctx context.Context, server *http.Server, flag, address 
 	s.running.Go(func() {
 		defer listener.Close()
 		if err := serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			log.Error("Stopped serving", "flag", flag, "error", err)
+			log.Error("Stopped serving", "flag", flag, "err", err)
 		}
 	})
 	return nil

@@ -133,7 +133,7 @@ func (r *reloading[T]) get() T {
 	defer r.mu.Unlock()
 	if time.Since(r.loaded) >= reloadInterval {
 		if value, err := r.load(); err != nil {
-			r.log.Warn("Cannot load a certificate; keeping the last one, if any", "error", err)
+			r.log.Warn("Cannot load a certificate; keeping the last one, if any", "err", err)
 		} else {
 			r.value = value
 		}
