@@ -4,5 +4,5 @@ kind: ClusterRole
 metadata:
   name: policy-scheduler-metrics-reader
 rules:
-- nonResourceURLs: [/metrics]
+- nonResourceURLs: [/metrics, /metrics/resources, /metrics/slis]
   verbs: [get]
