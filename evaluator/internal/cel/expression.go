@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	celgo "github.com/google/cel-go/cel"
@@ -34,7 +35,9 @@ type expression struct {
 	info    *ast.SourceInfo
 	checked *ast.AST // without hooks
 	program celgo.Program
-	hooked  map[int64]int64 // from a hook's ID to that of the node it wraps
+	// columnProgram is planned when first needed.
+	columnProgram func() (celgo.Program, error)
+	hooked        map[int64]int64 // from a hook's ID to that of the node it wraps
 	findings
 }
 
@@ -86,7 +89,9 @@ func (c *compiler) expression(what string, n *yamldoc.Node) (*expression, error)
 		return nil, err
 	}
 	x.findings = analyze(x, c.variables)
-	if x.program, err = c.plan(x); err != nil {
+	shared := c.language
+	x.columnProgram = sync.OnceValues(func() (celgo.Program, error) { return shared.plan(x, true) })
+	if x.program, err = c.plan(x, false); err != nil {
 		return nil, x.pos.Errorf("%s", policy.Tidy(err.Error(), maxMessageBytes))
 	}
 	return x, nil

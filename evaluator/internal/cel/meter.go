@@ -27,11 +27,13 @@ func (h *hook) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 
 // meteredCall pays for a call, then makes it with cel-go's own binding.
 type meteredCall struct {
-	at       site
-	function string
-	args     []interpreter.InterpretableV2
-	binding  *functions.Overload
-	appends  bool // it adds to a loop's result, which grows in place
+	at        site
+	function  string
+	args      []interpreter.InterpretableV2
+	binding   *functions.Overload
+	appends   bool // it adds to a loop's result, which grows in place
+	unpaid    bool
+	onColumns bool
 }
 
 func (c *meteredCall) ID() int64 { return c.at.id }
@@ -50,12 +52,20 @@ func (c *meteredCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	if c.appends { // each turn of the loop has paid
 		return types.LabelErrNode(c.at.id, c.invoke(args))
 	}
+	r := runOf(frame)
+	if c.unpaid {
+		return r.pass.columnCall(c.function, args, c.invoke)
+	}
 	if list, ok := args[0].(traits.MutableLister); ok { // cel.bind makes an empty list mutable, and + would change it
 		args[0] = list.ToImmutableList()
 	}
-	r := runOf(frame)
 	r.charge(callCost(c.function, args), c.at)
-	result := c.invoke(args)
+	var result ref.Val
+	if c.onColumns {
+		result = r.pass.columnCall(c.function, args, c.invoke)
+	} else {
+		result = c.invoke(args)
+	}
 	if t, ok := args[0].Type().(*types.Type); ok && t.Kind() != types.ListKind && t.Kind() != types.MapKind {
 		r.charge(weigh(result), c.at) // an opaque value, such as a URL, hides its size
 	}

@@ -24,13 +24,16 @@ type planner struct {
 	nextID  int64
 	hooks   map[int64]hookFunc // by the ID of the call that stands for the hook
 	metered map[int64]ast.CallExpr
+	// columns tells that numbers may be columns. Such a program never words an error.
+	columns bool
+	unpaid  map[int64]bool // calls that are intercepted only for the sake of columns
 }
 
 // plan is the one place where programs are made, so none lacks the limits.
-func (l *language) plan(x *expression) (celgo.Program, error) {
+func (l *language) plan(x *expression, columns bool) (celgo.Program, error) {
 	p := &planner{
 		language: l, x: x, factory: ast.NewExprFactory(), nextID: ast.MaxID(x.checked),
-		hooks: map[int64]hookFunc{}, metered: map[int64]ast.CallExpr{},
+		hooks: map[int64]hookFunc{}, metered: map[int64]ast.CallExpr{}, columns: columns, unpaid: map[int64]bool{},
 	}
 	tree := ast.NewAST(p.copy(x.checked.Expr()), x.checked.SourceInfo())
 	return l.env.PlanProgram(ast.NewCheckedAST(tree, x.checked.TypeMap(), x.checked.ReferenceMap()),
@@ -56,7 +59,7 @@ func (p *planner) copy(e ast.Expr) ast.Expr {
 		var entries []ast.EntryExpr
 		for _, entry := range e.AsMap().Entries() {
 			pair := entry.AsMapEntry()
-			entries = append(entries, p.factory.NewMapEntry(entry.ID(), p.copy(pair.Key()), p.copy(pair.Value()), pair.IsOptional()))
+			entries = append(entries, p.factory.NewMapEntry(entry.ID(), p.plain(p.copy(pair.Key())), p.copy(pair.Value()), pair.IsOptional()))
 		}
 		copied = p.factory.NewMap(e.ID(), entries)
 	default:
@@ -83,11 +86,28 @@ func (p *planner) copyCall(id int64, call ast.CallExpr) ast.Expr {
 	args := p.copyAll(operands(call))
 	if p.needsMeter(call) {
 		p.metered[id] = call
+	} else if p.columns && onColumns[call.FunctionName()] {
+		p.metered[id], p.unpaid[id] = call, true
+	}
+	for i := range args {
+		if name := call.FunctionName(); !onColumns[name] && !opaqueArguments(name, i) && (name != operators.In || i == 0 || !p.isMap(call.Args()[1])) {
+			args[i] = p.plain(args[i])
+		}
 	}
 	if call.IsMemberFunction() {
 		return p.factory.NewMemberCall(id, call.FunctionName(), args[0], args[1:]...)
 	}
 	return p.factory.NewCall(id, call.FunctionName(), args...)
+}
+
+func (p *planner) isMap(e ast.Expr) bool { return p.x.checked.GetType(e.ID()).Kind() == types.MapKind }
+
+// plain keeps columns out of the value of e.
+func (p *planner) plain(e ast.Expr) ast.Expr {
+	if !p.columns || e.Kind() == ast.LiteralKind {
+		return e
+	}
+	return p.hook(e, func(r *run, value ref.Val) ref.Val { return r.pass.plain(value) })
 }
 
 func (p *planner) needsMeter(call ast.CallExpr) bool {
@@ -141,7 +161,9 @@ func stepCost(step ast.Expr) (cost int64) {
 func (p *planner) hook(e ast.Expr, f hookFunc) ast.Expr {
 	p.nextID++
 	p.hooks[p.nextID] = f
-	p.x.hooked[p.nextID] = e.ID()
+	if !p.columns {
+		p.x.hooked[p.nextID] = e.ID()
+	}
 	return p.factory.NewCall(p.nextID, "@hook", e)
 }
 
@@ -160,7 +182,8 @@ func (p *planner) decorate(node interpreter.InterpretableV2) (interpreter.Interp
 	if search, ok := p.constantSearch(call); ok {
 		return search, nil
 	}
-	m := &meteredCall{at: p.x.site(call.ID()), function: call.Function(), args: call.Args()}
+	m := &meteredCall{at: p.x.site(call.ID()), function: call.Function(), args: call.Args(), unpaid: p.unpaid[call.ID()]}
+	m.onColumns = p.columns && onColumns[m.function]
 	m.appends = m.function == operators.Add && source.Args()[0].AsIdent() == accumulator
 	if m.binding = p.bindings[call.OverloadID()]; m.binding == nil {
 		m.binding = p.bindings[m.function]

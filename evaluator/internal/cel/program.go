@@ -42,8 +42,11 @@ type variables struct {
 }
 
 // Eval implements policy.Program.
-func (p *program) Eval(ctx context.Context, call *policy.Call) (result any, err error) {
-	r := &run{ctx: ctx, call: call, variables: p.variables}
+func (p *program) Eval(ctx context.Context, call *policy.Call) (any, error) {
+	return p.eval(&run{ctx: ctx, call: call, variables: p.variables})
+}
+
+func (p *program) eval(r *run) (result any, err error) {
 	defer func() {
 		if cause := recover(); r.halted != nil {
 			result, err = nil, r.halted
@@ -77,6 +80,7 @@ type run struct {
 	nextCheck int64           // the cost at which to look at ctx again
 	recorded  map[string]bool // call.Keys, once they are many
 	halted    error           // why the run was stopped
+	pass      *pass           // set if it is on many nodes at once
 }
 
 const (
@@ -95,6 +99,9 @@ func (r *run) Parent() interpreter.Activation { return nil }
 func (r *run) ResolveName(name string) (any, bool) {
 	if name == runName {
 		return r, true
+	}
+	if r.pass != nil && slices.Contains(r.pass.batch.Fields, name) {
+		return &amountsView{r.pass, name}, true
 	}
 	if f := facts.Schema.Field(name); f != nil {
 		value, _ := r.call.Input.Value().Field(f)
@@ -128,7 +135,17 @@ func (r *run) variable(i int) ref.Val {
 }
 
 func (r *run) eval(x *expression) (ref.Val, error) {
-	value, _, err := x.program.Eval(r)
+	program := x.program
+	if r.pass != nil {
+		var err error
+		if program, err = x.columnProgram(); err != nil {
+			r.pass.giveUp()
+		}
+	}
+	value, _, err := program.Eval(r)
+	if r.halted != nil {
+		r.halt(r.halted)
+	}
 	if err == nil {
 		return value, nil
 	}
@@ -157,6 +174,12 @@ func (r *run) result(x *expression) (any, error) {
 		return nil, err
 	}
 	r.charge(weigh(value), x.site(0))
+	if optional, ok := value.(*types.Optional); ok && r.pass != nil && optional.HasValue() {
+		value = optional.GetValue()
+	}
+	if c, ok := value.(anyColumn); ok {
+		return c, nil
+	}
 	result, err := export(value)
 	if err != nil {
 		return nil, x.pos.Errorf("%s", policy.Tidy(err.Error(), maxMessageBytes))

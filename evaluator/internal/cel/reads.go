@@ -108,7 +108,7 @@ func (a *analyzer) ident(e ast.Expr) shape {
 	}
 	root := origin{Read: policy.Read{Data: name == dataName, Pos: a.pos(e)}}
 	if f := facts.Schema.Field(name); f != nil {
-		root.Path, root.t, root.onNode = facts.Path{{Kind: facts.Member, Name: name}}, f.Type, f.Scope == facts.NodeScope
+		root.Path, root.t, root.byKey = facts.Path{{Kind: facts.Member, Name: name}}, f.Type, f.ByKey()
 	} else if !root.Data {
 		return shape{} // the name of a type
 	}
@@ -160,7 +160,7 @@ func (a *analyzer) lookUp(collection shape, key ast.Expr) shape {
 	}
 	a.use(key)
 	return a.descend(collection, a.pos(key), func(o origin) (facts.Step, bool) {
-		if o.onNode && o.is(facts.Map) {
+		if o.byKey && o.is(facts.Map) {
 			a.found.keys[key.ID()] = true
 			return facts.Step{Kind: facts.Computed}, true
 		}

@@ -16,8 +16,8 @@ const (
 // origin is a place in the input or data that a value may come from.
 type origin struct {
 	policy.Read
-	t      *facts.Type // nil where the schema does not tell
-	onNode bool
+	t     *facts.Type // nil where the schema does not tell
+	byKey bool        // see facts.Field.ByKey
 }
 
 // shape says which parts of the input or data a value may still expose. All

@@ -61,7 +61,9 @@ func (k Kind) convertStrings(result any) ([]string, error) {
 	}
 	if k == Deny {
 		for i, text := range texts {
-			texts[i] = Tidy(text, MaxReasonBytes)
+			if texts[i] = Tidy(text, MaxReasonBytes); strings.TrimSpace(texts[i]) == "" {
+				texts[i] = "node(s) were refused with an empty reason"
+			}
 		}
 	}
 	slices.Sort(texts)

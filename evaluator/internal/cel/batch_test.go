@@ -1,0 +1,147 @@
+package cel
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cel/celgen"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+)
+
+// nodesWithAmounts has ordinary amounts, or with wild also zeros, huge ones and missing keys.
+func nodesWithAmounts(r *rand.Rand, wild bool) []facts.Input {
+	amounts := func() facts.Amounts {
+		m := facts.Amounts{}
+		for _, key := range []string{"cpu", "memory", "gpu"} {
+			m[key] = 1 + r.Int64N(5000)
+			if wild && r.IntN(2) == 0 {
+				m[key] = []int64{0, 1, 2, 1 << 31, 1 << 32, 1<<53 + 1, 3037000500, math.MaxInt64 - 1, math.MaxInt64}[r.IntN(9)]
+			}
+			if wild && r.IntN(8) == 0 {
+				delete(m, key)
+			}
+		}
+		return m
+	}
+	nodes := make([]facts.Input, 24)
+	for i := range nodes {
+		nodes[i] = facts.Input{
+			Allocatable: amounts(), Requested: amounts(), Requests: facts.Amounts{"cpu": 250},
+			Params: map[string]any{"resource": "memory", "resources": []any{"cpu", "gpu"}, "ratio": 0.75},
+		}
+	}
+	return nodes
+}
+
+// onColumnsOf returns the results that EvalColumns gives, by node, and how many passes gave one.
+func onColumnsOf(t *testing.T, p *program, nodes []facts.Input) (results map[int32]any, passes int) {
+	results = map[int32]any{}
+	batch := &policy.Batch{
+		Fields: []string{"allocatable", "requested"},
+		Column: func(field, key string) (column []int64) {
+			for _, node := range nodes {
+				amount, ok := map[string]facts.Amounts{"allocatable": node.Allocatable, "requested": node.Requested}[field][key]
+				if !ok {
+					amount = policy.Absent
+				}
+				column = append(column, amount)
+			}
+			return column
+		},
+		Same: func(some []int32, result any) bool {
+			passes++
+			for _, node := range some {
+				results[node] = result
+			}
+			return true
+		},
+		Each: func(some []int32, numbers []int64) bool {
+			passes++
+			for i, node := range some {
+				results[node] = numbers[i]
+			}
+			return true
+		},
+	}
+	for i := range nodes {
+		batch.Nodes = append(batch.Nodes, int32(i))
+	}
+	rest := p.EvalColumns(t.Context(), &policy.Call{Input: &nodes[0]}, batch)
+	if len(rest)+len(results) != len(nodes) || slices.ContainsFunc(rest, func(node int32) bool { _, both := results[node]; return both }) {
+		t.Fatalf("of %d nodes, %v were left and %v got results", len(nodes), rest, results)
+	}
+	return results, passes
+}
+
+func scoreProgram(t *testing.T, expression string) *program {
+	return mustCompile(t, fmt.Sprintf("p: {score: %q}", expression)).Rules[policy.Score].Program.(*program)
+}
+
+// compareWithStock returns how many nodes got a result on columns.
+func compareWithStock(t *testing.T, seed uint64) int {
+	r := rand.New(rand.NewPCG(seed, 3))
+	depth := 1 + r.IntN(4)
+	expression := []func() string{
+		func() string { return celgen.Arithmetic(r, "int", depth) },
+		func() string { return celgen.Arithmetic(r, "double", depth) + " * 1e6" },
+		func() string { return celgen.Arithmetic(r, "bool", depth) + " ? 1 : null" },
+	}[seed%3]()
+	fast, stock := scoreProgram(t, expression), scoreProgram(t, expression)
+	l, err := sharedLanguage()
+	if err == nil {
+		stock.value.program, err = l.env.PlanProgram(stock.value.checked)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	nodes := nodesWithAmounts(r, r.IntN(3) > 0)
+	results, _ := onColumnsOf(t, fast, nodes)
+	for node, got := range results {
+		want, err := stock.Eval(t.Context(), &policy.Call{Input: &nodes[node]})
+		_, cut := got.(int64)
+		if double, ok := want.(float64); ok && cut && math.Abs(double) <= policy.MaxNumber {
+			want = int64(double)
+		}
+		if err != nil || fmt.Sprintf("%T %[1]v", got) != fmt.Sprintf("%T %[1]v", want) {
+			t.Fatalf("seed %d: %s\non %v and %v: got %v; cel-go gives %v, %v", seed, expression, nodes[node].Allocatable, nodes[node].Requested, got, want, err)
+		}
+	}
+	return len(results)
+}
+
+func TestColumnsEqualStockCEL(t *testing.T) {
+	const seeds = 600
+	answered := 0
+	for seed := range uint64(seeds) {
+		answered += compareWithStock(t, seed)
+	}
+	if answered < seeds*24/2 {
+		t.Errorf("only %d of %d nodes got a result on columns, which proves little", answered, seeds*24)
+	}
+}
+
+func FuzzColumns(f *testing.F) {
+	f.Add(uint64(1))
+	f.Fuzz(func(t *testing.T, seed uint64) { compareWithStock(t, seed) })
+}
+
+func TestArithmeticTakesFewPasses(t *testing.T) {
+	nodes := nodesWithAmounts(rand.New(rand.NewPCG(1, 1)), false)
+	nodes[3].Allocatable["cpu"] = 0
+	for expression, want := range map[string][2]int{ // passes, and nodes left
+		"params.resources.map(k, (allocatable[k] + 1) * 100 / requested[?k].orValue(1)).sum()":     {1, 0},
+		"math.least(1.0, math.sqrt(double(requested.cpu)) / double(allocatable.memory)) * 100.0":   {1, 0},
+		"requested.cpu > allocatable.memory ? 0 : cel.bind(free, allocatable.memory, free % 1000)": {2, 0},
+		"requested.cpu / allocatable.cpu":  {1, 1},
+		"size(string(allocatable.memory))": {0, 24},
+	} {
+		results, passes := onColumnsOf(t, scoreProgram(t, expression), nodes)
+		if got := [2]int{passes, len(nodes) - len(results)}; got != want {
+			t.Errorf("%s: passes and nodes left are %v, want %v", expression, got, want)
+		}
+	}
+}

@@ -1,0 +1,69 @@
+package celgen
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+)
+
+// What <int>, <double> and the like may become. The first entries of each list end the recursion.
+// Some are mistakes that only show at run time, and some hand numbers to functions that are not arithmetic.
+var arithmetic = map[string]struct {
+	leaves int
+	forms  []string
+}{
+	"key":    {4, []string{"'cpu'", "'memory'", "'gpu'", "params.resource", "(<bool> ? 'cpu' : 'gpu')"}},
+	"amount": {2, []string{"allocatable", "requested", "(<bool> ? allocatable : requested)", "[requested, requests][<int> % 2]"}},
+	"int": {10, []string{
+		"allocatable.cpu", "requested['cpu']", "requested.memory", "allocatable[?<key>].orValue(0)", "requests.cpu", "0", "7", "-1", "100", "0x7fffffffffffffff",
+		"<amount>[<key>]", "<amount>[?<key>].orValue(<int>)", "<amount>.?gpu.optMap(g, g + <int>).orValue(1)",
+		"(<int> + <int>)", "(<int> - <int>)", "(<int> * <int>)", "(<int> / <int>)", "(<int> % <int>)", "-(<int>)", "(<int> + <int>)", "(<int> - <int>)",
+		"(<bool> ? <int> : <int>)", "int(<double>)", "int(<int>)", "math.abs(<int>)", "math.least(<int>, <int>)", "math.greatest(<int>, <int>, <int>)",
+		"<ints>.sum()", "<ints>.min()", "<ints>.max()", "size(<ints>)", "<ints>[<int> % 2]", "<ints>[?<int>].orValue(3)", "cel.bind(b, <int>, b + b)",
+		"{'a': <int>}.a", "{<int>: 1}[?0].orValue(2)", "int(string(<int>))", "math.sign(<int>)", "math.bitAnd(<int>, 12)", "int(uint(<int>))",
+		"optional.of(dyn(<double>)).orValue(1)", "optional.ofNonZeroValue(<int>).orValue(5)", "dyn(<int>).?x.orValue(4)", "[1, 2].transformMap(i, v, v * <int>)[1]",
+	}},
+	"double": {7, []string{
+		"double(allocatable.cpu)", "double(requested.memory)", "0.0", "-0.0", "2.5", "1e308", "params.ratio",
+		"double(<int>)", "(<double> + <double>)", "(<double> - <double>)", "(<double> * <double>)", "(<double> / <double>)", "-(<double>)", "double(<double>)",
+		"(<bool> ? <double> : <double>)", "math.abs(<double>)", "math.round(<double>)", "math.floor(<double>)", "math.ceil(<double>)", "math.trunc(<double>)",
+		"math.sqrt(<double>)", "math.sqrt(<int>)", "math.log(<double>)", "math.least(<double>, <double>)", "math.greatest([<double>, <double>])",
+		"[<double>, <double>].sum()", "[<double>, <double>].min()", "<ints>.map(n, double(n) / 3.0).sum()", "(1.0 / math.least(<double>, 0.0) < 0.0 ? 1.0 : 2.0)",
+		"double(math.greatest(<int>, <double>))", "double(dyn(<int>) + dyn(<double>))", "double(dyn([<int>, <double>]).sum())",
+	}},
+	"ints": {1, []string{
+		"['cpu', 'memory'].map(k, requested[k])", "[<int>, <int>]", "(<ints> + [<int>])", "<ints>.filter(n, n > <int>)", "<ints>.map(n, n - <int>)",
+		"params.resources.map(k, k in <amount>, <amount>[k])", "<ints>.transformList(i, n, n * i)", "<ints>.sort()", "[?<amount>[?<key>], <int>]", "<ints>.distinct()",
+	}},
+	"bool": {3, []string{
+		"has(allocatable.gpu)", "requested.cpu > 2", "allocatable.cpu == requested.cpu",
+		"(<key> in <amount>)", "(<int> < <int>)", "(<int> <= <int>)", "(<int> != <int>)", "(<double> > <double>)", "(<double> >= <double>)", "(<double> == <double>)",
+		"(<int> < <double>)", "(<double> <= <int>)", "(dyn(<int>) == <double>)", "(<bool> && <bool>)", "(<bool> || <bool>)", "!(<bool>)",
+		"<ints>.exists(n, 100 / n > <int>)", "<ints>.all(n, n >= 0)", "(<int> in <ints>)", "(<ints> == <ints>)", "(<amount>[?<key>] == optional.of(<int>))",
+		"math.isInf(<double>)", "(type(<int>) == int)", "(dyn(<int>) == 'a')",
+	}},
+}
+
+var sortName = regexp.MustCompile(`<[a-z]+>`)
+
+// Arithmetic returns an expression of the sort int, double or bool over the nodes' amounts. It
+// needs the params resource (a string), resources (a list of them) and ratio (a double).
+func Arithmetic(r *rand.Rand, sort string, depth int) string {
+	forms := arithmetic[sort].forms
+	if depth <= 0 {
+		forms = forms[:arithmetic[sort].leaves]
+	}
+	return sortName.ReplaceAllStringFunc(forms[r.IntN(len(forms))], func(inner string) string {
+		return Arithmetic(r, inner[1:len(inner)-1], depth-1)
+	})
+}
+
+// ArithmeticPolicy returns a policy whose deny and score are Arithmetic.
+func ArithmeticPolicy(r *rand.Rand, name string) string {
+	return fmt.Sprintf(`%s:
+  normalize: range
+  params: {resource: memory, resources: [cpu, pods], ratio: 0.75}
+  deny: [{when: %q, message: no room}]
+  score: %q
+`, name, Arithmetic(r, "bool", r.IntN(3)), Arithmetic(r, []string{"int", "double"}[r.IntN(2)], 1+r.IntN(3)))
+}
