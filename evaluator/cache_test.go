@@ -2,9 +2,11 @@ package evaluator
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	ct "github.com/policyscheduler/policy-scheduler/internal/clustertest"
 )
@@ -44,8 +46,10 @@ func TestShippedPoliciesRunOnceForEachDistinctValue(t *testing.T) {
 	m := newMetered(t, builtin(t))
 	first := ct.Pod("first", "app=a", "cpu=1")
 	m.state.Assume(first, m.expect("the first pod", first, 40).Node)
-	m.expect("a pod after a bind", ct.Pod("second", "app=b", "cpu=1"), 3)
-	m.expect("a pod after no change", ct.Pod("third", "app=c", "cpu=1"), 0)
+	second := ct.Pod("second", "app=b", "cpu=1") // arithmetic is cached only for a pod that comes again
+	m.state.Assume(second, m.expect("the second pod", second, 9).Node)
+	m.expect("a pod after a bind", ct.Pod("third", "app=c", "cpu=1"), 3)
+	m.expect("a pod after no change", ct.Pod("fourth", "app=d", "cpu=1"), 0)
 
 	picky := ct.Pod("picky", "", "cpu=1")
 	picky.Spec.NodeSelector = ct.Labels("zone=1")
@@ -58,6 +62,49 @@ func TestShippedPoliciesRunOnceForEachDistinctValue(t *testing.T) {
 		}}},
 	}}
 	m.expect("a DaemonSet's pod", daemon, 8)
+}
+
+func TestArithmeticRunsOnColumnsWhateverItsName(t *testing.T) {
+	var shipped string
+	for _, file := range Builtin().Files {
+		if file.Name == "resources.cel.yaml" {
+			shipped = string(file.Data)
+		}
+	}
+	reworded := strings.NewReplacer(
+		"\nresources:", "\nroom_check:", "needed", "asked_for", "total", "size_of", "part * 100", "100 * part", "request > room", "room < request",
+	).Replace("\n" + shipped)
+	var chosen []string
+	for _, text := range []string{shipped, reworded} {
+		m := newMetered(t, load(t, source("p.cel.yaml", text)))
+		for i := range 300 {
+			m.state.Set(ct.On(fmt.Sprint("n", i), ct.Pod(fmt.Sprint("resident", i), "", fmt.Sprintf("cpu=%dm", 10*i))))
+		}
+		chosen = append(chosen, m.expect("a pod on nodes that all differ", ct.Pod("pod", "", "cpu=2"), 3).Node)
+	}
+	if chosen[0] != chosen[1] {
+		t.Errorf("the pod went to %q", chosen)
+	}
+}
+
+func TestAHeartbeatRunsOnlyRulesThatReadIt(t *testing.T) {
+	m := newMetered(t, builtin(t), load(t, source("p.rego", "package scheduler.p\n"+
+		`deny contains "unwell" if { some c in input.node.status.conditions; c.status != "True" }`)))
+	report := func(at int64, ready corev1.ConditionStatus) {
+		node := ct.Node("n1", "zone=1")
+		node.ResourceVersion = fmt.Sprint(at)
+		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready, LastHeartbeatTime: metav1.Unix(at, 0)}}
+		m.state.Set(node)
+	}
+	pod := ct.Pod("pod", "", "cpu=1")
+	report(1, corev1.ConditionTrue)
+	for range 2 {
+		m.Decide(t.Context(), pod)
+	}
+	report(2, corev1.ConditionTrue)
+	m.expect("a heartbeat", pod, 0)
+	report(3, corev1.ConditionFalse)
+	m.expect("a condition that one rule reads", pod, 1)
 }
 
 func TestAReloadTouchesOnlyWhatItChanges(t *testing.T) {

@@ -49,8 +49,9 @@ func randomSource(r *clustertest.Random) Source {
 	normalize := []string{"none", "max", "max_reversed", "spread", "range", "range_reversed"}
 	return source(
 		"a.rego", regogen.Policy(r.Rand, "a"), "b.rego", regogen.Policy(r.Rand, "b"), "c.cel.yaml", celgen.Policy(r.Rand, "c"),
-		"settings.yaml", fmt.Sprintf("settings: {a: {normalize: %s, filter: %v}, b: {mode: %s}, c: {order: %d}}",
-			normalize[r.IntN(len(normalize))], r.IntN(3) > 0, []string{"enforce", "audit"}[r.IntN(2)], r.IntN(2000)))
+		"d.cel.yaml", celgen.ArithmeticPolicy(r.Rand, "d"),
+		"settings.yaml", fmt.Sprintf("settings: {a: {normalize: %s, filter: %v}, b: {mode: %s}, c: {order: %d}, d: {filter: %v}}",
+			normalize[r.IntN(len(normalize))], r.IntN(3) > 0, []string{"enforce", "audit"}[r.IntN(2)], r.IntN(2000), r.IntN(2) > 0))
 }
 
 func (w *world) same(what string, fast, plain any) {
@@ -78,22 +79,28 @@ func eachWorld(t *testing.T, shipped, random uint64, test func(*world)) {
 	}
 }
 
-func TestCachedPathEqualsPlainPath(t *testing.T) {
-	eachWorld(t, 2, 24, func(w *world) {
-		pods := []*corev1.Pod{w.Pod(), w.Pod(), w.Pod()} // offered again and again, to meet their cached verdicts
-		for step := range 20 {
-			w.Step()
-			pod := w.Pod()
-			if step%4 > 0 {
-				pod = pods[w.IntN(len(pods))]
-			}
-			if step%2 == 0 {
-				w.same("Explain", w.fast.Explain(w.t.Context(), pod), w.plain.Explain(w.t.Context(), pod))
-			} else {
-				w.decide(pod)
-			}
+func comparePaths(w *world) {
+	pods := []*corev1.Pod{w.Pod(), w.Pod(), w.Pod()} // offered again and again, to meet their cached verdicts
+	for step := range 20 {
+		w.Step()
+		pod := w.Pod()
+		if step%4 > 0 {
+			pod = pods[w.IntN(len(pods))]
 		}
-	})
+		if step%2 == 0 {
+			w.same("Explain", w.fast.Explain(w.t.Context(), pod), w.plain.Explain(w.t.Context(), pod))
+		} else {
+			w.decide(pod)
+		}
+	}
+}
+
+func TestCachedPathEqualsPlainPath(t *testing.T) { eachWorld(t, 2, 24, comparePaths) }
+
+// FuzzFastPaths compares read sets, classes, computed keys and columns, together, with stock OPA and cel-go.
+func FuzzFastPaths(f *testing.F) {
+	f.Add(uint64(1000))
+	f.Fuzz(func(t *testing.T, seed uint64) { comparePaths(newWorld(t, seed, seed%16 == 0)) })
 }
 
 func TestNoPlaceablePodStaysAsleep(t *testing.T) {

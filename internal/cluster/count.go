@@ -19,6 +19,8 @@ type Count struct {
 	scope    *scope
 	byDomain []int64 // nil if all are 0
 	lowest   *lowest // nil until a trial needs it
+
+	feasibleKnown bool
 }
 
 // Count answers a question on behalf of the view's pod.
@@ -70,8 +72,13 @@ func (c *Count) in(domain int32) int64 {
 	return c.byDomain[domain]
 }
 
-// SetFeasible fills in the fields that describe the nodes that passed the filters.
+// SetFeasible fills in the fields that describe the nodes that passed the filters,
+// unless it has since ForgetFeasible.
 func (c *Count) SetFeasible(slots []int32) {
+	if c.feasibleKnown {
+		return
+	}
+	c.feasibleKnown = true
 	var domains, nodes, keyless int64
 	seen := c.view.zeros(c.topology.Classes())
 	for _, slot := range slots {
@@ -88,6 +95,9 @@ func (c *Count) SetFeasible(slots []int32) {
 	}
 	c.Common.FeasibleDomains, c.Common.FeasibleNodes, c.Common.FeasibleKeyless = domains, nodes, keyless
 }
+
+// ForgetFeasible lets SetFeasible describe other nodes.
+func (c *Count) ForgetFeasible() { c.feasibleKnown = false }
 
 // NodeFields names the fields of an answer that differ from node to node.
 var NodeFields = []string{"here", "on_node", "has_domain"}

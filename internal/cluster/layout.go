@@ -21,12 +21,15 @@ import (
 type layouts struct {
 	topologies *memo.Cache[*topology]
 	scopes     *memo.Cache[*scope]
+	amounts    *memo.Cache[*amountColumn]
 	changed    []int32
+	key        []byte
 }
 
 func newLayouts() layouts {
 	return layouts{
 		topologies: memo.New(16<<20, func(t *topology) int { return t.Bytes() }),
+		amounts:    memo.New(8<<20, func(c *amountColumn) int { return 8 * len(c.values) }),
 		scopes:     memo.New(4<<20, func(c *scope) int { return len(c.admits) + 512 }),
 	}
 }

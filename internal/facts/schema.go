@@ -68,6 +68,9 @@ type Field struct {
 	index []int
 }
 
+// ByKey reports whether it pays to record the computed keys used below this top-level field.
+func (f *Field) ByKey() bool { return f.Scope == NodeScope || f.Name == "counts" }
+
 // Field returns the member called name, or nil.
 func (t *Type) Field(name string) *Field { return t.byName[name] }
 

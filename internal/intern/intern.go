@@ -19,6 +19,9 @@ type Column struct {
 // Classes returns a bound on the class numbers.
 func (c *Column) Classes() int { return len(c.keys) }
 
+// InUse reports whether some slot has the class.
+func (c *Column) InUse(class int32) bool { return c.members[class] > 0 }
+
 // Grow makes room for this many slots.
 func (c *Column) Grow(slots int) {
 	for len(c.Class) < slots {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -39,13 +38,15 @@ type attempt struct {
 }
 
 type scratch struct {
-	input, trial     facts.Input
-	key, subKey      []byte
-	rows, pending    []int32
-	changed, sampled []int32
-	results          []result
-	totals           []int64
-	grouper          grouper
+	input, trial          facts.Input
+	key, subKey           []byte
+	rows, pending         []int32
+	changed, sampled      []int32
+	results               []result
+	totals                []int64
+	missing, identity     []int32
+	rowOf, batch          []int32
+	grouper, batchGrouper grouper
 }
 
 // run is one policy's part in an attempt.
@@ -55,17 +56,12 @@ type run struct {
 	names      []string // if limited, the only nodes that can pass
 	limited    bool
 	gang       policy.Verdict
-	questions  map[string]facts.Question
-	counts     []count // answered when first needed
+	counts     []count // by name
+	feasible   []int32 // the nodes that passed the filters, once it is scoring them
 	prints     []string
 	spent      time.Duration
 	trialTable *table
 	stats      PolicyStats
-}
-
-type count struct {
-	name string
-	*cluster.Count
 }
 
 func (r *run) enforced() bool { return r.Mode == policy.Enforce }
@@ -73,6 +69,7 @@ func (r *run) enforced() bool { return r.Mode == policy.Enforce }
 // start points the attempt at a pod, and runs no rule yet.
 func (e *Engine) start(ctx context.Context, subject *cluster.Subject) *attempt {
 	a := &e.attempt
+	e.attempts++
 	a.Engine, a.ctx, a.subject, a.profile = e, ctx, subject, e.set.Profile(subject.Object().Spec.SchedulerName)
 	a.runs, a.asked, a.errors, a.timedOut = a.runs[:0], a.asked[:0], nil, false
 	a.excluded, a.refused = a.excluded[:0], a.refused[:0]
@@ -103,7 +100,8 @@ func (a *attempt) prepare(r *run) bool {
 	}
 	names := a.ask(r, policy.NodeNames)
 	r.names, r.limited = names.Strings, names.Defined
-	r.questions, r.gang = a.ask(r, policy.Counts).Questions, a.ask(r, policy.Gang)
+	r.setQuestions(a.ask(r, policy.Counts).Questions)
+	r.gang = a.ask(r, policy.Gang)
 	return true
 }
 
@@ -128,7 +126,7 @@ func (a *attempt) ask(r *run, kind policy.Kind) policy.Verdict {
 		return policy.Verdict{}
 	}
 	defer r.meter(1)()
-	key := a.podKey(a.scratch.key[:0], r, rule)
+	key := a.podKey(a.scratch.key[:0], rule)
 	a.scratch.key = key
 	verdict, known := a.podVerdicts.Get(key)
 	if !known {
@@ -151,37 +149,10 @@ func (a *attempt) ask(r *run, kind policy.Kind) policy.Verdict {
 	return verdict.Verdict
 }
 
-// podKey appends the rule's ID and all that it reads which is the same for every node.
-func (a *attempt) podKey(key []byte, r *run, rule *link.Rule) []byte {
+// podKey appends the rule's ID and all that it reads of the pod.
+func (a *attempt) podKey(key []byte, rule *link.Rule) []byte {
 	key = append(key, rule.ID[:]...)
-	from := len(key)
-	key = rule.Pod.AppendKey(key, a.view.Input.Value())
-	if len(rule.Counts.Members) > 0 {
-		a.scratch.input.Counts = a.answers(r, func(c count) facts.Answer { return c.Common })
-		key = rule.Counts.AppendKey(key, a.scratch.input.Value())
-	}
-	return facts.Shorten(key, from)
-}
-
-// count answers the run's questions, once.
-func (a *attempt) count(r *run) []count {
-	if r.counts == nil && len(r.questions) > 0 {
-		for _, name := range slices.Sorted(maps.Keys(r.questions)) {
-			r.counts = append(r.counts, count{name, a.view.Count(r.questions[name])})
-		}
-	}
-	return r.counts
-}
-
-func (a *attempt) answers(r *run, answer func(count) facts.Answer) map[string]facts.Answer {
-	if len(r.questions) == 0 {
-		return nil
-	}
-	answers := make(map[string]facts.Answer, len(r.questions))
-	for _, c := range a.count(r) {
-		answers[c.name] = answer(c)
-	}
-	return answers
+	return facts.Shorten(rule.Pod.AppendKey(key, a.view.Input.Value()), len(key))
 }
 
 // report keeps the first error of each rule.

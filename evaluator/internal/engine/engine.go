@@ -24,6 +24,7 @@ const (
 	groupBytes      = 4 << 20
 	partitionBytes  = 16 << 20
 	trialBytes      = 2 << 20
+	shapeBytes      = 2 << 20
 	rosterBytes     = 4 << 20
 	noteBytes       = 256 << 10
 )
@@ -60,13 +61,14 @@ type Engine struct {
 	groups      *memo.Cache[result]
 	partitions  *memo.Cache[*partition]
 	notes       *memo.Cache[*note]
+	shapes      *memo.Cache[*shape]
 	trials      *memo.Cache[*note]
 	rosters     *memo.Cache[*roster]
 	pairs       *memo.Cache[uint64] // a stamp for each distinct value of the facts about volumes and devices
 	stamps      uint64              // the last one given out
 
-	evaluations uint64
-	attempt     attempt
+	attempts, evaluations uint64
+	attempt               attempt
 }
 
 // New returns an engine that needs Use before anything else.
@@ -82,6 +84,7 @@ func New(state *cluster.State, opts Options) *Engine {
 		groups:      memo.New(groupBytes, func(r result) int { return r.note.bytes() }),
 		partitions:  memo.New(partitionBytes, (*partition).bytes),
 		notes:       memo.New(noteBytes, (*note).bytes),
+		shapes:      memo.New(shapeBytes, (*shape).bytes),
 		trials:      memo.New(trialBytes, (*note).bytes),
 		rosters:     memo.New(rosterBytes, (*roster).bytes),
 		pairs:       memo.New(noteBytes, func(uint64) int { return 8 }),

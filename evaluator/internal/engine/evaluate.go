@@ -140,21 +140,19 @@ func (a *attempt) resultOf(rule *link.Rule, out outcome) result {
 	return r
 }
 
-// wantsOf says which facts, and whether counts, must be derived for a rule.
-func (a *attempt) wantsOf(rule *link.Rule) (wants cluster.Wants, counts bool) {
+// wantsOf says which facts and counts must be derived for a rule.
+func (a *attempt) wantsOf(rule *link.Rule) (wants cluster.Wants, counts *facts.Reads) {
 	if a.opts.Plain {
-		return cluster.WantsOf(&facts.Reads{Whole: true}), true
+		return cluster.WantsOf(everything), everything
 	}
-	return rule.Wants, len(rule.Counts.Members) > 0
+	return rule.Wants, rule.Counts
 }
 
 // fill completes input, a copy of the view's, for one node.
-func (a *attempt) fill(input *facts.Input, r *run, slot int32, wants cluster.Wants, counts bool) {
+func (a *attempt) fill(input *facts.Input, r *run, slot int32, wants cluster.Wants, counts *facts.Reads) {
 	input.Params = r.Params
 	a.view.Fill(input, slot, wants)
-	if counts {
-		input.Counts = a.answers(r, func(c count) facts.Answer { return c.At(slot) })
-	}
+	input.Counts = a.answers(r, counts, func(c *cluster.Count) facts.Answer { return c.At(slot) })
 }
 
 // evaluate runs a rule on each of slots, and returns the results and the computed keys that it used.

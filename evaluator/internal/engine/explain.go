@@ -153,7 +153,7 @@ func (a *attempt) explainFilter(r *run, slots []int32, nodes []NodeVerdict) {
 }
 
 func (a *attempt) explainScore(r *run, feasible []int32, nodes []*NodeVerdict) {
-	results, scale := a.rawScores(r, feasible)
+	results, scale := a.rawScores(r, feasible, false)
 	for i, result := range results {
 		node := nodes[i]
 		score := Score{Policy: r.Name, Normalized: scale.of(result.score), Weighted: r.Weight * scale.of(result.score)}

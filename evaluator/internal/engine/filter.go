@@ -89,12 +89,17 @@ func (a *attempt) deny(r *run, rows []int32, refuse func(slot int32, n *note)) [
 		}
 		return rows[:0]
 	}
-	if rule == nil {
+	if rule == nil || len(rows) == 0 {
+		return rows
+	}
+	results := a.judgeUnless(func(same result) bool { return same.note == nil }, r, rule, rows)
+	if results == nil {
 		return rows
 	}
 	kept := 0
-	for i, result := range a.judge(r, rule, rows) {
-		if !result.note.refuses() {
+	for i := range results {
+		result := &results[i]
+		if result.note == nil || !result.note.refuses() {
 			rows[kept] = rows[i]
 			kept++
 			continue

@@ -11,7 +11,6 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/internal/cluster"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // Input returns, as JSON, the document that a policy's score would see for a pod and a node.
@@ -35,11 +34,8 @@ func (e *Engine) Input(ctx context.Context, pod *corev1.Pod, node, policyName st
 		r.Policy = a.profile.Policies[at]
 		a.prepare(r)
 	}
-	feasible := a.filter(e.state.Live())
-	for _, c := range a.count(r) {
-		c.SetFeasible(feasible)
-	}
+	r.feasible = a.filter(e.state.Live())
 	input := a.view.Input
-	a.fill(&input, r, slot, cluster.WantsOf(&facts.Reads{Whole: true}), true)
+	a.fill(&input, r, slot, cluster.WantsOf(everything), everything)
 	return json.MarshalIndent(input.Value().Plain(), "", "  ")
 }

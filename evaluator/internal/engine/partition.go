@@ -9,21 +9,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/intern"
 )
 
-// maxKeys is the most computed keys that are told apart. Past it, the maps that hold them are read whole.
-const maxKeys = 64
-
-// keySet is sorted. It stops growing just past maxKeys.
-type keySet []string
-
-func (s *keySet) add(keys []string) {
-	for _, key := range keys {
-		if i, found := slices.BinarySearch(*s, key); !found && len(*s) <= maxKeys {
-			*s = slices.Insert(*s, i, key)
-		}
-	}
-}
-
-// nodeReads is what a rule reads of a node, with the computed keys spelled out.
+// nodeReads is a part of what a rule reads, with the computed keys spelled out.
 type nodeReads struct {
 	*facts.Reads
 	digest [16]byte // equal for equal reads

@@ -11,15 +11,17 @@ import (
 const topScore = 100
 
 // rawScores runs a policy's score on the feasible nodes. A score that failed, or is out of
-// range, is reported and becomes noScore. It returns nil if the policy does not score.
-func (a *attempt) rawScores(r *run, feasible []int32) (results []result, s scale) {
+// range, is reported and becomes noScore. It returns nil if the policy does not score, and
+// with toCompare it may also if all nodes score the same.
+func (a *attempt) rawScores(r *run, feasible []int32, toCompare bool) (results []result, s scale) {
 	rule := r.Rules[policy.Score]
 	if rule == nil || r.broken != nil {
 		return nil, s
 	}
-	if len(rule.Counts.Members) > 0 || a.opts.Plain {
-		for _, c := range a.count(r) {
-			c.SetFeasible(feasible)
+	r.feasible = feasible
+	for _, c := range r.counts {
+		if c.Count != nil {
+			c.ForgetFeasible()
 		}
 	}
 	floor, ceiling := int64(0), int64(math.MaxInt64)
@@ -29,7 +31,9 @@ func (a *attempt) rawScores(r *run, feasible []int32) (results []result, s scale
 	case policy.Range, policy.RangeReversed:
 		floor = noScore + 1
 	}
-	results = a.judge(r, rule, feasible)
+	results = a.judgeUnless(func(same result) bool {
+		return toCompare && same.note == nil && (same.score == noScore || floor <= same.score && same.score <= ceiling)
+	}, r, rule, feasible)
 	low, high := int64(math.MaxInt64), int64(noScore)
 	for i := range results {
 		if score := results[i].score; floor <= score && score <= ceiling {
@@ -97,7 +101,7 @@ func (s scale) ofRange(raw int64) int64 {
 }
 
 // total sums the weighted scores of the enforced policies, and of also unless it is nil.
-// The result is parallel to feasible, and valid until the next call.
+// It may leave out what all nodes get alike. The result is parallel to feasible, and valid until the next call.
 func (a *attempt) total(feasible []int32, also *run) []int64 {
 	totals := resize(a.scratch.totals, len(feasible))
 	a.scratch.totals = totals
@@ -109,8 +113,14 @@ func (a *attempt) total(feasible []int32, also *run) []int64 {
 		if !r.enforced() && r != also {
 			continue
 		}
-		results, scale := a.rawScores(r, feasible)
+		results, scale := a.rawScores(r, feasible, true)
 		if scale.high == noScore {
+			continue
+		}
+		if scale.how == policy.NormalizeNone {
+			for i := range results {
+				totals[i] += r.Weight * max(results[i].score, 0)
+			}
 			continue
 		}
 		raw, weighted := int64(noScore), int64(0)

@@ -34,7 +34,7 @@ func (a *attempt) judgeTrial(r *run, rule *link.Rule, trial *cluster.Trial) *not
 	defer r.meter(1)()
 	s := &a.scratch
 	if r.trialTable == nil {
-		s.key = a.podKey(s.key[:0], r, rule)
+		s.key = a.podKey(s.key[:0], rule)
 		r.trialTable = a.table(rule, s.key)
 	}
 	wants, counts := a.wantsOf(rule)
@@ -42,14 +42,12 @@ func (a *attempt) judgeTrial(r *run, rule *link.Rule, trial *cluster.Trial) *not
 	input := &s.trial
 	input.Params = r.Params
 	trial.Fill(input, wants)
-	if counts {
-		input.Counts = a.answers(r, func(c count) facts.Answer { return trial.Answer(c.Count) })
-	}
+	input.Counts = a.answers(r, counts, trial.Answer)
 	key := func() []byte {
 		s.subKey = append(append(s.subKey[:0], 't'), rule.ID[:]...)
-		s.subKey = append(s.subKey, r.trialTable.reads.digest[:]...)
+		s.subKey = append(s.subKey, r.trialTable.node.digest[:]...)
 		from := len(s.subKey)
-		for _, reads := range [...]*facts.Reads{rule.Pod, r.trialTable.reads.Reads, rule.Counts, rule.Pair} {
+		for _, reads := range [...]*facts.Reads{rule.Pod, r.trialTable.node.Reads, rule.Counts, rule.Pair} {
 			s.subKey = reads.AppendKey(s.subKey, input.Value())
 		}
 		s.subKey = facts.Shorten(s.subKey, from)
@@ -63,7 +61,7 @@ func (a *attempt) judgeTrial(r *run, rule *link.Rule, trial *cluster.Trial) *not
 	a.charge(r, started, 1, out.timedOut)
 	n := a.noteOf(out, true)
 	if !out.timedOut && !a.opts.Plain {
-		r.trialTable.learn(rule, out.keys)
+		a.learn(r.trialTable, rule, out.keys)
 		a.trials.Put(key(), n)
 	}
 	return n

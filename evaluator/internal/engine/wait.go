@@ -89,14 +89,12 @@ func (a *attempt) signature() [sha256.Size]byte {
 			key = facts.AppendText(key, name)
 		}
 		if rule := r.Rules[policy.Deny]; rule != nil && r.broken == nil {
-			key = a.view.AppendVersion(a.podKey(key, r, rule), rule.Wants)
+			key = a.view.AppendVersion(a.appendCounts(a.podKey(key, rule), r, rule.Counts), rule.Wants)
 			if counts := r.Rules[policy.Counts]; counts != nil {
-				key = a.podKey(key, r, counts)
+				key = a.podKey(key, counts)
 			}
 			if rule.CountsPods {
-				for _, c := range a.count(r) {
-					key = c.AppendVersion(key)
-				}
+				a.eachCount(r, rule.Counts, func(c *count) { key = c.AppendVersion(key) })
 			}
 		}
 	}

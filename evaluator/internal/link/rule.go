@@ -24,6 +24,11 @@ type Rule struct {
 	Pair   *facts.Reads // the other pair-scope fields
 	Data   *facts.Reads // starts at the root of data
 
+	// Columns names the node's maps of amounts that the rule reads only by key, if its program can
+	// run on columns of them. Others is Node without them.
+	Columns []string
+	Others  *facts.Reads
+
 	Wants      cluster.Wants
 	CountsPods bool // it reads answers that depend on other pods
 	Evictable  bool // taking pods off a node can change its result there
@@ -56,6 +61,7 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 		}
 	}
 	r.Wants, r.CountsPods, r.Evictable = cluster.WantsOf(r.Node, r.Pair), cluster.CountsPods(r.Counts), cluster.Evictable(r.Pod, r.Node, r.Counts, r.Pair)
+	r.findColumns()
 
 	id := facts.AppendText([]byte{byte(kind)}, compiled.Identity)
 	id = appendFree(id, &paramReads, facts.Free(params), nil)
@@ -63,6 +69,18 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 	sum := sha256.Sum256(id)
 	r.ID = [16]byte(sum[:16])
 	return r
+}
+
+func (r *Rule) findColumns() {
+	_, able := r.Program.(policy.ColumnProgram)
+	r.Others = &facts.Reads{}
+	for _, b := range r.Node.Members {
+		if able && cluster.IsAmounts(b.Name) && !b.Whole && b.Each == nil {
+			r.Columns = append(r.Columns, b.Name)
+		} else {
+			r.Others.Members = append(r.Others.Members, b)
+		}
+	}
 }
 
 func staticPrefix(path facts.Path) facts.Path {

@@ -104,7 +104,7 @@ func (p place) is(kinds ...facts.Kind) bool {
 
 // worthRecording reports whether p has named members and belongs to the node.
 func (p place) worthRecording() bool {
-	return p.is(facts.Map, facts.Object) && len(p.path) > 0 && facts.Schema.Field(p.path[0].Name).Scope == facts.NodeScope
+	return p.is(facts.Map, facts.Object) && len(p.path) > 0 && facts.Schema.Field(p.path[0].Name).ByKey()
 }
 
 // scope holds the variables that are bound at a point in a body.

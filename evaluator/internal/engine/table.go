@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/internal/facts"
+)
+
+// maxKeys is the most computed keys that are told apart. Past it, the maps that hold them are read whole.
+const maxKeys = 64
+
+// keySet is sorted. It stops growing just past maxKeys.
+type keySet []string
+
+func (s *keySet) add(keys []string) {
+	for _, key := range keys {
+		if i, found := slices.BinarySearch(*s, key); !found && len(*s) <= maxKeys {
+			*s = slices.Insert(*s, i, key)
+		}
+	}
+}
+
+// shape is what a rule reads, with its computed keys spelled out. It is shared and read-only.
+type shape struct {
+	keys   keySet
+	node   nodeReads
+	others nodeReads // node, without the amounts that can be columns
+	counts nodeReads
+}
+
+func (s *shape) bytes() int { return 2048 + 256*len(s.keys) }
+
+func (a *attempt) shape(rule *link.Rule, keys keySet) *shape {
+	name := slices.Clone(rule.ID[:])
+	for _, key := range keys {
+		name = facts.AppendText(name, key)
+	}
+	s, known := a.shapes.Get(name)
+	if !known {
+		s = &shape{keys: keys, node: resolve(rule.Node, keys), others: resolve(rule.Others, keys), counts: resolve(rule.Counts, keys)}
+		a.shapes.Put(name, s)
+	}
+	return s
+}
+
+// table is what is known of one rule for all pods that look alike to it.
+type table struct {
+	// shape has the computed keys seen so far. Every cached result used only these,
+	// so it holds for any node that agrees on them.
+	*shape
+	cells   []cell // by class; see dense
+	lastUse uint64 // the number of the attempt
+}
+
+// cell holds for as long as its class keeps the stamp.
+type cell struct {
+	stamp uint64
+	result
+}
+
+const cellBytes = 24
+
+func (t *table) bytes() int { return 64 + cellBytes*len(t.cells) }
+
+func (a *attempt) table(rule *link.Rule, key []byte) *table {
+	t, known := a.tables.Get(key)
+	if !known {
+		t = &table{shape: a.shape(rule, nil)}
+		a.tables.Put(key, t)
+	}
+	return t
+}
+
+// learn adds to the keys that t tells apart.
+func (a *attempt) learn(t *table, rule *link.Rule, keys []string) {
+	all := slices.Clone(t.keys)
+	if all.add(keys); len(all) > len(t.keys) {
+		t.shape = a.shape(rule, all)
+	}
+}
