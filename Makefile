@@ -8,7 +8,7 @@ REGO := policies test/policies $(shell find deploy examples -name '*.rego')
 # that tests build. Linting uses it too, so dependencies compile only once.
 RACE := GOFLAGS="$(GOFLAGS) -race"
 
-.PHONY: build dist demo cluster test test-go test-policies test-e2e test-chaos chaos test-browser lint lint-go lint-rego clean
+.PHONY: build dist demo cluster test test-go test-policies test-e2e test-chaos chaos bench bench-engine test-browser lint lint-go lint-rego clean
 .NOTPARALLEL:
 
 build:
@@ -52,6 +52,14 @@ test-chaos:
 chaos:
 	@$(TOOLS) install etcd kube-apiserver kube-scheduler
 	$(TOOLS) run go test -vet=off -count=1 -timeout=60m -v ./test/chaos -full $(CHAOS_FLAGS)
+
+bench: build
+	@$(TOOLS) install etcd kube-apiserver kube-scheduler
+	go build -o "$(BIN)/bench" ./hack/bench
+	@exec "$(BIN)/bench" -scheduler "$(BIN)/policy-scheduler" $(BENCH_FLAGS)
+
+bench-engine:
+	go test -vet=off -timeout=60m -run='^$$' -bench=. ./test/enginebench $(BENCH_FLAGS)
 
 test-browser:
 	@if $(TOOLS) install chromium; then \

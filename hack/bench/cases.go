@@ -1,0 +1,55 @@
+package main
+
+import "github.com/policyscheduler/policy-scheduler/test/workload"
+
+// scene is what a cluster holds before any pod is measured.
+type scene int
+
+const (
+	plain    scene = iota // one pod of a random size on each node
+	full                  // no CPU is free anywhere
+	lifelike              // nodes and pods as large as in production
+)
+
+// trial is one scheduler's run on one backlog.
+type trial struct {
+	peer     bool // kube-scheduler
+	workload string
+	fraction int      // divides the number of pods
+	policies []string // folders of examples/policies
+	waiting  bool     // as many pods as there are nodes fit nowhere, and are refused before the clock starts
+	churn    bool     // pods come while it runs, and each is deleted once it is bound
+	slow     bool     // a decision may outlast the default time limit
+	reload   bool     // afterwards, time an edit of a policy
+}
+
+type benchCase struct {
+	name          string
+	scene         scene
+	own, baseline trial
+}
+
+func besidePeer(name string, s scene, own trial) benchCase {
+	return benchCase{name, s, own, trial{peer: true, workload: own.workload, fraction: own.fraction}}
+}
+
+var cases = []benchCase{
+	besidePeer("basic", plain, trial{workload: "basic", reload: true}),
+	besidePeer("unique", plain, trial{workload: "unique"}),
+	besidePeer("mixed", plain, trial{workload: "mixed"}),
+	besidePeer("spread", plain, trial{workload: "spread"}),
+	besidePeer("antiaffinity", plain, trial{workload: "antiaffinity"}),
+	besidePeer("users", plain, trial{workload: "users", policies: workload.UserPolicies}),
+	besidePeer("unique-rego", plain, trial{workload: "unique", fraction: 100, slow: true, policies: []string{"resources"}}),
+	{"daemonset", plain, trial{workload: "daemonset"}, trial{workload: "basic"}},
+	{"waiting", plain, trial{workload: "basic", churn: true, waiting: true}, trial{workload: "basic", churn: true}},
+	besidePeer("preemption", full, trial{workload: "urgent", fraction: 10}),
+	besidePeer("real", lifelike, trial{workload: "mixed"}),
+}
+
+func caseNames() (names []string) {
+	for _, c := range cases {
+		names = append(names, c.name)
+	}
+	return names
+}
