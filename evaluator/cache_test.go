@@ -87,6 +87,27 @@ func TestArithmeticRunsOnColumnsWhateverItsName(t *testing.T) {
 	}
 }
 
+func TestAKeyFirstUsedOnColumnsTellsNodesApart(t *testing.T) {
+	set := setOf(t, load(t, source("p.cel.yaml", `p:
+  params: {key: pool}
+  counts: {peers: "{'selector': {'app': 'web'}}"}
+  deny:
+  - when: counts.peers.total > 0 && requested.cpu >= 0 && node.metadata.labels[?params.key].orValue('') != 'big'
+    message: small`)))
+	state := NewCluster()
+	for i, pool := range []string{"a", "a", "a", "big"} {
+		state.Set(ct.Node(fmt.Sprint("n", i), "pool="+pool))
+		state.Set(ct.On(fmt.Sprint("n", i), ct.Pod(fmt.Sprint("resident", i), "", fmt.Sprint("cpu=", i+1))))
+	}
+	e := New(state, patient)
+	e.Use(set)
+	first := ct.Pod("first", "app=web", "")
+	state.Assume(first, e.Decide(t.Context(), first).Node)
+	if d := e.Decide(t.Context(), ct.Pod("second", "app=web", "")); d.Node != "n3" {
+		t.Errorf("got %+v, want n3", d)
+	}
+}
+
 func TestAHeartbeatRunsOnlyRulesThatReadIt(t *testing.T) {
 	m := newMetered(t, builtin(t), load(t, source("p.rego", "package scheduler.p\n"+
 		`deny contains "unwell" if { some c in input.node.status.conditions; c.status != "True" }`)))
@@ -160,5 +181,16 @@ func TestStatsAccountForEveryVerdict(t *testing.T) {
 	warm.Evaluations = 0
 	if len(got) != 2 || got[0] != cold || got[1] != warm {
 		t.Errorf("got %+v, want %+v and %+v", got, cold, warm)
+	}
+}
+
+func TestColumnsAreNoCacheHits(t *testing.T) {
+	var got PolicyStats
+	opts := patient
+	opts.Observe = func(s PolicyStats) { got = s }
+	set := setOf(t, load(t, source("p.cel.yaml", "p: {score: allocatable.cpu / 1000}")))
+	evaluatorOf(set, opts, threeNodes()...).Decide(t.Context(), ct.Pod("pod", "", ""))
+	if got.Verdicts != 3 || got.Evaluations != 3 {
+		t.Errorf("got %+v, want 3 verdicts, all evaluated", got)
 	}
 }

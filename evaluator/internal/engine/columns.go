@@ -15,8 +15,8 @@ const (
 	recentAttempts = 8
 )
 
-// byColumns runs the rule on many rows at once, and fills in their results. It appends to
-// rest the rows that must be evaluated one by one, and learns the keys that the rule used.
+// byColumns runs the rule on many rows at once, and fills in their results. It returns, in rest's
+// memory, the rows that must be evaluated one by one, and learns the keys that the rule used.
 func (j *judgement) byColumns(rest, rows []int32, results []result) []int32 {
 	s, started := &j.scratch, time.Now()
 	ctx, cancel := context.WithTimeout(j.ctx, min(j.opts.Timeout-j.run.spent, j.opts.Timeout/4))
@@ -26,6 +26,7 @@ func (j *judgement) byColumns(rest, rows []int32, results []result) []int32 {
 		s.rowOf[j.slots[row]] = row
 	}
 	passes, rowOf := 0, s.rowOf
+	rest = rest[:0]
 	batch := policy.Batch{
 		Fields: j.rule.Columns, Column: j.state.Amounts,
 		Same: func(nodes []int32, value any) bool {
@@ -63,6 +64,7 @@ func (j *judgement) byColumns(rest, rows []int32, results []result) []int32 {
 		}
 	}
 	j.charge(j.run, started, passes, false)
+	j.run.stats.Evaluations += len(rows) - len(rest) - passes // a node that a pass served is no cache hit
 	j.learn(j.table, j.rule, call.Keys)
 	slices.Sort(rest)
 	return rest

@@ -26,7 +26,8 @@ func (a *attempt) judgeUnless(dull func(result) bool, r *run, rule *link.Rule, s
 	// Caching a result for every node pays only if the same pod soon comes again.
 	j.direct = rule.Columns != nil && len(slots) >= minBatch && j.table.cells == nil && (j.table.lastUse == 0 || a.attempts-j.table.lastUse > recentAttempts)
 	j.table.lastUse = a.attempts
-	for !j.pass() { //nolint:revive // each pass but the last learns a key, and there is a limit to those
+	for done := false; !done; { // each pass but the last learns a key, and there is a limit to those
+		done = j.pass()
 	}
 	if j.skipped {
 		return nil
@@ -45,6 +46,7 @@ type judgement struct {
 	direct  bool // run on columns at once, and cache only what that leaves
 	dull    func(result) bool
 	skipped bool
+	notes   noteScale
 
 	shape   *shape    // the table's, when the pass began
 	columns [][]int64 // what the rule reads of each row's pair of pod and node
@@ -57,7 +59,7 @@ func (j *judgement) pass() bool {
 	j.shape = j.table.shape
 	j.columns = j.pairColumns(j.run, j.rule, j.shape.counts.Reads, j.slots)
 	if j.direct {
-		if s.pending = j.byColumns(s.pending[:0], j.allRows(), s.results); j.outgrown(j.shape.others, j.table.others) {
+		if s.pending = j.byColumns(s.pending, j.allRows(), s.results); j.outgrown(j.shape.others, j.table.others) {
 			return false
 		}
 		if len(s.pending) == 0 {
@@ -94,7 +96,8 @@ func (j *judgement) pass() bool {
 		}
 	}
 	if j.evaluateRows(s.missing); j.outgrown(j.shape.node, j.table.node) {
-		return len(g.leaders) == len(s.pending) // then no row was taken for another
+		// The results stand only if no row was taken for another, which running on columns does too.
+		return len(g.leaders) == len(s.pending) && j.rule.Columns == nil
 	}
 	for _, row := range s.missing {
 		j.store(p, cells, row, s.results[row])
@@ -193,8 +196,8 @@ func (j *judgement) store(p *partition, cells []cell, row int32, r result) {
 	case r.note != nil && r.note.timedOut:
 	case cells != nil:
 		cells[class] = cell{p.stamps[class], r}
-		if r.note != nil && r.note.err != "" {
-			j.tables.Charge(r.note.bytes())
+		if r.note != nil {
+			j.tables.Charge(j.notes.bytes(r.note))
 		}
 	default:
 		j.groups.Put(j.groupKey(p, row), r)

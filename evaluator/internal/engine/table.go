@@ -61,7 +61,29 @@ type cell struct {
 
 const cellBytes = 24
 
-func (t *table) bytes() int { return 64 + cellBytes*len(t.cells) }
+func (t *table) bytes() int {
+	size, notes := 64+cellBytes*len(t.cells), noteScale{}
+	for i := range t.cells {
+		if n := t.cells[i].note; n != nil {
+			size += notes.bytes(n)
+		}
+	}
+	return size
+}
+
+// noteScale weighs notes, and counts once the few that many cells share.
+type noteScale struct {
+	recent [8]*note
+	next   int
+}
+
+func (s *noteScale) bytes(n *note) int {
+	if slices.Contains(s.recent[:], n) {
+		return 0
+	}
+	s.recent[s.next], s.next = n, (s.next+1)%len(s.recent)
+	return n.bytes()
+}
 
 func (a *attempt) table(rule *link.Rule, key []byte) *table {
 	t, known := a.tables.Get(key)

@@ -58,12 +58,18 @@ func Arithmetic(r *rand.Rand, sort string, depth int) string {
 	})
 }
 
-// ArithmeticPolicy returns a policy whose deny and score are Arithmetic.
+// ArithmeticPolicy returns a policy whose deny and score are Arithmetic. They also read
+// computed keys, but only once the cluster has changed enough.
 func ArithmeticPolicy(r *rand.Rand, name string) string {
+	late := func() string {
+		return fmt.Sprintf("counts.peers.total > %d && node.metadata.labels[?params.label].orValue('') == 'a'", r.IntN(4))
+	}
 	return fmt.Sprintf(`%s:
   normalize: range
-  params: {resource: memory, resources: [cpu, pods], ratio: 0.75}
+  params: {resource: memory, resources: [cpu, pods], ratio: 0.75, label: zone}
+  counts: {peers: "{'selector': {}}"}
   deny: [{when: %q, message: no room}]
   score: %q
-`, name, Arithmetic(r, "bool", r.IntN(3)), Arithmetic(r, []string{"int", "double"}[r.IntN(2)], 1+r.IntN(3)))
+`, name, Arithmetic(r, "bool", r.IntN(3))+[]string{" && ", " || "}[r.IntN(2)]+late(),
+		fmt.Sprintf("%s ? 3 : int(%s)", late(), Arithmetic(r, []string{"int", "double"}[r.IntN(2)], 1+r.IntN(3))))
 }
