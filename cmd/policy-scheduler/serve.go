@@ -17,6 +17,7 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	schedulerv1 "k8s.io/kube-scheduler/config/v1"
@@ -227,6 +228,11 @@ func (s *server) run(ctx context.Context) error {
 	stopElection := start(ctx, func(ctx context.Context) error {
 		if !s.election.Lease.Enabled {
 			s.lead()
+			return nil
+		}
+		// A replica that cannot place pods yet leaves the lease to one that can.
+		loaded := func(context.Context) (bool, error) { return s.scheduler.Loaded(), nil }
+		if wait.PollUntilContextCancel(deciding, 20*time.Millisecond, true, loaded) != nil {
 			return nil
 		}
 		err := election.Run(ctx, s.election)

@@ -16,7 +16,7 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: '{{ $labels.instance }} has not read the cluster or the policies.'
-      description: It places nothing, even if it holds the lease. Its log names what it cannot read.
+      description: It places nothing, and cannot take over. Its log names what it cannot read.
 
   - alert: PolicySchedulerLoopStuck
     expr: policy_scheduler_loop_responsive{job="policy-scheduler"} == 0

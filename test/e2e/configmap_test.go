@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
@@ -75,9 +76,12 @@ func TestConfigMapsWithFewRights(t *testing.T) {
 	must(t, c.WriteKubeconfig(kubeconfig, token.Status.Token))
 	flags := []string{"--kubeconfig=" + kubeconfig, "--policy-namespace=default"}
 
-	waiting := c.startScheduler(flags...)
+	waiting := c.startScheduler(append(flags, "--leader-elect=true", "--leader-elect-resource-name=unready")...)
 	waitForLog(t, waiting, `(?s)Scheduling waits.*--policy-configmaps=false.*Scheduling waits.*forbidden`)
 	c.expect(`{pod: p, unbound: true}`)
+	if _, err := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(t.Context(), "unready", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Errorf("a replica without policies took the lease (%v)", err)
+	}
 	without := c.startScheduler(append(flags, "--policy-configmaps=false")...)
 	c.expect(`{pod: p, node: [n1]}`)
 	without.Kill()
