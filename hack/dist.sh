@@ -42,7 +42,7 @@ smoke() (
   tar -xzf "$work/out/$1.tar.gz"
   program=$1/policy-scheduler
   [[ $("$program" --version) == *"$version"* ]] || fail "$1 does not report the version $version"
-  [[ $("$program" policies list) == *topology_spread* ]] || fail "$1 lacks the shipped policies"
+  [[ $("$program" policies list --policy-configmaps=false) == *topology_spread* ]] || fail "$1 lacks the shipped policies"
   if [ "$static" != 0 ]; then
     [[ $(go version -m "$program") == *CGO_ENABLED=0* ]] || fail "$1 is not static"
   fi

@@ -91,7 +91,9 @@ func (s *Scheduler) decide(ctx context.Context, pod *corev1.Pod) evaluator.Decis
 	s.began, s.refusers, s.deciding = s.now(), s.refusers[:0], true
 	decision := s.evaluator.Decide(ctx, pod)
 	s.deciding = false
-	s.opts.Metrics.Decided(s.now().Sub(s.began))
+	if decision.Gang == nil {
+		s.opts.Metrics.Decided(s.now().Sub(s.began))
+	}
 	return decision
 }
 
