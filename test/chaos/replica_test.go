@@ -38,7 +38,7 @@ func (r *run) startReplica(lease time.Duration) *replica {
 		"--secure-port=0", "--bind-address=127.0.0.1", fmt.Sprint("--port=", ports[0]), fmt.Sprint("--leader-elect=", lease > 0),
 	}
 	if lease > 0 {
-		flags = append(flags, fmt.Sprint("--leader-elect-resource-name=", strings.ToLower(t.Name())),
+		flags = append(flags, fmt.Sprint("--leader-elect-resource-name=", r.leaseName),
 			fmt.Sprint("--leader-elect-lease-duration=", lease), fmt.Sprint("--leader-elect-renew-deadline=", lease*2/3),
 			fmt.Sprint("--leader-elect-retry-period=", currentScale().lease*2/15))
 	}

@@ -27,6 +27,7 @@ type run struct {
 	stream     *stream
 	stopStream func()
 	leader     *replica
+	leaseName  string // unique, since a control plane keeps the leases of earlier runs
 	policyDir  string
 	closedPool string            // by the policy on disk
 	closed     map[string]string // by each revision
@@ -36,6 +37,7 @@ type run struct {
 func newRun(t *testing.T, lease time.Duration) *run {
 	t.Parallel()
 	r := &run{scale: currentScale(), t: t, cp: takeControlPlane(t), checker: newChecker(), policyDir: t.TempDir(), closed: map[string]string{}}
+	r.leaseName = fmt.Sprint("chaos-", rand.Uint64())
 	r.background(func(ctx context.Context) error { r.checker.follow(ctx, r.cp.Client); return nil })
 	r.stream = &stream{
 		client: r.cp.Client, checker: r.checker, random: rand.New(rand.NewPCG(1, 2)), unseen: map[string]bool{}, removed: map[string]bool{},
