@@ -1,10 +1,12 @@
 package config
 
 import (
+	"context"
 	"io"
 	"log/slog"
 	"math"
 	"strconv"
+	"sync/atomic"
 
 	"k8s.io/klog/v2"
 )
@@ -22,9 +24,31 @@ func (c Config) Logger(out io.Writer) *slog.Logger {
 	return slog.New(slog.NewTextHandler(out, options))
 }
 
-// CaptureKlog sends client-go's messages to log. It changes global state, so
-// call it before any client is in use.
-func CaptureKlog(log *slog.Logger) { klog.SetSlogLogger(log) }
+// klogRelay is klog's logger for the life of the process, since replacing that one races with every client in use.
+type klogRelay struct{ to atomic.Pointer[slog.Logger] }
+
+var relay klogRelay
+
+func init() {
+	relay.to.Store(slog.Default())
+	klog.SetSlogLogger(slog.New(&relay))
+}
+
+func (r *klogRelay) target() slog.Handler { return r.to.Load().Handler() }
+
+func (r *klogRelay) Enabled(ctx context.Context, level slog.Level) bool {
+	return r.target().Enabled(ctx, level)
+}
+
+func (r *klogRelay) Handle(ctx context.Context, record slog.Record) error {
+	return r.target().Handle(ctx, record)
+}
+
+func (r *klogRelay) WithAttrs(attrs []slog.Attr) slog.Handler { return r.target().WithAttrs(attrs) }
+func (r *klogRelay) WithGroup(name string) slog.Handler       { return r.target().WithGroup(name) }
+
+// CaptureKlog sends client-go's messages, from the whole process, to log.
+func CaptureKlog(log *slog.Logger) { relay.to.Store(log) }
 
 // SetKlogVerbosity is needed beside CaptureKlog, because client-go asks klog itself whether to log requests.
 func (c Config) SetKlogVerbosity() {
