@@ -26,7 +26,7 @@ const (
 	minPods    = 30 // with fewer, CPU time is below the clock's tick
 )
 
-// measurement covers the time from a scheduler's first bind to its last.
+// measurement covers the time from a scheduler's first bind, or its first eviction, to its last bind.
 type measurement struct {
 	PodsPerSecond float64 `json:"podsPerSecond"`
 	CPUMillis     float64 `json:"cpuMillisPerPod"`
@@ -86,6 +86,13 @@ func (c *cluster) timeBacklog(ctx context.Context, t trial, pods, unfit []*corev
 		return m, err
 	}
 	defer binds.Stop()
+	var evictions watch.Interface
+	if c.scene == full {
+		if evictions, err = c.watchBinds(ctx, "app=filler"); err != nil {
+			return m, err
+		}
+		defer evictions.Stop()
+	}
 	launched := time.Now()
 	scheduler, err := c.start(t)
 	if err != nil {
@@ -109,7 +116,13 @@ func (c *cluster) timeBacklog(ctx context.Context, t trial, pods, unfit []*corev
 		background.Go(func() { _ = c.createPods(ctx, pods) }) // a failure shows as binds that never come
 		onBind = func(pod *corev1.Pod) { background.Go(func() { _ = c.deletePod(ctx, pod.Name) }) }
 	}
-	if m, err = timeBinds(ctx, scheduler, binds, len(pods), launched, onBind); err == nil && t.reload {
+	var since mark
+	if evictions != nil { // a scheduler may choose most of its victims before its first bind
+		<-evictions.ResultChan()
+		since = markNow(scheduler)
+		evictions.Stop()
+	}
+	if m, err = timeBinds(ctx, scheduler, binds, len(pods), launched, since, onBind); err == nil && t.reload {
 		m.Reload, err = c.timeReload(ctx, scheduler)
 	}
 	return m, err
@@ -127,9 +140,20 @@ func (c *cluster) watchBinds(ctx context.Context, label string) (watch.Interface
 	return watchtools.NewRetryWatcherWithContext(ctx, now.(*corev1.PodList).ResourceVersion, pods)
 }
 
-func timeBinds(ctx context.Context, scheduler *controlplane.Process, binds watch.Interface, count int, launched time.Time, onBind func(*corev1.Pod)) (measurement, error) {
+// mark is a reading of the clock and of a scheduler's CPU time.
+type mark struct {
+	at  time.Time
+	cpu time.Duration
+}
+
+func markNow(scheduler *controlplane.Process) mark {
+	cpu, _, _ := usage(scheduler.PID()) // the reading at the end reports a failure
+	return mark{time.Now(), cpu}
+}
+
+// timeBinds measures from since, or if that is zero from the first bind.
+func timeBinds(ctx context.Context, scheduler *controlplane.Process, binds watch.Interface, count int, launched time.Time, since mark, onBind func(*corev1.Pod)) (measurement, error) {
 	var first time.Time
-	var cpuBefore time.Duration
 	for bound := 0; bound < count; {
 		event, open := <-binds.ResultChan()
 		if !open {
@@ -139,15 +163,16 @@ func timeBinds(ctx context.Context, scheduler *controlplane.Process, binds watch
 			continue
 		}
 		if bound++; bound == 1 {
-			first = time.Now()
-			cpuBefore, _, _ = usage(scheduler.PID())
+			if first = time.Now(); since.at.IsZero() {
+				since = markNow(scheduler)
+			}
 		}
 		onBind(event.Object.(*corev1.Pod))
 	}
-	elapsed := time.Since(first)
+	elapsed := time.Since(since.at)
 	cpu, peak, err := usage(scheduler.PID())
 	return measurement{
-		PodsPerSecond: float64(count-1) / elapsed.Seconds(), CPUMillis: 1000 * (cpu - cpuBefore).Seconds() / float64(count-1),
+		PodsPerSecond: float64(count-1) / elapsed.Seconds(), CPUMillis: 1000 * (cpu - since.cpu).Seconds() / float64(count-1),
 		PeakMiB: peak, FirstBind: first.Sub(launched).Seconds(),
 	}, err
 }
@@ -196,7 +221,7 @@ func (c *cluster) timeReload(ctx context.Context, scheduler *controlplane.Proces
 	if err := c.setGate(false); err != nil {
 		return 0, err
 	}
-	m, err := timeBinds(ctx, scheduler, binds, 1, saved, func(*corev1.Pod) {})
+	m, err := timeBinds(ctx, scheduler, binds, 1, saved, mark{}, func(*corev1.Pod) {})
 	return m.FirstBind, err
 }
 
