@@ -6,7 +6,9 @@ REGO := policies test/policies $(shell find deploy examples -name '*.rego')
 
 # The race detector is set through GOFLAGS so that it also reaches the programs
 # that tests build. Linting uses it too, so dependencies compile only once.
-RACE := GOFLAGS="$(GOFLAGS) -race"
+# Without debug data, and without inlining in the huge Kubernetes packages, that takes half the time.
+QUICK := -gcflags=all=-dwarf=false '-gcflags=k8s.io/...=-dwarf=false -l' -ldflags=-w
+RACE := GOFLAGS="$(GOFLAGS) -race $(QUICK)" GORACE="atexit_sleep_ms=0 $(GORACE)"
 
 .PHONY: build dist demo cluster test test-go test-policies test-e2e test-chaos chaos bench bench-engine test-browser lint lint-go lint-rego clean
 .NOTPARALLEL:

@@ -66,6 +66,7 @@ func simulate(t *testing.T, name, content string, flags ...string) (string, int)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, binary, append([]string{"simulate", "-f", "-", "--builtin-policies=false", "--policy-dir", dir}, flags...)...)
+	cmd.Env = append(os.Environ(), "GOGC=100", "GOMEMLIMIT=off") // the defaults, whatever the test run has set
 	var out bytes.Buffer
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(manifests), &out, &out
 	if err := cmd.Start(); err != nil {
@@ -78,7 +79,7 @@ func simulate(t *testing.T, name, content string, flags ...string) (string, int)
 		cancel()
 	}()
 	err := cmd.Wait()
-	peak := int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) << 10
+	peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
 	t.Logf("peak memory %d MiB", peak>>20)
 	if peak > memoryCap || !cmd.ProcessState.Exited() {
 		t.Fatalf("it passed the cap on memory or time: %v\n%.1000s", err, &out)

@@ -50,10 +50,10 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 			if len(read.Path) > 0 && read.Path[0].Kind == facts.Member {
 				path, whole = withKnownKeys(read.Path), read.Whole
 			}
-			switch {
-			case field.Name == "params":
+			switch field.Name {
+			case "params":
 				paramReads.Add(staticPrefix(path[1:]), true)
-			case field.Name == "counts":
+			case "counts":
 				r.Counts.Add(path, whole)
 			default:
 				[]*facts.Reads{facts.PodScope: r.Pod, facts.NodeScope: r.Node, facts.PairScope: r.Pair}[field.Scope].Add(path, whole)
