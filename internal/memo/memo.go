@@ -52,5 +52,8 @@ func (c *Cache[V]) Charge(bytes int) {
 	c.weight += bytes
 }
 
+// SetLimit changes the weight at which a generation is full.
+func (c *Cache[V]) SetLimit(limit int) { c.limit = limit }
+
 // Len returns the number of entries.
 func (c *Cache[V]) Len() int { return len(c.young) + len(c.old) }

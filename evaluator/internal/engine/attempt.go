@@ -70,6 +70,7 @@ func (r *run) enforced() bool { return r.Mode == policy.Enforce }
 func (e *Engine) start(ctx context.Context, subject *cluster.Subject) *attempt {
 	a := &e.attempt
 	e.attempts++
+	e.fitCaches()
 	a.Engine, a.ctx, a.subject, a.profile = e, ctx, subject, e.set.Profile(subject.Object().Spec.SchedulerName)
 	a.runs, a.asked, a.errors, a.timedOut = a.runs[:0], a.asked[:0], nil, false
 	a.excluded, a.refused = a.excluded[:0], a.refused[:0]

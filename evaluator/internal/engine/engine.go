@@ -29,6 +29,9 @@ const (
 	noteBytes       = 256 << 10
 )
 
+// sizedForNodes is the cluster that those sizes suit.
+const sizedForNodes = 5000
+
 // Options tune an Engine. The zero value is usable.
 type Options struct {
 	// Seed makes the choice among equally good nodes repeatable. 0 is a seed like any other.
@@ -89,6 +92,14 @@ func New(state *cluster.State, opts Options) *Engine {
 		rosters:     memo.New(rosterBytes, (*roster).bytes),
 		pairs:       memo.New(noteBytes, func(uint64) int { return 8 }),
 	}
+}
+
+// fitCaches grows the caches that hold something for each node, or a large cluster would rebuild them for every pod.
+func (e *Engine) fitCaches() {
+	times := max(1, e.state.Slots()/sizedForNodes)
+	e.tables.SetLimit(times * tableBytes)
+	e.groups.SetLimit(times * groupBytes)
+	e.partitions.SetLimit(times * partitionBytes)
 }
 
 // Use puts a set of policies in force.
