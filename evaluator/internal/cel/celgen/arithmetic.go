@@ -21,7 +21,7 @@ var arithmetic = map[string]struct {
 		"(<bool> ? <int> : <int>)", "int(<double>)", "int(<int>)", "math.abs(<int>)", "math.least(<int>, <int>)", "math.greatest(<int>, <int>, <int>)",
 		"<ints>.sum()", "<ints>.min()", "<ints>.max()", "size(<ints>)", "<ints>[<int> % 2]", "<ints>[?<int>].orValue(3)", "cel.bind(b, <int>, b + b)",
 		"{'a': <int>}.a", "{<int>: 1}[?0].orValue(2)", "int(string(<int>))", "math.sign(<int>)", "math.bitAnd(<int>, 12)", "int(uint(<int>))",
-		"optional.of(dyn(<double>)).orValue(1)", "optional.ofNonZeroValue(<int>).orValue(5)", "dyn(<int>).?x.orValue(4)", "[1, 2].transformMap(i, v, v * <int>)[1]",
+		"optional.of(dyn(<double>)).orValue(1)", "optional.ofNonZeroValue(<int>).orValue(5)", "dyn(<int> + 0).?x.orValue(4)", "[1, 2].transformMap(i, v, v * <int>)[1]",
 	}},
 	"double": {7, []string{
 		"double(allocatable.cpu)", "double(requested.memory)", "0.0", "-0.0", "2.5", "1e308", "params.ratio",
