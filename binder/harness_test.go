@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 const patience = 30 * time.Second

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	ct "github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 // metered is an evaluator on 300 nodes that differ in their names and little else.

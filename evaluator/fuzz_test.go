@@ -12,7 +12,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cases"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cel"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
-	ct "github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 // fuzzedPolicy reads what fuzzed settings and data files supply.

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	ct "github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 // snapshot is all that policies can see for some pods, and who is nominated where.

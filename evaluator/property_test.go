@@ -10,7 +10,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cel/celgen"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/regogen"
-	"github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 // world is a random cluster with a cached and a plain evaluator on it.

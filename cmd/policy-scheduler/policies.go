@@ -17,7 +17,6 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
@@ -68,7 +67,7 @@ func policiesCommand(ctx context.Context, args []string, std streams) error {
 		return fmt.Errorf("say list, show NAME or schema; see '%s --help'", set.Name())
 	}
 	if set.Arg(0) == "schema" {
-		_, err := std.out.Write(facts.JSONSchema())
+		_, err := std.out.Write(evaluator.InputSchema())
 		return err
 	}
 	inForce, err := flags.read(ctx, std)

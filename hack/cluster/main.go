@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 func main() {

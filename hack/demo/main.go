@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 // The edit that lets the waiting pod run.

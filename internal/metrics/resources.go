@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcehelpers "k8s.io/component-helpers/resource"
 
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
 var (
@@ -23,7 +23,7 @@ func Resources(pods func() []*corev1.Pod, disabled []string) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(uncheckedCollector(func(out chan<- prometheus.Metric) {
 		for _, pod := range pods() {
-			if cluster.Finished(pod) || pod.Spec.NodeName == "" && pod.DeletionTimestamp != nil {
+			if evaluator.Finished(pod) || pod.Spec.NodeName == "" && pod.DeletionTimestamp != nil {
 				continue
 			}
 			collectAmounts(out, podRequests, pod, resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{}))

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 type fixture struct {

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
@@ -66,7 +65,7 @@ func (s *Scheduler) recheckGang(ctx context.Context, group *queue.Group, record 
 }
 
 func (s *Scheduler) gangMoment(group *queue.Group) gangMoment {
-	return gangMoment{epoch: s.epoch + 1, members: len(group.Members()), minute: cluster.Minute(s.now())}
+	return gangMoment{epoch: s.epoch + 1, members: len(group.Members()), minute: evaluator.Minute(s.now())}
 }
 
 func (s *Scheduler) tryGang(ctx context.Context, group *queue.Group, record *gangSleep) {

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	ct "github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 const (

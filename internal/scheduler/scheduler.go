@@ -23,7 +23,6 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
@@ -76,7 +75,7 @@ type Scheduler struct {
 	seen   versions   // what the watches have delivered; nil once leading
 
 	// The rest belongs to the loop.
-	state           *cluster.State
+	state           *evaluator.Cluster
 	evaluator       *evaluator.Evaluator
 	queue           *queue.Queue
 	policies        *evaluator.PolicySet
@@ -105,7 +104,7 @@ func New(opts Options) *Scheduler {
 	}
 	s := &Scheduler{
 		opts: opts, log: cmp.Or(opts.Log, slog.New(slog.DiscardHandler)), now: opts.Evaluator.Now,
-		inbox: inbox{signal: make(chan struct{}, 1)}, state: cluster.New(),
+		inbox: inbox{signal: make(chan struct{}, 1)}, state: evaluator.NewCluster(),
 		elected: make(chan struct{}), seen: versions{},
 		lookups: map[types.UID][]types.UID{}, reported: map[string]time.Time{},
 		awaitingVolumes: map[*placement]struct{}{}, deviceHolds: map[*evaluator.Reservation]time.Time{},

@@ -14,7 +14,7 @@ import (
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/policyscheduler/policy-scheduler/binder"
-	ct "github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 // server stands in for the API server, the controllers and the binder. Writes, and

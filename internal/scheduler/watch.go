@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/kinds"
 )
 
@@ -89,13 +89,13 @@ func (s *Scheduler) inform(ctx context.Context, kind kinds.Kind) cache.InformerS
 func (s *Scheduler) slim(object any) (any, error) {
 	if o, ok := object.(runtime.Object); ok {
 		pod, _ := o.(*corev1.Pod)
-		cluster.Slim(o, pod != nil && s.ours(pod))
+		evaluator.Slim(o, pod != nil && s.ours(pod))
 	}
 	return object, nil
 }
 
 func (s *Scheduler) ours(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !cluster.Finished(pod) && slices.Contains(s.opts.Names, pod.Spec.SchedulerName)
+	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !evaluator.Finished(pod) && slices.Contains(s.opts.Names, pod.Spec.SchedulerName)
 }
 
 // observe runs on an informer's goroutine. Either object may be nil.
@@ -125,7 +125,7 @@ func (s *Scheduler) apply(before, after runtime.Object) {
 	s.state.Set(after)
 	if pod, ok := after.(*corev1.Pod); ok && s.ours(pod) {
 		item := s.queue.Get(pod.UID)
-		changed, node := item != nil && !cluster.SameSubject(item.Pod, pod), s.state.Nomination(pod.UID)
+		changed, node := item != nil && !evaluator.SameSubject(item.Pod, pod), s.state.Nomination(pod.UID)
 		// While we lead, our own memory of nominations is ahead of the watch.
 		if (item == nil || !s.leading) && node != pod.Status.NominatedNodeName {
 			s.state.Nominate(pod, pod.Status.NominatedNodeName)

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
 )
 
 // Comparison is what a candidate set of policies would change.
@@ -64,7 +63,7 @@ func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, pres
 	}
 	went, preferred := make(map[*corev1.Pod]string, len(present)), make(map[types.UID]string, len(present))
 	for _, o := range present {
-		went[o.Pod], preferred[cluster.PodID(o.Pod)] = o.Node, cmp.Or(o.Node, o.EvictedFrom)
+		went[o.Pod], preferred[evaluator.PodID(o.Pod)] = o.Node, cmp.Or(o.Node, o.EvictedFrom)
 	}
 	why := map[*corev1.Pod]string{}
 	var err error
@@ -132,7 +131,7 @@ func (w World) checkRunning(ctx context.Context, state *evaluator.Cluster, candi
 	present := w.evaluator(state, w.Policies)
 	running := slices.DeleteFunc(podsOf(w.Objects), func(pod *corev1.Pod) bool {
 		_, static := pod.Annotations[corev1.MirrorPodAnnotationKey] // no scheduler places these
-		return pod.Spec.NodeName == "" || cluster.Finished(pod) || pod.DeletionTimestamp != nil || static
+		return pod.Spec.NodeName == "" || evaluator.Finished(pod) || pod.DeletionTimestamp != nil || static
 	})
 	for i, pod := range running {
 		w.progress("Checking running pods", i+1, len(running))

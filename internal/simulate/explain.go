@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/internal/scheduler"
 )
 
@@ -59,7 +58,7 @@ func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
 	if pod.Spec.NodeName != "" {
 		x.Bound = &Bound{Node: pod.Spec.NodeName, Revision: pod.Annotations[scheduler.RevisionAnnotation]}
 	}
-	if x.Nominated = state.Nomination(cluster.PodID(pod)); x.Nominated != "" && x.Nominated == x.Winner {
+	if x.Nominated = state.Nomination(evaluator.PodID(pod)); x.Nominated != "" && x.Nominated == x.Winner {
 		x.Tied = 1
 	}
 	if x.Gang != nil && x.Gang.Placed+1 < x.Gang.Min {
@@ -88,7 +87,7 @@ func (w World) explainGang(ctx context.Context, e *evaluator.Evaluator, books *l
 			members = append(members, other)
 		}
 	}
-	d := e.DecideGang(ctx, members, map[types.UID]string{cluster.PodID(pod): x.Winner})
+	d := e.DecideGang(ctx, members, map[types.UID]string{evaluator.PodID(pod): x.Winner})
 	if d.Complete || d.Stale {
 		return
 	}

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
 )
 
 // ledger does to a state what controllers do when pods come and go: it frees devices and uses up budgets.
@@ -58,7 +57,7 @@ func (l *ledger) reserve(pod *corev1.Pod, node string, r *evaluator.Reservation)
 	if r == nil {
 		return
 	}
-	id := cluster.PodID(pod)
+	id := evaluator.PodID(pod)
 	for _, claim := range r.Devices {
 		if claim = claim.DeepCopy(); !slices.Contains(l.held[id], keyOf(claim)) {
 			claim.Status.ReservedFor = append(claim.Status.ReservedFor, resourcev1.ResourceClaimConsumerReference{Resource: "pods", Name: pod.Name, UID: id})
@@ -91,7 +90,7 @@ func (l *ledger) unbind(pod *corev1.Pod) {
 // remove takes a pod off its node, and frees the devices that no other pod uses.
 func (l *ledger) remove(pod *corev1.Pod) {
 	l.state.Delete(pod)
-	id := cluster.PodID(pod)
+	id := evaluator.PodID(pod)
 	for _, key := range l.held[id] {
 		claim := l.claims[key].DeepCopy()
 		claim.Status.ReservedFor = slices.DeleteFunc(claim.Status.ReservedFor, func(user resourcev1.ResourceClaimConsumerReference) bool { return user.UID == id })
@@ -122,7 +121,7 @@ func (l *ledger) charge(pod *corev1.Pod, p *evaluator.Preemption) []Eviction {
 	evictions := make([]Eviction, len(p.Victims))
 	for i, victim := range p.Victims {
 		e := &evictions[i]
-		*e = Eviction{UID: cluster.PodID(victim), Namespace: victim.Namespace, Name: victim.Name, Node: p.Node, For: nameOf(pod)}
+		*e = Eviction{UID: evaluator.PodID(victim), Namespace: victim.Namespace, Name: victim.Name, Node: p.Node, For: nameOf(pod)}
 		if e.Simulated = l.state.Assumed(e.UID); !e.Simulated && victim.DeletionTimestamp == nil {
 			e.ExceededBudgets = l.disrupt(victim)
 		}

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
 func podsOf(objects []runtime.Object) []*corev1.Pod {
@@ -46,7 +46,7 @@ func family(pod *corev1.Pod) types.UID {
 	if isCopy(pod) {
 		return types.UID(pod.Namespace + "/" + pod.GenerateName)
 	}
-	return cluster.PodID(pod)
+	return evaluator.PodID(pod)
 }
 
 // unplaced returns the pod as it was before it had a node. The two share their maps and slices.

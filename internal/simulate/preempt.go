@@ -7,7 +7,6 @@ import (
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
 )
 
 // Eviction is a pod that would be preempted.
@@ -80,20 +79,23 @@ func (r *run) preempt(it *item, p *evaluator.Preemption) {
 
 // outwaitVictims lets the pods go that the cluster is evicting already from the pod's nominated node.
 func (r *run) outwaitVictims(it *item) bool {
-	slot, exists := r.state.Slot(r.state.Nomination(cluster.PodID(it.Pod)))
+	slot, exists := r.state.Slot(r.state.Nomination(evaluator.PodID(it.Pod)))
 	if !exists {
 		return false
 	}
-	leaving := slices.DeleteFunc(slices.Clone(r.state.PodsOn(slot)), func(pod *cluster.Pod) bool { return !pod.Preempted })
-	for _, pod := range leaving {
-		r.remove(pod.Object)
+	removed := false
+	for _, pod := range slices.Clone(r.state.PodsOn(slot)) {
+		if pod.Preempted {
+			r.remove(pod.Object)
+			removed = true
+		}
 	}
-	return len(leaving) > 0
+	return removed
 }
 
 // nominate holds room for a pod on a node, or with "" on none. Less important nominees there lose theirs.
 func (r *run) nominate(it *item, node string) {
-	if r.state.Nomination(cluster.PodID(it.Pod)) == node {
+	if r.state.Nomination(evaluator.PodID(it.Pod)) == node {
 		return
 	}
 	for _, other := range r.state.Nominees(node) {

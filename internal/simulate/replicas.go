@@ -13,7 +13,7 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
 // Replicas asks how many copies of a pod fit. The copies stand in for the pod
@@ -44,7 +44,7 @@ func (r Replicas) apply(objects []runtime.Object) []runtime.Object {
 	for i := range r.Count {
 		pod, suffix := *unplaced(r.Of), copyInfix+strconv.Itoa(i+1)
 		pod.GenerateName, pod.Status.NominatedNodeName = pod.Name+copyInfix, ""
-		pod.Name, pod.UID, pod.DeletionTimestamp = pod.Name+suffix, cluster.PodID(r.Of)+types.UID(suffix), nil
+		pod.Name, pod.UID, pod.DeletionTimestamp = pod.Name+suffix, evaluator.PodID(r.Of)+types.UID(suffix), nil
 		objects = append(append(objects, own.copyFor(&pod, i == 0 && needsNode(r.Of))...), &pod)
 	}
 	return objects

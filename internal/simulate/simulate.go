@@ -14,7 +14,6 @@ import (
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
 )
 
 // Decider decides in a cluster's present state, as an evaluator.Evaluator does.
@@ -110,7 +109,7 @@ func (r *run) backlog(ctx context.Context, outcomes []Outcome) (queue []*item) {
 	for i := range outcomes {
 		if it := (&item{Outcome: &outcomes[i]}); it.Message == "" && ctx.Err() == nil {
 			it.rank, it.rankErrors = r.decider.Rank(ctx, it.Pod)
-			r.items[cluster.PodID(it.Pod)], queue = it, append(queue, it)
+			r.items[evaluator.PodID(it.Pod)], queue = it, append(queue, it)
 		}
 	}
 	slices.SortStableFunc(queue, func(a, b *item) int {

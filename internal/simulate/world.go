@@ -10,8 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // World is a cluster and its policies. Its methods each start from it afresh, and change nothing.
@@ -45,7 +43,7 @@ type Result struct {
 // Usage is what a node offers, and the requests on it before and after the placements.
 type Usage struct {
 	Node                       string
-	Allocatable, Before, After facts.Amounts
+	Allocatable, Before, After map[string]int64
 }
 
 // Simulate places the pods that have no node, as Run does. The only error is ctx's.
@@ -119,7 +117,7 @@ type observer struct {
 
 func (o observer) Decide(ctx context.Context, pod *corev1.Pod) evaluator.Decision {
 	o.trying(pod)
-	d := o.Prefer(ctx, pod, o.preferred[cluster.PodID(pod)])
+	d := o.Prefer(ctx, pod, o.preferred[evaluator.PodID(pod)])
 	if d.Node != "" {
 		o.placing(pod, d.Node)
 	}

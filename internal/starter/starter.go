@@ -10,7 +10,7 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
 // SchemaFile does not end in .json, so neither the scheduler nor OPA loads it as data.
@@ -38,7 +38,7 @@ func Write(dir, language string) (written []string, err error) {
 			files = append(files, file{filepath.Join(dir, entry.Name()), data})
 		}
 	}
-	files = append(files, file{filepath.Join(dir, SchemaFile), facts.JSONSchema()})
+	files = append(files, file{filepath.Join(dir, SchemaFile), evaluator.InputSchema()})
 
 	// Look first, since a scheduler may be watching the folder.
 	for _, f := range files {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 func TestNightBatchWakesWhenTheWindowOpens(t *testing.T) {

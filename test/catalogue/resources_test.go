@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 var resourceNames = []string{"cpu", "memory", "ephemeral-storage", "a.example/gpu", "b.example/nic", "kubernetes.io/x"}

@@ -18,7 +18,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 const (

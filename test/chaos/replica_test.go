@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 // longLease outlasts every wait, so that only a release can hand it over.

@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
 	"github.com/policyscheduler/policy-scheduler/test/scenario"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 // cluster is one test's use of a control plane. Its methods fail the test on

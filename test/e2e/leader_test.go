@@ -9,7 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 // Each replica's policy closes a different node, so a pod's node tells which replica bound it.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
 	"github.com/policyscheduler/policy-scheduler/test/scenario"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 func TestScenarios(t *testing.T) {

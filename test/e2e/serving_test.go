@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
 	"github.com/policyscheduler/policy-scheduler/test/scenario"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 // servingScheduler is a scheduler with both ports open on loopback.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/policyscheduler/policy-scheduler/internal/controlplane"
 	"github.com/policyscheduler/policy-scheduler/test/scenario"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 var tutorialBlock = regexp.MustCompile("(?ms)^```(\\w*)(?: file=(\\S+))?\n(.*?)^```$")

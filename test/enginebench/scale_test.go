@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/test/workload"
 )
 
@@ -75,7 +74,7 @@ func BenchmarkRealObjects(b *testing.B) {
 		c.state.Set(workload.RealNode(i))
 		for k := range perNode {
 			pod := workload.Real(workload.Resident(i, k, perNode), i+k)
-			cluster.Slim(pod, false)
+			evaluator.Slim(pod, false)
 			c.state.Set(pod)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 // UserPolicies are the folders of examples/policies that the workload "users" runs under. Four are Rego.

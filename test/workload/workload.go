@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 // Node is one of 8 shapes in 3 zones. A tenth are tainted.

@@ -18,9 +18,9 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // Suffix ends the name of a file of cases.

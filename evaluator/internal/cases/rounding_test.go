@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cel"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 var scoredNames = []string{"cpu", "memory", "ephemeral-storage"}

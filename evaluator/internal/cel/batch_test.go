@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cel/celgen"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // nodesWithAmounts has ordinary amounts, or with wild also zeros, huge ones and missing keys.

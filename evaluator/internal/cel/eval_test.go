@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 func compileText(text string) ([]*policy.Policy, error) {

@@ -3,8 +3,8 @@ package cel
 import (
 	"slices"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // Past these sizes the analysis takes values whole, so that it stays quick.

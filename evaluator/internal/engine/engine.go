@@ -9,9 +9,9 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
-	"github.com/policyscheduler/policy-scheduler/internal/memo"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 )
 
 // DefaultTimeout is a policy's time budget for one decision.

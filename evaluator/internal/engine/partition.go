@@ -4,9 +4,9 @@ import (
 	"crypto/sha256"
 	"slices"
 
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
-	"github.com/policyscheduler/policy-scheduler/internal/intern"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/intern"
 )
 
 // nodeReads is a part of what a rule reads, with the computed keys spelled out.

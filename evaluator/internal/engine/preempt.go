@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 )
 
 // Reasons why a node is no candidate for preemption, in kube-scheduler's words.

@@ -3,8 +3,8 @@ package engine
 import (
 	"slices"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // maxKeys is the most computed keys that are told apart. Past it, the maps that hold them are read whole.

@@ -16,9 +16,9 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cases"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cel"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 	"github.com/policyscheduler/policy-scheduler/policies"
 )

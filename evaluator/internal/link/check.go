@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // eachInputRead reports what check finds in p's reads of the input, each finding once.

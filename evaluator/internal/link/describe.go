@@ -3,8 +3,8 @@ package link
 import (
 	"slices"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // PolicyInfo describes a policy as one profile has it. Its maps must not be changed.

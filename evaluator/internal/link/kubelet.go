@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // A kubeletCheck is a test that the kubelet repeats before it starts a pod. To make the same

@@ -4,9 +4,9 @@ import (
 	"crypto/sha256"
 	"slices"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
-	"github.com/policyscheduler/policy-scheduler/internal/cluster"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // Rule is a compiled rule with its params and data, and its reads sorted by what they depend on.

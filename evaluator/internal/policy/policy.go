@@ -6,7 +6,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
 
 // Kind names one of a policy's rules.

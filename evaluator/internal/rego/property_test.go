@@ -10,9 +10,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/regogen"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 var seeds = flag.Uint64("seeds", 20, "how many random sources the property test compiles")

@@ -5,8 +5,8 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // Past these bounds the analysis takes values whole, which keeps its time in

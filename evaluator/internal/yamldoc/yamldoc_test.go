@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 func TestValues(t *testing.T) {

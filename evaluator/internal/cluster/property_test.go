@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/policyscheduler/policy-scheduler/internal/clustertest"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 var everything = &facts.Reads{Whole: true}
@@ -85,7 +85,7 @@ func TestCountsEqualAScan(t *testing.T) {
 		h := clustertest.NewHistory(clustertest.NewRandom(seed, 6), state)
 		var questions []facts.Question // asked again and again, so that their indexes live through the changes
 		for range 8 {
-			questions = append(questions, h.Question())
+			questions = append(questions, randomQuestion(h.Random))
 		}
 		pods := []*corev1.Pod{h.Pod(), h.Pod()}
 		for step := range 100 {

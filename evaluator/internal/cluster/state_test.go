@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	ct "github.com/policyscheduler/policy-scheduler/internal/clustertest"
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 func TestRequests(t *testing.T) {

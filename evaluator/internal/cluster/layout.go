@@ -11,9 +11,9 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
-	"github.com/policyscheduler/policy-scheduler/internal/intern"
-	"github.com/policyscheduler/policy-scheduler/internal/memo"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/intern"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 )
 
 // layouts caches how Node objects fall into domains and which of them a question

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
-	"github.com/policyscheduler/policy-scheduler/internal/memo"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 )
 
 // maxOwners ends a chain of owners that loops.

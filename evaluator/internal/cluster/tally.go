@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
 
 // Bounds on the tallies kept up to date. Past either, the less recently asked half is dropped.

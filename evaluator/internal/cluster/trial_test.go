@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
-	ct "github.com/policyscheduler/policy-scheduler/internal/clustertest"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 func TestATrialEqualsARealChange(t *testing.T) {
@@ -48,7 +48,7 @@ func TestATrialEqualsARealChange(t *testing.T) {
 			}
 			there, _ := changed.Slot(name)
 			for range 6 {
-				q := h.Question()
+				q := randomQuestion(h.Random)
 				got, want := trial.Answer(view.Count(q)), viewOf(changed, pod).Count(q).At(there)
 				if saturated := view.Count(q).At(slot).Total > 1<<62; got != want && !saturated {
 					t.Fatalf("seed %d, step %d, %+v:\n got %+v\nwant %+v", seed, step, q, got, want)

@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
-	"github.com/policyscheduler/policy-scheduler/internal/intern"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/intern"
 )
 
 // Count answers one question for every node. It is valid as long as its View.

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
-	"github.com/policyscheduler/policy-scheduler/internal/intern"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/intern"
 )
 
 // Trial is one node as it would be with other pods on it. It changes nothing in

@@ -9,8 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/policyscheduler/policy-scheduler/internal/facts"
 )
 
 // Random makes objects from few values, so that they often meet.
@@ -105,15 +103,11 @@ func (r *Random) nodeAffinity() *corev1.NodeAffinity {
 
 func (r *Random) addTopology(pod *corev1.Pod) {
 	terms := func() (required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) {
-		term := func() corev1.PodAffinityTerm {
-			match := r.match()
-			return corev1.PodAffinityTerm{TopologyKey: r.topologyKey(), LabelSelector: match.Selector, Namespaces: match.Namespaces, NamespaceSelector: match.NamespaceSelector}
+		for r.chance(12) {
+			required = append(required, r.AffinityTerm())
 		}
 		for r.chance(12) {
-			required = append(required, term())
-		}
-		for r.chance(12) {
-			preferred = append(preferred, corev1.WeightedPodAffinityTerm{Weight: 1 + r.Int32N(100), PodAffinityTerm: term()})
+			preferred = append(preferred, corev1.WeightedPodAffinityTerm{Weight: 1 + r.Int32N(100), PodAffinityTerm: r.AffinityTerm()})
 		}
 		return required, preferred
 	}
@@ -137,33 +131,17 @@ func (r *Random) selector() *metav1.LabelSelector {
 	}}}
 }
 
-func (r *Random) match() facts.PodMatch {
-	match := facts.PodMatch{Selector: r.selector()}
+// AffinityTerm returns a term that selects pods, in the pod's own namespace or in others.
+func (r *Random) AffinityTerm() corev1.PodAffinityTerm {
+	term := corev1.PodAffinityTerm{LabelSelector: r.selector()}
 	if r.chance(20) {
-		match.Namespaces = []string{"default", "other"}
+		term.Namespaces = []string{"default", "other"}
 	}
 	if r.chance(20) {
-		match.NamespaceSelector = &metav1.LabelSelector{MatchLabels: Labels(pick(r, "", "team=blue"))}
+		term.NamespaceSelector = &metav1.LabelSelector{MatchLabels: Labels(pick(r, "", "team=blue"))}
 	}
-	return match
-}
-
-// Question returns a question that may use every option.
-func (r *Random) Question() facts.Question {
-	q := facts.Question{
-		PodMatch: r.match(), IncludeTerminating: r.chance(30), HonorNodeAffinity: r.chance(30), HonorTaints: r.chance(30),
-		TopologyKey: pick(r, "", r.topologyKey(), r.topologyKey()), Sum: pick(r, "", "", "cpu", "memory"),
-	}
-	if r.chance(15) {
-		q.AllOf = []facts.PodMatch{r.match()}
-	}
-	if r.chance(10) {
-		q.Selector = nil
-	}
-	if r.chance(25) {
-		q.NodeSelector = &metav1.LabelSelector{MatchLabels: Labels("disk=ssd")}
-	}
-	return q
+	term.TopologyKey = r.topologyKey()
+	return term
 }
 
 // other returns an object that is neither a node nor a pod.

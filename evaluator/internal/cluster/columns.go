@@ -1,6 +1,6 @@
 package cluster
 
-import "github.com/policyscheduler/policy-scheduler/internal/facts"
+import "github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 
 // amountFields gives the node-scope maps of amounts, by their name in the input.
 var amountFields = map[string]func(*node) facts.Amounts{

@@ -11,7 +11,7 @@ import (
 
 var updatePage = flag.Bool("update", false, "rewrite docs/input.md")
 
-const pageHead = `<!-- Generated from internal/facts by: go test ./internal/facts -run TestInputPage -update -->
+const pageHead = `<!-- Generated from evaluator/internal/facts by: go test ./evaluator/internal/facts -run TestInputPage -update -->
 # Input
 
 A rule reads each field as 'input.<field>' in Rego, and as a variable '<field>' in CEL. To see the document for one pod and node,
@@ -79,13 +79,13 @@ func TestInputPage(t *testing.T) {
 		p.table(t, "### "+strings.TrimPrefix(p.types[i].Name, "facts."), p.types[i].Fields)
 	}
 
-	const path = "../../docs/input.md"
+	const path = "../../../docs/input.md"
 	if *updatePage {
 		if err := os.WriteFile(path, []byte(p.String()), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
 	if saved, err := os.ReadFile(path); err != nil || string(saved) != p.String() {
-		t.Errorf("docs/input.md is out of date (%v); run: go test ./internal/facts -run TestInputPage -update", err)
+		t.Errorf("docs/input.md is out of date (%v); run: go test ./evaluator/internal/facts -run TestInputPage -update", err)
 	}
 }
