@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -18,18 +19,14 @@ const pathsHelp = `A path is a file, or a folder with its sub-folders. Folders t
 taken one by one; otherwise all paths form one source. The shipped policies lie underneath.
 `
 
-const checkHelp = `Usage: policy-scheduler check PATH... [flags]
-
-Compiles and type-checks policies, settings, data and tests, and says what each rule reads.
+const checkHelp = `Compiles and type-checks policies, settings, data and tests, and says what each rule reads.
 It warns of a rule that must run afresh for every node.
 
 ` + pathsHelp + `
-The exit status is 1 if a file has an error, and 2 if a path cannot be read.
+The exit status is 1 if a file has an error, and 2 if a path cannot be read.`
 
-Examples:
-  policy-scheduler check my-policies
-  policy-scheduler check gpu.rego prices.yaml -o json
-`
+const checkExamples = `  policy-scheduler check my-policies
+  policy-scheduler check gpu.rego prices.yaml -o json`
 
 // pathFlags are the flags of the commands that take policies as arguments.
 type pathFlags struct {
@@ -42,10 +39,15 @@ func (f *pathFlags) register(set *pflag.FlagSet) {
 	set.BoolVar(&f.builtin, "builtin-policies", true, "lay the shipped policies underneath")
 }
 
-func (f *pathFlags) open(ctx context.Context, set *pflag.FlagSet) ([]*policytest.Suite, error) {
-	if set.NArg() == 0 {
-		return nil, fmt.Errorf("name a file or a folder; see '%s --help'", set.Name())
+// needPaths checks the arguments of the commands that take policies as arguments.
+func needPaths(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return usageError(cmd, "name a file or a folder")
 	}
+	return nil
+}
+
+func (f *pathFlags) open(ctx context.Context, paths []string) ([]*policytest.Suite, error) {
 	var sources []evaluator.Source
 	if f.builtin {
 		sources = append(sources, evaluator.Builtin())
@@ -64,7 +66,7 @@ func (f *pathFlags) open(ctx context.Context, set *pflag.FlagSet) ([]*policytest
 			return nil, err
 		}
 	}
-	return policytest.Open(ctx, set.Args(), underneath)
+	return policytest.Open(ctx, paths, underneath)
 }
 
 type checkResult struct {
@@ -72,18 +74,34 @@ type checkResult struct {
 	Findings []policytest.Finding   `json:"findings"`
 }
 
-func checkCommand(ctx context.Context, args []string, std streams) error {
-	var flags pathFlags
-	var asJSON jsonFlag
-	set := pflag.NewFlagSet(program+" check", pflag.ContinueOnError)
-	set.VarP(&asJSON, "output", "o", "text or json")
-	quiet := set.BoolP("quiet", "q", false, "leave out what the rules read")
-	strict := set.Bool("strict", false, "exit 1 on a warning too")
-	flags.register(set)
-	if err := parseFlags(set, args, checkHelp, std); err != nil {
-		return err
+type checkFlags struct {
+	pathFlags
+	asJSON        jsonFlag
+	quiet, strict bool
+}
+
+func newCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "check PATH...",
+		Short:   "Compile and type-check policies, and say what they read",
+		Long:    checkHelp,
+		Example: checkExamples,
 	}
-	suites, err := flags.open(ctx, set)
+	var flags checkFlags
+	set := flagsOf(cmd)
+	set.VarP(&flags.asJSON, "output", "o", "text or json")
+	set.BoolVarP(&flags.quiet, "quiet", "q", false, "leave out what the rules read")
+	set.BoolVar(&flags.strict, "strict", false, "exit 1 on a warning too")
+	flags.register(set)
+	cmd.Args = needPaths
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		return runCheck(cmd.Context(), &flags, paths, streamsOf(cmd))
+	}
+	return cmd
+}
+
+func runCheck(ctx context.Context, flags *checkFlags, paths []string, std streams) error {
+	suites, err := flags.open(ctx, paths)
 	if err != nil {
 		return err
 	}
@@ -91,12 +109,12 @@ func checkCommand(ctx context.Context, args []string, std streams) error {
 	for _, suite := range suites {
 		result.Policies, result.Findings = append(result.Policies, suite.Policies()...), append(result.Findings, suite.Findings()...)
 	}
-	if asJSON {
+	if flags.asJSON {
 		err = printJSON(std.out, result)
 	} else {
-		result.print(std.out, *quiet)
+		result.print(std.out, flags.quiet)
 	}
-	if err == nil && (result.count(policytest.Error) > 0 || *strict && len(result.Findings) > 0) {
+	if err == nil && (result.count(policytest.Error) > 0 || flags.strict && len(result.Findings) > 0) {
 		return errFindings
 	}
 	return err

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,46 +20,57 @@ import (
 const configMapHelp = `Print a ConfigMap that puts the policies, settings, data and tests of some folders in force.
 Nothing is printed unless they compile and their tests pass.
 
-Usage:
-  policy-scheduler configmap NAME DIR... [flags]
+Exit status: 0 on success, 2 on bad input or usage.`
 
-Examples:
-  # Ship a folder to a scheduler that reads kube-system.
+const configMapExamples = `  # Ship a folder to a scheduler that reads kube-system.
   policy-scheduler configmap team-rules ./my-policies | kubectl apply --server-side -f -
 
   # See whether it is in force.
-  kubectl -n kube-system describe configmap team-rules
-
-Exit status: 0 on success, 2 on bad input or usage.
-`
+  kubectl -n kube-system describe configmap team-rules`
 
 // statusRoom is what the scheduler's status may need of a ConfigMap's annotations.
 const statusRoom = 20 << 10
 
-func configMapCommand(ctx context.Context, args []string, std streams) error {
-	set := pflag.NewFlagSet(program+" configmap", pflag.ContinueOnError)
-	namespace := set.StringP("namespace", "n", metav1.NamespaceSystem, "the scheduler's --policy-namespace; empty leaves the `namespace` to kubectl")
-	builtin := set.Bool("builtin-policies", true, "check on top of the shipped policies")
-	if err := parseFlags(set, args, configMapHelp, std); err != nil {
-		return err
+type configMapFlags struct {
+	namespace string
+	builtin   bool
+}
+
+func newConfigMapCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "configmap NAME DIR...",
+		Short:   "Print a ConfigMap that puts folders of policies in force",
+		Long:    configMapHelp,
+		Example: configMapExamples,
 	}
-	if set.NArg() < 2 {
-		return fmt.Errorf("give the ConfigMap's name and at least one folder; see '%s --help'", set.Name())
+	var flags configMapFlags
+	set := flagsOf(cmd)
+	set.StringVarP(&flags.namespace, "namespace", "n", metav1.NamespaceSystem,
+		"the scheduler's --policy-namespace; empty leaves the `namespace` to kubectl")
+	set.BoolVar(&flags.builtin, "builtin-policies", true, "check on top of the shipped policies")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) < 2 {
+			return usageError(cmd, "give the ConfigMap's name and at least one folder")
+		}
+		return runConfigMap(cmd.Context(), &flags, args[0], args[1:], streamsOf(cmd))
 	}
-	if len(validation.IsDNS1123Subdomain(set.Arg(0))) > 0 {
-		return fmt.Errorf("%q is not a ConfigMap's name; use up to 253 lower-case letters, digits, dashes and dots", set.Arg(0))
+	return cmd
+}
+
+func runConfigMap(ctx context.Context, flags *configMapFlags, name string, dirs []string, std streams) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("%q is not a ConfigMap's name; use up to 253 lower-case letters, digits, dashes and dots", name)
 	}
-	if *namespace != "" {
-		if err := checkNamespace("--namespace", *namespace); err != nil {
+	if flags.namespace != "" {
+		if err := checkNamespace("--namespace", flags.namespace); err != nil {
 			return err
 		}
 	}
-	dirs := set.Args()[1:]
-	object, err := source.Pack(*namespace, set.Arg(0), dirs)
+	object, err := source.Pack(flags.namespace, name, dirs)
 	if err != nil {
 		return err
 	}
-	warnings, err := checkConfigMap(ctx, object, dirs, *builtin)
+	warnings, err := checkConfigMap(ctx, object, dirs, flags.builtin)
 	if err != nil {
 		return err
 	}

@@ -7,15 +7,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
 )
 
-const explainHelp = `Usage: policy-scheduler explain [NAMESPACE/]POD [-f PATH]... [flags]
-
-Asks every policy about every node for one pod, and prints the reasons, the
+const explainHelp = `Asks every policy about every node for one pod, and prints the reasons, the
 scores and the winner. It changes nothing. A pod that has a node is judged as if
 it were placed now, with its own room given back. A workload's name stands for
 one of its pods. If only one pod or workload is pending, it need not be named.
@@ -23,16 +22,14 @@ one of its pods. If only one pod or workload is pending, it need not be named.
 With -f it reads only files. Without, it reads the kubeconfig's cluster and the
 policy ConfigMaps there. With -f and --live it lays the files over the cluster.
 
-The exit status is 0 on an answer, also when no node fits, and 2 on bad input.
+The exit status is 0 on an answer, also when no node fits, and 2 on bad input.`
 
-Examples:
-  policy-scheduler explain shop/web
+const explainExamples = `  policy-scheduler explain shop/web
   policy-scheduler explain --live -f new-pod.yaml -o html > why.html
 
   # Run a rule by hand on exactly what it saw.
   policy-scheduler explain shop/web --node worker-1 --input --policy databases |
-    opa eval --stdin-input -d databases.rego data.scheduler.databases.deny
-`
+    opa eval --stdin-input -d databases.rego data.scheduler.databases.deny`
 
 type explainFlags struct {
 	worldFlags
@@ -40,30 +37,42 @@ type explainFlags struct {
 	input             bool
 }
 
-func (f *explainFlags) parse(args []string, std streams) error {
-	set := pflag.NewFlagSet(program+" explain", pflag.ContinueOnError)
+func newExplainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "explain [NAMESPACE/]POD [-f PATH]...",
+		Short:   "Show every policy's verdict on every node for one pod",
+		Long:    explainHelp,
+		Example: explainExamples,
+	}
+	f := &explainFlags{}
+	set := flagsOf(cmd)
 	set.StringVar(&f.node, "node", "", "list only the node of this `name`")
 	set.BoolVar(&f.report.All, "all", false, "list every node apart, and leave none out")
 	set.BoolVar(&f.input, "input", false, "print the input document for --node, as JSON")
 	set.StringVar(&f.policy, "policy", "", "`name` of the policy whose params and counts --input holds")
 	f.register(set)
-	if err := parseFlags(set, args, explainHelp, std); err != nil {
-		return err
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := f.complete(set); err != nil {
+			return err
+		}
+		return runExplain(cmd.Context(), f, streamsOf(cmd))
 	}
+	return cmd
+}
+
+// complete takes the arguments from the parsed set, and checks that the flags go together.
+func (f *explainFlags) complete(set *pflag.FlagSet) error {
 	if set.NArg() > 1 {
 		return fmt.Errorf("unexpected argument %q; name one pod, and put -f before each file", set.Arg(1))
 	}
-	if f.pod = set.Arg(0); f.input && f.report.Format == report.HTML {
+	f.pod = set.Arg(0)
+	if f.input && f.report.Format == report.HTML {
 		return errors.New("--input prints JSON, so it cannot go with -o html")
 	}
 	return cmp.Or(needs(set, "input", "node"), needs(set, "policy", "input"))
 }
 
-func explainCommand(ctx context.Context, args []string, std streams) error {
-	var flags explainFlags
-	if err := flags.parse(args, std); err != nil {
-		return err
-	}
+func runExplain(ctx context.Context, flags *explainFlags, std streams) error {
 	world, err := flags.load(ctx, std)
 	if err != nil {
 		return err

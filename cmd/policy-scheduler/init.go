@@ -1,41 +1,45 @@
 package main
 
 import (
-	"context"
 	"fmt"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
 	"github.com/policyscheduler/policy-scheduler/internal/starter"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
-const initHelp = `Usage: policy-scheduler init DIR [flags]
+const initHelp = `Writes a starter policy, its tests, and the input's JSON schema for editors and
+opa check -s. If one of those files exists, it writes nothing and exits 2.`
 
-Writes a starter policy, its tests, and the input's JSON schema for editors and
-opa check -s. If one of those files exists, it writes nothing and exits 2.
+const initExamples = `  policy-scheduler init my-policies
+  policy-scheduler init my-policies --language cel`
 
-Examples:
-  policy-scheduler init my-policies
-  policy-scheduler init my-policies --language cel
-`
-
-func initCommand(_ context.Context, args []string, std streams) error {
-	set := pflag.NewFlagSet(program+" init", pflag.ContinueOnError)
-	language := set.String("language", "rego", "`name` of the policy's language: rego or cel")
-	if err := parseFlags(set, args, initHelp, std); err != nil {
-		return err
+func newInitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "init DIR",
+		Short:   "Write a starter policy and its tests",
+		Long:    initHelp,
+		Example: initExamples,
 	}
-	if set.NArg() != 1 || set.Arg(0) == "" {
-		return fmt.Errorf("name one folder; see '%s --help'", set.Name())
+	language := flagsOf(cmd).String("language", "rego", "`name` of the policy's language: rego or cel")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 || args[0] == "" {
+			return usageError(cmd, "name one folder")
+		}
+		return runInit(args[0], *language, streamsOf(cmd))
 	}
-	written, err := starter.Write(set.Arg(0), *language)
+	return cmd
+}
+
+func runInit(dir, language string, std streams) error {
+	written, err := starter.Write(dir, language)
 	if err != nil {
 		return err
 	}
 	for _, name := range written {
 		fmt.Fprintln(std.out, "wrote", textfile.Printable(name))
 	}
-	fmt.Fprintf(std.out, "Next: %s test %s\n", program, textfile.Printable(set.Arg(0)))
+	fmt.Fprintf(std.out, "Next: %s test %s\n", program, textfile.Printable(dir))
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
@@ -41,22 +42,8 @@ type streams struct {
 	out, err io.Writer
 }
 
-type command struct {
-	name, summary string
-	run           func(ctx context.Context, args []string, std streams) error
-}
-
-func commands() []command {
-	return []command{
-		{"explain", "Show every policy's verdict on every node for one pod", explainCommand},
-		{"simulate", "Show where pending pods would go, how many fit, or what new policies would change", simulateCommand},
-		{"check", "Compile and type-check policies, and say what they read", checkCommand},
-		{"test", "Run the tests of policies", testCommand},
-		{"configmap", "Print a ConfigMap that puts folders of policies in force", configMapCommand},
-		{"init", "Write a starter policy and its tests", initCommand},
-		{"policies", "List the policies in force, or show one", policiesCommand},
-		{"help", "Show the help of a command", helpCommand},
-	}
+func streamsOf(cmd *cobra.Command) streams {
+	return streams{cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()}
 }
 
 func main() {
@@ -65,9 +52,14 @@ func main() {
 
 // run returns the exit status. args does not include the program's name.
 func run(ctx context.Context, args []string, std streams) int {
-	err := dispatch(ctx, args, std)
+	root := newRootCommand()
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read os.Args
+	root.SetIn(std.in)
+	root.SetOut(std.out)
+	root.SetErr(std.err)
+	err := root.ExecuteContext(ctx)
 	switch {
-	case err == nil, errors.Is(err, pflag.ErrHelp):
+	case err == nil:
 		return 0
 	case errors.Is(err, errFindings):
 		return exitFailure
@@ -85,36 +77,83 @@ func run(ctx context.Context, args []string, std streams) int {
 	return exitBadInput
 }
 
-func dispatch(ctx context.Context, args []string, std streams) error {
-	if len(args) == 0 || strings.HasPrefix(args[0], "-") {
-		return serveCommand(ctx, args, std)
-	}
-	for _, c := range commands() {
-		if c.name == args[0] {
-			return c.run(ctx, args[1:], std)
+// newRootCommand returns the scheduler itself, with the other commands below it.
+func newRootCommand() *cobra.Command {
+	root := newServeCommand()
+	root.AddCommand(
+		newExplainCommand(),
+		newSimulateCommand(),
+		newCheckCommand(),
+		newTestCommand(),
+		newConfigMapCommand(),
+		newInitCommand(),
+		newPoliciesCommand(),
+		newVersionCommand(),
+	)
+	root.SetHelpCommand(newHelpCommand())
+	root.SilenceErrors = true // run prints them
+	root.SilenceUsage = true
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		// In "simulat -f FILE" the mistake is the command, and not the flag.
+		if args := cmd.Flags().Args(); len(args) > 0 && cmd.HasSubCommands() {
+			return unknownCommand(cmd, args[0])
 		}
-	}
-	return fmt.Errorf("unknown command %q; see '%s --help'", args[0], program)
+		return usageError(cmd, "%w", err)
+	})
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 120 "))
+	return root
 }
 
-func helpCommand(ctx context.Context, args []string, std streams) error {
-	if len(args) == 0 || args[0] == "help" || strings.HasPrefix(args[0], "-") {
-		return dispatch(ctx, []string{"--help"}, std)
-	}
-	return dispatch(ctx, []string{args[0], "--help"}, std)
-}
-
-// parseFlags parses args into set, which is named after its command. For --help
-// it prints help and the flags, and returns pflag.ErrHelp.
-func parseFlags(set *pflag.FlagSet, args []string, help string, std streams) error {
+// flagsOf returns the flags of cmd, which its help lists in the order that they are added.
+func flagsOf(cmd *cobra.Command) *pflag.FlagSet {
+	set := cmd.Flags()
 	set.SortFlags = false
-	set.SetOutput(io.Discard)
-	set.Usage = func() {}
-	err := set.Parse(args)
-	if errors.Is(err, pflag.ErrHelp) {
-		fmt.Fprintf(std.out, "%s\nFlags:\n%s", help, set.FlagUsagesWrapped(120))
-	} else if err != nil {
-		return fmt.Errorf("%w; see '%s --help'", err, set.Name())
+	return set
+}
+
+// usageError is a mistake on the command line. It points to the help of cmd.
+func usageError(cmd *cobra.Command, format string, args ...any) error {
+	return fmt.Errorf("%w; see '%s --help'", fmt.Errorf(format, args...), cmd.CommandPath())
+}
+
+// unknownCommand is the error for a name that is none of the commands below parent.
+func unknownCommand(parent *cobra.Command, name string) error {
+	if similar := similarCommands(parent, name); len(similar) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?", name, strings.Join(similar, " or "))
 	}
-	return err
+	return usageError(parent, "unknown command %q", name)
+}
+
+func similarCommands(parent *cobra.Command, name string) []string {
+	parent.SuggestionsMinimumDistance = 2 // cobra's default, which SuggestionsFor does not apply itself
+	return parent.SuggestionsFor(name)
+}
+
+// newHelpCommand replaces cobra's, which exits 0 when asked about a command that does not exist.
+func newHelpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "help [COMMAND]",
+		Short: "Show the help of a command",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			topic, rest, err := cmd.Root().Find(args)
+			if err != nil {
+				return err
+			}
+			if len(rest) > 0 && topic.HasSubCommands() {
+				return unknownCommand(topic, rest[0])
+			}
+			return topic.Help()
+		},
+	}
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return printVersion("true", streamsOf(cmd))
+		},
+	}
 }

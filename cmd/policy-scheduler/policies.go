@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -10,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
@@ -22,22 +21,12 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
-const policiesHelp = `Usage: policy-scheduler policies list [flags]
-       policy-scheduler policies show NAME [flags]
-       policy-scheduler policies schema
+const policiesHelp = `The sources are the shipped policies, each --policy-dir and, if there is a kubeconfig, its
+cluster's ConfigMaps. A scheduler's own folders and flags cannot be seen from here: repeat them.`
 
-list prints the policies in force, in the order that they filter, with their sources.
-show prints one policy's settings, what it reads, and its text.
-schema prints the input's JSON schema.
-
-The sources are the shipped policies, each --policy-dir and, if there is a kubeconfig, its
-cluster's ConfigMaps. A scheduler's own folders and flags cannot be seen from here: repeat them.
-
-Examples:
-  policy-scheduler policies list
+const policiesExamples = `  policy-scheduler policies list
   policy-scheduler policies show resources --policy-dir my-policies --policy-configmaps=false
-  policy-scheduler policies list --config scheduler.yaml --profile batch
-`
+  policy-scheduler policies list --config scheduler.yaml --profile batch`
 
 // policiesTimeout bounds each request for ConfigMaps.
 const policiesTimeout = 20 * time.Second
@@ -49,40 +38,88 @@ type policiesFlags struct {
 	asJSON  jsonFlag
 }
 
-func policiesCommand(ctx context.Context, args []string, std streams) error {
-	var flags policiesFlags
-	set := pflag.NewFlagSet(program+" policies", pflag.ContinueOnError)
+func newPoliciesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "policies COMMAND",
+		Short:   "List the policies in force, or show one",
+		Long:    policiesHelp,
+		Example: policiesExamples,
+	}
+	flags := &policiesFlags{}
+	set := cmd.PersistentFlags()
 	set.VarP(&flags.asJSON, "output", "o", "text or json")
 	set.StringVar(&flags.profile, "profile", "", "scheduler `name` of the profile in --config to describe (default: the first)")
 	flags.config.RegisterProfiles(set)
 	flags.register(set)
 	// Nothing is evaluated here.
-	if err := errors.Join(set.MarkHidden("policy-timeout"), set.MarkHidden("plain-evaluation")); err != nil {
-		return err
+	set.Lookup("policy-timeout").Hidden = true
+	set.Lookup("plain-evaluation").Hidden = true
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 && len(similarCommands(cmd, args[0])) > 0 {
+			return unknownCommand(cmd, args[0])
+		}
+		return policiesUsage(cmd)
 	}
-	if err := parseFlags(set, args, policiesHelp, std); err != nil {
-		return err
+	cmd.AddCommand(&cobra.Command{
+		Use:   "list",
+		Short: "Print the policies in force, in the order that they filter, with their sources",
+		Long:  policiesHelp,
+		Args:  policiesArgs(0),
+		RunE:  flags.list,
+	}, &cobra.Command{
+		Use:   "show NAME",
+		Short: "Print one policy's settings, what it reads, and its text",
+		Long:  policiesHelp,
+		Args:  policiesArgs(1),
+		RunE:  flags.show,
+	}, &cobra.Command{
+		Use:   "schema",
+		Short: "Print the input's JSON schema",
+		Args:  policiesArgs(0),
+		RunE:  printSchema,
+	})
+	return cmd
+}
+
+func policiesUsage(cmd *cobra.Command) error {
+	return usageError(cmd, "say list, show NAME or schema")
+}
+
+func policiesArgs(count int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != count {
+			return policiesUsage(cmd.Parent())
+		}
+		return nil
 	}
-	if arity, known := map[string]int{"list": 1, "show": 2, "schema": 1}[set.Arg(0)]; !known || set.NArg() != arity {
-		return fmt.Errorf("say list, show NAME or schema; see '%s --help'", set.Name())
-	}
-	if set.Arg(0) == "schema" {
-		_, err := std.out.Write(evaluator.InputSchema())
-		return err
-	}
-	inForce, err := flags.read(ctx, std)
+}
+
+func printSchema(cmd *cobra.Command, _ []string) error {
+	_, err := cmd.OutOrStdout().Write(evaluator.InputSchema())
+	return err
+}
+
+func (f *policiesFlags) list(cmd *cobra.Command, _ []string) error {
+	inForce, err := f.read(cmd.Context(), streamsOf(cmd))
 	if err != nil {
 		return err
 	}
-	list := policyList{inForce.Revision(), inForce.Policies(flags.profile)}
-	if set.Arg(0) == "show" {
-		return list.show(std.out, set.Arg(1), flags.asJSON)
+	list := policyList{inForce.Revision(), inForce.Policies(f.profile)}
+	if f.asJSON {
+		return printJSON(cmd.OutOrStdout(), list)
 	}
-	if flags.asJSON {
-		return printJSON(std.out, list)
-	}
-	_, err = fmt.Fprintf(std.out, "%s\nRevision %s\n", list.table(), list.Revision)
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\nRevision %s\n", list.table(), list.Revision)
 	return err
+}
+
+func (f *policiesFlags) show(cmd *cobra.Command, args []string) error {
+	inForce, err := f.read(cmd.Context(), streamsOf(cmd))
+	if err != nil {
+		return err
+	}
+	list := policyList{inForce.Revision(), inForce.Policies(f.profile)}
+	return list.show(cmd.OutOrStdout(), args[0], f.asJSON)
 }
 
 // read says on standard error whether it looked at a cluster.

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
@@ -34,58 +34,75 @@ import (
 
 const serveHelp = `Schedule Kubernetes pods by Rego and CEL policies that can be edited while it runs.
 
-Usage:
-  policy-scheduler [flags]            schedule pods until stopped
-  policy-scheduler COMMAND [flags]
+With no command, it schedules pods until it is stopped. Every flag of kube-scheduler is known.
+Those not listed here give a warning or an error that says why.
 
-Commands:
-%s
-Examples:
-  # Schedule the pods that have "schedulerName: policy-scheduler", in kubectl's current cluster.
+Exit status: 0 on success, 1 on a failure while scheduling, 2 on bad input or usage.`
+
+const serveExamples = `  # Schedule the pods that have "schedulerName: policy-scheduler", in kubectl's current cluster.
   policy-scheduler --leader-elect=false
 
   # Add your own policies. Edits take effect within a second.
   policy-scheduler --kubeconfig admin.conf --policy-dir ./my-policies
 
   # See where pods would go, without a cluster.
-  policy-scheduler simulate -f cluster.yaml --policy-dir ./my-policies
-
-Every flag of kube-scheduler is known. Those not listed here give a warning or an error that says why.
-
-Exit status: 0 on success, 1 on a failure while scheduling, 2 on bad input or usage.
-`
+  policy-scheduler simulate -f cluster.yaml --policy-dir ./my-policies`
 
 // stuckLeaderGrace is how long past its lease a leader may live on before /healthz fails.
 const stuckLeaderGrace = 20 * time.Second
 
-// serveCommand schedules until ctx ends or the process is told to stop.
-func serveCommand(ctx context.Context, args []string, std streams) error {
-	var flags config.Flags
-	var policies policyFlags
-	set := pflag.NewFlagSet(program, pflag.ContinueOnError)
-	policies.register(set)
+type serveFlags struct {
+	config.Flags
+	policies policyFlags
+	writeTo  string
+	version  string
+}
+
+func newServeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     program,
+		Long:    serveHelp,
+		Example: serveExamples,
+		Args:    noServeArguments,
+	}
+	var flags serveFlags
+	set := flagsOf(cmd)
+	flags.policies.register(set)
 	flags.Register(set)
-	writeTo := set.String("write-config-to", "", "write the settings in force to a `file`, as a KubeSchedulerConfiguration, and exit")
-	showVersion := set.String("version", "false", "print the version and exit")
+	set.StringVar(&flags.writeTo, "write-config-to", "",
+		"write the settings in force to a `file`, as a KubeSchedulerConfiguration, and exit")
+	set.StringVar(&flags.version, "version", "false", "print the version and exit")
 	set.Lookup("version").NoOptDefVal = "true"
-	if err := parseFlags(set, args, fmt.Sprintf(serveHelp, commandList()), std); err != nil {
-		return err
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return runServe(cmd.Context(), &flags, streamsOf(cmd))
 	}
-	if set.NArg() > 0 {
-		return fmt.Errorf("unexpected argument %q; a command goes before its flags, and a switch is set as --flag=false", set.Arg(0))
+	return cmd
+}
+
+func noServeArguments(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return nil
+	case cmd.Flags().NFlag() == 0 || len(similarCommands(cmd, args[0])) > 0:
+		return unknownCommand(cmd, args[0])
 	}
-	if *showVersion != "false" {
-		return printVersion(*showVersion, std)
+	return fmt.Errorf("unexpected argument %q; a command goes before its flags, and a switch is set as --flag=false", args[0])
+}
+
+// runServe schedules until ctx ends or the process is told to stop.
+func runServe(ctx context.Context, flags *serveFlags, std streams) error {
+	if flags.version != "false" {
+		return printVersion(flags.version, std)
 	}
 	settings, err := flags.Load()
 	if err != nil {
 		return err
 	}
-	if *writeTo != "" {
-		return writeConfig(*writeTo, flags.Effective(settings))
+	if flags.writeTo != "" {
+		return writeConfig(flags.writeTo, flags.Effective(settings))
 	}
 	log := settings.Logger(std.err)
-	err = serve(ctx, settings, flags.Effective(settings), &policies, log)
+	err = serve(ctx, settings, flags.Effective(settings), &flags.policies, log)
 	if err != nil && settings.LogFormat == config.JSONLogs {
 		log.Error("Exiting", "err", err)
 		return loggedError{err}
@@ -132,14 +149,6 @@ func serve(ctx context.Context, settings config.Config, effective *schedulerv1.K
 		return failureError{err}
 	}
 	return nil
-}
-
-func commandList() string {
-	var list strings.Builder
-	for _, c := range commands() {
-		fmt.Fprintf(&list, "  %-10s %s\n", c.name, c.summary)
-	}
-	return list.String()
 }
 
 // server is the live scheduler's parts.

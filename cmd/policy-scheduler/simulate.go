@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/policyscheduler/policy-scheduler/internal/manifest"
@@ -12,9 +13,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
 
-const simulateHelp = `Usage: policy-scheduler simulate [-f PATH...] [flags]
-
-Places every pod that has no node, whatever its schedulerName, and prints where
+const simulateHelp = `Places every pod that has no node, whatever its schedulerName, and prints where
 each went or why it is pending, and who would be evicted. It changes nothing.
 
 With -f it reads only files. Without, it reads the kubeconfig's cluster and the
@@ -25,17 +24,15 @@ Workloads that have no pods in the input are expanded into pods, at most %d.
 The input may be %d MiB in all, and one YAML document %d MiB.
 
 The exit status is 0 on an answer, also when pods stay pending; 1 if --fail-on-diff
-finds a difference; and 2 on bad input, or if the cluster cannot be read.
+finds a difference; and 2 on bad input, or if the cluster cannot be read.`
 
-Examples:
-  policy-scheduler simulate -f nodes.yaml -f app/ --policy-dir policies/
+const simulateExamples = `  policy-scheduler simulate -f nodes.yaml -f app/ --policy-dir policies/
 
   # How many replicas of a new workload fit in the cluster?
   policy-scheduler simulate --live -f app.yaml --replicas 500
 
   # What would change if ./next took the place of the ConfigMap team-policies?
-  policy-scheduler simulate --compare ./next --replaces team-policies --fail-on-diff
-`
+  policy-scheduler simulate --compare ./next --replaces team-policies --fail-on-diff`
 
 // htmlSamples is how many pending pods get a heat map, and how many placed ones.
 const htmlSamples = 4
@@ -48,19 +45,32 @@ type simulateFlags struct {
 	failOnDiff        bool
 }
 
-func (f *simulateFlags) parse(args []string, std streams) error {
-	set := pflag.NewFlagSet(program+" simulate", pflag.ContinueOnError)
+func newSimulateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "simulate [-f PATH...]",
+		Short:   "Show where pending pods would go, how many fit, or what new policies would change",
+		Long:    fmt.Sprintf(simulateHelp, manifest.MaxExpandedPods, manifest.MaxInputBytes>>20, manifest.MaxYAMLBytes>>20),
+		Example: simulateExamples,
+	}
+	f := &simulateFlags{}
+	set := flagsOf(cmd)
 	set.IntVar(&f.replicas, "replicas", 0, "try this `number` of copies of a pod, and say how many fit and what stops the next")
 	set.StringVar(&f.pod, "pod", "", "`[namespace/]name` of the pod or workload to copy (default: the only pending one)")
 	set.StringArrayVar(&f.compare, "compare", nil, "show what changes if this `folder` replaces every --policy-dir and overrides the ConfigMaps; repeatable")
 	set.StringArrayVar(&f.replaces, "replaces", nil, "`name` of a ConfigMap that --compare also replaces whole; repeatable")
 	set.BoolVar(&f.failOnDiff, "fail-on-diff", false, "exit 1 if --compare finds a difference")
 	f.register(set)
-
-	help := fmt.Sprintf(simulateHelp, manifest.MaxExpandedPods, manifest.MaxInputBytes>>20, manifest.MaxYAMLBytes>>20)
-	if err := parseFlags(set, args, help, std); err != nil {
-		return err
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := f.complete(set); err != nil {
+			return err
+		}
+		return runSimulate(cmd.Context(), f, streamsOf(cmd))
 	}
+	return cmd
+}
+
+// complete takes the arguments from the parsed set, and checks that the flags go together.
+func (f *simulateFlags) complete(set *pflag.FlagSet) error {
 	if len(f.paths) == 0 && set.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q; name the input with -f", set.Arg(0))
 	}
@@ -88,11 +98,7 @@ func (f *simulateFlags) questions(ctx context.Context, world *loaded, std stream
 	return q, err
 }
 
-func simulateCommand(ctx context.Context, args []string, std streams) error {
-	var flags simulateFlags
-	if err := flags.parse(args, std); err != nil {
-		return err
-	}
+func runSimulate(ctx context.Context, flags *simulateFlags, std streams) error {
 	world, err := flags.load(ctx, std)
 	if err != nil {
 		return err

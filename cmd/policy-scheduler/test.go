@@ -7,45 +7,58 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/policytest"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
-const testHelp = `Usage: policy-scheduler test PATH... [flags]
-
-Runs three kinds of test: Rego tests (*_test.rego), table cases (*_test.cel.yaml)
+const testHelp = `Runs three kinds of test: Rego tests (*_test.rego), table cases (*_test.cel.yaml)
 and whole-cluster cases (*_test.cluster.yaml). A failed test shows what it printed.
 
 ` + pathsHelp + `
 The exit status is 1 if a test fails, a file does not compile or no test is found,
-and 2 if a path cannot be read.
+and 2 if a path cannot be read.`
 
-Examples:
-  policy-scheduler test my-policies
-  policy-scheduler test policies test/policies --run taints -v
-`
+const testExamples = `  policy-scheduler test my-policies
+  policy-scheduler test policies test/policies --run taints -v`
 
-func testCommand(ctx context.Context, args []string, std streams) error {
-	var flags pathFlags
-	set := pflag.NewFlagSet(program+" test", pflag.ContinueOnError)
-	pattern := set.StringP("run", "r", "", "report only the tests whose names match this `regexp`")
-	verbose := set.BoolP("verbose", "v", false, "list the tests that pass too")
-	flags.register(set)
-	if err := parseFlags(set, args, testHelp, std); err != nil {
-		return err
+type testFlags struct {
+	pathFlags
+	pattern string
+	verbose bool
+}
+
+func newTestCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "test PATH...",
+		Short:   "Run the tests of policies",
+		Long:    testHelp,
+		Example: testExamples,
 	}
-	wanted, err := regexp.Compile(*pattern)
+	var flags testFlags
+	set := flagsOf(cmd)
+	set.StringVarP(&flags.pattern, "run", "r", "", "report only the tests whose names match this `regexp`")
+	set.BoolVarP(&flags.verbose, "verbose", "v", false, "list the tests that pass too")
+	flags.register(set)
+	cmd.Args = needPaths
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		return runTest(cmd.Context(), &flags, paths, streamsOf(cmd))
+	}
+	return cmd
+}
+
+func runTest(ctx context.Context, flags *testFlags, paths []string, std streams) error {
+	wanted, err := regexp.Compile(flags.pattern)
 	if err != nil {
 		return fmt.Errorf("--run: %w", err)
 	}
-	suites, err := flags.open(ctx, set)
+	suites, err := flags.open(ctx, paths)
 	if err != nil {
 		return err
 	}
-	tally := testTally{out: std.out, verbose: *verbose}
+	tally := testTally{out: std.out, verbose: flags.verbose}
 	for _, suite := range suites {
 		if suite.Err == nil {
 			suite.Test(ctx, evaluator.Options{}, wanted.MatchString, tally.add)
@@ -56,7 +69,7 @@ func testCommand(ctx context.Context, args []string, std streams) error {
 			fmt.Fprintln(std.out, finding)
 		}
 	}
-	return tally.finish(*pattern)
+	return tally.finish(flags.pattern)
 }
 
 type testTally struct {
