@@ -2,7 +2,6 @@ package evaluator
 
 import (
 	"context"
-	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
@@ -67,6 +66,3 @@ func Compile(ctx context.Context, profiles []Profile, sources ...Source) (*Polic
 
 // Revision is a short digest of the sources' content and the profiles' settings.
 func (s *PolicySet) Revision() string { return s.set.Revision }
-
-// Warnings lists what is allowed but probably not meant.
-func (s *PolicySet) Warnings() []string { return slices.Clone(s.set.Warnings) }

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -47,7 +46,7 @@ type Set struct {
 	Structure digest
 	Profiles  []*Profile // at least one
 	Data      *policy.Data
-	Warnings  []string
+	Warnings  []Warning // sorted by place
 }
 
 // Profile holds the policies as one scheduler name has them.
@@ -91,7 +90,7 @@ type linker struct {
 	overrides   []override
 	data        dataDigests
 	profiles    []string // empty if the scheduler's are not known
-	warnings    []string
+	warnings    []Warning
 }
 
 // Link layers bundles, later over earlier. Errors are a *SourceError.
@@ -127,7 +126,7 @@ func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
 			return nil, err
 		}
 		set.Profiles = append(set.Profiles, profile)
-		l.warnings = append(l.warnings, uncheckedWarnings(profile)...)
+		l.lint(profile)
 		if len(given.Settings) > 0 {
 			_ = json.NewEncoder(revision).Encode(given) // a hash accepts every write
 		}
@@ -140,8 +139,9 @@ func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
 			}
 		}
 	}
-	slices.Sort(l.warnings)
-	set.Revision, set.Structure, set.Warnings = hex.EncodeToString(revision.Sum(nil)[:6]), digest(structure.Sum(nil)), slices.Compact(l.warnings)
+	set.Revision = hex.EncodeToString(revision.Sum(nil)[:6])
+	set.Structure = digest(structure.Sum(nil))
+	set.Warnings = l.sortedWarnings()
 	return set, nil
 }
 
@@ -167,17 +167,11 @@ func (l *linker) checkDataRoots() error {
 }
 
 func (l *linker) profile(given ProfileSettings) (*Profile, error) {
-	var overrides []override
-	for _, name := range slices.Sorted(maps.Keys(given.Settings)) {
-		overrides = append(overrides, override{policy: name, settings: given.Settings[name], pos: policy.Pos{File: "profile " + given.Name}, layer: -1})
+	overrides, err := l.overridesFor(given)
+	if err != nil {
+		return nil, err
 	}
-	overrides = append(overrides, l.overrides...)
 	names := slices.Sorted(maps.Keys(l.definitions))
-	for _, o := range overrides {
-		if _, known := l.definitions[o.policy]; !known {
-			l.warnings = append(l.warnings, fmt.Sprintf("%s: there is no policy %s, so its settings do nothing%s", o.pos, o.policy, policy.Suggest(o.policy, names)))
-		}
-	}
 	profile := &Profile{
 		Name: given.Name, DeviceTimeout: cmp.Or(given.DeviceTimeout, 10*time.Second),
 		Preemption: *cmp.Or(given.Preemption, &Preemption{MinCandidatePercent: 10, MinCandidates: 100}),
@@ -194,21 +188,9 @@ func (l *linker) profile(given ProfileSettings) (*Profile, error) {
 }
 
 func (l *linker) policy(d definition, profile string, overrides []override) (*Policy, error) {
-	settings := policy.Defaults().Merge(d.Settings)
-	for _, o := range overrides {
-		if o.policy != d.Name {
-			continue
-		}
-		for _, name := range slices.Sorted(maps.Keys(o.settings.Params)) {
-			if !usesParam(d.Policy, name) {
-				hint := policy.Suggest(name, slices.Sorted(maps.Keys(d.Settings.Params)))
-				return nil, l.blame(max(o.layer, d.layer), o.pos.Errorf("policy %s (%s) has no param %q%s", d.Name, d.Pos, name, hint))
-			}
-		}
-		settings = settings.Merge(o.settings)
-	}
-	if err := errors.Join(checkParamReads(d.Policy, settings.Params)...); err != nil {
-		return nil, l.blame(d.layer, err)
+	settings, err := l.settingsOf(d, overrides)
+	if err != nil {
+		return nil, err
 	}
 	p := &Policy{
 		Compiled: d.Policy, Name: d.Name, Source: l.bundles[d.layer].name, Weight: *settings.Weight, Normalize: settings.Normalize,
@@ -217,7 +199,9 @@ func (l *linker) policy(d definition, profile string, overrides []override) (*Po
 	if profile != "" && settings.Profiles != nil && !slices.Contains(settings.Profiles, profile) {
 		p.Mode = policy.Disabled
 		if len(settings.Profiles) > 0 && !slices.ContainsFunc(settings.Profiles, func(name string) bool { return slices.Contains(l.profiles, name) }) {
-			l.warnings = append(l.warnings, fmt.Sprintf("%s: policy %s is off, because its profiles, %v, name none of the scheduler's, %v", d.Pos, d.Name, settings.Profiles, l.profiles))
+			layer, pos := l.whoSet(d, func(s policy.Settings) bool { return s.Profiles != nil })
+			l.warn(layer, pos, "policy %s is off, because its profiles, %v, name none of the scheduler's, %v",
+				d.Name, settings.Profiles, l.profiles)
 		}
 	}
 	for kind := range policy.Kinds {

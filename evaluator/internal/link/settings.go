@@ -2,6 +2,8 @@ package link
 
 import (
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
@@ -47,4 +49,53 @@ func (b *Bundle) addOverride(entry yamldoc.Entry) error {
 	}
 	b.overrides = append(b.overrides, o)
 	return errors.Join(errs...)
+}
+
+// overridesFor lists the settings that hold in a profile, from the weakest to the strongest.
+func (l *linker) overridesFor(given ProfileSettings) ([]override, error) {
+	var overrides []override
+	pos := policy.Pos{File: "profile " + given.Name}
+	for _, name := range slices.Sorted(maps.Keys(given.Settings)) {
+		overrides = append(overrides, override{policy: name, settings: given.Settings[name], pos: pos, layer: -1})
+	}
+	overrides = append(overrides, l.overrides...)
+	for _, o := range overrides {
+		if _, known := l.definitions[o.policy]; !known {
+			hint := policy.Suggest(o.policy, slices.Sorted(maps.Keys(l.definitions)))
+			l.warn(o.layer, o.pos, "there is no policy %s, so its settings do nothing%s", o.policy, hint)
+		}
+	}
+	return overrides, nil
+}
+
+// settingsOf lays the overrides over a policy's own settings.
+func (l *linker) settingsOf(d definition, overrides []override) (policy.Settings, error) {
+	settings := policy.Defaults().Merge(d.Settings)
+	for _, o := range overrides {
+		if o.policy != d.Name {
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(o.settings.Params)) {
+			if !usesParam(d.Policy, name) {
+				hint := policy.Suggest(name, slices.Sorted(maps.Keys(d.Settings.Params)))
+				err := o.pos.Errorf("policy %s (%s) has no param %q%s", d.Name, d.Pos, name, hint)
+				return settings, l.blame(max(o.layer, d.layer), err)
+			}
+		}
+		settings = settings.Merge(o.settings)
+	}
+	if err := errors.Join(checkParamReads(d.Policy, settings.Params)...); err != nil {
+		return settings, l.blame(d.layer, err)
+	}
+	return settings, nil
+}
+
+// whoSet finds the last settings file whose entry for a policy passes a test, or else the policy itself.
+func (l *linker) whoSet(d definition, test func(policy.Settings) bool) (layer int, pos policy.Pos) {
+	for _, o := range slices.Backward(l.overrides) {
+		if o.policy == d.Name && test(o.settings) {
+			return o.layer, o.pos
+		}
+	}
+	return d.layer, d.Pos
 }

@@ -1,0 +1,22 @@
+package evaluator
+
+import (
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+)
+
+// Warning is something that is allowed but is probably a slip, with the Source that holds it, its Pos and a Message.
+type Warning = link.Warning
+
+// Warnings lists what is allowed but probably not meant, as "file:line:column: message".
+func (s *PolicySet) Warnings() []string {
+	var lines []string
+	for _, warning := range s.set.Warnings {
+		lines = append(lines, warning.String())
+	}
+	return lines
+}
+
+// WarningDetails is Warnings with the source and the place apart from the message, in the same order.
+func (s *PolicySet) WarningDetails() []Warning { return slices.Clone(s.set.Warnings) }
