@@ -104,7 +104,7 @@ var NodeFields = []string{"here", "on_node", "has_domain"}
 
 // Column returns one of NodeFields for each of slots, with 1 for true. It returns nil for all zeros.
 func (c *Count) Column(field string, slots []int32) []int64 {
-	if field != "has_domain" && c.byDomain == nil {
+	if field == "here" && c.byDomain == nil || field == "on_node" && len(c.tally.slots) == 0 {
 		return nil
 	}
 	column := c.view.zeros(len(slots))
