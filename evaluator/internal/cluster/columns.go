@@ -2,17 +2,11 @@ package cluster
 
 import "github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 
-// amountFields gives the node-scope maps of amounts, by their name in the input.
-var amountFields = map[string]func(*node) facts.Amounts{
-	"allocatable":       func(n *node) facts.Amounts { return n.allocatable },
-	"node_images":       func(n *node) facts.Amounts { return n.images },
-	"requested":         func(n *node) facts.Amounts { return n.sums[requests] },
-	"requested_limits":  func(n *node) facts.Amounts { return n.sums[limits] },
-	"scoring_requested": func(n *node) facts.Amounts { return n.sums[scoring] },
-}
-
 // IsAmounts reports whether Amounts knows a field of the input.
-func IsAmounts(field string) bool { return amountFields[field] != nil }
+func IsAmounts(field string) bool {
+	wants := catalog.byName[field]
+	return wants != 0 && wants.first().amounts != nil
+}
 
 type amountColumn struct {
 	values []int64
@@ -30,12 +24,14 @@ func (s *State) Amounts(field, key string) []int64 {
 	}
 	c.values = append(c.values, make([]int64, len(s.slots)-len(c.values))...)
 	s.layouts.changed = s.ChangedNodes(s.layouts.changed[:0], c.synced)
-	of := amountFields[field]
+	amountsOf := catalog.byName[field].first().amounts
 	for _, slot := range s.layouts.changed {
-		if c.values[slot] = -1; s.Exists(slot) {
-			if amount, ok := of(s.slots[slot])[key]; ok {
-				c.values[slot] = amount
-			}
+		c.values[slot] = -1
+		if !s.Exists(slot) {
+			continue
+		}
+		if amount, ok := amountsOf(s.slots[slot])[key]; ok {
+			c.values[slot] = amount
 		}
 	}
 	c.synced = s.Stamp()

@@ -23,7 +23,9 @@ type node struct {
 	ports       []facts.Port
 	disks       []facts.Disk
 	neighbors   []facts.Neighbor // nil until asked for
-	attached    handles          // likewise
+	attached    handles          // nil until asked for
+	// termChange is how selected_by on a Trial's copy differs from the real node's. It is zero on a real node.
+	termChange termWeights
 }
 
 func newNode(name string, slot int32) *node {
@@ -131,21 +133,15 @@ func (n *node) listHeld() {
 	n.ports = slices.Compact(n.ports)
 }
 
-// FillNode sets the node-scope fields of in. They are valid until the next change.
-func (s *State) FillNode(in *facts.Input, slot int32, wants Wants) {
-	s.fillFrom(in, s.slots[slot], wants)
-}
-
-func (s *State) fillFrom(in *facts.Input, n *node, wants Wants) {
-	in.Node, in.Allocatable, in.NodeImages, in.UsedPorts, in.UsedDisks = n.object, n.allocatable, n.images, n.ports, n.disks
-	in.Requested, in.RequestedLimits, in.ScoringRequested = n.sums[requests], n.sums[limits], n.sums[scoring]
-	if wants.Neighbors && n.neighbors == nil {
+// neighborsOn lists a node's pods, and keeps the list until they change.
+func (s *State) neighborsOn(n *node) []facts.Neighbor {
+	if n.neighbors == nil {
 		n.neighbors = make([]facts.Neighbor, len(n.pods))
 		for i, pod := range n.pods {
 			n.neighbors[i] = s.neighbor(pod)
 		}
 	}
-	in.Neighbors = n.neighbors
+	return n.neighbors
 }
 
 func (s *State) neighbor(pod *Pod) facts.Neighbor {

@@ -143,13 +143,15 @@ func (w termWeights) facts() facts.SelectedBy {
 	}
 }
 
-func (v *View) selectedBy(slot int32) (weights termWeights) {
+// selectedByOn sums the terms that select the view's pod in the domains of n.
+func (v *View) selectedByOn(n *node) facts.SelectedBy {
+	weights := n.termChange
 	for _, s := range v.selecting() {
-		if domain := s.topology.Class[slot]; domain != intern.None {
+		if domain := s.topology.Class[n.slot]; domain != intern.None {
 			weights[s.kind] += s.byDomain[domain]
 		}
 	}
-	return weights
+	return weights.facts()
 }
 
 // AppendSelectedBy appends a column, parallel to slots, for each field of selected_by

@@ -11,12 +11,10 @@ import (
 // Trial is one node as it would be with other pods on it. It changes nothing in
 // the state, and is valid as long as its View.
 type Trial struct {
-	view *View
-	real *node
-	node node
-	// selected and users are how selected_by and each claim's users differ from the real ones.
-	selected termWeights
-	users    []int64
+	view  *View
+	real  *node
+	node  node
+	users []int64 // how the users of each of the pod's claims differ from the real ones
 }
 
 // Trial starts from the node in slot with only the pods that keep accepts.
@@ -50,7 +48,7 @@ func (t *Trial) Remove(pod *Pod) {
 
 func (t *Trial) account(pod *Pod, sign int64) {
 	for kind, weight := range t.view.weightOf(pod, t.real) {
-		t.selected[kind] += sign * weight
+		t.node.termChange[kind] += sign * weight
 	}
 	for i, own := range t.view.pod.claims {
 		if pod.Namespace == t.view.pod.Namespace && slices.ContainsFunc(pod.claims, func(use claimUse) bool { return use.name == own.name }) {
@@ -62,13 +60,6 @@ func (t *Trial) account(pod *Pod, sign int64) {
 // Fill is like View.Fill. It also sets the pod-scope facts that depend on the node's pods.
 func (t *Trial) Fill(in *facts.Input, wants Wants) {
 	t.view.fillFrom(in, &t.node, wants)
-	if wants.SelectedBy {
-		weights := t.view.selectedBy(t.node.slot)
-		for kind, change := range t.selected {
-			weights[kind] += change
-		}
-		in.SelectedBy = weights.facts()
-	}
 	in.Claims = slices.Clone(t.view.Input.Claims)
 	for i, change := range t.users {
 		in.Claims[i].Users += change

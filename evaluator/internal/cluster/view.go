@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/binary"
 	"slices"
 	"strings"
 	"time"
@@ -24,17 +23,21 @@ func NewSubject(object *corev1.Pod) *Subject { return newPod(object).Subject() }
 
 // Subject lets policies be asked about a pod that is on a node already.
 func (pod *Pod) Subject() *Subject {
-	return &Subject{pod: pod, input: facts.Input{
-		Pod: shown(pod.Object), HostPorts: pod.ports, Disks: pod.disks,
-		Requests: pod.needs.amounts(requests), Limits: pod.needs.amounts(limits), ScoringRequests: pod.needs.amounts(scoring),
-	}}
+	s := &Subject{pod: pod}
+	for i := range catalog.facts {
+		if fill := catalog.facts[i].fillOwn; fill != nil {
+			fill(&s.input, pod)
+		}
+	}
+	return s
 }
 
 // shown leaves out what the scheduler itself writes, so that a refusal is no change to the pod.
 func shown(object *corev1.Pod) *corev1.Pod {
 	pod := *object
 	pod.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
-	pod.Status.NominatedNodeName, pod.Status.ObservedGeneration = "", 0
+	pod.Status.NominatedNodeName = ""
+	pod.Status.ObservedGeneration = 0
 	pod.Status.Conditions = slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodScheduled
 	})
@@ -50,32 +53,6 @@ func (s *Subject) Object() *corev1.Pod { return s.input.Pod }
 // Pod returns the pod as it would be on a node.
 func (s *Subject) Pod() *Pod { return s.pod }
 
-// AppendIdentity appends all that facts other than the pod object itself are
-// derived from. Subjects with equal identities get equal such facts in any cluster.
-func (s *Subject) AppendIdentity(key []byte) []byte {
-	pod := s.input.Pod
-	key = facts.AppendText(facts.AppendText(key, pod.Namespace), string(s.pod.controller.uid))
-	key = facts.AppendText(facts.AppendText(key, s.pod.controller.kind), s.pod.controller.name)
-	key = binary.AppendVarint(key, int64(s.pod.Priority))
-	if len(s.pod.claims)+len(s.pod.disks)+len(s.pod.inline)+len(pod.Spec.ResourceClaims) > 0 {
-		return facts.AppendText(key, string(s.pod.UID))
-	}
-	key = facts.AppendWhole(key, facts.Of(&metav1.LabelSelector{MatchLabels: pod.Labels}))
-	key = appendTolerations(appendNodeAffinity(key, pod), pod)
-	for _, name := range imageNames(pod) {
-		key = facts.AppendText(key, name)
-	}
-	return intrinsic.AppendKey(key, s.input.Value())
-}
-
-var intrinsic = func() *facts.Reads {
-	var reads facts.Reads
-	for _, name := range []string{"requests", "limits", "scoring_requests", "host_ports"} {
-		reads.Add(facts.Path{{Name: name}}, true)
-	}
-	return &reads
-}()
-
 // View is the cluster as one pod sees it. It is valid until the state changes,
 // and can then be reset for the next pod, which reuses its memory.
 type View struct {
@@ -87,33 +64,50 @@ type View struct {
 	ctx     context.Context
 	state   *State
 	pod     *Pod
+	now     time.Time
 	handles handles // the pod's volumes
 	search  deviceSearch
 
-	selected     bool // whether the next two are known
+	selected     bool // whether selections and termVersions have been worked out for this pod
 	selections   []termSum
 	termVersions []uint64
 
-	arena []int64
-	used  int
+	arena []int64 // scratch space; see zeros
+	used  int     // how much of arena has been given out
 }
 
 // Reset points the view at a pod. ctx bounds the facts that are derived on demand.
 func (v *View) Reset(ctx context.Context, s *State, subject *Subject, now time.Time) {
 	s.tallies.trim()
-	v.ctx, v.state, v.pod, v.Input, v.used = ctx, s, subject.pod, subject.input, 0
-	v.handles, v.search, v.selected = nil, deviceSearch{}, false
-	in := &v.Input
-	in.PodNamespace, in.Owners = s.namespace(v.pod.Namespace), s.owners.chain(v.pod.controller)
-	in.ClusterNodes, in.Now, in.SpreadSelector = int64(len(s.live)), Minute(now), s.spreadSelector(in.Pod, in.Owners)
-	for _, name := range imageNames(in.Pod) {
-		in.Images = append(in.Images, facts.Image{Name: name, Nodes: s.imageNodes[name]})
+	v.ctx = ctx
+	v.state = s
+	v.pod = subject.pod
+	v.now = now
+	v.Input = subject.input
+	v.used = 0
+	v.handles = nil
+	v.search = deviceSearch{}
+	v.selected = false
+	for i := range catalog.facts {
+		if fill := catalog.facts[i].fillPod; fill != nil {
+			fill(v)
+		}
 	}
-	in.DeviceClaims, v.search.claims = s.devices.claimsFor(in.Pod)
-	if len(v.pod.claims)+len(v.pod.inline) > 0 {
-		in.Claims, v.handles = s.storage.claimFacts(v.pod), handles{}
-		s.storage.addHandles(v.handles, v.pod)
+}
+
+func (v *View) fillImages() {
+	for _, name := range imageNames(v.Input.Pod) {
+		v.Input.Images = append(v.Input.Images, facts.Image{Name: name, Nodes: v.state.imageNodes[name]})
 	}
+}
+
+func (v *View) fillClaims() {
+	if len(v.pod.claims)+len(v.pod.inline) == 0 {
+		return
+	}
+	v.Input.Claims = v.state.storage.claimFacts(v.pod)
+	v.handles = handles{}
+	v.state.storage.addHandles(v.handles, v.pod)
 }
 
 // Minute is the time as policies see it.
@@ -136,7 +130,8 @@ func imageNames(pod *corev1.Pod) []string {
 // zeros returns scratch space that lasts until the next Reset.
 func (v *View) zeros(n int) []int64 {
 	if v.used+n > len(v.arena) {
-		v.arena, v.used = make([]int64, 2*(len(v.arena)+n)), 0
+		v.arena = make([]int64, 2*(len(v.arena)+n))
+		v.used = 0
 	}
 	space := v.arena[v.used : v.used+n : v.used+n]
 	v.used += n

@@ -1,82 +1,145 @@
 package cluster
 
 import (
-	"encoding/binary"
+	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
 
-// Wants says which of the facts that are derived on demand a rule reads.
-type Wants struct {
-	Neighbors, SelectedBy, ClaimFits, Attachments, DeviceFit bool
+// Wants is a set of facts: those that a rule reads. Bit i stands for entry i of the catalog.
+type Wants uint64
+
+const maxFacts = 64 // the bits of Wants
+
+// factIndex is the declared facts, arranged for look-up.
+type factIndex struct {
+	facts      []fact
+	byName     map[string]Wants
+	nodeFacts  Wants     // those with a fillNode
+	pairFacts  Wants     // those with a fillPair
+	identities []*source // the distinct sources that have an identity
 }
 
-// WantsOf derives Wants from reads that start at the root of the input.
-func WantsOf(reads ...*facts.Reads) Wants {
-	has := func(name string) bool {
-		return slices.ContainsFunc(reads, func(r *facts.Reads) bool { return r.Whole || r.Member(name) != nil })
+var catalog factIndex
+
+// A variable's initializer may not refer to itself, as this one would through the fill functions.
+func init() {
+	var err error
+	catalog, err = indexFacts(declareFacts(), facts.Schema)
+	if err != nil {
+		panic(err)
 	}
-	return Wants{has("neighbors"), has("selected_by"), has("claim_fits"), has("attachments"), has("device_fit")}
 }
 
-// Storage reports whether any pair-scope fact about volumes or devices is wanted.
-func (w Wants) Storage() bool { return w.ClaimFits || w.Attachments || w.DeviceFit }
+// indexFacts fails unless the entries and the input's fields match one to one.
+func indexFacts(declared []fact, input *facts.Type) (factIndex, error) {
+	index := factIndex{facts: declared, byName: map[string]Wants{}}
+	if len(declared) > maxFacts {
+		return index, fmt.Errorf("there are more than %d facts; widen Wants", maxFacts)
+	}
+	for i, f := range declared {
+		field := input.Field(f.name)
+		switch {
+		case field == nil:
+			return index, fmt.Errorf("fact %s is no field of the input", f.name)
+		case field.Scope != f.scope:
+			return index, fmt.Errorf("fact %s is declared with scope %s, but its field has %s", f.name, f.scope, field.Scope)
+		case index.byName[f.name] != 0:
+			return index, fmt.Errorf("fact %s is declared twice", f.name)
+		case slices.Contains(f.version, nil):
+			return index, fmt.Errorf("fact %s has a nil version", f.name)
+		}
+		index.add(f, Wants(1)<<i)
+	}
+	for _, field := range input.Fields {
+		if index.byName[field.Name] == 0 {
+			return index, fmt.Errorf("the input's field %s has no entry in declareFacts", field.Name)
+		}
+	}
+	return index, nil
+}
+
+func (x *factIndex) add(f fact, bit Wants) {
+	x.byName[f.name] = bit
+	if f.fillNode != nil {
+		x.nodeFacts |= bit
+	}
+	if f.fillPair != nil {
+		x.pairFacts |= bit
+	}
+	for _, part := range f.version {
+		if part.identity != nil && !slices.Contains(x.identities, part) {
+			x.identities = append(x.identities, part)
+		}
+	}
+}
+
+// WantsOf returns the facts that reads, which start at the root of the input, can reach.
+func WantsOf(reads ...*facts.Reads) Wants {
+	var wants Wants
+	for _, r := range reads {
+		if r.Whole {
+			return Wants(1)<<len(catalog.facts) - 1
+		}
+		for _, branch := range r.Members {
+			wants |= catalog.byName[branch.Name]
+		}
+	}
+	return wants
+}
+
+// Has reports whether the fact called name is wanted.
+func (w Wants) Has(name string) bool { return w&catalog.byName[name] != 0 }
+
+// Storage reports whether a wanted pair-scope fact must be filled in node by node, as those about
+// volumes and devices must. Only counts and selected_by come as columns.
+func (w Wants) Storage() bool { return w&catalog.pairFacts&^catalog.byName["selected_by"] != 0 }
+
+// first returns the earliest fact of a set that is not empty.
+func (w Wants) first() *fact { return &catalog.facts[bits.TrailingZeros64(uint64(w))] }
+
+func (w Wants) withoutFirst() Wants { return w & (w - 1) }
+
+// changesWithPods reports whether pods that come and go can change what reads, from the root of the input, covers.
+func changesWithPods(reads *facts.Reads) bool {
+	for rest := WantsOf(reads); rest != 0; rest = rest.withoutFirst() {
+		if rest.first().changesWithPods(reads) {
+			return true
+		}
+	}
+	return false
+}
 
 // OnlyObject reports whether these node-scope reads are untouched by pods that come and go.
-func OnlyObject(reads *facts.Reads) bool {
-	return !slices.ContainsFunc(reads.Members, func(b facts.Branch) bool {
-		return b.Name != "node" && b.Name != "allocatable" && b.Name != "node_images"
-	})
-}
+func OnlyObject(reads *facts.Reads) bool { return !changesWithPods(reads) }
 
-// CountsPods reports whether reads, from the root of the input, cover a part of an answer that depends on other pods.
-func CountsPods(reads *facts.Reads) (found bool) {
-	reads.Walk(func(path facts.Path, _ bool) {
-		found = found || len(path) < 3 || path[2].Kind != facts.Member || slices.Contains([]string{"here", "on_node", "total", "min"}, path[2].Name)
-	})
-	return found
-}
+// CountsPods reports whether these reads of counts cover a part of an answer that depends on other pods.
+func CountsPods(reads *facts.Reads) bool { return changesWithPods(reads) }
 
 // Evictable reports whether taking pods off a node can change what a rule with these reads sees there.
-func Evictable(pod, node, counts, pair *facts.Reads) bool {
-	wants, claims := WantsOf(pair), pod.Member("claims")
-	return !OnlyObject(node) || CountsPods(counts) || wants.SelectedBy || wants.Attachments ||
-		claims != nil && (claims.Whole || claims.Each.Reaches(facts.Path{{Name: "users"}}))
+func Evictable(reads ...*facts.Reads) bool { return slices.ContainsFunc(reads, changesWithPods) }
+
+// FillNode sets the wanted node-scope fields of in. They are valid until the next change.
+func (s *State) FillNode(in *facts.Input, slot int32, wants Wants) {
+	s.fillFrom(in, s.slots[slot], wants)
 }
 
-// Fill sets the node-scope fields of in, and the wanted pair-scope ones other than counts.
+func (s *State) fillFrom(in *facts.Input, n *node, wants Wants) {
+	for rest := wants & catalog.nodeFacts; rest != 0; rest = rest.withoutFirst() {
+		rest.first().fillNode(in, s, n)
+	}
+}
+
+// Fill sets the wanted node-scope and pair-scope fields of in, other than counts.
 func (v *View) Fill(in *facts.Input, slot int32, wants Wants) {
 	v.fillFrom(in, v.state.slots[slot], wants)
 }
 
 func (v *View) fillFrom(in *facts.Input, n *node, wants Wants) {
 	v.state.fillFrom(in, n, wants)
-	if wants.SelectedBy {
-		in.SelectedBy = v.selectedBy(n.slot).facts()
+	for rest := wants & catalog.pairFacts; rest != 0; rest = rest.withoutFirst() {
+		rest.first().fillPair(in, v, n)
 	}
-	if wants.ClaimFits {
-		in.ClaimFits, _ = v.state.storage.fitClaims(v.Input.Claims, n.object)
-	}
-	if wants.Attachments {
-		in.Attachments = v.state.storage.attachmentFacts(v.handles, n)
-	}
-	if wants.DeviceFit {
-		in.DeviceFit = v.fitDevices(n.slot).DeviceFit
-	}
-}
-
-// AppendVersion appends a value that changes whenever the wanted pair-scope facts
-// of a node may have changed though the node itself has not.
-func (v *View) AppendVersion(key []byte, wants Wants) []byte {
-	if wants.SelectedBy {
-		key = v.appendTermVersions(key)
-	}
-	if (wants.ClaimFits || wants.Attachments) && len(v.pod.claims)+len(v.pod.inline) > 0 {
-		key = binary.AppendUvarint(key, v.state.storage.version)
-	}
-	if wants.DeviceFit && len(v.Input.DeviceClaims) > 0 {
-		key = binary.AppendUvarint(key, v.state.devices.version)
-	}
-	return key
 }

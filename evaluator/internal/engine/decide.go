@@ -124,7 +124,7 @@ func (a *attempt) stuckClaim() *resourcev1.ResourceClaim {
 	}
 	var slots []int32
 	for _, r := range a.refused {
-		if r.note.err == "" && r.run.Rules[policy.Deny].Wants.DeviceFit {
+		if r.note.err == "" && r.run.Rules[policy.Deny].Wants.Has("device_fit") {
 			slots = append(slots, r.slot)
 		}
 	}

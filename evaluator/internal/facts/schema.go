@@ -34,7 +34,7 @@ func (k Kind) String() string {
 	return [...]string{"null", "boolean", "integer", "number", "string", "list", "map", "object", "any"}[k]
 }
 
-// Scope says what a top-level input field depends on.
+// Scope says what a top-level input field depends on. The field's scope tag spells it.
 type Scope uint8
 
 // The scopes.
@@ -42,7 +42,24 @@ const (
 	PodScope  Scope = iota // the same for every node in a decision
 	NodeScope              // the same for every pod
 	PairScope              // depends on both
+	// ExtraScope is the one further thing that some kind of rule is asked about, such as a device.
+	// The field is absent for the other kinds.
+	ExtraScope
 )
+
+var scopeNames = []string{PodScope: "pod", NodeScope: "node", PairScope: "pair", ExtraScope: "extra"}
+
+func (s Scope) String() string { return scopeNames[s] }
+
+// scopeOf panics unless a field of Input has a known scope tag.
+func scopeOf(f reflect.StructField) Scope {
+	tag := f.Tag.Get("scope")
+	scope := slices.Index(scopeNames, tag)
+	if scope < 0 {
+		panic(fmt.Sprintf("facts: Input.%s has the scope %q; use one of %v", f.Name, tag, scopeNames))
+	}
+	return Scope(scope)
+}
 
 // Type describes the JSON form of a Go type. Types are shared and read-only.
 type Type struct {
@@ -168,8 +185,13 @@ func (t *Type) addFields(goType reflect.Type, prefix []int) {
 			t.addFields(f.Type, index)
 			continue
 		}
-		field := &Field{Name: name, Doc: f.Tag.Get("doc"), Type: typeOf(f.Type), index: index, ScoreOnly: f.Tag.Get("only") == "score"}
-		field.Scope = map[string]Scope{"node": NodeScope, "pair": PairScope}[f.Tag.Get("scope")]
+		field := &Field{
+			Name: name, Doc: f.Tag.Get("doc"), Type: typeOf(f.Type), index: index,
+			ScoreOnly: f.Tag.Get("only") == "score",
+		}
+		if t.goType == reflect.TypeFor[Input]() {
+			field.Scope = scopeOf(f)
+		}
 		switch {
 		case goType == reflect.TypeFor[metav1.ObjectMeta]() && (name == "labels" || name == "annotations"):
 		case f.Type.Kind() == reflect.Struct: // JSON keeps an empty struct, but an unset time has no spelling

@@ -1,0 +1,136 @@
+package cluster
+
+import (
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+)
+
+// declareFacts has one entry for each field of facts.Input. To add a fact, add the field and its entry.
+//
+// An entry gives the fact's name, its scope (by the constructor), how to fill it in, and its version:
+// all that it is derived from, out of those in version.go. Caches and wake-ups rely on the version.
+// A field without an entry, or with an entry of another scope, stops the program as it starts.
+func declareFacts() []fact {
+	return []fact{
+		// Facts that follow from the pod alone.
+		ownFact("pod", func(in *facts.Input, pod *Pod) { in.Pod = shown(pod.Object) }, comparedByEngine),
+		ownFact("requests", func(in *facts.Input, pod *Pod) { in.Requests = pod.needs.amounts(requests) }, podResources),
+		ownFact("limits", func(in *facts.Input, pod *Pod) { in.Limits = pod.needs.amounts(limits) }, podResources),
+		ownFact("scoring_requests",
+			func(in *facts.Input, pod *Pod) { in.ScoringRequests = pod.needs.amounts(scoring) },
+			podResources),
+		ownFact("host_ports", func(in *facts.Input, pod *Pod) { in.HostPorts = pod.ports }, podResources),
+		ownFact("disks", func(in *facts.Input, pod *Pod) { in.Disks = pod.disks }, podVolumes),
+
+		// Facts about the pod in its cluster. Each may use those before it.
+		podFact("pod_namespace", func(v *View) { v.Input.PodNamespace = v.state.namespace(v.pod.Namespace) }, podNamespace),
+		podFact("owners", func(v *View) { v.Input.Owners = v.state.owners.chain(v.pod.controller) }, podController),
+		podFact("images", (*View).fillImages, podImages),
+		podFact("spread_selector",
+			func(v *View) { v.Input.SpreadSelector = v.state.spreadSelector(v.Input.Pod, v.Input.Owners) },
+			podNamespace, podLabels, podController),
+		podFact("claims", (*View).fillClaims, podVolumes, claimUsers),
+		podFact("device_claims",
+			func(v *View) { v.Input.DeviceClaims, v.search.claims = v.state.devices.claimsFor(v.Input.Pod) },
+			podDeviceClaims),
+		podFact("cluster_nodes", func(v *View) { v.Input.ClusterNodes = int64(len(v.state.live)) }, sameForAllPods),
+		podFact("now", func(v *View) { v.Input.Now = Minute(v.now) }, sameForAllPods),
+		engineFact("params", facts.PodScope, sameForAllPods),
+
+		// Facts about a node.
+		nodeFact("node", func(in *facts.Input, _ *State, n *node) { in.Node = n.object }, nodeObject),
+		nodeFact("allocatable", func(in *facts.Input, _ *State, n *node) { in.Allocatable = n.allocatable }, nodeObject).
+			withColumns(func(n *node) facts.Amounts { return n.allocatable }),
+		nodeFact("node_images", func(in *facts.Input, _ *State, n *node) { in.NodeImages = n.images }, nodeObject).
+			withColumns(func(n *node) facts.Amounts { return n.images }),
+		nodeFact("requested", func(in *facts.Input, _ *State, n *node) { in.Requested = n.sums[requests] }, nodePods).
+			withColumns(func(n *node) facts.Amounts { return n.sums[requests] }),
+		nodeFact("requested_limits",
+			func(in *facts.Input, _ *State, n *node) { in.RequestedLimits = n.sums[limits] },
+			nodePods).
+			withColumns(func(n *node) facts.Amounts { return n.sums[limits] }),
+		nodeFact("scoring_requested",
+			func(in *facts.Input, _ *State, n *node) { in.ScoringRequested = n.sums[scoring] },
+			nodePods).
+			withColumns(func(n *node) facts.Amounts { return n.sums[scoring] }),
+		nodeFact("used_ports", func(in *facts.Input, _ *State, n *node) { in.UsedPorts = n.ports }, nodePods),
+		nodeFact("used_disks", func(in *facts.Input, _ *State, n *node) { in.UsedDisks = n.disks }, nodePods),
+		nodeFact("neighbors", func(in *facts.Input, s *State, n *node) { in.Neighbors = s.neighborsOn(n) }, nodePods),
+
+		// Facts about the pod on a node.
+		engineFact("counts", facts.PairScope, podNamespace, podLabels, podNodeConstraints, countedPods),
+		pairFact("selected_by",
+			func(in *facts.Input, v *View, n *node) { in.SelectedBy = v.selectedByOn(n) },
+			podNamespace, podLabels, affinityTerms, otherPods),
+		pairFact("claim_fits",
+			func(in *facts.Input, v *View, n *node) {
+				in.ClaimFits, _ = v.state.storage.fitClaims(v.Input.Claims, n.object)
+			},
+			podVolumes, storageObjects),
+		pairFact("attachments",
+			func(in *facts.Input, v *View, n *node) {
+				in.Attachments = v.state.storage.attachmentFacts(v.handles, n)
+			},
+			podVolumes, storageObjects, otherPods),
+		pairFact("device_fit",
+			func(in *facts.Input, v *View, n *node) { in.DeviceFit = v.fitDevices(n.slot).DeviceFit },
+			podDeviceClaims, deviceObjects),
+	}
+}
+
+// fact is an entry of the catalog. At most one of its fill functions is set.
+type fact struct {
+	name    string
+	scope   facts.Scope
+	version []*source
+
+	fillOwn  func(*facts.Input, *Pod)
+	fillPod  func(*View)
+	fillNode func(*facts.Input, *State, *node)
+	fillPair func(*facts.Input, *View, *node)
+
+	amounts func(*node) facts.Amounts // set if State.Amounts can give the fact as columns
+}
+
+// ownFact declares a pod-scope fact that needs no cluster. It is filled in once for each Subject.
+func ownFact(name string, fill func(*facts.Input, *Pod), version *source, more ...*source) fact {
+	return fact{name: name, scope: facts.PodScope, fillOwn: fill, version: append(more, version)}
+}
+
+// podFact declares a pod-scope fact. fill sets it in View.Input, once for each attempt.
+func podFact(name string, fill func(*View), version *source, more ...*source) fact {
+	return fact{name: name, scope: facts.PodScope, fillPod: fill, version: append(more, version)}
+}
+
+// nodeFact declares a node-scope fact. It is filled in only for rules that read it.
+func nodeFact(name string, fill func(*facts.Input, *State, *node), version nodeSource) fact {
+	return fact{name: name, scope: facts.NodeScope, fillNode: fill, version: []*source{version.source}}
+}
+
+// pairFact declares a fact that depends on both pod and node. It is filled in only for rules that read it.
+// The node may be a Trial's copy, with other pods than the real one.
+func pairFact(name string, fill func(*facts.Input, *View, *node), version *source, more ...*source) fact {
+	return fact{name: name, scope: facts.PairScope, fillPair: fill, version: append(more, version)}
+}
+
+// engineFact declares a fact that the engine fills in, because it differs from one policy or evaluation to the next.
+func engineFact(name string, scope facts.Scope, version *source, more ...*source) fact {
+	return fact{name: name, scope: scope, version: append(more, version)}
+}
+
+// withColumns lets rules read a node's map of amounts for all nodes at once.
+func (f fact) withColumns(amounts func(*node) facts.Amounts) fact {
+	f.amounts = amounts
+	return f
+}
+
+// changesWithPods reports whether pods that come and go can change what reads, from the root of the input, covers of f.
+func (f *fact) changesWithPods(reads *facts.Reads) bool {
+	if !reads.Whole {
+		reads = reads.Member(f.name)
+	}
+	return reads != nil && slices.ContainsFunc(f.version, func(s *source) bool {
+		return s.changesWithPods != nil && s.changesWithPods(reads)
+	})
+}
