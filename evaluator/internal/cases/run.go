@@ -2,11 +2,8 @@ package cases
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,28 +16,35 @@ import (
 func (c Case) Run(ctx context.Context, p *policy.Policy, data *policy.Data) error {
 	call := c.call(p, data)
 	var errs []error
-	skipped, failed := false, false
-	for kind := range policy.Kinds {
-		want, rule := c.verdicts[kind], p.Rules[kind]
-		if want != nil && rule == nil && kind != policy.Applies {
-			errs = append(errs, want.pos.Errorf("policy %s has no %s rule", p.Name, kind))
-			continue
-		}
-		if want == nil && c.failure == "" && kind != policy.Applies {
-			continue
-		}
-		got, err := policy.Verdict{Defined: kind == policy.Applies}, error(nil)
-		if rule != nil && !skipped {
-			got, err = evaluate(ctx, kind, rule, call)
-		}
-		skipped = skipped || kind == policy.Applies && !got.Defined
+	failed := false
+	// check compares one rule's result with the case.
+	check := func(kind policy.Kind, got policy.Verdict, err error) {
+		want, show := c.verdicts[kind], kind.Form().Show
 		switch {
 		case err != nil && want == nil && c.failure != "" && strings.Contains(err.Error(), c.failure):
 			failed = true
 		case err != nil:
 			errs = append(errs, c.Pos.Errorf("%s failed: %v", kind, err))
-		case want != nil && show(kind, got) != show(kind, want.verdict):
-			errs = append(errs, want.pos.Errorf("%s is %s, expected %s", kind, show(kind, got), show(kind, want.verdict)))
+		case want != nil && show(got) != show(want.verdict):
+			errs = append(errs, want.pos.Errorf("%s is %s, expected %s", kind, show(got), show(want.verdict)))
+		}
+	}
+	applies, err := policy.Verdict{Defined: true}, error(nil)
+	if rule := p.Rules[policy.Applies]; rule != nil {
+		applies, err = evaluate(ctx, policy.Applies, rule, call)
+	}
+	check(policy.Applies, applies, err)
+	for kind := range policy.Kinds {
+		want, rule := c.verdicts[kind], p.Rules[kind]
+		switch {
+		case kind == policy.Applies, want == nil && c.failure == "":
+		case want != nil && rule == nil:
+			errs = append(errs, want.pos.Errorf("policy %s has no %s rule", p.Name, kind))
+		case rule == nil || !applies.Defined:
+			check(kind, policy.Verdict{}, nil)
+		default:
+			got, err := evaluate(ctx, kind, rule, call)
+			check(kind, got, err)
 		}
 	}
 	if c.failure != "" && !failed {
@@ -78,24 +82,4 @@ func evaluate(ctx context.Context, kind policy.Kind, rule *policy.Rule, call pol
 		return policy.Verdict{}, err
 	}
 	return kind.Convert(result)
-}
-
-// show spells a verdict so that two are spelled alike only if they mean the same.
-func show(kind policy.Kind, v policy.Verdict) string {
-	switch {
-	case kind == policy.Applies:
-		return strconv.FormatBool(v.Defined)
-	case kind == policy.Deny, kind == policy.NodeNames && v.Defined:
-		return fmt.Sprintf("%q", v.Strings)
-	case kind == policy.Counts && len(v.Questions) == 0:
-		return "{}"
-	case kind == policy.Counts:
-		text, _ := json.Marshal(v.Questions) // strings and booleans cannot fail
-		return string(text)
-	case !v.Defined:
-		return "null"
-	case kind == policy.Gang:
-		return fmt.Sprintf("{name: %q, min: %d}", v.Name, v.Number)
-	}
-	return strconv.FormatInt(v.Number, 10)
 }

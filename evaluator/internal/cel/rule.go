@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/cel-go/common/types"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
 )
@@ -27,13 +28,12 @@ var (
 	aNumber    = expectation{"a number", []types.Kind{types.IntKind, types.UintKind, types.DoubleKind}, true}
 	aMap       = expectation{"a map", []types.Kind{types.MapKind}, true}
 
-	expected = [policy.Kinds]expectation{
-		policy.Applies:   {aCondition.words, aCondition.kinds, true},
-		policy.NodeNames: {"a list of strings", []types.Kind{types.ListKind}, true},
-		policy.Counts:    aMap,
-		policy.QueueRank: aNumber,
-		policy.Gang:      aMap,
-		policy.Score:     aNumber,
+	// expected goes by the type of a rule's form.
+	expected = map[facts.Kind]expectation{
+		facts.Bool:  {aCondition.words, aCondition.kinds, true},
+		facts.List:  {"a list of strings", []types.Kind{types.ListKind}, true},
+		facts.Map:   aMap,
+		facts.Float: aNumber,
 	}
 )
 
@@ -66,15 +66,15 @@ func (c *compiler) rule(p *policy.Policy, kind policy.Kind, field yamldoc.Entry)
 	prog := &program{pos: field.Pos, variables: c.variables}
 	entries, notMap := field.Value.Entries()
 	switch {
-	case kind == policy.Deny:
-		prog.denials, err = c.denials(field.Value)
-	case kind == policy.Counts && notMap == nil:
+	case kind.Form() == policy.Reasons:
+		prog.denials, err = c.denials(kind, field.Value)
+	case kind.Form() == policy.Questions && notMap == nil:
 		prog.questions, err = c.questions(entries)
 		for _, q := range prog.questions {
 			p.CountNames = append(p.CountNames, q.name)
 		}
 	default:
-		prog.value, err = c.typed(kind.String(), field.Value, expected[kind])
+		prog.value, err = c.typed(kind.String(), field.Value, expected[kind.Form().Type])
 	}
 	if err == nil && (prog.value != nil || prog.denials != nil || prog.questions != nil) {
 		p.Rules[kind] = prog.rule(kind)
@@ -93,10 +93,10 @@ func (c *compiler) questions(entries []yamldoc.Entry) (questions []question, err
 	return questions, err
 }
 
-func (c *compiler) denials(n *yamldoc.Node) (denials []denial, err error) {
+func (c *compiler) denials(kind policy.Kind, n *yamldoc.Node) (denials []denial, err error) {
 	items, err := n.Items()
 	if err != nil {
-		return nil, n.Pos().Errorf("deny must be a list of {when, message}")
+		return nil, n.Pos().Errorf("%s must be a list of {when, message}", kind)
 	}
 	var errs []error
 	for _, item := range items {

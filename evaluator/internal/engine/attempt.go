@@ -83,7 +83,7 @@ func (e *Engine) start(ctx context.Context, subject *cluster.Subject) *attempt {
 func (e *Engine) begin(ctx context.Context, subject *cluster.Subject) *attempt {
 	a := e.start(ctx, subject)
 	for _, p := range a.profile.Policies {
-		if p.Rules[policy.NodeNames] == nil && p.Rules[policy.Gang] == nil && p.Rules[policy.Deny] == nil && p.Rules[policy.Score] == nil {
+		if !takesPartInPlacing(p) {
 			continue
 		}
 		r := &run{Policy: p}
@@ -92,6 +92,16 @@ func (e *Engine) begin(ctx context.Context, subject *cluster.Subject) *attempt {
 		}
 	}
 	return a
+}
+
+// takesPartInPlacing reports whether a policy has a rule in force that bears on where a pod goes.
+func takesPartInPlacing(p *link.Policy) bool {
+	for _, rule := range p.Rules {
+		if rule != nil && rule.Kind.Role() != policy.Supports && rule.Kind.Role() != policy.Ranks {
+			return true
+		}
+	}
+	return false
 }
 
 // prepare reports whether the policy has a say about this pod.

@@ -64,7 +64,7 @@ func (a *attempt) twin() string {
 	key = a.subject.AppendIdentity(facts.AppendBool(key, a.mayPreempt()))
 	for _, p := range a.profile.Policies {
 		for kind, rule := range p.Rules {
-			if rule == nil || p.Mode != policy.Enforce || policy.Kind(kind) == policy.Score {
+			if rule == nil || p.Mode != policy.Enforce || policy.Kind(kind).Role() == policy.Scores {
 				continue
 			}
 			if reads := rule.Pod.Member("pod"); reads != nil {

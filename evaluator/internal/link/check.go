@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
@@ -34,9 +35,8 @@ func eachInputRead(p *policy.Policy, check func(policy.Kind, policy.Read) string
 func checkReads(p *policy.Policy) []error {
 	return eachInputRead(p, func(kind policy.Kind, read policy.Read) string {
 		for _, field := range rootsOf(read) {
-			if kind < policy.Deny && field.Scope != facts.PodScope {
-				return fmt.Sprintf("%s runs once for a pod, before any node is known, so it cannot read %s; move this test to deny or score",
-					kind, spell(p, facts.Path{{Name: field.Name}}))
+			if problem := checkSight(p, kind, read, field); problem != "" {
+				return problem
 			}
 		}
 		if read.Lenient {
@@ -47,6 +47,22 @@ func checkReads(p *policy.Policy) []error {
 		}
 		return checkPath(p, kind, read.Path)
 	})
+}
+
+// checkSight refuses a read of a top-level field that is not filled in for this kind of rule.
+func checkSight(p *policy.Policy, kind policy.Kind, read policy.Read, field *facts.Field) string {
+	if kind.Sees(field) {
+		return ""
+	}
+	name := spell(p, facts.Path{{Name: field.Name}})
+	if field.Scope != facts.ExtraScope {
+		return fmt.Sprintf("%s runs once for a pod, before any node is known, so it cannot read %s; "+
+			"move this test to deny or score", kind, name)
+	}
+	if len(staticPrefix(read.Path)) == 0 {
+		return "" // the rule reads all of the input, where the field is simply absent
+	}
+	return fmt.Sprintf("%s cannot read %s; only %s can", kind, name, strings.Join(policy.KindsThatSee(field), ", "))
 }
 
 // rootsOf returns the top-level fields that a read can reach.
@@ -97,7 +113,7 @@ func checkPath(p *policy.Policy, kind policy.Kind, path facts.Path) string {
 				known = append(known, field.Name)
 			}
 			return fmt.Sprintf("%s does not exist%s", spell(p, path[:i+1]), policy.Suggest(step.Name, known))
-		case t.Field(step.Name).ScoreOnly && kind != policy.Score:
+		case t.Field(step.Name).ScoreOnly && kind.Role() != policy.Scores:
 			return fmt.Sprintf("%s is known only after the filters have run, so only score can read it", spell(p, path[:i+1]))
 		default:
 			t = t.Field(step.Name).Type

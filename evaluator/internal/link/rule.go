@@ -21,7 +21,7 @@ type Rule struct {
 	Pod    *facts.Reads // pod-scope fields, but for params
 	Node   *facts.Reads // node-scope fields
 	Counts *facts.Reads // the counts field
-	Pair   *facts.Reads // the other pair-scope fields
+	Pair   *facts.Reads // the other pair-scope fields, and those of the extra scope
 	Data   *facts.Reads // starts at the root of data
 
 	// Columns names the node's maps of amounts that the rule reads only by key, if its program can
@@ -56,7 +56,7 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 			case "counts":
 				r.Counts.Add(path, whole)
 			default:
-				[]*facts.Reads{facts.PodScope: r.Pod, facts.NodeScope: r.Node, facts.PairScope: r.Pair}[field.Scope].Add(path, whole)
+				r.readsOf(field.Scope).Add(path, whole)
 			}
 		}
 	}
@@ -69,6 +69,16 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 	sum := sha256.Sum256(id)
 	r.ID = [16]byte(sum[:16])
 	return r
+}
+
+func (r *Rule) readsOf(scope facts.Scope) *facts.Reads {
+	switch scope {
+	case facts.PodScope:
+		return r.Pod
+	case facts.NodeScope:
+		return r.Node
+	}
+	return r.Pair
 }
 
 func (r *Rule) findColumns() {

@@ -205,7 +205,7 @@ func (l *linker) policy(d definition, profile string, overrides []override) (*Po
 		}
 	}
 	for kind := range policy.Kinds {
-		off := kind == policy.Score && p.Weight == 0 || (kind == policy.Deny || kind == policy.NodeNames) && !p.Filter
+		off := kind.Role() == policy.Scores && p.Weight == 0 || kind.Role() == policy.Filters && !p.Filter
 		if d.Rules[kind] != nil && !off && p.Mode != policy.Disabled {
 			p.Rules[kind] = newRule(kind, d.Rules[kind], p.Params, &l.data)
 		}

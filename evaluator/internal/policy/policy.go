@@ -9,25 +9,6 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
 
-// Kind names one of a policy's rules.
-type Kind uint8
-
-// The rules. Those before Deny see only the pod.
-const (
-	Applies Kind = iota
-	NodeNames
-	Counts
-	QueueRank
-	Gang
-	Deny
-	Score
-	Kinds // how many there are
-)
-
-func (k Kind) String() string {
-	return [...]string{"applies", "node_names", "counts", "queue_rank", "gang", "deny", "score"}[k]
-}
-
 // File is a source file as UTF-8 text with LF line ends. Name is what errors call it.
 type File struct {
 	Name string

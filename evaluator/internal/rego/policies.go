@@ -11,6 +11,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
@@ -36,13 +37,22 @@ func (b *Bundle) findPolicies(c *ast.Compiler) error {
 		b.Policies, errs = append(b.Policies, p), append(errs, err)
 	}
 	for _, module := range misplaced {
-		judges := len(rulesNamed(policy.Deny, module))+len(rulesNamed(policy.Score, module)) > 0
-		if judges && !f.reached[module] {
+		if judgesNodes(module) && !f.reached[module] {
 			errs = append(errs, posOf(module.Package.Location).Errorf("the rules of %s would never run; name the package scheduler.<name>", module.Package))
 		}
 	}
 	f.sites.record(c)
 	return errors.Join(errs...)
+}
+
+// judgesNodes reports whether a module has a rule named like one that is asked about nodes, such as deny.
+func judgesNodes(module *ast.Module) bool {
+	for kind := range policy.Kinds {
+		if kind.SeesNode() && len(rulesNamed(kind, module)) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // finder holds what the policies of one compilation share.
@@ -127,29 +137,19 @@ func noKnownRule(p *policy.Policy, modules []*ast.Module) error {
 	return p.Pos.Errorf("policy %s has no known rule; define one of %s, or move a library out of the scheduler package", p.Name, strings.Join(known, ", "))
 }
 
-var forms = [policy.Kinds]string{
-	policy.Applies:   "applies if ...",
-	policy.NodeNames: "node_names := [...] if ...",
-	policy.Counts:    `counts := {"name": {...}}`,
-	policy.QueueRank: "queue_rank := number",
-	policy.Gang:      `gang := {"name": ..., "min": ...}`,
-	policy.Deny:      `deny contains "reason" if ...`,
-	policy.Score:     "score := number if ...",
-}
-
 // checkForm refuses a definition that can never give what its kind must.
 func checkForm(kind policy.Kind, rule *ast.Rule) error {
 	head, pos := rule.Head, posOf(rule.Location)
 	isMap, isSet := len(head.Ref()) > 1, head.RuleKind() == ast.MultiValue
 	switch {
 	case len(head.Args) > 0:
-		return pos.Errorf("%s is a function; write %s", kind, forms[kind])
-	case isMap && kind != policy.Counts && kind != policy.Gang:
-		return pos.Errorf("%s is a map; write %s", kind, forms[kind])
+		return pos.Errorf("%s is a function; write %s", kind, kind.Example())
+	case isMap && kind.Form().Type != facts.Map:
+		return pos.Errorf("%s is a map; write %s", kind, kind.Example())
 	case isMap:
 		return nil
-	case isSet && kind != policy.Deny && kind != policy.NodeNames:
-		return pos.Errorf("%s is a set; write %s", kind, forms[kind])
+	case isSet && kind.Form().Type != facts.List:
+		return pos.Errorf("%s is a set; write %s", kind, kind.Example())
 	}
 	term := head.Value
 	if isSet {
@@ -166,7 +166,7 @@ func checkForm(kind policy.Kind, rule *ast.Rule) error {
 	case err == nil:
 		return nil
 	case result == true:
-		return pos.Errorf("%s is true or undefined; write %s", kind, forms[kind])
+		return pos.Errorf("%s is true or undefined; write %s", kind, kind.Example())
 	}
 	return pos.Errorf("%v", err)
 }

@@ -1,0 +1,171 @@
+package policy
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+)
+
+// Form is a sort of result, which several kinds of rule may share.
+type Form struct {
+	// Type is the result's JSON type: Bool, Float for any number, List for a list or set of strings, or Map.
+	Type facts.Kind
+	// Show spells a verdict so that two are spelled alike only if they mean the same.
+	Show func(Verdict) string
+
+	// convert checks a result that is not nil. rule names the rule in errors.
+	convert func(rule string, result any) (Verdict, error)
+}
+
+// The forms.
+var (
+	// Condition is true or false. False and undefined are the same.
+	Condition = &Form{facts.Bool, showCondition, convertCondition}
+	// Number is a number, of which the whole part counts.
+	Number = &Form{facts.Float, showNumber, convertNumber}
+	// Names is a set of names. An empty set is not the same as an undefined one.
+	Names = &Form{facts.List, showNames, convertNames}
+	// Reasons is a set of messages for people. An empty set and an undefined one are the same.
+	Reasons = &Form{facts.List, showReasons, convertReasons}
+	// Questions maps names to questions about other pods.
+	Questions = &Form{facts.Map, showQuestions, convertQuestions}
+	// Membership names a gang and the fewest members that it needs.
+	Membership = &Form{facts.Map, showMembership, convertMembership}
+)
+
+func convertCondition(rule string, result any) (Verdict, error) {
+	holds, ok := result.(bool)
+	if !ok {
+		return Verdict{}, fmt.Errorf("%s is %s; return true or false", rule, Describe(result))
+	}
+	return Verdict{Defined: holds}, nil
+}
+
+func showCondition(v Verdict) string { return strconv.FormatBool(v.Defined) }
+
+func convertNumber(rule string, result any) (Verdict, error) {
+	switch n := result.(type) {
+	case int64:
+		if -MaxNumber <= n && n <= MaxNumber {
+			return Verdict{Defined: true, Number: n}, nil
+		}
+	case float64:
+		if math.Abs(n) <= MaxNumber {
+			return Verdict{Defined: true, Number: int64(n)}, nil
+		}
+	default:
+		return Verdict{}, fmt.Errorf("%s is %s; return a number", rule, Describe(result))
+	}
+	return Verdict{}, fmt.Errorf("%s is %v; return a number between -2^55 and 2^55", rule, result)
+}
+
+func showNumber(v Verdict) string {
+	if !v.Defined {
+		return "null"
+	}
+	return strconv.FormatInt(v.Number, 10)
+}
+
+func convertNames(rule string, result any) (Verdict, error) {
+	names, err := stringsOf(rule, result)
+	if err != nil {
+		return Verdict{}, err
+	}
+	slices.Sort(names)
+	return Verdict{Defined: true, Strings: slices.Compact(names)}, nil
+}
+
+func showNames(v Verdict) string {
+	if !v.Defined {
+		return "null"
+	}
+	return fmt.Sprintf("%q", v.Strings)
+}
+
+func convertReasons(rule string, result any) (Verdict, error) {
+	reasons, err := stringsOf(rule, result)
+	if err != nil {
+		return Verdict{}, err
+	}
+	for i, reason := range reasons {
+		reasons[i] = Tidy(reason, MaxReasonBytes)
+		if strings.TrimSpace(reasons[i]) == "" {
+			reasons[i] = "node(s) were refused with an empty reason"
+		}
+	}
+	slices.Sort(reasons)
+	reasons = slices.Compact(reasons)
+	if len(reasons) > MaxReasons {
+		reasons = slices.Clone(reasons[:MaxReasons])
+	}
+	return Verdict{Defined: true, Strings: reasons}, nil
+}
+
+func showReasons(v Verdict) string { return fmt.Sprintf("%q", v.Strings) }
+
+func stringsOf(rule string, result any) ([]string, error) {
+	texts, ok := asStrings(result)
+	if !ok {
+		return nil, fmt.Errorf("%s is %s; return a set or list of strings", rule, Describe(result))
+	}
+	return texts, nil
+}
+
+func convertQuestions(rule string, result any) (Verdict, error) {
+	members, ok := result.(map[string]any)
+	if !ok {
+		return Verdict{}, fmt.Errorf("%s is %s; return a map from names to questions", rule, Describe(result))
+	}
+	if len(members) > MaxQuestions {
+		return Verdict{}, fmt.Errorf("%s has more than %d questions", rule, MaxQuestions)
+	}
+	questions := map[string]facts.Question{}
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		if members[name] == nil {
+			continue
+		}
+		question, err := parseQuestion(members[name])
+		if err != nil {
+			return Verdict{}, fmt.Errorf("%s.%s: %w", rule, name, err)
+		}
+		questions[name] = question
+	}
+	return Verdict{Defined: true, Questions: questions}, nil
+}
+
+func showQuestions(v Verdict) string {
+	if len(v.Questions) == 0 {
+		return "{}"
+	}
+	text, _ := json.Marshal(v.Questions) // strings and booleans cannot fail
+	return string(text)
+}
+
+func convertMembership(rule string, result any) (Verdict, error) {
+	members, _ := result.(map[string]any)
+	name, _ := members["name"].(string)
+	if name == "" || len(members) != 2 || members["min"] == nil {
+		return Verdict{}, fmt.Errorf(`%s is %s; return {"name": string, "min": number}`, rule, Describe(result))
+	}
+	least, err := convertNumber(rule+".min", members["min"])
+	if err != nil {
+		return Verdict{}, err
+	}
+	if least.Number < 1 {
+		return Verdict{}, fmt.Errorf("%s.min is %d; return at least 1", rule, least.Number)
+	}
+	return Verdict{Defined: true, Name: Tidy(name, MaxReasonBytes), Number: least.Number}, nil
+}
+
+func showMembership(v Verdict) string {
+	if !v.Defined {
+		return "null"
+	}
+	return fmt.Sprintf("{name: %q, min: %d}", v.Name, v.Number)
+}

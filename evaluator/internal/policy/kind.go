@@ -1,0 +1,107 @@
+package policy
+
+import "github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+
+// Kind names one of a policy's rules. To add a kind, add a constant and its entry in kinds,
+// and call the rule from the engine. Both languages, check and table cases follow from the entry.
+type Kind uint8
+
+// The kinds of rule. Their order is only the one in which they are listed to users.
+const (
+	Applies Kind = iota
+	NodeNames
+	Counts
+	QueueRank
+	Gang
+	Deny
+	Score
+
+	Kinds // how many there are
+)
+
+var kinds = [Kinds]declaration{
+	Applies:   {"applies", seesPod, Supports, Condition, "applies if ..."},
+	NodeNames: {"node_names", seesPod, Filters, Names, "node_names := [...] if ..."},
+	Counts:    {"counts", seesPod, Supports, Questions, `counts := {"name": {...}}`},
+	QueueRank: {"queue_rank", seesPod, Ranks, Number, "queue_rank := number"},
+	Gang:      {"gang", seesPod, Groups, Membership, `gang := {"name": ..., "min": ...}`},
+	Deny:      {"deny", seesNode, Filters, Reasons, `deny contains "reason" if ...`},
+	Score:     {"score", seesNode, Scores, Number, "score := number if ..."},
+}
+
+// declaration is all that there is to say of a kind of rule.
+type declaration struct {
+	name    string
+	sees    sight
+	role    Role
+	form    *Form
+	example string // how it is written in Rego, for error messages
+}
+
+// sight says what a rule sees besides the facts about the pod.
+type sight struct {
+	node bool // the facts about a node, and about the pod on it
+	// extra, if set, names a field of the input with facts.ExtraScope, such as one device of the node.
+	extra string
+}
+
+var (
+	seesPod  = sight{}
+	seesNode = sight{node: true}
+)
+
+// Role says what a rule's result is used for.
+type Role uint8
+
+// The roles.
+const (
+	Supports Role = iota // serves the policy's other rules
+	Filters              // keeps the pod off nodes; the setting "filter: false" turns it off
+	Scores               // chooses among what passed the filters; a weight of 0 turns it off
+	Ranks                // orders the queue
+	Groups               // puts the pod in a gang
+)
+
+func (k Kind) String() string { return kinds[k].name }
+
+// Role says what the rule's result is used for.
+func (k Kind) Role() Role { return kinds[k].role }
+
+// Form says what the rule returns.
+func (k Kind) Form() *Form { return kinds[k].form }
+
+// Example shows how the rule is written in Rego.
+func (k Kind) Example() string { return kinds[k].example }
+
+// SeesNode reports whether the rule is asked about a node, and not about the pod alone.
+func (k Kind) SeesNode() bool { return kinds[k].sees.node }
+
+// Sees reports whether a top-level field of the input is filled in for the rule.
+func (k Kind) Sees(field *facts.Field) bool {
+	switch field.Scope {
+	case facts.PodScope:
+		return true
+	case facts.ExtraScope:
+		return field.Name == kinds[k].sees.extra
+	}
+	return k.SeesNode()
+}
+
+// KindsThatSee names the rules that can read a top-level field of the input.
+func KindsThatSee(field *facts.Field) []string {
+	var names []string
+	for kind := range Kinds {
+		if kind.Sees(field) {
+			names = append(names, kind.String())
+		}
+	}
+	return names
+}
+
+// Convert checks what Program.Eval returned for a rule of this kind.
+func (k Kind) Convert(result any) (Verdict, error) {
+	if result == nil {
+		return Verdict{}, nil
+	}
+	return kinds[k].form.convert(kinds[k].name, result)
+}

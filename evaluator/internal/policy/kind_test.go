@@ -1,0 +1,36 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+)
+
+func TestEveryKindIsDeclared(t *testing.T) {
+	for kind, d := range kinds {
+		if d.name == "" || d.form == nil || !strings.HasPrefix(d.example, d.name+" ") {
+			t.Errorf("kind %d is not fully declared: %+v", kind, d)
+		}
+		if d.sees.extra == "" {
+			continue
+		}
+		if field := facts.Schema.Field(d.sees.extra); field == nil || field.Scope != facts.ExtraScope {
+			t.Errorf("%s sees %s, which is no field of the input with the scope extra", d.name, d.sees.extra)
+		}
+	}
+}
+
+func TestWhatKindsSee(t *testing.T) {
+	if got := KindsThatSee(facts.Schema.Field("pod")); len(got) != int(Kinds) {
+		t.Errorf("only %v see the pod", got)
+	}
+	got := KindsThatSee(facts.Schema.Field("counts"))
+	if !slices.Contains(got, "deny") || slices.Contains(got, "gang") {
+		t.Errorf("%v see counts", got)
+	}
+	if got := KindsThatSee(&facts.Field{Name: "unclaimed", Scope: facts.ExtraScope}); got != nil {
+		t.Errorf("%v see an extra field that no kind names", got)
+	}
+}
