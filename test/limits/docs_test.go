@@ -3,85 +3,161 @@
 package limits
 
 import (
+	"go/ast"
 	"go/constant"
+	"go/parser"
 	"go/token"
 	"go/types"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 )
 
-// constants gives, for each row of docs/limits.md, the file and the constant that it states.
-var constants = map[string]string{
-	"Policy, settings or case file":              "evaluator/internal/link/bundle.go MaxCodeSize",
-	"Data file":                                  "evaluator/internal/link/bundle.go MaxFileSize",
-	"Policy and data files in a folder":          "internal/source/dir.go maxFiles",
-	"Total size of those files":                  "internal/source/dir.go maxTotalSize",
-	"Entries of any kind in a folder":            "internal/source/dir.go maxEntries",
-	"YAML or JSON nesting":                       "evaluator/internal/yamldoc/node.go MaxDepth",
-	"Values that YAML aliases add":               "evaluator/internal/yamldoc/node.go MaxAliasedNodes",
-	"Text that YAML aliases add":                 "evaluator/internal/yamldoc/node.go MaxAliasedBytes",
-	"Compiling one CEL file, or a source's Rego": "evaluator/internal/policy/deadline.go CompileTimeout",
-	"A policy's weight":                          "evaluator/internal/policy/settings.go MaxWeight",
-	"A policy's time for one pod":                "evaluator/internal/engine/engine.go DefaultTimeout",
-	"Rego: nested brackets":                      "evaluator/internal/rego/limits_source.go MaxNesting",
-	"Rego: nested comprehensions and `every`":    "evaluator/internal/rego/limits_source.go MaxLoopDepth",
-	"Rego: expressions and calls in one rule":    "evaluator/internal/rego/limits_source.go MaxRuleCalls",
-	"Rego: parts of a literal, with the rules and variables in it written out":      "evaluator/internal/rego/limits_types.go MaxSpelledValues",
-	"Rego: computed parts of one array, set or object":                              "evaluator/internal/rego/limits_values.go MaxLiteralBytes",
-	"Rego: all that comprehensions and multi-value rules collect in one evaluation": "evaluator/internal/rego/limits_values.go MaxCollectedBytes",
-	"Rego: a rule's result, a printed value, or what a built-in would build":        "evaluator/internal/rego/limits.go MaxValueBytes",
-	"Rego: digits of a number":                                             "evaluator/internal/rego/limits.go MaxDigits",
-	"Rego: regular expression or glob":                                     "evaluator/internal/rego/limits.go MaxPatternBytes",
-	"Rego: a pattern's length times its text's":                            "evaluator/internal/rego/limits.go MaxMatchSteps",
-	"Rego: text with aliases given to `yaml.unmarshal` or `yaml.is_valid`": "evaluator/internal/rego/limits.go MaxAliasedYAMLBytes",
-	"Rego: time of one test":                                               "evaluator/internal/rego/tests.go TestTimeout",
-	"Rego: lines that one test prints":                                     "evaluator/internal/rego/tests.go MaxPrintedLines",
-	"CEL: length of an expression":                                         "evaluator/internal/cel/env.go MaxExpressionBytes",
-	"CEL: nesting, or operators in a chain":                                "evaluator/internal/cel/env.go MaxNesting",
-	"CEL: terms in an expression":                                          "evaluator/internal/cel/env.go MaxNodes",
-	"CEL: lists and maps in an expression":                                 "evaluator/internal/cel/env.go MaxContainers",
-	"CEL: variables in a policy":                                           "evaluator/internal/cel/env.go MaxVariables",
-	"CEL: regular expression":                                              "evaluator/internal/cel/cost.go maxPatternBytes",
-	"CEL: cost of one evaluation":                                          "evaluator/internal/cel/env.go MaxCost",
-	"Size of a score or rank":                                              "evaluator/internal/policy/verdict.go MaxNumber",
-	"Questions in `counts`":                                                "evaluator/internal/policy/verdict.go MaxQuestions",
-	"One reason":                                                           "evaluator/internal/policy/verdict.go MaxReasonBytes",
-	"Reasons from one policy for one node":                                 "evaluator/internal/policy/verdict.go MaxReasons",
-	"Reasons listed in a pod's message":                                    "evaluator/internal/engine/filter.go maxListedReasons",
-	"A failed rule's error":                                                "evaluator/internal/engine/evaluate.go maxErrorBytes",
-	"Lines that one evaluation prints":                                     "evaluator/internal/engine/evaluate.go maxPrints",
-	"Message in a pod's condition":                                         "binder/refuse.go maxMessage",
-	"Message in an event":                                                  "binder/event.go maxNote",
-	"Configuration file":                                                   "internal/config/file.go maxFileSize",
-	"Manifests: all files":                                                 "internal/manifest/manifest.go MaxInputBytes",
-	"Manifests: one YAML document":                                         "internal/manifest/manifest.go MaxYAMLBytes",
-	"Manifests: nesting":                                                   "internal/manifest/manifest.go MaxDepth",
-	"Manifests: values":                                                    "internal/manifest/manifest.go MaxValues",
-	"Manifests: values that aliases add":                                   "internal/manifest/manifest.go MaxAliasValues",
-	"Manifests: pods made from workloads":                                  "internal/manifest/manifest.go MaxExpandedPods",
-	"Manifests: size of objects made from templates":                       "internal/manifest/manifest.go MaxExpandedBytes",
+const projectRoot = "../.."
+
+// constants gives, for each section and row of docs/limits.md, the constant that the row states.
+// It may be in any file. Its name needs the package's only if several packages declare it.
+var constants = map[string]map[string]string{
+	"Policy files": {
+		"Policy, settings or case file":              "MaxCodeSize",
+		"Data file":                                  "link.MaxFileSize",
+		"Policy and data files in a folder":          "source.maxFiles",
+		"Total size of those files":                  "maxTotalSize",
+		"Entries of any kind in a folder":            "maxEntries",
+		"YAML or JSON nesting":                       "yamldoc.MaxDepth",
+		"Values that YAML aliases add":               "MaxAliasedNodes",
+		"Text that YAML aliases add":                 "MaxAliasedBytes",
+		"Compiling one CEL file, or a source's Rego": "CompileTimeout",
+		"A policy's weight":                          "MaxWeight",
+	},
+	"Rego": {
+		"Nested brackets":                   "rego.MaxNesting",
+		"Nested comprehensions and `every`": "MaxLoopDepth",
+		"Expressions and calls in one rule": "MaxRuleCalls",
+		"Parts of a literal, once the rules and variables in it are expanded":     "MaxSpelledValues",
+		"Computed parts of one array, set or object":                              "MaxLiteralBytes",
+		"All that comprehensions and multi-value rules collect in one evaluation": "MaxCollectedBytes",
+		"A rule's result, a printed value, or what a built-in would build":        "MaxValueBytes",
+		"Digits of a number":                                             "MaxDigits",
+		"Regular expression or glob":                                     "MaxPatternBytes",
+		"A pattern's length times its text's":                            "MaxMatchSteps",
+		"Text with aliases given to `yaml.unmarshal` or `yaml.is_valid`": "MaxAliasedYAMLBytes",
+		"Time of one test":                                               "TestTimeout",
+		"Lines that one test prints":                                     "MaxPrintedLines",
+	},
+	"CEL": {
+		"Length of an expression":          "MaxExpressionBytes",
+		"Nesting, or operators in a chain": "cel.MaxNesting",
+		"Terms in an expression":           "MaxNodes",
+		"Lists and maps in an expression":  "MaxContainers",
+		"Variables in a policy":            "MaxVariables",
+		"Regular expression":               "maxPatternBytes",
+		"Cost of one evaluation":           "MaxCost",
+	},
+	"Results of rules": {
+		"A policy's time for one pod": "DefaultTimeout",
+		"Size of a score or rank":     "MaxNumber",
+		"Questions in `counts`":       "MaxQuestions",
+	},
+	"Messages": {
+		"One reason":                           "MaxReasonBytes",
+		"Reasons from one policy for one node": "MaxReasons",
+		"Reasons listed in a pod's message":    "maxListedReasons",
+		"A failed rule's error":                "maxErrorBytes",
+		"Lines that one evaluation prints":     "maxPrints",
+		"Message in a pod's condition":         "binder.maxMessage",
+		"Message in an event":                  "binder.maxNote",
+	},
+	"Input of commands": {
+		"Configuration file":                  "config.maxFileSize",
+		"All manifests together":              "MaxInputBytes",
+		"One YAML document":                   "MaxYAMLBytes",
+		"Manifests: nesting":                  "manifest.MaxDepth",
+		"Manifests: values":                   "manifest.MaxValues",
+		"Manifests: values that aliases add":  "MaxAliasValues",
+		"Pods made from workloads":            "MaxExpandedPods",
+		"Size of objects made from templates": "MaxExpandedBytes",
+	},
 }
 
 // asArithmetic turns a figure of the page, or a constant's expression, into plain Go.
 var asArithmetic = strings.NewReplacer(",", "", " MiB", "<<20", " KiB", "<<10", " bytes", "", " s", "*1e9", "2^", "1<<", "time.Second", "1e9")
 
+var limitRow = regexp.MustCompile(`(?m)^\| (.+?) \| (\d.*?) \|`)
+
 func TestPageStatesTheConstants(t *testing.T) {
-	rows := regexp.MustCompile(`(?m)^\| (.+?) \| (\d.*?) \|`).FindAllStringSubmatch(read(t, "docs/limits.md"), -1)
-	if len(rows) != len(constants) {
-		t.Errorf("the page has %d limits, want %d", len(rows), len(constants))
+	page, err := os.ReadFile(filepath.Join(projectRoot, "docs", "limits.md"))
+	if err != nil {
+		t.Fatal(err)
 	}
-	for _, row := range rows {
-		file, name, known := strings.Cut(constants[row[1]], " ")
-		if !known {
-			t.Errorf("%q has no constant", row[1])
+	declared := declaredConstants(t)
+	stated := map[string]bool{}
+	for section := range strings.SplitSeq(string(page), "\n## ") {
+		heading, _, _ := strings.Cut(section, "\n")
+		for _, row := range limitRow.FindAllStringSubmatch(section, -1) {
+			limit, figure := row[1], row[2]
+			stated[heading+limit] = true
+			name := constants[heading][limit]
+			values := declared[name]
+			if len(values) != 1 {
+				t.Errorf("%s: %s: found %d constants named %q, want 1", heading, limit, len(values), name)
+			} else if !constant.Compare(evaluate(t, figure), token.EQL, evaluate(t, values[0])) {
+				t.Errorf("%s: %s: the page says %s, but %s is %s", heading, limit, figure, name, values[0])
+			}
+		}
+	}
+	for heading, limits := range constants {
+		for limit := range limits {
+			if !stated[heading+limit] {
+				t.Errorf("%s: %s is not on the page", heading, limit)
+			}
+		}
+	}
+}
+
+// declaredConstants returns the expressions of the project's top-level constants, under both
+// NAME and PACKAGE.NAME. Most of them are private, so they are read from the source.
+func declaredConstants(t *testing.T) map[string][]string {
+	t.Helper()
+	declared := map[string][]string{}
+	err := fs.WalkDir(os.DirFS(projectRoot), ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && (path == "test" || path == "hack" || path != "." && path[0] == '.'):
+			return fs.SkipDir
+		case !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go"):
+			return nil
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(projectRoot, path), nil, 0)
+		if err == nil {
+			addConstants(declared, file)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return declared
+}
+
+func addConstants(declared map[string][]string, file *ast.File) {
+	for _, declaration := range file.Decls {
+		group, ok := declaration.(*ast.GenDecl)
+		if !ok || group.Tok != token.CONST {
 			continue
 		}
-		// Most of the constants are private, so they are read from the source.
-		declared := regexp.MustCompile(`(?m)^(?:const |\t)` + name + ` += ([^/\n]+)`).FindStringSubmatch(read(t, file))
-		if declared == nil || !constant.Compare(evaluate(t, row[2]), token.EQL, evaluate(t, declared[1])) {
-			t.Errorf("%s: the page says %s, but %s has %q", row[1], row[2], file, declared)
+		for _, spec := range group.Specs {
+			spec := spec.(*ast.ValueSpec)
+			for i, value := range spec.Values {
+				name := spec.Names[i].Name
+				for _, key := range []string{name, file.Name.Name + "." + name} {
+					declared[key] = append(declared[key], types.ExprString(value))
+				}
+			}
 		}
 	}
 }
@@ -93,13 +169,4 @@ func evaluate(t *testing.T, figure string) constant.Value {
 		t.Fatalf("%s: %v", figure, err)
 	}
 	return result.Value
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile("../../" + path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
 }
