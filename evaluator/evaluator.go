@@ -25,6 +25,8 @@ type (
 	PolicyError = engine.PolicyError
 	// PolicyStats is one policy's part in one decision.
 	PolicyStats = engine.PolicyStats
+	// BreakerChange tells that a slow rule's breaker has opened or closed. See Options.ObserveBreaker.
+	BreakerChange = engine.BreakerChange
 	// Audit is a change that a policy in audit mode would have made to a decision.
 	Audit = engine.Audit
 	// Wait remembers a refusal, so that Recheck need look only at what has changed since.

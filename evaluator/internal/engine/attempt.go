@@ -19,7 +19,8 @@ type PolicyError struct {
 	Message string `json:"message"`
 }
 
-// attempt is the work on one pod. An engine has one, so that its buffers are reused.
+// attempt is the work on one pod. Get one from start or begin, and call end when done with it.
+// Attempts may nest, as long as the cluster does not change meanwhile.
 type attempt struct {
 	*Engine
 	ctx     context.Context
@@ -27,16 +28,20 @@ type attempt struct {
 	profile *link.Profile
 	view    cluster.View
 
+	diagnostic bool  // it only explains, so breakers neither limit it nor learn from it
+	inGang     *Gang // the gang that the pod is being placed with, if any
+
 	runs     []*run // the policies that apply, by order
-	asked    []*run // those, and the ones that do not
+	asked    []*run // the policies that were asked whether they apply
 	errors   []PolicyError
 	timedOut bool // a refusal came of a time-out, so a retry may fare better
 
-	excluded []exclusion
-	refused  []refusal
+	excluded []exclusion // what the latest filter left out by node_names
+	refused  []refusal   // what the latest filter refused otherwise
 	scratch  scratch
 }
 
+// scratch is memory that one step of an attempt uses, and the next step overwrites.
 type scratch struct {
 	input, trial          facts.Input
 	key, subKey           []byte
@@ -45,6 +50,7 @@ type scratch struct {
 	results               []result
 	totals                []int64
 	missing, identity     []int32
+	resolvable            []int32
 	rowOf, batch          []int32
 	grouper, batchGrouper grouper
 }
@@ -52,46 +58,87 @@ type scratch struct {
 // run is one policy's part in an attempt.
 type run struct {
 	*link.Policy
-	broken     *note    // a rule that sees only the pod has failed
-	names      []string // if limited, the only nodes that can pass
-	limited    bool
-	gang       policy.Verdict
-	counts     []count // by name
-	feasible   []int32 // the nodes that passed the filters, once it is scoring them
-	prints     []string
-	spent      time.Duration
-	trialTable *table
-	stats      PolicyStats
+	broken      *note                // the error, if a rule that sees only the pod has failed
+	names       []string             // if limited, the only nodes that can pass
+	limited     bool                 // whether node_names is defined
+	gang        policy.Verdict       // what the gang rule gave
+	counts      []count              // by name
+	feasible    []int32              // the nodes that passed the filters, once it is scoring them
+	prints      []string             // the output of rules that see only the pod
+	spent       time.Duration        // how much of Options.Timeout is used up
+	inputTables [policy.Kinds]*table // the computed keys that each rule has used; see judgeInput
+	stats       PolicyStats
 }
 
 func (r *run) enforced() bool { return r.Mode == policy.Enforce }
 
-// start points the attempt at a pod, and runs no rule yet.
+// start returns an attempt for a pod, and runs no rule yet.
 func (e *Engine) start(ctx context.Context, subject *cluster.Subject) *attempt {
-	a := &e.attempt
+	now := e.opts.Now()
 	e.attempts++
 	e.fitCaches()
-	a.Engine, a.ctx, a.subject, a.profile = e, ctx, subject, e.set.Profile(subject.Object().Spec.SchedulerName)
-	a.runs, a.asked, a.errors, a.timedOut = a.runs[:0], a.asked[:0], nil, false
-	a.excluded, a.refused = a.excluded[:0], a.refused[:0]
+	e.closeExpiredBreakers(now)
+
+	a := e.idleAttempt()
+	a.ctx = ctx
+	a.subject = subject
+	a.profile = e.set.Profile(subject.Object().Spec.SchedulerName)
+	a.diagnostic = false
+	a.inGang = nil
+	a.runs = a.runs[:0]
+	a.asked = a.asked[:0]
+	a.errors = nil
+	a.timedOut = false
+	a.forgetRefusals()
 	a.view.DeviceTimeout = a.profile.DeviceTimeout
-	a.view.Reset(ctx, e.state, subject, e.opts.Now())
+	a.view.Reset(ctx, e.state, subject, now)
 	return a
 }
 
-// begin runs the rules that see only the pod.
+func (e *Engine) idleAttempt() *attempt {
+	last := len(e.idle) - 1
+	if last < 0 {
+		return &attempt{Engine: e}
+	}
+	a := e.idle[last]
+	e.idle = e.idle[:last]
+	return a
+}
+
+// end lets a later attempt reuse this one's memory.
+func (a *attempt) end() { a.idle = append(a.idle, a) }
+
+func (a *attempt) forgetRefusals() {
+	a.excluded = a.excluded[:0]
+	a.refused = a.refused[:0]
+}
+
+// begin returns an attempt that has run the rules that see only the pod.
 func (e *Engine) begin(ctx context.Context, subject *cluster.Subject) *attempt {
 	a := e.start(ctx, subject)
+	a.preparePolicies()
+	return a
+}
+
+// beginDiagnosis is begin for an attempt that places nothing. Every rule gets its whole budget.
+func (e *Engine) beginDiagnosis(ctx context.Context, subject *cluster.Subject) *attempt {
+	a := e.start(ctx, subject)
+	a.diagnostic = true
+	a.preparePolicies()
+	return a
+}
+
+func (a *attempt) preparePolicies() {
 	for _, p := range a.profile.Policies {
 		if !takesPartInPlacing(p) {
 			continue
 		}
 		r := &run{Policy: p}
-		if a.asked = append(a.asked, r); a.prepare(r) {
+		a.asked = append(a.asked, r)
+		if a.prepare(r) {
 			a.runs = append(a.runs, r)
 		}
 	}
-	return a
 }
 
 // takesPartInPlacing reports whether a policy has a rule in force that bears on where a pod goes.
@@ -104,13 +151,14 @@ func takesPartInPlacing(p *link.Policy) bool {
 	return false
 }
 
-// prepare reports whether the policy has a say about this pod.
+// prepare runs a policy's rules that see only the pod, and reports whether it has a say about this pod.
 func (a *attempt) prepare(r *run) bool {
 	if !a.applies(r) {
 		return r.broken != nil
 	}
 	names := a.ask(r, policy.NodeNames)
-	r.names, r.limited = names.Strings, names.Defined
+	r.names = names.Strings
+	r.limited = names.Defined
 	r.setQuestions(a.ask(r, policy.Counts).Questions)
 	r.gang = a.ask(r, policy.Gang)
 	return true
@@ -120,7 +168,7 @@ func (a *attempt) applies(r *run) bool {
 	return r.Rules[policy.Applies] == nil || a.ask(r, policy.Applies).Defined
 }
 
-// podVerdict is the outcome of a rule that sees only the pod.
+// podVerdict is the outcome of one evaluation, in the form in which it is cached.
 type podVerdict struct {
 	policy.Verdict
 	note *note
@@ -143,10 +191,8 @@ func (a *attempt) ask(r *run, kind policy.Kind) policy.Verdict {
 	if !known {
 		input := a.view.Input
 		input.Params = r.Params
-		started := time.Now()
-		out := a.evaluateOne(rule, &input, started.Add(a.opts.Timeout-r.spent))
-		a.charge(r, started, 1, out.timedOut)
-		if verdict = (podVerdict{out.verdict, a.noteOf(out, false)}); !out.timedOut && !a.opts.Plain {
+		verdict, _ = a.evaluateInput(r, rule, &input)
+		if a.cacheable(verdict) {
 			a.podVerdicts.Put(key, verdict)
 		}
 	}
@@ -160,6 +206,27 @@ func (a *attempt) ask(r *run, kind policy.Kind) policy.Verdict {
 	return verdict.Verdict
 }
 
+// evaluateInput runs a rule once, within the policy's budget. It also returns the computed keys that the rule used.
+func (a *attempt) evaluateInput(r *run, rule *link.Rule, input *facts.Input) (podVerdict, []string) {
+	granted := a.grant(r, rule)
+	started := time.Now()
+	out := a.evaluateOne(rule, input, started.Add(a.opts.Timeout-r.spent))
+	a.charge(r, started, 1, out.timedOut)
+	n := a.noteOf(out, rule.Kind.Form() == policy.Reasons)
+	return podVerdict{out.verdict, a.settle(r, granted, n)}, out.keys
+}
+
+// cacheable is false for a time-out, which says nothing of the rule's result.
+func (a *attempt) cacheable(v podVerdict) bool { return !v.note.isTimeout() && !a.opts.Plain }
+
+// judgeNodes is judgeUnless, under the rule's breaker.
+func (a *attempt) judgeNodes(uniform func(result) bool, r *run, rule *link.Rule, slots []int32) []result {
+	granted := a.grant(r, rule)
+	results := a.judgeUnless(uniform, r, rule, slots)
+	a.settleResults(r, granted, results)
+	return results
+}
+
 // podKey appends the rule's ID and all that it reads of the pod.
 func (a *attempt) podKey(key []byte, rule *link.Rule) []byte {
 	key = append(key, rule.ID[:]...)
@@ -168,8 +235,10 @@ func (a *attempt) podKey(key []byte, rule *link.Rule) []byte {
 
 // report keeps the first error of each rule.
 func (a *attempt) report(r *run, kind policy.Kind, node, message string) {
-	if !slices.ContainsFunc(a.errors, func(e PolicyError) bool { return e.Policy == r.Name && e.Rule == kind.String() }) {
-		r.stats.Errors++
-		a.errors = append(a.errors, PolicyError{Policy: r.Name, Rule: kind.String(), Node: node, Message: message})
+	sameRule := func(e PolicyError) bool { return e.Policy == r.Name && e.Rule == kind.String() }
+	if slices.ContainsFunc(a.errors, sameRule) {
+		return
 	}
+	r.stats.Errors++
+	a.errors = append(a.errors, PolicyError{Policy: r.Name, Rule: kind.String(), Node: node, Message: message})
 }

@@ -51,37 +51,38 @@ func (e *Engine) Decide(ctx context.Context, pod *corev1.Pod) Decision {
 
 // Prefer is like Decide, but settles a tie in favour of the named node.
 func (e *Engine) Prefer(ctx context.Context, pod *corev1.Pod, node string) Decision {
-	subject := cluster.NewSubject(pod)
-	a := e.begin(ctx, subject)
+	a := e.begin(ctx, cluster.NewSubject(pod))
+	defer a.end()
 	if gang := a.gang(); gang != nil {
-		if gang.Placed = e.placedMembers(ctx, gang); gang.Placed+1 < gang.Min {
+		gang.Placed = e.placedMembers(ctx, gang)
+		if gang.Placed+1 < gang.Min {
 			return Decision{Revision: e.set.Revision, Gang: gang, Message: gang.lacks(1)}
 		}
-		a = e.begin(ctx, subject) // counting the members has used the attempt
 	}
 	return a.decide(node)
 }
 
+// decide filters the nodes. Then it scores those that passed or, if none did, looks for a remedy.
 func (a *attempt) decide(preferred string) Decision {
 	d := Decision{Revision: a.set.Revision}
 	began := time.Now()
 	feasible := a.feasible()
-	if began = a.stageEnded("Filter", true, began); len(feasible) > 0 {
+	began = a.stageEnded(stageFilter, began)
+
+	if len(feasible) > 0 {
 		totals := a.total(feasible, nil)
-		a.stageEnded("Score", true, began)
-		best := a.pick(totals)
-		if slot, exists := a.state.Slot(preferred); exists {
-			if i := slices.Index(feasible, slot); i >= 0 && totals[i] == totals[best] {
-				best = i
-			}
-		}
-		chosen := feasible[best]
-		d.Node, d.Reservation, d.Audits = a.state.Name(chosen), a.view.Reservation(chosen), a.audit(feasible, chosen)
+		a.stageEnded(stageScore, began)
+		chosen := a.choose(feasible, totals, preferred)
+		d.Node = a.state.Name(chosen)
+		d.Reservation = a.view.Reservation(chosen)
+		d.Audits = a.audit(feasible, chosen)
 	} else {
-		if a.explainRefusal(&d, false); a.mayPreempt() {
-			a.stageEnded("PostFilter", d.Preemption != nil, began)
+		a.explainRefusal(&d, leastHarmfulCandidate)
+		if a.mayPreempt() {
+			a.postFilterEnded(d.Preemption, began)
 		}
-		if d.TimedOut = a.timedOut || a.view.TimedOut(); !d.TimedOut {
+		d.TimedOut = a.timedOut || a.view.TimedOut()
+		if !d.TimedOut {
 			d.Wait = a.newWait(&d)
 		}
 	}
@@ -90,34 +91,55 @@ func (a *attempt) decide(preferred string) Decision {
 	return d
 }
 
+// choose returns a node with the highest total: the preferred one if it is among them.
+func (a *attempt) choose(feasible []int32, totals []int64, preferred string) int32 {
+	best := a.pick(totals)
+	if slot, exists := a.state.Slot(preferred); exists {
+		i := slices.Index(feasible, slot)
+		if i >= 0 && totals[i] == totals[best] {
+			return slot
+		}
+	}
+	return feasible[best]
+}
+
+// nominatedSlot returns the node that the pod is nominated to, if there is one and it exists.
+func (a *attempt) nominatedSlot() (int32, bool) {
+	return a.state.Slot(a.state.Nomination(a.subject.Pod().UID))
+}
+
 // feasible returns the pod's nominated node if that passes, and otherwise all that do.
 func (a *attempt) feasible() []int32 {
-	if slot, nominated := a.state.Slot(a.state.Nomination(a.subject.Pod().UID)); nominated {
-		if rows := a.filter([]int32{slot}); len(rows) > 0 {
-			return rows
+	if slot, nominated := a.nominatedSlot(); nominated {
+		passed := a.filter([]int32{slot})
+		if len(passed) > 0 {
+			return passed
 		}
-		a.excluded, a.refused = a.excluded[:0], a.refused[:0]
+		a.forgetRefusals()
 	}
 	return a.filter(a.state.Live())
 }
 
-// explainRefusal follows a filter that passed no node.
-func (a *attempt) explainRefusal(d *Decision, anyWay bool) {
+// explainRefusal follows a filter that passed no node. It sets the decision's message and its remedy, if there is one.
+func (a *attempt) explainRefusal(d *Decision, goal searchGoal) {
 	d.Message, d.Failed = a.summary()
-	if d.Deallocate = a.stuckClaim(); d.Deallocate != nil {
+	d.Deallocate = a.stuckClaim()
+	if d.Deallocate != nil {
 		d.Message += " deallocation of ResourceClaim completed"
 		return
 	}
 	if d.Failed {
 		return
 	}
-	best, message, awaiting := a.preempt(anyWay)
-	if d.Message, d.AwaitsVictims = d.Message+message, awaiting; best != nil {
-		d.Preemption = a.preemption(best)
+	outcome := a.preempt(goal)
+	d.Preemption = outcome.preemption
+	d.AwaitsVictims = outcome.awaitsVictims
+	if outcome.whyNot != "" {
+		d.Message += " preemption: " + outcome.whyNot
 	}
 }
 
-// stuckClaim looks at the nodes that were refused by a policy about devices.
+// stuckClaim returns an allocated claim that keeps the pod off the nodes that a policy about devices refused, or nil.
 func (a *attempt) stuckClaim() *resourcev1.ResourceClaim {
 	if len(a.view.Input.DeviceClaims) == 0 {
 		return nil
@@ -133,16 +155,19 @@ func (a *attempt) stuckClaim() *resourcev1.ResourceClaim {
 
 // Rank sums the queue_rank of the enforced policies. One that fails adds nothing.
 func (e *Engine) Rank(ctx context.Context, pod *corev1.Pod) (rank int64, errs []PolicyError) {
-	var a *attempt
+	var a *attempt // started only if some policy ranks
 	for _, p := range e.set.Profile(pod.Spec.SchedulerName).Policies {
 		if p.Rules[policy.QueueRank] == nil || p.Mode != policy.Enforce {
 			continue
 		}
 		if a == nil {
 			a = e.start(ctx, cluster.NewSubject(pod))
+			defer a.end()
 		}
-		if r := (&run{Policy: p}); a.applies(r) {
-			rank = min(max(rank+a.ask(r, policy.QueueRank).Number, -policy.MaxNumber), policy.MaxNumber)
+		r := &run{Policy: p}
+		if a.applies(r) {
+			rank += a.ask(r, policy.QueueRank).Number
+			rank = min(max(rank, -policy.MaxNumber), policy.MaxNumber)
 		}
 		errs = a.errors
 	}

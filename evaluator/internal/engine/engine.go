@@ -17,7 +17,7 @@ import (
 // DefaultTimeout is a policy's time budget for one decision.
 const DefaultTimeout = 2 * time.Second
 
-// The size of one generation of each cache, in bytes.
+// The size of one generation of each cache, in bytes. They grow with the cluster; see memo.Scale.
 const (
 	podVerdictBytes = 2 << 20
 	tableBytes      = 12 << 20
@@ -28,9 +28,6 @@ const (
 	rosterBytes     = 4 << 20
 	noteBytes       = 256 << 10
 )
-
-// sizedForNodes is the cluster that those sizes suit.
-const sizedForNodes = 5000
 
 // Options tune an Engine. The zero value is usable.
 type Options struct {
@@ -49,6 +46,8 @@ type Options struct {
 	// ObserveStage, if set, is told the time of each stage of a decision: Filter, then Score or, for a pod
 	// that may preempt, PostFilter. Only PostFilter can fail to help.
 	ObserveStage func(profile, stage string, helped bool, took time.Duration)
+	// ObserveBreaker, if set, is told when a slow rule's breaker opens or closes. It must be quick.
+	ObserveBreaker func(BreakerChange)
 }
 
 // Engine decides for one cluster. It belongs to the goroutine that owns the cluster's state.
@@ -65,13 +64,17 @@ type Engine struct {
 	partitions  *memo.Cache[*partition]
 	notes       *memo.Cache[*note]
 	shapes      *memo.Cache[*shape]
-	trials      *memo.Cache[*note]
+	trials      *memo.Cache[podVerdict]
 	rosters     *memo.Cache[*roster]
 	pairs       *memo.Cache[uint64] // a stamp for each distinct value of the facts about volumes and devices
 	stamps      uint64              // the last one given out
 
-	attempts, evaluations uint64
-	attempt               attempt
+	fittedTo int // the number of nodes that the caches' limits were last scaled to
+
+	breakers map[breakerID]*breaker
+
+	attempts, evaluations uint64     // how many there have been
+	idle                  []*attempt // ended attempts, whose buffers the next ones reuse
 }
 
 // New returns an engine that needs Use before anything else.
@@ -82,28 +85,38 @@ func New(state *cluster.State, opts Options) *Engine {
 	}
 	return &Engine{
 		state: state, opts: opts, random: rand.New(rand.NewPCG(opts.Seed, 0)),
+		breakers:    map[breakerID]*breaker{},
 		podVerdicts: memo.New(podVerdictBytes, podVerdict.bytes),
 		tables:      memo.New(tableBytes, (*table).bytes),
 		groups:      memo.New(groupBytes, func(r result) int { return r.note.bytes() }),
 		partitions:  memo.New(partitionBytes, (*partition).bytes),
 		notes:       memo.New(noteBytes, (*note).bytes),
 		shapes:      memo.New(shapeBytes, (*shape).bytes),
-		trials:      memo.New(trialBytes, (*note).bytes),
+		trials:      memo.New(trialBytes, podVerdict.bytes),
 		rosters:     memo.New(rosterBytes, (*roster).bytes),
 		pairs:       memo.New(noteBytes, func(uint64) int { return 8 }),
 	}
 }
 
-// fitCaches grows the caches that hold something for each node, or a large cluster would rebuild them for every pod.
+// fitCaches scales the caches' limits to the cluster.
 func (e *Engine) fitCaches() {
-	times := max(1, e.state.Slots()/sizedForNodes)
-	e.tables.SetLimit(times * tableBytes)
-	e.groups.SetLimit(times * groupBytes)
-	e.partitions.SetLimit(times * partitionBytes)
+	if e.fittedTo == e.state.Slots() {
+		return
+	}
+	e.fittedTo = e.state.Slots()
+	caches := []interface{ Fit(nodes int) }{
+		e.podVerdicts, e.tables, e.groups, e.partitions, e.notes, e.shapes, e.trials, e.rosters, e.pairs,
+	}
+	for _, cache := range caches {
+		cache.Fit(e.fittedTo)
+	}
 }
 
 // Use puts a set of policies in force.
-func (e *Engine) Use(set *link.Set) { e.set = set }
+func (e *Engine) Use(set *link.Set) {
+	e.set = set
+	e.closeEditedBreakers()
+}
 
 // Evaluations returns how many times a rule has been run, for tests and benchmarks.
 func (e *Engine) Evaluations() uint64 { return e.evaluations }

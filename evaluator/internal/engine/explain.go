@@ -65,50 +65,70 @@ func appendRemarks(remarks []Remark, r *run, messages []string) []Remark {
 
 // Explain is like Decide, but asks every policy about every node.
 func (e *Engine) Explain(ctx context.Context, pod *corev1.Pod) Explanation {
-	a := e.begin(ctx, cluster.NewSubject(pod))
+	a := e.beginDiagnosis(ctx, cluster.NewSubject(pod))
+	defer a.end()
 	live := e.state.Live()
 	x := Explanation{Revision: e.set.Revision, Policies: []string{}, Nodes: make([]NodeVerdict, len(live))}
 	for i, slot := range live {
 		x.Nodes[i] = NodeVerdict{Name: e.state.Name(slot), Denials: []Remark{}, Scores: []Score{}}
 	}
+	verdictOf := func(slot int32) *NodeVerdict {
+		i, _ := slices.BinarySearch(live, slot)
+		return &x.Nodes[i]
+	}
+
 	for _, r := range a.runs {
-		x.Policies, x.Prints = append(x.Policies, r.Name), appendRemarks(x.Prints, r, r.prints)
+		x.Policies = append(x.Policies, r.Name)
+		x.Prints = appendRemarks(x.Prints, r, r.prints)
 		a.explainFilter(r, live, x.Nodes)
 	}
-	nodeIn := func(slot int32) *NodeVerdict { i, _ := slices.BinarySearch(live, slot); return &x.Nodes[i] }
-	feasible := slices.DeleteFunc(slices.Clone(live), func(slot int32) bool { return len(nodeIn(slot).Denials) > 0 })
+	feasible := slices.DeleteFunc(slices.Clone(live), func(slot int32) bool { return len(verdictOf(slot).Denials) > 0 })
 	feasible = a.holdRoom(feasible, func(r refusal) {
+		node := verdictOf(r.slot)
 		for _, message := range r.note.messages(r.run) {
-			nodeIn(r.slot).Denials = append(nodeIn(r.slot).Denials, Remark{r.run.Name, message + " (once the pods nominated to the node arrive)"})
+			node.Denials = append(node.Denials, Remark{r.run.Name, message + " (once the pods nominated to the node arrive)"})
 		}
 	})
-	var passed []*NodeVerdict
-	for _, slot := range feasible {
-		nodeIn(slot).Feasible, passed = true, append(passed, nodeIn(slot))
-	}
+
 	if len(feasible) > 0 {
-		for _, r := range a.runs {
-			a.explainScore(r, feasible, passed)
+		passed := make([]*NodeVerdict, len(feasible))
+		for i, slot := range feasible {
+			passed[i] = verdictOf(slot)
+			passed[i].Feasible = true
 		}
-		totals := make([]int64, len(passed))
-		for i, node := range passed {
-			totals[i] = node.Total
-		}
-		x.Winner = passed[a.pick(totals)].Name
-		if slot, ok := e.state.Slot(e.state.Nomination(a.subject.Pod().UID)); ok && nodeIn(slot).Feasible {
-			x.Winner = nodeIn(slot).Name
-		}
+		x.Winner = a.explainChoice(feasible, passed)
 	} else {
 		var d Decision
 		a.filter(live)
-		a.explainRefusal(&d, false)
-		x.Message, x.Preemption = d.Message, d.Preemption
+		a.explainRefusal(&d, leastHarmfulCandidate)
+		x.Message = d.Message
+		x.Preemption = d.Preemption
 	}
+
 	slices.SortFunc(x.Nodes, func(a, b NodeVerdict) int { return strings.Compare(a.Name, b.Name) })
-	if x.Errors, x.Gang = a.errors, a.gang(); x.Gang != nil {
+	x.Errors = a.errors
+	x.Gang = a.gang()
+	if x.Gang != nil {
 		x.Gang.Placed = e.placedMembers(ctx, x.Gang)
 	}
 	return x
+}
+
+// explainChoice fills in the scores of the feasible nodes, and returns the winner's name.
+func (a *attempt) explainChoice(feasible []int32, nodes []*NodeVerdict) string {
+	for _, r := range a.runs {
+		a.explainScore(r, feasible, nodes)
+	}
+	totals := make([]int64, len(nodes))
+	for i, node := range nodes {
+		totals[i] = node.Total
+	}
+	best := a.pick(totals)
+	slot, nominated := a.nominatedSlot()
+	if nominated && slices.Contains(feasible, slot) {
+		return a.state.Name(slot)
+	}
+	return nodes[best].Name
 }
 
 // Denials returns every enforced policy's reasons against one node, or nil if there is no such node.
@@ -117,27 +137,33 @@ func (e *Engine) Denials(ctx context.Context, pod *corev1.Pod, node string) []Re
 	if !exists {
 		return nil
 	}
-	a, verdict := e.begin(ctx, cluster.NewSubject(pod)), []NodeVerdict{{Name: node}}
+	a := e.beginDiagnosis(ctx, cluster.NewSubject(pod))
+	defer a.end()
+	verdict := []NodeVerdict{{Name: node}}
 	for _, r := range a.runs {
 		a.explainFilter(r, []int32{slot}, verdict)
 	}
 	return verdict[0].Denials
 }
 
+// explainFilter adds one policy's refusals to nodes, which is parallel to slots.
 func (a *attempt) explainFilter(r *run, slots []int32, nodes []NodeVerdict) {
 	var results []result
-	if rule := r.Rules[policy.Deny]; rule != nil && r.broken == nil {
+	rule := r.Rules[policy.Deny]
+	if rule != nil && r.broken == nil {
 		results = a.judge(r, rule, slots)
 	}
 	for i := range nodes {
-		node, n := &nodes[i], r.broken
+		node := &nodes[i]
+		n := r.broken
 		var messages []string
 		if !r.admits(node.Name) {
 			messages = append(messages, r.outsideReason())
 		}
 		if results != nil && results[i].note != nil {
 			n = results[i].note
-			if node.Prints = appendRemarks(node.Prints, r, n.prints); n.err != "" {
+			node.Prints = appendRemarks(node.Prints, r, n.prints)
+			if n.err != "" {
 				a.report(r, policy.Deny, node.Name, n.err)
 			}
 		}
@@ -152,8 +178,9 @@ func (a *attempt) explainFilter(r *run, slots []int32, nodes []NodeVerdict) {
 	}
 }
 
+// explainScore adds one policy's scores to nodes, which is parallel to feasible.
 func (a *attempt) explainScore(r *run, feasible []int32, nodes []*NodeVerdict) {
-	results, scale := a.rawScores(r, feasible, false)
+	results, scale := a.rawScores(r, feasible, forShowing)
 	for i, result := range results {
 		node := nodes[i]
 		score := Score{Policy: r.Name, Normalized: scale.of(result.score), Weighted: r.Weight * scale.of(result.score)}
@@ -164,7 +191,8 @@ func (a *attempt) explainScore(r *run, feasible []int32, nodes []*NodeVerdict) {
 			node.Prints = appendRemarks(node.Prints, r, result.note.prints)
 		}
 		if r.enforced() {
-			node.Scores, node.Total = append(node.Scores, score), node.Total+score.Weighted
+			node.Scores = append(node.Scores, score)
+			node.Total += score.Weighted
 		} else {
 			node.AuditScores = append(node.AuditScores, score)
 		}

@@ -28,6 +28,7 @@ type exclusion struct {
 
 func (r *run) outsideReason() string { return "node(s) didn't satisfy policy " + r.Name }
 
+// admits reports whether the policy's node_names, if it has any, include this one.
 func (r *run) admits(name string) bool {
 	_, found := slices.BinarySearch(r.names, name)
 	return found || !r.limited
@@ -40,7 +41,8 @@ func (a *attempt) filter(slots []int32) []int32 {
 	copied := false
 	for _, r := range a.runs {
 		if r.enforced() && r.limited {
-			rows, copied = a.narrow(r, rows[:0], slots), true
+			rows = a.narrow(r, rows[:0], slots)
+			copied = true
 			a.excluded = append(a.excluded, exclusion{r, len(slots) - len(rows)})
 			slots = rows
 		}
@@ -58,7 +60,8 @@ func (a *attempt) filter(slots []int32) []int32 {
 }
 
 func (a *attempt) refuse(r refusal) {
-	a.refused, a.timedOut = append(a.refused, r), a.timedOut || r.note.timedOut
+	a.refused = append(a.refused, r)
+	a.timedOut = a.timedOut || r.note.timedOut
 }
 
 // narrow appends to rows, which may share slots' memory, those of slots that r names.
@@ -92,8 +95,8 @@ func (a *attempt) deny(r *run, rows []int32, refuse func(slot int32, n *note)) [
 	if rule == nil || len(rows) == 0 {
 		return rows
 	}
-	results := a.judgeUnless(func(same result) bool { return same.note == nil }, r, rule, rows)
-	if results == nil {
+	results := a.judgeNodes(func(same result) bool { return same.note == nil }, r, rule, rows)
+	if results == nil { // every node passes
 		return rows
 	}
 	kept := 0
@@ -120,7 +123,9 @@ func (a *attempt) summary() (message string, onlyErrors bool) {
 	if nodes == 0 {
 		return "no nodes available to schedule pods", false
 	}
-	byReason, byNote, failures := map[string]int{}, map[*note]int{}, map[*run]string{}
+	byReason := map[string]int{}
+	byNote := map[*note]int{}     // many nodes share a note, so its reasons are added up once
+	failures := map[*run]string{} // each policy's first error stands for all of them
 	for _, e := range a.excluded {
 		if e.nodes > 0 {
 			byReason[e.run.outsideReason()] += e.nodes
@@ -145,6 +150,7 @@ func (a *attempt) summary() (message string, onlyErrors bool) {
 	return unavailable(nodes, byReason), onlyErrors && len(byNote) == 0
 }
 
+// unavailable lists the most frequent reasons, each with the number of nodes that it holds for.
 func unavailable(nodes int, byReason map[string]int) string {
 	maps.DeleteFunc(byReason, func(_ string, times int) bool { return times == 0 })
 	reasons := slices.SortedFunc(maps.Keys(byReason), func(a, b string) int {
@@ -155,7 +161,8 @@ func unavailable(nodes int, byReason map[string]int) string {
 		items = append(items, fmt.Sprint(byReason[reason], " ", reason))
 	}
 	slices.Sort(items)
-	if more := len(reasons) - len(items); more > 0 {
+	more := len(reasons) - len(items)
+	if more > 0 {
 		items = append(items, fmt.Sprintf("and %d more reasons", more))
 	}
 	return fmt.Sprintf("0/%d nodes are available: %s.", nodes, strings.Join(items, ", "))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 // Gang is a group of pods in one namespace of which none is bound until Min can be.
@@ -22,74 +21,29 @@ type Gang struct {
 	// Placed is how many members are on nodes already.
 	Placed int `json:"placed"`
 
-	rule *link.Policy
+	policy *link.Policy
 }
 
 // Key is equal for the members of one gang.
 func (g *Gang) Key() string { return g.Policy + "/" + g.Namespace + "/" + g.Name }
 
+// lacks is the message for a gang that has too few members, with this many pending.
 func (g *Gang) lacks(pending int) string {
-	return fmt.Sprintf("waiting for gang %s: it has %d of the %d members that it needs.", g.Name, g.Placed+pending, g.Min)
+	return fmt.Sprintf("waiting for gang %s: it has %d of the %d members that it needs.",
+		g.Name, g.Placed+pending, g.Min)
 }
 
-// gang returns the gang that the first enforced policy with a view on it puts the pod in.
+// gang returns the pod's gang, as the first enforced policy that names one has it, or nil.
 func (a *attempt) gang() *Gang {
 	for _, r := range a.runs {
 		if r.enforced() && r.broken == nil && r.gang.Defined {
-			return &Gang{Namespace: a.subject.Pod().Namespace, Name: r.gang.Name, Policy: r.Name, Min: int(r.gang.Number), rule: r.Policy}
+			return &Gang{
+				Namespace: a.subject.Pod().Namespace, Name: r.gang.Name, Min: int(r.gang.Number),
+				Policy: r.Name, policy: r.Policy,
+			}
 		}
 	}
 	return nil
-}
-
-// roster counts the placed members of one policy's gangs in one namespace.
-// It catches up with the changed nodes when next used.
-type roster struct {
-	onNode  map[int32][]string
-	members map[string]int
-	synced  cluster.Stamp
-	minute  int64 // it starts afresh each minute, in case an owner or an annotation has changed
-}
-
-func (r *roster) bytes() int { return 256 + 128*len(r.onNode) }
-
-// placedMembers uses the engine's attempt.
-func (e *Engine) placedMembers(ctx context.Context, gang *Gang) int {
-	key, minute := []byte(gang.Namespace), cluster.Minute(e.opts.Now())
-	for _, rule := range []*link.Rule{gang.rule.Rules[policy.Applies], gang.rule.Rules[policy.Gang]} {
-		if rule != nil {
-			key = append(key, rule.ID[:]...)
-		}
-	}
-	r, known := e.rosters.Get(key)
-	if !known || r.minute != minute {
-		r = &roster{onNode: map[int32][]string{}, members: map[string]int{}, minute: minute}
-		defer e.rosters.Put(key, r)
-	}
-	for _, slot := range e.state.ChangedNodes(nil, r.synced) {
-		for _, name := range r.onNode[slot] {
-			if r.members[name]--; r.members[name] == 0 {
-				delete(r.members, name)
-			}
-		}
-		delete(r.onNode, slot)
-		if !e.state.Exists(slot) {
-			continue
-		}
-		for _, pod := range e.state.PodsOn(slot) {
-			if pod.Namespace != gang.Namespace || pod.Terminating || pod.Preempted {
-				continue
-			}
-			if a, member := e.start(ctx, pod.Subject()), (&run{Policy: gang.rule}); a.applies(member) {
-				if verdict := a.ask(member, policy.Gang); verdict.Defined {
-					r.onNode[slot] = append(r.onNode[slot], verdict.Name)
-					r.members[verdict.Name]++
-				}
-			}
-		}
-	}
-	r.synced = e.state.Stamp()
-	return r.members[gang.Name]
 }
 
 // GangDecision is the outcome for the pending members of one gang.
@@ -122,7 +76,7 @@ func (e *Engine) DecideGang(ctx context.Context, pods []*corev1.Pod, preferred m
 	subjects := make([]*cluster.Subject, len(pods))
 	for i, pod := range pods {
 		subjects[i] = cluster.NewSubject(pod)
-		own := e.begin(ctx, subjects[i]).gang()
+		own := e.gangOf(ctx, subjects[i])
 		if own == nil || gang != nil && own.Key() != gang.Key() {
 			return GangDecision{Stale: true}
 		}
@@ -134,50 +88,89 @@ func (e *Engine) DecideGang(ctx context.Context, pods []*corev1.Pod, preferred m
 		return GangDecision{Stale: true}
 	}
 	gang.Placed = e.placedMembers(ctx, gang)
-	needed := gang.Min - gang.Placed
-	if len(pods) < needed {
+	if len(pods) < gang.needed() {
 		return GangDecision{Short: true, Message: gang.lacks(len(pods))}
 	}
-	return (&gangTrial{Engine: e, gang: gang, subjects: subjects, preferred: preferred}).decide(ctx)
+	trial := gangTrial{Engine: e, gang: gang, subjects: subjects, preferred: preferred}
+	return trial.decide(ctx)
+}
+
+// needed returns how many more members must get a node.
+func (g *Gang) needed() int { return g.Min - g.Placed }
+
+func (e *Engine) gangOf(ctx context.Context, subject *cluster.Subject) *Gang {
+	a := e.begin(ctx, subject)
+	defer a.end()
+	return a.gang()
 }
 
 // gangTrial is the search for room for a gang that has enough pending members.
+// It changes the cluster as it goes, and undoes that before it returns.
 type gangTrial struct {
 	*Engine
 	gang      *Gang
 	subjects  []*cluster.Subject
 	preferred map[types.UID]string
 
-	undo    []func()
-	evicted bool // the latest try took a pod off its node
+	undo    []func() // restores the cluster, if called last to first
+	evicted bool     // the latest try took a pod off its node
 }
 
-func (g *gangTrial) decide(ctx context.Context) (d GangDecision) {
-	needed, members := g.gang.Min-g.gang.Placed, g.try(ctx, false)
+// gangRoom says what room a gang's members may take.
+type gangRoom int
+
+const (
+	freeRoom gangRoom = iota
+	// roomAfterEvictions is also the room of the members' victims, and of victims that are terminating already.
+	roomAfterEvictions
+)
+
+func hasNode(m Decision) bool       { return m.Node != "" }
+func hasPreemption(m Decision) bool { return m.Preemption != nil }
+
+// decide tries the room that is free, and then, if that could help, the room that evictions would make.
+func (g *gangTrial) decide(ctx context.Context) GangDecision {
+	var d GangDecision
+	members := g.try(ctx, freeRoom)
 	for _, m := range members {
-		d.TimedOut, d.Errors = d.TimedOut || m.TimedOut, append(d.Errors, m.Errors...)
+		d.TimedOut = d.TimedOut || m.TimedOut
+		d.Errors = append(d.Errors, m.Errors...)
 	}
-	fitting := countFunc(members, func(m Decision) bool { return m.Node != "" })
-	if fitting >= needed {
-		d.Complete, d.Members = true, members
+	if countFunc(members, hasNode) >= g.gang.needed() {
+		d.Complete = true
+		d.Members = members
 		return d
 	}
-	refused := slices.IndexFunc(members, func(m Decision) bool { return m.Node == "" })
-	d.Message = fmt.Sprintf("waiting for gang %s: only %d of the %d members that it needs have room. For pod %s, %s",
-		g.gang.Name, g.gang.Placed+fitting, g.gang.Min, g.subjects[refused].Pod().Name, members[refused].Message)
+
+	d.Message = g.lacksRoom(members)
 	if slices.ContainsFunc(members, func(m Decision) bool { return m.Deallocate != nil }) {
-		d.Deallocates, d.Members = true, members
+		d.Deallocates = true
+		d.Members = members
 		return d
 	}
-	nominated := slices.ContainsFunc(g.subjects, func(s *cluster.Subject) bool { return g.state.Nomination(s.Pod().UID) != "" })
-	if nominated || slices.ContainsFunc(members, func(m Decision) bool { return m.Preemption != nil }) {
-		members = g.try(ctx, true)
-		if countFunc(members, func(m Decision) bool { return m.Node != "" || m.Preemption != nil }) >= needed {
-			// Ties may have fallen more luckily this time.
-			d.Complete, d.Preempts, d.Members = !g.evicted, g.evicted, members
-		}
+	if !g.anyNominated() && !slices.ContainsFunc(members, hasPreemption) {
+		return d
+	}
+
+	members = g.try(ctx, roomAfterEvictions)
+	if countFunc(members, hasNode)+countFunc(members, hasPreemption) >= g.gang.needed() {
+		d.Complete = !g.evicted // ties between nodes may have fallen so that no eviction is needed
+		d.Preempts = g.evicted
+		d.Members = members
 	}
 	return d
+}
+
+// lacksRoom is the message for a gang of which too few members fit. It gives the reasons of the first that does not.
+func (g *gangTrial) lacksRoom(members []Decision) string {
+	fitting := g.gang.Placed + countFunc(members, hasNode)
+	refused := slices.IndexFunc(members, func(m Decision) bool { return !hasNode(m) })
+	return fmt.Sprintf("waiting for gang %s: only %d of the %d members that it needs have room. For pod %s, %s",
+		g.gang.Name, fitting, g.gang.Min, g.subjects[refused].Pod().Name, members[refused].Message)
+}
+
+func (g *gangTrial) anyNominated() bool {
+	return slices.ContainsFunc(g.subjects, func(s *cluster.Subject) bool { return g.state.Nomination(s.Pod().UID) != "" })
 }
 
 func countFunc[T any](items []T, match func(T) bool) (n int) {
@@ -189,47 +182,65 @@ func countFunc[T any](items []T, match func(T) bool) (n int) {
 	return n
 }
 
-// try decides on each member with the earlier ones in place, and then restores the cluster. It stops
-// once too few are left. With evicting, it pretends that preemptions, those under way
-// too, have run their course, and evicts for no more members than are needed.
-func (g *gangTrial) try(ctx context.Context, evicting bool) []Decision {
-	g.undo, g.evicted = nil, false
-	defer func() {
-		for _, step := range slices.Backward(g.undo) {
-			step()
-		}
-	}()
-	if evicting {
+// try decides on each member with the earlier ones in place, and then restores the cluster.
+// It stops once too few members are left, and evicts for no more members than are needed.
+func (g *gangTrial) try(ctx context.Context, room gangRoom) []Decision {
+	g.evicted = false
+	defer g.restore()
+	if room == roomAfterEvictions {
 		g.suspendEarlierVictims()
 	}
-	needed, members := g.gang.Min-g.gang.Placed, make([]Decision, len(g.subjects))
+	needed := g.gang.needed()
+	members := make([]Decision, len(g.subjects))
 	for i, subject := range g.subjects {
-		if len(g.subjects)-i < needed || evicting && needed <= 0 {
+		left := len(g.subjects) - i
+		if left < needed || room == roomAfterEvictions && needed <= 0 {
 			break
 		}
-		m, pod := g.begin(ctx, subject).decide(g.preferred[subject.Pod().UID]), subject.Pod()
+		m := g.decideMember(ctx, subject)
 		members[i] = m
-		node, nominated := m.Node, g.state.Nomination(pod.UID)
-		if evicting && m.Preemption != nil {
+		node := m.Node
+		if room == roomAfterEvictions && m.Preemption != nil {
 			node = m.Preemption.Node
 			for _, victim := range m.Preemption.Victims {
 				g.suspend(cluster.PodID(victim))
 			}
 		}
-		if node == "" {
-			continue
+		if node != "" {
+			g.reserve(subject.Pod(), node, m.Reservation)
+			needed--
 		}
-		needed--
-		g.state.Reserve(pod.Object, node, m.Reservation)
-		g.undo = append(g.undo, func() {
-			g.state.Forget(pod.UID)
-			g.state.Nominate(pod.Object, nominated)
-		})
 	}
 	return members
 }
 
-// suspendEarlierVictims goes before any member is decided, since one member's victim may be what keeps another off a different node.
+func (g *gangTrial) decideMember(ctx context.Context, subject *cluster.Subject) Decision {
+	a := g.start(ctx, subject)
+	defer a.end()
+	a.inGang = g.gang
+	a.preparePolicies()
+	return a.decide(g.preferred[subject.Pod().UID])
+}
+
+// reserve puts a member on a node until restore is called.
+func (g *gangTrial) reserve(pod *cluster.Pod, node string, reservation *cluster.Reservation) {
+	nominated := g.state.Nomination(pod.UID)
+	g.state.Reserve(pod.Object, node, reservation)
+	g.undo = append(g.undo, func() {
+		g.state.Forget(pod.UID)
+		g.state.Nominate(pod.Object, nominated)
+	})
+}
+
+func (g *gangTrial) restore() {
+	for _, step := range slices.Backward(g.undo) {
+		step()
+	}
+	g.undo = nil
+}
+
+// suspendEarlierVictims takes off the terminating victims on the members' nominated nodes. It does so before
+// any member is decided, since one member's victim may be what keeps another off a different node.
 func (g *gangTrial) suspendEarlierVictims() {
 	for _, subject := range g.subjects {
 		slot, nominated := g.state.Slot(g.state.Nomination(subject.Pod().UID))
@@ -244,6 +255,8 @@ func (g *gangTrial) suspendEarlierVictims() {
 	}
 }
 
+// suspend takes a pod off its node until restore is called.
 func (g *gangTrial) suspend(uid types.UID) {
-	g.undo, g.evicted = append(g.undo, g.state.Suspend(uid)), true
+	g.undo = append(g.undo, g.state.Suspend(uid))
+	g.evicted = true
 }

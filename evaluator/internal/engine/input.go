@@ -20,7 +20,8 @@ func (e *Engine) Input(ctx context.Context, pod *corev1.Pod, node, policyName st
 	if !exists {
 		return nil, fmt.Errorf("there is no node %q", node)
 	}
-	a := e.begin(ctx, cluster.NewSubject(pod))
+	a := e.beginDiagnosis(ctx, cluster.NewSubject(pod))
+	defer a.end()
 	r := &run{Policy: &link.Policy{}}
 	if policyName != "" {
 		var names []string

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"cmp"
-	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,35 +23,73 @@ type Preemption struct {
 	Violations int
 }
 
-type candidate struct {
-	slot       int32
-	victims    []*cluster.Pod // most important first
-	violations int
+// searchGoal says how far the search for victims goes.
+type searchGoal int
+
+const (
+	// leastHarmfulCandidate compares as many nodes as the profile asks for.
+	leastHarmfulCandidate searchGoal = iota
+	// anyCandidate stops at the first node, for a caller that only asks whether preemption could help.
+	anyCandidate
+)
+
+// preemptionOutcome is the result of preempt.
+type preemptionOutcome struct {
+	preemption    *Preemption
+	awaitsVictims bool
+	whyNot        string // for the pod's message
 }
 
-// startOf ranks a pod that has not started as the youngest.
-func startOf(pod *cluster.Pod) int64 { return cmp.Or(pod.StartTime, math.MaxInt64) }
-
-func moreImportant(a, b *cluster.Pod) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(startOf(a), startOf(b)))
-}
-
-// weight makes each victim cost something, however low its priority.
-func (c *candidate) weight() (sum int64) {
-	for _, pod := range c.victims {
-		sum += int64(pod.Priority) - math.MinInt32
+// preempt looks for pods whose eviction would make room. It follows a filter that passed no node.
+// There are four outcomes:
+//
+//   - The profile has preemption off, or there are no nodes. The outcome is empty.
+//   - The pod is not eligible, by its preemptionPolicy or because the victims of its last preemption
+//     are still terminating. whyNot says which, and in the second case awaitsVictims is set.
+//   - No eviction would help. whyNot gives the nodes' reasons.
+//   - Some would. preemption names the node and its victims.
+func (a *attempt) preempt(goal searchGoal) preemptionOutcome {
+	nodes := len(a.state.Live())
+	if a.profile.Preemption.Disabled || nodes == 0 {
+		return preemptionOutcome{}
 	}
-	return sum
+
+	// 1) Check that the pod may preempt now.
+	if !a.mayPreempt() {
+		return preemptionOutcome{whyNot: "not eligible due to preemptionPolicy=Never."}
+	}
+	if a.awaitsVictims() {
+		return preemptionOutcome{awaitsVictims: true, whyNot: "not eligible due to a terminating pod on the nominated node."}
+	}
+
+	// 2) Keep the nodes where eviction could help, and where there is a pod to evict.
+	resolvable := a.resolvableNodes()
+	rejected := rejections{notHelpful: nodes - len(resolvable)}
+	wanted := a.wantedCandidates(len(resolvable))
+	slots := a.withLowerPriorityPods(resolvable)
+	rejected[noVictims] = len(resolvable) - len(slots)
+	slots = a.passUnresolvableFilters(slots, rejected.add)
+
+	// 3) Find the victims on some of those nodes, and take the node where they matter least.
+	var best *candidate
+	if goal == anyCandidate {
+		best = a.firstCandidate(slots, rejected)
+	} else {
+		best = a.bestCandidate(slots, wanted, rejected)
+	}
+	if best == nil {
+		return preemptionOutcome{whyNot: unavailable(nodes, rejected)}
+	}
+	return preemptionOutcome{preemption: a.preemptionOf(best)}
 }
 
-func lessHarmful(a, b *candidate) int {
-	return cmp.Or(
-		cmp.Compare(a.violations, b.violations),
-		cmp.Compare(a.victims[0].Priority, b.victims[0].Priority),
-		cmp.Compare(a.weight(), b.weight()),
-		cmp.Compare(len(a.victims), len(b.victims)),
-		cmp.Compare(startOf(b.victims[0]), startOf(a.victims[0])),
-	)
+// rejections counts, for each reason, the nodes that are no candidates because of it.
+type rejections map[string]int
+
+func (counts rejections) add(r *run, n *note) {
+	for _, reason := range n.messages(r) {
+		counts[reason]++
+	}
 }
 
 // mayPreempt reports whether the profile and the pod allow it at all.
@@ -62,163 +98,101 @@ func (a *attempt) mayPreempt() bool {
 	return !a.profile.Preemption.Disabled && (policy == nil || *policy != corev1.PreemptNever)
 }
 
-// awaitsVictims reports whether pods that were evicted on the pod's nominated node are still there, and their going can help.
+// awaitsVictims reports whether pods that were evicted on the pod's nominated node are still there,
+// and the node could take the pod once they are gone.
 func (a *attempt) awaitsVictims() bool {
-	own := a.subject.Pod()
-	slot, exists := a.state.Slot(a.state.Nomination(own.UID))
-	return exists && slices.ContainsFunc(a.state.PodsOn(slot), func(pod *cluster.Pod) bool { return pod.Preempted && pod.Priority < own.Priority }) &&
-		!slices.ContainsFunc(a.runs, func(r *run) bool { return r.enforced() && !r.admits(a.state.Name(slot)) }) &&
-		len(a.lastingFilters([]int32{slot}, func(*run, *note) {})) > 0
-}
-
-// lastingFilters removes from rows the nodes that a filter refuses whatever pods are on them.
-func (a *attempt) lastingFilters(rows []int32, refuse func(*run, *note)) []int32 {
+	slot, nominated := a.nominatedSlot()
+	if !nominated {
+		return false
+	}
+	isVictim := func(pod *cluster.Pod) bool { return pod.Preempted && a.outranks(pod) }
+	if !slices.ContainsFunc(a.state.PodsOn(slot), isVictim) {
+		return false
+	}
 	for _, r := range a.runs {
-		if r.enforced() && !r.evictable() && len(rows) > 0 {
-			rows = a.deny(r, rows, func(_ int32, n *note) { refuse(r, n) })
+		if r.enforced() && !r.admits(a.state.Name(slot)) {
+			return false
 		}
 	}
-	return rows
+	return len(a.passUnresolvableFilters([]int32{slot}, func(*run, *note) {})) > 0
 }
 
-// preempt follows a filter that passed no node. It returns the least harmful way to
-// make room, or else what to add to the pod's message. awaiting tells that an earlier
-// preemption is still under way. With anyWay it settles for the first candidate.
-func (a *attempt) preempt(anyWay bool) (best *candidate, message string, awaiting bool) {
-	switch {
-	case a.profile.Preemption.Disabled || len(a.state.Live()) == 0:
-		return nil, "", false
-	case !a.mayPreempt():
-		return nil, " preemption: not eligible due to preemptionPolicy=Never.", false
-	case a.awaitsVictims():
-		return nil, " preemption: not eligible due to a terminating pod on the nominated node.", true
-	}
-	byReason := map[string]int{}
-	blame := func(r *run, n *note) {
-		for _, reason := range n.messages(r) {
-			byReason[reason]++
-		}
-	}
-	rows, resolvable := a.preemptible()
-	byReason[notHelpful], byReason[noVictims] = len(a.state.Live())-resolvable, resolvable-len(rows)
-	rows = a.lastingFilters(rows, blame)
+// outranks reports whether the pod being placed has a higher priority than another.
+func (a *attempt) outranks(other *cluster.Pod) bool { return other.Priority < a.subject.Pod().Priority }
 
-	settings := a.profile.Preemption
-	wanted, found, offset := max(resolvable*settings.MinCandidatePercent/100, settings.MinCandidates), 0, 0
-	if !anyWay && len(rows) > wanted {
-		offset = a.random.IntN(len(rows))
-	}
-	for i := 0; i < len(rows) && (best == nil || !anyWay && (found < wanted || best.violations > 0)); i++ {
-		if c := a.candidate(rows[(offset+i)%len(rows)], blame); c != nil {
-			if found++; best == nil || lessHarmful(c, best) < 0 {
-				best = c
-			}
-		}
-	}
-	if best != nil {
-		return best, "", false
-	}
-	return nil, " preemption: " + unavailable(len(a.state.Live()), byReason), false
-}
-
-// preemptible returns the refused nodes where eviction could help and there is someone
-// to evict, and the number where it could help. A node where a policy failed is not one.
-func (a *attempt) preemptible() (rows []int32, resolvable int) {
-	priority := a.subject.Pod().Priority
-	anyBelow := a.state.AnyBelow(priority)
+// resolvableNodes returns the nodes that were refused for something that eviction can change.
+// A node where a policy failed is not one of them.
+func (a *attempt) resolvableNodes() []int32 {
+	slots := a.scratch.resolvable[:0]
 	for _, r := range a.refused {
-		if r.note.err != "" || !r.run.evictable() {
+		if r.note.err == "" && r.run.evictable() {
+			slots = append(slots, r.slot)
+		}
+	}
+	a.scratch.resolvable = slots
+	return slots
+}
+
+// withLowerPriorityPods returns those of slots that have a pod to evict. It reuses their memory.
+func (a *attempt) withLowerPriorityPods(slots []int32) []int32 {
+	if !a.state.AnyBelow(a.subject.Pod().Priority) {
+		return nil
+	}
+	return slices.DeleteFunc(slots, func(slot int32) bool { return !slices.ContainsFunc(a.state.PodsOn(slot), a.outranks) })
+}
+
+// passUnresolvableFilters removes from slots the nodes that a filter refuses whatever pods are on them.
+func (a *attempt) passUnresolvableFilters(slots []int32, refuse func(*run, *note)) []int32 {
+	for _, r := range a.runs {
+		if r.enforced() && !r.evictable() && len(slots) > 0 {
+			slots = a.deny(r, slots, func(_ int32, n *note) { refuse(r, n) })
+		}
+	}
+	return slots
+}
+
+// wantedCandidates returns how many candidates are enough to choose from.
+func (a *attempt) wantedCandidates(resolvable int) int {
+	settings := a.profile.Preemption
+	return max(resolvable*settings.MinCandidatePercent/100, settings.MinCandidates)
+}
+
+// firstCandidate returns the first of slots where eviction makes room, or nil.
+func (a *attempt) firstCandidate(slots []int32, rejected rejections) *candidate {
+	for _, slot := range slots {
+		if c := a.selectVictims(slot, rejected); c != nil {
+			return c
+		}
+	}
+	return nil
+}
+
+// bestCandidate goes round slots until it has the wanted number of candidates, one of them within
+// all disruption budgets. It returns the least harmful, or nil if there is none.
+func (a *attempt) bestCandidate(slots []int32, wanted int, rejected rejections) *candidate {
+	offset := 0
+	if len(slots) > wanted { // the same few nodes should not always pay
+		offset = a.random.IntN(len(slots))
+	}
+	var best *candidate
+	found := 0
+	for i := range slots {
+		c := a.selectVictims(slots[(offset+i)%len(slots)], rejected)
+		if c == nil {
 			continue
 		}
-		resolvable++
-		if anyBelow && slices.ContainsFunc(a.state.PodsOn(r.slot), func(pod *cluster.Pod) bool { return pod.Priority < priority }) {
-			rows = append(rows, r.slot)
+		found++
+		if best == nil || compareHarm(c, best) < 0 {
+			best = c
+		}
+		if found >= wanted && best.violations == 0 {
+			break
 		}
 	}
-	return rows, resolvable
+	return best
 }
 
-// candidate takes every less important pod off a node, and puts back all that the policies allow.
-func (a *attempt) candidate(slot int32, blame func(*run, *note)) *candidate {
-	priority := a.subject.Pod().Priority
-	var lower []*cluster.Pod
-	trial := a.view.Trial(slot, func(pod *cluster.Pod) bool {
-		if pod.Priority < priority {
-			lower = append(lower, pod)
-		}
-		return pod.Priority >= priority
-	})
-	if r, n := a.tryBothWays(trial, slot); n != nil {
-		blame(r, n)
-		return nil
-	}
-	slices.SortStableFunc(lower, moreImportant)
-	var protected, others []*cluster.Pod
-	for i, violating := range a.state.Violating(lower) {
-		if violating {
-			protected = append(protected, lower[i])
-		} else {
-			others = append(others, lower[i])
-		}
-	}
-	search := reprieve{attempt: a, trial: trial, slot: slot}
-	search.putBack(protected, false)
-	c := &candidate{slot: slot, violations: len(search.victims)}
-	search.putBack(others, c.violations == 0)
-	if search.failure.note != nil {
-		blame(search.failure.run, search.failure.note)
-		return nil
-	}
-	if c.victims = search.victims; len(c.victims) == 0 {
-		return nil
-	}
-	slices.SortStableFunc(c.victims, moreImportant)
-	return c
-}
-
-// reprieve finds which pods can stay.
-type reprieve struct {
-	*attempt
-	trial   *cluster.Trial
-	slot    int32
-	victims []*cluster.Pod
-	failure refusal // a policy's error, which must never cost a pod its place
-}
-
-// putBack returns pods to the node in order, making victims of those that do not fit. It
-// tries many at once and halves on a refusal, which gives what one by one would for any
-// policy that more pods cannot appease, in far fewer evaluations. tooMany tells that
-// the node is known to refuse with all of them.
-func (s *reprieve) putBack(pods []*cluster.Pod, tooMany bool) {
-	if len(pods) == 0 || s.failure.note != nil {
-		return
-	}
-	if !tooMany || len(pods) == 1 {
-		for _, pod := range pods {
-			s.trial.Add(pod)
-		}
-		r, n := s.tryBothWays(s.trial, s.slot)
-		if n == nil {
-			return
-		}
-		if n.err != "" {
-			s.failure = refusal{s.slot, r, n}
-			return
-		}
-		for _, pod := range pods {
-			s.trial.Remove(pod)
-		}
-	}
-	if len(pods) == 1 {
-		s.victims = append(s.victims, pods[0])
-		return
-	}
-	half, before := len(pods)/2, len(s.victims)
-	s.putBack(pods[:half], false)
-	s.putBack(pods[half:], len(s.victims) == before)
-}
-
-func (a *attempt) preemption(c *candidate) *Preemption {
+func (a *attempt) preemptionOf(c *candidate) *Preemption {
 	p := &Preemption{Node: a.state.Name(c.slot), Violations: c.violations}
 	for _, pod := range c.victims {
 		p.Victims = append(p.Victims, pod.Object)

@@ -10,13 +10,20 @@ import (
 
 const topScore = 100
 
+// scoreUse says what a policy's raw scores are wanted for.
+type scoreUse int
+
+const (
+	forComparing scoreUse = iota // a policy that scores all nodes alike may be left out
+	forShowing                   // every score is needed
+)
+
 // rawScores runs a policy's score on the feasible nodes. A score that failed, or is out of
-// range, is reported and becomes noScore. It returns nil if the policy does not score, and
-// with toCompare it may also if all nodes score the same.
-func (a *attempt) rawScores(r *run, feasible []int32, toCompare bool) (results []result, s scale) {
+// range, is reported and becomes noScore. It returns nil if the policy does not score, or is left out.
+func (a *attempt) rawScores(r *run, feasible []int32, use scoreUse) ([]result, scale) {
 	rule := r.Rules[policy.Score]
 	if rule == nil || r.broken != nil {
-		return nil, s
+		return nil, scale{}
 	}
 	r.feasible = feasible
 	for _, c := range r.counts {
@@ -24,20 +31,18 @@ func (a *attempt) rawScores(r *run, feasible []int32, toCompare bool) (results [
 			c.ForgetFeasible()
 		}
 	}
-	floor, ceiling := int64(0), int64(math.MaxInt64)
-	switch r.Normalize {
-	case policy.NormalizeNone:
-		ceiling = topScore
-	case policy.Range, policy.RangeReversed:
-		floor = noScore + 1
+	floor, ceiling := allowedScores(r.Normalize)
+	canLeaveOut := func(same result) bool {
+		valid := same.score == noScore || floor <= same.score && same.score <= ceiling
+		return use == forComparing && same.note == nil && valid
 	}
-	results = a.judgeUnless(func(same result) bool {
-		return toCompare && same.note == nil && (same.score == noScore || floor <= same.score && same.score <= ceiling)
-	}, r, rule, feasible)
+	results := a.judgeNodes(canLeaveOut, r, rule, feasible)
 	low, high := int64(math.MaxInt64), int64(noScore)
 	for i := range results {
-		if score := results[i].score; floor <= score && score <= ceiling {
-			low, high = min(low, score), max(high, score)
+		score := results[i].score
+		if floor <= score && score <= ceiling {
+			low = min(low, score)
+			high = max(high, score)
 		} else if score != noScore || results[i].note != nil {
 			a.reportScore(r, &results[i], feasible[i])
 		}
@@ -45,6 +50,18 @@ func (a *attempt) rawScores(r *run, feasible []int32, toCompare bool) (results [
 	return results, scale{r.Normalize, low, high}
 }
 
+// allowedScores returns the least and the greatest raw score that a way of normalizing accepts.
+func allowedScores(how policy.Normalize) (floor, ceiling int64) {
+	switch how {
+	case policy.NormalizeNone:
+		return 0, topScore
+	case policy.Range, policy.RangeReversed:
+		return noScore + 1, math.MaxInt64
+	}
+	return 0, math.MaxInt64
+}
+
+// reportScore reports a result that failed or is out of range, and leaves it with no score.
 func (a *attempt) reportScore(r *run, result *result, slot int32) {
 	if result.score != noScore {
 		advice := "with normalize " + string(r.Normalize) + " it must not be negative"
@@ -79,7 +96,13 @@ func (s scale) of(raw int64) int64 {
 		return s.ofRange(raw)
 	case s.how == policy.RangeReversed:
 		return topScore - s.ofRange(raw)
-	case s.high == 0:
+	}
+	return s.ofSpread(raw)
+}
+
+// ofSpread gives the lowest raw score the most, as kube-scheduler's PodTopologySpread does.
+func (s scale) ofSpread(raw int64) int64 {
+	if s.high == 0 {
 		return topScore
 	}
 	return s.ofMax(s.high + s.low - raw)
@@ -113,7 +136,7 @@ func (a *attempt) total(feasible []int32, also *run) []int64 {
 		if !r.enforced() && r != also {
 			continue
 		}
-		results, scale := a.rawScores(r, feasible, true)
+		results, scale := a.rawScores(r, feasible, forComparing)
 		if scale.high == noScore {
 			continue
 		}
@@ -123,10 +146,12 @@ func (a *attempt) total(feasible []int32, also *run) []int64 {
 			}
 			continue
 		}
+		// Scaling divides, so a run of equal scores is scaled once.
 		raw, weighted := int64(noScore), int64(0)
 		for i := range results {
-			if score := results[i].score; score != raw {
-				raw, weighted = score, r.Weight*scale.of(score)
+			if results[i].score != raw {
+				raw = results[i].score
+				weighted = r.Weight * scale.of(raw)
 			}
 			totals[i] += weighted
 		}
@@ -136,7 +161,8 @@ func (a *attempt) total(feasible []int32, also *run) []int64 {
 
 // pick returns the index of one of the highest totals, each as likely as the next.
 func (a *attempt) pick(totals []int64) int {
-	best, ties := slices.Max(totals), 0
+	best := slices.Max(totals)
+	ties := 0
 	for _, total := range totals {
 		if total == best {
 			ties++

@@ -27,19 +27,34 @@ func (a *attempt) observe() {
 		e.run.stats.Refusals += e.nodes
 	}
 	for _, r := range a.asked {
-		r.stats.Profile, r.stats.Policy = a.profile.Name, r.Name
+		r.stats.Profile = a.profile.Name
+		r.stats.Policy = r.Name
 		a.opts.Observe(r.stats)
 	}
 }
 
-// stageEnded reports a stage of the decision, and returns when the next begins.
-func (a *attempt) stageEnded(stage string, helped bool, began time.Time) time.Time {
+// The stages of a decision, named after kube-scheduler's extension points.
+const (
+	stageFilter     = "Filter"
+	stageScore      = "Score"
+	stagePostFilter = "PostFilter"
+)
+
+// stageEnded reports a stage that cannot fail, and returns when the next begins.
+func (a *attempt) stageEnded(stage string, began time.Time) time.Time {
 	if a.opts.ObserveStage == nil {
 		return began
 	}
 	now := time.Now()
-	a.opts.ObserveStage(a.profile.Name, stage, helped, now.Sub(began))
+	a.opts.ObserveStage(a.profile.Name, stage, true, now.Sub(began))
 	return now
+}
+
+// postFilterEnded reports the search for victims, which helped if it found a preemption.
+func (a *attempt) postFilterEnded(found *Preemption, began time.Time) {
+	if a.opts.ObserveStage != nil {
+		a.opts.ObserveStage(a.profile.Name, stagePostFilter, found != nil, time.Since(began))
+	}
 }
 
 // meter counts verdicts, and the time until the function that it returns is called.

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"slices"
-	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
@@ -15,85 +14,102 @@ func (r *run) evictable() bool {
 	return r.broken == nil && r.Rules[policy.Deny] != nil && r.Rules[policy.Deny].Evictable
 }
 
-// try runs, on a node with other pods, the enforced filters that those pods can sway.
+// filterTrial runs, on a node with other pods, the enforced filters that those pods can sway.
 // It returns the first refusal, or a nil note.
-func (a *attempt) try(trial *cluster.Trial) (*run, *note) {
+func (a *attempt) filterTrial(trial *cluster.Trial) (*run, *note) {
 	for _, r := range a.runs {
-		if r.enforced() && r.evictable() {
-			if n := a.judgeTrial(r, r.Rules[policy.Deny], trial); n.refuses() {
-				a.timedOut = a.timedOut || n.timedOut
-				return r, n
-			}
+		if !r.enforced() || !r.evictable() {
+			continue
+		}
+		rule := r.Rules[policy.Deny]
+		n := a.judgeInput(r, rule, a.trialInput(r, rule, trial)).note
+		if n.refuses() {
+			a.timedOut = a.timedOut || n.timedOut
+			return r, n
 		}
 	}
 	return nil, nil
 }
 
-// judgeTrial caches a verdict under the very values that the rule reads, since a trial has no class.
-func (a *attempt) judgeTrial(r *run, rule *link.Rule, trial *cluster.Trial) *note {
-	defer r.meter(1)()
-	s := &a.scratch
-	if r.trialTable == nil {
-		s.key = a.podKey(s.key[:0], rule)
-		r.trialTable = a.table(rule, s.key)
-	}
+// trialInput returns what a rule sees of a trial's node. It is valid until the next call.
+func (a *attempt) trialInput(r *run, rule *link.Rule, trial *cluster.Trial) *facts.Input {
 	wants, counts := a.wantsOf(rule)
-	s.trial = a.view.Input
-	input := &s.trial
+	input := &a.scratch.trial
+	*input = a.view.Input
 	input.Params = r.Params
 	trial.Fill(input, wants)
 	input.Counts = a.answers(r, counts, trial.Answer)
-	key := func() []byte {
-		s.subKey = append(append(s.subKey[:0], 't'), rule.ID[:]...)
-		s.subKey = append(s.subKey, r.trialTable.node.digest[:]...)
-		from := len(s.subKey)
-		for _, reads := range [...]*facts.Reads{rule.Pod, r.trialTable.node.Reads, rule.Counts, rule.Pair} {
-			s.subKey = reads.AppendKey(s.subKey, input.Value())
-		}
-		s.subKey = facts.Shorten(s.subKey, from)
-		return s.subKey
+	return input
+}
+
+// judgeInput runs a rule of any kind on an input that the caller has filled in: a node with other
+// pods than it has, or a node and an extra thing such as a device. Such an input belongs to no
+// equivalence class of nodes, so the verdict is cached under the very values that the rule reads.
+func (a *attempt) judgeInput(r *run, rule *link.Rule, input *facts.Input) podVerdict {
+	defer r.meter(1)()
+	if r.inputTables[rule.Kind] == nil {
+		a.scratch.key = a.podKey(a.scratch.key[:0], rule)
+		r.inputTables[rule.Kind] = a.table(rule, a.scratch.key)
 	}
-	if cached, known := a.trials.Get(key()); known {
+	t := r.inputTables[rule.Kind]
+	if cached, known := a.trials.Get(a.inputKey(rule, t, input)); known {
 		return cached
 	}
-	started := time.Now()
-	out := a.evaluateOne(rule, input, started.Add(a.opts.Timeout-r.spent))
-	a.charge(r, started, 1, out.timedOut)
-	n := a.noteOf(out, true)
-	if !out.timedOut && !a.opts.Plain {
-		a.learn(r.trialTable, rule, out.keys)
-		a.trials.Put(key(), n)
+	verdict, keys := a.evaluateInput(r, rule, input)
+	if a.cacheable(verdict) {
+		a.learn(t, rule, keys) // this may change the key
+		a.trials.Put(a.inputKey(rule, t, input), verdict)
 	}
-	return n
+	return verdict
 }
 
-// addNominees puts on a trial's node the pods that room is held for, and reports whether there are any.
-func (a *attempt) addNominees(trial *cluster.Trial, slot int32, change func(*cluster.Trial, *cluster.Pod)) (found bool) {
+// inputKey encodes all that a rule reads of an input. It is valid until the next call.
+func (a *attempt) inputKey(rule *link.Rule, t *table, input *facts.Input) []byte {
+	key := append(a.scratch.subKey[:0], rule.ID[:]...)
+	key = append(key, t.node.digest[:]...)
+	from := len(key)
+	for _, reads := range [...]*facts.Reads{rule.Pod, t.node.Reads, rule.Counts, rule.Pair} {
+		key = reads.AppendKey(key, input.Value())
+	}
+	a.scratch.subKey = facts.Shorten(key, from)
+	return a.scratch.subKey
+}
+
+// nomineesAhead returns the other pods for which a node's room is held against this one.
+func (a *attempt) nomineesAhead(slot int32) []*cluster.Pod {
 	own := a.subject.Pod()
+	var ahead []*cluster.Pod
 	for _, pod := range a.state.Nominees(a.state.Name(slot)) {
 		if pod.Priority >= own.Priority && pod.UID != own.UID {
-			change(trial, pod)
-			found = true
+			ahead = append(ahead, pod)
 		}
 	}
-	return found
+	return ahead
 }
 
-// tryWithNominees is try with the node's nominees on it. If there are none, nothing refuses.
-func (a *attempt) tryWithNominees(trial *cluster.Trial, slot int32) (*run, *note) {
-	if !a.addNominees(trial, slot, (*cluster.Trial).Add) {
+// filterWithNominees is filterTrial with the node's nominees on it. If there are none, nothing refuses.
+func (a *attempt) filterWithNominees(trial *cluster.Trial, slot int32) (*run, *note) {
+	nominees := a.nomineesAhead(slot)
+	if len(nominees) == 0 {
 		return nil, nil
 	}
-	defer a.addNominees(trial, slot, (*cluster.Trial).Remove)
-	return a.try(trial)
+	for _, pod := range nominees {
+		trial.Add(pod)
+	}
+	r, n := a.filterTrial(trial)
+	for _, pod := range nominees {
+		trial.Remove(pod)
+	}
+	return r, n
 }
 
-// tryBothWays passes a node only if it would also pass should its nominees never arrive.
-func (a *attempt) tryBothWays(trial *cluster.Trial, slot int32) (*run, *note) {
-	if r, n := a.tryWithNominees(trial, slot); n != nil {
+// filterBothWays passes a node only if it would pass both with its nominees and without, since they may never arrive.
+func (a *attempt) filterBothWays(trial *cluster.Trial, slot int32) (*run, *note) {
+	r, n := a.filterWithNominees(trial, slot)
+	if n != nil {
 		return r, n
 	}
-	return a.try(trial)
+	return a.filterTrial(trial)
 }
 
 func keepAll(*cluster.Pod) bool { return true }
@@ -108,7 +124,7 @@ func (a *attempt) holdRoom(rows []int32, refuse func(refusal)) []int32 {
 		if _, found := slices.BinarySearch(nominated, slot); !found {
 			return false
 		}
-		r, n := a.tryWithNominees(a.view.Trial(slot, keepAll), slot)
+		r, n := a.filterWithNominees(a.view.Trial(slot, keepAll), slot)
 		if n != nil {
 			refuse(refusal{slot, r, n})
 		}

@@ -11,20 +11,22 @@ const entryOverhead = 64
 type Cache[V any] struct {
 	young, old map[string]V
 	weight     int
+	base       int // the limit that New was given
 	limit      int
 	weigh      func(V) int
 }
 
 // New returns a cache of about limit bytes a generation. weigh gives a value's size.
 func New[V any](limit int, weigh func(V) int) *Cache[V] {
-	return &Cache[V]{young: map[string]V{}, limit: limit, weigh: weigh}
+	return &Cache[V]{young: map[string]V{}, base: limit, limit: limit, weigh: weigh}
 }
 
 // Get looks up key, and marks it as in use.
 func (c *Cache[V]) Get(key []byte) (V, bool) {
 	value, ok := c.young[string(key)]
 	if !ok {
-		if value, ok = c.old[string(key)]; ok {
+		value, ok = c.old[string(key)]
+		if ok {
 			delete(c.old, string(key))
 			c.Put(key, value)
 		}
@@ -47,13 +49,24 @@ func (c *Cache[V]) Delete(key []byte) {
 // Charge accounts for a stored value having grown.
 func (c *Cache[V]) Charge(bytes int) {
 	if c.weight+bytes > c.limit && len(c.young) > 0 {
-		c.young, c.old, c.weight = map[string]V{}, c.young, 0
+		c.old = c.young
+		c.young = map[string]V{}
+		c.weight = 0
 	}
 	c.weight += bytes
 }
 
-// SetLimit changes the weight at which a generation is full.
-func (c *Cache[V]) SetLimit(limit int) { c.limit = limit }
+// Fit scales the limit to a cluster of this many nodes.
+func (c *Cache[V]) Fit(nodes int) { c.limit = Scale(c.base, nodes) }
+
+// baseNodes is the size of cluster for which limits are chosen.
+const baseNodes = 5000
+
+// Scale grows a limit in proportion to a cluster of more than 5,000 nodes. With fixed
+// limits, a large cluster would drop and rebuild its entries for every pod.
+func Scale(limit, nodes int) int {
+	return int(int64(limit) * int64(max(nodes, baseNodes)) / baseNodes)
+}
 
 // Len returns the number of entries.
 func (c *Cache[V]) Len() int { return len(c.young) + len(c.old) }

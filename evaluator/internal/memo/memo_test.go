@@ -25,3 +25,16 @@ func TestStaysBoundedAndKeepsWhatIsUsed(t *testing.T) {
 		t.Error("a deleted entry was kept")
 	}
 }
+
+func TestFitGrowsTheLimitWithTheCluster(t *testing.T) {
+	for nodes, want := range map[int]int{10: 10, 5000: 10, 7500: 15, 20000: 40} {
+		c := New(10_000, func(int) int { return 1000 - entryOverhead - 1 })
+		c.Fit(nodes)
+		for i := 0; len(c.old) == 0; i++ {
+			c.Put([]byte{byte(i)}, i)
+		}
+		if len(c.old) != want {
+			t.Errorf("at %d nodes a generation holds %d entries, want %d", nodes, len(c.old), want)
+		}
+	}
+}
