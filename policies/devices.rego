@@ -1,15 +1,25 @@
 # METADATA
-# description: A pod goes where its allocated devices are, and where its other ResourceClaims can get theirs.
+# description: >-
+#   A pod goes where its allocated devices are, and where its other ResourceClaims can get theirs.
+#   It prefers the nodes that meet the earlier choices of firstAvailable.
 # custom:
 #   order: 90
+#   weight: 2
+#   normalize: max
 package scheduler.devices
 
 applies if count(input.device_claims) > 0
 
 deny contains _reason
 
+# A firstAvailable list has at most 8 choices.
+score := sum([(8 - choice.rank) | some choice in input.device_fit.choices])
+
 _reason := "resourceclaim not available on the node" if {
 	not input.device_fit.reachable
+} else := "device binding failed" if {
+	some claim in input.device_claims
+	claim.binding_failed
 } else := input.device_fit.error if {
 	input.device_fit.error != ""
 } else := "cannot allocate all claims" if {

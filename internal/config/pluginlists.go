@@ -111,6 +111,10 @@ func (l pluginLists) everywhere() []schedulerv1.Plugin {
 		}
 	}
 	for _, entry := range l[multiPoint].Enabled {
+		// The defaults of 1.34 list this plugin without a weight, because it had no score then.
+		if p, _ := findPlugin(entry.Name); p.name == "DynamicResources" && ptr.Deref(entry.Weight, 0) == 0 {
+			entry.Weight = new(int32(p.weight))
+		}
 		if i := index(merged, entry.Name); i >= 0 {
 			merged[i] = entry
 		} else {

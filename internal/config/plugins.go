@@ -53,8 +53,8 @@ var plugins = []plugin{
 	{name: "PodTopologySpread", points: []string{filter, score}, policy: "topology_spread", order: 70, weight: 2, args: argsOf[spreadArgs]},
 	{name: "InterPodAffinity", points: []string{filter, score}, policy: "pod_affinity", order: 80, weight: 2, args: argsOf[podAffinityArgs]},
 	{
-		name: "DynamicResources", points: []string{preEnqueue, filter, postFilter, reserve, preBind},
-		policy: "devices", order: 90, precheck: "device_claims", args: argsOf[deviceArgs],
+		name: "DynamicResources", points: []string{preEnqueue, filter, postFilter, score, reserve, preBind},
+		policy: "devices", order: 90, weight: 2, precheck: "device_claims", args: argsOf[deviceArgs],
 	},
 	{name: preemptionPlugin, points: []string{preEnqueue, postFilter}, args: argsOf[preemptionArgs]},
 	{name: "NodeResourcesBalancedAllocation", points: []string{score}, policy: "balanced_allocation", weight: 1, args: argsOf[balanceArgs]},

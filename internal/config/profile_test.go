@@ -111,7 +111,8 @@ func TestProfileSettings(t *testing.T) {
 		{"disabled and enabled in multiPoint goes last", "plugins: {multiPoint: {disabled: [{name: InterPodAffinity}], enabled: [{name: InterPodAffinity, weight: 2}]}}",
 			"{devices: {order: 80}, pod_affinity: {order: 90}}"},
 		{"all scores off", "plugins: {score: {disabled: [{name: '*'}], enabled: [{name: ImageLocality}]}}",
-			"{taints: {weight: 0}, node_affinity: {weight: 0}, resources: {weight: 0}, topology_spread: {weight: 0}, pod_affinity: {weight: 0}, balanced_allocation: {mode: disabled}}"},
+			"{taints: {weight: 0}, node_affinity: {weight: 0}, resources: {weight: 0}, topology_spread: {weight: 0}, pod_affinity: {weight: 0}, " +
+				"devices: {weight: 0}, balanced_allocation: {mode: disabled}}"},
 		{"fit", withArgs("NodeResourcesFit", `ignoredResources: [a.io/b], ignoredResourceGroups: [c.io], scoringStrategy:
 			{type: RequestedToCapacityRatio, resources: [{name: cpu}], requestedToCapacityRatio: {shape: [{utilization: 5}]}}`),
 			`{resources: {params: {ignored_resources: [a.io/b], ignored_resource_groups: [c.io], strategy: RequestedToCapacityRatio,

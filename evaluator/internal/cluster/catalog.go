@@ -31,9 +31,8 @@ func declareFacts() []fact {
 			func(v *View) { v.Input.SpreadSelector = v.state.spreadSelector(v.Input.Pod, v.Input.Owners) },
 			podNamespace, podLabels, podController),
 		podFact("claims", (*View).fillClaims, podVolumes, claimUsers),
-		podFact("device_claims",
-			func(v *View) { v.Input.DeviceClaims, v.search.claims = v.state.devices.claimsFor(v.Input.Pod) },
-			podDeviceClaims),
+		podFact("device_claims", (*View).fillDeviceClaims, podDeviceClaims, podResources),
+		podFact("device_resources", func(v *View) { v.Input.DeviceResources = v.search.extended.names }, podResources),
 		podFact("cluster_nodes", func(v *View) { v.Input.ClusterNodes = int64(len(v.state.live)) }, sameForAllPods),
 		podFact("now", func(v *View) { v.Input.Now = Minute(v.now) }, sameForAllPods),
 		engineFact("params", facts.PodScope, sameForAllPods),
@@ -57,6 +56,7 @@ func declareFacts() []fact {
 		nodeFact("used_ports", func(in *facts.Input, _ *State, n *node) { in.UsedPorts = n.ports }, nodePods),
 		nodeFact("used_disks", func(in *facts.Input, _ *State, n *node) { in.UsedDisks = n.disks }, nodePods),
 		nodeFact("neighbors", func(in *facts.Input, s *State, n *node) { in.Neighbors = s.neighborsOn(n) }, nodePods),
+		nodeFact("devices", func(in *facts.Input, s *State, n *node) { in.Devices = s.DevicesOn(n.slot) }, nodeDevices),
 
 		// Facts about the pod on a node.
 		engineFact("counts", facts.PairScope, podNamespace, podLabels, podNodeConstraints, countedPods),
@@ -74,8 +74,11 @@ func declareFacts() []fact {
 			},
 			podVolumes, storageObjects, otherPods),
 		pairFact("device_fit",
-			func(in *facts.Input, v *View, n *node) { in.DeviceFit = v.fitDevices(n.slot).DeviceFit },
-			podDeviceClaims, deviceObjects),
+			func(in *facts.Input, v *View, n *node) { in.DeviceFit = *v.DeviceFit(n.slot) },
+			podDeviceClaims, podResources, deviceObjects),
+
+		// The one further thing that some kind of rule is asked about.
+		engineFact("device", facts.ExtraScope, comparedByEngine),
 	}
 }
 

@@ -1,48 +1,84 @@
 package cluster
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"sync"
 
-	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	dracel "k8s.io/dynamic-resource-allocation/cel"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
-	"k8s.io/dynamic-resource-allocation/structured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 )
 
-// deviceFeatures cost nothing on a server that has them switched off, since it drops their fields.
-var deviceFeatures = structured.Features{AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, DeviceTaints: true}
-
-var deviceSelectors = sync.OnceValue(func() *dracel.Cache { return dracel.NewCache(256, dracel.Features{}) })
-
 // devices holds the objects of dynamic resource allocation, and what reservations have promised of them.
+//
+// A change to a slice, a taint rule or an allocation is logged as a change to the nodes that reach the devices
+// concerned, and to no other node.
 type devices struct {
 	claims   map[objectName]*resourcev1.ResourceClaim
-	classes  deviceClasses
-	slices   map[string]*resourcev1.ResourceSlice
-	sorted   []*resourcev1.ResourceSlice // nil when out of date
-	inUse    map[structured.DeviceID]int
 	promised promises[objectName, *resourcev1.ResourceClaim]
-	version  uint64
+	// extendedClaims names the claims that a scheduler made for extended resources, by the pod that owns them.
+	extendedClaims map[types.UID][]objectName
+
+	classes      deviceClasses
+	classVersion uint64
+
+	slices     map[string]*deviceSlice
+	pools      map[poolID]*pool
+	local      map[string][]*deviceSlice // by node name
+	remote     []*deviceSlice            // those that name no single node
+	taintRules map[string]*resourcev1.DeviceTaintRule
+
+	// The same holds, of stored and promised allocations, in two indexes.
+	holdsByClaim  map[objectName][]hold
+	holdsByDevice map[deviceID][]hold
+
+	inventories inventories
+	fits        *memo.Cache[*fitTable]
+	version     uint64 // grows with any change to the objects or promises
+}
+
+type poolID struct{ driver, name string }
+
+type deviceID struct {
+	pool poolID
+	name string
+}
+
+// hold is one claim's use of a whole device, or of a share of it.
+type hold struct {
+	claim objectName
+	*resourcev1.DeviceRequestAllocationResult
+}
+
+func (h hold) device() deviceID { return deviceID{poolID{h.Driver, h.Pool}, h.Device} }
+
+// same reports whether two holds are of the same device, or the same share of it.
+func (h hold) same(other hold) bool {
+	return h.device() == other.device() && ptr.Equal(h.ShareID, other.ShareID)
 }
 
 func newDevices() devices {
 	return devices{
-		claims: map[objectName]*resourcev1.ResourceClaim{}, classes: deviceClasses{}, slices: map[string]*resourcev1.ResourceSlice{},
-		inUse: map[structured.DeviceID]int{}, promised: promises[objectName, *resourcev1.ResourceClaim]{},
+		claims:         map[objectName]*resourcev1.ResourceClaim{},
+		promised:       promises[objectName, *resourcev1.ResourceClaim]{},
+		extendedClaims: map[types.UID][]objectName{},
+		classes:        deviceClasses{},
+		slices:         map[string]*deviceSlice{},
+		pools:          map[poolID]*pool{},
+		local:          map[string][]*deviceSlice{},
+		taintRules:     map[string]*resourcev1.DeviceTaintRule{},
+		holdsByClaim:   map[objectName][]hold{},
+		holdsByDevice:  map[deviceID][]hold{},
+		fits:           memo.New(fitCacheBytes, (*fitTable).bytes),
 	}
 }
 
+// deviceClasses is the allocator's DeviceClassLister.
 type deviceClasses map[string]*resourcev1.DeviceClass
 
 func (c deviceClasses) List() ([]*resourcev1.DeviceClass, error) {
@@ -58,25 +94,19 @@ func (c deviceClasses) Get(name string) (*resourcev1.DeviceClass, error) {
 
 // updateDevices reports whether the object is of a kind that it keeps.
 func (s *State) updateDevices(object runtime.Object, exists bool) bool {
-	switch d := &s.devices; o := object.(type) {
+	switch o := object.(type) {
 	case *resourcev1.DeviceClass:
-		put(d.classes, o.Name, o, exists)
+		put(s.devices.classes, o.Name, o, exists)
+		s.devices.classVersion++
 	case *resourcev1.ResourceSlice:
-		put(d.slices, o.Name, o, exists)
-		d.sorted = nil
+		s.removeSlice(o.Name)
+		if exists {
+			s.addSlice(o)
+		}
+	case *resourcev1.DeviceTaintRule:
+		s.updateTaintRule(o, exists)
 	case *resourcev1.ResourceClaim:
-		for _, id := range devicesOf(d.claims[nameOf(o)]) {
-			d.inUse[id]--
-			put(d.inUse, id, d.inUse[id], d.inUse[id] > 0)
-		}
-		put(d.claims, nameOf(o), o, exists)
-		for _, id := range devicesOf(d.claims[nameOf(o)]) {
-			d.inUse[id]++
-		}
-		// A pod that shares the claim, and whose write is yet to land, would allocate it again if the first gave it up.
-		d.promised.removeFunc(nameOf(o), func(r *Reservation) bool {
-			return !exists || slices.ContainsFunc(o.Status.ReservedFor, func(c resourcev1.ResourceClaimConsumerReference) bool { return c.UID == r.pod })
-		})
+		s.updateDeviceClaim(o, exists)
 	default:
 		return false
 	}
@@ -89,79 +119,69 @@ func (s *State) devicesChanged() {
 	s.world++
 }
 
-// devicesOf returns the devices that a claim, which may be nil, keeps from others.
-func devicesOf(claim *resourcev1.ResourceClaim) (ids []structured.DeviceID) {
-	if claim == nil || claim.Status.Allocation == nil {
-		return nil
-	}
-	for _, result := range claim.Status.Allocation.Devices.Results {
-		if result.AdminAccess == nil || !*result.AdminAccess {
-			ids = append(ids, structured.MakeDeviceID(result.Driver, result.Pool, result.Device))
-		}
-	}
-	return ids
+func (s *State) updateDeviceClaim(claim *resourcev1.ResourceClaim, exists bool) {
+	d := &s.devices
+	name := nameOf(claim)
+	d.unindexExtendedClaim(d.claims[name])
+	put(d.claims, name, claim, exists)
+	d.indexExtendedClaim(d.claims[name])
+
+	// A promise lasts until the claim shows that very pod. A pod that shares the claim, and whose
+	// write is yet to land, would allocate it again if the first pod gave it up.
+	d.promised.removeFunc(name, func(r *Reservation) bool { return !exists || reservedFor(claim, r.pod) })
+	s.recountHolds(name)
 }
 
-// claimsFor returns the facts about a pod's claims, and those of the claims that exist.
-func (d *devices) claimsFor(pod *corev1.Pod) (all []facts.DeviceClaim, found []*resourcev1.ResourceClaim) {
-	for i := range pod.Spec.ResourceClaims {
-		name, mustOwn, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i])
-		if err != nil {
-			all = append(all, facts.DeviceClaim{Name: pod.Spec.ResourceClaims[i].Name})
-			continue
-		}
-		if name == nil || slices.ContainsFunc(found, func(c *resourcev1.ResourceClaim) bool { return c.Name == *name }) {
-			continue
-		}
-		claim := d.claims[objectName{pod.Namespace, *name}]
-		if promised, ok := d.promised.get(objectName{pod.Namespace, *name}); ok && !allocated(claim) {
-			claim = promised
-		}
-		if claim == nil {
-			all = append(all, facts.DeviceClaim{Name: *name})
-			continue
-		}
-		found, all = append(found, claim), append(all, facts.DeviceClaim{
-			Name: *name, Found: true, Foreign: mustOwn && controllerOf(claim).uid != pod.UID,
-			Terminating: claim.DeletionTimestamp != nil, Allocated: claim.Status.Allocation != nil, Requests: d.requestsOf(claim),
-			Full: len(claim.Status.ReservedFor) >= resourcev1.ResourceClaimReservedForMaxSize && !resourceclaim.IsReservedForPod(pod, claim, false),
-		})
-	}
-	return all, found
+func allocated(claim *resourcev1.ResourceClaim) bool {
+	return claim != nil && claim.Status.Allocation != nil
 }
 
-func (d *devices) requestsOf(claim *resourcev1.ResourceClaim) (requests []facts.DeviceRequest) {
-	add := func(name, class string) {
-		requests = append(requests, facts.DeviceRequest{Name: name, Class: class, ClassFound: d.classes[class] != nil})
-	}
-	for _, request := range claim.Spec.Devices.Requests {
-		if request.Exactly != nil {
-			add(request.Name, request.Exactly.DeviceClassName)
-		}
-		for _, choice := range request.FirstAvailable {
-			add(request.Name+"/"+choice.Name, choice.DeviceClassName)
-		}
-	}
-	return requests
+func reservedFor(claim *resourcev1.ResourceClaim, pod types.UID) bool {
+	return slices.ContainsFunc(claim.Status.ReservedFor, func(consumer resourcev1.ResourceClaimConsumerReference) bool {
+		return consumer.UID == pod
+	})
 }
 
-func (d *devices) newAllocator(ctx context.Context) (structured.Allocator, error) {
-	taken := sets.KeySet(d.inUse)
-	for _, all := range d.promised {
-		for _, promise := range all {
-			taken.Insert(devicesOf(promise.value)...)
+// recountHolds follows a change to a claim, or to the promises about it.
+// What is both stored and promised counts once.
+func (s *State) recountHolds(name objectName) {
+	d := &s.devices
+	var holds []hold
+	if stored := d.claims[name]; allocated(stored) {
+		holds = appendHolds(holds, name, stored.Status.Allocation)
+	}
+	for _, promise := range d.promised[name] {
+		holds = appendHolds(holds, name, promise.value.Status.Allocation)
+	}
+	before := d.holdsByClaim[name]
+	for _, h := range before {
+		others := slices.DeleteFunc(d.holdsByDevice[h.device()], func(other hold) bool { return other.claim == name })
+		put(d.holdsByDevice, h.device(), others, len(others) > 0)
+	}
+	for _, h := range holds {
+		d.holdsByDevice[h.device()] = append(d.holdsByDevice[h.device()], h)
+	}
+	put(d.holdsByClaim, name, holds, len(holds) > 0)
+
+	if !slices.EqualFunc(before, holds, sameSize) {
+		for _, h := range slices.Concat(before, holds) {
+			s.useChanged(h.device())
 		}
 	}
-	if d.sorted == nil {
-		d.sorted = slices.SortedFunc(maps.Values(d.slices), func(a, b *resourcev1.ResourceSlice) int { return strings.Compare(a.Name, b.Name) })
-	}
-	return structured.NewAllocator(ctx, deviceFeatures, structured.AllocatedState{AllocatedDevices: taken}, d.classes, d.sorted, deviceSelectors())
 }
 
-func deviceReaches(claim *resourcev1.ResourceClaim, n *corev1.Node) bool {
-	if claim.Status.Allocation == nil || claim.Status.Allocation.NodeSelector == nil {
-		return true
+// sameSize reports whether two holds take as much of the same device.
+func sameSize(a, b hold) bool {
+	return a.same(b) && maps.EqualFunc(a.ConsumedCapacity, b.ConsumedCapacity, resource.Quantity.Equal)
+}
+
+// appendHolds appends the holds of an allocation that the list lacks. Admin access keeps a device from nobody.
+func appendHolds(holds []hold, claim objectName, allocation *resourcev1.AllocationResult) []hold {
+	for i := range allocation.Devices.Results {
+		h := hold{claim, &allocation.Devices.Results[i]}
+		if !ptr.Deref(h.AdminAccess, false) && !slices.ContainsFunc(holds, h.same) {
+			holds = append(holds, h)
+		}
 	}
-	matches, _ := nodeaffinity.NewLazyErrorNodeSelector(claim.Status.Allocation.NodeSelector).Match(n)
-	return matches
+	return holds
 }

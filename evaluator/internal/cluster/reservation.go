@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -24,8 +25,11 @@ type Reservation struct {
 	Devices []*resourcev1.ResourceClaim
 	// Allocating names those of Devices whose allocation is not stored yet.
 	Allocating []string
+	// Extended is set if one of Devices is to be created, for the pod's extended resources. It goes in the pod's status.
+	Extended *corev1.PodExtendedResourceClaimStatus
 
 	pod     types.UID
+	made    time.Time
 	awaited []awaitedClaim
 	writing bool // see KeepDevices
 }
@@ -52,6 +56,10 @@ func (p promises[K, V]) get(key K) (value V, ok bool) {
 	return value, false
 }
 
+func (p promises[K, V]) madeBy(key K, by *Reservation) bool {
+	return slices.ContainsFunc(p[key], func(made promise[V]) bool { return made.by == by })
+}
+
 func (p promises[K, V]) add(key K, by *Reservation, value V) {
 	p[key] = append(p[key], promise[V]{by, value})
 }
@@ -69,34 +77,57 @@ func (p promises[K, V]) removeFunc(key K, match func(*Reservation) bool) (found 
 
 // Reservation returns what the view's pod would get on a node, or nil if it needs nothing.
 // A claim that can get nothing there is left alone: whether that matters is for the policies to say.
-func (v *View) Reservation(slot int32) *Reservation {
-	if len(v.Input.Claims)+len(v.search.claims) == 0 {
+func (v *View) Reservation(slot int32) *Reservation { return v.RankedReservation(slot, nil) }
+
+// RankedReservation is like Reservation, but prefers the devices with higher scores, which are parallel to DevicesOn.
+func (v *View) RankedReservation(slot int32, scores []int64) *Reservation {
+	if len(v.Input.Claims)+len(v.Input.DeviceClaims) == 0 {
 		return nil
 	}
-	r, n := &Reservation{pod: v.pod.UID}, v.state.slots[slot].object
+	r := &Reservation{pod: v.pod.UID, made: v.now}
+	n := v.state.slots[slot].object
 	fits, taken := v.state.storage.fitClaims(v.Input.Claims, n)
 	for i, c := range v.Input.Claims {
 		if taken[i] != nil || fits[i].Provisionable && fits[i].Reachable {
 			r.addClaim(&v.state.storage, c, taken[i], n.Name)
 		}
 	}
-	result := v.fitDevices(slot)
-	for _, claim := range v.search.claims {
-		if !allocated(claim) && result.Allocatable {
-			claim = claim.DeepCopy()
-			claim.Status.Allocation, result.allocations = &result.allocations[0], result.allocations[1:]
-		}
-		if allocated(claim) {
-			r.Devices = append(r.Devices, claim)
-		}
-		if allocated(claim) && !allocated(v.state.devices.claims[nameOf(claim)]) {
-			r.Allocating = append(r.Allocating, claim.Name)
-		}
-	}
+	v.addDevices(r, v.state.slots[slot], scores)
 	if len(r.awaited)+len(r.Devices) == 0 {
 		return nil
 	}
 	return r
+}
+
+func (v *View) addDevices(r *Reservation, n *node, scores []int64) {
+	d := &v.state.devices
+	for _, claim := range v.search.claims {
+		if allocated(claim) {
+			r.Devices = append(r.Devices, claim)
+		}
+	}
+	claims := v.allocateOn(n, scores)
+	extended, mappings := v.search.extended.claimOn(n)
+	for i, claim := range claims {
+		if extended != nil && i == len(claims)-1 {
+			claim.Name = uniqueClaimName(claim.Name, r.pod, d.version)
+			r.Extended = &corev1.PodExtendedResourceClaimStatus{ResourceClaimName: claim.Name, RequestMappings: mappings}
+		}
+		if hasBindingConditions(claim) {
+			claim.Status.Allocation.AllocationTimestamp = &metav1.Time{Time: r.made}
+		}
+		r.Devices = append(r.Devices, claim)
+	}
+	for _, claim := range r.Devices {
+		if !allocated(d.claims[nameOf(claim)]) {
+			r.Allocating = append(r.Allocating, claim.Name)
+		}
+	}
+}
+
+// creates reports whether a claim of the reservation is yet to be made.
+func (r *Reservation) creates(claim *resourcev1.ResourceClaim) bool {
+	return r.Extended != nil && r.Extended.ResourceClaimName == claim.Name
 }
 
 func (r *Reservation) addClaim(st *storage, c facts.Claim, v *volume, node string) {
@@ -129,8 +160,10 @@ func (s *State) Reserve(pod *corev1.Pod, node string, r *Reservation) {
 		s.storage.promisedClaims.add(nameOf(claim), r, claim)
 	}
 	for _, claim := range r.Devices {
-		if stored := s.devices.claims[nameOf(claim)]; stored != nil && !allocated(stored) {
+		stored := s.devices.claims[nameOf(claim)]
+		if r.creates(claim) || stored != nil && !allocated(stored) {
 			s.devices.promised.add(nameOf(claim), r, claim)
+			s.recountHolds(nameOf(claim))
 		}
 	}
 	s.storageChanged()
@@ -163,7 +196,10 @@ func (s *State) KeepDevices(r *Reservation) { r.writing = true }
 // ReleaseDevices ends r's hold on devices that the watch does not show allocated, and reports whether it had any.
 func (s *State) ReleaseDevices(r *Reservation) (held bool) {
 	for _, claim := range r.Devices {
-		held = s.devices.promised.remove(nameOf(claim), r) || held
+		if s.devices.promised.remove(nameOf(claim), r) {
+			held = true
+			s.recountHolds(nameOf(claim))
+		}
 	}
 	if held {
 		s.devicesChanged()
@@ -231,4 +267,27 @@ func (st *storage) progress(r *Reservation, awaited awaitedClaim, n *corev1.Node
 		return false, fmt.Errorf("its volume %s was taken back", v.Name)
 	}
 	return false, nil
+}
+
+// AllocatedDevice is a device, or a share of one, that a pod gets.
+type AllocatedDevice struct {
+	Claim   string `json:"claim"`
+	Request string `json:"request"`
+	Driver  string `json:"driver"`
+	Pool    string `json:"pool"`
+	Device  string `json:"device"`
+}
+
+// AllocatedDevices lists the devices of all the pod's claims. r may be nil.
+func (r *Reservation) AllocatedDevices() []AllocatedDevice {
+	if r == nil {
+		return nil
+	}
+	var all []AllocatedDevice
+	for _, claim := range r.Devices {
+		for _, result := range claim.Status.Allocation.Devices.Results {
+			all = append(all, AllocatedDevice{claim.Name, result.Request, result.Driver, result.Pool, result.Device})
+		}
+	}
+	return all
 }

@@ -83,7 +83,7 @@ func TestASharedClaimKeepsItsDeviceUntilEveryWriteHasLanded(t *testing.T) {
 	state.Forget(first.UID)
 
 	free := func() bool {
-		return viewOf(state, ct.WithDevice("other", ct.Pod("p", "", ""))).fitDevices(0).Allocatable
+		return viewOf(state, ct.WithDevice("other", ct.Pod("p", "", ""))).DeviceFit(0).Allocatable
 	}
 	if free() {
 		t.Error("the device is free while a write that allocates it is under way")

@@ -30,6 +30,8 @@ var (
 	nodeObject = nodeSource{&source{}}
 	// nodePods is the Node object and the pods on it, whose changes are in State.nodeLog.
 	nodePods = nodeSource{otherPods}
+	// nodeDevices is the devices that the node reaches and the claims of pods on them, whose changes are there too.
+	nodeDevices = nodeSource{otherPods}
 )
 
 // Sources that caches need no help with.
@@ -107,12 +109,7 @@ var (
 		}
 		return binary.AppendUvarint(key, v.state.storage.version)
 	}}
-	deviceObjects = &source{revision: func(key []byte, v *View) []byte {
-		if len(v.Input.DeviceClaims) == 0 {
-			return key
-		}
-		return binary.AppendUvarint(key, v.state.devices.version)
-	}}
+	deviceObjects = &source{revision: func(key []byte, v *View) []byte { return v.appendDeviceVersion(key) }}
 )
 
 // podCountFields are the fields of an answer that count pods. The others describe nodes.

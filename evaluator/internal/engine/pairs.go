@@ -66,7 +66,10 @@ func (a *attempt) pairColumns(r *run, rule *link.Rule, counts *facts.Reads, slot
 			}
 		}
 	})
-	if columns = a.view.AppendSelectedBy(columns, rule.Pair, slots); rule.Wants.Storage() {
+	columns = a.view.AppendSelectedBy(columns, rule.Pair, slots)
+	if readsOnlyDeviceFit(rule) {
+		columns = append(columns, a.deviceFitStamps(rule, slots))
+	} else if rule.Wants.Storage() {
 		columns = append(columns, a.pairStamps(rule, slots))
 	}
 	return columns

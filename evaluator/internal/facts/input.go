@@ -22,6 +22,7 @@ type Input struct {
 	Claims          []Claim               `json:"claims" scope:"pod" doc:"The pod's PersistentVolumeClaims, those of ephemeral volumes included."`
 	Disks           []Disk                `json:"disks" scope:"pod" doc:"The pod's inline disks."`
 	DeviceClaims    []DeviceClaim         `json:"device_claims" scope:"pod" doc:"The pod's ResourceClaims."`
+	DeviceResources []string              `json:"device_resources" scope:"pod" doc:"The extended resources in requests that a DeviceClass backs. On a node that does not list one, it comes from devices."`
 	ClusterNodes    int64                 `json:"cluster_nodes" scope:"pod" doc:"The number of nodes in the cluster."`
 	Now             int64                 `json:"now" scope:"pod" doc:"Unix seconds, rounded down to the minute."`
 	Params          map[string]any        `json:"params" scope:"pod" doc:"This policy's params."`
@@ -35,12 +36,15 @@ type Input struct {
 	UsedDisks        []Disk       `json:"used_disks" scope:"node" doc:"The inline disks of the node's pods."`
 	NodeImages       Amounts      `json:"node_images" scope:"node" doc:"The size in bytes of each image on the node, under each of its names."`
 	Neighbors        []Neighbor   `json:"neighbors" scope:"node" doc:"The node's pods, by namespace and name."`
+	Devices          []Device     `json:"devices" scope:"node" doc:"The devices that the node can use, tainted ones too, by driver, pool and ResourceSlice."`
 
 	Counts      map[string]Answer      `json:"counts" scope:"pair" doc:"The answers to this policy's counts, by name."`
 	SelectedBy  SelectedBy             `json:"selected_by" scope:"pair" doc:"Other pods' affinity terms that select the pod, and whose domain the node is in."`
 	ClaimFits   []ClaimFit             `json:"claim_fits" scope:"pair" doc:"What each of claims could get on the node, in the same order."`
 	Attachments map[string]Attachments `json:"attachments" scope:"pair" doc:"The node's volumes, for each CSI driver that the pod uses."`
 	DeviceFit   DeviceFit              `json:"device_fit" scope:"pair" doc:"What device_claims could get on the node."`
+
+	Device *Device `json:"device,omitempty" scope:"extra" doc:"For device_score: the entry of devices that is being scored."`
 }
 
 // SelectedBy sums up the affinity terms of other pods.

@@ -66,9 +66,10 @@ func TestInputPage(t *testing.T) {
 	var p page
 	p.WriteString(strings.NewReplacer(" '", " `", "' ", "` ", "'.", "`.", "',", "`,").Replace(pageHead))
 	for scope, heading := range []string{
-		PodScope:  "## About the pod\n\nEvery rule can read these.",
-		NodeScope: "## About the node\n\nOnly `deny` and `score` can read these.",
-		PairScope: "## About both\n\nOnly `deny` and `score` can read these.",
+		PodScope:   "## About the pod\n\nEvery rule can read these.",
+		NodeScope:  "## About the node\n\nOnly the rules that are asked about a node can read these.",
+		PairScope:  "## About both\n\nOnly the rules that are asked about a node can read these.",
+		ExtraScope: "## For one kind of rule\n\nNo other rule can read these.",
 	} {
 		p.table(t, heading, slices.DeleteFunc(slices.Clone(Schema.Fields), func(f *Field) bool { return int(f.Scope) != scope }))
 	}

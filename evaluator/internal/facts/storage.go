@@ -47,28 +47,3 @@ type Attachments struct {
 	New   int64  `json:"new" doc:"Those that the pod would add."`
 	Limit *int64 `json:"limit,omitempty" doc:"The most that the node's CSINode allows, if it says."`
 }
-
-// DeviceClaim is a ResourceClaim that the pod uses.
-type DeviceClaim struct {
-	Name        string          `json:"name" doc:"The claim's name; while a template's claim has not been made, the pod's name for it."`
-	Found       bool            `json:"found" doc:"Whether it exists."`
-	Foreign     bool            `json:"foreign" doc:"Whether it should have been made for this pod from a template, but has another owner."`
-	Terminating bool            `json:"terminating" doc:"Whether it is being deleted."`
-	Allocated   bool            `json:"allocated" doc:"Whether it has its devices."`
-	Full        bool            `json:"full" doc:"Whether it is reserved for as many other pods as the API allows."`
-	Requests    []DeviceRequest `json:"requests" doc:"What it asks for, alternatives included."`
-}
-
-// DeviceRequest is one request of a ResourceClaim.
-type DeviceRequest struct {
-	Name       string `json:"name" doc:"The request's name."`
-	Class      string `json:"class" doc:"Its DeviceClass."`
-	ClassFound bool   `json:"class_found" doc:"Whether that class exists."`
-}
-
-// DeviceFit says what the pod's ResourceClaims could get on one node.
-type DeviceFit struct {
-	Reachable   bool   `json:"reachable" doc:"Whether the node can use the devices of every allocated claim."`
-	Allocatable bool   `json:"allocatable" doc:"Whether all the other claims can get devices here at once."`
-	Error       string `json:"error" doc:"Why the search for devices failed or was cut short; otherwise empty."`
-}

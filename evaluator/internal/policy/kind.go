@@ -15,6 +15,7 @@ const (
 	Gang
 	Deny
 	Score
+	DeviceScore
 
 	Kinds // how many there are
 )
@@ -27,6 +28,8 @@ var kinds = [Kinds]declaration{
 	Gang:      {"gang", seesPod, Groups, Membership, `gang := {"name": ..., "min": ...}`},
 	Deny:      {"deny", seesNode, Filters, Reasons, `deny contains "reason" if ...`},
 	Score:     {"score", seesNode, Scores, Number, "score := number if ..."},
+
+	DeviceScore: {"device_score", sight{node: true, extra: "device"}, Scores, Number, "device_score := number if ..."},
 }
 
 // declaration is all that there is to say of a kind of rule.

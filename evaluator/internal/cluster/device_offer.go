@@ -1,0 +1,176 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	dracel "k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/dynamic-resource-allocation/structured"
+)
+
+// deviceFeatures are those that are on by default in Kubernetes 1.37. They cost nothing
+// on a server that has them switched off, since it drops their fields.
+var deviceFeatures = structured.Features{
+	AdminAccess:             true,
+	ConsumableCapacity:      true,
+	DeviceTaints:            true,
+	FractionalCapacityRange: true,
+	PartitionableDevices:    true,
+	PrioritizedList:         true,
+}
+
+var deviceSelectors = sync.OnceValue(func() *dracel.Cache {
+	return dracel.NewCache(256, dracel.Features{EnableConsumableCapacity: true})
+})
+
+// offer is what the allocator is shown for one node: the devices that matter there, and their use.
+type offer struct {
+	devices *devices
+	node    *corev1.Node
+	extra   []hold // beyond the stored and promised ones
+
+	slices    []*resourcev1.ResourceSlice
+	complete  map[poolID]bool   // by the name that the allocator sees
+	realPools map[string]string // the real names of renamed pools
+	taken     structured.AllocatedState
+}
+
+func (s *State) newOffer(slot int32, extra []hold) *offer {
+	return &offer{
+		devices:   &s.devices,
+		node:      s.slots[slot].object,
+		extra:     extra,
+		complete:  map[poolID]bool{},
+		realPools: map[string]string{},
+		taken: structured.AllocatedState{
+			AllocatedDevices:   sets.New[structured.DeviceID](),
+			AggregatedCapacity: structured.NewConsumedCapacityCollection(),
+		},
+	}
+}
+
+// offer shows the devices in the order in which their drivers publish them.
+func (s *State) offer(slot int32, extra []hold) *offer {
+	o := s.newOffer(slot, extra)
+	for _, slice := range s.inventory(slot).slices {
+		o.add(slice, slice.Name, slice.pool.id.name, slice.Spec.Devices)
+	}
+	return o
+}
+
+// rankedOffer shows the devices by their scores, highest first. The scores are parallel to DevicesOn.
+//
+// The allocator takes the first devices that fit, going by the names of drivers, pools and slices. So each device gets
+// a slice and a pool that are named after its rank. A pool that must be judged as a whole takes its best device's rank.
+func (s *State) rankedOffer(slot int32, extra []hold, scores []int64) *offer {
+	type scored struct {
+		slice *deviceSlice
+		index int
+		score int64
+	}
+	o := s.newOffer(slot, extra)
+	inv := s.inventory(slot)
+	var ranked []scored
+	offered := sets.New[deviceID]()
+	indivisible := map[*pool]bool{}
+	for slice, i := range inv.reachable(o.node) {
+		ranked = append(ranked, scored{slice, i, scores[len(ranked)]})
+		duplicate := offered.Has(slice.deviceID(i)) // makes the pool invalid
+		offered.Insert(slice.deviceID(i))
+		if duplicate || slice.pool.partitioned || !slice.pool.complete {
+			indivisible[slice.pool] = true
+		}
+	}
+	slices.SortStableFunc(ranked, func(a, b scored) int { return cmp.Compare(b.score, a.score) })
+
+	poolNames := map[*pool]string{} // of the indivisible ones
+	for rank, device := range ranked {
+		p := device.slice.pool
+		name := fmt.Sprintf("%09d", rank)
+		poolName := cmp.Or(poolNames[p], name)
+		if indivisible[p] {
+			poolNames[p] = poolName
+		}
+		o.realPools[poolName] = p.id.name
+		o.add(device.slice, name, poolName, device.slice.Spec.Devices[device.index:device.index+1])
+	}
+
+	// What is left are the counters of partitioned pools, and other nodes' devices that draw on them.
+	for _, slice := range inv.slices {
+		poolName, indivisible := poolNames[slice.pool]
+		if indivisible {
+			rest := slices.DeleteFunc(slices.Clone(slice.Spec.Devices), func(d resourcev1.Device) bool {
+				return offered.Has(deviceID{slice.pool.id, d.Name})
+			})
+			o.add(slice, "rest-"+slice.Name, poolName, rest)
+		}
+	}
+	return o
+}
+
+// add shows some of a slice's devices as a slice of this name, in a pool of this name.
+func (o *offer) add(slice *deviceSlice, name, poolName string, devices []resourcev1.Device) {
+	shown := &resourcev1.ResourceSlice{Spec: slice.Spec}
+	shown.Name = name
+	shown.Spec.Pool.Name = poolName
+	shown.Spec.Devices = devices
+	o.slices = append(o.slices, shown)
+	o.complete[poolID{slice.Spec.Driver, poolName}] = slice.pool.complete
+
+	for i := range devices {
+		use := useOf(&devices[i], o.holdsOn(deviceID{slice.pool.id, devices[i].Name}))
+		if use.exclusive {
+			o.taken.AllocatedDevices.Insert(structured.MakeDeviceID(slice.Spec.Driver, poolName, devices[i].Name))
+		} else if use.shared != nil {
+			o.taken.AggregatedCapacity[structured.MakeDeviceID(slice.Spec.Driver, poolName, devices[i].Name)] = use.shared
+		}
+	}
+}
+
+func (o *offer) holdsOn(id deviceID) []hold {
+	holds := slices.Clip(o.devices.holdsByDevice[id])
+	for _, h := range o.extra {
+		if h.device() == id {
+			holds = append(holds, h)
+		}
+	}
+	return holds
+}
+
+// countSlices makes each pool look as complete as it is, though only a part of it is shown.
+func (o *offer) countSlices() {
+	shown := map[poolID]int64{}
+	for _, slice := range o.slices {
+		shown[poolID{slice.Spec.Driver, slice.Spec.Pool.Name}]++
+	}
+	for _, slice := range o.slices {
+		id := poolID{slice.Spec.Driver, slice.Spec.Pool.Name}
+		slice.Spec.Pool.ResourceSliceCount = shown[id]
+		if !o.complete[id] {
+			slice.Spec.Pool.ResourceSliceCount++
+		}
+	}
+}
+
+// allocate returns an allocation for each claim, or nil if they cannot all have one.
+func (o *offer) allocate(ctx context.Context, claims []*resourcev1.ResourceClaim) ([]resourcev1.AllocationResult, error) {
+	o.countSlices()
+	allocator, err := structured.NewAllocator(ctx, deviceFeatures, o.taken, o.devices.classes, o.slices, deviceSelectors())
+	if err != nil {
+		return nil, err
+	}
+	allocations, err := allocator.Allocate(ctx, o.node, claims)
+	for _, allocation := range allocations {
+		for i := range allocation.Devices.Results {
+			result := &allocation.Devices.Results[i]
+			result.Pool = cmp.Or(o.realPools[result.Pool], result.Pool)
+		}
+	}
+	return allocations, err
+}
