@@ -26,8 +26,9 @@ import (
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/election"
+	"github.com/policyscheduler/policy-scheduler/internal/kube"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
-	"github.com/policyscheduler/policy-scheduler/internal/scheduler"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
 	"github.com/policyscheduler/policy-scheduler/internal/version"
 )
@@ -156,7 +157,7 @@ type server struct {
 	log       *slog.Logger
 	policies  *source.Registry
 	binder    *binder.Binder
-	scheduler *scheduler.Scheduler
+	scheduler *kube.Scheduler
 	election  election.Options
 	metrics   *metrics.Metrics // nil if no port is open
 	leading   atomic.Bool
@@ -199,8 +200,8 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 	s.binder = binder.New(clients.Main, binder.Options{
 		Instance: instance, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
 	})
-	s.scheduler = scheduler.New(scheduler.Options{
-		Client: clients.Main, Binder: s.binder, Names: settings.Names(), Evaluator: options, Metrics: s.metrics,
+	s.scheduler = kube.New(clients.Main, s.binder, loop.Options{
+		Names: settings.Names(), Evaluator: options, Metrics: s.metrics,
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, VolumeTimeouts: settings.VolumeTimeouts, Log: log,
 	})
 	attrs := []any{"schedulerName", strings.Join(settings.Names(), ","), "server", clients.Server, "version", version.Version}

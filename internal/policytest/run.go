@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest"
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
@@ -134,15 +135,11 @@ type trial struct {
 
 // place returns every pod's fate, those that were bound already included. What rules print goes to output, unless it is nil.
 func (t trial) place(ctx context.Context, output *[]string) ([]simulate.Outcome, error) {
-	state := evaluator.NewCluster()
-	decider := printer{Evaluator: evaluator.New(state, t.opts), output: output}
-	decider.Use(t.set)
+	var watch simulate.Watcher
 	if output != nil {
-		t.opts.Print = true
-		decider.explainer = evaluator.New(state, t.opts)
-		decider.explainer.Use(t.set)
+		watch = (&printer{trial: t, output: output}).watcher(ctx)
 	}
-	outcomes, err := simulate.Run(ctx, state, decider, t.objects)
+	outcomes, err := simulate.World{Objects: t.objects, Policies: t.set, Options: t.opts}.Place(ctx, watch)
 	evicted := map[types.UID]simulate.Eviction{}
 	for _, e := range simulate.Evictions(outcomes) {
 		evicted[e.UID] = e
@@ -161,25 +158,32 @@ func (t trial) place(ctx context.Context, output *[]string) ([]simulate.Outcome,
 	return outcomes, err
 }
 
-// printer explains with a second evaluator, so that the first breaks ties as it does without.
+// printer explains with an evaluator of its own, so that the loop breaks ties as it does without.
 type printer struct {
-	*evaluator.Evaluator
+	trial
 	explainer *evaluator.Evaluator
 	output    *[]string
 }
 
-func (p printer) Decide(ctx context.Context, pod *corev1.Pod) evaluator.Decision {
-	if p.explainer != nil && len(*p.output) < maxPrintouts {
-		explanation := p.explainer.Explain(ctx, pod)
-		p.add(pod.Name, explanation.Prints)
+func (p *printer) watcher(ctx context.Context) simulate.Watcher {
+	return func(state *evaluator.Cluster, plan loop.Plan) {
+		if len(*p.output) >= maxPrintouts {
+			return
+		}
+		if p.explainer == nil {
+			p.opts.Print = true
+			p.explainer = evaluator.New(state, p.opts)
+			p.explainer.Use(p.set)
+		}
+		explanation := p.explainer.Explain(ctx, plan.Pod)
+		p.add(plan.Pod.Name, explanation.Prints)
 		for _, node := range explanation.Nodes {
-			p.add(pod.Name+" on "+node.Name, node.Prints)
+			p.add(plan.Pod.Name+" on "+node.Name, node.Prints)
 		}
 	}
-	return p.Evaluator.Decide(ctx, pod)
 }
 
-func (p printer) add(subject string, prints []evaluator.Remark) {
+func (p *printer) add(subject string, prints []evaluator.Remark) {
 	for _, remark := range prints[:min(len(prints), max(0, maxPrintouts-len(*p.output)))] {
 		*p.output = append(*p.output, fmt.Sprintf("%s: %s: %s", subject, remark.Policy, remark.Message))
 	}

@@ -6,16 +6,17 @@ import (
 	"slices"
 )
 
-// Group is the refused pods that the filters cannot tell apart. One check serves
-// them all, and they wake one at a time: each that finds a node wakes the next,
-// so room for one pod costs one failed attempt, not thousands.
+// Group is pods that wait together: the pending members of a gang, or an equivalence class, which
+// is refused pods that the filters cannot tell apart. One check serves a whole class. Its pods wake
+// one at a time, and each that finds a node wakes the next. If 1,000 replicas wait and there is room
+// for one, that one is placed, the second is refused, and the rest are never tried.
 type Group struct {
-	// Refusal is the caller's record of why they wait, from the latest one to join.
-	Refusal any
+	// Record is the caller's record of why they wait, from the latest one to join.
+	Record any
 
-	twin    string
+	key     string
 	members itemHeap
-	scout   *Item // woken, and without a verdict yet
+	awake   *Item // the member that was woken, until it has its verdict
 }
 
 // Members returns the waiting pods. The slice is valid until the queue changes.
@@ -24,29 +25,32 @@ func (g *Group) Members() []*Item { return g.members.items }
 // InOrder returns a copy of Members, most urgent first.
 func (g *Group) InOrder() []*Item { return slices.SortedFunc(slices.Values(g.members.items), ahead) }
 
-// Group returns the pods that wait under twin, or nil.
-func (q *Queue) Group(twin string) *Group { return q.groups[twin] }
+// Group returns the pods that wait under key, or nil.
+func (q *Queue) Group(key string) *Group { return q.groups[key] }
 
 // Groups yields all groups, in no order.
 func (q *Queue) Groups() iter.Seq[*Group] { return maps.Values(q.groups) }
 
 // Asleep reports whether the group has members and none of them is being tried.
-func (g *Group) Asleep() bool { return g.scout == nil && g.members.Len() > 0 }
+func (g *Group) Asleep() bool { return g.awake == nil && g.members.Len() > 0 }
 
-// Wait puts a refused pod with its twins, until Wake.
-func (q *Queue) Wait(it *Item, twin string, refusal any) {
+// Wait puts a refused pod in the group that key names, until Wake.
+func (q *Queue) Wait(it *Item, key string, record any) {
 	q.Take(it)
-	it.rejections, it.errors = it.rejections+1, 0
+	it.rejections++
+	it.errors = 0
 	q.fail(it, it.rejections)
-	g := q.groups[twin]
+	g := q.groups[key]
 	if g == nil {
-		g = &Group{twin: twin, members: itemHeap{order: ahead}}
-		q.groups[twin] = g
+		g = &Group{key: key, members: itemHeap{order: ahead}}
+		q.groups[key] = g
 	}
-	if it.scoutOf == g {
-		g.scout, it.scoutOf = nil, nil
+	if it.wokenFrom == g {
+		g.awake = nil
+		it.wokenFrom = nil
 	}
-	g.Refusal, it.group = refusal, g
+	g.Record = record
+	it.group = g
 	g.members.push(it)
 	q.move(it, Unschedulable, "ScheduleAttemptFailure")
 	q.Settle(it)
@@ -54,8 +58,9 @@ func (q *Queue) Wait(it *Item, twin string, refusal any) {
 
 // Settle tells that a popped pod has had its verdict, and has not gone back to the group that it came from.
 func (q *Queue) Settle(it *Item) {
-	if g := it.scoutOf; g != nil {
-		g.scout, it.scoutOf = nil, nil
+	if g := it.wokenFrom; g != nil {
+		g.awake = nil
+		it.wokenFrom = nil
 		q.Wake(g)
 		q.dropIfEmpty(g)
 	}
@@ -67,20 +72,20 @@ func (q *Queue) Wake(g *Group) {
 		return
 	}
 	it := g.members.first()
-	g.scout, it.scoutOf = it, g
+	g.awake = it
+	it.wokenFrom = g
 	q.Take(it)
 	q.resume(it, "ClusterChange")
 }
 
 func (q *Queue) leave(it *Item) {
-	it.group.members.remove(it)
 	q.dropIfEmpty(it.group)
 	it.group = nil
 }
 
 func (q *Queue) dropIfEmpty(g *Group) {
-	if g.scout == nil && g.members.Len() == 0 && q.groups[g.twin] == g {
-		delete(q.groups, g.twin)
+	if g.awake == nil && g.members.Len() == 0 && q.groups[g.key] == g {
+		delete(q.groups, g.key)
 	}
 }
 

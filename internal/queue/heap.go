@@ -15,8 +15,14 @@ func (h *itemHeap) first() *Item {
 	return h.items[0]
 }
 
-func (h *itemHeap) push(it *Item)   { heap.Push(h, it) }
-func (h *itemHeap) remove(it *Item) { heap.Remove(h, it.index) }
+func (h *itemHeap) push(it *Item) { heap.Push(h, it) }
+
+// leaveHeap takes an item out of the heap that holds it, if any does.
+func (it *Item) leaveHeap() {
+	if it.heap != nil {
+		heap.Remove(it.heap, it.index)
+	}
+}
 
 // update lets change alter the order of any item.
 func (h *itemHeap) update(change func(*Item)) {
@@ -31,11 +37,13 @@ func (h *itemHeap) Less(i, j int) bool { return h.order(h.items[i], h.items[j]) 
 
 func (h *itemHeap) Swap(i, j int) {
 	h.items[i], h.items[j] = h.items[j], h.items[i]
-	h.items[i].index, h.items[j].index = i, j
+	h.items[i].index = i
+	h.items[j].index = j
 }
 
 func (h *itemHeap) Push(x any) {
 	it := x.(*Item)
+	it.heap = h
 	it.index = len(h.items)
 	h.items = append(h.items, it)
 }
@@ -43,6 +51,8 @@ func (h *itemHeap) Push(x any) {
 func (h *itemHeap) Pop() any {
 	last := len(h.items) - 1
 	it := h.items[last]
-	h.items[last], h.items = nil, h.items[:last]
+	h.items[last] = nil
+	h.items = h.items[:last]
+	it.heap = nil
 	return it
 }

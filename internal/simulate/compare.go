@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
 )
 
 // Comparison is what a candidate set of policies would change.
@@ -55,29 +56,40 @@ func (c *Comparison) Differs() bool { return len(c.Changed)+len(c.Refused)+len(c
 // compare runs the simulation again under the candidate. Each tie goes the way
 // that it went under the present set, so chance alone changes nothing.
 func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, present []Outcome) (*Comparison, error) {
-	state := w.cluster()
+	went := make(map[types.UID]string, len(present))
+	preferred := make(map[types.UID]string, len(present))
+	for _, o := range present {
+		went[evaluator.PodID(o.Pod)] = o.Node
+		preferred[evaluator.PodID(o.Pod)] = cmp.Or(o.Node, o.EvictedFrom)
+	}
+	changed := w
+	changed.Policies = candidate
+	r := changed.newRun(preferred)
+	state := r.cluster.State()
 	c := &Comparison{Revision: candidate.Revision(), Changed: []Change{}, Refused: []Refusal{}, Usage: usageBefore(state)}
-	decider := w.evaluator(state, candidate)
-	if err := w.checkRunning(ctx, state, decider, c); err != nil {
+	judge := r.newEvaluator(candidate)
+	if err := r.checkRunning(ctx, r.newEvaluator(w.Policies), judge, c); err != nil {
 		return nil, err
 	}
-	went, preferred := make(map[*corev1.Pod]string, len(present)), make(map[types.UID]string, len(present))
-	for _, o := range present {
-		went[o.Pod], preferred[evaluator.PodID(o.Pod)] = o.Node, cmp.Or(o.Node, o.EvictedFrom)
-	}
-	why := map[*corev1.Pod]string{}
-	var err error
-	c.Outcomes, err = w.run(ctx, "Placing pods under the candidate", state, decider, preferred, func(pod *corev1.Pod, node string) {
-		if node != went[pod] {
-			why[pod] = whyNot(ctx, decider, pod, went[pod])
+
+	why := map[types.UID]string{}
+	outcomes, err := r.place(ctx, "Placing pods under the candidate", func(_ *evaluator.Cluster, plan loop.Plan) {
+		before := went[plan.Pod.UID]
+		if plan.Outcome == loop.Bind && plan.Decision.Node != before {
+			why[plan.Pod.UID] = whyNot(ctx, judge, plan.Pod, before)
 		}
 	})
-	c.Evictions = append(onlyIn("present", present, c.Outcomes), onlyIn("candidate", c.Outcomes, present)...)
-	usageAfter(state, c.Usage)
-	for _, o := range moved(c.Outcomes, went) {
-		c.Changed = append(c.Changed, Change{o.Pod.Namespace, o.Pod.Name, went[o.Pod], o.Node, cmp.Or(o.Message, why[o.Pod])})
+	if err != nil {
+		return nil, err
 	}
-	return c, err
+	c.Outcomes = outcomes
+	c.Evictions = append(onlyIn("present", present, outcomes), onlyIn("candidate", outcomes, present)...)
+	usageAfter(state, c.Usage)
+	for _, o := range moved(outcomes, went) {
+		id := evaluator.PodID(o.Pod)
+		c.Changed = append(c.Changed, Change{o.Pod.Namespace, o.Pod.Name, went[id], o.Node, cmp.Or(o.Message, why[id])})
+	}
+	return c, nil
 }
 
 // onlyIn returns the evictions in own of pods that other does not evict. It is not nil.
@@ -96,12 +108,12 @@ func onlyIn(set string, own, other []Outcome) []EvictionChange {
 
 // moved returns the pods that are not where they went before, less the replicas whose
 // place a sibling took. Otherwise one displaced replica would shift all that follow it.
-func moved(outcomes []Outcome, went map[*corev1.Pod]string) []Outcome {
+func moved(outcomes []Outcome, went map[types.UID]string) []Outcome {
 	type place struct {
 		family types.UID
 		node   string
 	}
-	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(o Outcome) bool { return o.Node == went[o.Pod] })
+	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(o Outcome) bool { return o.Node == went[evaluator.PodID(o.Pod)] })
 	arrivals := map[place]int{}
 	for _, o := range outcomes {
 		if interchangeable(o.Pod) {
@@ -109,7 +121,7 @@ func moved(outcomes []Outcome, went map[*corev1.Pod]string) []Outcome {
 		}
 	}
 	return slices.DeleteFunc(outcomes, func(o Outcome) bool {
-		left := place{family(o.Pod), went[o.Pod]}
+		left := place{family(o.Pod), went[evaluator.PodID(o.Pod)]}
 		arrivals[left]--
 		return arrivals[left] >= 0
 	})
@@ -127,15 +139,14 @@ func whyNot(ctx context.Context, candidate *evaluator.Evaluator, pod *corev1.Pod
 }
 
 // checkRunning takes each bound pod off its node in turn, and asks whether it could go back.
-func (w World) checkRunning(ctx context.Context, state *evaluator.Cluster, candidate *evaluator.Evaluator, c *Comparison) error {
-	present := w.evaluator(state, w.Policies)
-	running := slices.DeleteFunc(podsOf(w.Objects), func(pod *corev1.Pod) bool {
+func (r *run) checkRunning(ctx context.Context, present, candidate *evaluator.Evaluator, c *Comparison) error {
+	running := slices.DeleteFunc(podsOf(r.Objects), func(pod *corev1.Pod) bool {
 		_, static := pod.Annotations[corev1.MirrorPodAnnotationKey] // no scheduler places these
 		return pod.Spec.NodeName == "" || evaluator.Finished(pod) || pod.DeletionTimestamp != nil || static
 	})
 	for i, pod := range running {
-		w.progress("Checking running pods", i+1, len(running))
-		state.Delete(pod)
+		r.progress("Checking running pods", i+1, len(running))
+		restore := r.cluster.State().Suspend(evaluator.PodID(pod))
 		fresh, node := unplaced(pod), pod.Spec.NodeName
 		switch denials := candidate.Denials(ctx, fresh, node); {
 		case len(denials) == 0:
@@ -144,7 +155,7 @@ func (w World) checkRunning(ctx context.Context, state *evaluator.Cluster, candi
 		default:
 			c.Refused = append(c.Refused, Refusal{pod.Namespace, pod.Name, node, denials})
 		}
-		state.Set(pod)
+		restore()
 		if err := ctx.Err(); err != nil {
 			return fmt.Errorf("comparison stopped: %w", err)
 		}

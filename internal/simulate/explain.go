@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/scheduler"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
 )
 
 // Explanation is every policy's verdict on every node, for one pod.
@@ -49,22 +49,28 @@ type Bound struct {
 // Explain judges a pod as if it were the next to be placed. A bound pod first
 // gives back its room and its devices, and keeps its node in a tie.
 func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
-	state := w.cluster()
-	usage, books := usageBefore(state), newLedger(state, w.Objects)
-	books.unbind(pod)
 	w.Options.Print = true
-	e, fresh := w.evaluator(state, w.Policies), unplaced(pod)
+	r := w.newRun(nil)
+	state := r.cluster.State()
+	usage := usageBefore(state)
+	r.unbind(pod)
+	e := r.newEvaluator(w.Policies)
+	fresh := unplaced(pod)
 	x := explain(ctx, e, fresh, pod.Spec.NodeName)
 	if pod.Spec.NodeName != "" {
-		x.Bound = &Bound{Node: pod.Spec.NodeName, Revision: pod.Annotations[scheduler.RevisionAnnotation]}
+		x.Bound = &Bound{Node: pod.Spec.NodeName, Revision: pod.Annotations[loop.RevisionAnnotation]}
 	}
-	if x.Nominated = state.Nomination(evaluator.PodID(pod)); x.Nominated != "" && x.Nominated == x.Winner {
+	x.Nominated = state.Nomination(evaluator.PodID(pod))
+	if x.Nominated != "" && x.Nominated == x.Winner {
 		x.Tied = 1
 	}
 	if x.Gang != nil && x.Gang.Placed+1 < x.Gang.Min {
-		w.explainGang(ctx, e, books, fresh, x)
-	} else if x.Preemption != nil {
-		x.Evictions = books.charge(pod, x.Preemption)
+		r.explainGang(ctx, e, fresh, x)
+	} else {
+		r.evict(pod, x.Preemption)
+	}
+	for _, eviction := range r.cluster.Evictions() {
+		x.Evictions = append(x.Evictions, evictionOf(eviction))
 	}
 	if x.Winner != "" && (x.Gang == nil || !x.Gang.Waits) {
 		state.Assume(fresh, x.Winner)
@@ -76,10 +82,29 @@ func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
 	return x
 }
 
+// unbind removes a pod from the cluster unless it is pending, in which case it keeps its nomination and its claims.
+func (r *run) unbind(pod *corev1.Pod) {
+	if !needsNode(pod) {
+		r.cluster.Delete(pod)
+		r.cluster.Sync()
+	}
+}
+
+// evict carries out a preemption, which may be nil, to learn what it does to the budgets.
+// The loop's state, which the explanation describes, does not hear of it.
+func (r *run) evict(pod *corev1.Pod, p *evaluator.Preemption) {
+	if p == nil {
+		return
+	}
+	for _, victim := range p.Victims {
+		r.cluster.Evict(victim, pod, p.Node)
+	}
+}
+
 // explainGang tries the pod together with the other pending members of its gang.
-func (w World) explainGang(ctx context.Context, e *evaluator.Evaluator, books *ledger, pod *corev1.Pod, x *Explanation) {
+func (r *run) explainGang(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, x *Explanation) {
 	members := []*corev1.Pod{pod}
-	for _, other := range podsOf(w.Objects) {
+	for _, other := range podsOf(r.Objects) {
 		if other.Namespace != pod.Namespace || other.Name == pod.Name || !needsNode(other) || heldBack(other) != "" {
 			continue
 		}
@@ -91,19 +116,18 @@ func (w World) explainGang(ctx context.Context, e *evaluator.Evaluator, books *l
 	if d.Complete || d.Stale {
 		return
 	}
-	x.Gang.Waits, x.Message = true, d.Message
+	x.Gang.Waits = true
+	x.Message = d.Message
 	for i, member := range d.Members {
-		if member.Preemption != nil {
-			x.Evictions = append(x.Evictions, books.charge(members[i], member.Preemption)...)
-		}
+		r.evict(members[i], member.Preemption)
 	}
 }
 
 // Input returns the document that a policy sees for one node when Explain asks it.
 func (w World) Input(ctx context.Context, pod *corev1.Pod, node, policy string) ([]byte, error) {
-	state := w.cluster()
-	newLedger(state, w.Objects).unbind(pod)
-	return w.evaluator(state, w.Policies).Input(ctx, unplaced(pod), node, policy)
+	r := w.newRun(nil)
+	r.unbind(pod)
+	return r.newEvaluator(w.Policies).Input(ctx, unplaced(pod), node, policy)
 }
 
 func explain(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, prefer string) *Explanation {

@@ -125,16 +125,16 @@ func ownClaimName(pod *corev1.Pod, v *corev1.Volume) string {
 	return ""
 }
 
-// copyFor points a copy at claims of its own, and returns them. An heir takes
-// the place of the original, and so keeps the claims that would outlive that.
-func (own ownClaims) copyFor(pod *corev1.Pod, heir bool) (made []runtime.Object) {
+// copyFor points a copy at claims of its own, and returns them. The first copy of a
+// pending pod takes its place, and so keeps the claims that would outlive that.
+func (own ownClaims) copyFor(pod *corev1.Pod, replacesOriginal bool) (made []runtime.Object) {
 	if len(own.volumes)+len(own.devices) == 0 {
 		return nil
 	}
 	pod.Spec.Volumes, pod.Status.ResourceClaimStatuses = slices.Clone(pod.Spec.Volumes), slices.Clone(pod.Status.ResourceClaimStatuses)
 	for i := range pod.Spec.Volumes {
 		v, original := &pod.Spec.Volumes[i], own.volumes[i]
-		if original.claim == nil || heir && v.Ephemeral == nil {
+		if original.claim == nil || replacesOriginal && v.Ephemeral == nil {
 			continue
 		}
 		name := ephemeral.VolumeClaimName(pod, v)

@@ -1,27 +1,21 @@
-// Package simulate places a backlog of pods without an API server.
+// Package simulate answers questions about a cluster that is given as objects. It loads
+// them into a memcluster, runs the scheduling loop until that rests, and reports.
 package simulate
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 )
-
-// Decider decides in a cluster's present state, as an evaluator.Evaluator does.
-type Decider interface {
-	Decide(ctx context.Context, pod *corev1.Pod) evaluator.Decision
-	DecideGang(ctx context.Context, pods []*corev1.Pod, preferred map[types.UID]string) evaluator.GangDecision
-	Rank(ctx context.Context, pod *corev1.Pod) (int64, []evaluator.PolicyError)
-}
 
 // Outcome is what became of one pod.
 type Outcome struct {
@@ -38,171 +32,117 @@ type Outcome struct {
 	displaces bool
 }
 
-// Run puts objects into state and places every pod that is neither bound nor
-// finished, whatever its schedulerName: by priority, then by rank, then in the
-// order given. Victims leave at once, and are not replaced. One change can allow
-// another, so pods that found no node are tried again until none has a newer cluster to see.
-//
-// Outcomes are in the order of objects. The only error is ctx's.
-func Run(ctx context.Context, state *evaluator.Cluster, decider Decider, objects []runtime.Object) ([]Outcome, error) {
-	load(state, objects)
-	return place(ctx, state, decider, objects)
+// Watcher is shown each of the loop's plans, and the cluster just before the plan is carried out. It changes neither.
+type Watcher func(state *evaluator.Cluster, plan loop.Plan)
+
+// Place places every pod that is neither bound nor finished, whatever its schedulerName: by priority,
+// then by rank, then in the order given. Victims leave at once, and are not replaced.
+// watch may be nil. Outcomes are in the order of the objects. The only error is ctx's.
+func (w World) Place(ctx context.Context, watch Watcher) ([]Outcome, error) {
+	return w.newRun(nil).place(ctx, "Placing pods", watch)
 }
 
-func load(state *evaluator.Cluster, objects []runtime.Object) {
-	for _, object := range objects {
-		state.Set(object)
-	}
-	for _, pod := range podsOf(objects) {
-		if pod.Status.NominatedNodeName != "" && needsNode(pod) && heldBack(pod) == "" {
-			state.Nominate(pod, pod.Status.NominatedNodeName)
-		}
-	}
-}
-
-// run is one simulation under way.
+// run is one simulation.
 type run struct {
-	*ledger
-	decider Decider
-	items   map[types.UID]*item
-	// epoch counts the changes to the cluster, from 1.
-	epoch      int
-	evictedFor map[types.UID]bool // by family
+	World
+	cluster *memcluster.Cluster
+	planned func(loop.Plan)
 }
 
-// item is a pod in the queue.
-type item struct {
-	*Outcome
-	rank        int64
-	rankErrors  []evaluator.PolicyError
-	tried       int // the epoch
-	reservation *evaluator.Reservation
+// newRun loads the world into a cluster. preferred, which may be nil, names the node that wins a tie for each pod.
+func (w World) newRun(preferred map[types.UID]string) *run {
+	if w.Options.Now == nil {
+		now := time.Now()
+		w.Options.Now = func() time.Time { return now }
+	}
+	r := &run{World: w}
+	r.cluster = memcluster.New(memcluster.Options{
+		Loop: loop.Options{
+			Evaluator: w.Options,
+			Preferred: preferred,
+			Planned:   func(plan loop.Plan) { r.planned(plan) },
+		},
+		Policies:     w.Policies,
+		Controllers:  memcluster.AllControllers,
+		InstantSteps: true, // so that one seed gives one result, on any machine
+	}, w.Objects...)
+	return r
 }
 
-func (it *item) record(message string, errs []evaluator.PolicyError) {
-	it.Message, it.Errors = message, slices.Concat(errs, it.rankErrors)
+// newEvaluator returns one for questions about the run's cluster. It draws none of the loop's random numbers.
+func (r *run) newEvaluator(policies *evaluator.PolicySet) *evaluator.Evaluator {
+	e := evaluator.New(r.cluster.State(), r.Options)
+	e.Use(policies)
+	return e
 }
 
-// place is Run on a state that has the objects already.
-func place(ctx context.Context, state *evaluator.Cluster, decider Decider, objects []runtime.Object) ([]Outcome, error) {
+func (r *run) place(ctx context.Context, stage string, watch Watcher) ([]Outcome, error) {
 	var outcomes []Outcome
-	for _, pod := range podsOf(objects) {
+	for _, pod := range podsOf(r.Objects) {
 		if needsNode(pod) {
 			outcomes = append(outcomes, Outcome{Pod: pod, Message: heldBack(pod)})
 		}
 	}
-	r := &run{ledger: newLedger(state, objects), decider: decider, items: map[types.UID]*item{}, epoch: 1, evictedFor: map[types.UID]bool{}}
-	queue := r.backlog(ctx, outcomes)
-	for seen := 0; seen != r.epoch && ctx.Err() == nil; {
-		seen = r.epoch
-		r.pass(ctx, queue)
-		queue = slices.DeleteFunc(queue, func(it *item) bool { return it.Node != "" || it.EvictedFrom != "" })
+	byPod := make(map[types.UID]*Outcome, len(outcomes))
+	for i := range outcomes {
+		byPod[evaluator.PodID(outcomes[i].Pod)] = &outcomes[i]
 	}
-	if err := ctx.Err(); err != nil {
+	tried := map[types.UID]bool{}
+	evictedFor := map[types.UID]bool{} // by family
+	r.planned = func(plan loop.Plan) {
+		tried[plan.Pod.UID] = true
+		r.progress(stage, len(tried), len(outcomes))
+		outcome := byPod[plan.Pod.UID]
+		outcome.Errors = slices.Concat(plan.Decision.Errors, plan.RankErrors)
+		switch plan.Outcome {
+		case loop.Preempt:
+			evictedFor[family(plan.Pod)] = true
+		case loop.Bind:
+			outcome.displaces = evictedFor[family(plan.Pod)]
+		}
+		if watch != nil {
+			watch(r.cluster.State(), plan)
+		}
+	}
+
+	r.finishEarlierPreemptions()
+	if err := r.cluster.Settle(ctx); err != nil {
 		return nil, fmt.Errorf("simulation stopped: %w", err)
 	}
+	for i := range outcomes {
+		r.readOutcome(&outcomes[i])
+	}
+	r.readEvictions(byPod)
 	return outcomes, nil
 }
 
-// backlog returns the pods to try, in order.
-func (r *run) backlog(ctx context.Context, outcomes []Outcome) (queue []*item) {
-	for i := range outcomes {
-		if it := (&item{Outcome: &outcomes[i]}); it.Message == "" && ctx.Err() == nil {
-			it.rank, it.rankErrors = r.decider.Rank(ctx, it.Pod)
-			r.items[evaluator.PodID(it.Pod)], queue = it, append(queue, it)
-		}
-	}
-	slices.SortStableFunc(queue, func(a, b *item) int {
-		return cmp.Or(cmp.Compare(schedulinghelpers.PodPriority(b.Pod), schedulinghelpers.PodPriority(a.Pod)), cmp.Compare(b.rank, a.rank))
-	})
-	return queue
-}
-
-// pass tries each pod that has not seen the cluster as it is. As in the scheduler, a gang is
-// tried in the turn of the member that makes up its number, and again once all have joined.
-func (r *run) pass(ctx context.Context, queue []*item) {
-	var keys []string
-	gangs := map[string][]*item{}
-	for _, it := range queue {
-		if it.tried == r.epoch || ctx.Err() != nil {
-			continue
-		}
-		gang := r.attempt(ctx, it)
-		if gang == nil {
-			continue
-		}
-		key := gang.Key()
-		if gangs[key] == nil {
-			keys = append(keys, key)
-		}
-		if gangs[key] = append(gangs[key], it); len(gangs[key])+gang.Placed == gang.Min && r.attemptGang(ctx, gangs[key]) {
-			delete(gangs, key)
-		}
-	}
-	for _, key := range keys {
-		if slices.ContainsFunc(gangs[key], func(it *item) bool { return it.tried != r.epoch }) && r.attemptGang(ctx, gangs[key]) {
-			delete(gangs, key)
-		}
-	}
-}
-
-// attempt sees one pod's turn through, or returns the gang that it must wait for.
-func (r *run) attempt(ctx context.Context, it *item) *evaluator.Gang {
-	for {
-		d := r.decider.Decide(ctx, it.Pod)
-		it.record(d.Message, d.Errors)
-		switch {
-		case d.Gang != nil:
-			return d.Gang
-		case d.Node != "":
-			r.commit(it, d)
-			return nil
-		case !r.makeRoom(it, d):
-			if !d.TimedOut {
-				r.nominate(it, "")
+// finishEarlierPreemptions lets the victims go for which a pod of the input is already waiting.
+func (r *run) finishEarlierPreemptions() {
+	state := r.cluster.State()
+	for _, slot := range state.NominatedSlots() {
+		for _, pod := range state.PodsOn(slot) {
+			if pod.Preempted {
+				r.cluster.Delete(pod.Object)
 			}
-			it.tried = r.epoch
-			return nil
 		}
 	}
 }
 
-// attemptGang places enough of the members, or none.
-func (r *run) attemptGang(ctx context.Context, members []*item) (placed bool) {
-	pods := make([]*corev1.Pod, len(members))
-	for i, it := range members {
-		pods[i] = it.Pod
+// readOutcome fills in a pod's node or message, as the cluster has them.
+func (r *run) readOutcome(o *Outcome) {
+	pod := memcluster.Get[*corev1.Pod](r.cluster, o.Pod.Namespace, o.Pod.Name)
+	if pod == nil || o.Message != "" {
+		return
 	}
-	d := r.decider.DecideGang(ctx, pods, nil)
-	for (d.Preempts || d.Deallocates) && r.makeRoomForGang(members, d) {
-		d = r.decider.DecideGang(ctx, pods, nil)
-	}
-	for i, it := range members {
-		if d.Complete && d.Members[i].Node != "" {
-			it.record("", d.Members[i].Errors)
-			r.commit(it, d.Members[i])
-		} else if !d.Complete {
-			it.record(cmp.Or(d.Message, it.Message), d.Errors)
-			r.nominate(it, "")
+	o.Node = pod.Spec.NodeName
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled {
+			o.Message = condition.Message
 		}
 	}
-	if !d.Complete {
-		for _, it := range members {
-			it.tried = r.epoch
-		}
-	}
-	return d.Complete
 }
 
-func (r *run) commit(it *item, d evaluator.Decision) {
-	it.Node, it.reservation, it.displaces = d.Node, d.Reservation, r.evictedFor[family(it.Pod)]
-	r.reserve(it.Pod, d.Node, d.Reservation)
-	r.epoch++
-}
-
-func needsNode(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName == "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
-}
+func needsNode(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" && !evaluator.Finished(pod) }
 
 // heldBack says why the API server would refuse to bind the pod, if it would.
 func heldBack(pod *corev1.Pod) string {

@@ -5,44 +5,40 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
-// oneNode has room for a number of pods. A pod with the label "after" waits
-// until the pod of that name is placed.
-type oneNode struct {
-	room   int
-	placed []string
-	tried  []string
-}
-
-func (*oneNode) Rank(context.Context, *corev1.Pod) (int64, []evaluator.PolicyError) { return 0, nil }
-
-func (*oneNode) DecideGang(context.Context, []*corev1.Pod, map[types.UID]string) evaluator.GangDecision {
-	return evaluator.GangDecision{Stale: true}
-}
-
-func (n *oneNode) Decide(_ context.Context, pod *corev1.Pod) evaluator.Decision {
-	n.tried = append(n.tried, pod.Name)
-	if len(n.placed) == n.room {
-		return evaluator.Decision{Message: "full"}
+// oneNode has room for a number of pods. A pod with the label "after" waits until the pod of that name is placed.
+func oneNode(t *testing.T, room int, objects ...runtime.Object) World {
+	t.Helper()
+	set, err := evaluator.Compile(t.Context(), nil, evaluator.Source{Name: "test", Files: []evaluator.File{{
+		Name: "room.rego",
+		Data: fmt.Appendf(nil, `package scheduler.room
+deny contains "full" if count(input.neighbors) >= %d
+deny contains "too early" if {
+	count(input.neighbors) < %[1]d
+	leader := input.pod.metadata.labels.after
+	every other in input.neighbors { other.name != leader }
+}`, room),
+	}}})
+	if err != nil {
+		t.Fatal(err)
 	}
-	if after := pod.Labels["after"]; after != "" && !slices.Contains(n.placed, after) {
-		return evaluator.Decision{Message: "needs " + after}
-	}
-	n.placed = append(n.placed, pod.Name)
-	return evaluator.Decision{Node: "node"}
+	return World{Objects: append(objects, ct.Node("node", "")), Policies: set}
 }
 
 func pod(name string, edits ...func(*corev1.Pod)) runtime.Object {
-	p := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	p := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "default"}}
+	p.Spec.PreemptionPolicy = new(corev1.PreemptNever)
 	for _, edit := range edits {
 		edit(p)
 	}
@@ -57,7 +53,7 @@ func priority(value int32) func(*corev1.Pod) {
 	return func(p *corev1.Pod) { p.Spec.Priority = &value }
 }
 
-func TestRun(t *testing.T) {
+func TestPlace(t *testing.T) {
 	for name, tc := range map[string]struct {
 		room        int
 		objects     []runtime.Object
@@ -73,18 +69,17 @@ func TestRun(t *testing.T) {
 			room:    3,
 			objects: []runtime.Object{pod("a", after("b")), pod("b", after("c")), pod("c")},
 			want:    []string{"a: node", "b: node", "c: node"},
-			tried:   []string{"a", "b", "c", "a", "b", "a"},
+			tried:   []string{"a", "b", "c", "b", "a"},
 		},
 		"the message describes the final cluster": {
 			room:    1,
 			objects: []runtime.Object{pod("a", after("never")), pod("b")},
 			want:    []string{"a: full", "b: node"},
-			tried:   []string{"a", "b", "a"},
+			tried:   []string{"a", "b"},
 		},
 		"pods that are not to be placed": {
 			room: 9,
 			objects: []runtime.Object{
-				&corev1.Node{},
 				pod("bound", func(p *corev1.Pod) { p.Spec.NodeName = "node" }),
 				pod("failed", func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed }),
 				pod("deleted", func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{} }),
@@ -94,17 +89,20 @@ func TestRun(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			node := &oneNode{room: tc.room}
-			outcomes, err := Run(t.Context(), evaluator.NewCluster(), node, tc.objects)
+			var tried []string
+			outcomes, err := oneNode(t, tc.room, tc.objects...).Place(t.Context(), func(_ *evaluator.Cluster, plan loop.Plan) {
+				tried = append(tried, plan.Pod.Name)
+			})
 			if err != nil {
 				t.Fatal(err)
 			}
 			var got []string
 			for _, o := range outcomes {
-				got = append(got, fmt.Sprintf("%s: %s%s", o.Pod.Name, o.Node, o.Message))
+				message, _, _ := strings.Cut(strings.TrimPrefix(o.Message, "0/1 nodes are available: 1 "), ".")
+				got = append(got, fmt.Sprintf("%s: %s%s", o.Pod.Name, o.Node, message))
 			}
-			if !slices.Equal(got, tc.want) || !slices.Equal(node.tried, tc.tried) {
-				t.Errorf("got %q after trying %q\nwant %q after trying %q", got, node.tried, tc.want, tc.tried)
+			if !slices.Equal(got, tc.want) || !slices.Equal(tried, tc.tried) {
+				t.Errorf("got %q after trying %q\nwant %q after trying %q", got, tried, tc.want, tc.tried)
 			}
 		})
 	}
@@ -120,11 +118,31 @@ func TestPolicyErrorsAreSummedUpByPolicy(t *testing.T) {
 	}
 }
 
-func TestRunStopsWhenCancelled(t *testing.T) {
+func TestPlaceStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	node := &oneNode{room: 1}
-	if _, err := Run(ctx, evaluator.NewCluster(), node, []runtime.Object{pod("a")}); !errors.Is(err, context.Canceled) {
+	if _, err := oneNode(t, 1, pod("a")).Place(ctx, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("error = %v, want context.Canceled", err)
+	}
+}
+
+func TestPodsThatShareANewVolume(t *testing.T) {
+	shipped, err := evaluator.Compile(t.Context(), nil, evaluator.Builtin())
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Each pod fills a node, so the second needs a volume that another node reaches.
+	for mode, want := range map[corev1.PersistentVolumeAccessMode]int{corev1.ReadWriteMany: 2, corev1.ReadWriteOnce: 1} {
+		claim := ct.Claim("shared", "cloud")
+		claim.Spec.AccessModes[0] = mode
+		world := World{Policies: shipped, Objects: []runtime.Object{
+			ct.Node("a", ""), ct.Node("b", ""), ct.Class("cloud"), claim,
+			ct.WithClaim("shared", ct.Pod("p1", "", "cpu=3")), ct.WithClaim("shared", ct.Pod("p2", "", "cpu=3")),
+		}}
+		outcomes, err := world.Place(t.Context(), nil)
+		placed := slices.DeleteFunc(outcomes, func(o Outcome) bool { return o.Node == "" })
+		if err != nil || len(placed) != want {
+			t.Errorf("%s: %d pods were placed, want %d (error: %v)", mode, len(placed), want, err)
+		}
 	}
 }

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
 )
 
 // World is a cluster and its policies. Its methods each start from it afresh, and change nothing.
@@ -46,105 +46,62 @@ type Usage struct {
 	Allocatable, Before, After map[string]int64
 }
 
-// Simulate places the pods that have no node, as Run does. The only error is ctx's.
+// Simulate places the pods that have no node, as Place does. The only error is ctx's.
 func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 	if q.Replicas != nil {
 		w.Objects = q.Replicas.apply(w.Objects)
 	}
-	state := w.cluster()
-	result := &Result{Revision: w.Policies.Revision(), Usage: usageBefore(state)}
-	// Samples have an evaluator of their own, so that they draw none of the placements' random numbers.
-	decider, sampler := w.evaluator(state, w.Policies), w.evaluator(state, w.Policies)
+	r := w.newRun(nil)
+	result := &Result{Revision: w.Policies.Revision(), Usage: usageBefore(r.cluster.State())}
+	sampler := r.newEvaluator(w.Policies)
 	var placed []*Explanation
 	sampled := map[types.UID]bool{}
-	var err error
-	result.Outcomes, err = w.run(ctx, "Placing pods", state, decider, nil, func(pod *corev1.Pod, node string) {
-		if len(placed) < q.Samples && !sampled[family(pod)] {
-			sampled[family(pod)], placed = true, append(placed, explain(ctx, sampler, pod, node))
+	outcomes, err := r.place(ctx, "Placing pods", func(_ *evaluator.Cluster, plan loop.Plan) {
+		if plan.Outcome == loop.Bind && len(placed) < q.Samples && !sampled[family(plan.Pod)] {
+			sampled[family(plan.Pod)] = true
+			placed = append(placed, explain(ctx, sampler, plan.Pod, plan.Decision.Node))
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	usageAfter(state, result.Usage)
-	clear(sampled)
-	for _, o := range result.Outcomes {
-		if o.Node == "" && o.EvictedFrom == "" && len(sampled) < q.Samples && !sampled[family(o.Pod)] {
-			x := explain(ctx, sampler, o.Pod, "")
-			if x.Gang != nil && x.Gang.Placed+1 < x.Gang.Min && x.Held == "" {
-				x.Held = strings.TrimSuffix(o.Message, ".")
-			}
-			sampled[family(o.Pod)], result.Samples = true, append(result.Samples, x)
-		}
-	}
-	result.Samples = append(result.Samples, placed...)
+	result.Outcomes = outcomes
+	usageAfter(r.cluster.State(), result.Usage)
+	result.Samples = append(pendingSamples(ctx, sampler, outcomes, q.Samples), placed...)
 	if q.Replicas != nil {
-		result.Capacity = q.Replicas.capacity(result.Outcomes)
+		result.Capacity = q.Replicas.capacity(outcomes)
 	}
 	if q.Candidate != nil {
-		if result.Comparison, err = w.compare(ctx, q.Candidate, result.Outcomes); err != nil {
+		result.Comparison, err = w.compare(ctx, q.Candidate, outcomes)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return result, nil
 }
 
-func (w World) cluster() *evaluator.Cluster {
-	state := evaluator.NewCluster()
-	load(state, w.Objects)
-	return state
-}
-
-func (w World) evaluator(state *evaluator.Cluster, policies *evaluator.PolicySet) *evaluator.Evaluator {
-	e := evaluator.New(state, w.Options)
-	e.Use(policies)
-	return e
+// pendingSamples explains up to most pending pods, of which no two are siblings.
+func pendingSamples(ctx context.Context, sampler *evaluator.Evaluator, outcomes []Outcome, most int) []*Explanation {
+	var samples []*Explanation
+	sampled := map[types.UID]bool{}
+	for _, o := range outcomes {
+		if o.Node != "" || o.EvictedFrom != "" || len(samples) >= most || sampled[family(o.Pod)] {
+			continue
+		}
+		x := explain(ctx, sampler, o.Pod, "")
+		if x.Gang != nil && x.Gang.Placed+1 < x.Gang.Min && x.Held == "" {
+			x.Held = strings.TrimSuffix(o.Message, ".")
+		}
+		sampled[family(o.Pod)] = true
+		samples = append(samples, x)
+	}
+	return samples
 }
 
 func (w World) progress(stage string, done, total int) {
 	if w.Progress != nil {
 		w.Progress(stage, done, total)
 	}
-}
-
-// observer is an evaluator that settles ties as preferred, and tells what it does.
-type observer struct {
-	*evaluator.Evaluator
-	preferred map[types.UID]string
-	trying    func(*corev1.Pod)
-	placing   func(pod *corev1.Pod, node string)
-}
-
-func (o observer) Decide(ctx context.Context, pod *corev1.Pod) evaluator.Decision {
-	o.trying(pod)
-	d := o.Prefer(ctx, pod, o.preferred[evaluator.PodID(pod)])
-	if d.Node != "" {
-		o.placing(pod, d.Node)
-	}
-	return d
-}
-
-func (o observer) DecideGang(ctx context.Context, pods []*corev1.Pod, _ map[types.UID]string) evaluator.GangDecision {
-	d := o.Evaluator.DecideGang(ctx, pods, o.preferred)
-	for i, member := range d.Members {
-		if d.Complete && member.Node != "" {
-			o.placing(pods[i], member.Node)
-		}
-	}
-	return d
-}
-
-// run is Run with progress, on a state that has the objects already. placing is called just before a pod takes its node.
-func (w World) run(ctx context.Context, stage string, state *evaluator.Cluster, e *evaluator.Evaluator,
-	preferred map[types.UID]string, placing func(pod *corev1.Pod, node string),
-) ([]Outcome, error) {
-	waiting := len(slices.DeleteFunc(podsOf(w.Objects), func(pod *corev1.Pod) bool { return !needsNode(pod) }))
-	tried := map[*corev1.Pod]bool{}
-	trying := func(pod *corev1.Pod) {
-		tried[pod] = true
-		w.progress(stage, len(tried), waiting)
-	}
-	return place(ctx, state, observer{e, preferred, trying, placing}, w.Objects)
 }
 
 func usageBefore(state *evaluator.Cluster) []Usage {

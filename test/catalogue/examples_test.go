@@ -80,10 +80,8 @@ func TestExamplesWorkTogether(t *testing.T) {
 	for _, name := range examples(t) {
 		sample, err := manifest.Load([]string{projectRoot + "/examples/clusters/" + name + ".yaml"}, nil)
 		must(t, err)
-		state := evaluator.NewCluster()
-		e := evaluator.New(state, evaluator.Options{Timeout: time.Minute})
-		e.Use(set)
-		outcomes, err := simulate.Run(t.Context(), state, e, sample.Objects)
+		world := simulate.World{Objects: sample.Objects, Policies: set, Options: evaluator.Options{Timeout: time.Minute}}
+		outcomes, err := world.Place(t.Context(), nil)
 		must(t, err)
 		if failures := simulate.PolicyErrors(outcomes); len(failures) > 0 {
 			t.Errorf("sample %s: %q", name, failures)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,6 +13,7 @@ import (
 
 // Slim clears, in place, the parts of an object that no fact comes from, so that a
 // large cluster takes little memory. A pod that is yet to be placed stays whole.
+// It writes to no map or slice that the object refers to, so a shallow copy spares the original.
 func Slim(object runtime.Object, toPlace bool) {
 	if meta, ok := object.(metav1.Object); ok && meta.GetManagedFields() != nil {
 		meta.SetManagedFields(nil)
@@ -40,35 +42,59 @@ func Slim(object runtime.Object, toPlace bool) {
 
 func slimPod(pod *corev1.Pod) {
 	// Other annotations stay, since a gang rule may find the gang's name in one.
-	delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
+	if _, applied := pod.Annotations[corev1.LastAppliedConfigAnnotation]; applied {
+		pod.Annotations = maps.Clone(pod.Annotations)
+		delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
+	}
 	pod.Finalizers = nil
 	spec, status := &pod.Spec, &pod.Status
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i, c := range containers {
-			ports := slices.DeleteFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort == 0 })
-			containers[i] = corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy, Ports: slices.Clone(ports)}
-		}
-	}
-	for _, statuses := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses} {
-		for i, c := range statuses {
-			statuses[i] = corev1.ContainerStatus{Name: c.Name, Resources: c.Resources, AllocatedResources: c.AllocatedResources}
-		}
-	}
 	*spec = corev1.PodSpec{
 		NodeName: spec.NodeName, SchedulerName: spec.SchedulerName, Priority: spec.Priority, Overhead: spec.Overhead,
-		Resources: spec.Resources, InitContainers: spec.InitContainers, Containers: spec.Containers,
-		Affinity: affinityToPods(spec.Affinity),
-		Volumes: slices.Clone(slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool {
-			return v.Projected != nil || v.ConfigMap != nil || v.Secret != nil || v.EmptyDir != nil || v.HostPath != nil || v.DownwardAPI != nil
-		})),
+		Resources:      spec.Resources,
+		InitContainers: slimContainers(spec.InitContainers),
+		Containers:     slimContainers(spec.Containers),
+		Affinity:       affinityToPods(spec.Affinity),
+		Volumes: only(spec.Volumes, func(v corev1.Volume) bool {
+			return v.Projected == nil && v.ConfigMap == nil && v.Secret == nil &&
+				v.EmptyDir == nil && v.HostPath == nil && v.DownwardAPI == nil
+		}),
 	}
 	*status = corev1.PodStatus{
 		Phase: status.Phase, StartTime: status.StartTime,
-		InitContainerStatuses: status.InitContainerStatuses, ContainerStatuses: status.ContainerStatuses,
-		Conditions: slices.Clone(slices.DeleteFunc(status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type != corev1.PodReady && c.Type != corev1.PodResizePending && c.Type != corev1.DisruptionTarget
-		})),
+		InitContainerStatuses: slimStatuses(status.InitContainerStatuses),
+		ContainerStatuses:     slimStatuses(status.ContainerStatuses),
+		Conditions: only(status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady || c.Type == corev1.PodResizePending || c.Type == corev1.DisruptionTarget
+		}),
 	}
+}
+
+func slimContainers(containers []corev1.Container) []corev1.Container {
+	slim := slices.Clone(containers)
+	for i, c := range containers {
+		ports := only(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 })
+		slim[i] = corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy, Ports: ports}
+	}
+	return slim
+}
+
+func slimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+	slim := slices.Clone(statuses)
+	for i, c := range statuses {
+		slim[i] = corev1.ContainerStatus{Name: c.Name, Resources: c.Resources, AllocatedResources: c.AllocatedResources}
+	}
+	return slim
+}
+
+// only returns a new slice of the items to keep.
+func only[T any](items []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }
 
 func affinityToPods(a *corev1.Affinity) *corev1.Affinity {

@@ -1,4 +1,4 @@
-package scheduler
+package loop
 
 import "sync"
 
@@ -30,4 +30,11 @@ func (in *inbox) drain() bool {
 		work()
 	}
 	return len(batch) > 0
+}
+
+// waiting reports whether there is work to drain.
+func (in *inbox) waiting() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.pending) > 0
 }

@@ -1,6 +1,7 @@
-package scheduler
+package loop_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -10,8 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
@@ -33,7 +36,7 @@ func TestTheLoopUnderRandomEvents(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			c := newChaos(t, seed)
 			for range 2 {
-				for range 300 {
+				for range 400 {
 					c.act()
 					c.checkServer()
 				}
@@ -42,8 +45,8 @@ func TestTheLoopUnderRandomEvents(t *testing.T) {
 				c.checkNothingIsHeld()
 				c.checkNothingCouldMove()
 			}
-			evicted += len(c.evicted)
-			bound += len(slices.DeleteFunc(list[*corev1.Pod](c.server), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" }))
+			evicted += len(c.evicted())
+			bound += len(slices.DeleteFunc(c.pods(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" }))
 		})
 	}
 	if bound < 100 || evicted < 20 {
@@ -61,7 +64,6 @@ func newChaos(t *testing.T, seed uint64) *chaos {
 		objects = append(objects, ct.Node(node, ""), ct.Slice(node), ct.Volume("on-"+node, "local", node))
 	}
 	c := &chaos{rig: newRig(t, objects...), Rand: rand.New(rand.NewPCG(seed, 1))}
-	c.stepped = c.checkGangs
 	return c
 }
 
@@ -70,33 +72,48 @@ func (c *chaos) act() {
 	case roll < 10:
 		c.create()
 	case roll < 16:
-		if pods := list[*corev1.Pod](c.server); len(pods) > 0 {
-			c.remove(pods[c.IntN(len(pods))])
+		if pods := c.pods(); len(pods) > 0 {
+			c.Delete(pods[c.IntN(len(pods))])
 		}
 	case roll < 18:
-		if node := ct.Node(fmt.Sprint("n", c.IntN(chaosNodes)), ""); get[*corev1.Node](c.server, node.Name) == nil {
-			c.set(node)
+		if node := ct.Node(fmt.Sprint("n", c.IntN(chaosNodes)), ""); memcluster.Get[*corev1.Node](c.Cluster, "", node.Name) == nil {
+			c.Set(node)
 		} else if c.IntN(2) == 0 {
-			c.remove(node)
+			c.Delete(node)
 		}
 	case roll < 20:
-		if pods := list[*corev1.Pod](c.server); len(pods) > 0 {
-			pod := pods[c.IntN(len(pods))]
-			pod.Labels["edited"] = fmt.Sprint(c.version)
-			c.set(pod)
+		if pods := c.pods(); len(pods) > 0 {
+			pod := pods[c.IntN(len(pods))].DeepCopy()
+			pod.Labels["edited"] = fmt.Sprint(c.Version())
+			c.Set(pod)
 		}
 	case roll < 21:
-		c.restart()
+		c.Restart()
 	case roll < 26:
 		c.control()
 	case roll < 36:
-		c.clock = c.clock.Add(time.Duration(c.IntN(500)) * time.Millisecond)
-	case roll < 70 && len(c.writes) > 0:
-		c.land(c.IntN(len(c.writes)), c.IntN(4) == 0, c.IntN(2) == 0)
-	case roll < 140 && len(c.watches) > 0:
-		c.deliver(c.lagging()[c.IntN(len(c.watches))])
+		c.Advance(time.Duration(c.IntN(500)) * time.Millisecond)
+	case roll < 70 && len(c.Writes()) > 0:
+		c.answer(c.Writes()[c.IntN(len(c.Writes()))])
+	case roll < 140 && len(c.Undelivered()) > 0:
+		c.Deliver(c.Undelivered()[c.IntN(len(c.Undelivered()))])
 	default:
-		c.step()
+		c.Advance(time.Millisecond)
+		c.Step(c.t.Context())
+		c.checkGangs()
+	}
+}
+
+// answer fails a quarter of the writes. Half of those land all the same, but no bind does: the binder finds that out.
+func (c *chaos) answer(w *memcluster.Write) {
+	injected := errors.New("injected")
+	switch roll := c.IntN(8); {
+	case roll > 1:
+		c.Land(w)
+	case roll == 1 && w.Verb != memcluster.Bind:
+		c.LoseReply(w, injected)
+	default:
+		c.Answer(w, injected)
 	}
 }
 
@@ -109,10 +126,10 @@ func (c *chaos) create() {
 	case 1, 2:
 		ct.WithDevice("shared", pods[0])
 	case 3, 4:
-		c.set(ct.Claim(name, []string{"local", "cloud"}[c.IntN(2)]))
+		c.Set(ct.Claim(name, []string{"local", "cloud"}[c.IntN(2)]))
 		ct.WithClaim(name, pods[0])
 	case 5, 6:
-		c.set(ct.DeviceClaim(name, ""))
+		c.Set(ct.DeviceClaim(name, ""))
 		ct.WithDevice(name, pods[0])
 	case 7:
 		pods = nil
@@ -122,16 +139,18 @@ func (c *chaos) create() {
 	}
 	for _, pod := range pods {
 		c.made = append(c.made, pod)
-		c.set(ct.WithPriority(priority, pod))
+		c.Set(ct.WithPriority(priority, pod))
 	}
 }
 
 // rest goes on until the controllers have nothing left to do.
 func (c *chaos) rest() {
 	for range 30 {
-		before := c.version + len(c.objects)<<20
+		before := c.Version()
 		c.control()
-		if c.run(12 * time.Second); c.version+len(c.objects)<<20 == before {
+		c.run(12 * time.Second)
+		c.chosen = nil
+		if c.Version() == before {
 			return
 		}
 	}
@@ -142,8 +161,8 @@ func (c *chaos) rest() {
 func (c *chaos) checkGangs() {
 	for _, pod := range c.chosen {
 		gang, members := pod.Labels[ct.GangLabel], 0
-		for _, slot := range c.loop.state.Live() {
-			for _, other := range c.loop.state.PodsOn(slot) {
+		for _, slot := range c.State().Live() {
+			for _, other := range c.State().PodsOn(slot) {
 				if other.Labels[ct.GangLabel] == gang {
 					members++
 				}
@@ -158,7 +177,7 @@ func (c *chaos) checkGangs() {
 
 func (c *chaos) checkServer() {
 	cpu, holders := map[string]int64{}, map[string]string{}
-	for _, object := range c.objects {
+	for _, object := range memcluster.List[runtime.Object](c.Cluster) {
 		switch o := object.(type) {
 		case *corev1.Pod:
 			if node := o.Spec.NodeName; node != "" {
@@ -168,10 +187,10 @@ func (c *chaos) checkServer() {
 				}
 			}
 		case *resourcev1.ResourceClaim:
-			if pool := poolOf(o); pool != "" && holders[pool] != "" {
+			if pool := c.poolOf(o.Name); pool != "" && holders[pool] != "" {
 				c.t.Fatalf("claims %s and %s both have the device of %s", o.Name, holders[pool], pool)
 			}
-			holders[poolOf(o)] = o.Name
+			holders[c.poolOf(o.Name)] = o.Name
 		}
 	}
 }
@@ -179,34 +198,44 @@ func (c *chaos) checkServer() {
 // checkClaims requires that a bound pod's volumes and devices are its own, and on its node.
 func (c *chaos) checkClaims(pod *corev1.Pod) {
 	for _, use := range pod.Spec.Volumes {
-		volume := get[*corev1.PersistentVolume](c.server, get[*corev1.PersistentVolumeClaim](c.server, use.Name).Spec.VolumeName)
-		if volume == nil || volume.Spec.ClaimRef.Name != use.Name ||
-			volume.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0] != pod.Spec.NodeName {
+		claim := memcluster.Get[*corev1.PersistentVolumeClaim](c.Cluster, pod.Namespace, use.Name)
+		volume := memcluster.Get[*corev1.PersistentVolume](c.Cluster, "", claim.Spec.VolumeName)
+		if volume == nil || volume.Spec.ClaimRef.Name != use.Name || !reaches(volume, pod.Spec.NodeName) {
 			c.t.Fatalf("%s is on %s with the volume %v", pod.Name, pod.Spec.NodeName, volume)
 		}
 	}
 	for _, use := range pod.Spec.ResourceClaims {
-		if pool := poolOf(get[*resourcev1.ResourceClaim](c.server, use.Name)); pool != pod.Spec.NodeName {
+		if pool := c.poolOf(use.Name); pool != pod.Spec.NodeName {
 			c.t.Fatalf("%s is on %s with the device of %q", pod.Name, pod.Spec.NodeName, pool)
 		}
 	}
 }
 
+func reaches(volume *corev1.PersistentVolume, node string) bool {
+	matches, err := nodeaffinity.NewLazyErrorNodeSelector(volume.Spec.NodeAffinity.Required).Match(ct.Node(node, ""))
+	return matches && err == nil
+}
+
+// afresh returns an evaluator on a state that is built from the stored objects.
 func (c *chaos) afresh() *evaluator.Evaluator {
-	e := evaluator.New(evaluator.NewCluster(list[runtime.Object](c.server)...), c.options())
+	return c.evaluatorOn(evaluator.NewCluster(memcluster.List[runtime.Object](c.Cluster)...))
+}
+
+func (c *chaos) evaluatorOn(state *evaluator.Cluster) *evaluator.Evaluator {
+	e := evaluator.New(state, evaluator.Options{Timeout: time.Hour, Now: c.Now})
 	e.Use(c.rules)
 	return e
 }
 
 func (c *chaos) checkNothingIsHeld() {
 	for _, pod := range c.made {
-		if state := c.loop.state; state.Assumed(pod.UID) || state.Nomination(pod.UID) != "" {
-			c.t.Errorf("%s still holds room; it was told %q", pod.Name, c.told[pod.UID])
+		if state := c.State(); state.Assumed(pod.UID) || state.Nomination(pod.UID) != "" {
+			c.t.Errorf("%s still holds room; it was told %q", pod.Name, c.told(pod.Name))
 		}
 	}
 	probe, fresh := ct.WithClaim("probe", ct.WithDevice("probe", ct.Pod("probe", "", ""))), c.afresh()
-	for _, node := range list[*corev1.Node](c.server) {
-		got, _ := c.loop.evaluator.Input(c.t.Context(), probe, node.Name, "")
+	for _, node := range memcluster.List[*corev1.Node](c.Cluster) {
+		got, _ := c.evaluatorOn(c.State()).Input(c.t.Context(), probe, node.Name, "")
 		if want, err := fresh.Input(c.t.Context(), probe, node.Name, ""); err != nil || string(got) != string(want) {
 			c.t.Fatalf("node %s (%v):\n got %s\nwant %s", node.Name, err, got, want)
 		}
@@ -215,13 +244,13 @@ func (c *chaos) checkNothingIsHeld() {
 
 func (c *chaos) checkNothingCouldMove() {
 	fresh, gangs := c.afresh(), map[string][]*corev1.Pod{}
-	for _, pod := range list[*corev1.Pod](c.server) {
+	for _, pod := range c.pods() {
 		if pod.Spec.NodeName != "" {
 			continue
 		}
 		d := fresh.Decide(c.t.Context(), pod)
-		if d.Node != "" || d.Preemption != nil || d.Deallocate != nil || c.told[pod.UID] == "" {
-			c.t.Errorf("%s sleeps, and was told %q: %+v", pod.Name, c.told[pod.UID], d)
+		if d.Node != "" || d.Preemption != nil || d.Deallocate != nil || c.told(pod.Name) == "" {
+			c.t.Errorf("%s sleeps, and was told %q: %+v", pod.Name, c.told(pod.Name), d)
 		} else if d.Gang != nil {
 			gangs[d.Gang.Name] = append(gangs[d.Gang.Name], pod)
 		}

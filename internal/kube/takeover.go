@@ -1,4 +1,4 @@
-package scheduler
+package kube
 
 import (
 	"context"
@@ -65,7 +65,7 @@ func (s *Scheduler) leadOnceCaughtUp(ctx context.Context) {
 
 func (s *Scheduler) listWritten(ctx context.Context) (versions, error) {
 	listed := versions{}
-	for _, kind := range kinds.All(s.opts.Client) {
+	for _, kind := range kinds.All(s.client) {
 		if !slices.Contains(written, kind.Resource) {
 			continue
 		}

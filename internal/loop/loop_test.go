@@ -1,15 +1,15 @@
-package scheduler
+package loop_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
@@ -21,22 +21,22 @@ func member(name string) *corev1.Pod {
 func preemptingGang(t *testing.T) *rig {
 	r := newRig(t, member("m1"), member("m2"))
 	for i, node := range []string{"a", "b", "c", "d"} {
-		r.set(ct.On(node, ct.WithPriority(int32(10-i), ct.Pod("on-"+node, "", "cpu=4"))))
+		r.Set(ct.On(node, ct.WithPriority(int32(10-i), ct.Pod("on-"+node, "", "cpu=4"))))
 	}
-	r.set(ct.Node("a", ""), ct.Node("b", ""))
+	r.Set(ct.Node("a", ""), ct.Node("b", ""))
 	r.run(3 * time.Second)
-	r.set(ct.Node("c", ""), ct.Node("d", ""))
+	r.Set(ct.Node("c", ""), ct.Node("d", ""))
 	r.run(3 * time.Second)
 	return r
 }
 
 func TestAGangEvictsOnlyOnce(t *testing.T) {
 	for name, disturb := range map[string]func(*rig){
-		"a restart": (*rig).restart,
+		"a restart": func(r *rig) { r.Restart() },
 		"an edited member": func(r *rig) {
 			pod := r.pod("m1")
 			pod.Labels["edited"] = "yes"
-			r.set(pod)
+			r.Set(pod)
 		},
 	} {
 		r := preemptingGang(t)
@@ -44,18 +44,18 @@ func TestAGangEvictsOnlyOnce(t *testing.T) {
 		r.run(10 * time.Second)
 		r.control()
 		r.run(3 * time.Second)
-		if got := fmt.Sprint(r.evicted); got != "[on-b on-a]" || r.pod("m1").Spec.NodeName == "" || r.pod("m2").Spec.NodeName == "" {
-			t.Errorf("after %s it has evicted %s, and was told %q", name, got, r.told["m1"])
+		if got := fmt.Sprint(r.evicted()); got != "[on-b on-a]" || r.pod("m1").Spec.NodeName == "" || r.pod("m2").Spec.NodeName == "" {
+			t.Errorf("after %s it has evicted %s, and was told %q", name, got, r.told("m1"))
 		}
 	}
 }
 
 func TestAGangThatLosesAMemberGivesUpItsNominations(t *testing.T) {
 	r := preemptingGang(t)
-	r.remove(r.pod("m1"))
-	r.run(gangPatience + 3*time.Second)
-	if node := r.pod("m2").Status.NominatedNodeName; node != "" || !strings.Contains(r.told["m2"], "it has 1 of the 2 members") {
-		t.Errorf("it is nominated to %q, and was told %q", node, r.told["m2"])
+	r.Delete(r.pod("m1"))
+	r.run(6 * time.Second)
+	if node := r.pod("m2").Status.NominatedNodeName; node != "" || !strings.Contains(r.told("m2"), "it has 1 of the 2 members") {
+		t.Errorf("it is nominated to %q, and was told %q", node, r.told("m2"))
 	}
 }
 
@@ -63,15 +63,16 @@ func TestAGangFreesAMembersStuckClaim(t *testing.T) {
 	r := newRig(t, ct.Node("a", ""), ct.Node("b", ""), ct.Slice("a"), ct.Slice("b"), ct.DeviceClass(), ct.DeviceClaim("gpu", "gone"),
 		member("m1"), ct.WithDevice("gpu", member("m2")))
 	r.run(5 * time.Second)
-	if node := r.pod("m2").Spec.NodeName; node == "" || node != poolOf(get[*resourcev1.ResourceClaim](r.server, "gpu")) {
-		t.Errorf("it is on %q, and was told %q", node, r.told["m2"])
+	if node := r.pod("m2").Spec.NodeName; node == "" || node != r.poolOf("gpu") {
+		t.Errorf("it is on %q, and was told %q", node, r.told("m2"))
 	}
 }
 
 func TestADeviceStaysHeldWhileTheWatchLags(t *testing.T) {
 	r := newRig(t, ct.Node("a", ""), ct.Slice("a"), ct.DeviceClass(), ct.DeviceClaim("p1", ""), ct.DeviceClaim("p2", ""),
 		ct.WithDevice("p1", ct.Pod("p1", "", "")), ct.WithDevice("p2", ct.Pod("p2", "", "")))
-	r.run(time.Minute, keyOf(&resourcev1.ResourceClaim{}, ""))
+	r.Lagging = func(kind string) bool { return kind == "ResourceClaim" }
+	r.run(time.Minute)
 	r.wantNode("p1", "a")
 	r.wantNode("p2", "")
 }
@@ -79,12 +80,14 @@ func TestADeviceStaysHeldWhileTheWatchLags(t *testing.T) {
 func TestADeviceStaysHeldWhileItsWriteIsInDoubt(t *testing.T) {
 	r := newRig(t, ct.Node("a", ""), ct.Slice("a"), ct.DeviceClass(), ct.DeviceClaim("p1", ""), ct.DeviceClaim("p2", ""),
 		ct.WithDevice("p1", ct.Pod("p1", "", "")), ct.WithDevice("p2", ct.Pod("p2", "", "")))
-	r.step()
-	r.land(0, true, true)
-	for range 60 { // the server is down, so no write lands and no watch moves
-		r.clock = r.clock.Add(time.Second)
-		r.step()
+	for len(r.Writes()) == 0 {
+		r.Step(t.Context())
 	}
+	r.LoseReply(r.Writes()[0], errors.New("injected"))
+	// The server is down, so no write lands and no watch moves.
+	r.Stuck = func(*memcluster.Write) bool { return true }
+	r.Lagging = func(string) bool { return true }
+	r.run(time.Minute)
 	if len(r.chosen) != 1 {
 		t.Errorf("the only device was given out %d times", len(r.chosen))
 	}
@@ -95,9 +98,9 @@ func TestRoomIsHeldForANomineeAsItIsNow(t *testing.T) {
 	r.run(time.Second)
 	urgent := r.pod("urgent")
 	urgent.Labels["app"] = "db"
-	r.set(urgent)
+	r.Set(urgent)
 	r.run(time.Second)
-	if nominees := r.loop.state.Nominees("a"); len(nominees) != 1 || nominees[0].Labels["app"] != "db" {
+	if nominees := r.State().Nominees("a"); len(nominees) != 1 || nominees[0].Labels["app"] != "db" {
 		t.Errorf("the nominees are %+v", nominees)
 	}
 }
@@ -106,13 +109,13 @@ func TestAVolumeThatNeverComesTimesOut(t *testing.T) {
 	r := newRig(t, ct.Node("a", ""), ct.Class("cloud"), ct.Claim("data", "cloud"), ct.WithClaim("data", ct.Pod("first", "", "cpu=3")), ct.Pod("second", "", "cpu=3"))
 	r.run(19 * time.Second)
 	r.wantNode("second", "")
-	if told := r.told["first"]; told != "" {
+	if told := r.told("first"); told != "" {
 		t.Errorf("before its time it was told %q", told)
 	}
-	for r.told["first"] == "" && r.clock.Unix() < 25 {
+	for r.told("first") == "" && r.Now().Unix() < 25 {
 		r.run(100 * time.Millisecond)
 	}
-	if told := r.told["first"]; !strings.HasSuffix(told, "binding volumes: context deadline exceeded") {
+	if told := r.told("first"); !strings.HasSuffix(told, "binding volumes: context deadline exceeded") {
 		t.Errorf("it was told %q", told)
 	}
 	r.run(time.Second)
@@ -121,13 +124,7 @@ func TestAVolumeThatNeverComesTimesOut(t *testing.T) {
 
 func TestQueueRankOrdersPodsOfEqualPriority(t *testing.T) {
 	r := newRig(t, ct.Node("a", ""), ct.Pod("p1", "rank=1", ""), ct.Pod("p2", "rank=9", ""), ct.WithPriority(1, ct.Pod("p3", "", "")), ct.Pod("p4", "rank=5", ""))
-	rules, err := evaluator.Compile(t.Context(), nil, evaluator.Source{Name: "dir", Files: []evaluator.File{
-		{Name: "rank.rego", Data: []byte("package scheduler.rank\nqueue_rank := to_number(input.pod.metadata.labels.rank)")},
-	}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	r.loop.SetPolicies(rules)
+	r.SetPolicies(compile(t, "package scheduler.own\nqueue_rank := to_number(input.pod.metadata.labels.rank)"))
 	r.run(time.Second)
 	order := ""
 	for _, pod := range r.chosen {

@@ -1,0 +1,89 @@
+// Package kube drives the scheduling loop from a real cluster. Informers tell the loop
+// of changes, and the binder makes its writes.
+package kube
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/policyscheduler/policy-scheduler/binder"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
+)
+
+// Scheduler is the loop on a real cluster. Its methods are safe for concurrent use.
+type Scheduler struct {
+	client     kubernetes.Interface
+	loop       *loop.Loop
+	log        *slog.Logger
+	background sync.WaitGroup
+	pods       atomic.Pointer[cache.Store]
+	elected    chan struct{} // closed by TakeOver
+
+	seenMu sync.Mutex // guards seen
+	seen   versions   // what the watches have delivered; nil once leading
+}
+
+// writer is the loop's Writer: the binder, and reads of owners.
+type writer struct {
+	*binder.Binder
+	scheduler *Scheduler
+}
+
+// New starts nothing. The caller runs the binder.
+func New(client kubernetes.Interface, writes *binder.Binder, opts loop.Options) *Scheduler {
+	s := &Scheduler{
+		client:  client,
+		log:     cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
+		elected: make(chan struct{}),
+		seen:    versions{},
+	}
+	s.loop = loop.New(writer{Binder: writes, scheduler: s}, opts)
+	return s
+}
+
+// Run watches and schedules until ctx ends, and returns once its goroutines have.
+func (s *Scheduler) Run(ctx context.Context) error {
+	s.watch(ctx)
+	s.loop.Run(ctx)
+	s.background.Wait()
+	return nil
+}
+
+// SetPolicies puts a set in force from the next attempt.
+func (s *Scheduler) SetPolicies(set *evaluator.PolicySet) { s.loop.SetPolicies(set) }
+
+// Lead lets the scheduler decide.
+func (s *Scheduler) Lead() {
+	s.loop.Lead()
+	s.seenMu.Lock()
+	defer s.seenMu.Unlock()
+	s.seen = nil
+}
+
+// Loaded reports whether the cluster's state and the policies have been read.
+func (s *Scheduler) Loaded() bool { return s.loop.Loaded() }
+
+// Census waits for the loop to count what it holds.
+func (s *Scheduler) Census(ctx context.Context) (metrics.Census, error) { return s.loop.Census(ctx) }
+
+// Pods returns the cluster's pods, read-only.
+func (s *Scheduler) Pods() []*corev1.Pod {
+	store := s.pods.Load()
+	if store == nil {
+		return nil
+	}
+	var pods []*corev1.Pod
+	for _, object := range (*store).List() {
+		pods = append(pods, object.(*corev1.Pod))
+	}
+	return pods
+}

@@ -1,0 +1,122 @@
+package loop
+
+import "time"
+
+// Back-pressure keeps decisions from running far ahead of their writes. If they did, an
+// urgent pod or a new policy would wait behind all the decisions already made.
+const (
+	// maxBacklog is how many unanswered writes stop the loop. One namespace may have as many before its pods wait.
+	maxBacklog = 64
+	// namespaceShare is the most that one namespace adds to the loop's count, so that it cannot stop the loop alone.
+	namespaceShare = 48
+	// stallAfter is how far a write may fall behind before it counts against its own namespace only.
+	stallAfter = 250 * time.Millisecond
+	// maxStalled bounds what piles up in an outage. Past it, a namespace gets one write at a time.
+	maxStalled = 1024
+)
+
+// backlog counts the unanswered writes of placements: binds, and the writes of volumes and devices.
+//
+// A write is stalled once it is stallAfter older than one that has succeeded, or once nothing
+// has succeeded for that long. That is how a failing or hanging webhook looks from here.
+type backlog struct {
+	namespaces map[string]*namespaceBacklog
+	recent     []*write // oldest first; it has every open write that is not stalled
+	load       int      // those writes, up to namespaceShare for each namespace
+	open       int
+
+	stalledBefore time.Time // writes that began earlier are stalled
+	lastSuccess   time.Time
+}
+
+type namespaceBacklog struct {
+	open   int
+	moving int // those that are not stalled
+}
+
+type write struct {
+	namespace string
+	began     time.Time
+	moving    bool // open, and not stalled
+}
+
+func (b *backlog) begin(namespace string, now time.Time) *write {
+	counts := b.namespaces[namespace]
+	if counts == nil {
+		counts = &namespaceBacklog{}
+		b.namespaces[namespace] = counts
+	}
+	b.open++
+	counts.open++
+	counts.moving++
+	if counts.moving <= namespaceShare {
+		b.load++
+	}
+	w := &write{namespace: namespace, began: now, moving: true}
+	b.recent = append(b.recent, w)
+	return w
+}
+
+func (b *backlog) end(w *write, now time.Time, err error) {
+	b.unload(w)
+	b.open--
+	counts := b.namespaces[w.namespace]
+	counts.open--
+	if counts.open == 0 {
+		delete(b.namespaces, w.namespace)
+	}
+	if err == nil {
+		b.lastSuccess = now
+		b.stall(w.began.Add(-stallAfter))
+	}
+}
+
+// unload takes a write out of the loop's count.
+func (b *backlog) unload(w *write) {
+	if !w.moving {
+		return
+	}
+	w.moving = false
+	counts := b.namespaces[w.namespace]
+	if counts.moving <= namespaceShare {
+		b.load--
+	}
+	counts.moving--
+}
+
+func (b *backlog) stall(before time.Time) {
+	if before.After(b.stalledBefore) {
+		b.stalledBefore = before
+	}
+}
+
+// full reports whether the loop must wait before it decides on any pod.
+func (b *backlog) full(now time.Time) bool {
+	if now.Sub(b.lastSuccess) >= stallAfter {
+		b.stall(now.Add(-stallAfter))
+	}
+	for len(b.recent) > 0 {
+		oldest := b.recent[0]
+		if oldest.moving && !oldest.began.Before(b.stalledBefore) {
+			break
+		}
+		b.unload(oldest)
+		b.recent = b.recent[1:]
+	}
+	return b.load >= maxBacklog
+}
+
+// admits reports whether a pod of this namespace may be tried.
+func (b *backlog) admits(namespace string) bool {
+	counts := b.namespaces[namespace]
+	return counts == nil || counts.open < maxBacklog && b.open < maxStalled
+}
+
+// counted is like then, for a write that back-pressure counts until it is answered.
+func (l *Loop) counted(namespace string, next func(error)) func(error) {
+	w := l.backlog.begin(namespace, l.now())
+	return l.then(func(err error) {
+		l.backlog.end(w, l.now(), err)
+		next(err)
+	})
+}

@@ -1,0 +1,99 @@
+package loop
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+)
+
+// Slim clears the fields of an object that the loop has no use for. Policies see all of a pod
+// only while it is this loop's to place. Slim writes to no map or slice that the object
+// refers to, so a shallow copy spares the original. Any goroutine may call it.
+func (l *Loop) Slim(object runtime.Object) {
+	pod, isPod := object.(*corev1.Pod)
+	keepWhole := isPod && l.toPlace(pod)
+	evaluator.Slim(object, keepWhole)
+}
+
+// Observe tells the loop of a change to an object, which has been through Slim and must not change
+// afterwards. before is nil for a new object, and after for a deleted one. Any goroutine may call it.
+func (l *Loop) Observe(before, after runtime.Object) {
+	l.inbox.post(func() {
+		stamp := l.state.Stamp()
+		// After a gap in a watch, an object made again under its name arrives as an update.
+		if before != nil && !sameUID(before, after) {
+			l.remove(before)
+		}
+		if after != nil {
+			l.set(after)
+		}
+		if l.state.Stamp() != stamp {
+			l.changed()
+		}
+	})
+}
+
+func sameUID(before, after runtime.Object) bool {
+	return after != nil && before.(metav1.Object).GetUID() == after.(metav1.Object).GetUID()
+}
+
+// toPlace reports whether a pod is waiting for this loop to give it a node.
+func (l *Loop) toPlace(pod *corev1.Pod) bool {
+	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || evaluator.Finished(pod) {
+		return false
+	}
+	return len(l.opts.Names) == 0 || slices.Contains(l.opts.Names, pod.Spec.SchedulerName)
+}
+
+func (l *Loop) remove(object runtime.Object) {
+	l.state.Delete(object)
+	if pod, ok := object.(*corev1.Pod); ok {
+		l.dequeue(pod)
+		l.activateNominees(pod.Spec.NodeName)
+	}
+}
+
+func (l *Loop) set(object runtime.Object) {
+	l.state.Set(object)
+	pod, isPod := object.(*corev1.Pod)
+	switch {
+	case isPod && l.toPlace(pod):
+		l.enqueue(pod)
+	case isPod:
+		l.dequeue(pod)
+	}
+}
+
+// enqueue takes in a new pending pod, or a newer copy of a known one.
+func (l *Loop) enqueue(pod *corev1.Pod) {
+	item := l.queue.Get(pod.UID)
+	edited := item != nil && !evaluator.SameSubject(item.Pod, pod)
+	nominated := l.state.Nomination(pod.UID)
+	// A leader's own memory of the nominations that it made is ahead of the watch.
+	trustStatus := item == nil || !l.leading
+	switch {
+	case trustStatus && nominated != pod.Status.NominatedNodeName:
+		l.state.Nominate(pod, pod.Status.NominatedNodeName)
+	case edited && nominated != "":
+		l.state.Nominate(pod, nominated) // the room held is for the pod as it is now
+	}
+	if edited {
+		l.queue.Edit(pod)
+	} else {
+		l.queue.Add(pod)
+	}
+}
+
+// dequeue forgets a pod that is no longer this loop's to place.
+func (l *Loop) dequeue(pod *corev1.Pod) {
+	if l.queue.Get(pod.UID) == nil {
+		return
+	}
+	l.queue.Remove(pod.UID)
+	l.state.Nominate(pod, "")
+	l.writer.Forget(pod.UID)
+}

@@ -1,0 +1,243 @@
+// Package loop is the scheduling loop. It is told of changes to a cluster, decides on one
+// pod at a time, and hands its writes to a Writer. It knows no informer and no client:
+// package kube drives it from an API server, and package memcluster from memory.
+//
+// One goroutine, the one that calls Run or Step, owns the cluster state, the queue and the
+// evaluator. Everything else posts to its inbox, which it empties between attempts. So nothing
+// changes during an attempt, and no change can slip between a refusal and its wait.
+package loop
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/binder"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
+	"github.com/policyscheduler/policy-scheduler/internal/queue"
+)
+
+// RevisionAnnotation on a bound pod names the policies that placed it.
+const RevisionAnnotation = "policy-scheduler/revision"
+
+// idle is the pause of a part of the loop that has nothing to wait for.
+const idle = time.Hour
+
+// Writer carries out the loop's requests. Every method returns at once. One that takes
+// done calls it exactly once, from any goroutine. Package binder documents the writes.
+type Writer interface {
+	Bind(binding binder.Binding, done func(error))
+	Prepare(writes binder.Preparation, done func(error))
+	Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, done func(error))
+	Evict(victim, preemptor *corev1.Pod, node string, done func(error))
+	Refuse(binder.Refusal)
+	Forget(types.UID)
+	Event(regarding, related runtime.Object, controller, eventType, reason, action, note string)
+	// LookUpOwner reads an owner that the watch has not delivered. The owner is nil if there is none.
+	LookUpOwner(ctx context.Context, namespace string, ref metav1.OwnerReference, done func(runtime.Object, error))
+}
+
+// Options configure a Loop. The zero value is usable.
+type Options struct {
+	// Names are the schedulerNames to serve. With none, every pod is served.
+	Names     []string
+	Evaluator evaluator.Options
+	// Now times backoffs, budgets and deadlines. The default is time.Now. Policies
+	// see the same time, unless Evaluator.Now is set.
+	Now                        func() time.Time
+	InitialBackoff, MaxBackoff time.Duration
+	// VolumeTimeouts says, by scheduler name, how long a pod waits for its volumes. The default is 10 minutes.
+	VolumeTimeouts map[string]time.Duration
+	// Preferred names, by pod, the node that wins a tie.
+	Preferred map[types.UID]string
+	// Planned, if set, is shown each plan just before it is carried out, on the loop's goroutine.
+	Planned func(Plan)
+	Log     *slog.Logger
+	Metrics *metrics.Metrics // may be nil
+}
+
+// Loop decides nothing until it has policies, has synced, and leads.
+// Only the methods that say so may be called from another goroutine.
+type Loop struct {
+	opts   Options
+	writer Writer
+	log    *slog.Logger
+	now    func() time.Time
+	inbox  inbox
+	loaded atomic.Bool
+
+	// The rest belongs to the loop's goroutine.
+	state     *evaluator.Cluster
+	evaluator *evaluator.Evaluator
+	queue     *queue.Queue
+	policies  *evaluator.PolicySet
+	synced    bool
+	leading   bool
+	waker     waker
+	backlog   backlog
+	epoch     uint64                    // counts the calls of changed
+	lookups   map[types.UID][]types.UID // by owner, the pods that wait for it to be read
+	reported  map[string]time.Time      // by rule, when its error was last reported
+	lastSlow  *corev1.Pod               // the latest pod whose rules were slow
+
+	attemptBegan time.Time
+	deciding     bool                // the evaluator is deciding on one pod
+	refusers     []metrics.PolicyKey // the policies that refused a node in the current attempt
+
+	awaitingVolumes []*placement
+	volumesChecked  time.Time
+	volumesWorld    uint64                               // the state's World stamp at that check
+	deviceHolds     map[*evaluator.Reservation]time.Time // when each hold runs out
+	holdsChecked    time.Time
+}
+
+// New returns a loop that knows of no object yet. It starts nothing.
+func New(writer Writer, opts Options) *Loop {
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	if opts.Evaluator.Now == nil {
+		opts.Evaluator.Now = opts.Now
+	}
+	l := &Loop{
+		opts:        opts,
+		writer:      writer,
+		log:         cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
+		now:         opts.Now,
+		inbox:       inbox{signal: make(chan struct{}, 1)},
+		state:       evaluator.NewCluster(),
+		waker:       waker{creditedAt: opts.Now()},
+		backlog:     backlog{namespaces: map[string]*namespaceBacklog{}},
+		lookups:     map[types.UID][]types.UID{},
+		reported:    map[string]time.Time{},
+		deviceHolds: map[*evaluator.Reservation]time.Time{},
+	}
+	l.evaluator = evaluator.New(l.state, l.meteredOptions())
+	l.queue = queue.New(queue.Options{
+		InitialBackoff: cmp.Or(opts.InitialBackoff, time.Second),
+		MaxBackoff:     cmp.Or(opts.MaxBackoff, 10*time.Second),
+		Now:            l.now,
+		Admits:         l.backlog.admits,
+		Moved:          l.moved,
+	})
+	return l
+}
+
+// SetPolicies puts a set in force from the next attempt. Any goroutine may call it.
+func (l *Loop) SetPolicies(set *evaluator.PolicySet) {
+	l.inbox.post(func() {
+		l.policies = set
+		l.evaluator.Use(set)
+		l.opts.Metrics.UsePolicies(set)
+		l.queue.Rerank()
+		l.changed()
+	})
+}
+
+// Synced tells the loop that Observe has been called for every object that exists. Any goroutine may call it.
+func (l *Loop) Synced() {
+	l.inbox.post(func() {
+		l.synced = true
+		l.log.Info("Cluster state is synced", "nodes", len(l.state.Live()))
+	})
+}
+
+// Lead lets the loop decide. Any goroutine may call it.
+func (l *Loop) Lead() {
+	l.inbox.post(func() { l.leading = true })
+}
+
+// Loaded reports whether the cluster's state and the policies have been read. Any goroutine may call it.
+func (l *Loop) Loaded() bool { return l.loaded.Load() }
+
+// State returns the cluster as the loop sees it. A caller that changes it must undo that before the next Step.
+func (l *Loop) State() *evaluator.Cluster { return l.state }
+
+// Run calls Step until ctx ends, and sleeps whenever there is nothing to do.
+func (l *Loop) Run(ctx context.Context) {
+	timer := time.NewTimer(idle)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		pause := l.Step(ctx)
+		if pause <= 0 {
+			continue
+		}
+		timer.Reset(pause)
+		select {
+		case <-l.inbox.signal:
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// CatchUp takes in all that has been posted to the loop, and decides nothing.
+func (l *Loop) CatchUp() {
+	if l.inbox.drain() {
+		l.waker.changed = true
+	}
+	l.loaded.Store(l.synced && l.policies != nil)
+}
+
+// Step takes in what has happened, and then ranks or tries at most one pod.
+// It returns how long there is nothing to do, unless more happens.
+func (l *Loop) Step(ctx context.Context) time.Duration {
+	l.CatchUp()
+	if !l.ready() {
+		return idle
+	}
+	pause := min(l.expireHolds(), l.checkVolumes(), l.wake(ctx))
+	if l.backlog.full(l.now()) {
+		return min(pause, stallAfter/4)
+	}
+	item, readyAt := l.queue.Next()
+	switch {
+	case item != nil && !item.Ranked():
+		l.rank(ctx, item)
+		return 0
+	case item != nil:
+		l.attempt(ctx, item)
+		return 0
+	case !readyAt.IsZero():
+		return min(pause, readyAt.Sub(l.now()))
+	}
+	return pause
+}
+
+// Busy reports whether the loop has work left even if the cluster changes no more. That
+// leaves out the pods that it would retry for ever, and the rewriting of messages.
+func (l *Loop) Busy() bool {
+	if l.inbox.waiting() {
+		return true
+	}
+	if !l.ready() {
+		return false
+	}
+	return l.queue.Busy() || len(l.awaitingVolumes) > 0 || l.rechecksDue()
+}
+
+func (l *Loop) ready() bool { return l.synced && l.leading && l.policies != nil }
+
+// changed records a lasting change to the cluster or the policies, as opposed to one made for a what-if.
+func (l *Loop) changed() {
+	l.epoch++
+	l.waker.changed = true
+}
+
+// then returns a callback for the Writer that runs next on the loop's goroutine.
+func (l *Loop) then(next func(error)) func(error) {
+	return func(err error) {
+		l.inbox.post(func() { next(err) })
+	}
+}
+
+func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }

@@ -1,0 +1,45 @@
+package loop
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/policyscheduler/policy-scheduler/binder"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/queue"
+)
+
+// errorInterval is the least time between reports of one rule's errors.
+const errorInterval = 10 * time.Second
+
+// tell writes to a pod's status why it waits, and where room is held for it.
+func (l *Loop) tell(item *queue.Item, reason, message string) {
+	item.Told = message
+	nominated := l.state.Nomination(item.Pod.UID)
+	l.writer.Refuse(binder.Refusal{Pod: item.Pod, Reason: reason, Message: message, NominatedNode: &nominated})
+}
+
+// reportErrors tells a policy's author of its errors, without one log line and one event for every pod.
+func (l *Loop) reportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
+	for _, e := range errs {
+		l.opts.Metrics.PolicyFailed(pod.Spec.SchedulerName, e.Policy)
+		now := l.now()
+		maps.DeleteFunc(l.reported, func(_ string, at time.Time) bool { return now.Sub(at) >= errorInterval })
+		rule := e.Policy + "." + e.Rule
+		if _, recent := l.reported[rule]; recent {
+			continue
+		}
+		l.reported[rule] = now
+		l.log.Warn("A policy failed", "policy", e.Policy, "rule", e.Rule, "pod", nameOf(pod), "node", e.Node,
+			"revision", l.policies.Revision(), "error", e.Message)
+		note := fmt.Sprintf("Rule %s of policy %s failed: %s", e.Rule, e.Policy, e.Message)
+		l.event(pod, corev1.EventTypeWarning, "PolicyError", note)
+	}
+}
+
+func (l *Loop) event(pod *corev1.Pod, eventType, reason, note string) {
+	l.writer.Event(pod, nil, pod.Spec.SchedulerName, eventType, reason, "Scheduling", note)
+}

@@ -1,0 +1,78 @@
+package memcluster
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Eviction is a pod that was preempted.
+type Eviction struct {
+	Victim, Preemptor *corev1.Pod
+	Node              string
+	// ExceededBudgets names the PodDisruptionBudgets that did not allow it.
+	ExceededBudgets []string
+	// NeverRan tells that the victim had its node from this cluster's loop, not from the start.
+	NeverRan bool
+}
+
+// Evictions returns those that have landed, oldest first.
+func (c *Cluster) Evictions() []Eviction { return c.evictions }
+
+func (w writer) Evict(victim, preemptor *corev1.Pod, node string, done func(error)) {
+	w.submit(Evict, victim.Namespace, done, func() error {
+		w.Cluster.Evict(victim, preemptor, node)
+		return nil
+	})
+}
+
+// Evict marks a pod as preempted and starts its deletion, as the loop's write does. A victim that is gone is left at that.
+func (c *Cluster) Evict(victim, preemptor *corev1.Pod, node string) {
+	victim = current(c, victim)
+	if victim == nil {
+		return
+	}
+	eviction := Eviction{Victim: victim, Preemptor: preemptor, Node: node}
+	eviction.NeverRan = c.placed[victim.UID] || victim.Spec.NodeName == ""
+	if c.opts.Controllers&Budgets != 0 && !eviction.NeverRan && victim.DeletionTimestamp == nil {
+		eviction.ExceededBudgets = c.disrupt(victim)
+	}
+	c.evictions = append(c.evictions, eviction)
+	c.record(victim, "Preempted", "")
+	if victim.Spec.NodeName == "" {
+		c.Delete(victim) // no kubelet has to confirm it
+		return
+	}
+	leaving := shallowCopy(victim)
+	leaving.DeletionTimestamp = new(metav1.NewTime(c.Now()))
+	setCondition(leaving, corev1.PodCondition{
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonPreemptionByScheduler,
+	})
+	c.Set(leaving)
+}
+
+// disrupt takes a running pod out of its budgets, and returns those that had no disruption left.
+func (c *Cluster) disrupt(victim *corev1.Pod) (exceeded []string) {
+	for _, k := range c.budgets[victim.Namespace] {
+		budget, exists := c.objects[k].(*policyv1.PodDisruptionBudget)
+		if !exists || !covers(budget, victim) {
+			continue
+		}
+		if budget.Status.DisruptionsAllowed <= 0 {
+			exceeded = append(exceeded, budget.Name)
+			continue
+		}
+		budget = shallowCopy(budget)
+		budget.Status.DisruptionsAllowed--
+		c.Set(budget)
+	}
+	return exceeded
+}
+
+// covers reports whether a budget selects a pod, and has not counted its disruption yet.
+func covers(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	_, counted := budget.Status.DisruptedPods[pod.Name]
+	return err == nil && !counted && selector.Matches(labels.Set(pod.Labels))
+}

@@ -1,0 +1,172 @@
+// Package memcluster is a cluster in memory, with a clock and a scheduling loop. It applies the
+// loop's writes, does what the controllers would do about them, and tells the loop of each change.
+// Simulations run on it, and so do the loop's tests.
+//
+// Nothing happens by itself. Run and Settle move everything along in a fixed order. A test can
+// instead call Land, Reconcile, Deliver and Step in any order, as a real cluster would interleave them.
+package memcluster
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
+)
+
+// Options configure a Cluster.
+type Options struct {
+	// Loop configures the loop, but for Now, which is the cluster's clock.
+	Loop     loop.Options
+	Policies *evaluator.PolicySet
+	// Controllers are those that Run and Settle keep running.
+	Controllers Controllers
+	// InstantSteps stops the clock while the loop works. Otherwise the clock counts the real time
+	// that evaluation takes, and then the order of attempts can depend on the speed of the machine.
+	InstantSteps bool
+}
+
+// Cluster belongs to one goroutine. It never changes an object that it was given or has returned; nor may the caller.
+type Cluster struct {
+	// Stuck, if set, picks the writes that Run and Settle leave unanswered.
+	Stuck func(*Write) bool
+	// Lagging, if set, picks the kinds whose changes Run and Settle do not deliver.
+	Lagging func(kind string) bool
+
+	opts Options
+	loop *loop.Loop
+
+	now       time.Time
+	stepBegan time.Time // in real time; zero unless the clock is counting a step
+
+	objects   map[key]runtime.Object
+	version   uint64              // the latest resource version
+	changes   []change            // not yet delivered to the loop, oldest first
+	writes    []*Write            // not yet answered, oldest first
+	unsettled []key               // the objects that controllers have yet to look at
+	claimsOf  map[types.UID][]key // by pod, the ResourceClaims that have been reserved for it
+	budgets   map[string][]key    // by namespace
+	placed    map[types.UID]bool  // the pods that the loop has bound
+	deleted   map[types.UID]bool  // the pods that were here and are gone
+	evictions []Eviction
+	events    []Event
+}
+
+// New returns a cluster of these objects, which its loop has taken in. Pods of equal
+// priority and rank queue in the order given. The clock starts at the Unix epoch.
+func New(opts Options, objects ...runtime.Object) *Cluster {
+	c := &Cluster{
+		opts:     opts,
+		now:      time.Unix(0, 0),
+		objects:  make(map[key]runtime.Object, len(objects)),
+		claimsOf: map[types.UID][]key{},
+		budgets:  map[string][]key{},
+		placed:   map[types.UID]bool{},
+		deleted:  map[types.UID]bool{},
+	}
+	c.opts.Loop.Now = c.Now
+	stored := make([]runtime.Object, len(objects))
+	for i, object := range objects {
+		stored[i] = c.load(object)
+	}
+	c.start(stored)
+	return c
+}
+
+// Restart replaces the loop, as if its process had been killed. Writes that have not landed are lost.
+func (c *Cluster) Restart() { c.start(List[runtime.Object](c)) }
+
+func (c *Cluster) start(objects []runtime.Object) {
+	c.writes = nil
+	c.changes = nil
+	c.loop = loop.New(writer{c}, c.opts.Loop)
+	c.loop.SetPolicies(c.opts.Policies)
+	for _, object := range objects {
+		c.deliver(change{after: object})
+		c.loop.CatchUp()
+	}
+	c.loop.Synced()
+	c.loop.Lead()
+	c.loop.CatchUp()
+}
+
+// SetPolicies puts another set in force.
+func (c *Cluster) SetPolicies(set *evaluator.PolicySet) {
+	c.opts.Policies = set
+	c.loop.SetPolicies(set)
+}
+
+// State returns the cluster as its loop sees it. A caller that changes it must undo that before the loop goes on.
+func (c *Cluster) State() *evaluator.Cluster { return c.loop.State() }
+
+// Now returns the cluster's time.
+func (c *Cluster) Now() time.Time {
+	if c.stepBegan.IsZero() {
+		return c.now
+	}
+	return c.now.Add(time.Since(c.stepBegan))
+}
+
+// Advance moves the clock on, and does nothing else.
+func (c *Cluster) Advance(d time.Duration) { c.now = c.now.Add(d) }
+
+// Step lets the loop take one step, and returns how long it then wants to sleep.
+func (c *Cluster) Step(ctx context.Context) time.Duration {
+	if !c.opts.InstantSteps {
+		c.stepBegan = time.Now()
+	}
+	pause := c.loop.Step(ctx)
+	c.now = c.Now()
+	c.stepBegan = time.Time{}
+	return pause
+}
+
+// Sync lands the writes, runs the controllers and has the loop take in the changes, without
+// letting it decide. It reports whether there was anything to do.
+func (c *Cluster) Sync() bool {
+	landed := c.landAll()
+	c.Reconcile(c.opts.Controllers)
+	delivered := c.deliverAll()
+	c.loop.CatchUp()
+	return landed || delivered
+}
+
+// Run lets the cluster and its loop work until d has passed or ctx ends. The clock jumps over
+// the loop's sleeps, so a wake-up that the loop forgets to ask for is missed here too.
+func (c *Cluster) Run(ctx context.Context, d time.Duration) {
+	end := c.now.Add(d)
+	c.Sync()
+	for c.now.Before(end) && ctx.Err() == nil {
+		pause := c.Step(ctx)
+		moved := c.Sync()
+		if !moved {
+			c.Advance(max(0, min(pause, end.Sub(c.now))))
+		}
+	}
+}
+
+// Settle is like Run, but goes on until the loop is no longer busy and every
+// waiting pod's message describes the cluster as it then is. The only error is ctx's.
+func (c *Cluster) Settle(ctx context.Context) error {
+	c.Sync()
+	for ctx.Err() == nil {
+		pause := c.Step(ctx)
+		moved := c.Sync()
+		if moved || pause <= 0 {
+			continue
+		}
+		if c.loop.Busy() {
+			c.Advance(pause)
+			continue
+		}
+		c.loop.RefreshMessages(ctx)
+		if !c.loop.Busy() {
+			c.Sync()
+			break
+		}
+	}
+	return ctx.Err()
+}

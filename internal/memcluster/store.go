@@ -1,0 +1,187 @@
+package memcluster
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+)
+
+// key identifies a stored object.
+type key struct{ kind, namespace, name string }
+
+// change is one event of a watch. before is nil for a new object, and after for a deleted one.
+type change struct{ before, after runtime.Object }
+
+func (ch change) kind() string { return kindOf(cmp.Or(ch.after, ch.before)) }
+
+func kindOf(object runtime.Object) string { return reflect.TypeOf(object).Elem().Name() }
+
+func metaOf(object runtime.Object) metav1.Object { return object.(metav1.Object) }
+
+func keyOf(object runtime.Object) key {
+	return key{kindOf(object), metaOf(object).GetNamespace(), metaOf(object).GetName()}
+}
+
+// shallowCopy returns a copy that shares its maps and slices with the original.
+func shallowCopy[T runtime.Object](object T) T {
+	original := reflect.ValueOf(object).Elem()
+	copied := reflect.New(original.Type())
+	copied.Elem().Set(original)
+	return copied.Interface().(T)
+}
+
+// Get returns the stored object of a kind, such as *corev1.Pod, or nil.
+func Get[T runtime.Object](c *Cluster, namespace, name string) T {
+	var none T
+	found, _ := c.Lookup(kindOf(none), namespace, name).(T)
+	return found
+}
+
+// Lookup is Get for a kind that is known only by its name, such as "Pod".
+func (c *Cluster) Lookup(kind, namespace, name string) runtime.Object {
+	return c.objects[key{kind, namespace, name}]
+}
+
+// List returns the stored objects that are a T, by kind, namespace and name.
+func List[T runtime.Object](c *Cluster) []T {
+	keys := slices.SortedFunc(maps.Keys(c.objects), func(a, b key) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
+	})
+	var all []T
+	for _, k := range keys {
+		if object, ok := c.objects[k].(T); ok {
+			all = append(all, object)
+		}
+	}
+	return all
+}
+
+// Version grows with every change to an object.
+func (c *Cluster) Version() uint64 { return c.version }
+
+// Set creates or replaces objects, each with a new resource version.
+func (c *Cluster) Set(objects ...runtime.Object) {
+	for _, object := range objects {
+		object = withUID(shallowCopy(object))
+		c.version++
+		metaOf(object).SetResourceVersion(strconv.FormatUint(c.version, 10))
+		k := keyOf(object)
+		c.changes = append(c.changes, change{before: c.objects[k], after: object})
+		c.store(k, object)
+		if needsController(object) {
+			c.unsettled = append(c.unsettled, k)
+		}
+	}
+}
+
+// Delete removes the object of this kind and name at once, if there is one.
+func (c *Cluster) Delete(object runtime.Object) {
+	k := keyOf(object)
+	stored := c.objects[k]
+	if stored == nil {
+		return
+	}
+	c.version++
+	delete(c.objects, k)
+	c.changes = append(c.changes, change{before: stored})
+	if pod, ok := stored.(*corev1.Pod); ok {
+		c.releaseClaimsOf(pod)
+	}
+}
+
+// load stores an object that was there from the start, as it is. Such a pod that is
+// terminating stays, since nobody can know when it will go.
+func (c *Cluster) load(object runtime.Object) runtime.Object {
+	object = withUID(object)
+	version, err := strconv.ParseUint(cmp.Or(metaOf(object).GetResourceVersion(), "0"), 10, 64)
+	if err == nil {
+		c.version = max(c.version, version)
+	}
+	k := keyOf(object)
+	c.store(k, object)
+	if k.kind != "Pod" && needsController(object) {
+		c.unsettled = append(c.unsettled, k)
+	}
+	return object
+}
+
+// store also keeps the indexes.
+func (c *Cluster) store(k key, object runtime.Object) {
+	c.objects[k] = object
+	switch o := object.(type) {
+	case *resourcev1.ResourceClaim:
+		for _, consumer := range o.Status.ReservedFor {
+			c.claimsOf[consumer.UID] = appendNew(c.claimsOf[consumer.UID], k)
+		}
+	case *policyv1.PodDisruptionBudget:
+		c.budgets[o.Namespace] = appendNew(c.budgets[o.Namespace], k)
+	}
+}
+
+func appendNew(keys []key, k key) []key {
+	if slices.Contains(keys, k) {
+		return keys
+	}
+	return append(keys, k)
+}
+
+// withUID gives a pod that has no UID the one by which the evaluator knows it.
+func withUID(object runtime.Object) runtime.Object {
+	pod, isPod := object.(*corev1.Pod)
+	if !isPod || pod.UID != "" {
+		return object
+	}
+	pod = shallowCopy(pod)
+	pod.UID = evaluator.PodID(pod)
+	return pod
+}
+
+// Undelivered returns the kind of each change that the loop has not been told of, oldest first.
+func (c *Cluster) Undelivered() []string {
+	kinds := make([]string, len(c.changes))
+	for i, ch := range c.changes {
+		kinds[i] = ch.kind()
+	}
+	return kinds
+}
+
+// Deliver tells the loop of the oldest undelivered change to a kind. As with real watches, kinds are independent.
+func (c *Cluster) Deliver(kind string) {
+	i := slices.IndexFunc(c.changes, func(ch change) bool { return ch.kind() == kind })
+	if i >= 0 {
+		c.deliver(c.changes[i])
+		c.changes = slices.Delete(c.changes, i, i+1)
+	}
+}
+
+// deliverAll reports whether it delivered anything.
+func (c *Cluster) deliverAll() bool {
+	waiting := len(c.changes)
+	c.changes = slices.DeleteFunc(c.changes, func(ch change) bool {
+		if c.Lagging != nil && c.Lagging(ch.kind()) {
+			return false
+		}
+		c.deliver(ch)
+		return true
+	})
+	return len(c.changes) < waiting
+}
+
+// deliver slims the object as an informer would. The stored one stays whole.
+func (c *Cluster) deliver(ch change) {
+	if ch.after != nil {
+		ch.after = shallowCopy(ch.after)
+		c.loop.Slim(ch.after)
+	}
+	c.loop.Observe(ch.before, ch.after)
+}
