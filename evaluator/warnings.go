@@ -20,3 +20,13 @@ func (s *PolicySet) Warnings() []string {
 
 // WarningDetails is Warnings with the source and the place apart from the message, in the same order.
 func (s *PolicySet) WarningDetails() []Warning { return slices.Clone(s.set.Warnings) }
+
+// SniffSize is how much of the start of a file LooksLikePolicy needs.
+const SniffSize = link.SniffSize
+
+// LooksLikePolicy reports whether a file that Load does not read was probably meant as a policy, such as x.rego.txt.
+// Put such a file in the Source, with just its start, and the set will warn of it.
+func LooksLikePolicy(name string, start []byte) bool { return link.LooksLikePolicy(name, start) }
+
+// IsDataFile reports whether Load reads a file of this name as data.
+func IsDataFile(name string) bool { return link.IsDataFile(name) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,7 +21,8 @@ taken one by one; otherwise all paths form one source. The shipped policies lie 
 `
 
 const checkHelp = `Compiles and type-checks policies, settings, data and tests, and says what each rule reads.
-It warns of a rule that must run afresh for every node.
+It warns of probable slips, such as a rule that nothing uses or data that no source defines,
+and of a rule that must run afresh for every node.
 
 ` + pathsHelp + `
 The exit status is 1 if a file has an error, and 2 if a path cannot be read.`
@@ -78,6 +80,7 @@ type checkFlags struct {
 	pathFlags
 	asJSON        jsonFlag
 	quiet, strict bool
+	dataElsewhere []string
 }
 
 func newCheckCommand() *cobra.Command {
@@ -92,12 +95,17 @@ func newCheckCommand() *cobra.Command {
 	set.VarP(&flags.asJSON, "output", "o", "text or json")
 	set.BoolVarP(&flags.quiet, "quiet", "q", false, "leave out what the rules read")
 	set.BoolVar(&flags.strict, "strict", false, "exit 1 on a warning too")
+	registerDataElsewhere(set, &flags.dataElsewhere)
 	flags.register(set)
 	cmd.Args = needPaths
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		return runCheck(cmd.Context(), &flags, paths, streamsOf(cmd))
 	}
 	return cmd
+}
+
+func registerDataElsewhere(set *pflag.FlagSet, keys *[]string) {
+	set.StringSliceVar(keys, "external-data", nil, "`keys` of data that another source defines, such as data.prices, so that reading them is no slip")
 }
 
 func runCheck(ctx context.Context, flags *checkFlags, paths []string, std streams) error {
@@ -107,7 +115,8 @@ func runCheck(ctx context.Context, flags *checkFlags, paths []string, std stream
 	}
 	result := checkResult{Policies: []evaluator.PolicyInfo{}, Findings: []policytest.Finding{}}
 	for _, suite := range suites {
-		result.Policies, result.Findings = append(result.Policies, suite.Policies()...), append(result.Findings, suite.Findings()...)
+		result.Policies = append(result.Policies, suite.Policies()...)
+		result.Findings = append(result.Findings, suite.Findings(dataOutside(suite, suites, flags.dataElsewhere)...)...)
 	}
 	if flags.asJSON {
 		err = printJSON(std.out, result)
@@ -118,6 +127,17 @@ func runCheck(ctx context.Context, flags *checkFlags, paths []string, std stream
 		return errFindings
 	}
 	return err
+}
+
+// dataOutside adds to named the keys that the other suites define, since all sources share their data.
+func dataOutside(own *policytest.Suite, suites []*policytest.Suite, named []string) []string {
+	for _, other := range suites {
+		if other != own && other.Err == nil {
+			_, keys := other.Bundle.Defines()
+			named = slices.Concat(named, keys)
+		}
+	}
+	return named
 }
 
 func (r checkResult) count(severity string) (n int) {

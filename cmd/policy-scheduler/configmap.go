@@ -13,12 +13,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
+	"github.com/policyscheduler/policy-scheduler/internal/policytest"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
 const configMapHelp = `Print a ConfigMap that puts the policies, settings, data and tests of some folders in force.
-Nothing is printed unless they compile and their tests pass.
+Nothing is printed unless they compile, and their Rego tests and table cases (*_test.cel.yaml) pass.
+The scheduler runs the same tests. Cluster cases (*_test.cluster.yaml) are neither run nor included:
+run 'policy-scheduler test' for those. Warnings go to standard error.
 
 Exit status: 0 on success, 2 on bad input or usage.`
 
@@ -32,8 +35,9 @@ const configMapExamples = `  # Ship a folder to a scheduler that reads kube-syst
 const statusRoom = 20 << 10
 
 type configMapFlags struct {
-	namespace string
-	builtin   bool
+	namespace     string
+	builtin       bool
+	dataElsewhere []string
 }
 
 func newConfigMapCommand() *cobra.Command {
@@ -48,6 +52,7 @@ func newConfigMapCommand() *cobra.Command {
 	set.StringVarP(&flags.namespace, "namespace", "n", metav1.NamespaceSystem,
 		"the scheduler's --policy-namespace; empty leaves the `namespace` to kubectl")
 	set.BoolVar(&flags.builtin, "builtin-policies", true, "check on top of the shipped policies")
+	registerDataElsewhere(set, &flags.dataElsewhere)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) < 2 {
 			return usageError(cmd, "give the ConfigMap's name and at least one folder")
@@ -70,7 +75,7 @@ func runConfigMap(ctx context.Context, flags *configMapFlags, name string, dirs 
 	if err != nil {
 		return err
 	}
-	warnings, err := checkConfigMap(ctx, object, dirs, flags.builtin)
+	warnings, err := checkConfigMap(ctx, object, dirs, flags)
 	if err != nil {
 		return err
 	}
@@ -86,17 +91,20 @@ func runConfigMap(ctx context.Context, flags *configMapFlags, name string, dirs 
 }
 
 // checkConfigMap loads a ConfigMap as the scheduler would, and returns its warnings.
-func checkConfigMap(ctx context.Context, object *corev1.ConfigMap, dirs []string, builtin bool) ([]string, error) {
-	registry, err := source.Open(ctx, source.Options{Builtin: builtin, ConfigMapObjects: []*corev1.ConfigMap{object}})
+func checkConfigMap(ctx context.Context, object *corev1.ConfigMap, dirs []string, flags *configMapFlags) ([]string, error) {
+	registry, err := source.Open(ctx, source.Options{Builtin: flags.builtin, ConfigMapObjects: []*corev1.ConfigMap{object}})
 	if err != nil {
 		if len(dirs) == 1 { // the same errors, under paths that an editor can open
-			if _, dirErr := source.Open(ctx, source.Options{Builtin: builtin, Dirs: dirs}); dirErr != nil {
+			if _, dirErr := source.Open(ctx, source.Options{Builtin: flags.builtin, Dirs: dirs}); dirErr != nil {
 				err = dirErr
 			}
 		}
 		return nil, errors.Join(err, errors.New("no ConfigMap was printed"))
 	}
-	warnings := registry.Current().Warnings()
+	var warnings []string
+	for _, warning := range policytest.Unexplained(registry.Current().WarningDetails(), flags.dataElsewhere) {
+		warnings = append(warnings, warning.String())
+	}
 	// Client-side apply keeps the whole object, as JSON, in one of its annotations.
 	lastApplied, err := json.Marshal(object)
 	size := len(lastApplied) + statusRoom

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/yaml"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
@@ -196,45 +194,4 @@ func (l policyList) table() string {
 		rows = append(rows, []string{p.Name, string(p.Settings.Mode), order, weight, p.Language, p.Source, summary})
 	}
 	return report.Columns(rows)
-}
-
-func (l policyList) show(out io.Writer, name string, asJSON jsonFlag) error {
-	i := slices.IndexFunc(l.Policies, func(p evaluator.PolicyInfo) bool { return p.Name == name })
-	if i < 0 {
-		return fmt.Errorf("there is no policy %q; see '%s policies list'", name, program)
-	}
-	p := l.Policies[i]
-	if asJSON {
-		files := map[string]string{}
-		for _, file := range p.Files {
-			files[file.Name] = string(file.Data)
-		}
-		return printJSON(out, struct {
-			evaluator.PolicyInfo
-			Files map[string]string `json:"files"`
-		}{p, files})
-	}
-	settings, err := yaml.Marshal(p.Settings)
-	if err != nil {
-		return failureError{err}
-	}
-	printLines(out, "", fmt.Sprintf("Name:      %s\nSource:    %s\nRevision:  %s\nSettings in force:", p.Name, p.Source, l.Revision))
-	printLines(out, "  ", string(settings))
-	fmt.Fprintln(out, "Rules:")
-	printReads(out, p)
-	for _, file := range p.Files {
-		printLines(out, "", "\n# "+file.Name+"\n"+string(file.Data))
-	}
-	return nil
-}
-
-// printLines keeps line breaks and tabs, and escapes other controls.
-func printLines(out io.Writer, indent, text string) {
-	for line := range strings.Lines(text) {
-		parts := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
-		for i, part := range parts {
-			parts[i] = textfile.Printable(part)
-		}
-		fmt.Fprintln(out, indent+strings.Join(parts, "\t"))
-	}
 }

@@ -52,16 +52,16 @@ func (s *Suite) Policies() []evaluator.PolicyInfo {
 	return slices.DeleteFunc(s.Set.Policies(""), func(p evaluator.PolicyInfo) bool { return !slices.Contains(own, p.Name) })
 }
 
-// Findings returns the suite's errors or, if it has none, its warnings.
-func (s *Suite) Findings() (findings []Finding) {
+// Findings returns the suite's errors or, if it has none, its warnings. See Unexplained for dataElsewhere.
+func (s *Suite) Findings(dataElsewhere ...string) (findings []Finding) {
 	for _, err := range Flatten(s.Err) {
 		findings = append(findings, s.locate(Error, err))
 	}
 	if s.Err != nil {
 		return findings
 	}
-	for _, warning := range s.Set.Warnings() {
-		findings = append(findings, Finding{Severity: Warning, Message: warning})
+	for _, warning := range Unexplained(s.Set.WarningDetails(), dataElsewhere) {
+		findings = append(findings, s.locate(Warning, &evaluator.FileError{Pos: warning.Pos, Message: warning.Message}))
 	}
 	for _, p := range s.Policies() {
 		for _, rule := range p.Rules {
@@ -71,6 +71,24 @@ func (s *Suite) Findings() (findings []Finding) {
 		}
 	}
 	return findings
+}
+
+// Unexplained drops the warnings about missing data that lies at or below one of the paths in dataElsewhere.
+// A path is written as prices, or as data.prices.
+func Unexplained(warnings []evaluator.Warning, dataElsewhere []string) []evaluator.Warning {
+	return slices.DeleteFunc(warnings, func(warning evaluator.Warning) bool {
+		missing := dottedPath(warning.MissingData)
+		return warning.MissingData != "" && slices.ContainsFunc(dataElsewhere, func(path string) bool {
+			given := dottedPath(path)
+			return strings.HasPrefix(missing, given) || strings.HasPrefix(given, missing)
+		})
+	})
+}
+
+// dottedPath spells data.a["b-c"] as a.b-c., so that one path starts with another only if it lies below it.
+func dottedPath(path string) string {
+	path = strings.NewReplacer(`["`, ".", `"]`, "", "[*]", ".*").Replace(path)
+	return strings.TrimPrefix(path, "data.") + "."
 }
 
 func (s *Suite) locate(severity string, err error) Finding {

@@ -98,9 +98,10 @@ func (s *Suite) setFor(ctx context.Context, c Case) (*evaluator.PolicySet, error
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range set.Warnings() {
-		if place, message, _ := strings.Cut(warning, ": "); strings.HasPrefix(place, own.Name+"/settings.json") {
-			return nil, c.at.errorf("%s", message)
+	// A case may turn a filter off or try a param of another type, but its settings must name policies that exist.
+	for _, warning := range set.WarningDetails() {
+		if warning.Source == own.Name && strings.HasPrefix(warning.Message, "there is no policy") {
+			return nil, c.at.errorf("%s", warning.Message)
 		}
 	}
 	return set, nil

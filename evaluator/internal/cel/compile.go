@@ -62,6 +62,9 @@ func compileWithin(limit time.Duration, file policy.File) (policies []*policy.Po
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
+	if len(policies) > 0 { // the file's own warnings travel with its first policy
+		policies[0].Warnings = append(policies[0].Warnings, root.Warnings()...)
+	}
 	return policies, nil
 }
 
@@ -76,16 +79,8 @@ type compiler struct {
 
 var errOverdue = errors.New("out of time")
 
-func ruleNames() []string {
-	var names []string
-	for kind := range policy.Kinds {
-		names = append(names, kind.String())
-	}
-	return names
-}
-
 func (c *compiler) policy(entry yamldoc.Entry) (*policy.Policy, error) {
-	keys := slices.Concat([]string{"description", "variables"}, ruleNames(), policy.SettingNames)
+	keys := slices.Concat([]string{"description", "variables", policy.AllowedKey}, policy.RuleNames(), policy.SettingNames)
 	if err := checkName(entry, keys); err != nil {
 		return nil, err
 	}
@@ -93,7 +88,7 @@ func (c *compiler) policy(entry yamldoc.Entry) (*policy.Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &policy.Policy{Name: entry.Key, Language: "cel", Pos: entry.Pos}
+	p := &policy.Policy{Name: entry.Key, Language: "cel", Pos: entry.Pos, Warnings: entry.Value.ParamWarnings()}
 	errs := []error{describe(p, fields)}
 	if field, ok := fields["variables"]; ok {
 		if err := c.declareAll(field.Value); err != nil {
@@ -109,7 +104,7 @@ func (c *compiler) policy(entry yamldoc.Entry) (*policy.Policy, error) {
 		return nil, err
 	}
 	if p.Rules == [policy.Kinds]*policy.Rule{} {
-		return nil, entry.Pos.Errorf("policy %s has no rule; add one of %s", p.Name, strings.Join(ruleNames(), ", "))
+		return nil, entry.Pos.Errorf("policy %s has no rule; add one of %s", p.Name, strings.Join(policy.RuleNames(), ", "))
 	}
 	return p, nil
 }
@@ -141,6 +136,12 @@ func describe(p *policy.Policy, fields map[string]yamldoc.Entry) error {
 			if err := p.Settings.Set(name, field.Value.Value()); err != nil {
 				errs = append(errs, field.Value.Pos().Errorf("%v", err))
 			}
+		}
+	}
+	if field, ok := fields[policy.AllowedKey]; ok {
+		var err error
+		if p.Allowed, err = policy.ParseAllowed(field.Value.Value(), p.Settings.Params); err != nil {
+			errs = append(errs, field.Pos.Errorf("%v", err))
 		}
 	}
 	return errors.Join(errs...)

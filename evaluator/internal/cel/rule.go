@@ -79,6 +79,9 @@ func (c *compiler) rule(p *policy.Policy, kind policy.Kind, field yamldoc.Entry)
 	if err == nil && (prog.value != nil || prog.denials != nil || prog.questions != nil) {
 		p.Rules[kind] = prog.rule(kind)
 	}
+	if err == nil && kind == policy.Counts {
+		p.Faults = prog.questionFaults()
+	}
 	return err
 }
 

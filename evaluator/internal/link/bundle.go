@@ -56,18 +56,20 @@ const (
 
 func roleOf(name string) role {
 	base := path.Base(name)
-	extension := path.Ext(base)
-	stem := strings.TrimSuffix(base, extension)
+	stem := strings.TrimSuffix(base, path.Ext(base))
+	extension := strings.ToLower(path.Ext(base))
+	second := strings.ToLower(path.Ext(stem))
+	isTest := strings.HasSuffix(strings.TrimSuffix(stem, path.Ext(stem)), "_test")
 	switch {
 	case extension == ".rego":
 		return regoFile
 	case extension != ".yaml" && extension != ".yml" && extension != ".json":
 		return ignored
-	case strings.HasSuffix(stem, "_test.cluster"): // whole-cluster cases need a simulator, and no decision depends on them
+	case isTest && second == ".cluster": // whole-cluster cases need a simulator, and no decision depends on them
 		return ignored
-	case strings.HasSuffix(stem, "_test.cel"):
+	case isTest && second == ".cel":
 		return casesFile
-	case strings.HasSuffix(stem, ".cel"):
+	case second == ".cel":
 		return celFile
 	case stem == "settings":
 		return settingsFile
@@ -77,6 +79,9 @@ func roleOf(name string) role {
 
 // IsPolicyFile reports whether Load would read a file of this name.
 func IsPolicyFile(name string) bool { return roleOf(name) != ignored }
+
+// IsDataFile reports whether Load would read a file of this name as data.
+func IsDataFile(name string) bool { return roleOf(name) == dataFile }
 
 // Builtin returns the embedded policies.
 var Builtin = sync.OnceValue(func() Source {
@@ -119,6 +124,8 @@ type Bundle struct {
 	overrides []override
 	data      data
 	cases     []cases.Case
+	warnings  []*policy.Error // those that no other source can change
+	misfiled  []misfiled
 
 	rego       *rego.Bundle
 	regoDigest digest
@@ -138,6 +145,7 @@ func Load(ctx context.Context, source Source, previous *Bundle) (*Bundle, error)
 	for _, raw := range slices.SortedStableFunc(slices.Values(source.Files), func(a, b File) int { return strings.Compare(a.Name, b.Name) }) {
 		role := roleOf(raw.Name)
 		if role == ignored {
+			b.noteSkipped(path.Join(cmp.Or(raw.Root, source.Name), raw.Name), raw.Data)
 			continue
 		}
 		file, err := decode(source.Name, raw, role)
@@ -153,7 +161,7 @@ func Load(ctx context.Context, source Source, previous *Bundle) (*Bundle, error)
 			case settingsFile:
 				err = b.addSettings(file)
 			case dataFile:
-				err = b.data.add(file, path.Dir(raw.Name))
+				err = b.addData(file, path.Dir(raw.Name))
 			}
 		}
 		if ctx.Err() != nil {
@@ -215,6 +223,7 @@ func (b *Bundle) addRego(modules []policy.File, previous *Bundle) (err error) {
 		}
 	}
 	b.policies = append(b.policies, b.rego.Policies...)
+	b.warnings = append(b.warnings, b.rego.Findings.Warnings...)
 	return nil
 }
 
@@ -227,6 +236,7 @@ func (b *Bundle) checkPolicies() error {
 		}
 		seen[p.Name] = p.Pos
 		errs = append(errs, checkReads(p)...)
+		b.warnings = slices.Concat(b.warnings, p.Warnings, settingsAmongParams(p))
 	}
 	return errors.Join(errs...)
 }

@@ -12,48 +12,61 @@ import (
 // data is the merged data files of one source.
 type data struct {
 	root    map[string]any
-	defined map[string]policy.Pos // where each top-level key first appears
+	origins map[string]origin // where each top-level key first appears
 }
 
-func newData() data { return data{root: map[string]any{}, defined: map[string]policy.Pos{}} }
+// origin is a top-level key of a data file, or with no key the whole file.
+type origin struct {
+	file policy.File
+	key  string
+}
 
-// add merges a file in as OPA does: at the root, or nested under its folder's path.
-func (d data) add(file policy.File, folder string) error {
-	document, err := yamldoc.Parse(file)
-	if err != nil {
+// pos parses the file again, so it is only for a message.
+func (o origin) pos() policy.Pos { return yamldoc.KeyPos(o.file, o.key) }
+
+func newData() data { return data{root: map[string]any{}, origins: map[string]origin{}} }
+
+// addData merges a file in as OPA does: at the root, or nested under its folder's path.
+func (b *Bundle) addData(file policy.File, folder string) error {
+	value, warnings, err := yamldoc.Read(file)
+	if err != nil || value == nil {
 		return err
 	}
+	b.warnings = append(b.warnings, warnings...)
 	if folder != "." {
-		value, names := document.Value(), strings.Split(folder, "/")
-		if value == nil {
-			return nil
-		}
+		names := strings.Split(folder, "/")
+		b.noteMisfiled(file, names, value)
 		for _, name := range slices.Backward(names[1:]) {
 			value = map[string]any{name: value}
 		}
-		return d.merge(names[0], value, document.Pos())
+		return b.data.merge(names[0], value, origin{file: file})
 	}
-	entries, err := document.Entries()
-	if err != nil {
-		return document.Pos().Errorf("a data file must hold a map; put its content under a key")
+	members, isMap := value.(map[string]any)
+	switch {
+	case !isMap && isRegoText(file.Text):
+		return origin{file: file}.pos().Errorf("a data file must hold a map; this looks like Rego, so name it *.rego")
+	case !isMap:
+		return origin{file: file}.pos().Errorf("a data file must hold a map; put its content under a key")
 	}
-	for _, entry := range entries {
-		if err := d.merge(entry.Key, entry.Value.Value(), entry.Pos); err != nil {
+	b.noteMisfiled(file, nil, value)
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		if err := b.data.merge(key, members[key], origin{file, key}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d data) merge(key string, value any, pos policy.Pos) error {
-	first, known := d.defined[key]
+func (d data) merge(key string, value any, from origin) error {
+	first, known := d.origins[key]
 	if !known {
-		d.root[key], d.defined[key] = value, pos
+		d.root[key] = value
+		d.origins[key] = from
 		return nil
 	}
 	merged, conflict := mergeValues(d.root[key], value, key)
 	if conflict != "" {
-		return pos.Errorf("data.%s is already defined; see %s", conflict, first)
+		return from.pos().Errorf("data.%s is already defined; see %s", conflict, first.pos())
 	}
 	d.root[key] = merged
 	return nil

@@ -18,6 +18,10 @@ type PolicyInfo struct {
 	Rules       []RuleInfo      `json:"rules"`
 	// Files are those that hold its rules, without libraries.
 	Files []File `json:"-"`
+	// Libraries holds the files of the packages that its rules use, by package, such as lib.tolerations.
+	Libraries map[string][]File `json:"-"`
+	// Allowed lists the values that params may have, for those that the policy limits.
+	Allowed map[string][]any `json:"allowed,omitempty"`
 }
 
 // RuleInfo says what a rule can read, also through libraries and functions.
@@ -42,6 +46,13 @@ func (p *Policy) describe() PolicyInfo {
 	info := PolicyInfo{
 		Name: p.Name, Description: c.Description, Language: c.Language, Source: p.Source, Pos: c.Pos.String(),
 		Settings: policy.Settings{Weight: new(p.Weight), Normalize: p.Normalize, Order: new(p.Order), Mode: p.Mode, Filter: new(p.Filter), Params: p.Params},
+	}
+	info.Allowed = c.Allowed
+	info.Libraries = map[string][]File{}
+	for name, files := range c.Libraries {
+		for _, file := range files {
+			info.Libraries[name] = append(info.Libraries[name], File{Name: file.Name, Data: file.Text})
+		}
 	}
 	names := []string{c.Pos.File}
 	for kind := range policy.Kinds {

@@ -26,6 +26,7 @@ var kubeletChecks = []kubeletCheck{
 		{"pod.spec.nodeSelector"}, {"pod.spec.affinity.nodeAffinity"}, {"node.metadata.labels"},
 	}},
 	{"host ports", "NodePorts", [][]string{{"host_ports", "pod.spec.containers"}, {"used_ports"}}},
+	{"NoExecute taints", "TaintToleration", [][]string{{"node.spec.taints"}, {"pod.spec.tolerations"}}},
 }
 
 // warnUnchecked names the kubelet's tests that no enforced deny rule can be making.
@@ -76,12 +77,7 @@ func (c kubeletCheck) madeBy(p *policy.Policy) bool {
 	if rule == nil {
 		return false
 	}
-	var input facts.Reads
-	for _, read := range rule.Reads {
-		if !read.Data {
-			input.Add(read.Path, read.Whole)
-		}
-	}
+	input := inputReads(rule)
 	reads := func(dotted string) bool {
 		var path facts.Path
 		for name := range strings.SplitSeq(dotted, ".") {
@@ -90,4 +86,14 @@ func (c kubeletCheck) madeBy(p *policy.Policy) bool {
 		return input.Reaches(path)
 	}
 	return !slices.ContainsFunc(c.needs, func(paths []string) bool { return !slices.ContainsFunc(paths, reads) })
+}
+
+func inputReads(rule *policy.Rule) *facts.Reads {
+	input := &facts.Reads{}
+	for _, read := range rule.Reads {
+		if !read.Data {
+			input.Add(read.Path, read.Whole)
+		}
+	}
+	return input
 }

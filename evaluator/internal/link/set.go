@@ -157,8 +157,8 @@ func (l *linker) checkDataRoots() error {
 		}
 		for dataLayer, b := range l.bundles {
 			for _, root := range code.rego.DataRoots {
-				if pos, clash := b.data.defined[root]; clash {
-					return l.blame(max(codeLayer, dataLayer), pos.Errorf("data.%s is also the name of Rego packages in %s; rename one of them", root, code.name))
+				if from, clash := b.data.origins[root]; clash {
+					return l.blame(max(codeLayer, dataLayer), from.pos().Errorf("data.%s is also the name of Rego packages in %s; rename one of them", root, code.name))
 				}
 			}
 		}

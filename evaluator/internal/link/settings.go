@@ -1,10 +1,12 @@
 package link
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
 )
@@ -14,7 +16,8 @@ type override struct {
 	policy   string
 	settings policy.Settings
 	pos      policy.Pos
-	layer    int // the index of its bundle; -1 for a profile
+	paramPos map[string]policy.Pos // empty for a profile
+	layer    int                   // the index of its bundle; -1 for a profile
 }
 
 func (b *Bundle) addSettings(file policy.File) error {
@@ -22,6 +25,7 @@ func (b *Bundle) addSettings(file policy.File) error {
 	if err != nil {
 		return err
 	}
+	b.warnings = append(b.warnings, document.Warnings()...)
 	top, err := document.Entries()
 	errs := []error{err}
 	for _, entry := range top {
@@ -39,7 +43,10 @@ func (b *Bundle) addSettings(file policy.File) error {
 }
 
 func (b *Bundle) addOverride(entry yamldoc.Entry) error {
-	o := override{policy: entry.Key, pos: entry.Pos}
+	o := override{policy: entry.Key, pos: entry.Pos, paramPos: map[string]policy.Pos{}}
+	for _, param := range entry.Value.EntriesOf("params") {
+		o.paramPos[param.Key] = param.Pos
+	}
 	fields, err := entry.Value.Entries()
 	errs := []error{err}
 	for _, field := range fields {
@@ -56,7 +63,11 @@ func (l *linker) overridesFor(given ProfileSettings) ([]override, error) {
 	var overrides []override
 	pos := policy.Pos{File: "profile " + given.Name}
 	for _, name := range slices.Sorted(maps.Keys(given.Settings)) {
-		overrides = append(overrides, override{policy: name, settings: given.Settings[name], pos: pos, layer: -1})
+		settings, err := given.Settings[name].Checked()
+		if err != nil {
+			return nil, &SourceError{Source: pos.File, Err: pos.Errorf("policy %s: %v", name, err)}
+		}
+		overrides = append(overrides, override{policy: name, settings: settings, pos: pos, layer: -1})
 	}
 	overrides = append(overrides, l.overrides...)
 	for _, o := range overrides {
@@ -71,6 +82,8 @@ func (l *linker) overridesFor(given ProfileSettings) ([]override, error) {
 // settingsOf lays the overrides over a policy's own settings.
 func (l *linker) settingsOf(d definition, overrides []override) (policy.Settings, error) {
 	settings := policy.Defaults().Merge(d.Settings)
+	setBy := map[string]override{}
+	modeLayer := d.layer
 	for _, o := range overrides {
 		if o.policy != d.Name {
 			continue
@@ -81,13 +94,81 @@ func (l *linker) settingsOf(d definition, overrides []override) (policy.Settings
 				err := o.pos.Errorf("policy %s (%s) has no param %q%s", d.Name, d.Pos, name, hint)
 				return settings, l.blame(max(o.layer, d.layer), err)
 			}
+			setBy[name] = o
+		}
+		if o.settings.Mode != "" {
+			modeLayer = max(modeLayer, o.layer)
 		}
 		settings = settings.Merge(o.settings)
+	}
+	for _, name := range slices.Sorted(maps.Keys(setBy)) {
+		if err := l.conformParam(d, &settings, name, setBy[name]); err != nil {
+			return settings, l.blame(max(setBy[name].layer, modeLayer), err)
+		}
 	}
 	if err := errors.Join(checkParamReads(d.Policy, settings.Params)...); err != nil {
 		return settings, l.blame(d.layer, err)
 	}
+	if err := l.reportFaults(d, settings.Mode); err != nil {
+		return settings, l.blame(modeLayer, err)
+	}
 	return settings, nil
+}
+
+// conformParam holds the value that o gives a param to the type of its default, and to the allowed values.
+// Another type is only a warning, because a rule may be written to take several.
+func (l *linker) conformParam(d definition, settings *policy.Settings, name string, o override) error {
+	pos := cmp.Or(o.paramPos[name], o.pos)
+	value, misfits := policy.Conform(name, settings.Params[name], d.Settings.Params[name])
+	settings.Params[name] = value
+	if err := d.Allowed.Check(name, value); err != nil {
+		if settings.Mode != policy.Disabled {
+			return pos.Findingf("policy %s: %v", d.Name, err)
+		}
+		misfits = []string{err.Error()}
+	}
+	for _, misfit := range misfits[:min(len(misfits), maxMisfits)] {
+		l.warn(o.layer, pos, "policy %s: %s", d.Name, misfit)
+	}
+	return nil
+}
+
+// maxMisfits is the most warnings that one param gets.
+const maxMisfits = 5
+
+// reportFaults refuses an enforced policy whose rule is sure to fail. In another mode it stops no pod, so it loads.
+func (l *linker) reportFaults(d definition, mode policy.Mode) error {
+	var errs []error
+	seen := map[policy.Error]bool{}
+	for _, fault := range d.Faults {
+		switch {
+		case seen[*fault]:
+		case mode == policy.Enforce:
+			errs = append(errs, fault)
+		default:
+			l.warn(d.layer, fault.Pos, "%s", fault.Message)
+		}
+		seen[*fault] = true
+	}
+	return errors.Join(errs...)
+}
+
+// settingsAmongParams finds a setting that was indented too far, and so became a param that no rule reads.
+func settingsAmongParams(p *policy.Policy) (warnings []*policy.Error) {
+	for _, name := range policy.SettingNames {
+		value, declared := p.Settings.Params[name]
+		if declared && new(policy.Settings).Set(name, value) == nil && !readsParam(p, name) {
+			warnings = append(warnings, p.Pos.Findingf(
+				"%s is a param of policy %s, and no rule reads it; for the setting, indent it no further than params", name, p.Name))
+		}
+	}
+	return warnings
+}
+
+func readsParam(p *policy.Policy, name string) bool {
+	return slices.ContainsFunc(p.Rules[:], func(rule *policy.Rule) bool {
+		return rule != nil && inputReads(rule).Reaches(facts.Path{{Name: "params"}, {Name: name}})
+	})
 }
 
 // whoSet finds the last settings file whose entry for a policy passes a test, or else the policy itself.

@@ -2,7 +2,6 @@ package link
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
@@ -27,14 +26,21 @@ func (w Warning) String() string {
 	return w.Pos.String() + ": " + w.Message
 }
 
-// lint adds the warnings about one profile as a whole.
+// lint adds the warnings that are not about one policy's settings.
 func (l *linker) lint(profile *Profile) {
+	for layer, b := range l.bundles {
+		for _, warning := range b.warnings {
+			l.warn(layer, warning.Pos, "%s", warning.Message)
+		}
+	}
+	l.warnMisfiled()
+	l.warnMissingData(profile)
 	l.warnUnchecked(profile)
 }
 
 // warn records a warning about the bundle at layer, or about none if that is -1.
 func (l *linker) warn(layer int, pos policy.Pos, format string, args ...any) {
-	w := Warning{Pos: pos, Message: fmt.Sprintf(format, args...)}
+	w := Warning{Pos: pos, Message: pos.Findingf(format, args...).Message}
 	if layer >= 0 {
 		w.Source = l.bundles[layer].name
 	}

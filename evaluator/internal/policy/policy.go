@@ -26,6 +26,12 @@ type Policy struct {
 	// CountNames lists the questions that the counts rule can ask. It is nil if
 	// there is no such rule, or if the names are computed.
 	CountNames []string
+	// Libraries holds the files of the other packages that the rules use, by package, such as lib.tolerations.
+	Libraries map[string][]File
+	// Allowed lists the values that params may have.
+	Allowed Allowed
+	// Warnings are probable slips. Faults make a rule fail whenever it reaches them.
+	Warnings, Faults []*Error
 }
 
 // Rule is one compiled rule.

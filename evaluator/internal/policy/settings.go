@@ -2,10 +2,14 @@ package policy
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	strictjson "sigs.k8s.io/json"
 )
 
 // Normalize says how raw scores are scaled over the feasible nodes.
@@ -67,6 +71,26 @@ func (s Settings) Merge(over Settings) Settings {
 	return s
 }
 
+// Checked holds settings that a Go program made to the rules of a settings file, by reading them as one.
+// So a param may be any value that encodes as JSON, such as an int or a []string.
+func (s Settings) Checked() (Settings, error) {
+	text, err := json.Marshal(s)
+	if err != nil {
+		return s, fmt.Errorf("params: %w", err)
+	}
+	var fields map[string]any
+	if err := strictjson.UnmarshalCaseSensitivePreserveInts(text, &fields); err != nil {
+		return s, err
+	}
+	checked := Settings{Profiles: s.Profiles} // JSON leaves out an empty list
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if err := checked.Set(name, fields[name]); err != nil {
+			return s, err
+		}
+	}
+	return checked, nil
+}
+
 // Set checks and stores one setting. value has the types that facts.Free accepts.
 // The error says what to change; the caller adds the place.
 func (s *Settings) Set(name string, value any) (err error) {
@@ -85,6 +109,9 @@ func (s *Settings) Set(name string, value any) (err error) {
 		s.Order = &n
 	case "filter":
 		b, ok := value.(bool)
+		if !ok {
+			b, ok = BooleanWord(value)
+		}
 		if !ok {
 			return fmt.Errorf("filter is %s; use true or false", Describe(value))
 		}
@@ -105,6 +132,8 @@ func (s *Settings) Set(name string, value any) (err error) {
 			return fmt.Errorf("params is %s; use a map", Describe(value))
 		}
 		s.Params = params
+	case AllowedKey:
+		return errors.New("only the policy itself can list allowed values")
 	default:
 		return fmt.Errorf("unknown setting %q%s", name, cmp.Or(Suggest(name, SettingNames), "; use "+strings.Join(SettingNames, ", ")))
 	}

@@ -1,6 +1,7 @@
 package rego
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"sync"
@@ -41,7 +42,12 @@ func wordSet(words string) map[string]bool {
 // visitBuiltins calls visit for each term that names a built-in, in a call or a with keyword.
 func visitBuiltins(c *ast.Compiler, visit func(term **ast.Term, name string, pos *ast.Location)) {
 	for _, module := range sortedModules(c.Modules) {
+		location := module.Package.Location
 		ast.WalkExprs(module, func(expr *ast.Expr) bool {
+			// A call that OPA lifts out of a template string has no place, so it takes that of the code before it.
+			if expr.Location != nil {
+				location = expr.Location
+			}
 			var terms []**ast.Term
 			if call, ok := expr.Terms.([]*ast.Term); ok {
 				terms = append(terms, &call[0])
@@ -51,7 +57,7 @@ func visitBuiltins(c *ast.Compiler, visit func(term **ast.Term, name string, pos
 			}
 			for _, term := range terms {
 				if ref, ok := (*term).Value.(ast.Ref); ok && ast.BuiltinMap[ref.String()] != nil {
-					visit(term, ref.String(), expr.Location)
+					visit(term, ref.String(), cmp.Or(expr.Location, (*term).Location, location))
 				}
 			}
 			return false

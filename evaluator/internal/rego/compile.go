@@ -24,6 +24,7 @@ type Bundle struct {
 	Policies []*policy.Policy // by name
 	// DataRoots lists the first segments under data that packages occupy, sorted.
 	DataRoots []string
+	Findings  Findings
 
 	parsed map[string]*ast.Module // by file name
 	texts  map[string][]byte
@@ -100,6 +101,7 @@ func (b *Bundle) parse(ctx context.Context, files, libraries []policy.File) erro
 		if i < len(files) {
 			own[path.String()] = true
 			b.findTests(module)
+			b.Findings.own = append(b.Findings.own, path)
 		} else if own[path.String()] {
 			continue
 		}

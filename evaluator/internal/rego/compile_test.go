@@ -35,7 +35,7 @@ func TestCompileErrors(t *testing.T) {
 		{"misspelt field", p + "score := 1 if input.node.sepc", `p.rego:2:15: undefined ref: input.node.sepc: there is no field "sepc"; did you mean spec?`},
 		{"wrong type", p + `score := 1 if input.now == "noon"`, "p.rego:2:15: match error"},
 		{"near miss", p + `denny contains "a"`, "p.rego:2:1: policy p has no known rule, only denny; did you mean deny?"},
-		{"no rule", p + "allow := true", "p.rego:1:1: policy p has no known rule; define one of applies,"},
+		{"no rule", p + "other := true", "p.rego:1:1: policy p has no known rule; define one of applies,"},
 		{"nested package", "package scheduler.a.b\nscore := 1", "p.rego:1:1: the rules of package scheduler.a.b would never run"},
 		{"function", p + "deny(x) if x", `p.rego:2:1: deny is a function; write deny contains "reason" if`},
 		{"boolean deny", p + "deny if input.now", "p.rego:2:1: deny is true or undefined; write deny contains"},

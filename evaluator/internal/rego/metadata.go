@@ -21,8 +21,13 @@ func readMetadata(p *policy.Policy, modules []*ast.Module) error {
 				continue
 			}
 			p.Pos, p.Description = posOf(module.Package.Location), strings.TrimSpace(block.Description)
-			for _, name := range slices.Sorted(maps.Keys(block.Custom)) {
-				if err := set(&p.Settings, name, block.Custom[name]); err != nil {
+			// The allowed values come last, since they refer to the params.
+			names := slices.Sorted(maps.Keys(block.Custom))
+			if i := slices.Index(names, policy.AllowedKey); i >= 0 {
+				names = append(slices.Delete(names, i, i+1), policy.AllowedKey)
+			}
+			for _, name := range names {
+				if err := set(p, name, block.Custom[name]); err != nil {
 					errs = append(errs, settingPos(module, block, name).Errorf("%v", err))
 				}
 			}
@@ -41,7 +46,7 @@ func checkRuleMetadata(module *ast.Module, block *ast.Annotations) error {
 	return nil
 }
 
-func set(settings *policy.Settings, name string, yaml any) error {
+func set(p *policy.Policy, name string, yaml any) error {
 	value, err := ast.InterfaceToValue(yaml)
 	if err != nil {
 		return err
@@ -50,7 +55,11 @@ func set(settings *policy.Settings, name string, yaml any) error {
 	if err != nil {
 		return err
 	}
-	return settings.Set(name, free)
+	if name == policy.AllowedKey {
+		p.Allowed, err = policy.ParseAllowed(free, p.Settings.Params)
+		return err
+	}
+	return p.Settings.Set(name, free)
 }
 
 // settingPos finds the line of a setting, or else the start of its block.

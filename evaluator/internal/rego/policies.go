@@ -41,6 +41,7 @@ func (b *Bundle) findPolicies(c *ast.Compiler) error {
 			errs = append(errs, posOf(module.Package.Location).Errorf("the rules of %s would never run; name the package scheduler.<name>", module.Package))
 		}
 	}
+	b.lint(c, f.reached)
 	f.sites.record(c)
 	return errors.Join(errs...)
 }
@@ -60,13 +61,15 @@ type finder struct {
 	bundle   *Bundle
 	compiler *ast.Compiler
 	sites    sites
-	reached  map[*ast.Module]bool
+	reached  map[*ast.Module]bool // by any policy
+	uses     map[*ast.Module]bool // those that the current policy reaches
 }
 
 func (f *finder) policy(name string, modules []*ast.Module) (*policy.Policy, error) {
 	p := &policy.Policy{Name: name, Language: "rego", Pos: posOf(modules[0].Package.Location)}
 	errs := []error{readMetadata(p, modules)}
 	known := false
+	f.uses = map[*ast.Module]bool{}
 	for kind := range policy.Kinds {
 		rules := rulesNamed(kind, modules...)
 		if len(rules) == 0 {
@@ -81,6 +84,8 @@ func (f *finder) policy(name string, modules []*ast.Module) (*policy.Policy, err
 	if !known {
 		errs = append(errs, noKnownRule(p, modules))
 	}
+	p.Libraries = f.libraries(modules[0].Package)
+	p.Faults = questionFaults(f.compiler, rulesNamed(policy.Counts, modules...))
 	p.CountNames = f.bundle.countNames(modules[0].Package.Path)
 	return p, errors.Join(errs...)
 }
@@ -88,6 +93,7 @@ func (f *finder) policy(name string, modules []*ast.Module) (*policy.Policy, err
 func (f *finder) rule(ref ast.Ref, pos policy.Pos) *policy.Rule {
 	a := analyze(f.compiler, f.sites, ref, pos)
 	maps.Copy(f.reached, a.modules)
+	maps.Copy(f.uses, a.modules)
 
 	// Compiled rules will not do: their variables are numbered across the whole source.
 	files := map[string]bool{}
@@ -109,6 +115,19 @@ func (f *finder) rule(ref ast.Ref, pos policy.Pos) *policy.Rule {
 	return &policy.Rule{Program: newProgram(f.bundle, ref, pos, a), Pos: pos, Identity: hex.EncodeToString(digest.Sum(nil)), Reads: a.reads}
 }
 
+// libraries returns the files of the packages, other than its own, that the current policy reaches.
+func (f *finder) libraries(own *ast.Package) map[string][]policy.File {
+	libraries := map[string][]policy.File{}
+	for _, module := range sortedModules(f.compiler.Modules) {
+		if f.uses[module] && !module.Package.Equal(own) {
+			name := strings.TrimPrefix(module.Package.Path.String(), "data.")
+			file := module.Package.Location.File
+			libraries[name] = append(libraries[name], policy.File{Name: file, Text: f.bundle.texts[file]})
+		}
+	}
+	return libraries
+}
+
 func ruleName(rule *ast.Rule) string { return rule.Head.Ref()[0].String() }
 
 func rulesNamed(kind policy.Kind, modules ...*ast.Module) (rules []*ast.Rule) {
@@ -123,13 +142,10 @@ func rulesNamed(kind policy.Kind, modules ...*ast.Module) (rules []*ast.Rule) {
 }
 
 func noKnownRule(p *policy.Policy, modules []*ast.Module) error {
-	var known []string
-	for kind := range policy.Kinds {
-		known = append(known, kind.String())
-	}
+	known := policy.RuleNames()
 	for _, module := range modules {
 		for _, rule := range module.Rules {
-			if hint := policy.Suggest(ruleName(rule), known); hint != "" {
+			if hint := hintForRule(rule); hint != "" {
 				return posOf(rule.Location).Errorf("policy %s has no known rule, only %s%s", p.Name, ruleName(rule), hint)
 			}
 		}

@@ -5,136 +5,74 @@ import (
 	"encoding/json"
 	"errors"
 	"strconv"
-	"strings"
-	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-// jsonReader walks text that is known to be valid JSON. The YAML parser would
-// refuse some of it (tabs, surrogate pairs, long keys), and is many times slower.
-type jsonReader struct {
-	file         *policy.File
-	offset       int
-	line, column int32
-}
-
-func parseJSON(file *policy.File) (*Node, error) {
-	return (&jsonReader{file: file, line: 1, column: 1}).value(0)
-}
-
-func jsonError(file *policy.File) error {
-	err := json.Unmarshal(file.Text, new(json.RawMessage))
-	r := jsonReader{file: file, line: 1, column: 1}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		r.advance(max(int(syntax.Offset)-1, 0))
-	}
-	return r.node().Pos().Errorf("invalid JSON: %v", err)
-}
-
-func (r *jsonReader) node() *Node { return &Node{file: r.file, line: r.line, column: r.column} }
-
-// advance moves on by n bytes and returns them.
-func (r *jsonReader) advance(n int) []byte {
-	text := r.file.Text[r.offset : r.offset+n]
-	r.offset += n
-	for _, b := range text {
-		if b == '\n' {
-			r.line, r.column = r.line+1, 1
-		} else if utf8.RuneStart(b) {
-			r.column++
-		}
-	}
-	return text
-}
-
-// peek skips blanks and separators, and returns the byte after them.
-func (r *jsonReader) peek() byte {
-	for strings.IndexByte(" \n\t\r,:", r.file.Text[r.offset]) >= 0 {
-		r.advance(1)
-	}
-	return r.file.Text[r.offset]
-}
-
-func (r *jsonReader) value(depth int) (n *Node, err error) {
-	first := r.peek()
-	n = r.node()
-	if depth > MaxDepth {
-		return nil, n.tooDeep()
-	}
-	switch first {
-	case '{':
-		n.value, err = r.entries(depth + 1)
-	case '[':
-		n.value, err = r.items(depth + 1)
-	case '"':
-		n.value, err = r.text()
-	default:
-		err = r.literal(n)
-	}
-	return n, err
-}
-
-func (r *jsonReader) entries(depth int) (entries []Entry, err error) {
-	for r.advance(1); r.peek() != '}'; {
-		entry := Entry{Pos: r.node().Pos()}
-		if entry.Key, err = r.text(); err != nil {
-			return nil, err
-		}
-		if entry.Value, err = r.value(depth); err != nil {
-			return nil, err
-		}
-		entries = append(entries, entry)
-	}
-	r.advance(1)
-	_, err = keySet(entries)
-	return entries, err
-}
-
-func (r *jsonReader) items(depth int) (items []*Node, err error) {
-	for r.advance(1); r.peek() != ']'; {
-		item, err := r.value(depth)
+// parseJSON gives valid JSON the tree that YAML has. The YAML parser would
+// refuse some of it: tabs, surrogate pairs and long keys.
+func parseJSON(text []byte) (*yaml.Node, error) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	c := cursor{rest: text, at: Place{1, 1}}
+	document := &yaml.Node{}
+	open := []*yaml.Node{document}
+	for len(document.Content) == 0 || len(open) > 1 {
+		c.moveTo(bytes.TrimLeft(text[decoder.InputOffset():], " \t\r\n,:"))
+		token, err := decoder.Token()
 		if err != nil {
 			return nil, err
 		}
-		items = append(items, item)
-	}
-	r.advance(1)
-	return items, nil
-}
-
-func (r *jsonReader) text() (text string, err error) {
-	rest, end, escaped := r.file.Text[r.offset:], 1, false
-	for ; rest[end] != '"'; end++ {
-		if rest[end] == '\\' {
-			end, escaped = end+1, true
+		if token == json.Delim('}') || token == json.Delim(']') {
+			open = open[:len(open)-1]
+			continue
+		}
+		node := nodeOf(token)
+		node.Line = int(c.at.Line)
+		node.Column = int(c.at.Column)
+		parent := open[len(open)-1]
+		parent.Content = append(parent.Content, node)
+		if node.Kind != yaml.ScalarNode {
+			open = append(open, node)
 		}
 	}
-	quoted := r.advance(end + 1)
-	if !escaped {
-		return string(quoted[1:end]), nil
-	}
-	err = json.Unmarshal(quoted, &text)
-	return text, err
+	return document.Content[0], nil
 }
 
-func (r *jsonReader) literal(n *Node) error {
-	end := bytes.IndexAny(r.file.Text[r.offset:], " \n\t\r,]}")
-	if end < 0 {
-		end = len(r.file.Text) - r.offset
-	}
-	n.spelling = string(r.advance(end))
-	switch word := n.spelling; word {
-	case "null":
-	case "true", "false":
-		n.value = word == "true"
-	default:
-		if whole, err := strconv.ParseInt(word, 10, 64); err == nil {
-			n.value = whole
-			return nil
+func nodeOf(token json.Token) *yaml.Node {
+	switch value := token.(type) {
+	case json.Delim:
+		if value == '{' {
+			return &yaml.Node{Kind: yaml.MappingNode}
 		}
-		f, _ := strconv.ParseFloat(word, 64) // out of range gives an infinity, which setFloat refuses
-		return n.setFloat(f)
+		return &yaml.Node{Kind: yaml.SequenceNode}
+	case string:
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: stringTag, Value: value, Style: yaml.DoubleQuotedStyle}
+	case bool:
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: boolTag, Value: strconv.FormatBool(value)}
+	case json.Number:
+		if _, err := value.Int64(); err == nil {
+			return &yaml.Node{Kind: yaml.ScalarNode, Tag: intTag, Value: value.String()}
+		}
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: floatTag, Value: value.String()}
 	}
-	return nil
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: nullTag, Value: "null"}
+}
+
+func jsonError(file policy.File) error {
+	err := json.Unmarshal(file.Text, new(json.RawMessage))
+	c := cursor{rest: file.Text, at: Place{1, 1}}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		c.moveTo(file.Text[max(syntax.Offset-1, 0):])
+	}
+	return policy.Pos{File: file.Name, Line: int(c.at.Line), Column: int(c.at.Column)}.Errorf("invalid JSON: %v", err)
+}
+
+// moveTo goes forward until only rest is left.
+func (c *cursor) moveTo(rest []byte) {
+	for len(c.rest) > len(rest) {
+		c.next()
+	}
 }

@@ -36,11 +36,12 @@ func NewLocator(file policy.File) *Locator {
 // Folding and indentation change only blanks, so the other runes of the value
 // and of the source correspond one to one, once escapes are undone.
 func (l *Locator) Places(n *Node) ([]Place, error) {
-	c := cursor{at: Place{n.line, 1}}
-	if n.line >= 1 && int(n.line) <= len(l.lines) {
-		c.rest = l.text[l.lines[n.line-1]:]
+	start := n.Pos()
+	c := cursor{at: Place{int32(start.Line), 1}}
+	if start.Line >= 1 && start.Line <= len(l.lines) {
+		c.rest = l.text[l.lines[start.Line-1]:]
 	}
-	for c.at.Column < n.column && len(c.rest) > 0 {
+	for int(c.at.Column) < start.Column && len(c.rest) > 0 {
 		c.next()
 	}
 	if !c.skipProperties() {

@@ -1,12 +1,13 @@
-// Package yamldoc reads YAML and JSON files into a tree that remembers where
-// each value was written.
+// Package yamldoc reads YAML and JSON files, and tells where each value was written.
 package yamldoc
 
 import (
 	"cmp"
-	"math"
+	"fmt"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
@@ -18,12 +19,10 @@ const (
 	MaxAliasedBytes = 16 << 20 // text that aliases may add
 )
 
-// Node is a map, a list or a scalar. It is read-only.
+// Node is a view of a map, a list or a scalar in a file that Parse has accepted.
 type Node struct {
-	file         *policy.File
-	line, column int32
-	value        any    // []Entry, []*Node or a scalar
-	spelling     string // of a scalar that is no string
+	file string
+	yaml *yaml.Node // never an alias
 }
 
 // Entry is one key of a map.
@@ -33,49 +32,55 @@ type Entry struct {
 	Value *Node
 }
 
-// Pos returns where the value starts. For an alias, that is where its anchor is.
-func (n *Node) Pos() policy.Pos {
-	return policy.Pos{File: n.file.Name, Line: int(n.line), Column: int(n.column)}
+func newNode(file string, y *yaml.Node) *Node { return &Node{file: file, yaml: resolve(y)} }
+
+func resolve(y *yaml.Node) *yaml.Node { return cmp.Or(y.Alias, y) }
+
+func isNull(y *yaml.Node) bool { return y.Kind == yaml.ScalarNode && y.Tag == nullTag }
+
+func posOf(file string, y *yaml.Node) policy.Pos {
+	return policy.Pos{File: file, Line: y.Line, Column: y.Column}
 }
+
+// Pos returns where the value starts. For an alias, that is where its anchor is.
+func (n *Node) Pos() policy.Pos { return posOf(n.file, n.yaml) }
 
 // Value returns a fresh copy, made of the types that facts.Free accepts.
 func (n *Node) Value() any {
-	switch content := n.value.(type) {
-	case []Entry:
-		members := make(map[string]any, len(content))
-		for _, entry := range content {
-			members[entry.Key] = entry.Value.Value()
-		}
-		return members
-	case []*Node:
-		items := make([]any, len(content))
-		for i, item := range content {
-			items[i] = item.Value()
-		}
-		return items
-	}
-	return n.value
+	value, _ := new(reader).value(n.yaml, 0, nil) // Parse has read it once
+	return value
 }
 
 // Text returns a string's value, or another scalar as it was written. It is
 // false for a map or a list.
-func (n *Node) Text() (string, bool) {
-	switch value := n.value.(type) {
-	case []Entry, []*Node:
-		return "", false
-	case string:
-		return value, true
-	}
-	return n.spelling, true
-}
+func (n *Node) Text() (string, bool) { return n.yaml.Value, n.yaml.Kind == yaml.ScalarNode }
 
-// Entries returns a map's entries in the order written. Null is an empty map.
+// Entries returns a map's entries in the order written, and then those of its << key. Null is an empty map.
 func (n *Node) Entries() ([]Entry, error) {
-	entries, ok := n.value.([]Entry)
-	if !ok && n.value != nil {
-		return nil, n.Pos().Errorf("expected a map, found %s", n.describe())
+	if n.yaml.Kind != yaml.MappingNode && !isNull(n.yaml) {
+		return nil, n.Pos().Errorf("expected a map, found %s", describe(n.Value()))
 	}
-	return entries, nil
+	var own, merged []Entry
+	for pair := range slices.Chunk(n.yaml.Content, 2) {
+		key := newNode(n.file, pair[0])
+		if pair[0].Tag != mergeTag {
+			own = append(own, Entry{Key: fmt.Sprint(key.Value()), Pos: key.Pos(), Value: newNode(n.file, pair[1])})
+			continue
+		}
+		for _, source := range mergeSources(pair[1]) {
+			more, _ := newNode(n.file, source).Entries() // Parse has seen that it is a map
+			merged = append(merged, more...)
+		}
+	}
+	if len(merged) == 0 {
+		return own, nil
+	}
+	seen := map[string]bool{}
+	return slices.DeleteFunc(append(own, merged...), func(entry Entry) bool {
+		repeated := seen[entry.Key]
+		seen[entry.Key] = true
+		return repeated
+	}), nil
 }
 
 // Fields returns a map's entries by key, and refuses any key that is not known.
@@ -97,48 +102,47 @@ func (n *Node) Fields(known ...string) (map[string]Entry, error) {
 
 // Items returns a list's items. Null is an empty list.
 func (n *Node) Items() ([]*Node, error) {
-	items, ok := n.value.([]*Node)
-	if !ok && n.value != nil {
-		return nil, n.Pos().Errorf("expected a list, found %s", n.describe())
+	if n.yaml.Kind != yaml.SequenceNode && !isNull(n.yaml) {
+		return nil, n.Pos().Errorf("expected a list, found %s", describe(n.Value()))
+	}
+	var items []*Node
+	for _, item := range n.yaml.Content {
+		items = append(items, newNode(n.file, item))
 	}
 	return items, nil
 }
 
-func (n *Node) describe() string {
-	switch n.value.(type) {
-	case []Entry:
-		return "a map"
-	case []*Node:
-		return "a list"
-	}
-	return policy.Describe(n.value)
-}
-
-// keySet returns the keys of a map, none of which may repeat.
-func keySet(entries []Entry) (map[string]int, error) {
-	lines := make(map[string]int, len(entries))
+// EntriesOf returns the entries of the map under key, and none if there is no such map.
+func (n *Node) EntriesOf(key string) []Entry {
+	entries, _ := n.Entries()
 	for _, entry := range entries {
-		if line, seen := lines[entry.Key]; seen {
-			return nil, entry.Pos.Errorf("key %q is already set on line %d", policy.Tidy(entry.Key, 100), line)
+		if entry.Key == key {
+			inner, _ := entry.Value.Entries()
+			return inner
 		}
-		lines[entry.Key] = entry.Pos.Line
-	}
-	return lines, nil
-}
-
-// setFloat stores a number; a whole one becomes an int64 however it was spelled.
-func (n *Node) setFloat(f float64) error {
-	switch {
-	case math.IsNaN(f) || math.IsInf(f, 0):
-		return n.Pos().Errorf("the number is not finite; quote it if it is text")
-	case f == math.Trunc(f) && math.Abs(f) < 1<<63:
-		n.value = int64(f)
-	default:
-		n.value = f
 	}
 	return nil
 }
 
-func (n *Node) tooDeep() error {
-	return n.Pos().Errorf("maps and lists nest more than %d deep", MaxDepth)
+// ParamWarnings looks in a policy's settings for a default such as an unquoted no.
+// That is text, which a rule takes for true.
+func (n *Node) ParamWarnings() (warnings []*policy.Error) {
+	limited := n.EntriesOf(policy.AllowedKey)
+	for _, param := range n.EntriesOf("params") {
+		y := param.Value.yaml
+		meaning, isWord := policy.BooleanWord(y.Value)
+		isLimited := slices.ContainsFunc(limited, func(entry Entry) bool { return entry.Key == param.Key })
+		if isWord && y.Tag == stringTag && y.Style == 0 && !isLimited {
+			warnings = append(warnings, param.Value.Pos().Findingf(
+				"the default of %s is the text %q, not a boolean; write %t, or put it in quotes", param.Key, y.Value, meaning))
+		}
+	}
+	return warnings
+}
+
+func describe(value any) string {
+	if _, isList := value.([]any); isList {
+		return "a list"
+	}
+	return policy.Describe(value)
 }

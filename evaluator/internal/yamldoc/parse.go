@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -19,52 +21,59 @@ import (
 // Parse reads a YAML or JSON file; one named *.json must be JSON. An empty file
 // is null. Several documents must all be maps, and are read as one. Scalars
 // follow YAML 1.2, so yes and off are strings. Errors are *policy.Error.
-func Parse(file policy.File) (*Node, error) {
-	root := &Node{file: &file, line: 1, column: 1}
-	if len(bytes.TrimSpace(file.Text)) == 0 {
+func Parse(file policy.File) (*Document, error) {
+	root, err := parseTree(file)
+	if err != nil {
+		return nil, err
+	}
+	r := reader{file: file.Name}
+	value, err := r.value(root, 0, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &Document{Node: newNode(file.Name, root), value: value, warnings: r.warnings}, nil
+}
+
+// Document is a whole file. It is read-only.
+type Document struct {
+	*Node
+	value    any
+	warnings []*policy.Error
+}
+
+// Value returns the file's content, made of the types that facts.Free accepts.
+func (d *Document) Value() any { return d.value }
+
+// Warnings lists the keys that are not read as they are written, such as 1.10.
+func (d *Document) Warnings() []*policy.Error { return d.warnings }
+
+func parseTree(file policy.File) (*yaml.Node, error) {
+	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: nullTag, Line: 1, Column: 1}
+	switch {
+	case len(bytes.TrimSpace(file.Text)) == 0:
 		return root, nil
-	}
-	if json.Valid(file.Text) {
-		return parseJSON(&file)
-	}
-	if strings.HasSuffix(file.Name, ".json") {
-		return nil, jsonError(&file)
+	case json.Valid(file.Text):
+		return parseJSON(file.Text)
+	case strings.EqualFold(path.Ext(file.Name), ".json"):
+		return nil, jsonError(file)
 	}
 	documents, err := decode(file.Text)
 	if err != nil {
 		return nil, syntaxError(file, err)
 	}
-	c := converter{file: &file}
 	for _, document := range documents {
-		next, err := c.convert(document.Content[0], 0, nil)
-		if err != nil {
-			return nil, err
+		switch next := resolve(document.Content[0]); {
+		case isNull(next):
+		case isNull(root):
+			root = next
+		case root.Kind == yaml.MappingNode && next.Kind == yaml.MappingNode:
+			joined := *root
+			joined.Content = slices.Concat(root.Content, next.Content)
+			root = &joined
+		default:
+			return nil, posOf(file.Name, next).Errorf("the file has several documents, so each must be a map")
 		}
-		if root, err = join(root, next); err != nil {
-			return nil, err
-		}
 	}
-	if entries, ok := root.value.([]Entry); ok && len(documents) > 1 {
-		if _, err := keySet(entries); err != nil {
-			return nil, err
-		}
-	}
-	return root, nil
-}
-
-func join(root, next *Node) (*Node, error) {
-	if next.value == nil {
-		return root, nil
-	}
-	if root.value == nil {
-		return next, nil
-	}
-	entries, ok := root.value.([]Entry)
-	more, alsoOK := next.value.([]Entry)
-	if !ok || !alsoOK {
-		return nil, next.Pos().Errorf("the file has several documents, so each must be a map")
-	}
-	root.value = append(entries, more...)
 	return root, nil
 }
 
@@ -117,120 +126,4 @@ func syntaxError(file policy.File, cause error) error {
 		message += "; quote a value that starts with ! or an apostrophe, or goes on after ] or }"
 	}
 	return policy.Pos{File: file.Name, Line: line, Column: indent + 1}.Errorf("%s", policy.Tidy(message, 300))
-}
-
-// converter expands aliases, and counts what they add.
-type converter struct {
-	file                       *policy.File
-	aliasedNodes, aliasedBytes int
-}
-
-// convert copies y. alias is the outermost alias that led to it, if any.
-func (c *converter) convert(y *yaml.Node, depth int, alias *Node) (n *Node, err error) {
-	n = &Node{file: c.file, line: int32(y.Line), column: int32(y.Column)}
-	if depth > MaxDepth {
-		return nil, n.tooDeep()
-	}
-	if alias != nil {
-		c.aliasedNodes, c.aliasedBytes = c.aliasedNodes+1, c.aliasedBytes+len(y.Value)
-		if c.aliasedNodes > MaxAliasedNodes || c.aliasedBytes > MaxAliasedBytes {
-			return nil, alias.Pos().Errorf("aliases expand to more than %d values or %d MiB", MaxAliasedNodes, MaxAliasedBytes>>20)
-		}
-	}
-	switch y.Kind {
-	case yaml.AliasNode:
-		if alias == nil {
-			alias = n
-		}
-		return c.convert(y.Alias, depth, alias)
-	case yaml.MappingNode:
-		n.value, err = c.entries(y.Content, depth+1, alias)
-	case yaml.SequenceNode:
-		items := make([]*Node, len(y.Content))
-		for i := 0; i < len(items) && err == nil; i++ {
-			items[i], err = c.convert(y.Content[i], depth+1, alias)
-		}
-		n.value = items
-	default:
-		err = n.setScalar(y)
-	}
-	return n, err
-}
-
-func (c *converter) entries(content []*yaml.Node, depth int, alias *Node) ([]Entry, error) {
-	entries := make([]Entry, 0, len(content)/2)
-	var merged []*Node
-	for i := 0; i+1 < len(content); i += 2 {
-		key, err := c.convert(content[i], depth, alias)
-		if err != nil {
-			return nil, err
-		}
-		value, err := c.convert(content[i+1], depth, alias)
-		if err != nil {
-			return nil, err
-		}
-		if content[i].Tag == "!!merge" {
-			sources, ok := value.value.([]*Node)
-			if !ok {
-				sources = []*Node{value}
-			}
-			merged = append(merged, sources...)
-			continue
-		}
-		switch key.value.(type) {
-		case string, bool, int64, float64:
-			entries = append(entries, Entry{Key: fmt.Sprint(key.value), Pos: key.Pos(), Value: value})
-		default:
-			return nil, key.Pos().Errorf("a key is %s; use a string", key.describe())
-		}
-	}
-	return merge(entries, merged)
-}
-
-// merge adds the entries of a map's << key. Its own keys win, then earlier sources.
-func merge(entries []Entry, sources []*Node) ([]Entry, error) {
-	keys, err := keySet(entries)
-	if err != nil {
-		return nil, err
-	}
-	for _, source := range sources {
-		more, err := source.Entries()
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range more {
-			if _, set := keys[entry.Key]; !set {
-				keys[entry.Key] = entry.Pos.Line
-				entries = append(entries, entry)
-			}
-		}
-	}
-	return entries, nil
-}
-
-func (n *Node) setScalar(y *yaml.Node) error {
-	switch y.Tag {
-	case "!!str", "!!timestamp", "!!merge":
-		n.value = y.Value
-		return nil
-	case "!!null", "!!bool", "!!int", "!!float", "!!binary":
-	default:
-		return n.Pos().Errorf("YAML reads %q as a tag; quote a value that starts with !", policy.Tidy(y.Tag, 60))
-	}
-	n.spelling = y.Value
-	var value any
-	if err := y.Decode(&value); err != nil {
-		return n.Pos().Errorf("%s", policy.Tidy(strings.TrimPrefix(err.Error(), "yaml: "), 300))
-	}
-	switch v := value.(type) {
-	case int:
-		n.value = int64(v)
-	case uint64:
-		return n.setFloat(float64(v))
-	case float64:
-		return n.setFloat(v)
-	default:
-		n.value = v
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
@@ -14,8 +15,9 @@ import (
 func TestValues(t *testing.T) {
 	type m = map[string]any
 	for text, want := range map[string]any{
-		"":         nil,
-		"# note\n": nil,
+		"":                          nil,
+		"# note\n":                  nil,
+		"[010, -010, 0, 1_000, 09]": []any{int64(8), int64(-8), int64(0), int64(1000), int64(9)},
 		"[1, 2.0, 2.5, 0x10, 1e19, yes, true, ~, 2026-01-02, '1']": []any{int64(1), int64(2), 2.5, int64(16), 1e19, "yes", true, nil, "2026-01-02", "1"},
 		"{1: a, true: b}":                                       m{"1": "a", "true": "b"},
 		"a: x\n---\n---\nb: y\n---\n":                           m{"a": "x", "b": "y"},
@@ -29,6 +31,9 @@ func TestValues(t *testing.T) {
 			t.Errorf("%q: %v", text, err)
 		} else if got := n.Value(); !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %#v", text, got)
+		}
+		if got, _, err := Read(policy.File{Name: "f.yaml", Text: []byte(text)}); !reflect.DeepEqual(got, want) {
+			t.Errorf("%q: Read gives %#v, %v", text, got, err)
 		}
 	}
 }
@@ -55,7 +60,7 @@ func TestErrors(t *testing.T) {
 		{"{\n\"a\": 1,\n}", "f.json:3:1: invalid JSON"},
 	} {
 		name, _, _ := strings.Cut(test[1], ":")
-		if _, err := Parse(policy.File{Name: name, Text: []byte(test[0])}); err == nil || !strings.HasPrefix(err.Error(), test[1]) {
+		if _, _, err := Read(policy.File{Name: name, Text: []byte(test[0])}); err == nil || !strings.HasPrefix(err.Error(), test[1]) {
 			t.Errorf("%.40q: got %v, want %s", test[0], err, test[1])
 		}
 	}
@@ -77,6 +82,10 @@ func FuzzParse(f *testing.F) {
 		if value := n.Value(); !reflect.DeepEqual(facts.Free(value).Plain(), value) {
 			t.Fatalf("facts.Free does not accept %#v", value)
 		}
+		// Files reach this package as valid UTF-8.
+		if quick, _, err := Read(file); utf8.Valid(text) && !reflect.DeepEqual(quick, n.Value()) {
+			t.Fatalf("Read gives %#v, %v; Parse gives %#v", quick, err, n.Value())
+		}
 		entries, _ := n.Entries()
 		for _, entry := range entries {
 			scalar, _ := entry.Value.Text()
@@ -87,7 +96,7 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-func BenchmarkParse(b *testing.B) {
+func BenchmarkRead(b *testing.B) {
 	for name, line := range map[string]string{"f.yaml": "node-%d: {price: 1.25, zone: a},\n", "f.json": `"node-%d": {"price": 1.25, "zone": "a"},`} {
 		text := []byte("{")
 		for i := range 50_000 {
@@ -97,7 +106,7 @@ func BenchmarkParse(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(len(text)))
 			for b.Loop() {
-				if _, err := Parse(policy.File{Name: name, Text: text}); err != nil {
+				if _, _, err := Read(policy.File{Name: name, Text: text}); err != nil {
 					b.Fatal(err)
 				}
 			}

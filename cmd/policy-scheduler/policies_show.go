@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/textfile"
+)
+
+// show prints a policy, or a library that some policy uses.
+func (l policyList) show(out io.Writer, name string, asJSON jsonFlag) error {
+	i := slices.IndexFunc(l.Policies, func(p evaluator.PolicyInfo) bool { return p.Name == name })
+	if i < 0 {
+		return l.showLibrary(out, name, asJSON)
+	}
+	p := l.Policies[i]
+	var libraries []evaluator.File
+	for _, library := range slices.Sorted(maps.Keys(p.Libraries)) {
+		libraries = append(libraries, p.Libraries[library]...)
+	}
+	if asJSON {
+		return printJSON(out, struct {
+			evaluator.PolicyInfo
+			Files     map[string]string `json:"files"`
+			Libraries map[string]string `json:"libraries"`
+		}{p, textsByName(p.Files), textsByName(libraries)})
+	}
+	printLines(out, "", fmt.Sprintf("Name:      %s\nSource:    %s\nRevision:  %s", p.Name, p.Source, l.Revision))
+	if err := printAsYAML(out, "Settings in force:", p.Settings); err != nil {
+		return failureError{err}
+	}
+	if len(p.Allowed) > 0 {
+		if err := printAsYAML(out, "Allowed values:", p.Allowed); err != nil {
+			return failureError{err}
+		}
+	}
+	fmt.Fprintln(out, "Rules:")
+	printReads(out, p)
+	printFiles(out, slices.Concat(p.Files, libraries))
+	return nil
+}
+
+// showLibrary prints every version of a package that is in use, since each source may have its own.
+func (l policyList) showLibrary(out io.Writer, name string, asJSON jsonFlag) error {
+	library := strings.TrimPrefix(name, "data.")
+	var users []string
+	var files []evaluator.File
+	for _, p := range l.Policies {
+		if used := p.Libraries[library]; used != nil {
+			users = append(users, p.Name)
+			files = append(files, used...)
+		}
+	}
+	if users == nil {
+		return fmt.Errorf("there is no policy %q, and none uses such a library; see '%s policies list'", name, program)
+	}
+	if asJSON {
+		return printJSON(out, struct {
+			Name   string            `json:"name"`
+			UsedBy []string          `json:"usedBy"`
+			Files  map[string]string `json:"files"`
+		}{library, users, textsByName(files)})
+	}
+	printLines(out, "", fmt.Sprintf("Library:   data.%s\nUsed by:   %s", library, strings.Join(users, ", ")))
+	slices.SortFunc(files, func(a, b evaluator.File) int { return cmp.Compare(a.Name, b.Name) })
+	printFiles(out, slices.CompactFunc(files, func(a, b evaluator.File) bool { return a.Name == b.Name }))
+	return nil
+}
+
+func textsByName(files []evaluator.File) map[string]string {
+	texts := map[string]string{}
+	for _, file := range files {
+		texts[file.Name] = string(file.Data)
+	}
+	return texts
+}
+
+func printFiles(out io.Writer, files []evaluator.File) {
+	for _, file := range files {
+		printLines(out, "", "\n# "+file.Name+"\n"+string(file.Data))
+	}
+}
+
+// printAsYAML prints a value under its JSON names. sigs.k8s.io/yaml would parse
+// the JSON as YAML, which refuses the control characters that JSON leaves bare.
+func printAsYAML(out io.Writer, heading string, value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var plain any
+	if err := strictjson.UnmarshalCaseSensitivePreserveInts(encoded, &plain); err != nil {
+		return err
+	}
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	if err := encoder.Encode(plain); err != nil {
+		return err
+	}
+	fmt.Fprintln(out, heading)
+	printLines(out, "  ", text.String())
+	return nil
+}
+
+// printLines keeps line breaks and tabs, and escapes other controls.
+func printLines(out io.Writer, indent, text string) {
+	for line := range strings.Lines(text) {
+		parts := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
+		for i, part := range parts {
+			parts[i] = textfile.Printable(part)
+		}
+		fmt.Fprintln(out, indent+strings.Join(parts, "\t"))
+	}
+}
