@@ -74,7 +74,7 @@ func (a *attempt) decide(preferred string) Decision {
 		a.stageEnded(stageScore, began)
 		chosen := a.choose(feasible, totals, preferred)
 		d.Node = a.state.Name(chosen)
-		d.Reservation = a.view.Reservation(chosen)
+		d.Reservation = a.reservation(chosen)
 		d.Audits = a.audit(feasible, chosen)
 	} else {
 		a.explainRefusal(&d, leastHarmfulCandidate)

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"context"
 	"slices"
-	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
@@ -13,6 +15,45 @@ import (
 // reservation returns the volumes and devices that the pod gets on its chosen node, or nil if it needs none.
 func (a *attempt) reservation(slot int32) *cluster.Reservation {
 	return a.view.RankedReservation(slot, a.deviceScores(slot))
+}
+
+// DeviceScore is the sum of the enforced policies' device_score for one device.
+type DeviceScore struct {
+	Driver string `json:"driver"`
+	Pool   string `json:"pool"`
+	Device string `json:"device"`
+	Score  int64  `json:"score"`
+}
+
+// ExplainDevices completes an explanation of the pod with the devices that it gets on the winning node, their scores,
+// and what device_score printed or failed with. A caller may first replace the winner by another feasible node.
+func (e *Engine) ExplainDevices(ctx context.Context, pod *corev1.Pod, x *Explanation) {
+	slot, exists := e.state.Slot(x.Winner)
+	if !exists {
+		return
+	}
+	a := e.beginDiagnosis(ctx, cluster.NewSubject(pod))
+	defer a.end()
+	if len(a.view.Input.DeviceClaims) == 0 {
+		return
+	}
+	feasible := a.filter(e.state.Live())
+	a.errors = nil // the explanation has these already, and the prints
+	for _, r := range a.runs {
+		r.prints = nil
+		r.feasible = feasible
+	}
+	scores := a.deviceScores(slot)
+	x.Errors = append(x.Errors, a.errors...)
+	x.Devices = a.view.RankedReservation(slot, scores).AllocatedDevices()
+	for i, score := range scores {
+		device := a.state.DevicesOn(slot)[i]
+		x.DeviceScores = append(x.DeviceScores, DeviceScore{device.Driver, device.Pool, device.Name, score})
+	}
+	winner := &x.Nodes[slices.IndexFunc(x.Nodes, func(node NodeVerdict) bool { return node.Name == x.Winner })]
+	for _, r := range a.runs {
+		winner.Prints = appendRemarks(winner.Prints, r, r.prints)
+	}
 }
 
 // deviceScores sums the device_score of the enforced policies, for each device of a node.
@@ -48,25 +89,29 @@ func (a *attempt) scoreDevices(r *run, rule *link.Rule, slot int32) []int64 {
 	a.fill(&input, r, slot, wants, counts)
 
 	scores := make([]int64, len(devices))
-	known := map[string]int64{} // devices that look alike to the rule score alike
+	common := a.podKey(nil, rule)
+	common = rule.Node.AppendKey(common, input.Value())
+	common = rule.Counts.AppendKey(common, input.Value())
 	for i := range devices {
 		input.Device = &devices[i]
-		key := string(rule.Pair.AppendKey(nil, input.Value()))
-		if score, alike := known[key]; alike && !a.opts.Plain {
-			scores[i] = score
+		key := facts.Shorten(rule.Pair.AppendKey(slices.Clip(common), input.Value()), 0)
+		verdict, known := a.podVerdicts.Get(key)
+		if !known {
+			verdict, _ = a.evaluateInput(r, rule, &input)
+			if a.cacheable(verdict) {
+				a.podVerdicts.Put(key, verdict)
+			}
+		}
+		scores[i] = verdict.Number
+		if verdict.note == nil {
 			continue
 		}
-		started := time.Now()
-		out := a.evaluateOne(rule, &input, started.Add(a.opts.Timeout-r.spent))
-		a.charge(r, started, 1, out.timedOut)
-		r.prints = append(r.prints, out.prints...)
-		if out.err != nil || out.timedOut {
-			a.report(r, policy.DeviceScore, a.state.Name(slot), a.noteOf(out, false).err)
+		r.prints = append(r.prints, verdict.note.prints...)
+		if verdict.note.err != "" {
+			a.report(r, policy.DeviceScore, a.state.Name(slot), verdict.note.err)
 			clear(scores)
 			break
 		}
-		scores[i] = out.verdict.Number
-		known[key] = scores[i]
 	}
 	return scores
 }

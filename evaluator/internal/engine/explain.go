@@ -16,6 +16,10 @@ type Explanation struct {
 	Revision string `json:"revision"`
 	// Winner is the nominated node if that is feasible, or else one with the highest total.
 	Winner string `json:"winner,omitempty"`
+	// Devices are those that the pod gets there, and DeviceScores the summed device_score of each of that node's.
+	// ExplainDevices sets them.
+	Devices      []cluster.AllocatedDevice `json:"devices,omitempty"`
+	DeviceScores []DeviceScore             `json:"deviceScores,omitempty"`
 	// Message says why no node is feasible, and Preemption, if not nil, how to make room.
 	Message    string      `json:"message,omitempty"`
 	Preemption *Preemption `json:"-"`

@@ -197,7 +197,7 @@ func (g *gangTrial) try(ctx context.Context, room gangRoom) []Decision {
 		if left < needed || room == roomAfterEvictions && needed <= 0 {
 			break
 		}
-		m := g.decideMember(ctx, subject)
+		m, reservation := g.decideMember(ctx, subject)
 		members[i] = m
 		node := m.Node
 		if room == roomAfterEvictions && m.Preemption != nil {
@@ -207,19 +207,25 @@ func (g *gangTrial) try(ctx context.Context, room gangRoom) []Decision {
 			}
 		}
 		if node != "" {
-			g.reserve(subject.Pod(), node, m.Reservation)
+			g.reserve(subject.Pod(), node, reservation)
 			needed--
 		}
 	}
 	return members
 }
 
-func (g *gangTrial) decideMember(ctx context.Context, subject *cluster.Subject) Decision {
+// decideMember also returns the volumes and devices that the member gets on its node, or where it would preempt.
+func (g *gangTrial) decideMember(ctx context.Context, subject *cluster.Subject) (Decision, *cluster.Reservation) {
 	a := g.start(ctx, subject)
 	defer a.end()
 	a.inGang = g.gang
 	a.preparePolicies()
-	return a.decide(g.preferred[subject.Pod().UID])
+	d := a.decide(g.preferred[subject.Pod().UID])
+	if d.Preemption == nil {
+		return d, d.Reservation
+	}
+	slot, _ := g.state.Slot(d.Preemption.Node)
+	return d, a.reservation(slot)
 }
 
 // reserve puts a member on a node until restore is called.

@@ -73,6 +73,7 @@ func (a *attempt) equivalenceClass() string {
 	key := facts.AppendText(slices.Clone(a.set.Structure[:]), a.profile.Name)
 	key = facts.AppendBool(key, a.mayPreempt())
 	key = a.subject.AppendIdentity(key)
+	key = a.view.AppendDeviceIdentity(key)
 	for _, p := range a.profile.Policies {
 		for _, rule := range p.Rules {
 			if rule == nil || p.Mode != policy.Enforce || rule.Kind.Role() == policy.Scores {
