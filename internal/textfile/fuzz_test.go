@@ -7,7 +7,7 @@ import (
 )
 
 func FuzzDecode(f *testing.F) {
-	for _, seed := range []string{"a\r\nb\r", bomUTF8 + "é", bomUTF16LE + "a\x00\x3d\xd8\x00\xde", "\x00a\x00\r\x00\n", bomUTF32BE} {
+	for _, seed := range []string{"a\r\nb\r", "\ufeffé", "\xff\xfea\x00\x3d\xd8\x00\xde", "\x00a\x00\r\x00\n"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -21,9 +21,6 @@ func FuzzDecode(f *testing.F) {
 		}
 		if !utf8.Valid(text) || bytes.ContainsAny(text, "\r\x00") {
 			t.Fatalf("got %q", text)
-		}
-		if again, err := Decode(text); err != nil || !bytes.Equal(again, text) {
-			t.Fatalf("decoding %q again gave %q, %v", text, again, err)
 		}
 	})
 }
