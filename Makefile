@@ -10,7 +10,7 @@ REGO := policies test/policies $(shell find deploy examples -name '*.rego')
 QUICK := -gcflags=all=-dwarf=false '-gcflags=k8s.io/...=-dwarf=false -l' -ldflags=-w
 RACE := GOFLAGS="$(GOFLAGS) -race $(QUICK)" GORACE="atexit_sleep_ms=0 $(GORACE)"
 
-.PHONY: build dist demo cluster test test-go test-policies test-e2e test-chaos chaos bench bench-engine test-browser lint lint-go lint-rego clean
+.PHONY: build dist demo cluster test test-go test-policies test-e2e test-chaos chaos bench bench-engine bench-export test-browser lint lint-go lint-rego clean
 .NOTPARALLEL:
 
 build:
@@ -59,6 +59,9 @@ bench: build
 	@$(TOOLS) install etcd kube-apiserver kube-scheduler
 	go build -o "$(BIN)/bench" ./hack/bench
 	@exec "$(BIN)/bench" -scheduler "$(BIN)/policy-scheduler" $(BENCH_FLAGS)
+
+bench-export: build
+	go run ./hack/export $(BENCH_FLAGS) "$(BIN)/policy-scheduler"
 
 bench-engine:
 	go test -vet=off -timeout=60m -run='^$$' -bench=. ./test/enginebench $(BENCH_FLAGS)

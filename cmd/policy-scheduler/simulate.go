@@ -21,7 +21,7 @@ policy ConfigMaps there. With -f and --live it lays the files over the cluster.
 
 Files are YAML or JSON, written by hand or by kubectl get, in any order.
 Workloads that have no pods in the input are expanded into pods, at most %d.
-The input may be %d MiB in all, and one YAML document %d MiB.
+The input may be %d GiB in all, and one YAML document %d MiB.
 
 The exit status is 0 on an answer, also when pods stay pending; 1 if --fail-on-diff
 finds a difference; and 2 on bad input, or if the cluster cannot be read.`
@@ -49,7 +49,7 @@ func newSimulateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "simulate [-f PATH...]",
 		Short:   "Show where pending pods would go, how many fit, or what new policies would change",
-		Long:    fmt.Sprintf(simulateHelp, manifest.MaxExpandedPods, manifest.MaxInputBytes>>20, manifest.MaxYAMLBytes>>20),
+		Long:    fmt.Sprintf(simulateHelp, manifest.MaxExpandedPods, manifest.MaxInputBytes>>30, manifest.MaxYAMLBytes>>20),
 		Example: simulateExamples,
 	}
 	f := &simulateFlags{}

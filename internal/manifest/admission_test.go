@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"os"
@@ -16,6 +17,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
+	"github.com/policyscheduler/policy-scheduler/internal/yamljson"
 )
 
 func TestAdmissionAgreesWithAnAPIServer(t *testing.T) {
@@ -32,13 +37,18 @@ func TestAdmissionAgreesWithAnAPIServer(t *testing.T) {
 
 	offline := load(t, string(text))
 	wantEqual(t, offline.Warnings, nil)
-	for i, s := range sections(text) {
-		got := offline.Objects[i].(object)
+	remaining := offline.Objects
+	for s, err := range yamljson.Split(bytes.NewReader(text), MaxYAMLBytes) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := remaining[0].(inventory.Object)
+		remaining = remaining[1:]
 		t.Run(got.GetName(), func(t *testing.T) {
 			// Admission reads classes from caches, which may lag behind the server.
-			var stored object
+			var stored inventory.Object
 			err := controlplane.Eventually(t.Context(), 10*time.Second, func(ctx context.Context) (err error) {
-				if stored, err = create(ctx, client, s.text, got, metav1.DryRunAll); err != nil {
+				if stored, err = create(ctx, client, s.Text, got, metav1.DryRunAll); err != nil {
 					return err
 				}
 				return difference(placementFields(got), placementFields(stored))
@@ -46,7 +56,7 @@ func TestAdmissionAgreesWithAnAPIServer(t *testing.T) {
 			if err != nil {
 				t.Error(err)
 			}
-			if stored, err = create(t.Context(), client, s.text, got); err != nil {
+			if stored, err = create(t.Context(), client, s.Text, got); err != nil {
 				t.Fatal(err)
 			}
 			exported, err := json.Marshal(stored)
@@ -54,13 +64,13 @@ func TestAdmissionAgreesWithAnAPIServer(t *testing.T) {
 				t.Fatal(err)
 			}
 			stored.SetManagedFields(nil)
-			wantEqual(t, load(t, string(exported)).Objects[0].(object), stored)
+			wantEqual(t, load(t, string(exported)).Objects[0].(inventory.Object), stored)
 		})
 	}
 }
 
 // create sends text as it was written, and returns the answer in like's type.
-func create(ctx context.Context, client dynamic.Interface, text []byte, like object, dryRun ...string) (object, error) {
+func create(ctx context.Context, client dynamic.Interface, text []byte, like inventory.Object, dryRun ...string) (inventory.Object, error) {
 	var sent unstructured.Unstructured
 	if err := yaml.Unmarshal(text, &sent); err != nil {
 		return nil, err
@@ -74,17 +84,17 @@ func create(ctx context.Context, client dynamic.Interface, text []byte, like obj
 	if err != nil {
 		return nil, err
 	}
-	stored := kindOf(like).newObject()
+	stored := inventory.KindOf(like).NewObject()
 	return stored, json.Unmarshal(encoded, stored)
 }
 
 // placementFields leaves out what the server sets and no scheduler reads.
-func placementFields(obj object) any {
+func placementFields(obj inventory.Object) any {
 	switch o := obj.(type) {
 	case *corev1.Pod:
 		spec := o.Spec.DeepCopy()
 		spec.DNSPolicy, spec.SecurityContext, spec.EnableServiceLinks, spec.ServiceAccountName = "", nil, nil, ""
-		for c := range containers(spec) {
+		for c := range apiserver.Containers(spec) {
 			c.ImagePullPolicy, c.TerminationMessagePath, c.TerminationMessagePolicy = "", "", ""
 		}
 		return spec

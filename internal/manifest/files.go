@@ -1,7 +1,7 @@
 package manifest
 
 import (
-	"bytes"
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -11,15 +11,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
+	"github.com/policyscheduler/policy-scheduler/internal/yamljson"
 )
 
 // reader fills an inventory from files.
 type reader struct {
-	stdin     io.Reader
-	inventory *inventory
-	warnings  *warnings
-	parser    parser
+	stdin     io.Reader // nil if the path Stdin is an ordinary file's
+	inventory *inventory.Inventory
+	warnings  *inventory.Warnings
+	yaml      yamljson.Converter
+	shared    sharedMaps
 	bytesLeft int64
 	seen      map[string]bool // real paths, so that links and overlapping arguments read nothing twice
 }
@@ -27,23 +31,24 @@ type reader struct {
 func newReader(stdin io.Reader) *reader {
 	return &reader{
 		stdin:     stdin,
-		inventory: newInventory(),
-		warnings:  newWarnings(),
+		inventory: inventory.New(apiserver.SetDefaults),
+		warnings:  inventory.NewWarnings(),
+		shared:    newSharedMaps(),
 		bytesLeft: MaxInputBytes,
 		seen:      map[string]bool{},
 	}
 }
 
 func (r *reader) readPath(path string) error {
-	if path == Stdin {
-		return r.readStream("standard input", r.stdin, false)
+	if path == Stdin && r.stdin != nil {
+		return r.readStream(fileOrigin("standard input"), r.stdin)
 	}
 	info, err := os.Stat(path)
 	if err != nil {
 		return fileError(path, err)
 	}
 	if !info.IsDir() {
-		return r.readFile(path, info, false)
+		return r.readFile(fileOrigin(path), info)
 	}
 	found, err := r.readFolder(path)
 	if err == nil && !found {
@@ -87,7 +92,9 @@ func (r *reader) readFolderEntry(path string) (found bool, err error) {
 	case !info.Mode().IsRegular():
 		return false, fmt.Errorf("%s: not a regular file", path)
 	}
-	return true, r.readFile(path, info, true)
+	from := fileOrigin(path)
+	from.mayBeOther = true
+	return true, r.readFile(from, info)
 }
 
 func (r *reader) firstVisit(path string) bool {
@@ -102,7 +109,8 @@ func (r *reader) firstVisit(path string) bool {
 	return first
 }
 
-func (r *reader) readFile(path string, info fs.FileInfo, inFolder bool) error {
+func (r *reader) readFile(from origin, info fs.FileInfo) error {
+	path := from.at.File
 	if !r.firstVisit(path) {
 		return nil
 	}
@@ -114,45 +122,34 @@ func (r *reader) readFile(path string, info fs.FileInfo, inFolder bool) error {
 		return fileError(path, err)
 	}
 	defer func() { _ = file.Close() }()
-	return r.readStream(path, file, inFolder)
+	return r.readStream(from, file)
 }
 
-// readStream reads one file's objects. A file found in a folder may hold
-// something else, such as Helm values; one that the user named may not.
-func (r *reader) readStream(name string, in io.Reader, inFolder bool) error {
-	data, err := io.ReadAll(io.LimitReader(in, r.bytesLeft+1))
-	if err != nil {
-		return fileError(name, err)
+// readStream reads the documents of one file, which are JSON values, YAML documents,
+// or the first followed by the second.
+func (r *reader) readStream(from origin, in io.Reader) error {
+	limited := &io.LimitedReader{R: in, N: r.bytesLeft + 1}
+	text := bufio.NewReaderSize(textfile.NewReader(limited), lookAhead)
+	var rest io.Reader = text
+	var err error
+	if startsAsJSON(text) {
+		rest, err = r.readJSONDocuments(&from, text)
 	}
-	if r.bytesLeft -= int64(len(data)); r.bytesLeft < 0 {
-		return tooLarge(name)
+	if err == nil {
+		err = r.readYAMLDocuments(&from, rest)
 	}
-	if data, err = textfile.Decode(data); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	r.bytesLeft = limited.N - 1
+	if r.bytesLeft < 0 {
+		return tooLarge(from.at.File)
 	}
-	// Files joined with cat keep their byte order marks.
-	data = bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n"))
-
-	documents, err := r.parser.parse(name, data)
-	if err != nil {
-		return err
+	if err == nil && from.at.Document == 0 {
+		r.warnings.Add("empty file", from.at.File+": found no documents")
 	}
-	if len(documents) == 0 {
-		r.warnings.add("empty file", name+": found no documents")
-	}
-	for i, document := range documents {
-		at := place{file: name, document: i + 1, line: document.line}
-		if inFolder && !looksLikeObject(document) {
-			r.warnings.add("not an object", at.String()+": skipped: not a Kubernetes object")
-		} else if err := r.readObject(at, document, typeHint{}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 func tooLarge(name string) error {
-	return fmt.Errorf("%s: the input is larger than the limit of %d MiB", name, MaxInputBytes>>20)
+	return fmt.Errorf("%s: the input is larger than the limit of %d GiB", name, MaxInputBytes>>30)
 }
 
 // fileError drops the name of the system call, which tells a user nothing.

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/diff"
 	"sigs.k8s.io/yaml"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
 // template is the smallest valid pod template, for use in flow-style YAML.
@@ -28,7 +30,7 @@ func load(t *testing.T, documents ...string) *Result {
 	return result
 }
 
-func all[T object](result *Result) []T {
+func all[T inventory.Object](result *Result) []T {
 	var found []T
 	for _, obj := range result.Objects {
 		if typed, ok := obj.(T); ok {
@@ -38,7 +40,7 @@ func all[T object](result *Result) []T {
 	return found
 }
 
-func only[T object](t *testing.T, result *Result) T {
+func only[T inventory.Object](t *testing.T, result *Result) T {
 	t.Helper()
 	found := all[T](result)
 	if len(found) != 1 {
@@ -50,9 +52,9 @@ func only[T object](t *testing.T, result *Result) T {
 // keys lists the objects other than namespaces.
 func keys(result *Result) string {
 	var list []string
-	for _, obj := range all[object](result) {
+	for _, obj := range all[inventory.Object](result) {
 		if _, isNamespace := obj.(*corev1.Namespace); !isNamespace {
-			list = append(list, (&entry{object: obj}).key().String())
+			list = append(list, (&inventory.Entry{Object: obj}).Key().String())
 		}
 	}
 	return strings.Join(list, ", ")

@@ -1,41 +1,40 @@
 // Package manifest turns YAML and JSON files into the objects that a cluster
 // would hold after they were applied.
 //
-// Text is parsed into values that remember their lines, values are decoded
-// into API types, and then the package stands in for the control plane: it
-// applies the API server's defaults and admission, and creates the pods and
-// claims, binds the volumes and counts the budgets as controllers would. Objects
-// exported from a server have been through all that and keep their meaning.
+// This package reads the files. Its sub-packages then stand in for the control
+// plane: apiserver applies defaults and admission, and controllers creates pods
+// and claims, binds volumes and counts budgets. Objects exported from a server
+// have been through all that and keep their meaning.
 package manifest
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/controllers"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
 // Limits on the input. Past any of them Load returns an error.
 const (
 	// MaxInputBytes bounds all files together.
-	MaxInputBytes = 512 << 20
-	// MaxYAMLBytes bounds one YAML document, which takes far more memory to
-	// parse than JSON does.
+	MaxInputBytes = 4 << 30
+	// MaxYAMLBytes bounds one YAML document, which is parsed whole and takes
+	// many times its size in memory.
 	MaxYAMLBytes = 64 << 20
-	// MaxDepth bounds the nesting of lists and mappings.
-	MaxDepth = 100
-	// MaxValues bounds the scalars, lists and mappings in all files together.
-	MaxValues = 20_000_000
-	// MaxAliasValues bounds the values that YAML aliases repeat.
-	MaxAliasValues = 2_000_000
-	// MaxExpandedPods bounds the pods made from workloads. It is the most that
-	// Kubernetes supports in one cluster.
-	MaxExpandedPods = 150_000
-	// MaxExpandedBytes bounds the encoded size of the objects made from templates.
-	MaxExpandedBytes = 512 << 20
+	// MaxObjectBytes bounds one JSON object. A list is read an item at a time,
+	// so only its items count.
+	MaxObjectBytes = 64 << 20
+	// MaxObjects bounds the objects in all files together.
+	MaxObjects = 1_000_000
+	// MaxExpandedPods bounds the pods made from workloads.
+	MaxExpandedPods = controllers.MaxExpandedPods
 )
 
 // Stdin is the path that stands for standard input.
@@ -45,7 +44,8 @@ const Stdin = "-"
 type Result struct {
 	// Objects are pointers to k8s.io/api types in input order, each with a
 	// kind, a name and a UID of its own. Generated objects follow the object
-	// that caused them.
+	// that caused them. Exported pods share their equal labels and resource
+	// lists, so copy a pod before changing those.
 	Objects []runtime.Object
 	// Warnings say what was skipped, replaced or assumed. They quote the input,
 	// so escape them before printing.
@@ -55,7 +55,7 @@ type Result struct {
 // Load reads files, folders (every *.yaml, *.yml and *.json below them) and,
 // for the path Stdin, stdin. The same input always gives the same result. An
 // error is one printable line; if it is about content, it names
-// the file, the document and the line.
+// the file, the object with its line, and the field.
 func Load(paths []string, stdin io.Reader) (*Result, error) {
 	return LoadOnto(nil, paths, stdin)
 }
@@ -64,65 +64,83 @@ func Load(paths []string, stdin io.Reader) (*Result, error) {
 // which it takes over and which come first in the result. The cluster has
 // controllers of its own, so its workloads are not expanded.
 func LoadOnto(live []runtime.Object, paths []string, stdin io.Reader) (*Result, error) {
-	result, err := readAll(live, paths, stdin)
+	r := newReader(stdin)
+	for _, obj := range live {
+		r.inventory.PutLive(obj.(inventory.Object))
+	}
+	return r.load(paths, nil)
+}
+
+// Inline is a manifest that was written within another file.
+type Inline struct {
+	File   string
+	Line   int
+	Object map[string]any
+}
+
+// LoadWith is like Load, with more objects after those of the files, and no standard input.
+func LoadWith(paths []string, objects []Inline) (*Result, error) {
+	r := newReader(nil)
+	return r.load(paths, objects)
+}
+
+func (r *reader) load(paths []string, objects []Inline) (*Result, error) {
+	err := r.readAll(paths, objects)
+	if err == nil {
+		err = complete(r.inventory, r.warnings)
+	}
 	if err != nil {
 		// Names and keys may hold line breaks, which would pass for further errors.
 		return nil, errors.New(textfile.Printable(err.Error()))
 	}
+	result := &Result{Warnings: r.warnings.Lines()}
+	for _, e := range r.inventory.All() {
+		result.Objects = append(result.Objects, e.Object)
+	}
 	return result, nil
 }
 
-func readAll(live []runtime.Object, paths []string, stdin io.Reader) (*Result, error) {
-	r := newReader(stdin)
-	for _, obj := range live {
-		r.inventory.putLive(obj.(object))
-	}
+func (r *reader) readAll(paths []string, objects []Inline) error {
 	for _, path := range paths {
 		if err := r.readPath(path); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return r.result()
-}
-
-func (r *reader) result() (*Result, error) {
-	entries, err := complete(r.inventory, r.warnings)
-	if err != nil {
-		return nil, err
+	for _, object := range objects {
+		at := inventory.Place{File: object.File, Document: 1, Line: object.Line}
+		text, err := json.Marshal(object.Object)
+		if err != nil {
+			return at.Errorf("%w", err)
+		}
+		if err := r.readObject(origin{at: at}, text); err != nil {
+			return err
+		}
 	}
-	result := &Result{Warnings: r.warnings.lines()}
-	for _, e := range entries {
-		result.Objects = append(result.Objects, e.object)
-	}
-	return result, nil
+	return nil
 }
 
 // complete does the control plane's work on the objects that were read.
-func complete(inv *inventory, warn *warnings) ([]*entry, error) {
-	inv.assignIdentities(warn)
-	for _, e := range inv.entries {
-		if e.live {
+func complete(inv *inventory.Inventory, warn *inventory.Warnings) error {
+	inv.AssignIdentities(warn)
+	for _, e := range inv.Entries {
+		if e.Live {
 			continue
 		}
-		if err := validate(e, warn); err != nil {
-			return nil, err
+		if err := apiserver.Validate(e, warn); err != nil {
+			return err
 		}
-		if claim, ok := e.object.(*corev1.PersistentVolumeClaim); ok {
-			e.unbound = claim.Status.Phase != "" && claim.Status.Phase != corev1.ClaimBound
+		if claim, ok := e.Object.(*corev1.PersistentVolumeClaim); ok {
+			e.Unbound = claim.Status.Phase != "" && claim.Status.Phase != corev1.ClaimBound
 		}
-		setDefaults(e.object)
+		apiserver.SetDefaults(e.Object)
 	}
-	// Controllers go first because admission applies to their pods too.
-	if err := runControllers(inv, warn); err != nil {
-		return nil, err
+	// Workloads are expanded first because admission applies to their pods too.
+	if err := controllers.Expand(inv, warn); err != nil {
+		return err
 	}
-	inv.addMissingNamespaces()
-	entries := inv.all()
-	admission := newAdmission(inv, warn)
-	for _, e := range entries {
-		admission.admit(e)
-	}
-	bindClaims(inv, entries, warn)
-	fillBudgets(entries)
-	return inv.all(), nil
+	inv.AddMissingNamespaces()
+	apiserver.Admit(inv, warn)
+	controllers.BindClaims(inv, warn)
+	controllers.FillBudgets(inv)
+	return nil
 }

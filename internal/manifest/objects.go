@@ -1,137 +1,132 @@
 package manifest
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
-	"reflect"
 	"regexp"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
+	"github.com/policyscheduler/policy-scheduler/internal/yamljson"
 )
 
 var kindSyntax = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
 
-// typeHint is the type that a list such as PodList gives to its items.
-type typeHint struct {
+// objectType is an object's apiVersion and kind as they were written.
+type objectType struct {
 	apiVersion, kind string
 }
 
-func looksLikeObject(v *value) bool {
-	if v.shape == listShape {
-		return len(v.children) > 0 && looksLikeObject(v.children[0])
+// note takes a member of the object, if it is one of the two.
+func (t *objectType) note(key string, value json.RawMessage) {
+	var field *string
+	switch key {
+	case "apiVersion":
+		field = &t.apiVersion
+	case "kind":
+		field = &t.kind
+	default:
+		return
 	}
-	return v.member("kind") != nil || v.member("metadata") != nil || v.member("items") != nil
+	if json.Unmarshal(value, field) != nil {
+		*field = string(value) // no text, so it is reported as no version or kind
+	}
 }
 
-// readObject adds an object, or every item of a list, to the inventory.
-func (r *reader) readObject(at place, v *value, hint typeHint) error {
-	at = at.onLine(v.line)
-	if v.shape == listShape {
-		return r.readItems(at, v, hint)
+// typeOf reads only as much of an object as it takes to find its type, which usually comes first.
+func typeOf(object []byte) objectType {
+	var t objectType
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	if start, _ := decoder.Token(); start != json.Delim('{') {
+		return t
 	}
-	if v.shape != mappingShape {
-		return at.errorf("want a Kubernetes object, found %s", v)
-	}
-	if err := checkSingleObject(at, v); err != nil {
-		return err
-	}
-	apiVersion := cmp.Or(v.memberText("apiVersion"), hint.apiVersion)
-	name := cmp.Or(v.memberText("kind"), hint.kind)
-	if name == "" {
-		return at.errorf("the object has no kind")
-	}
-	if !kindSyntax.MatchString(name) {
-		return at.errorf("%.60q is not a kind; a kind is one word of ASCII letters and digits", name)
-	}
-	if itemKind, isList := strings.CutSuffix(name, "List"); isList {
-		if _, known := kindNamed(itemKind); known || itemKind == "" || v.member("items") != nil {
-			return r.readList(at, v, typeHint{apiVersion, itemKind})
+	for decoder.More() && (t.apiVersion == "" || t.kind == "") {
+		var value json.RawMessage
+		token, _ := decoder.Token()
+		key, ok := token.(string)
+		if !ok || decoder.Decode(&value) != nil {
+			break
 		}
+		t.note(key, value)
 	}
-	return r.readTyped(at, v, apiVersion, name)
+	return t
 }
 
-func (r *reader) readTyped(at place, v *value, apiVersion, name string) error {
-	k, known := kindNamed(name)
+// readObject reads what should be an object, from valid JSON. It may be a list again.
+func (r *reader) readObject(from origin, text []byte) error {
+	t := typeOf(text)
+	switch {
+	case text[0] == '[', strings.HasSuffix(t.kind, "List"), text[0] == '{' && t.kind == "" && from.mayBeOther:
+		return r.readDocument(from, text)
+	case text[0] == '{':
+		return r.readSingle(from, t, text)
+	case from.mayBeOther:
+		return r.skipOther(from)
+	}
+	scalar, _ := parseValue(text)
+	return from.at.Errorf("want a Kubernetes object, found %s", yamljson.Describe(scalar))
+}
+
+func (r *reader) skipOther(from origin) error {
+	r.warnings.Add("not an object", from.at.String()+": skipped: not a Kubernetes object")
+	return nil
+}
+
+// readSingle reads an object that is no list, if scheduling uses its kind.
+func (r *reader) readSingle(from origin, written objectType, text []byte) error {
+	at := from.at
+	apiVersion := cmp.Or(written.apiVersion, from.implied.apiVersion)
+	name := cmp.Or(written.kind, from.implied.kind)
+	k, known := inventory.KindNamed(name)
 	wantVersion := k.GroupVersion().String()
 	switch {
+	case name == "":
+		return at.Errorf("the object has no kind")
+	case !kindSyntax.MatchString(name):
+		return at.Errorf("%.60q is not a kind; a kind is one word of ASCII letters and digits", name)
 	case !known:
-		r.warnings.skipped[name]++
-	case !k.isMeantBy(apiVersion):
-		r.warnings.skipped[fmt.Sprintf("%s (%s)", name, apiVersion)]++
+		r.warnings.Skip(name)
+	case !k.IsMeantBy(apiVersion):
+		r.warnings.Skip(fmt.Sprintf("%s (%s)", name, apiVersion))
 	case name != k.Kind:
-		return at.errorf("unknown kind %q; did you mean %q?", name, k.Kind)
+		return at.Errorf("unknown kind %q; did you mean %q?", name, k.Kind)
 	case apiVersion == "" || apiVersion == wantVersion:
-		return r.decodeObject(at, v, k)
+		return r.add(at, k, text)
 	case k.Group == resourcev1.GroupName:
 		// Servers still export the beta versions, whose fields differ.
-		r.warnings.add(apiVersion+name, fmt.Sprintf("%s: skipped: %s is read as %s only, not %s", at, name, wantVersion, apiVersion))
+		r.warnings.Add(apiVersion+name, fmt.Sprintf("%s: skipped: %s is read as %s only, not %s", at, name, wantVersion, apiVersion))
 	default:
-		return at.errorf("%s needs apiVersion %s, not %q", name, wantVersion, apiVersion)
+		return at.Errorf("%s needs apiVersion %s, not %q", name, wantVersion, apiVersion)
 	}
 	return nil
 }
 
-// checkSingleObject catches files joined without a separator, where taking the
-// last value of each key would lose every object but one.
-func checkSingleObject(at place, v *value) error {
-	seen := make(map[string]bool, len(v.children))
-	for _, child := range v.children {
-		if seen[child.key] {
-			return at.onLine(child.line).errorf("%q appears twice; is a --- line missing between two objects?", child.key)
-		}
-		seen[child.key] = true
+func (r *reader) add(at inventory.Place, k inventory.Kind, text []byte) error {
+	if len(r.inventory.Entries) >= MaxObjects {
+		return at.Errorf("the input has more than the limit of %d objects", MaxObjects)
 	}
-	return nil
-}
-
-func (r *reader) readList(at place, list *value, hint typeHint) error {
-	if hint.kind == "" {
-		hint.apiVersion = "" // a plain List says nothing about its items
-	}
-	switch items := list.member("items"); {
-	case items == nil:
-		r.warnings.add("no items", at.String()+`: the list has no "items" field`)
-		return nil
-	case items.shape == nullShape:
-		return nil
-	case items.shape != listShape:
-		return at.onLine(items.line).errorf("items: want a list, found %s", items)
-	default:
-		return r.readItems(at, items, hint)
-	}
-}
-
-func (r *reader) readItems(at place, items *value, hint typeHint) error {
-	for i, item := range items.children {
-		if err := r.readObject(at, item, hint); err != nil {
-			return err
-		}
-		items.children[i] = nil // a large export need not be in memory twice
-	}
-	return nil
-}
-
-func (r *reader) decodeObject(at place, v *value, k kind) error {
-	metadata := v.member("metadata")
-	id := key{kind: k.Kind, name: cmp.Or(metadata.memberText("name"), metadata.memberText("generateName"))}
-	if k.namespaced {
-		id.namespace = cmp.Or(metadata.memberText("namespace"), metav1.NamespaceDefault)
-	}
-	obj := k.newObject()
-	d := decoder{at: at, kind: k.Kind, subject: id.String(), warnings: r.warnings}
-	if err := d.decode(v, reflect.ValueOf(obj).Elem()); err != nil {
+	obj, err := r.decode(at, k, text)
+	if err != nil {
 		return err
 	}
-	if id.name == "" {
-		return at.errorf("the %s has no metadata.name", k.Kind)
+	id := keyOf(k, obj.GetNamespace(), cmp.Or(obj.GetName(), obj.GetGenerateName()))
+	if id.Name == "" {
+		return at.Errorf("the %s has no metadata.name", k.Kind)
 	}
 	obj.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind)
-	obj.SetNamespace(id.namespace)
+	obj.SetNamespace(id.Namespace)
 	obj.SetManagedFields(nil)
 	exported := obj.GetResourceVersion() != "" || (obj.GetUID() != "" && !obj.GetCreationTimestamp().Time.IsZero())
-	r.inventory.put(&entry{object: obj, at: at, exported: exported}, r.warnings)
+	if pod, ok := obj.(*corev1.Pod); ok && exported {
+		apiserver.SetDefaults(pod) // this writes to the maps, so it comes before they are shared
+		r.shared.share(pod)
+	}
+	r.inventory.Put(&inventory.Entry{Object: obj, At: at, Exported: exported}, r.warnings)
 	return nil
 }

@@ -3,9 +3,9 @@ package manifest
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -14,6 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/randfill"
 	"sigs.k8s.io/yaml"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
+	"github.com/policyscheduler/policy-scheduler/internal/yamljson"
 )
 
 const (
@@ -25,16 +28,19 @@ const (
 
 // forms are ways to write one pod and one node.
 var forms = map[string]string{
-	"documents":         "# head\n---\n" + yamlPod + "--- # node\n" + flowNode + "\n---\n# nothing\n---\n",
-	"directives":        "%YAML 1.2\n---\n" + yamlPod + "...\n%YAML 1.2\n--- " + flowNode + "\n...\n",
-	"Windows and cat":   strings.ReplaceAll("\ufeff"+yamlPod+"\ufeff---\n"+flowNode, "\n", "\r\n"),
-	"JSON stream":       jsonPod + "\n" + jsonNode + "\n",
-	"JSON documents":    jsonPod + "\n---\n" + jsonNode,
-	"JSON array":        "[\n\t" + jsonPod + ",\n\t" + jsonNode + "]",
-	"List":              `{"apiVersion":"v1","items":[` + jsonPod + "," + jsonNode + `],"kind":"List"}`,
-	"nested List":       "kind: List\nitems:\n- " + jsonPod + "\n- {kind: List, items: [" + flowNode + "]}\n- {kind: List, items: null}",
-	"typed list":        "apiVersion: v1\nkind: PodList\nitems:\n- {metadata: {name: a}, spec: {containers: [{name: c}]}}\n---\n" + flowNode,
-	"anchors and merge": "kind: List\nbase: &base {kind: Pod, metadata: {name: b}, spec: {containers: [{name: c}]}}\nitems:\n- {metadata: {name: a}, <<: *base}\n- " + flowNode,
+	"documents":              "# head\n---\n" + yamlPod + "--- # node\n" + flowNode + "\n---\n# nothing\n---\n",
+	"directives":             "%YAML 1.2\n---\n" + yamlPod + "...\n%YAML 1.2\n--- " + flowNode + "\n...\n",
+	"Windows and cat":        strings.ReplaceAll("\ufeff"+yamlPod+"\ufeff---\n"+flowNode, "\n", "\r\n"),
+	"JSON stream":            jsonPod + "\n" + jsonNode + "\n",
+	"JSON documents":         jsonPod + "\n---\n" + jsonNode,
+	"JSON array":             "[\n\t" + jsonPod + ",\n\t" + jsonNode + "]",
+	"List":                   `{"apiVersion":"v1","items":[` + jsonPod + "," + jsonNode + `],"kind":"List"}`,
+	"nested List":            "kind: List\nitems:\n- " + jsonPod + "\n- {kind: List, items: [" + flowNode + "]}\n- {kind: List, items: null}",
+	"typed list, kind last":  `{"items":[{"metadata":{"name":"a"},"spec":{"containers":[{"name":"c"}]}},` + jsonNode + `],"kind":"PodList"}`,
+	"JSON with a last comma": jsonPod[:len(jsonPod)-1] + ",}\n---\n" + flowNode,
+	"old Mac line ends":      strings.ReplaceAll(yamlPod+"---\n"+flowNode, "\n", "\r"),
+	"typed list":             "apiVersion: v1\nkind: PodList\nitems:\n- {metadata: {name: a}, spec: {containers: [{name: c}]}}\n---\n" + flowNode,
+	"anchors and merge":      "kind: List\nbase: &base {kind: Pod, metadata: {name: b}, spec: {containers: [{name: c}]}}\nitems:\n- {metadata: {name: a}, <<: *base}\n- " + flowNode,
 }
 
 func TestForms(t *testing.T) {
@@ -71,38 +77,39 @@ func aliasBomb() string {
 }
 
 var malformed = map[string]struct{ text, want string }{
-	"indentation":        {yamlPod + "---\n" + yamlPod + " image: x\n  y: z\n", "document 2, line 16: invalid YAML: did not find expected key"},
-	"tab":                {"kind: Pod\nmetadata:\n\tname: a\n", `line 3: invalid YAML: found character that cannot start any token, in "\tname: a"`},
-	"unknown anchor":     {yamlPod + "    image: *nowhere\n", "line 8: invalid YAML: unknown anchor"},
-	"control code":       {yamlPod + "---\nkind: \x1b\n", "document 2, line 9: invalid YAML: control characters"},
-	"Latin-1":            {"kind: Pod\n# caf\xe9\n", "line 2: byte 0xe9"},
-	"trailing value":     {flowNode + "\n" + flowNode, "document 1, line 2: invalid YAML"},
-	"missing ---":        {yamlPod + yamlPod, `line 8: "apiVersion" appears twice; is a --- line missing`},
-	"template":           {"kind: Pod\nmetadata:\n  name: {{ .Values.name }}\n", "line 3: a key must be text; if this is a template"},
-	"JSON syntax":        {jsonPod + "\n{\n\"kind\": \"Pod\"\n\"metadata\": {}}", "document 2, line 4: invalid JSON"},
-	"JSON cut short":     {jsonPod[:40], "document 1, line 1: invalid JSON: the file ends"},
-	"not an object":      {"NAME   READY\nweb    1/1\n", "line 1: want a Kubernetes object, found the text"},
-	"no kind":            {yamlPod + "---\nmetadata: {name: b}", "document 2, line 9: the object has no kind"},
-	"not a kind":         {`kind: "Node "`, `"Node " is not a kind`},
-	"line break in name": {`{kind: Pod, metadata: {name: "a\nb"}, spec: 1}`, `Pod default/a\nb: spec: want a mapping`},
-	"no name":            {"kind: Pod", "the Pod has no metadata.name"},
-	"kind's case":        {"kind: pod", `did you mean "Pod"?`},
-	"old version":        {"apiVersion: batch/v1beta1\nkind: CronJob", `CronJob needs apiVersion batch/v1, not "batch/v1beta1"`},
-	"items":              {"kind: List\nitems: 3", "line 2: items: want a list"},
-	"quantity":           {yamlPod + "    resources:\n      limits: {memory: 2GB}", `line 9: Pod default/a: spec.containers[0].resources.limits.memory: want a quantity such as 2, 500m or 4Gi, found the text "2GB"`},
-	"negative":           {yamlPod + "    resources: {limits: {cpu: -1}}", "not negative"},
-	"huge exponent":      {yamlPod + "    resources: {limits: {cpu: 1e-999999999}}", "an exponent of at most 100"},
-	"unquoted label":     {yamlPod + "  nodeSelector: {gpu: true}", "spec.nodeSelector.gpu: want text, found the boolean true; put it in quotes"},
-	"integer overflow":   {yamlPod + "  priority: 4294967297", "spec.priority: want a whole number of at most 32 bits"},
-	"mapping for list":   {yamlPod + "  tolerations: {key: a}", "spec.tolerations: want a list, found a mapping"},
-	"timestamp":          {"kind: Pod\nmetadata:\n  deletionTimestamp: soon", "line 3: Pod: metadata.deletionTimestamp: parsing time"},
-	"alias cycle":        {"kind: Pod\nspec: &s {a: *s}", `line 2: anchor "s" contains itself`},
-	"alias bomb":         {aliasBomb(), "aliases expand to more than the limit"},
-	"deep YAML":          {"a: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), "nested deeper than the limit"},
-	"deep JSON":          {strings.Repeat(`{"a":`, 500), "nested deeper than the limit"},
-	"replicas":           {"{kind: Deployment, metadata: {name: d}, spec: {replicas: -1}}", "Deployment default/d: asks for -1 pods"},
-	"too many pods":      {"{kind: Deployment, metadata: {name: d}, spec: {replicas: 2000000000}}", "Deployment default/d: with its 2000000000 pods, workloads expand to more than the limit of 150000"},
-	"too many bytes":     {"{kind: Job, metadata: {name: j}, spec: {parallelism: 99999, template: {spec: {hostname: " + strings.Repeat("x", 9000) + "}}}}", "limit of 512 MiB"},
+	"indentation":         {yamlPod + "---\n" + yamlPod + " image: x\n  y: z\n", "document 2, line 16: invalid YAML: did not find expected key"},
+	"tab":                 {"kind: Pod\nmetadata:\n\tname: a\n", `line 3: invalid YAML: found character that cannot start any token, in "\tname: a"`},
+	"unknown anchor":      {yamlPod + "    image: *nowhere\n", "line 8: invalid YAML: unknown anchor"},
+	"control code":        {yamlPod + "---\nkind: \x1b\n", "document 2, line 9: invalid YAML: control characters"},
+	"Latin-1":             {"kind: Pod\n# caf\xe9\n", "line 2: the text is not valid UTF-8"},
+	"trailing value":      {flowNode + "\n" + flowNode, "document 1, line 2: invalid YAML"},
+	"missing ---":         {yamlPod + yamlPod, `line 8: "apiVersion" appears twice; is a --- line missing`},
+	"template":            {"kind: Pod\nmetadata:\n  name: {{ .Values.name }}\n", "line 3: a key must be text; if this is a template"},
+	"JSON syntax":         {jsonPod + "\n{\n\"kind\": \"Pod\"\n\"metadata\": {}}", "document 2, line 4: invalid JSON"},
+	"JSON cut short":      {jsonPod[:40], "document 1, line 1: invalid JSON: the file ends"},
+	"not an object":       {"NAME   READY\nweb    1/1\n", "line 1: want a Kubernetes object, found the text"},
+	"no kind":             {yamlPod + "---\nmetadata: {name: b}", "document 2, line 9: the object has no kind"},
+	"not a kind":          {`kind: "Node "`, `"Node " is not a kind`},
+	"line break in name":  {`{kind: Pod, metadata: {name: "a\nb"}, spec: 1}`, `Pod default/a\nb: spec: want a mapping`},
+	"no name":             {"kind: Pod", "the Pod has no metadata.name"},
+	"kind's case":         {"kind: pod", `did you mean "Pod"?`},
+	"old version":         {"apiVersion: batch/v1beta1\nkind: CronJob", `CronJob needs apiVersion batch/v1, not "batch/v1beta1"`},
+	"items":               {"kind: List\nitems: 3", "line 2: items: want a list"},
+	"quantity":            {yamlPod + "    resources:\n      limits: {memory: 2GB}", `line 1: Pod default/a: spec.containers[0].resources.limits.memory: want a quantity such as 2, 500m or 4Gi, found the text "2GB"`},
+	"negative":            {yamlPod + "    resources: {limits: {cpu: -1}}", "not negative"},
+	"huge exponent":       {yamlPod + "    resources: {limits: {cpu: 1e-999999999}}", "an exponent of at most 100"},
+	"item of a YAML list": {"kind: List\nitems:\n- " + flowNode + "\n\n- kind: Pod\n  spec: []", "line 5: Pod: spec: want a mapping"},
+	"unquoted label":      {yamlPod + "  nodeSelector: {gpu: true}", "spec.nodeSelector.gpu: want text, found the boolean true; put it in quotes"},
+	"integer overflow":    {yamlPod + "  priority: 4294967297", "spec.priority: want a whole number of at most 32 bits"},
+	"mapping for list":    {yamlPod + "  tolerations: {key: a}", "spec.tolerations: want a list, found a mapping"},
+	"timestamp":           {"kind: Pod\nmetadata:\n  deletionTimestamp: soon", "line 1: Pod: metadata.deletionTimestamp: parsing time"},
+	"alias cycle":         {"kind: Pod\nspec: &s {a: *s}", `line 2: anchor "s" contains itself`},
+	"alias bomb":          {aliasBomb(), "aliases expand to more than the limit"},
+	"deep YAML":           {"a: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), "nested deeper than the limit"},
+	"deep JSON":           {strings.Repeat("[", 500) + strings.Repeat("]", 500), "nested deeper than the limit"},
+	"replicas":            {"{kind: Deployment, metadata: {name: d}, spec: {replicas: -1}}", "Deployment default/d: asks for -1 pods"},
+	"too many pods":       {"{kind: Deployment, metadata: {name: d}, spec: {replicas: 2000000000}}", "Deployment default/d: with its 2000000000 pods, workloads expand to more than the limit of 150000"},
+	"too many bytes":      {"{kind: Job, metadata: {name: j}, spec: {parallelism: 99999, template: {spec: {hostname: " + strings.Repeat("x", 9000) + "}}}}", "limit of 512 MiB"},
 }
 
 func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
@@ -122,9 +129,9 @@ func TestWarnings(t *testing.T) {
 		"empty": {"# nothing\n", "standard input: found no documents"},
 		"misspelt field": {
 			yamlPod + misspelt + "---\n" + strings.Replace(yamlPod, "name: a", "name: b", 1) + misspelt,
-			`document 1, line 8: Pod default/a: spec: unknown field "nodeSelecter" is ignored; did you mean "nodeSelector"? (and 1 more like it)`,
+			`document 1, line 1: Pod default/a: spec: unknown field "nodeSelecter" is ignored; did you mean "nodeSelector"? (and 1 more like it)`,
 		},
-		"repeated key": {yamlPod + "    name: d\n", `line 7: Pod default/a: spec.containers[0]: "name" is set again`},
+		"repeated key": {yamlPod + "    name: d\n", `Pod default/a: spec.containers[0].name is set more than once`},
 		"other kinds": {
 			"kind: SecretList\nitems: [{}, {}]\n---\napiVersion: batch.volcano.sh/v1alpha1\nkind: Job\nspec: 1",
 			"does not use: 1 Job (batch.volcano.sh/v1alpha1), 2 Secret",
@@ -147,6 +154,49 @@ func TestWarnings(t *testing.T) {
 			}
 		})
 	}
+}
+
+// endless repeats its text for ever.
+type endless struct {
+	text string
+	read int
+}
+
+func (e *endless) Read(buffer []byte) (int, error) {
+	n := copy(buffer, e.text[e.read%len(e.text):])
+	e.read += n
+	return n, nil
+}
+
+func TestOversizedInputIsRefusedWithoutReadingItAll(t *testing.T) {
+	for start, want := range map[string]string{
+		"kind: List\nitems: [\n":      "limit of 64 MiB for one YAML document",
+		`{"items": [{"containers": [`: "limit of 64 MiB for one object",
+	} {
+		rest := &endless{text: strings.Repeat(`"`+strings.Repeat("x", 1000)+"\",\n", 100)}
+		_, err := Load([]string{Stdin}, io.MultiReader(strings.NewReader(start), rest))
+		if err == nil || !strings.Contains(err.Error(), want) || rest.read > 65<<20 {
+			t.Errorf("%s: after %d bytes, error = %v; want %s", start, rest.read, err, want)
+		}
+	}
+}
+
+// A list is a stream if a fault in an item is found before the list ends.
+func TestListItemsAreDecodedAsTheyArrive(t *testing.T) {
+	start := "{\"items\": [\n" + jsonNode + ",\n" + `{"kind": "Pod", "metadata": {"name": "b"}, "spec": 1},`
+	_, err := Load([]string{Stdin}, io.MultiReader(strings.NewReader(start), &endless{text: jsonPod + ","}))
+	if err == nil || !strings.Contains(err.Error(), "line 3: Pod default/b: spec: want a mapping") {
+		t.Errorf("error = %v", err)
+	}
+}
+
+func TestSharingMapsChangesNoPod(t *testing.T) {
+	pod := func(name, resources string) string {
+		return `{kind: Pod, metadata: {name: ` + name + `, resourceVersion: "1"}, spec: {containers: [{name: c, resources: ` + resources + `}]}}`
+	}
+	pods := all[*corev1.Pod](load(t, pod("a", "{requests: {cpu: 1}}"), pod("b", "{requests: {cpu: 1}, limits: {memory: 1Gi}}")))
+	wantYAML(t, pods[0].Spec.Containers[0].Resources, `{requests: {cpu: 1}}`)
+	wantYAML(t, pods[1].Spec.Containers[0].Resources, `{requests: {cpu: 1, memory: 1Gi}, limits: {memory: 1Gi}}`)
 }
 
 func TestLaterDefinitionReplacesEarlier(t *testing.T) {
@@ -197,7 +247,7 @@ func TestFolders(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{
-		"empty": "has no .yaml", "absent.yaml": "no such file", "values.yaml": "has no kind", "README.md": "limit of 512 MiB",
+		"empty": "has no .yaml", "absent.yaml": "no such file", "values.yaml": "has no kind", "README.md": "limit of 4 GiB",
 	} {
 		if _, err := Load([]string{filepath.Join(dir, name)}, nil); err == nil || !strings.Contains(err.Error(), name+": ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", name, err, want)
@@ -207,9 +257,9 @@ func TestFolders(t *testing.T) {
 
 // Every field of every kind must read back as the API's own encoder wrote it.
 func TestDecodeInvertsTheEncoder(t *testing.T) {
-	for _, k := range kinds {
+	for _, k := range inventory.Kinds {
 		t.Run(k.Kind, func(t *testing.T) {
-			original := k.newObject()
+			original := k.NewObject()
 			randfill.NewWithSeed(1).NilChance(0).NumElements(1, 1).Funcs(
 				func(s *string, c randfill.Continue) { *s = fmt.Sprint("s", c.Intn(100)) },
 				func(e *runtime.RawExtension, _ randfill.Continue) { e.Raw = []byte(`{"a":[1,0.5,true,null,"b"]}`) },
@@ -219,7 +269,7 @@ func TestDecodeInvertsTheEncoder(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			want := k.newObject()
+			want := k.NewObject()
 			if err := json.Unmarshal(encoded, want); err != nil {
 				t.Fatal(err)
 			}
@@ -228,16 +278,24 @@ func TestDecodeInvertsTheEncoder(t *testing.T) {
 				t.Fatal(err)
 			}
 			for _, text := range [][]byte{encoded, asYAML} {
-				documents, err := new(parser).parse("file", text)
+				asJSON, fault := new(yamljson.Converter).Convert(text)
+				if fault != nil {
+					t.Fatal(fault)
+				}
+				tree, _ := parseValue(asJSON)
+				tree, err := normalize(tree, k.GoType, nil)
 				if err != nil {
 					t.Fatal(err)
 				}
-				got, d := k.newObject(), decoder{warnings: newWarnings()}
-				if err := d.decode(documents[0], reflect.ValueOf(got).Elem()); err != nil {
+				normalized, err := json.Marshal(tree)
+				if err != nil {
 					t.Fatal(err)
 				}
+				got, slips, err := decodeStrictly(k, normalized)
+				if err != nil || slips != nil {
+					t.Fatal(err, slips)
+				}
 				wantEqual(t, got, want)
-				wantEqual(t, d.warnings.lines(), nil)
 			}
 		})
 	}
@@ -263,10 +321,10 @@ func FuzzLoad(f *testing.F) {
 			}
 			return
 		}
-		seen := map[key]bool{}
-		for _, obj := range all[object](result) {
-			id := (&entry{object: obj}).key()
-			if id.kind == "" || id.name == "" || obj.GetUID() == "" || seen[id] {
+		seen := map[inventory.Key]bool{}
+		for _, obj := range all[inventory.Object](result) {
+			id := (&inventory.Entry{Object: obj}).Key()
+			if id.Kind == "" || id.Name == "" || obj.GetUID() == "" || seen[id] {
 				t.Fatalf("%v with UID %q has no identity of its own", id, obj.GetUID())
 			}
 			seen[id] = true

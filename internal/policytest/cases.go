@@ -39,7 +39,7 @@ type place struct {
 	line int
 }
 
-func (p place) of(f manifest.Fragment) place { return place{p.file, f.Line()} }
+func (p place) of(f fragment) place { return place{p.file, f.Line()} }
 
 func (p place) String() string { return fmt.Sprintf("%s:%d:1", p.file, p.line) }
 
@@ -54,7 +54,7 @@ func parseCases(file string, data []byte) (cases []Case, err error) {
 	if err != nil {
 		return nil, place{file: file}.errorf("%v", err)
 	}
-	documents, err := manifest.ParseFragments(file, text)
+	documents, err := parseFragments(file, text)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func parseCases(file string, data []byte) (cases []Case, err error) {
 }
 
 // fields returns a mapping's members, and refuses a key that is unknown or repeated.
-func (p place) fields(f manifest.Fragment, known ...string) ([]manifest.Fragment, error) {
+func (p place) fields(f fragment, known ...string) ([]fragment, error) {
 	members, ok := f.Members()
 	if !ok {
 		return nil, p.of(f).errorf("expected a mapping, found %s", f)
@@ -103,7 +103,7 @@ func (p place) fields(f manifest.Fragment, known ...string) ([]manifest.Fragment
 	return members, nil
 }
 
-func (p place) text(f manifest.Fragment) (string, error) {
+func (p place) text(f fragment) (string, error) {
 	text, ok := f.Text()
 	if !ok {
 		return "", p.of(f).errorf("expected text, found %s", f)
@@ -112,10 +112,10 @@ func (p place) text(f manifest.Fragment) (string, error) {
 }
 
 // texts takes one text or a list of them. The result is not nil.
-func (p place) texts(f manifest.Fragment) (texts []string, err error) {
+func (p place) texts(f fragment) (texts []string, err error) {
 	items, ok := f.Items()
 	if !ok {
-		items = []manifest.Fragment{f}
+		items = []fragment{f}
 	}
 	texts = make([]string, len(items))
 	for i, item := range items {
@@ -126,7 +126,7 @@ func (p place) texts(f manifest.Fragment) (texts []string, err error) {
 	return texts, nil
 }
 
-func (p place) each(list manifest.Fragment, parse func(manifest.Fragment) error) error {
+func (p place) each(list fragment, parse func(fragment) error) error {
 	items, ok := list.Items()
 	if !ok {
 		return p.of(list).errorf("%s needs a list, found %s", list.Key(), list)
@@ -138,7 +138,7 @@ func (p place) each(list manifest.Fragment, parse func(manifest.Fragment) error)
 	return errors.Join(errs...)
 }
 
-func (c *Case) parse(item manifest.Fragment) error {
+func (c *Case) parse(item fragment) error {
 	fields, err := c.at.fields(item, "name", "objects", "files", "now", "settings", "data", "expect")
 	if err != nil {
 		return err
@@ -159,7 +159,7 @@ func (c *Case) parse(item manifest.Fragment) error {
 	return nil
 }
 
-func (c *Case) parseField(field manifest.Fragment) (err error) {
+func (c *Case) parseField(field fragment) (err error) {
 	switch field.Key() {
 	case "name":
 		c.Name, err = c.at.text(field)
@@ -189,7 +189,7 @@ func (c *Case) parseField(field manifest.Fragment) (err error) {
 	return err
 }
 
-func (c *Case) addObject(item manifest.Fragment) error {
+func (c *Case) addObject(item fragment) error {
 	if _, err := c.at.fields(item); err != nil {
 		return err
 	}

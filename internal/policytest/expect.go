@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/policyscheduler/policy-scheduler/internal/manifest"
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
 
@@ -34,7 +33,7 @@ type expectation struct {
 	evicts  []string // names; nil if not expected
 }
 
-func (c *Case) addExpectation(item manifest.Fragment) error {
+func (c *Case) addExpectation(item fragment) error {
 	e := expectation{at: c.at.of(item)}
 	fields, err := e.at.fields(item, "pod", "pods", "node", "pending", "perNode", "evicts")
 	if err != nil {
@@ -57,7 +56,7 @@ func (c *Case) addExpectation(item manifest.Fragment) error {
 	return nil
 }
 
-func (e *expectation) parseField(field manifest.Fragment) (err error) {
+func (e *expectation) parseField(field fragment) (err error) {
 	switch field.Key() {
 	case "pod":
 		e.pod, err = e.at.text(field)
@@ -72,7 +71,7 @@ func (e *expectation) parseField(field manifest.Fragment) (err error) {
 	case "evicts":
 		e.evicts, err = e.at.texts(field)
 	case "perNode":
-		var members []manifest.Fragment
+		var members []fragment
 		members, err = e.at.fields(field)
 		e.perNode = map[string]int{}
 		for _, member := range members {
@@ -86,7 +85,7 @@ func (e *expectation) parseField(field manifest.Fragment) (err error) {
 }
 
 // parseSelector takes kubectl's form, a map of labels, or a LabelSelector.
-func parseSelector(field manifest.Fragment) (labels.Selector, error) {
+func parseSelector(field fragment) (labels.Selector, error) {
 	if text, ok := field.Text(); ok {
 		return labels.Parse(text)
 	}

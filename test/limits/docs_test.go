@@ -72,19 +72,20 @@ var constants = map[string]map[string]string{
 		"Message in an event":                  "binder.maxNote",
 	},
 	"Input of commands": {
-		"Configuration file":                  "config.maxFileSize",
-		"All manifests together":              "MaxInputBytes",
-		"One YAML document":                   "MaxYAMLBytes",
-		"Manifests: nesting":                  "manifest.MaxDepth",
-		"Manifests: values":                   "manifest.MaxValues",
-		"Manifests: values that aliases add":  "MaxAliasValues",
-		"Pods made from workloads":            "MaxExpandedPods",
-		"Size of objects made from templates": "MaxExpandedBytes",
+		"Configuration file":                          "config.maxFileSize",
+		"All manifests together":                      "MaxInputBytes",
+		"Objects in them":                             "manifest.MaxObjects",
+		"One JSON object, or one item of a JSON list": "MaxObjectBytes",
+		"One YAML document, even if it is a list":     "MaxYAMLBytes",
+		"Nesting of YAML":                             "yamljson.MaxDepth",
+		"Values that YAML aliases repeat":             "MaxAliasValues",
+		"Pods made from workloads":                    "controllers.MaxExpandedPods",
+		"Size of objects made from templates":         "MaxExpandedBytes",
 	},
 }
 
 // asArithmetic turns a figure of the page, or a constant's expression, into plain Go.
-var asArithmetic = strings.NewReplacer(",", "", " MiB", "<<20", " KiB", "<<10", " bytes", "", " s", "*1e9", "2^", "1<<", "time.Second", "1e9")
+var asArithmetic = strings.NewReplacer(",", "", " GiB", "<<30", " MiB", "<<20", " KiB", "<<10", " bytes", "", " s", "*1e9", "2^", "1<<", "time.Second", "1e9")
 
 var limitRow = regexp.MustCompile(`(?m)^\| (.+?) \| (\d.*?) \|`)
 

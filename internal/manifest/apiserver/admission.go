@@ -1,4 +1,4 @@
-package manifest
+package apiserver
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
 // systemPriorities are the priority classes that every cluster has.
@@ -21,25 +23,33 @@ var systemPriorities = map[string]int32{
 // admission makes the changes that the API server makes once, when an object
 // is created, and that depend on other objects.
 type admission struct {
-	inventory           *inventory
-	warnings            *warnings
+	inventory           *inventory.Inventory
+	warnings            *inventory.Warnings
 	limitRanges         map[string][]*corev1.LimitRange // by namespace
 	defaultPriority     *schedulingv1.PriorityClass
 	defaultStorageClass *storagev1.StorageClass
 }
 
-func newAdmission(inv *inventory, warn *warnings) *admission {
+// Admit applies admission to every object that no server has stored.
+func Admit(inv *inventory.Inventory, warn *inventory.Warnings) {
+	admission := newAdmission(inv, warn)
+	for _, e := range inv.All() {
+		admission.admit(e)
+	}
+}
+
+func newAdmission(inv *inventory.Inventory, warn *inventory.Warnings) *admission {
 	a := &admission{inventory: inv, warnings: warn, limitRanges: map[string][]*corev1.LimitRange{}}
-	for _, limits := range objectsOf[*corev1.LimitRange](inv) {
+	for _, limits := range inventory.ObjectsOf[*corev1.LimitRange](inv) {
 		a.limitRanges[limits.Namespace] = append(a.limitRanges[limits.Namespace], limits)
 	}
 	// Of several defaults, the lowest priority and the newest storage class win.
-	for _, class := range objectsOf[*schedulingv1.PriorityClass](inv) {
+	for _, class := range inventory.ObjectsOf[*schedulingv1.PriorityClass](inv) {
 		if class.GlobalDefault && (a.defaultPriority == nil || class.Value < a.defaultPriority.Value) {
 			a.defaultPriority = class
 		}
 	}
-	for _, class := range objectsOf[*storagev1.StorageClass](inv) {
+	for _, class := range inventory.ObjectsOf[*storagev1.StorageClass](inv) {
 		if isDefaultClass(class) && (a.defaultStorageClass == nil || newer(class, a.defaultStorageClass)) {
 			a.defaultStorageClass = class
 		}
@@ -60,11 +70,11 @@ func newer(a, b *storagev1.StorageClass) bool {
 	return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name)) < 0
 }
 
-func (a *admission) admit(e *entry) {
-	if e.exported {
+func (a *admission) admit(e *inventory.Entry) {
+	if e.Exported {
 		return
 	}
-	switch o := e.object.(type) {
+	switch o := e.Object.(type) {
 	case *corev1.Pod:
 		defaultPodLevelResources(o)
 		a.applyLimitRanges(o)
@@ -75,7 +85,7 @@ func (a *admission) admit(e *entry) {
 		o.Spec.ServiceAccountName = cmp.Or(o.Spec.ServiceAccountName, o.Spec.DeprecatedServiceAccount, "default")
 	case *corev1.PersistentVolumeClaim:
 		if a.defaultStorageClass != nil && !metav1.HasAnnotation(o.ObjectMeta, corev1.BetaStorageClassAnnotation) {
-			orDefault(&o.Spec.StorageClassName, a.defaultStorageClass.Name)
+			OrDefault(&o.Spec.StorageClassName, a.defaultStorageClass.Name)
 		}
 	}
 }
@@ -87,7 +97,7 @@ func (a *admission) applyLimitRanges(pod *corev1.Pod) {
 			if item.Type != corev1.LimitTypeContainer {
 				continue
 			}
-			for c := range containers(&pod.Spec) {
+			for c := range Containers(&pod.Spec) {
 				fillResources(&c.Resources.Limits, item.Default)
 				fillResources(&c.Resources.Requests, item.DefaultRequest)
 			}
@@ -97,21 +107,21 @@ func (a *admission) applyLimitRanges(pod *corev1.Pod) {
 
 // applyPriority keeps a priority that is already set, so that an export which
 // was stripped of its metadata needs no classes.
-func (a *admission) applyPriority(e *entry, spec *corev1.PodSpec) {
+func (a *admission) applyPriority(e *inventory.Entry, spec *corev1.PodSpec) {
 	if spec.PriorityClassName == "" && spec.Priority == nil && a.defaultPriority != nil {
 		spec.PriorityClassName = a.defaultPriority.Name
 	}
 	name := spec.PriorityClassName
-	if class := lookup[*schedulingv1.PriorityClass](a.inventory, "", name); class != nil {
-		orDefault(&spec.Priority, class.Value)
-		orDefault(&spec.PreemptionPolicy, *class.PreemptionPolicy)
+	if class := inventory.Lookup[*schedulingv1.PriorityClass](a.inventory, "", name); class != nil {
+		OrDefault(&spec.Priority, class.Value)
+		OrDefault(&spec.PreemptionPolicy, *class.PreemptionPolicy)
 	}
 	priority, isSystem := systemPriorities[name]
 	if spec.Priority == nil && name != "" && !isSystem {
-		a.warnings.about(e, "PriorityClass %q is not in the input, so the priority is taken as 0", name)
+		a.warnings.About(e, "PriorityClass %q is not in the input, so the priority is taken as 0", name)
 	}
-	orDefault(&spec.Priority, priority)
-	orDefault(&spec.PreemptionPolicy, corev1.PreemptLowerPriority)
+	OrDefault(&spec.Priority, priority)
+	OrDefault(&spec.PreemptionPolicy, corev1.PreemptLowerPriority)
 }
 
 func addDefaultTolerations(spec *corev1.PodSpec) {
@@ -128,8 +138,8 @@ func addDefaultTolerations(spec *corev1.PodSpec) {
 	}
 }
 
-// addToleration replaces the toleration for the same taint, or appends.
-func addToleration(spec *corev1.PodSpec, toleration corev1.Toleration) {
+// AddToleration replaces the toleration for the same taint, or appends.
+func AddToleration(spec *corev1.PodSpec, toleration corev1.Toleration) {
 	for i := range spec.Tolerations {
 		if spec.Tolerations[i].MatchToleration(&toleration) {
 			spec.Tolerations[i] = toleration
@@ -139,13 +149,13 @@ func addToleration(spec *corev1.PodSpec, toleration corev1.Toleration) {
 	spec.Tolerations = append(spec.Tolerations, toleration)
 }
 
-func (a *admission) applyRuntimeClass(e *entry, spec *corev1.PodSpec) {
+func (a *admission) applyRuntimeClass(e *inventory.Entry, spec *corev1.PodSpec) {
 	if spec.RuntimeClassName == nil || *spec.RuntimeClassName == "" {
 		return
 	}
-	class := lookup[*nodev1.RuntimeClass](a.inventory, "", *spec.RuntimeClassName)
+	class := inventory.Lookup[*nodev1.RuntimeClass](a.inventory, "", *spec.RuntimeClassName)
 	if class == nil {
-		a.warnings.about(e, "RuntimeClass %q is not in the input, so its overhead and node selector are not applied", *spec.RuntimeClassName)
+		a.warnings.About(e, "RuntimeClass %q is not in the input, so its overhead and node selector are not applied", *spec.RuntimeClassName)
 		return
 	}
 	if class.Overhead != nil {
@@ -155,12 +165,12 @@ func (a *admission) applyRuntimeClass(e *entry, spec *corev1.PodSpec) {
 		return
 	}
 	for _, toleration := range class.Scheduling.Tolerations {
-		addToleration(spec, *toleration.DeepCopy())
+		AddToleration(spec, *toleration.DeepCopy())
 	}
 	for _, label := range slices.Sorted(maps.Keys(class.Scheduling.NodeSelector)) {
 		want := class.Scheduling.NodeSelector[label]
 		if own, set := spec.NodeSelector[label]; set && own != want {
-			a.warnings.about(e, "nodeSelector %s=%s conflicts with RuntimeClass %q, whose value is used; %s", label, own, class.Name, serverRefuses)
+			a.warnings.About(e, "nodeSelector %s=%s conflicts with RuntimeClass %q, whose value is used; %s", label, own, class.Name, serverRefuses)
 		}
 		if spec.NodeSelector == nil {
 			spec.NodeSelector = map[string]string{}

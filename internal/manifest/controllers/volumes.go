@@ -1,4 +1,4 @@
-package manifest
+package controllers
 
 import (
 	"cmp"
@@ -8,6 +8,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
 // assumedDriver provisions for a class that is not in the input.
@@ -15,27 +17,27 @@ const assumedDriver = "assumed.policy-scheduler.invalid"
 
 // volumeBinder stands in for the PersistentVolume controller and the provisioners.
 type volumeBinder struct {
-	inventory *inventory
-	warnings  *warnings
+	inventory *inventory.Inventory
+	warnings  *inventory.Warnings
 	byClass   map[string][]*corev1.PersistentVolume // those with no claimRef at the start
-	meantFor  map[key][]*corev1.PersistentVolume
-	usedOn    map[key]*corev1.Node // by claim, for pods that have a node
+	meantFor  map[inventory.Key][]*corev1.PersistentVolume
+	usedOn    map[inventory.Key]*corev1.Node // by claim, for pods that have a node
 	// Files that say nothing of classes, or of volumes, are taken to rely on a cluster that has them.
 	knowsClasses, knowsVolumes bool
 }
 
-// bindClaims binds the claims written by hand that would not wait for the scheduler.
-func bindClaims(inv *inventory, entries []*entry, warn *warnings) {
+// BindClaims binds the claims written by hand that would not wait for the scheduler.
+func BindClaims(inv *inventory.Inventory, warn *inventory.Warnings) {
 	b := volumeBinder{
 		inventory: inv, warnings: warn, byClass: map[string][]*corev1.PersistentVolume{},
-		meantFor: map[key][]*corev1.PersistentVolume{}, usedOn: map[key]*corev1.Node{},
+		meantFor: map[inventory.Key][]*corev1.PersistentVolume{}, usedOn: map[inventory.Key]*corev1.Node{},
 	}
-	var naming, others []*entry
-	for _, e := range entries {
+	var naming, others []*inventory.Entry
+	for _, e := range inv.All() {
 		b.note(e)
-		claim, ok := e.object.(*corev1.PersistentVolumeClaim)
+		claim, ok := e.Object.(*corev1.PersistentVolumeClaim)
 		switch {
-		case !ok || e.exported || e.unbound || claim.DeletionTimestamp != nil:
+		case !ok || e.Exported || e.Unbound || claim.DeletionTimestamp != nil:
 		case claim.Spec.VolumeName != "":
 			naming = append(naming, e)
 		default:
@@ -43,16 +45,16 @@ func bindClaims(inv *inventory, entries []*entry, warn *warnings) {
 		}
 	}
 	for _, e := range naming {
-		b.bindNamed(e, e.object.(*corev1.PersistentVolumeClaim))
+		b.bindNamed(e, e.Object.(*corev1.PersistentVolumeClaim))
 	}
 	for _, e := range others {
-		b.bindAny(e, e.object.(*corev1.PersistentVolumeClaim))
+		b.bindAny(e, e.Object.(*corev1.PersistentVolumeClaim))
 	}
 }
 
-func (b *volumeBinder) note(e *entry) {
-	b.knowsClasses, b.knowsVolumes = b.knowsClasses || e.live, b.knowsVolumes || e.live
-	switch o := e.object.(type) {
+func (b *volumeBinder) note(e *inventory.Entry) {
+	b.knowsClasses, b.knowsVolumes = b.knowsClasses || e.Live, b.knowsVolumes || e.Live
+	switch o := e.Object.(type) {
 	case *storagev1.StorageClass:
 		b.knowsClasses = true
 	case *corev1.PersistentVolume:
@@ -67,37 +69,39 @@ func (b *volumeBinder) note(e *entry) {
 	case *corev1.Pod:
 		for _, v := range o.Spec.Volumes {
 			if v.PersistentVolumeClaim != nil && o.Spec.NodeName != "" {
-				b.usedOn[claimKey(o.Namespace, v.PersistentVolumeClaim.ClaimName)] = lookup[*corev1.Node](b.inventory, "", o.Spec.NodeName)
+				b.usedOn[claimKey(o.Namespace, v.PersistentVolumeClaim.ClaimName)] = inventory.Lookup[*corev1.Node](b.inventory, "", o.Spec.NodeName)
 			}
 		}
 	}
 }
 
-func claimKey(namespace, name string) key { return key{"PersistentVolumeClaim", namespace, name} }
+func claimKey(namespace, name string) inventory.Key {
+	return inventory.Key{Kind: "PersistentVolumeClaim", Namespace: namespace, Name: name}
+}
 
-func (b *volumeBinder) bindNamed(e *entry, claim *corev1.PersistentVolumeClaim) {
-	volume := lookup[*corev1.PersistentVolume](b.inventory, "", claim.Spec.VolumeName)
+func (b *volumeBinder) bindNamed(e *inventory.Entry, claim *corev1.PersistentVolumeClaim) {
+	volume := inventory.Lookup[*corev1.PersistentVolume](b.inventory, "", claim.Spec.VolumeName)
 	completed := metav1.HasAnnotation(claim.ObjectMeta, volumehelpers.AnnBindCompleted)
 	switch {
 	case volume == nil && completed:
 	case volume == nil && !b.knowsVolumes:
-		b.warnings.about(e, "the input has no PersistentVolumes, so every node is taken to reach this claim's")
+		b.warnings.About(e, "the input has no PersistentVolumes, so every node is taken to reach this claim's")
 		b.provision(e, claim, &storagev1.StorageClass{Provisioner: assumedDriver})
 	case volume == nil:
-		b.warnings.about(e, "PersistentVolume %q is not in the input, so the claim stays unbound", claim.Spec.VolumeName)
+		b.warnings.About(e, "PersistentVolume %q is not in the input, so the claim stays unbound", claim.Spec.VolumeName)
 	case volumehelpers.IsVolumeBoundToClaim(volume, claim),
 		volume.Spec.ClaimRef == nil && (completed || claim.Status.Phase == corev1.ClaimBound || bestVolume(claim, nil, volume) != nil):
 		bind(claim, volume)
 	case !completed:
-		b.warnings.about(e, "PersistentVolume %q is taken, or differs in class, size or modes, so the claim stays unbound", volume.Name)
+		b.warnings.About(e, "PersistentVolume %q is taken, or differs in class, size or modes, so the claim stays unbound", volume.Name)
 	}
 }
 
-func (b *volumeBinder) bindAny(e *entry, claim *corev1.PersistentVolumeClaim) {
+func (b *volumeBinder) bindAny(e *inventory.Entry, claim *corev1.PersistentVolumeClaim) {
 	name := volumehelpers.GetPersistentVolumeClaimClass(claim)
-	class, node := lookup[*storagev1.StorageClass](b.inventory, "", name), b.usedOn[e.key()]
+	class, node := inventory.Lookup[*storagev1.StorageClass](b.inventory, "", name), b.usedOn[e.Key()]
 	delayed := class != nil && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
-	volume := bestVolume(claim, nil, b.meantFor[e.key()]...)
+	volume := bestVolume(claim, nil, b.meantFor[e.Key()]...)
 	if volume == nil && (!delayed || node != nil) {
 		volume = bestVolume(claim, node, b.byClass[name]...)
 	}
@@ -111,12 +115,12 @@ func (b *volumeBinder) bindAny(e *entry, claim *corev1.PersistentVolumeClaim) {
 	case class != nil && class.Provisioner != "" && class.Provisioner != volumehelpers.NotSupportedProvisioner:
 		b.provision(e, claim, class)
 	case !b.knowsClasses && !wantsNoClass && len(b.byClass[name]) == 0:
-		b.warnings.about(e, "the input has no StorageClasses, so the claim is taken to get a volume that every node reaches")
+		b.warnings.About(e, "the input has no StorageClasses, so the claim is taken to get a volume that every node reaches")
 		b.provision(e, claim, &storagev1.StorageClass{Provisioner: assumedDriver})
 	case class == nil && name != "":
-		b.warnings.about(e, "StorageClass %q is not in the input and no volume suits the claim, so it stays unbound", name)
+		b.warnings.About(e, "StorageClass %q is not in the input and no volume suits the claim, so it stays unbound", name)
 	default:
-		b.warnings.about(e, "no volume suits the claim and no class provisions one, so it stays unbound")
+		b.warnings.About(e, "no volume suits the claim and no class provisions one, so it stays unbound")
 	}
 }
 
@@ -135,7 +139,7 @@ func bind(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) 
 }
 
 // provision makes a volume that all the class's topologies reach, since nobody can know which the provisioner would pick.
-func (b *volumeBinder) provision(e *entry, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) {
+func (b *volumeBinder) provision(e *inventory.Entry, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) {
 	volume := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        cmp.Or(claim.Spec.VolumeName, "pvc-"+string(claim.UID)),
@@ -158,6 +162,6 @@ func (b *volumeBinder) provision(e *entry, claim *corev1.PersistentVolumeClaim, 
 	if terms != nil {
 		volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: terms}}
 	}
-	b.inventory.create(e, volume)
+	b.inventory.Create(e, volume)
 	bind(claim, volume)
 }

@@ -1,4 +1,6 @@
-package manifest
+// Package apiserver does to objects read from manifests what an API server would do
+// when they are created: it checks them, fills in defaults and applies admission.
+package apiserver
 
 import (
 	"cmp"
@@ -13,11 +15,13 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podresource "k8s.io/component-helpers/resource"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
-// setDefaults fills in what the API server would and placement can depend on.
+// SetDefaults fills in what the API server would and placement can depend on.
 // It only sets what is absent, so an exported object is left as it is.
-func setDefaults(obj object) {
+func SetDefaults(obj inventory.Object) {
 	switch o := obj.(type) {
 	case *corev1.Pod:
 		defaultPod(o)
@@ -30,20 +34,20 @@ func setDefaults(obj object) {
 	case *corev1.LimitRange:
 		defaultLimitRange(o)
 	case *schedulingv1.PriorityClass:
-		orDefault(&o.PreemptionPolicy, corev1.PreemptLowerPriority)
+		OrDefault(&o.PreemptionPolicy, corev1.PreemptLowerPriority)
 	case *corev1.PersistentVolume:
-		orDefault(&o.Spec.VolumeMode, corev1.PersistentVolumeFilesystem)
+		OrDefault(&o.Spec.VolumeMode, corev1.PersistentVolumeFilesystem)
 		o.Spec.PersistentVolumeReclaimPolicy = cmp.Or(o.Spec.PersistentVolumeReclaimPolicy, corev1.PersistentVolumeReclaimRetain)
 		o.Status.Phase = cmp.Or(o.Status.Phase, corev1.VolumeAvailable)
 	case *corev1.PersistentVolumeClaim:
-		orDefault(&o.Spec.VolumeMode, corev1.PersistentVolumeFilesystem)
+		OrDefault(&o.Spec.VolumeMode, corev1.PersistentVolumeFilesystem)
 		o.Status.Phase = cmp.Or(o.Status.Phase, corev1.ClaimPending)
 	case *storagev1.StorageClass:
-		orDefault(&o.VolumeBindingMode, storagev1.VolumeBindingImmediate)
-		orDefault(&o.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
+		OrDefault(&o.VolumeBindingMode, storagev1.VolumeBindingImmediate)
+		OrDefault(&o.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
 	case *storagev1.CSIDriver:
-		orDefault(&o.Spec.AttachRequired, true)
-		orDefault(&o.Spec.StorageCapacity, false)
+		OrDefault(&o.Spec.AttachRequired, true)
+		OrDefault(&o.Spec.StorageCapacity, false)
 	case *resourcev1.ResourceClaim:
 		defaultDeviceRequests(o.Spec.Devices.Requests)
 	case *resourcev1.ResourceClaimTemplate:
@@ -53,7 +57,8 @@ func setDefaults(obj object) {
 	}
 }
 
-func orDefault[T any](field **T, fallback T) {
+// OrDefault sets an optional field that is not set.
+func OrDefault[T any](field **T, fallback T) {
 	if *field == nil {
 		*field = &fallback
 	}
@@ -72,8 +77,8 @@ func fillResources(list *corev1.ResourceList, from corev1.ResourceList) {
 	}
 }
 
-// containers yields the init containers and then the others.
-func containers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
+// Containers yields the init containers and then the others.
+func Containers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
 	return func(yield func(*corev1.Container) bool) {
 		for _, list := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 			for i := range list {
@@ -89,9 +94,9 @@ func defaultPod(pod *corev1.Pod) {
 	spec := &pod.Spec
 	spec.SchedulerName = cmp.Or(spec.SchedulerName, corev1.DefaultSchedulerName)
 	spec.RestartPolicy = cmp.Or(spec.RestartPolicy, corev1.RestartPolicyAlways)
-	orDefault(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	OrDefault(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	pod.Status.Phase = cmp.Or(pod.Status.Phase, corev1.PodPending)
-	for c := range containers(spec) {
+	for c := range Containers(spec) {
 		fillResources(&c.Resources.Requests, c.Resources.Limits)
 		for i := range c.Ports {
 			port := &c.Ports[i]
@@ -161,17 +166,17 @@ func defaultDeviceRequests(requests []resourcev1.DeviceRequest) {
 	}
 }
 
-func defaultWorkload(obj object) {
+func defaultWorkload(obj inventory.Object) {
 	switch o := obj.(type) {
 	case *appsv1.Deployment:
-		orDefault(&o.Spec.Replicas, 1)
+		OrDefault(&o.Spec.Replicas, 1)
 	case *appsv1.ReplicaSet:
-		orDefault(&o.Spec.Replicas, 1)
+		OrDefault(&o.Spec.Replicas, 1)
 	case *appsv1.StatefulSet:
-		orDefault(&o.Spec.Replicas, 1)
+		OrDefault(&o.Spec.Replicas, 1)
 	case *corev1.ReplicationController:
-		orDefault(&o.Spec.Replicas, 1)
-		orDefault(&o.Spec.Template, corev1.PodTemplateSpec{})
+		OrDefault(&o.Spec.Replicas, 1)
+		OrDefault(&o.Spec.Template, corev1.PodTemplateSpec{})
 		if len(o.Spec.Selector) == 0 {
 			o.Spec.Selector = o.Spec.Template.DeepCopy().Labels
 		}
@@ -183,7 +188,7 @@ func defaultWorkload(obj object) {
 func defaultJob(job *batchv1.Job) {
 	spec := &job.Spec
 	if spec.Parallelism == nil {
-		orDefault(&spec.Completions, 1)
+		OrDefault(&spec.Completions, 1)
 		spec.Parallelism = new(int32(1))
 	}
 	if len(job.Labels) == 0 {

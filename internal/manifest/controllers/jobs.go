@@ -1,4 +1,4 @@
-package manifest
+package controllers
 
 import (
 	"cmp"
@@ -8,20 +8,22 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
 // expandCronJob starts one run, whatever the schedule says.
-func (c *controllers) expandCronJob(e *entry, cron *batchv1.CronJob) error {
+func (c *controllers) expandCronJob(e *inventory.Entry, cron *batchv1.CronJob) error {
 	if cron.Spec.Suspend != nil && *cron.Spec.Suspend {
 		return nil
 	}
 	template := cron.Spec.JobTemplate.DeepCopy()
 	job := &batchv1.Job{ObjectMeta: ownedBy(cron, template.ObjectMeta), Spec: template.Spec}
 	job.GenerateName = cron.Name + "-"
-	return c.expandJob(e, c.inventory.create(e, job), job)
+	return c.expandJob(e, c.inventory.Create(e, job), job)
 }
 
-func (c *controllers) expandJob(cause, owner *entry, job *batchv1.Job) error {
+func (c *controllers) expandJob(cause, owner *inventory.Entry, job *batchv1.Job) error {
 	count := activePods(job)
 	if mode := job.Spec.CompletionMode; mode == nil || *mode != batchv1.IndexedCompletion {
 		return c.expandReplicas(cause, owner, &job.Spec.Template, count)
@@ -36,7 +38,7 @@ func (c *controllers) expandJob(cause, owner *entry, job *batchv1.Job) error {
 		pod.Spec.Hostname = job.Name + "-" + index
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, index)
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, index)
-		c.inventory.create(owner, pod)
+		c.inventory.Create(owner, pod)
 	}
 	return nil
 }

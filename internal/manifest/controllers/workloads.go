@@ -1,4 +1,4 @@
-package manifest
+package controllers
 
 import (
 	"slices"
@@ -10,31 +10,34 @@ import (
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
 // expandReplicas gives owner count identical pods. Errors name cause, the
 // object that the user wrote.
-func (c *controllers) expandReplicas(cause, owner *entry, template *corev1.PodTemplateSpec, count int) error {
+func (c *controllers) expandReplicas(cause, owner *inventory.Entry, template *corev1.PodTemplateSpec, count int) error {
 	if err := c.reserve(cause, count, count*template.Size()); err != nil {
 		return err
 	}
 	for range count {
-		c.inventory.create(owner, newPod(owner.object, template))
+		c.inventory.Create(owner, newPod(owner.Object, template))
 	}
 	return nil
 }
 
-func (c *controllers) expandDeployment(e *entry, deployment *appsv1.Deployment) error {
+func (c *controllers) expandDeployment(e *inventory.Entry, deployment *appsv1.Deployment) error {
 	spec := deployment.Spec.DeepCopy()
 	if *spec.Replicas == 0 {
 		return nil
 	}
 	hash := templateHash(&spec.Template)
-	for c.inventory.byKey[key{"ReplicaSet", deployment.Namespace, deployment.Name + "-" + hash}] != nil {
-		hash = shortHash(hash, len(hash))
+	for c.inventory.ByKey[inventory.Key{Kind: "ReplicaSet", Namespace: deployment.Namespace, Name: deployment.Name + "-" + hash}] != nil {
+		hash = inventory.ShortHash(hash, len(hash))
 	}
 	metav1.SetMetaDataLabel(&spec.Template.ObjectMeta, appsv1.DefaultDeploymentUniqueLabelKey, hash)
-	orDefault(&spec.Selector, metav1.LabelSelector{MatchLabels: spec.Template.DeepCopy().Labels})
+	apiserver.OrDefault(&spec.Selector, metav1.LabelSelector{MatchLabels: spec.Template.DeepCopy().Labels})
 	set := &appsv1.ReplicaSet{
 		ObjectMeta: ownedBy(deployment, metav1.ObjectMeta{Labels: spec.Template.DeepCopy().Labels, Annotations: deployment.DeepCopy().Annotations}),
 		Spec: appsv1.ReplicaSetSpec{
@@ -44,12 +47,12 @@ func (c *controllers) expandDeployment(e *entry, deployment *appsv1.Deployment) 
 		},
 	}
 	set.Name = deployment.Name + "-" + hash
-	return c.expandReplicas(e, c.inventory.create(e, set), &set.Spec.Template, int(*spec.Replicas))
+	return c.expandReplicas(e, c.inventory.Create(e, set), &set.Spec.Template, int(*spec.Replicas))
 }
 
 // expandStatefulSet creates every replica at once: the state that an ordered
 // start reaches if each pod becomes ready.
-func (c *controllers) expandStatefulSet(e *entry, set *appsv1.StatefulSet) error {
+func (c *controllers) expandStatefulSet(e *inventory.Entry, set *appsv1.StatefulSet) error {
 	count, first := int(*set.Spec.Replicas), 0
 	if set.Spec.Ordinals != nil {
 		first = int(set.Spec.Ordinals.Start)
@@ -61,8 +64,8 @@ func (c *controllers) expandStatefulSet(e *entry, set *appsv1.StatefulSet) error
 	for ordinal := first; ordinal < first+count; ordinal++ {
 		pod := newPod(set, &set.Spec.Template)
 		pod.Name = set.Name + "-" + strconv.Itoa(ordinal)
-		if lookup[*corev1.Pod](c.inventory, pod.Namespace, pod.Name) != nil {
-			c.warnings.about(e, "cannot create pod %s, because another pod has that name", pod.Name)
+		if inventory.Lookup[*corev1.Pod](c.inventory, pod.Namespace, pod.Name) != nil {
+			c.warnings.About(e, "cannot create pod %s, because another pod has that name", pod.Name)
 			continue
 		}
 		pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, set.Spec.ServiceName
@@ -70,12 +73,12 @@ func (c *controllers) expandStatefulSet(e *entry, set *appsv1.StatefulSet) error
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.PodIndexLabel, strconv.Itoa(ordinal))
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.ControllerRevisionHashLabelKey, revision)
 		c.attachSetClaims(e, set, pod)
-		c.inventory.create(e, pod)
+		c.inventory.Create(e, pod)
 	}
 	return nil
 }
 
-func (c *controllers) expandDaemonSet(e *entry, set *appsv1.DaemonSet) error {
+func (c *controllers) expandDaemonSet(e *inventory.Entry, set *appsv1.DaemonSet) error {
 	template := set.Spec.Template.DeepCopy()
 	metav1.SetMetaDataLabel(&template.ObjectMeta, appsv1.ControllerRevisionHashLabelKey, templateHash(template))
 	addDaemonTolerations(&template.Spec)
@@ -86,7 +89,7 @@ func (c *controllers) expandDaemonSet(e *entry, set *appsv1.DaemonSet) error {
 	for _, node := range nodes {
 		pod := newPod(set, template)
 		pinToNode(&pod.Spec, node.Name)
-		c.inventory.create(e, pod)
+		c.inventory.Create(e, pod)
 	}
 	return nil
 }
@@ -94,7 +97,7 @@ func (c *controllers) expandDaemonSet(e *entry, set *appsv1.DaemonSet) error {
 func addDaemonTolerations(spec *corev1.PodSpec) {
 	tolerate := func(effect corev1.TaintEffect, taints ...string) {
 		for _, taint := range taints {
-			addToleration(spec, corev1.Toleration{Key: taint, Operator: corev1.TolerationOpExists, Effect: effect})
+			apiserver.AddToleration(spec, corev1.Toleration{Key: taint, Operator: corev1.TolerationOpExists, Effect: effect})
 		}
 	}
 	tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
@@ -121,8 +124,8 @@ func daemonNodes(spec *corev1.PodSpec, nodes []*corev1.Node) []*corev1.Node {
 
 // pinToNode replaces the required node affinity, which the node has met.
 func pinToNode(spec *corev1.PodSpec, node string) {
-	orDefault(&spec.Affinity, corev1.Affinity{})
-	orDefault(&spec.Affinity.NodeAffinity, corev1.NodeAffinity{})
+	apiserver.OrDefault(&spec.Affinity, corev1.Affinity{})
+	apiserver.OrDefault(&spec.Affinity.NodeAffinity, corev1.NodeAffinity{})
 	spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{
 		NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 			MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},

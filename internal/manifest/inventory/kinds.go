@@ -1,4 +1,4 @@
-package manifest
+package inventory
 
 import (
 	"reflect"
@@ -17,27 +17,27 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// object is a pointer to an API type.
-type object interface {
+// Object is a pointer to an API type.
+type Object interface {
 	runtime.Object
 	metav1.Object
 }
 
-// kind is a type of object that scheduling uses.
-type kind struct {
+// Kind is a type of object that scheduling uses.
+type Kind struct {
 	schema.GroupVersionKind
-	goType     reflect.Type
-	namespaced bool
+	GoType     reflect.Type
+	Namespaced bool
 }
 
-// kinds is keyed by the kind's name in lower case.
-var kinds = func() map[string]kind {
+// Kinds is keyed by the kind's name in lower case.
+var Kinds = func() map[string]Kind {
 	const namespaced, clusterWide = true, false
-	all := map[string]kind{}
-	add := func(version schema.GroupVersion, scope bool, examples ...object) {
+	all := map[string]Kind{}
+	add := func(version schema.GroupVersion, scope bool, examples ...Object) {
 		for _, example := range examples {
 			t := reflect.TypeOf(example).Elem()
-			all[strings.ToLower(t.Name())] = kind{version.WithKind(t.Name()), t, scope}
+			all[strings.ToLower(t.Name())] = Kind{version.WithKind(t.Name()), t, scope}
 		}
 	}
 	add(corev1.SchemeGroupVersion, clusterWide, &corev1.Node{}, &corev1.Namespace{}, &corev1.PersistentVolume{})
@@ -56,24 +56,26 @@ var kinds = func() map[string]kind {
 	return all
 }()
 
-func kindNamed(name string) (kind, bool) {
-	k, ok := kinds[strings.ToLower(name)]
+// KindNamed finds a kind by its name, in any case.
+func KindNamed(name string) (Kind, bool) {
+	k, ok := Kinds[strings.ToLower(name)]
 	return k, ok
 }
 
-// kindOf returns the kind of an object whose type is in kinds.
-func kindOf(obj object) kind {
-	k, _ := kindNamed(reflect.TypeOf(obj).Elem().Name())
+// KindOf returns the kind of an object whose type is in Kinds.
+func KindOf(obj Object) Kind {
+	k, _ := KindNamed(reflect.TypeOf(obj).Elem().Name())
 	return k
 }
 
-func (k kind) newObject() object {
-	return reflect.New(k.goType).Interface().(object)
+// NewObject returns an empty object of the kind.
+func (k Kind) NewObject() Object {
+	return reflect.New(k.GoType).Interface().(Object)
 }
 
-// isMeantBy tells this kind, perhaps under a wrong or old apiVersion, from a
+// IsMeantBy tells this kind, perhaps under a wrong or old apiVersion, from a
 // custom resource of the same name. A custom resource's group has a dot.
-func (k kind) isMeantBy(apiVersion string) bool {
+func (k Kind) IsMeantBy(apiVersion string) bool {
 	group, _, _ := strings.Cut(apiVersion, "/")
 	return group == k.Group || !strings.Contains(group, ".")
 }

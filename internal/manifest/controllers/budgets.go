@@ -1,4 +1,4 @@
-package manifest
+package controllers
 
 import (
 	"slices"
@@ -9,19 +9,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
-// fillBudgets counts for each PodDisruptionBudget that was written with no status. It would otherwise allow no disruption.
-func fillBudgets(entries []*entry) {
+// FillBudgets counts for each PodDisruptionBudget that was written with no status. It would otherwise allow no disruption.
+func FillBudgets(inv *inventory.Inventory) {
+	entries := inv.All()
 	pods := map[string][]*corev1.Pod{}
 	for _, e := range entries {
-		if pod, ok := e.object.(*corev1.Pod); ok && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		if pod, ok := e.Object.(*corev1.Pod); ok && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
 			pods[pod.Namespace] = append(pods[pod.Namespace], pod)
 		}
 	}
 	for _, e := range entries {
-		budget, ok := e.object.(*policyv1.PodDisruptionBudget)
-		if ok && !e.exported && equality.Semantic.DeepEqual(budget.Status, policyv1.PodDisruptionBudgetStatus{}) {
+		budget, ok := e.Object.(*policyv1.PodDisruptionBudget)
+		if ok && !e.Exported && equality.Semantic.DeepEqual(budget.Status, policyv1.PodDisruptionBudgetStatus{}) {
 			fillBudget(budget, pods[budget.Namespace])
 		}
 	}
@@ -36,7 +39,8 @@ func fillBudget(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod) {
 	status := policyv1.PodDisruptionBudgetStatus{ObservedGeneration: budget.Generation}
 	for _, pod := range pods {
 		if selector.Matches(labels.Set(pod.Labels)) {
-			if status.ExpectedPods++; isHealthy(pod) {
+			status.ExpectedPods++
+			if isHealthy(pod) {
 				status.CurrentHealthy++
 			}
 		}

@@ -1,4 +1,4 @@
-package manifest
+package controllers
 
 import (
 	"slices"
@@ -7,11 +7,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
 // attachSetClaims gives a StatefulSet's pod one volume for each claim
 // template. A claim that is in the input is reused, as after a restart.
-func (c *controllers) attachSetClaims(e *entry, set *appsv1.StatefulSet, pod *corev1.Pod) {
+func (c *controllers) attachSetClaims(e *inventory.Entry, set *appsv1.StatefulSet, pod *corev1.Pod) {
 	for i := range set.Spec.VolumeClaimTemplates {
 		template := set.Spec.VolumeClaimTemplates[i].DeepCopy()
 		name := template.Name + "-" + pod.Name
@@ -20,7 +22,7 @@ func (c *controllers) attachSetClaims(e *entry, set *appsv1.StatefulSet, pod *co
 			corev1.Volume{Name: template.Name, VolumeSource: corev1.VolumeSource{
 				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
 			}})
-		if lookup[*corev1.PersistentVolumeClaim](c.inventory, pod.Namespace, name) != nil {
+		if inventory.Lookup[*corev1.PersistentVolumeClaim](c.inventory, pod.Namespace, name) != nil {
 			continue
 		}
 		claim := &corev1.PersistentVolumeClaim{
@@ -32,20 +34,20 @@ func (c *controllers) attachSetClaims(e *entry, set *appsv1.StatefulSet, pod *co
 				metav1.SetMetaDataLabel(&claim.ObjectMeta, label, text)
 			}
 		}
-		c.inventory.create(e, claim)
+		c.inventory.Create(e, claim)
 	}
 }
 
 // createPodClaims creates the claims that a new pod describes by template.
-func (c *controllers) createPodClaims(e *entry, pod *corev1.Pod) error {
-	if e.exported || pod.Spec.NodeName != "" {
+func (c *controllers) createPodClaims(e *inventory.Entry, pod *corev1.Pod) error {
+	if e.Exported || pod.Spec.NodeName != "" {
 		return nil
 	}
 	c.createEphemeralVolumes(e, pod)
 	return c.createDeviceClaims(e, pod)
 }
 
-func (c *controllers) createEphemeralVolumes(e *entry, pod *corev1.Pod) {
+func (c *controllers) createEphemeralVolumes(e *inventory.Entry, pod *corev1.Pod) {
 	for _, volume := range pod.Spec.Volumes {
 		if volume.Ephemeral == nil || volume.Ephemeral.VolumeClaimTemplate == nil {
 			continue
@@ -53,21 +55,21 @@ func (c *controllers) createEphemeralVolumes(e *entry, pod *corev1.Pod) {
 		template := volume.Ephemeral.VolumeClaimTemplate.DeepCopy()
 		claim := &corev1.PersistentVolumeClaim{ObjectMeta: ownedBy(pod, template.ObjectMeta), Spec: template.Spec}
 		claim.Name = pod.Name + "-" + volume.Name
-		if lookup[*corev1.PersistentVolumeClaim](c.inventory, pod.Namespace, claim.Name) == nil {
-			c.inventory.create(e, claim)
+		if inventory.Lookup[*corev1.PersistentVolumeClaim](c.inventory, pod.Namespace, claim.Name) == nil {
+			c.inventory.Create(e, claim)
 		}
 	}
 }
 
-func (c *controllers) createDeviceClaims(e *entry, pod *corev1.Pod) error {
+func (c *controllers) createDeviceClaims(e *inventory.Entry, pod *corev1.Pod) error {
 	for _, wanted := range pod.Spec.ResourceClaims {
 		created := slices.ContainsFunc(pod.Status.ResourceClaimStatuses, func(s corev1.PodResourceClaimStatus) bool { return s.Name == wanted.Name })
 		if created || wanted.ResourceClaimTemplateName == nil {
 			continue
 		}
-		template := lookup[*resourcev1.ResourceClaimTemplate](c.inventory, pod.Namespace, *wanted.ResourceClaimTemplateName)
+		template := inventory.Lookup[*resourcev1.ResourceClaimTemplate](c.inventory, pod.Namespace, *wanted.ResourceClaimTemplateName)
 		if template == nil {
-			c.warnings.about(e, "ResourceClaimTemplate %q is not in the input", *wanted.ResourceClaimTemplateName)
+			c.warnings.About(e, "ResourceClaimTemplate %q is not in the input", *wanted.ResourceClaimTemplateName)
 			continue
 		}
 		if err := c.reserve(e, 0, template.Size()); err != nil {
@@ -77,7 +79,7 @@ func (c *controllers) createDeviceClaims(e *entry, pod *corev1.Pod) error {
 		claim := &resourcev1.ResourceClaim{ObjectMeta: ownedBy(pod, spec.ObjectMeta), Spec: spec.Spec}
 		claim.GenerateName = pod.Name + "-" + wanted.Name + "-"
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, "resource.kubernetes.io/pod-claim-name", wanted.Name)
-		c.inventory.create(e, claim)
+		c.inventory.Create(e, claim)
 		pod.Status.ResourceClaimStatuses = append(pod.Status.ResourceClaimStatuses,
 			corev1.PodResourceClaimStatus{Name: wanted.Name, ResourceClaimName: new(claim.Name)})
 	}
