@@ -5,12 +5,38 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-type (
-	// FileError is a mistake at a file, line and column. Load and Link join several with errors.Join.
-	FileError = policy.Error
-	// PolicyInfo describes a policy: its source, its settings and what its rules read.
-	PolicyInfo = link.PolicyInfo
-)
+// Pos is a place in a file. It prints as file:line:column. Its fields are:
+//
+//	File   string
+//	Line   int // counts from 1; 0 is unknown
+//	Column int // counts from 1; 0 is unknown
+type Pos = policy.Pos
+
+// FileError is a mistake at a place. Load and Link join several with errors.Join;
+// find one with errors.As and a *FileError. Its fields are:
+//
+//	Pos     Pos
+//	Message string
+type FileError = policy.Error
+
+// PolicyInfo describes a policy as one profile has it. Its maps must not be changed. Its fields are:
+//
+//	Name        string
+//	Description string
+//	Language    string   // rego or cel
+//	Source      string   // the name of the Source that defines it
+//	Pos         string   // file:line:column
+//	Settings    Settings // as they are in force
+//	Rules       []RuleInfo
+//	Files       []File // those that hold its rules, without libraries
+type PolicyInfo = link.PolicyInfo
+
+// RuleInfo says what a rule can read, also through libraries and functions. Its fields are:
+//
+//	Name    string     // its kind, such as deny
+//	Reads   []string   // paths into the input and into data
+//	PerNode *FileError // if not nil, a read that differs on every node, so that no two share a verdict
+type RuleInfo = link.RuleInfo
 
 // Policies lists the named profile's policies, or else the first's, by order. Disabled ones are included.
 func (s *PolicySet) Policies(profile string) []PolicyInfo { return s.set.Profile(profile).Describe() }

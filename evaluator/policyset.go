@@ -4,28 +4,37 @@ import (
 	"context"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 // MaxFileSize is the largest data file, in bytes. Other files may have 1 MiB.
 const MaxFileSize = link.MaxFileSize
 
-type (
-	// File is one file of a source, as it was saved.
-	File = link.File
-	// Source is a named set of policy, settings and data files.
-	Source = link.Source
-	// Bundle is one compiled Source. It is read-only.
-	Bundle = link.Bundle
-	// Settings tune a policy without changing its rules. A zero field is unset.
-	Settings = policy.Settings
-	// Profile is a scheduler name with settings, by policy name, that every source's settings override.
-	Profile = link.ProfileSettings
-	// PreemptionSettings say how widely a Profile searches for victims.
-	PreemptionSettings = link.Preemption
-	// SourceError blames one source for a set that cannot be put together.
-	SourceError = link.SourceError
-)
+// Source is a named set of policy, settings and data files. Its fields are:
+//
+//	Name  string // prefixes file names in errors
+//	Files []File
+type Source = link.Source
+
+// File is one file of a Source, as it was saved. Its name tells its role; see IsPolicyFile. Its fields are:
+//
+//	Name string // a slash-separated path within the source
+//	Data []byte
+//	Root string // if set, it stands in for the source's name in errors
+type File = link.File
+
+// Bundle is one compiled Source. It is read-only and safe for concurrent use. Its methods are:
+//
+//	// Defines lists, sorted, the source's policies and its top-level data keys.
+//	Defines() (policies, dataKeys []string)
+//	// Test runs the source's Rego tests and table cases, on its own policies and data.
+//	Test(ctx context.Context) []TestResult
+type Bundle = link.Bundle
+
+// SourceError blames one source for a set that cannot be put together. Its fields are:
+//
+//	Source string // the source's name
+//	Err    error  // the cause, which Unwrap returns
+type SourceError = link.SourceError
 
 // Builtin returns the shipped policies. The caller must not change them.
 func Builtin() Source { return link.Builtin() }
@@ -56,10 +65,11 @@ func Link(bundles []*Bundle, profiles []Profile) (*PolicySet, error) {
 func Compile(ctx context.Context, profiles []Profile, sources ...Source) (*PolicySet, error) {
 	bundles := make([]*Bundle, len(sources))
 	for i, source := range sources {
-		var err error
-		if bundles[i], err = Load(ctx, source, nil); err != nil {
+		bundle, err := Load(ctx, source, nil)
+		if err != nil {
 			return nil, err
 		}
+		bundles[i] = bundle
 	}
 	return Link(bundles, profiles)
 }

@@ -11,11 +11,11 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-// PolicyError is a rule that could not run, or gave an unusable result.
+// PolicyError is the engine's side of evaluator.PolicyError, which documents the fields.
 type PolicyError struct {
 	Policy  string `json:"policy"`
 	Rule    string `json:"rule"`
-	Node    string `json:"node,omitempty"` // the first node where it happened
+	Node    string `json:"node,omitempty"`
 	Message string `json:"message"`
 }
 
@@ -129,6 +129,10 @@ func (e *Engine) beginDiagnosis(ctx context.Context, subject *cluster.Subject) *
 }
 
 func (a *attempt) preparePolicies() {
+	if a.set == noPolicies {
+		standIn := &link.Policy{Name: "set", Mode: policy.Enforce}
+		a.runs = append(a.runs, &run{Policy: standIn, broken: &note{err: "no policies are in force; call Use"}})
+	}
 	for _, p := range a.profile.Policies {
 		if !takesPartInPlacing(p) {
 			continue

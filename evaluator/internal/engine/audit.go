@@ -6,10 +6,9 @@ import (
 	"strings"
 )
 
-// Audit is a change that a policy in audit mode would have made to a decision.
+// Audit is the engine's side of evaluator.Audit, which documents the fields.
 type Audit struct {
-	Policy string `json:"policy"`
-	// Refused tells that it would have refused the chosen node, not merely preferred another.
+	Policy  string `json:"policy"`
 	Refused bool   `json:"refused"`
 	Message string `json:"message"`
 }

@@ -36,19 +36,14 @@ const (
 	shortShare    = 200 // 10 ms: a rule's budget while its breaker is open, and what counts as slow within a gang
 )
 
-// BreakerChange tells that a rule's breaker has opened or closed.
+// BreakerChange is the engine's side of evaluator.BreakerChange, which documents the fields.
 type BreakerChange struct {
-	Policy string
-	// Rule is the kind of rule, such as score.
-	Rule string
-	Open bool
-	// Refuses tells that the rule is part of an enforced filter, so that pods for which it runs out of time
-	// stay pending. Otherwise they are placed without it.
-	Refuses bool
-	// Namespace and Pod name the pod that opened the breaker. They are empty when it closes.
+	Policy         string
+	Rule           string
+	Open           bool
+	Refuses        bool
 	Namespace, Pod string
-	// Message says what happened, in a sentence for an event or a log.
-	Message string
+	Message        string
 }
 
 // breakerID changes with any edit that could make the rule quick again.

@@ -12,35 +12,21 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-// Decision says where a pod goes, or why it cannot go anywhere.
+// Decision is the engine's side of evaluator.Decision, which documents the fields.
 type Decision struct {
-	Revision string
-	// Node is empty if no node passed.
-	Node string
-	// Reservation, if not nil, is the volumes and devices that the pod gets there.
-	Reservation *cluster.Reservation
-	Audits      []Audit
-
-	// Message gives the reasons why no node passed, in kube-scheduler's words.
-	Message string
-	// Failed tells that every refusal was a policy's error.
-	Failed bool
-	// TimedOut tells that a refusal came of a time-out. Nothing need change for a retry to succeed.
-	TimedOut bool
-	// Wait is for Recheck. It is set if no node passed and nothing timed out.
-	Wait *Wait
-
-	// At most one of these says what could be done for a pod that no node passed.
-	// Gang is the pod's gang, which is short of members: see DecideGang. No node was looked at.
-	Gang *Gang
-	// Deallocate is a claim whose devices keep the pod from a node, and that no other pod uses.
-	Deallocate *resourcev1.ResourceClaim
-	// Preemption would make room.
-	Preemption *Preemption
-	// AwaitsVictims tells that an earlier preemption is still under way.
+	Revision      string
+	Node          string
+	Reservation   *cluster.Reservation
+	Audits        []Audit
+	Message       string
+	Failed        bool
+	TimedOut      bool
+	Wait          *Wait
+	Gang          *Gang
+	Deallocate    *resourcev1.ResourceClaim
+	Preemption    *Preemption
 	AwaitsVictims bool
-
-	Errors []PolicyError
+	Errors        []PolicyError
 }
 
 // Decide places a pod as the profile named by its schedulerName would, or else the first profile.
@@ -53,8 +39,8 @@ func (e *Engine) Decide(ctx context.Context, pod *corev1.Pod) Decision {
 func (e *Engine) Prefer(ctx context.Context, pod *corev1.Pod, node string) Decision {
 	a := e.begin(ctx, cluster.NewSubject(pod))
 	defer a.end()
-	if gang := a.gang(); gang != nil {
-		gang.Placed = e.placedMembers(ctx, gang)
+	if gang, definer := a.gang(); gang != nil {
+		gang.Placed = e.placedMembers(ctx, gang, definer)
 		if gang.Placed+1 < gang.Min {
 			return Decision{Revision: e.set.Revision, Gang: gang, Message: gang.lacks(1)}
 		}

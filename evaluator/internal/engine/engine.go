@@ -12,6 +12,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 // DefaultTimeout is a policy's time budget for one decision.
@@ -29,24 +30,15 @@ const (
 	noteBytes       = 256 << 10
 )
 
-// Options tune an Engine. The zero value is usable.
+// Options is the engine's side of evaluator.Options, which documents the fields.
 type Options struct {
-	// Seed makes the choice among equally good nodes repeatable. 0 is a seed like any other.
-	Seed uint64
-	// Plain runs every rule on every node with the stock interpreters, and caches nothing.
-	Plain bool
-	// Timeout is each policy's budget for one decision. A single evaluation may take a quarter of it.
-	Timeout time.Duration
-	// Now defaults to time.Now.
-	Now func() time.Time
-	// Print keeps what rules print, for Explain.
-	Print bool
-	// Observe, if set, is told of each policy's part in each decision. It must be quick.
-	Observe func(PolicyStats)
-	// ObserveStage, if set, is told the time of each stage of a decision: Filter, then Score or, for a pod
-	// that may preempt, PostFilter. Only PostFilter can fail to help.
-	ObserveStage func(profile, stage string, helped bool, took time.Duration)
-	// ObserveBreaker, if set, is told when a slow rule's breaker opens or closes. It must be quick.
+	Seed           uint64
+	Plain          bool
+	Timeout        time.Duration
+	Now            func() time.Time
+	Print          bool
+	Observe        func(PolicyStats)
+	ObserveStage   func(profile, stage string, helped bool, took time.Duration)
 	ObserveBreaker func(BreakerChange)
 }
 
@@ -77,14 +69,17 @@ type Engine struct {
 	idle                  []*attempt // ended attempts, whose buffers the next ones reuse
 }
 
-// New returns an engine that needs Use before anything else.
+// noPolicies stands in until Use is called. It is no empty set, which would let every pod onto every node.
+var noPolicies = &link.Set{Profiles: []*link.Profile{{}}, Data: &policy.Data{}}
+
+// New returns an engine that refuses every pod until Use is called.
 func New(state *cluster.State, opts Options) *Engine {
 	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
 	return &Engine{
-		state: state, opts: opts, random: rand.New(rand.NewPCG(opts.Seed, 0)),
+		state: state, set: noPolicies, opts: opts, random: rand.New(rand.NewPCG(opts.Seed, 0)),
 		breakers:    map[breakerID]*breaker{},
 		podVerdicts: memo.New(podVerdictBytes, podVerdict.bytes),
 		tables:      memo.New(tableBytes, (*table).bytes),
@@ -114,7 +109,7 @@ func (e *Engine) fitCaches() {
 
 // Use puts a set of policies in force.
 func (e *Engine) Use(set *link.Set) {
-	e.set = set
+	e.set = cmp.Or(set, noPolicies)
 	e.closeEditedBreakers()
 }
 

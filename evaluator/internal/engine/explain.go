@@ -11,51 +11,43 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-// Explanation is every policy's verdict on every node.
+// Explanation is the engine's side of evaluator.Explanation, which documents the fields.
 type Explanation struct {
-	Revision string `json:"revision"`
-	// Winner is the nominated node if that is feasible, or else one with the highest total.
-	Winner string `json:"winner,omitempty"`
-	// Devices are those that the pod gets there, and DeviceScores the summed device_score of each of that node's.
-	// ExplainDevices sets them.
+	Revision     string                    `json:"revision"`
+	Winner       string                    `json:"winner,omitempty"`
 	Devices      []cluster.AllocatedDevice `json:"devices,omitempty"`
 	DeviceScores []DeviceScore             `json:"deviceScores,omitempty"`
-	// Message says why no node is feasible, and Preemption, if not nil, how to make room.
-	Message    string      `json:"message,omitempty"`
-	Preemption *Preemption `json:"-"`
-	// Gang is the pod's gang, if it has one.
-	Gang *Gang `json:"gang,omitempty"`
-	// Policies lists, by order, those that apply to the pod.
-	Policies []string      `json:"policies"`
-	Nodes    []NodeVerdict `json:"nodes"` // by name
-	Errors   []PolicyError `json:"errors,omitempty"`
-	// Prints holds the output of rules that see only the pod.
-	Prints []Remark `json:"prints,omitempty"`
+	Message      string                    `json:"message,omitempty"`
+	Preemption   *Preemption               `json:"-"`
+	Gang         *Gang                     `json:"gang,omitempty"`
+	Policies     []string                  `json:"policies"`
+	Nodes        []NodeVerdict             `json:"nodes"`
+	Errors       []PolicyError             `json:"errors,omitempty"`
+	Prints       []Remark                  `json:"prints,omitempty"`
 }
 
-// NodeVerdict is one node's row in an Explanation. Only feasible nodes are scored.
+// NodeVerdict is the engine's side of evaluator.NodeVerdict, which documents the fields.
 type NodeVerdict struct {
-	Name     string   `json:"name"`
-	Feasible bool     `json:"feasible"`
-	Denials  []Remark `json:"denials"`
-	Scores   []Score  `json:"scores"`
-	Total    int64    `json:"total"`
-	// Audits and AuditScores are what policies in audit mode say. They do not count.
+	Name        string   `json:"name"`
+	Feasible    bool     `json:"feasible"`
+	Denials     []Remark `json:"denials"`
+	Scores      []Score  `json:"scores"`
+	Total       int64    `json:"total"`
 	Audits      []Remark `json:"audits,omitempty"`
 	AuditScores []Score  `json:"auditScores,omitempty"`
 	Prints      []Remark `json:"prints,omitempty"`
 }
 
-// Remark is a line of text from a policy.
+// Remark is the engine's side of evaluator.Remark, which documents the fields.
 type Remark struct {
 	Policy  string `json:"policy"`
 	Message string `json:"message"`
 }
 
-// Score is one policy's score for one node.
+// Score is the engine's side of evaluator.Score, which documents the fields.
 type Score struct {
 	Policy     string `json:"policy"`
-	Raw        *int64 `json:"raw"` // nil if it was undefined or failed
+	Raw        *int64 `json:"raw"`
 	Normalized int64  `json:"normalized"`
 	Weighted   int64  `json:"weighted"`
 }
@@ -111,9 +103,9 @@ func (e *Engine) Explain(ctx context.Context, pod *corev1.Pod) Explanation {
 
 	slices.SortFunc(x.Nodes, func(a, b NodeVerdict) int { return strings.Compare(a.Name, b.Name) })
 	x.Errors = a.errors
-	x.Gang = a.gang()
-	if x.Gang != nil {
-		x.Gang.Placed = e.placedMembers(ctx, x.Gang)
+	if gang, definer := a.gang(); gang != nil {
+		gang.Placed = e.placedMembers(ctx, gang, definer)
+		x.Gang = gang
 	}
 	return x
 }

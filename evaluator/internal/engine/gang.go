@@ -12,16 +12,13 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 )
 
-// Gang is a group of pods in one namespace of which none is bound until Min can be.
+// Gang is the engine's side of evaluator.Gang, which documents the fields.
 type Gang struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Policy    string `json:"policy"`
 	Min       int    `json:"min"`
-	// Placed is how many members are on nodes already.
-	Placed int `json:"placed"`
-
-	policy *link.Policy
+	Placed    int    `json:"placed"`
 }
 
 // Key is equal for the members of one gang.
@@ -33,38 +30,29 @@ func (g *Gang) lacks(pending int) string {
 		g.Name, g.Placed+pending, g.Min)
 }
 
-// gang returns the pod's gang, as the first enforced policy that names one has it, or nil.
-func (a *attempt) gang() *Gang {
+// gang returns the pod's gang and the policy that defines it, the first enforced one that names a gang.
+// Both are nil if there is none.
+func (a *attempt) gang() (*Gang, *link.Policy) {
 	for _, r := range a.runs {
 		if r.enforced() && r.broken == nil && r.gang.Defined {
-			return &Gang{
-				Namespace: a.subject.Pod().Namespace, Name: r.gang.Name, Min: int(r.gang.Number),
-				Policy: r.Name, policy: r.Policy,
-			}
+			gang := &Gang{Namespace: a.subject.Pod().Namespace, Name: r.gang.Name, Policy: r.Name, Min: int(r.gang.Number)}
+			return gang, r.Policy
 		}
 	}
-	return nil
+	return nil, nil
 }
 
-// GangDecision is the outcome for the pending members of one gang.
+// GangDecision is the engine's side of evaluator.GangDecision, which documents the fields.
 type GangDecision struct {
-	// Stale tells that the pods no longer form one gang that is short of members. Decide on each anew.
-	Stale bool
-	// Short tells that too few members exist. No node was looked at.
-	Short bool
-	// Complete tells that enough members have a node. Reserve and bind those, in order.
-	Complete bool
-	// Preempts tells that enough would have one after the members' preemptions. Carry those
-	// out, nominate each member that has a node to it, and bind none yet.
-	Preempts bool
-	// Deallocates tells that some members have a claim to free first. Bind none.
+	Stale       bool
+	Short       bool
+	Complete    bool
+	Preempts    bool
 	Deallocates bool
-	// Members is parallel to the pods if Complete, Preempts or Deallocates.
-	Members []Decision
-	// Message says what the gang waits for, unless it is Complete.
-	Message  string
-	TimedOut bool
-	Errors   []PolicyError
+	Members     []Decision
+	Message     string
+	TimedOut    bool
+	Errors      []PolicyError
 }
 
 // DecideGang places the pending members of one gang together, in the order given. Each
@@ -73,21 +61,23 @@ type GangDecision struct {
 // preferred, which may be nil, settles ties as Prefer does.
 func (e *Engine) DecideGang(ctx context.Context, pods []*corev1.Pod, preferred map[types.UID]string) GangDecision {
 	var gang *Gang
+	var definer *link.Policy
 	subjects := make([]*cluster.Subject, len(pods))
 	for i, pod := range pods {
 		subjects[i] = cluster.NewSubject(pod)
-		own := e.gangOf(ctx, subjects[i])
+		own, p := e.gangOf(ctx, subjects[i])
 		if own == nil || gang != nil && own.Key() != gang.Key() {
 			return GangDecision{Stale: true}
 		}
 		if gang == nil || own.Min > gang.Min {
 			gang = own
+			definer = p
 		}
 	}
 	if gang == nil {
 		return GangDecision{Stale: true}
 	}
-	gang.Placed = e.placedMembers(ctx, gang)
+	gang.Placed = e.placedMembers(ctx, gang, definer)
 	if len(pods) < gang.needed() {
 		return GangDecision{Short: true, Message: gang.lacks(len(pods))}
 	}
@@ -98,7 +88,7 @@ func (e *Engine) DecideGang(ctx context.Context, pods []*corev1.Pod, preferred m
 // needed returns how many more members must get a node.
 func (g *Gang) needed() int { return g.Min - g.Placed }
 
-func (e *Engine) gangOf(ctx context.Context, subject *cluster.Subject) *Gang {
+func (e *Engine) gangOf(ctx context.Context, subject *cluster.Subject) (*Gang, *link.Policy) {
 	a := e.begin(ctx, subject)
 	defer a.end()
 	return a.gang()

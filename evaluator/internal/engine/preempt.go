@@ -14,12 +14,10 @@ const (
 	noVictims  = "No preemption victims found for incoming pod"
 )
 
-// Preemption makes room for a pod on a node.
+// Preemption is the engine's side of evaluator.Preemption, which documents the fields.
 type Preemption struct {
-	Node string
-	// Victims are the pods to evict, most important first. They hold their metadata, but not all of their spec.
-	Victims []*corev1.Pod
-	// Violations is how many of them exceed a PodDisruptionBudget.
+	Node       string
+	Victims    []*corev1.Pod
 	Violations int
 }
 

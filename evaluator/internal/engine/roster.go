@@ -35,8 +35,8 @@ func (r *roster) forgetNode(slot int32) {
 }
 
 // placedMembers counts the gang's pods that are on nodes and are not leaving.
-func (e *Engine) placedMembers(ctx context.Context, gang *Gang) int {
-	key := rosterKey(gang)
+func (e *Engine) placedMembers(ctx context.Context, gang *Gang, definer *link.Policy) int {
+	key := rosterKey(gang.Namespace, definer)
 	minute := cluster.Minute(e.opts.Now())
 	r, known := e.rosters.Get(key)
 	if !known || r.minute != minute {
@@ -52,7 +52,7 @@ func (e *Engine) placedMembers(ctx context.Context, gang *Gang) int {
 			if pod.Namespace != gang.Namespace || pod.Terminating || pod.Preempted {
 				continue
 			}
-			if name, member := e.gangNameOf(ctx, gang.policy, pod); member {
+			if name, member := e.gangNameOf(ctx, definer, pod); member {
 				r.add(slot, name)
 			}
 		}
@@ -62,10 +62,10 @@ func (e *Engine) placedMembers(ctx context.Context, gang *Gang) int {
 }
 
 // rosterKey is equal for the gangs that the same rules define in one namespace.
-func rosterKey(gang *Gang) []byte {
-	key := []byte(gang.Namespace)
+func rosterKey(namespace string, definer *link.Policy) []byte {
+	key := []byte(namespace)
 	for _, kind := range []policy.Kind{policy.Applies, policy.Gang} {
-		if rule := gang.policy.Rules[kind]; rule != nil {
+		if rule := definer.Rules[kind]; rule != nil {
 			key = append(key, rule.ID[:]...)
 		}
 	}

@@ -2,17 +2,13 @@ package engine
 
 import "time"
 
-// PolicyStats is one policy's part in one decision.
+// PolicyStats is the engine's side of evaluator.PolicyStats, which documents the fields.
 type PolicyStats struct {
-	Profile, Policy string
-	Time            time.Duration
-	// Verdicts were needed: one for each node and rule, and one for each rule that sees only the pod.
-	// Evaluations of them ran a rule; the others came from the cache.
+	Profile, Policy       string
+	Time                  time.Duration
 	Verdicts, Evaluations int
-	// Refusals is the number of nodes that it was the first to refuse.
-	Refusals int
-	// Errors is the number of its rules that failed.
-	Errors int
+	Refusals              int
+	Errors                int
 }
 
 // observe reports every policy that was asked about the pod.

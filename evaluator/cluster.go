@@ -1,0 +1,56 @@
+package evaluator
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+)
+
+// Cluster is the state that decisions are made on. One goroutine owns it. It keeps the
+// objects that it is given, and nobody may change them afterwards. Its methods are:
+//
+//	// Set adds or updates an object, and Delete removes one. Kinds that play no part
+//	// in placement are ignored. A pod counts once it has a nodeName, until it finishes.
+//	Set(object runtime.Object)
+//	Delete(object runtime.Object)
+//
+//	// Assume counts a pod as being on a node before the API server says so. Reserve also
+//	// holds a Decision's volumes and devices. Both last until Set shows the pod bound,
+//	// or until Forget or Delete.
+//	Assume(pod *corev1.Pod, node string)
+//	Reserve(pod *corev1.Pod, node string, r *Reservation)
+//	Forget(uid types.UID)
+//
+//	// Nominate holds room for a pod on a node, against pods of no higher priority.
+//	// An empty node name ends the nomination.
+//	Nominate(pod *corev1.Pod, node string)
+//
+// Its other methods serve the scheduler itself, and may change.
+type Cluster = cluster.State
+
+// Reservation is the volumes and devices that a pod gets on its node. They must be
+// written, and take effect, before the pod is bound. It is read-only. Its fields are:
+//
+//	Volumes    []*corev1.PersistentVolume      // changed copies, to be stored
+//	Claims     []*corev1.PersistentVolumeClaim // changed copies, to be stored
+//	Devices    []*resourcev1.ResourceClaim     // all the pod's, each with the allocation that it has or is to get
+//	Allocating []string                        // the names of those Devices whose allocation is not stored yet
+//
+// Its method AllocatedDevices() []AllocatedDevice lists the devices of all those claims. It may be called on nil.
+type Reservation = cluster.Reservation
+
+// AllocatedDevice is a device, or a share of one, that a pod gets. Its fields are:
+//
+//	Claim, Request       string // the ResourceClaim, and the request in it that the device serves
+//	Driver, Pool, Device string // the device's name
+type AllocatedDevice = cluster.AllocatedDevice
+
+// NewCluster returns a cluster of these objects, which are pointers to client-go's
+// types. It keeps them; nobody may change them afterwards.
+func NewCluster(objects ...runtime.Object) *Cluster {
+	state := cluster.New()
+	for _, object := range objects {
+		state.Set(object)
+	}
+	return state
+}
