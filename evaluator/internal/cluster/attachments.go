@@ -36,7 +36,8 @@ func handleOf(pv *corev1.PersistentVolume) handle {
 
 func inlineHandlesOf(pod *corev1.Pod) (inline []handle) {
 	for i := range pod.Spec.Volumes {
-		if v := &pod.Spec.Volumes[i]; translator.IsInlineMigratable(v) {
+		v := &pod.Spec.Volumes[i]
+		if translator.IsInlineMigratable(v) {
 			pv, _ := translator.TranslateInTreeInlineVolumeToCSI(klog.Logger{}, v, pod.Namespace)
 			inline = append(inline, handleOf(pv))
 		}
@@ -86,7 +87,8 @@ func (st *storage) attachmentFacts(wanted handles, n *node) map[string]facts.Att
 	if len(wanted) == 0 {
 		return nil
 	}
-	attached, byDriver := st.attachedTo(n), map[string]facts.Attachments{}
+	attached := st.attachedTo(n)
+	byDriver := map[string]facts.Attachments{}
 	for driver, ids := range wanted {
 		count := facts.Attachments{InUse: int64(len(attached[driver]))}
 		for id := range ids {
@@ -116,7 +118,8 @@ func (s *State) updateAttachment(attachment *storagev1.VolumeAttachment, exists 
 		removeFrom(st.attachedVolume, volumeOf(before), before)
 		s.dropAttachedOn(before.Spec.NodeName)
 	}
-	if put(st.attachments, attachment.Name, attachment, exists); exists {
+	put(st.attachments, attachment.Name, attachment, exists)
+	if exists {
 		addTo(st.attachedToNode, attachment.Spec.NodeName, attachment)
 		addTo(st.attachedVolume, volumeOf(attachment), attachment)
 		s.dropAttachedOn(attachment.Spec.NodeName)

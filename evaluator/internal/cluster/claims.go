@@ -23,7 +23,8 @@ type claimUse struct {
 func claimUsesOf(pod *corev1.Pod) (uses []claimUse) {
 	for i := range pod.Spec.Volumes {
 		var use claimUse
-		switch v := &pod.Spec.Volumes[i]; {
+		v := &pod.Spec.Volumes[i]
+		switch {
 		case v.PersistentVolumeClaim != nil:
 			use = claimUse{name: v.PersistentVolumeClaim.ClaimName}
 		case v.Ephemeral != nil:
@@ -40,15 +41,19 @@ func claimUsesOf(pod *corev1.Pod) (uses []claimUse) {
 
 func disksOf(pod *corev1.Pod) (disks []facts.Disk) {
 	for i := range pod.Spec.Volumes {
-		switch v := &pod.Spec.Volumes[i]; {
+		v := &pod.Spec.Volumes[i]
+		switch {
 		case v.AWSElasticBlockStore != nil:
-			disks = append(disks, facts.Disk{Kind: "awsElasticBlockStore", ID: v.AWSElasticBlockStore.VolumeID, ReadOnly: v.AWSElasticBlockStore.ReadOnly})
+			ebs := v.AWSElasticBlockStore
+			disks = append(disks, facts.Disk{Kind: "awsElasticBlockStore", ID: ebs.VolumeID, ReadOnly: ebs.ReadOnly})
 		case v.GCEPersistentDisk != nil:
-			disks = append(disks, facts.Disk{Kind: "gcePersistentDisk", ID: v.GCEPersistentDisk.PDName, ReadOnly: v.GCEPersistentDisk.ReadOnly})
+			pd := v.GCEPersistentDisk
+			disks = append(disks, facts.Disk{Kind: "gcePersistentDisk", ID: pd.PDName, ReadOnly: pd.ReadOnly})
 		case v.ISCSI != nil:
 			disks = append(disks, facts.Disk{Kind: "iscsi", ID: v.ISCSI.IQN, ReadOnly: v.ISCSI.ReadOnly})
 		case v.RBD != nil:
-			disks = append(disks, facts.Disk{Kind: "rbd", ID: cmp.Or(v.RBD.RBDPool, "rbd") + "/" + v.RBD.RBDImage, ReadOnly: v.RBD.ReadOnly, Monitors: v.RBD.CephMonitors})
+			id := cmp.Or(v.RBD.RBDPool, "rbd") + "/" + v.RBD.RBDImage
+			disks = append(disks, facts.Disk{Kind: "rbd", ID: id, ReadOnly: v.RBD.ReadOnly, Monitors: v.RBD.CephMonitors})
 		}
 	}
 	return disks
@@ -56,7 +61,8 @@ func disksOf(pod *corev1.Pod) (disks []facts.Disk) {
 
 func (st *storage) account(pod *Pod, sign int) {
 	for _, use := range pod.claims {
-		if name := (objectName{pod.Namespace, use.name}); sign > 0 {
+		name := objectName{pod.Namespace, use.name}
+		if sign > 0 {
 			addTo(st.users, name, pod)
 		} else {
 			removeFrom(st.users, name, pod)
@@ -73,7 +79,9 @@ func (st *storage) claimFacts(pod *Pod) (claims []facts.Claim) {
 		name := objectName{pod.Namespace, use.name}
 		c := facts.Claim{Name: use.name, Ephemeral: use.ephemeral, Object: st.claim(name), Users: int64(len(st.users[name]))}
 		if c.Object != nil {
-			c.Owned, c.StorageClass, c.Binding = controllerOf(c.Object).uid == pod.UID, st.classOf(c.Object), facts.Immediate
+			c.Owned = controllerOf(c.Object).uid == pod.UID
+			c.StorageClass = st.classOf(c.Object)
+			c.Binding = facts.Immediate
 			if isBound(c.Object) {
 				c.Binding = facts.Bound
 				if v := st.volumes[c.Object.Spec.VolumeName]; v != nil {
@@ -89,7 +97,8 @@ func (st *storage) claimFacts(pod *Pod) (claims []facts.Claim) {
 }
 
 func waitsForConsumer(class *storagev1.StorageClass) bool {
-	return class != nil && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+	return class != nil && class.VolumeBindingMode != nil &&
+		*class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
 // fitClaims returns each claim's fit on a node, and the volume that it would take, if any.
@@ -97,8 +106,9 @@ func (st *storage) fitClaims(claims []facts.Claim, n *corev1.Node) ([]facts.Clai
 	if len(claims) == 0 {
 		return nil, nil
 	}
-	fits, taken := make([]facts.ClaimFit, len(claims)), make([]*volume, len(claims))
-	var choosers []int
+	fits := make([]facts.ClaimFit, len(claims))
+	taken := make([]*volume, len(claims))
+	var choosers []int // the delayed claims that may take an existing volume, smallest first
 	for i, c := range claims {
 		fit := &fits[i]
 		*fit = facts.ClaimFit{Binding: c.Binding, Reachable: true, HasCapacity: true}
@@ -108,7 +118,8 @@ func (st *storage) fitClaims(claims []facts.Claim, n *corev1.Node) ([]facts.Clai
 		if c.Binding != facts.Delayed {
 			continue
 		}
-		fit.Provisionable, fit.HasCapacity = provisions(c.StorageClass, n), st.hasCapacity(c, n)
+		fit.Provisionable = provisions(c.StorageClass, n)
+		fit.HasCapacity = st.hasCapacity(c, n)
 		if selected, ok := c.Object.Annotations[volumehelpers.AnnSelectedNode]; ok {
 			fit.Reachable = selected == n.Name
 		} else {
@@ -126,56 +137,83 @@ func (st *storage) fitClaims(claims []facts.Claim, n *corev1.Node) ([]facts.Clai
 }
 
 // match returns the volume that is meant for the claim, or else the smallest free one that suits it.
+// It returns nil if the node cannot reach the former, or there is neither.
 func (st *storage) match(claim *corev1.PersistentVolumeClaim, n *corev1.Node, taken []*volume) *volume {
-	class := volumehelpers.GetPersistentVolumeClaimClass(claim)
-	suits := func(pv *corev1.PersistentVolume) bool {
-		if volumehelpers.GetPersistentVolumeClass(pv) != class {
-			return false
+	if meant := st.meantFor(claim, n); meant != nil {
+		if !meant.reaches(n) {
+			return nil
 		}
-		anywhere := *pv // its affinity is compiled already
-		anywhere.Spec.NodeAffinity = nil
-		found, _ := volumehelpers.FindMatchingVolume(claim, []*corev1.PersistentVolume{&anywhere}, n, nil, true, true)
-		return found != nil
-	}
-	var meant *volume
-	for v := range st.claimedBy[nameOf(claim)] {
-		if (meant == nil || v.Name < meant.Name) && suits(v.PersistentVolume) {
-			meant = v
-		}
-	}
-	for name := range st.promisedVolumes {
-		promised, _ := st.promisedVolumes.get(name)
-		if v := st.volumes[name]; meant == nil && v != nil && v.Spec.ClaimRef == nil && claimOf(promised) == nameOf(claim) && suits(promised) {
-			meant = v
-		}
-	}
-	if meant != nil && meant.reaches(n) {
 		return meant
-	} else if meant != nil {
-		return nil
 	}
 	var best *volume
 	for v := range st.unclaimed.candidates(n.Labels) {
-		if best != nil && cmp.Or(v.Spec.Capacity.Storage().Cmp(*best.Spec.Capacity.Storage()), cmp.Compare(v.Name, best.Name)) >= 0 {
+		if best != nil && compareVolumes(v, best) >= 0 {
 			continue
 		}
-		if _, promised := st.promisedVolumes[v.Name]; !promised && !slices.Contains(taken, v) && suits(v.PersistentVolume) && v.reaches(n) {
+		_, promised := st.promisedVolumes[v.Name]
+		if !promised && !slices.Contains(taken, v) && suits(v.PersistentVolume, claim, n) && v.reaches(n) {
 			best = v
 		}
 	}
 	return best
 }
 
+// meantFor returns a suitable volume whose claimRef names the claim, or will once a reservation is written.
+func (st *storage) meantFor(claim *corev1.PersistentVolumeClaim, n *corev1.Node) *volume {
+	var meant *volume
+	for v := range st.claimedBy[nameOf(claim)] {
+		if (meant == nil || v.Name < meant.Name) && suits(v.PersistentVolume, claim, n) {
+			meant = v
+		}
+	}
+	if meant != nil {
+		return meant
+	}
+	for name := range st.promisedVolumes {
+		promised, _ := st.promisedVolumes.get(name)
+		v := st.volumes[name]
+		if v != nil && v.Spec.ClaimRef == nil && claimOf(promised) == nameOf(claim) && suits(promised, claim, n) {
+			return v
+		}
+	}
+	return nil
+}
+
+// suits reports whether a volume could serve a claim. It leaves node affinity to volume.reaches, which has it compiled.
+func suits(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim, n *corev1.Node) bool {
+	if volumehelpers.GetPersistentVolumeClass(pv) != volumehelpers.GetPersistentVolumeClaimClass(claim) {
+		return false
+	}
+	anywhere := *pv
+	anywhere.Spec.NodeAffinity = nil
+	const delayBinding, heedAttributesClass = true, true
+	volumes := []*corev1.PersistentVolume{&anywhere}
+	found, _ := volumehelpers.FindMatchingVolume(claim, volumes, n, nil, delayBinding, heedAttributesClass)
+	return found != nil
+}
+
+// compareVolumes puts the smaller first, and orders equals by name.
+func compareVolumes(a, b *volume) int {
+	return cmp.Or(a.Spec.Capacity.Storage().Cmp(*b.Spec.Capacity.Storage()), cmp.Compare(a.Name, b.Name))
+}
+
+// provisions reports whether a class can make a volume for a node.
 func provisions(class *storagev1.StorageClass, n *corev1.Node) bool {
 	if class.Provisioner == "" || class.Provisioner == volumehelpers.NotSupportedProvisioner {
 		return false
 	}
-	return len(class.AllowedTopologies) == 0 || slices.ContainsFunc(class.AllowedTopologies, func(term corev1.TopologySelectorTerm) bool {
-		return len(term.MatchLabelExpressions) > 0 && !slices.ContainsFunc(term.MatchLabelExpressions, func(r corev1.TopologySelectorLabelRequirement) bool {
-			value, has := n.Labels[r.Key]
-			return !has || !slices.Contains(r.Values, value)
-		})
-	})
+	allowsNode := func(term corev1.TopologySelectorTerm) bool { return inTopology(term, n) }
+	return len(class.AllowedTopologies) == 0 || slices.ContainsFunc(class.AllowedTopologies, allowsNode)
+}
+
+func inTopology(term corev1.TopologySelectorTerm, n *corev1.Node) bool {
+	for _, requirement := range term.MatchLabelExpressions {
+		value, has := n.Labels[requirement.Key]
+		if !has || !slices.Contains(requirement.Values, value) {
+			return false
+		}
+	}
+	return len(term.MatchLabelExpressions) > 0 // an empty term matches nothing
 }
 
 func (st *storage) hasCapacity(claim facts.Claim, n *corev1.Node) bool {
@@ -185,7 +223,8 @@ func (st *storage) hasCapacity(claim facts.Claim, n *corev1.Node) bool {
 	}
 	for c := range st.capacityIndex.candidates(n.Labels) {
 		most := cmp.Or(c.MaximumVolumeSize, c.Capacity)
-		if c.StorageClassName == claim.StorageClass.Name && most != nil && most.Cmp(size) >= 0 && c.nodes.Matches(labels.Set(n.Labels)) {
+		enough := most != nil && most.Cmp(size) >= 0
+		if c.StorageClassName == claim.StorageClass.Name && enough && c.nodes.Matches(labels.Set(n.Labels)) {
 			return true
 		}
 	}

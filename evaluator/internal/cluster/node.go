@@ -11,7 +11,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
 
-// node is a node name with all that hangs on it.
+// node is a node name, with its Node object if that exists and the pods that name it.
 type node struct {
 	name        string
 	slot        int32
@@ -52,13 +52,17 @@ func (s *State) deleteNode(name string) {
 
 func (s *State) replaceObject(n *node, object *corev1.Node) {
 	for name := range n.images {
-		if s.imageNodes[name]--; s.imageNodes[name] == 0 {
+		s.imageNodes[name]--
+		if s.imageNodes[name] == 0 {
 			delete(s.imageNodes, name)
 		}
 	}
-	n.object, n.allocatable, n.images = object, nil, nil
+	n.object = object
+	n.allocatable = nil
+	n.images = nil
 	if object != nil {
-		n.allocatable, n.images = allocatableOf(object), imagesOf(object)
+		n.allocatable = allocatableOf(object)
+		n.images = imagesOf(object)
 	}
 	for name := range n.images {
 		s.imageNodes[name]++
@@ -104,7 +108,8 @@ func (n *node) add(pod *Pod) {
 func (n *node) remove(pod *Pod) {
 	i := slices.Index(n.pods, pod)
 	n.pods = slices.Delete(n.pods, i, i+1)
-	if !n.sums.subtract(pod.needs, n.allocatable) {
+	exact := n.sums.subtract(pod.needs, n.allocatable)
+	if !exact {
 		n.sums = sumOf(n.allocatable, n.pods)
 	}
 	n.refresh(pod)
@@ -123,9 +128,11 @@ func (n *node) refresh(pod *Pod) {
 
 // listHeld lists the ports and disks that the node's pods hold.
 func (n *node) listHeld() {
-	n.ports, n.disks = nil, nil
+	n.ports = nil
+	n.disks = nil
 	for _, pod := range n.pods {
-		n.ports, n.disks = append(n.ports, pod.ports...), append(n.disks, pod.disks...)
+		n.ports = append(n.ports, pod.ports...)
+		n.disks = append(n.disks, pod.disks...)
 	}
 	slices.SortFunc(n.ports, func(a, b facts.Port) int {
 		return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.IP, b.IP))

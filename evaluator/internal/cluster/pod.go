@@ -71,10 +71,17 @@ func newPod(object *corev1.Pod) *Pod {
 	return pod
 }
 
-// same compares what can change in a pod's life.
+// same compares what can change in a pod's life and shows in a fact. An update that it misses marks no node as changed.
 func (pod *Pod) same(q *Pod) bool {
-	return pod.StartTime == q.StartTime && pod.Terminating == q.Terminating && pod.Preempted == q.Preempted && pod.ready == q.ready && pod.Priority == q.Priority &&
-		pod.controller == q.controller && slices.Equal(pod.needs, q.needs) && slices.Equal(pod.ports, q.ports) && maps.Equal(pod.Labels, q.Labels)
+	return pod.StartTime == q.StartTime &&
+		pod.Terminating == q.Terminating &&
+		pod.Preempted == q.Preempted &&
+		pod.ready == q.ready &&
+		pod.Priority == q.Priority &&
+		pod.controller == q.controller &&
+		slices.Equal(pod.needs, q.needs) &&
+		slices.Equal(pod.ports, q.ports) &&
+		maps.Equal(pod.Labels, q.Labels)
 }
 
 func portsOf(pod *corev1.Pod) []facts.Port {
@@ -83,13 +90,16 @@ func portsOf(pod *corev1.Pod) []facts.Port {
 		for _, p := range c.Ports {
 			if p.HostPort > 0 {
 				ports = append(ports, facts.Port{
-					IP: cmp.Or(p.HostIP, "0.0.0.0"), Protocol: string(cmp.Or(p.Protocol, corev1.ProtocolTCP)), Port: int64(p.HostPort),
+					IP:       cmp.Or(p.HostIP, "0.0.0.0"),
+					Protocol: string(cmp.Or(p.Protocol, corev1.ProtocolTCP)),
+					Port:     int64(p.HostPort),
 				})
 			}
 		}
 	}
 	for i := range pod.Spec.InitContainers {
-		if c := &pod.Spec.InitContainers[i]; isSidecar(c) {
+		c := &pod.Spec.InitContainers[i]
+		if isSidecar(c) {
 			collect(c)
 		}
 	}
@@ -100,20 +110,25 @@ func portsOf(pod *corev1.Pod) []facts.Port {
 }
 
 func (s *State) setPod(object *corev1.Pod) {
-	switch known := s.pods[PodID(object)]; {
+	known := s.pods[PodID(object)]
+	switch {
 	case Finished(object):
 		s.removePod(PodID(object))
 	case object.Spec.NodeName != "":
 		s.release(PodID(object))
-		s.place(newPod(object), object.Spec.NodeName, false)
+		s.place(newPod(object), object.Spec.NodeName)
 	case known != nil && known.assumed:
-		s.place(newPod(object), known.node.name, true)
+		s.Assume(object, known.node.name)
 	}
 }
 
 // Assume counts pod as being on a node before the API server says so. The
 // reservation lasts until Set shows the pod bound, or until Forget or Delete.
-func (s *State) Assume(pod *corev1.Pod, node string) { s.place(newPod(pod), node, true) }
+func (s *State) Assume(pod *corev1.Pod, node string) {
+	assumed := newPod(pod)
+	assumed.assumed = true
+	s.place(assumed, node)
+}
 
 // Forget takes back an assumption. It does nothing if the pod is bound or gone.
 func (s *State) Forget(uid types.UID) {
@@ -125,18 +140,22 @@ func (s *State) Forget(uid types.UID) {
 // Assumed reports whether a pod holds a reservation.
 func (s *State) Assumed(uid types.UID) bool { return s.pods[uid] != nil && s.pods[uid].assumed }
 
-func (s *State) place(pod *Pod, nodeName string, assumed bool) {
+// place puts a pod on a node, in place of any earlier version of it.
+func (s *State) place(pod *Pod, nodeName string) {
 	s.dropNomination(pod.UID)
 	if known := s.pods[pod.UID]; known != nil {
 		pod.Preempted = pod.Preempted || known.Preempted
 		if known.node.name == nodeName && known.same(pod) {
 			// Taking the new copy's parts lets the old one be freed.
-			known.assumed, known.Object, known.Labels, known.terms = assumed, pod.Object, pod.Labels, pod.terms
+			known.assumed = pod.assumed
+			known.Object = pod.Object
+			known.Labels = pod.Labels
+			known.terms = pod.terms
 			return
 		}
 		s.unplace(known)
 	}
-	pod.node, pod.assumed = s.claimSlot(nodeName), assumed
+	pod.node = s.claimSlot(nodeName)
 	s.pods[pod.UID] = pod
 	pod.node.add(pod)
 	s.account(pod, +1)

@@ -32,7 +32,8 @@ func (s *State) SetPreempted(uid types.UID, preempted bool) {
 
 func isPreempted(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp != nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue && c.Reason == corev1.PodReasonPreemptionByScheduler
+		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue &&
+			c.Reason == corev1.PodReasonPreemptionByScheduler
 	})
 }
 
@@ -44,7 +45,7 @@ func (s *State) Suspend(uid types.UID) (restore func()) {
 	}
 	name := pod.node.name
 	s.unplace(pod)
-	return func() { s.place(pod, name, pod.assumed) }
+	return func() { s.place(pod, name) }
 }
 
 // nominations are the unbound pods for which room is held on a node.
@@ -106,17 +107,21 @@ func (s *State) updateBudget(object *policyv1.PodDisruptionBudget, exists bool) 
 	if s.budgets[object.Namespace] == nil {
 		s.budgets[object.Namespace] = map[string]*budget{}
 	}
-	inNamespace, b := s.budgets[object.Namespace], &budget{object, compileSelector(object.Spec.Selector)}
-	put(inNamespace, object.Name, b, exists && !b.selector.Empty()) // as kube-scheduler, heed no budget that covers everything
+	inNamespace := s.budgets[object.Namespace]
+	b := &budget{object, compileSelector(object.Spec.Selector)}
+	heeded := exists && !b.selector.Empty() // kube-scheduler too ignores a budget that covers every pod
+	put(inNamespace, object.Name, b, heeded)
 	put(s.budgets, object.Namespace, inNamespace, len(inNamespace) > 0)
 }
 
 // Violating tells, for pods evicted in this order, which would exceed a disruption budget.
 func (s *State) Violating(pods []*Pod) []bool {
-	violating, used := make([]bool, len(pods)), map[*budget]int32{}
+	violating := make([]bool, len(pods))
+	used := map[*budget]int32{}
 	for i, pod := range pods {
 		for _, b := range s.budgets[pod.Namespace] {
-			if _, disrupted := b.Status.DisruptedPods[pod.Name]; !disrupted && len(pod.Labels) > 0 && b.selector.Matches(labels.Set(pod.Labels)) {
+			_, disrupted := b.Status.DisruptedPods[pod.Name] // the budget has counted it already
+			if !disrupted && len(pod.Labels) > 0 && b.selector.Matches(labels.Set(pod.Labels)) {
 				used[b]++
 				violating[i] = violating[i] || used[b] > b.Status.DisruptionsAllowed
 			}

@@ -44,22 +44,29 @@ func newMatcher(match facts.PodMatch) matcher {
 }
 
 func (m matcher) matches(s *State, pod *Pod) bool {
-	return m.labels.Matches(labels.Set(pod.Labels)) && (slices.Contains(m.namespaces, pod.Namespace) ||
-		m.namespaceLabels != nil && m.namespaceLabels.Matches(labels.Set(s.namespace(pod.Namespace).Labels)))
+	if !m.labels.Matches(labels.Set(pod.Labels)) {
+		return false
+	}
+	if slices.Contains(m.namespaces, pod.Namespace) {
+		return true
+	}
+	return m.namespaceLabels != nil && m.namespaceLabels.Matches(labels.Set(s.namespace(pod.Namespace).Labels))
 }
 
 type label struct{ key, value string }
 
-// anchorsOf returns labels of which whatever the selector matches has exactly one.
-// It returns none if the selector demands no particular value.
+// anchorsOf returns the labels to index a selector under. Any object that it matches has exactly one
+// of them: for "app in (a, b)" they are app=a and app=b. There are none if it demands no particular value.
 func anchorsOf(selector labels.Selector) []label {
 	requirements, _ := selector.Requirements()
 	var best []label
 	for _, r := range requirements {
-		if op := r.Operator(); op != selection.In && op != selection.Equals && op != selection.DoubleEquals {
+		op := r.Operator()
+		if op != selection.In && op != selection.Equals && op != selection.DoubleEquals {
 			continue
 		}
-		if values := r.Values(); best == nil || len(values) < len(best) {
+		values := r.Values()
+		if best == nil || len(values) < len(best) {
 			best = nil
 			for value := range values {
 				best = append(best, label{r.Key(), value})
@@ -92,6 +99,7 @@ func (x selectorIndex[T]) remove(item T, anchors []label) {
 	}
 }
 
+// candidates yields the items that may match these labels. The caller must still test each.
 func (x selectorIndex[T]) candidates(podLabels map[string]string) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		visit := func(anchor label) bool {
@@ -121,7 +129,8 @@ func addTo[K, T comparable](sets map[K]map[T]struct{}, key K, item T) {
 }
 
 func removeFrom[K, T comparable](sets map[K]map[T]struct{}, key K, item T) {
-	if delete(sets[key], item); len(sets[key]) == 0 {
+	delete(sets[key], item)
+	if len(sets[key]) == 0 {
 		delete(sets, key)
 	}
 }

@@ -49,12 +49,14 @@ func (s *State) spreadSelector(pod *corev1.Pod, owners []facts.Owner) *metav1.La
 		maps.Copy(merged.MatchLabels, selector)
 	}
 	for name := range s.services.index.candidates(pod.Labels) {
-		if selector := s.services.selectors[name]; name.namespace == pod.Namespace && labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Labels)) {
+		selector := s.services.selectors[name]
+		if name.namespace == pod.Namespace && labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Labels)) {
 			add(selector)
 		}
 	}
 	if len(owners) > 0 && owners[0].Selector != nil {
-		if kind := owners[0].Kind; kind == "ReplicaSet" || kind == "StatefulSet" || kind == "ReplicationController" {
+		switch owners[0].Kind {
+		case "ReplicaSet", "StatefulSet", "ReplicationController":
 			add(owners[0].Selector.MatchLabels)
 			merged.MatchExpressions = owners[0].Selector.MatchExpressions
 		}

@@ -39,7 +39,7 @@ type State struct {
 
 	reservations map[types.UID]*Reservation // of assumed pods
 	nominations  nominations
-	priorities   map[int32]int                 // how many pods have each
+	priorities   map[int32]int                 // how many pods have each priority
 	budgets      map[string]map[string]*budget // by namespace and name
 
 	objectLog changeLog // Node objects added, changed or deleted
@@ -118,14 +118,12 @@ func (s *State) setNamespace(name string, namespace *corev1.Namespace) {
 	if facts.Same(s.namespaces[name], namespace) {
 		return
 	}
-	if s.namespaces[name] = namespace; namespace == nil {
-		delete(s.namespaces, name)
-	}
+	put(s.namespaces, name, namespace, namespace != nil)
 	s.tallies.dropThoseSelectingNamespaces()
 	s.world++
 }
 
-// namespace stands in for a Namespace that is not known with what every one has.
+// namespace returns a Namespace. For one that is not known, it makes up one with just the name and its label.
 func (s *State) namespace(name string) *corev1.Namespace {
 	if namespace := s.namespaces[name]; namespace != nil {
 		return namespace
@@ -134,6 +132,16 @@ func (s *State) namespace(name string) *corev1.Namespace {
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}},
 	}
+}
+
+// fitCaches scales the caches' limits to the cluster.
+func (s *State) fitCaches() {
+	nodes := len(s.slots)
+	s.tallies.nodes = nodes
+	s.layouts.topologies.Fit(nodes)
+	s.layouts.scopes.Fit(nodes)
+	s.layouts.amounts.Fit(nodes)
+	s.owners.lookedUp.Fit(nodes)
 }
 
 // Live returns the slots of the existing nodes. It is read-only, and valid until the next change.
@@ -163,11 +171,14 @@ func (s *State) claimSlot(name string) *node {
 	}
 	n := newNode(name, int32(len(s.slots)))
 	if last := len(s.free) - 1; last >= 0 {
-		n.slot, s.free = s.free[last], s.free[:last]
+		n.slot = s.free[last]
+		s.free = s.free[:last]
 	} else {
 		s.slots = append(s.slots, nil)
+		s.fitCaches()
 	}
-	s.slots[n.slot], s.byName[name] = n, n
+	s.slots[n.slot] = n
+	s.byName[name] = n
 	return n
 }
 
@@ -180,7 +191,8 @@ func (s *State) releaseIfUnused(n *node) {
 }
 
 func (s *State) setLive(slot int32, live bool) {
-	switch i, found := slices.BinarySearch(s.live, slot); {
+	i, found := slices.BinarySearch(s.live, slot)
+	switch {
 	case live && !found:
 		s.live = slices.Insert(s.live, i, slot)
 	case found && !live:

@@ -21,7 +21,7 @@ type storage struct {
 	attachments map[string]*storagev1.VolumeAttachment
 
 	unclaimed      selectorIndex[*volume]   // by the node labels that they demand
-	capacityIndex  selectorIndex[*capacity] // likewise
+	capacityIndex  selectorIndex[*capacity] // by the node labels that they demand
 	claimedBy      map[objectName]map[*volume]struct{}
 	claimsOf       map[string]map[objectName]struct{} // by the volume that they name
 	users          map[objectName]map[*Pod]struct{}
@@ -30,18 +30,29 @@ type storage struct {
 
 	promisedVolumes promises[string, *corev1.PersistentVolume]
 	promisedClaims  promises[objectName, *corev1.PersistentVolumeClaim]
-	version         uint64
+	version         uint64 // grows with any change to the above
 }
 
 func newStorage() storage {
 	return storage{
-		claims: map[objectName]*corev1.PersistentVolumeClaim{}, volumes: map[string]*volume{},
-		classes: map[string]*storagev1.StorageClass{}, publishing: map[string]bool{}, capacities: map[objectName]*capacity{},
-		limits: map[string]map[string]int64{}, attachments: map[string]*storagev1.VolumeAttachment{},
-		unclaimed: selectorIndex[*volume]{}, capacityIndex: selectorIndex[*capacity]{},
-		claimedBy: map[objectName]map[*volume]struct{}{}, claimsOf: map[string]map[objectName]struct{}{}, users: map[objectName]map[*Pod]struct{}{},
-		attachedToNode: map[string]map[*storagev1.VolumeAttachment]struct{}{}, attachedVolume: map[string]map[*storagev1.VolumeAttachment]struct{}{},
-		promisedVolumes: promises[string, *corev1.PersistentVolume]{}, promisedClaims: promises[objectName, *corev1.PersistentVolumeClaim]{},
+		claims:      map[objectName]*corev1.PersistentVolumeClaim{},
+		volumes:     map[string]*volume{},
+		classes:     map[string]*storagev1.StorageClass{},
+		publishing:  map[string]bool{},
+		capacities:  map[objectName]*capacity{},
+		limits:      map[string]map[string]int64{},
+		attachments: map[string]*storagev1.VolumeAttachment{},
+
+		unclaimed:      selectorIndex[*volume]{},
+		capacityIndex:  selectorIndex[*capacity]{},
+		claimedBy:      map[objectName]map[*volume]struct{}{},
+		claimsOf:       map[string]map[objectName]struct{}{},
+		users:          map[objectName]map[*Pod]struct{}{},
+		attachedToNode: map[string]map[*storagev1.VolumeAttachment]struct{}{},
+		attachedVolume: map[string]map[*storagev1.VolumeAttachment]struct{}{},
+
+		promisedVolumes: promises[string, *corev1.PersistentVolume]{},
+		promisedClaims:  promises[objectName, *corev1.PersistentVolumeClaim]{},
 	}
 }
 
@@ -58,7 +69,8 @@ func newVolume(pv *corev1.PersistentVolume) *volume {
 	typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolume"}
 	v := &volume{PersistentVolume: &typed, handle: handleOf(pv)}
 	if pv.Spec.NodeAffinity != nil && pv.Spec.NodeAffinity.Required != nil {
-		v.affinity, v.anchors = nodeaffinity.NewLazyErrorNodeSelector(pv.Spec.NodeAffinity.Required), nodeAnchors(pv.Spec.NodeAffinity.Required)
+		v.affinity = nodeaffinity.NewLazyErrorNodeSelector(pv.Spec.NodeAffinity.Required)
+		v.anchors = nodeAnchors(pv.Spec.NodeAffinity.Required)
 	}
 	return v
 }
@@ -105,7 +117,8 @@ func put[K comparable, V any](m map[K]V, key K, value V, exists bool) {
 
 // updateStorage reports whether the object is of a kind that it keeps.
 func (s *State) updateStorage(object runtime.Object, exists bool) bool {
-	switch st := &s.storage; o := object.(type) {
+	st := &s.storage
+	switch o := object.(type) {
 	case *corev1.PersistentVolumeClaim:
 		s.updateClaim(o, exists)
 	case *corev1.PersistentVolume:
@@ -144,13 +157,15 @@ func (s *State) storageChanged() {
 }
 
 func (s *State) updateClaim(claim *corev1.PersistentVolumeClaim, exists bool) {
-	st, name := &s.storage, nameOf(claim)
+	st := &s.storage
+	name := nameOf(claim)
 	if before := st.claims[name]; before != nil {
 		removeFrom(st.claimsOf, before.Spec.VolumeName, name)
 	}
 	typed := *claim
 	typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}
-	if put(st.claims, name, &typed, exists); exists {
+	put(st.claims, name, &typed, exists)
+	if exists {
 		addTo(st.claimsOf, claim.Spec.VolumeName, name)
 	}
 	st.dropAttached(name)
@@ -158,22 +173,35 @@ func (s *State) updateClaim(claim *corev1.PersistentVolumeClaim, exists bool) {
 
 func (s *State) updateVolume(pv *corev1.PersistentVolume, exists bool) {
 	st := &s.storage
-	if before := st.volumes[pv.Name]; before != nil && before.Spec.ClaimRef == nil {
-		st.unclaimed.remove(before, before.anchors)
-	} else if before != nil {
-		removeFrom(st.claimedBy, claimOf(before.PersistentVolume), before)
+	if before := st.volumes[pv.Name]; before != nil {
+		st.removeVolume(before)
 	}
-	v := newVolume(pv)
-	if put(st.volumes, pv.Name, v, exists); exists && pv.Spec.ClaimRef == nil {
-		st.unclaimed.add(v, v.anchors)
-	} else if exists {
-		addTo(st.claimedBy, claimOf(pv), v)
+	if exists {
+		st.addVolume(newVolume(pv))
 	}
 	for name := range st.claimsOf[pv.Name] {
 		st.dropAttached(name)
 	}
 	for attachment := range st.attachedVolume[pv.Name] {
 		s.dropAttachedOn(attachment.Spec.NodeName)
+	}
+}
+
+func (st *storage) addVolume(v *volume) {
+	st.volumes[v.Name] = v
+	if v.Spec.ClaimRef == nil {
+		st.unclaimed.add(v, v.anchors)
+	} else {
+		addTo(st.claimedBy, claimOf(v.PersistentVolume), v)
+	}
+}
+
+func (st *storage) removeVolume(v *volume) {
+	delete(st.volumes, v.Name)
+	if v.Spec.ClaimRef == nil {
+		st.unclaimed.remove(v, v.anchors)
+	} else {
+		removeFrom(st.claimedBy, claimOf(v.PersistentVolume), v)
 	}
 }
 
@@ -186,7 +214,8 @@ func (st *storage) updateCapacity(object *storagev1.CSIStorageCapacity, exists b
 		st.capacityIndex.remove(before, anchorsOf(before.nodes))
 	}
 	c := &capacity{object, compileSelector(object.NodeTopology)}
-	if put(st.capacities, nameOf(object), c, exists); exists {
+	put(st.capacities, nameOf(object), c, exists)
+	if exists {
 		st.capacityIndex.add(c, anchorsOf(c.nodes))
 	}
 }
@@ -194,7 +223,8 @@ func (st *storage) updateCapacity(object *storagev1.CSIStorageCapacity, exists b
 // claim returns a claim as it will be once the writes that are promised have landed.
 func (st *storage) claim(name objectName) *corev1.PersistentVolumeClaim {
 	claim := st.claims[name]
-	if promised, ok := st.promisedClaims.get(name); ok && claim != nil && promised.ResourceVersion == claim.ResourceVersion {
+	promised, ok := st.promisedClaims.get(name)
+	if ok && claim != nil && promised.ResourceVersion == claim.ResourceVersion {
 		return promised
 	}
 	return claim

@@ -7,9 +7,11 @@ import (
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 )
 
-// Bounds on the tallies kept up to date. Past either, the less recently asked half is dropped.
+// Bounds on the tallies kept up to date, which grow with the cluster; see memo.Scale.
+// Past either, the less recently asked half is dropped.
 const (
 	maxTallies      = 4096
 	maxTallyEntries = 1 << 20
@@ -18,8 +20,8 @@ const (
 // perNode holds a number for the nodes where it is not zero, packed so that it is quick to add up.
 type perNode struct {
 	slots  []int32
-	values []int64
-	at     map[int32]int32
+	values []int64         // parallel to slots
+	at     map[int32]int32 // each slot's index in them
 }
 
 func (p *perNode) get(slot int32) int64 {
@@ -31,21 +33,31 @@ func (p *perNode) get(slot int32) int64 {
 
 func (p *perNode) set(slot int32, value int64) {
 	i, known := p.at[slot]
-	switch last := int32(len(p.slots) - 1); {
+	switch {
 	case known && value != 0:
 		p.values[i] = value
 	case known:
-		p.slots[i], p.values[i] = p.slots[last], p.values[last]
-		p.at[p.slots[i]] = i
-		p.slots, p.values = p.slots[:last], p.values[:last]
-		delete(p.at, slot)
+		p.remove(i)
 	case value != 0:
 		if p.at == nil {
 			p.at = map[int32]int32{}
 		}
-		p.at[slot] = last + 1
-		p.slots, p.values = append(p.slots, slot), append(p.values, value)
+		p.at[slot] = int32(len(p.slots))
+		p.slots = append(p.slots, slot)
+		p.values = append(p.values, value)
 	}
+}
+
+// remove fills the place of entry i with the last one.
+func (p *perNode) remove(i int32) {
+	slot := p.slots[i]
+	last := len(p.slots) - 1
+	p.slots[i] = p.slots[last]
+	p.values[i] = p.values[last]
+	p.at[p.slots[i]] = i
+	p.slots = p.slots[:last]
+	p.values = p.values[:last]
+	delete(p.at, slot)
 }
 
 // tally counts, node by node, the pods that one question picks. Each pod event updates it.
@@ -53,11 +65,11 @@ type tally struct {
 	perNode
 	key         string
 	matchers    []matcher // a pod must match all
-	anchors     []label
-	terminating bool
-	sum         string
-	version     uint64 // unique to this tally and its content
-	lastAsked   uint64
+	anchors     []label   // what it is indexed under
+	terminating bool      // whether terminating pods count
+	sum         string    // the resource to add up; empty for a head count
+	version     uint64    // unique to this tally and its content
+	lastAsked   uint64    // on the clock of tallies
 }
 
 // share returns what pod adds to the tally.
@@ -71,6 +83,7 @@ func (t *tally) share(s *State, pod *Pod) int64 {
 	return pod.needs.request(t.sum)
 }
 
+// picks reports whether the question selects a pod.
 func (t *tally) picks(s *State, pod *Pod) bool {
 	return len(t.matchers) > 0 && !slices.ContainsFunc(t.matchers, func(m matcher) bool { return !m.matches(s, pod) })
 }
@@ -85,14 +98,19 @@ func (t *tally) recount(s *State, pods []*Pod) (total int64) {
 type tallies struct {
 	byKey   map[string]*tally
 	index   selectorIndex[*tally]
-	clock   uint64
-	entries int
+	clock   uint64 // ticks at each use or change of a tally
+	entries int    // the nodes that all tallies together have a number for
+	nodes   int    // the size of cluster that the bounds are scaled to
 	// byLabel finds the pods for a new tally. It covers the label keys that a question has used.
 	byLabel map[string]map[string]map[*Pod]struct{}
 }
 
 func newTallies() tallies {
-	return tallies{byKey: map[string]*tally{}, index: selectorIndex[*tally]{}, byLabel: map[string]map[string]map[*Pod]struct{}{}}
+	return tallies{
+		byKey:   map[string]*tally{},
+		index:   selectorIndex[*tally]{},
+		byLabel: map[string]map[string]map[*Pod]struct{}{},
+	}
 }
 
 // noPods answers questions that have no selector.
@@ -131,6 +149,7 @@ func (ts *tallies) find(s *State, q *facts.Question, namespace string) *tally {
 	return t
 }
 
+// start counts the existing pods into a new tally, and keeps it up to date from then on.
 func (ts *tallies) start(s *State, t *tally) {
 	count := func(pod *Pod) {
 		if share := t.share(s, pod); share > 0 {
@@ -165,11 +184,16 @@ func (ts *tallies) podsByValue(s *State, key string) map[string]map[*Pod]struct{
 	return ts.byLabel[key]
 }
 
+// account updates the tallies after pod came (+1) or went (-1).
 func (ts *tallies) account(s *State, pod *Pod, sign int) {
 	for key, value := range pod.Labels {
-		if byValue := ts.byLabel[key]; byValue != nil && sign > 0 {
+		byValue := ts.byLabel[key]
+		if byValue == nil {
+			continue
+		}
+		if sign > 0 {
 			addTo(byValue, value, pod)
-		} else if byValue != nil {
+		} else {
 			removeFrom(byValue, value, pod)
 		}
 	}
@@ -182,7 +206,7 @@ func (ts *tallies) account(s *State, pod *Pod, sign int) {
 		switch {
 		case sign > 0:
 			value = plus(value, share)
-		case value == math.MaxInt64:
+		case value == math.MaxInt64: // a sum that has saturated cannot be subtracted from
 			value = t.recount(s, pod.node.pods)
 		default:
 			value -= share
@@ -194,12 +218,14 @@ func (ts *tallies) account(s *State, pod *Pod, sign int) {
 	}
 }
 
-// trim keeps the tallies within bounds. No View may be in use.
+// trim keeps the tallies within bounds. A dropped one stays right until the state
+// next changes, which is as long as a View that uses it is valid.
 func (ts *tallies) trim() {
-	if len(ts.byKey) <= maxTallies && ts.entries <= maxTallyEntries {
+	if len(ts.byKey) <= memo.Scale(maxTallies, ts.nodes) && ts.entries <= memo.Scale(maxTallyEntries, ts.nodes) {
 		return
 	}
-	byAge := slices.SortedFunc(maps.Values(ts.byKey), func(a, b *tally) int { return cmp.Compare(a.lastAsked, b.lastAsked) })
+	byAge := slices.Collect(maps.Values(ts.byKey))
+	slices.SortFunc(byAge, func(a, b *tally) int { return cmp.Compare(a.lastAsked, b.lastAsked) })
 	for _, t := range byAge[:len(byAge)/2] {
 		ts.drop(t)
 	}
@@ -211,8 +237,9 @@ func (ts *tallies) trim() {
 }
 
 func (ts *tallies) dropThoseSelectingNamespaces() {
+	selectsNamespaces := func(m matcher) bool { return m.namespaceLabels != nil && !m.namespaceLabels.Empty() }
 	for _, t := range ts.byKey {
-		if slices.ContainsFunc(t.matchers, func(m matcher) bool { return m.namespaceLabels != nil && !m.namespaceLabels.Empty() }) {
+		if slices.ContainsFunc(t.matchers, selectsNamespaces) {
 			ts.drop(t)
 		}
 	}

@@ -51,10 +51,12 @@ func termsOf(pod *corev1.Pod) (terms []podTerm) {
 		return nil
 	}
 	if a := pod.Spec.Affinity.PodAffinity; a != nil {
-		addAll(requiredAffinity, preferredAffinity, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+		addAll(requiredAffinity, preferredAffinity,
+			a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
 	}
 	if a := pod.Spec.Affinity.PodAntiAffinity; a != nil {
-		addAll(requiredAntiAffinity, preferredAntiAffinity, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+		addAll(requiredAntiAffinity, preferredAntiAffinity,
+			a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
 	}
 	return terms
 }
@@ -80,6 +82,7 @@ type terms struct {
 	clock uint64
 }
 
+// account updates the terms after pod came (+1) or went (-1).
 func (ts *terms) account(pod *Pod, sign int) {
 	for i := range pod.terms {
 		own := &pod.terms[i]
@@ -93,7 +96,8 @@ func (ts *terms) account(pod *Pod, sign int) {
 		}
 		ts.clock++
 		t.version = ts.clock
-		if t.set(pod.node.slot, t.get(pod.node.slot)+int64(sign)*own.weight); len(t.slots) == 0 {
+		t.set(pod.node.slot, t.get(pod.node.slot)+int64(sign)*own.weight)
+		if len(t.slots) == 0 {
 			delete(ts.byKey, string(key))
 			ts.index.remove(t, t.anchors)
 		}
@@ -113,7 +117,9 @@ func (v *View) selecting() []termSum {
 	if v.selected {
 		return v.selections
 	}
-	v.selected, v.selections, v.termVersions = true, v.selections[:0], v.termVersions[:0]
+	v.selected = true
+	v.selections = v.selections[:0]
+	v.termVersions = v.termVersions[:0]
 	for t := range v.state.terms.index.candidates(v.pod.Labels) {
 		if !t.matches(v.state, v.pod) {
 			continue
@@ -121,7 +127,8 @@ func (v *View) selecting() []termSum {
 		at := slices.IndexFunc(v.selections, func(s termSum) bool { return s.kind == t.kind && s.key == t.topologyKey })
 		if at < 0 {
 			topology := v.state.topology(t.topologyKey)
-			at, v.selections = len(v.selections), append(v.selections, termSum{t.kind, t.topologyKey, topology, v.zeros(topology.Classes())})
+			at = len(v.selections)
+			v.selections = append(v.selections, termSum{t.kind, t.topologyKey, topology, v.zeros(topology.Classes())})
 		}
 		s := v.selections[at]
 		for i, slot := range t.slots {
@@ -180,6 +187,7 @@ func (v *View) AppendSelectedBy(columns [][]int64, reads *facts.Reads, slots []i
 	return columns
 }
 
+// appendTermVersions appends a value that changes when a term that selects the pod does, or a node changes its domain.
 func (v *View) appendTermVersions(key []byte) []byte {
 	if len(v.selecting()) == 0 {
 		return append(key, 0)
@@ -199,7 +207,7 @@ func (v *View) weightOf(pod *Pod, n *node) (weights termWeights) {
 			continue
 		}
 		shared := v.state.terms.byKey[string(own.key())]
-		if shared == nil { // of a nominated pod
+		if shared == nil { // the pod is only nominated, so its terms are not indexed
 			shared = &term{matcher: newMatcher(own.match)}
 		}
 		if shared.matches(v.state, v.pod) {

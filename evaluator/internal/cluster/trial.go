@@ -21,7 +21,10 @@ type Trial struct {
 func (v *View) Trial(slot int32, keep func(*Pod) bool) *Trial {
 	n := v.state.slots[slot]
 	t := &Trial{view: v, real: n, users: make([]int64, len(v.pod.claims))}
-	t.node = node{name: n.name, slot: slot, object: n.object, allocatable: n.allocatable, images: n.images, pods: make([]*Pod, 0, len(n.pods)+1)}
+	t.node = node{
+		name: n.name, slot: slot, object: n.object, allocatable: n.allocatable, images: n.images,
+		pods: make([]*Pod, 0, len(n.pods)+1),
+	}
 	for _, pod := range n.pods {
 		if keep(pod) {
 			t.node.pods = append(t.node.pods, pod)
@@ -51,7 +54,8 @@ func (t *Trial) account(pod *Pod, sign int64) {
 		t.node.termChange[kind] += sign * weight
 	}
 	for i, own := range t.view.pod.claims {
-		if pod.Namespace == t.view.pod.Namespace && slices.ContainsFunc(pod.claims, func(use claimUse) bool { return use.name == own.name }) {
+		sameClaim := func(use claimUse) bool { return use.name == own.name }
+		if pod.Namespace == t.view.pod.Namespace && slices.ContainsFunc(pod.claims, sameClaim) {
 			t.users[i] += sign
 		}
 	}
@@ -66,7 +70,7 @@ func (t *Trial) Fill(in *facts.Input, wants Wants) {
 	}
 }
 
-// Answer is like Count.At.
+// Answer is what Count.At would give for the node with the trial's pods on it.
 func (t *Trial) Answer(c *Count) facts.Answer {
 	slot := t.node.slot
 	answer := c.At(slot)
@@ -76,12 +80,13 @@ func (t *Trial) Answer(c *Count) facts.Answer {
 		return answer
 	}
 	adjust := func(sum int64) int64 {
-		if sum == math.MaxInt64 { // what it was before it saturated is lost
+		if sum == math.MaxInt64 { // a sum that has saturated cannot be subtracted from
 			return sum
 		}
 		return plus(sum-before, answer.OnNode)
 	}
-	answer.Here, answer.Total = adjust(answer.Here), adjust(answer.Total)
+	answer.Here = adjust(answer.Here)
+	answer.Total = adjust(answer.Total)
 	answer.Min = min(answer.Here, c.minBesides(c.topology.Class[slot]))
 	return answer
 }
@@ -91,7 +96,8 @@ func (c *Count) minBesides(domain int32) int64 {
 	if c.lowest == nil {
 		c.lowest = &lowest{domain: intern.None, first: math.MaxInt64, second: math.MaxInt64}
 		for slot, admitted := range c.scope.admits {
-			if other := c.topology.Class[slot]; admitted && other != intern.None && other != c.lowest.domain {
+			other := c.topology.Class[slot]
+			if admitted && other != intern.None && other != c.lowest.domain {
 				c.lowest.offer(other, c.in(other))
 			}
 		}
@@ -110,7 +116,9 @@ type lowest struct {
 
 func (l *lowest) offer(domain int32, count int64) {
 	if count < l.first {
-		l.domain, l.first, l.second = domain, count, l.first
+		l.second = l.first
+		l.first = count
+		l.domain = domain
 	} else {
 		l.second = min(l.second, count)
 	}

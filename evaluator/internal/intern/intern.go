@@ -31,7 +31,8 @@ func (c *Column) Grow(slots int) {
 
 // Set gives slot a key. fresh tells that the class now stands for a key that it did not before.
 func (c *Column) Set(slot int32, key []byte) (class int32, fresh bool) {
-	if class = c.Class[slot]; class != None && c.keys[class] == string(key) {
+	class = c.Class[slot]
+	if class != None && c.keys[class] == string(key) {
 		return class, false
 	}
 	c.Clear(slot)
@@ -47,14 +48,16 @@ func (c *Column) Set(slot int32, key []byte) (class int32, fresh bool) {
 func (c *Column) add(key string) int32 {
 	if len(c.free) == 0 {
 		c.free = append(c.free, int32(len(c.keys)))
-		c.keys, c.members = append(c.keys, ""), append(c.members, 0)
+		c.keys = append(c.keys, "")
+		c.members = append(c.members, 0)
 	}
 	class := c.free[len(c.free)-1]
 	c.free = c.free[:len(c.free)-1]
 	if c.ids == nil {
 		c.ids = map[string]int32{}
 	}
-	c.ids[key], c.keys[class] = class, key
+	c.ids[key] = class
+	c.keys[class] = key
 	return class
 }
 
@@ -65,7 +68,8 @@ func (c *Column) Clear(slot int32) {
 		return
 	}
 	c.Class[slot] = None
-	if c.members[class]--; c.members[class] == 0 {
+	c.members[class]--
+	if c.members[class] == 0 {
 		delete(c.ids, c.keys[class])
 		c.keys[class] = ""
 		c.free = append(c.free, class)
