@@ -56,6 +56,9 @@ func (c Case) Run(ctx context.Context, p *policy.Policy, data *policy.Data) erro
 func (c Case) call(p *policy.Policy, data *policy.Data) policy.Call {
 	input := c.input
 	input.Params = p.Settings.Merge(policy.Settings{Params: c.params}).Params
+	for name, given := range c.params { // as in settings, no is false for a boolean
+		input.Params[name], _ = policy.Conform(name, given, p.Settings.Params[name])
+	}
 	if input.Pod == nil {
 		input.Pod = &corev1.Pod{}
 	}

@@ -22,6 +22,7 @@ func (l *linker) warnMissingData(profile *Profile) {
 			for _, read := range p.Compiled.Rules[kind].Reads {
 				if read.Data && !read.Lenient {
 					l.checkDataRead(l.definitions[p.Name], read)
+					l.checkDataCondition(l.definitions[p.Name], read)
 				}
 			}
 		}
@@ -52,6 +53,28 @@ func (l *linker) checkDataRead(d definition, read policy.Read) {
 	}
 	l.warn(d.layer, read.Pos, "no source defines %s%s", name, hint)
 	l.warnings[len(l.warnings)-1].MissingData = name
+}
+
+// checkDataCondition reports a word such as no where Rego wants a boolean. It is text, which passes
+// for true on its own and equals neither true nor false.
+func (l *linker) checkDataCondition(d definition, read policy.Read) {
+	name := dataPath(read.Path)
+	if d.Language != "rego" || !l.bundles[d.layer].rego.Findings.Conditions[name] {
+		return
+	}
+	values := []any{l.data.root}
+	for _, step := range read.Path {
+		values = descend(values, step)
+	}
+	var words []string
+	for _, value := range values {
+		if _, isWord := policy.BooleanWord(value); isWord {
+			words = append(words, value.(string))
+		}
+	}
+	if len(words) > 0 {
+		l.warn(d.layer, read.Pos, "%s is the text %q, which is not a boolean; write true or false in the data", name, slices.Min(words))
+	}
 }
 
 func dataPath(steps facts.Path) string { return append(facts.Path{{Name: "data"}}, steps...).String() }

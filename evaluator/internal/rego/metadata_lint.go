@@ -1,6 +1,7 @@
 package rego
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"slices"
@@ -53,7 +54,7 @@ func splitComments(comments []*ast.Comment) (blocks [][]*ast.Comment, loose []*a
 
 // settingIn returns the name of the setting that a whole line of comment holds, or custom, or "".
 func settingIn(line string) string {
-	if !strings.HasPrefix(strings.TrimSpace(line), "#") {
+	if !strings.HasPrefix(strings.TrimSpace(line), "#") || !strings.Contains(line, ":") {
 		return ""
 	}
 	document, err := yamldoc.Parse(policy.File{Text: []byte(strings.TrimLeft(line, "# \t"))})
@@ -63,14 +64,22 @@ func settingIn(line string) string {
 	members, _ := document.Value().(map[string]any)
 	for name, value := range members {
 		_, isMap := value.(map[string]any)
-		if name == "custom" && (isMap || value == nil) || isSetting(name, value) {
+		// A capital starts a sentence, as in "Weight: 2", but "Mode: audit" is meant as a setting.
+		isProse := name != strings.ToLower(name) && !strings.EqualFold(name, "mode")
+		if !isProse && (name == "custom" && (isMap || value == nil) || isSetting(name, value)) {
 			return name
 		}
 	}
 	return ""
 }
 
-func isSetting(name string, value any) bool { return new(policy.Settings).Set(name, value) == nil }
+// isSetting reports whether an entry would be a valid setting, but for its letter case.
+func isSetting(name string, value any) bool {
+	if text, ok := value.(string); ok {
+		value = strings.ToLower(text)
+	}
+	return new(policy.Settings).Set(strings.ToLower(name), value) == nil
+}
 
 func whyLoose(comment *ast.Comment, blocks [][]*ast.Comment, module *ast.Module, lines []string) string {
 	if comment.Location.Row > module.Package.Location.Row {
@@ -95,7 +104,7 @@ func lintBlock(module *ast.Module, block []*ast.Comment) (warnings []*policy.Err
 	// With spaces for the marks, the YAML keeps its lines and columns.
 	text := []byte(strings.Repeat("\n", block[0].Location.Row))
 	for _, comment := range block[1:] {
-		text = fmt.Appendf(text, " %s\n", comment.Text)
+		text = fmt.Appendf(text, "  %s\n", bytes.TrimPrefix(comment.Text, []byte(" ")))
 	}
 	document, err := yamldoc.Parse(policy.File{Name: module.Package.Location.File, Text: text})
 	if err != nil { // OPA has accepted it

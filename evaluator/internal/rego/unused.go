@@ -19,6 +19,8 @@ type Findings struct {
 	RulePaths []string
 	// DataRefs holds the constant start of each reference into data that is written out, outside tests.
 	DataRefs map[string]bool
+	// Conditions holds the references into data that are used as booleans.
+	Conditions map[string]bool
 
 	own []ast.Ref // the packages of the source's own files
 }
@@ -30,9 +32,10 @@ type usage struct {
 
 // lint fills b.Findings. reached holds the compiled modules that some policy's rule can reach.
 func (b *Bundle) lint(c *ast.Compiler, reached map[*ast.Module]bool) {
-	b.Findings = Findings{DataRefs: map[string]bool{}, own: b.Findings.own}
+	b.Findings = Findings{DataRefs: map[string]bool{}, Conditions: map[string]bool{}, own: b.Findings.own}
 	f := &b.Findings
 	for _, module := range sortedModules(b.parsed) {
+		f.findConditions(module)
 		if segment(module.Package.Path, 1) == policyRoot && !isTestPackage(module.Package.Path) {
 			f.Warnings = append(f.Warnings, lintMetadata(module, b.texts[module.Package.Location.File])...)
 		}
@@ -56,6 +59,26 @@ func (b *Bundle) lint(c *ast.Compiler, reached map[*ast.Module]bool) {
 			f.lintLibrary(modules, used, reached)
 		}
 	}
+}
+
+// findConditions notes the references that stand alone in a body, or are compared with true or false.
+func (f *Findings) findConditions(parsed *ast.Module) {
+	ast.WalkExprs(parsed, func(expr *ast.Expr) bool {
+		tested, _ := expr.Terms.(*ast.Term)
+		isComparison := expr.IsCall() && slices.Contains([]string{"eq", "equal", "neq"}, expr.Operator().String())
+		if isComparison && len(expr.Operands()) == 2 {
+			if _, isBoolean := expr.Operand(1).Value.(ast.Boolean); isBoolean {
+				tested = expr.Operand(0)
+			}
+		}
+		if tested == nil {
+			return false
+		}
+		if ref, ok := tested.Value.(ast.Ref); ok && ref.HasPrefix(ast.DefaultRootRef) {
+			f.Conditions[ref.StringPrefix().String()+strings.Repeat("[*]", len(ref)-len(ref.StringPrefix()))] = true
+		}
+		return false
+	})
 }
 
 func (f *Findings) findUses(c *ast.Compiler) usage {
