@@ -8,6 +8,8 @@
 #     spill: false
 package scheduler.cronjob_isolation
 
+import data.lib.owner_kind
+
 counts := {"dedicated": {"node_selector": {"matchLabels": {"policy-scheduler/dedicated": "cronjob"}}}} if _confined
 
 deny contains "node(s) were reserved for CronJobs" if {
@@ -37,5 +39,5 @@ _confined if {
 
 _owned_by(kind) if {
 	some owner in input.owners
-	owner.kind == kind
+	kind in owner_kind.names(owner)
 }

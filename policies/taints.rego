@@ -6,11 +6,13 @@
 #   normalize: max_reversed
 #   params:
 #     # Tolerations that a pod gets from the kind of any of its owners.
+#     # For a kind outside Kubernetes' own API groups, write Kind.group.
 #     implied_tolerations:
 #       CronJob:
 #       - {key: policy-scheduler/dedicated, value: cronjob, effect: NoSchedule}
 package scheduler.taints
 
+import data.lib.owner_kind
 import data.lib.tolerations
 
 deny contains "node(s) had untolerated taint(s)" if {
@@ -29,5 +31,6 @@ _tolerated(taint) if tolerations.tolerate(input.pod.spec.tolerations, taint)
 
 _tolerated(taint) if {
 	some owner in input.owners
-	tolerations.tolerate(input.params.implied_tolerations[owner.kind], taint)
+	some kind in owner_kind.names(owner)
+	tolerations.tolerate(input.params.implied_tolerations[kind], taint)
 }

@@ -44,3 +44,10 @@ test_spill_turns_the_rule_into_a_preference if {
 }
 
 test_missing_input_passes if count(cronjob_isolation.deny) == 0 with input as {}
+
+test_another_groups_kind_has_no_right_to_a_dedicated_node if {
+	every kind in ["CronJob", "DaemonSet"] {
+		given := object.union(_given([], _dedicated, 1), {"owners": [{"kind": kind, "api_version": "example.com/v1"}]})
+		cronjob_isolation.deny == {"node(s) were reserved for CronJobs"} with input as given
+	}
+}

@@ -29,3 +29,12 @@ test_other_tolerations if {
 }
 
 test_absent_values_are_equal if tolerations.tolerate([{"key": "gpu"}], {"key": "gpu", "effect": "NoExecute"})
+
+test_gt_and_lt_compare_integers if {
+	taint := {"key": "sla", "value": "950", "effect": "NoSchedule"}
+	tolerations.tolerate([{"key": "sla", "operator": "Gt", "value": "900"}], taint)
+	tolerations.tolerate([{"key": "sla", "operator": "Lt", "value": "1000"}], taint)
+	every value in ["950", "0900", "9e1", ""] {
+		not tolerations.tolerate([{"key": "sla", "operator": "Gt", "value": value}], taint)
+	}
+}

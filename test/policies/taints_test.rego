@@ -39,3 +39,15 @@ test_untainted_node if {
 	taints.score == 0 with input as {}
 	count(taints.deny) == 0 with input as {}
 }
+
+test_another_groups_kind_implies_only_what_names_its_group if {
+	given := {
+		"node": {"spec": {"taints": [{"key": "a", "effect": "NoSchedule"}]}},
+		"owners": [{"kind": "CronJob", "api_version": "example.com/v1"}],
+	}
+	bare := {"params": {"implied_tolerations": {"CronJob": [{"key": "a"}]}}}
+	taints.deny == _refused with input as object.union(given, bare)
+
+	qualified := {"params": {"implied_tolerations": {"CronJob.example.com": [{"key": "a"}]}}}
+	count(taints.deny) == 0 with input as object.union(given, qualified)
+}

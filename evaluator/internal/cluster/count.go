@@ -27,6 +27,9 @@ type Count struct {
 func (v *View) Count(q facts.Question) *Count {
 	s := v.state
 	c := &Count{view: v, tally: s.tallies.find(s, &q, v.pod.Namespace), topology: s.topology(q.TopologyKey), scope: s.scope(&q, v.Input.Pod)}
+	if q.HonorTaints && len(v.Repelling) > 0 {
+		c.scope = c.scope.without(v.Repelling)
+	}
 	shape := s.shape(c.scope, c.topology, &q)
 	c.Common = facts.Answer{Domains: shape.domains, Nodes: shape.nodes, Allocatable: shape.allocatable, Self: c.tally.picks(s, v.pod)}
 	if len(c.tally.slots) == 0 {

@@ -7,9 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/intern"
@@ -98,13 +96,19 @@ func (s *State) scope(q *facts.Question, pod *corev1.Pod) *scope {
 	return c
 }
 
+// without returns a copy that leaves out some nodes. It is good until the state changes.
+func (c *scope) without(slots []int32) *scope {
+	narrower := &scope{admits: slices.Clone(c.admits), shapes: map[shapeKey]shape{}}
+	for _, slot := range slots {
+		narrower.admits[slot] = false
+	}
+	return narrower
+}
+
 func appendScopeKey(key []byte, q *facts.Question, pod *corev1.Pod) []byte {
 	key = facts.AppendWhole(key, facts.Of(q.NodeSelector))
 	if key = facts.AppendBool(key, q.HonorNodeAffinity); q.HonorNodeAffinity {
 		key = appendNodeAffinity(key, pod)
-	}
-	if key = facts.AppendBool(key, q.HonorTaints); q.HonorTaints {
-		key = appendTolerations(key, pod)
 	}
 	return facts.Shorten(key, 0)
 }
@@ -140,16 +144,12 @@ func nodeTest(q *facts.Question, pod *corev1.Pod) func(*corev1.Node) bool {
 	if q.HonorNodeAffinity {
 		affinity, only = nodeaffinity.GetRequiredNodeAffinity(pod), pinnedTo(requiredNodeAffinity(pod))
 	}
-	honorTaints, tolerations := q.HonorTaints, pod.Spec.Tolerations
-	repels := func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !schedulinghelpers.TolerationsTolerateTaint(klog.Logger{}, tolerations, &taint, true)
-	}
 	return func(n *corev1.Node) bool {
 		if only != nil && !slices.Contains(only, n.Name) || !selector.Matches(labels.Set(n.Labels)) {
 			return false
 		}
 		allowed, _ := affinity.Match(n) // a malformed term matches nothing
-		return allowed && (!honorTaints || !slices.ContainsFunc(n.Spec.Taints, repels))
+		return allowed
 	}
 }
 

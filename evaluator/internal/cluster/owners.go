@@ -28,14 +28,16 @@ func controllerOf(object metav1.Object) ownerRef {
 	return ownerRef{}
 }
 
+// ownerVersions gives the API version of each kind that ownerOf knows.
+var ownerVersions = map[string]string{
+	"ReplicaSet": "apps/v1", "Deployment": "apps/v1", "StatefulSet": "apps/v1", "DaemonSet": "apps/v1",
+	"Job": "batch/v1", "CronJob": "batch/v1", "ReplicationController": "v1",
+}
+
 // watched reports whether ownerOf knows the kind.
 func (r ownerRef) watched() bool {
-	switch r.apiVersion + " " + r.kind {
-	case "apps/v1 ReplicaSet", "apps/v1 Deployment", "apps/v1 StatefulSet", "apps/v1 DaemonSet",
-		"batch/v1 Job", "batch/v1 CronJob", "v1 ReplicationController":
-		return true
-	}
-	return false
+	version, known := ownerVersions[r.kind]
+	return known && version == r.apiVersion
 }
 
 type owner struct {
@@ -69,7 +71,7 @@ func ownerOf(object runtime.Object) *owner {
 	}
 	meta := object.(metav1.Object)
 	result := &owner{controller: controllerOf(meta), Owner: facts.Owner{
-		Kind: kind, Name: meta.GetName(), UID: string(meta.GetUID()),
+		APIVersion: ownerVersions[kind], Kind: kind, Name: meta.GetName(), UID: string(meta.GetUID()),
 		Labels: meta.GetLabels(), Annotations: meta.GetAnnotations(), Selector: selector, Resolved: true,
 	}}
 	if replicas != nil {
@@ -106,7 +108,7 @@ func (o owners) chain(ref ownerRef) []facts.Owner {
 	for ref != (ownerRef{}) && len(chain) < maxOwners {
 		found, _ := o.find(ref.uid)
 		if found == nil {
-			return append(chain, facts.Owner{Kind: ref.kind, Name: ref.name, UID: string(ref.uid)})
+			return append(chain, facts.Owner{APIVersion: ref.apiVersion, Kind: ref.kind, Name: ref.name, UID: string(ref.uid)})
 		}
 		chain, ref = append(chain, found.Owner), found.controller
 	}

@@ -60,6 +60,8 @@ type View struct {
 	Input facts.Input
 	// DeviceTimeout bounds the search for devices, over all nodes.
 	DeviceTimeout time.Duration
+	// Repelling lists the nodes whose taints keep the pod off, as policies judge. honor_taints leaves them out.
+	Repelling []int32
 
 	ctx     context.Context
 	state   *State
@@ -84,6 +86,7 @@ func (v *View) Reset(ctx context.Context, s *State, subject *Subject, now time.T
 	v.pod = subject.pod
 	v.now = now
 	v.Input = subject.input
+	v.Repelling = nil
 	v.used = 0
 	v.handles = nil
 	v.search = deviceSearch{}

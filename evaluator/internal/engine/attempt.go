@@ -143,6 +143,7 @@ func (a *attempt) preparePolicies() {
 			a.runs = append(a.runs, r)
 		}
 	}
+	a.findRepellingNodes()
 }
 
 // takesPartInPlacing reports whether a policy has a rule in force that bears on where a pod goes.

@@ -16,7 +16,7 @@ type Question struct {
 	IncludeTerminating bool                  `json:"include_terminating,omitempty" doc:"Also counts pods that are being deleted."`
 	NodeSelector       *metav1.LabelSelector `json:"node_selector,omitempty" doc:"A label selector that limits the nodes."`
 	HonorNodeAffinity  bool                  `json:"honor_node_affinity,omitempty" doc:"Limits the nodes to those that the pod's nodeSelector and required node affinity allow."`
-	HonorTaints        bool                  `json:"honor_taints,omitempty" doc:"Limits the nodes to those whose NoSchedule and NoExecute taints the pod tolerates."`
+	HonorTaints        bool                  `json:"honor_taints,omitempty" doc:"Limits the nodes to those whose NoSchedule and NoExecute taints the pod tolerates, as the taints filter judges it."`
 	TopologyKey        string                `json:"topology_key,omitempty" doc:"The node label that defines domains. Without one, all nodes form one domain."`
 	Sum                string                `json:"sum,omitempty" doc:"A resource whose requests are added up in place of a head count."`
 }

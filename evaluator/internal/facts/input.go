@@ -61,6 +61,7 @@ type Amounts = map[string]int64
 
 // Owner is one controller above a pod.
 type Owner struct {
+	APIVersion  string                `json:"api_version" doc:"Such as batch/v1. Another API group may have a kind of the same name."`
 	Kind        string                `json:"kind" doc:"Such as ReplicaSet, Deployment, Job or CronJob."`
 	Name        string                `json:"name" doc:"Its name, in the pod's namespace."`
 	UID         string                `json:"uid" doc:"Its UID."`
@@ -68,7 +69,7 @@ type Owner struct {
 	Annotations map[string]string     `json:"annotations" doc:"Its annotations."`
 	Selector    *metav1.LabelSelector `json:"selector,omitempty" doc:"The label selector of its pods, if it has one."`
 	Replicas    *int64                `json:"replicas,omitempty" doc:"Its wanted replicas, or a Job's parallelism, if it has any."`
-	Resolved    bool                  `json:"resolved" doc:"False for a deleted or unwatched owner, of which only kind, name and uid are known."`
+	Resolved    bool                  `json:"resolved" doc:"False for a deleted or unwatched owner, of which only api_version, kind, name and uid are known."`
 }
 
 // Port is a host port.
