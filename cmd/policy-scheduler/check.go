@@ -50,23 +50,9 @@ func needPaths(cmd *cobra.Command, args []string) error {
 }
 
 func (f *pathFlags) open(ctx context.Context, paths []string) ([]*policytest.Suite, error) {
-	var sources []evaluator.Source
-	if f.builtin {
-		sources = append(sources, evaluator.Builtin())
-	}
-	for _, dir := range f.dirs {
-		src, err := source.ReadDir(dir)
-		if err != nil {
-			return nil, err
-		}
-		sources = append(sources, src)
-	}
-	underneath := make([]*evaluator.Bundle, len(sources))
-	for i, src := range sources {
-		var err error
-		if underneath[i], err = evaluator.Load(ctx, src, nil); err != nil {
-			return nil, err
-		}
+	underneath, err := source.Bundles(ctx, source.Options{Builtin: f.builtin, Dirs: f.dirs})
+	if err != nil {
+		return nil, err
 	}
 	return policytest.Open(ctx, paths, underneath)
 }

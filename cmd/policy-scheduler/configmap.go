@@ -13,8 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/policytest"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
+	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
@@ -71,7 +73,7 @@ func runConfigMap(ctx context.Context, flags *configMapFlags, name string, dirs 
 			return err
 		}
 	}
-	object, err := source.Pack(flags.namespace, name, dirs)
+	object, skipped, err := configmap.Pack(flags.namespace, name, dirs)
 	if err != nil {
 		return err
 	}
@@ -79,6 +81,7 @@ func runConfigMap(ctx context.Context, flags *configMapFlags, name string, dirs 
 	if err != nil {
 		return err
 	}
+	warnings = append(warnings, skippedWarnings(ctx, skipped)...)
 	text, err := yaml.Marshal(object)
 	if err != nil {
 		return err
@@ -88,6 +91,22 @@ func runConfigMap(ctx context.Context, flags *configMapFlags, name string, dirs 
 	}
 	_, err = std.out.Write(text)
 	return err
+}
+
+// skippedWarnings says why each file that looks like a policy was left out.
+func skippedWarnings(ctx context.Context, skipped []evaluator.File) []string {
+	src := evaluator.Source{Name: "skipped", Files: skipped}
+	set, err := evaluator.Compile(ctx, nil, src)
+	if err != nil {
+		return []string{err.Error()}
+	}
+	var warnings []string
+	for _, warning := range set.WarningDetails() {
+		if warning.Source == src.Name {
+			warnings = append(warnings, warning.String())
+		}
+	}
+	return warnings
 }
 
 // checkConfigMap loads a ConfigMap as the scheduler would, and returns its warnings.

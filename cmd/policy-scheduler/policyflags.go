@@ -14,6 +14,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
+	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
 )
 
 // podNamespaceFile is where the kubelet tells a pod its namespace.
@@ -25,6 +26,8 @@ type policyFlags struct {
 	builtin    bool
 	configMaps bool
 	namespace  string
+	grace      time.Duration
+	required   []string
 	timeout    time.Duration
 	plain      bool
 }
@@ -32,8 +35,12 @@ type policyFlags struct {
 func (f *policyFlags) register(set *pflag.FlagSet) {
 	set.StringArrayVar(&f.dirs, "policy-dir", nil, "`folder` of policies, settings and data; repeatable, and later policies replace earlier ones by name")
 	set.BoolVar(&f.builtin, "builtin-policies", true, "start from the shipped policies")
-	set.BoolVar(&f.configMaps, "policy-configmaps", true, "read the cluster's ConfigMaps labelled "+source.Label+"=true")
+	set.BoolVar(&f.configMaps, "policy-configmaps", true, "read the cluster's ConfigMaps labelled "+configmap.Label+"=true")
 	set.StringVar(&f.namespace, "policy-namespace", "", "`namespace` of those ConfigMaps (default: this pod's own, or kube-system outside a cluster)")
+	set.DurationVar(&f.grace, "policy-grace", 5*time.Second,
+		"time for which a running scheduler keeps a filter, or its settings or data, after it vanishes from the sources")
+	set.StringSliceVar(&f.required, "require", nil,
+		"place no pod unless these policies are enforced and these keys exist, as `NAME,data.KEY`; repeatable")
 	set.DurationVar(&f.timeout, "policy-timeout", 2*time.Second, "time that one policy may take for one pod")
 	set.BoolVar(&f.plain, "plain-evaluation", false, "evaluate every rule afresh on every node; slow, for checking the cache")
 }
@@ -43,16 +50,35 @@ func (f *policyFlags) sourceOptions(profiles []evaluator.Profile, client kuberne
 	if f.timeout <= 0 {
 		return source.Options{}, fmt.Errorf("--policy-timeout: %s must be positive", f.timeout)
 	}
+	if f.grace < 0 {
+		return source.Options{}, fmt.Errorf("--policy-grace: %s must not be negative", f.grace)
+	}
+	required, err := parseRequired(f.required)
+	if err != nil {
+		return source.Options{}, err
+	}
 	if f.namespace != "" {
 		if err := checkNamespace("--policy-namespace", f.namespace); err != nil {
 			return source.Options{}, err
 		}
 	}
-	opts := source.Options{Builtin: f.builtin, Dirs: f.dirs, Profiles: profiles}
+	opts := source.Options{Builtin: f.builtin, Dirs: f.dirs, Profiles: profiles, Grace: f.grace, Required: required}
 	if client != nil && f.configMaps {
-		opts.ConfigMaps = &source.ConfigMapOptions{Client: client, Namespace: cmp.Or(f.namespace, ownNamespace(podNamespaceFile))}
+		opts.ConfigMaps = &configmap.Cluster{Client: client, Namespace: cmp.Or(f.namespace, ownNamespace(podNamespaceFile))}
 	}
 	return opts, nil
+}
+
+func parseRequired(given []string) ([]string, error) {
+	var required []string
+	for _, item := range given {
+		name := strings.TrimSpace(item)
+		if name == "" || name == "data." {
+			return nil, fmt.Errorf("--require: %q names nothing; give a policy's name or data.KEY", item)
+		}
+		required = append(required, name)
+	}
+	return required, nil
 }
 
 func checkNamespace(flag, name string) error {

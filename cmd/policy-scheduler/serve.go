@@ -186,8 +186,9 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 	if err != nil {
 		return nil, err
 	}
-	if sources.Log = log; sources.ConfigMaps != nil {
-		sources.ConfigMaps.Follow, sources.ConfigMaps.Instance = true, instance
+	sources.Log = log
+	if sources.ConfigMaps != nil {
+		sources.ConfigMaps.Follow = true
 	}
 	registry, err := source.Open(ctx, sources)
 	if err := cmp.Or(err, connectErr); err != nil { // a broken folder is reported even without a cluster
@@ -201,7 +202,7 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 		Instance: instance, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
 	})
 	s.scheduler = kube.New(clients.Main, s.binder, loop.Options{
-		Names: settings.Names(), Evaluator: options, Metrics: s.metrics,
+		Names: settings.Names(), Evaluator: options, Metrics: s.metrics, PolicyFailed: registry.PolicyFailed,
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, VolumeTimeouts: settings.VolumeTimeouts, Log: log,
 	})
 	attrs := []any{"schedulerName", strings.Join(settings.Names(), ","), "server", clients.Server, "version", version.Version}
@@ -209,6 +210,7 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 		s.scheduler.SetPolicies(registry.Current())
 		attrs = append(attrs, "revision", registry.Current().Revision())
 	} else { // the scheduler decides nothing until Watch has read them
+		sources.ConfigMaps.Events = s.binder
 		attrs = append(attrs, "policyNamespace", sources.ConfigMaps.Namespace)
 	}
 	s.election = election.Options{

@@ -12,6 +12,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
+	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
 )
 
 // candidate compiles the set in which dirs take the place of the policy folders
@@ -30,7 +31,7 @@ func (w *loaded) candidate(ctx context.Context, dirs, replaced []string, std str
 		}
 		if opts.ConfigMaps != nil { // an empty one hides the cluster's
 			opts.ConfigMapObjects = append(opts.ConfigMapObjects, &corev1.ConfigMap{
-				ObjectMeta: metav1.ObjectMeta{Namespace: opts.ConfigMaps.Namespace, Name: name, Labels: map[string]string{source.Label: "true"}},
+				ObjectMeta: metav1.ObjectMeta{Namespace: opts.ConfigMaps.Namespace, Name: name, Labels: map[string]string{configmap.Label: "true"}},
 			})
 		}
 	}
@@ -63,7 +64,7 @@ func (w *loaded) configMapNames(ctx context.Context) ([]string, error) {
 		names = append(names, configMap.Name)
 	}
 	if cluster := w.sources.ConfigMaps; cluster != nil {
-		list, err := cluster.Client.CoreV1().ConfigMaps(cluster.Namespace).List(ctx, metav1.ListOptions{LabelSelector: source.Label + "=true"})
+		list, err := cluster.Client.CoreV1().ConfigMaps(cluster.Namespace).List(ctx, metav1.ListOptions{LabelSelector: configmap.Label + "=true"})
 		if err != nil {
 			return nil, fmt.Errorf("list the ConfigMaps of policies in %s: %w", cluster.Namespace, err)
 		}

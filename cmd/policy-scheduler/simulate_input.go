@@ -19,6 +19,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
+	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
 )
 
 // requestTimeout bounds the reading of one page of a list.
@@ -85,7 +86,7 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 		return nil, err
 	}
 	for _, object := range w.Objects {
-		if configMap, ok := object.(*corev1.ConfigMap); ok && f.policies.configMaps && source.IsPolicyConfigMap(configMap) {
+		if configMap, ok := object.(*corev1.ConfigMap); ok && f.policies.configMaps && configmap.IsSource(configMap) {
 			w.sources.ConfigMapObjects = append(w.sources.ConfigMapObjects, configMap)
 		}
 	}

@@ -61,8 +61,10 @@ type Options struct {
 	Preferred map[types.UID]string
 	// Planned, if set, is shown each plan just before it is carried out, on the loop's goroutine.
 	Planned func(Plan)
-	Log     *slog.Logger
-	Metrics *metrics.Metrics // may be nil
+	// PolicyFailed, if set, is told of each error of a policy in the set, on the loop's goroutine. It must be quick.
+	PolicyFailed func(*evaluator.PolicySet, *corev1.Pod, evaluator.PolicyError)
+	Log          *slog.Logger
+	Metrics      *metrics.Metrics // may be nil
 }
 
 // Loop decides nothing until it has policies, has synced, and leads.

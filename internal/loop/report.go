@@ -26,6 +26,9 @@ func (l *Loop) tell(item *queue.Item, reason, message string) {
 func (l *Loop) reportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
 	for _, e := range errs {
 		l.opts.Metrics.PolicyFailed(pod.Spec.SchedulerName, e.Policy)
+		if l.opts.PolicyFailed != nil {
+			l.opts.PolicyFailed(l.policies, pod, e)
+		}
 		now := l.now()
 		maps.DeleteFunc(l.reported, func(_ string, at time.Time) bool { return now.Sub(at) >= errorInterval })
 		rule := e.Policy + "." + e.Rule

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/source"
+	"github.com/policyscheduler/policy-scheduler/internal/source/folder"
 )
 
 // Suite is one source, with the whole-cluster cases that were found beside it.
@@ -130,7 +130,7 @@ func read(name string) (*Suite, error) {
 }
 
 func (s *Suite) readFolder(dir string) (err error) {
-	if s.Source, err = source.ReadDir(dir); err != nil {
+	if s.Source, err = folder.Read(dir); err != nil {
 		return err
 	}
 	for i := range s.Source.Files {

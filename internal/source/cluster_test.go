@@ -13,8 +13,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
+	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
 )
 
 // space is one test's namespace on a real API server.
@@ -35,32 +36,54 @@ type replica struct {
 
 func (s space) start(leading bool) replica {
 	s.Helper()
-	r, err := Open(s.Context(), Options{ConfigMaps: &ConfigMapOptions{Client: s.client, Namespace: s.namespace, Follow: true, Instance: "test"}})
-	s.must(err)
+	r := s.startWith(Options{}, func(*evaluator.PolicySet) {})
 	r.SetLeading(leading)
+	return r
+}
+
+// cluster returns the space as a cluster to follow, with a running binder for its events.
+func (s space) cluster() *configmap.Cluster {
+	events := binder.New(s.client, binder.Options{Instance: "test", Workers: 1})
+	background(s.T, func(ctx context.Context) { _ = events.Run(ctx) })
+	return &configmap.Cluster{Client: s.client, Namespace: s.namespace, Follow: true, Events: events}
+}
+
+func (s space) startWith(opts Options, publish func(*evaluator.PolicySet)) replica {
+	s.Helper()
+	opts.ConfigMaps = s.cluster()
+	r, err := Open(s.Context(), opts)
+	s.must(err)
+	return s.watch(r, publish)
+}
+
+func (s space) watch(r *Registry, publish func(*evaluator.PolicySet)) replica {
+	s.Helper()
 	ctx, cancel := context.WithCancel(s.Context())
 	var running sync.WaitGroup
-	running.Go(func() { r.Watch(ctx, func(*evaluator.PolicySet) {}) })
+	running.Go(func() { r.Watch(ctx, publish) })
 	stop := func() { cancel(); running.Wait() }
 	s.Cleanup(stop)
 	s.await("true", func() string { return fmt.Sprint(r.Stats().Ready) })
 	return replica{r, stop}
 }
 
-// await waits until get's answer contains want.
-func (s space) await(want string, get func() string) {
+// copyOf returns the name of a ConfigMap's stored copy.
+func (s space) copyOf(name string) string {
 	s.Helper()
-	s.must(controlplane.Eventually(s.Context(), 3*testLimit, func(context.Context) error {
-		if got := get(); !strings.Contains(got, want) {
-			return fmt.Errorf("got %.500q, want %q", got, want)
+	list, err := s.api.List(s.Context(), metav1.ListOptions{LabelSelector: configmap.Label + "=last-good"})
+	s.must(err)
+	for _, object := range list.Items {
+		if object.OwnerReferences[0].UID == s.get(name).UID {
+			return object.Name
 		}
-		return nil
-	}))
+	}
+	s.Fatalf("%s has no stored copy", name)
+	return ""
 }
 
 func (s space) create(name string, data files) {
 	s.Helper()
-	_, err := s.api.Create(s.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: files{Label: "true"}}, Data: data}, metav1.CreateOptions{})
+	_, err := s.api.Create(s.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: files{configmap.Label: "true"}}, Data: data}, metav1.CreateOptions{})
 	s.must(err)
 }
 
@@ -89,13 +112,13 @@ func (s space) get(name string) *corev1.ConfigMap {
 
 func (s space) wantStatus(name, want string) {
 	s.Helper()
-	s.await(want, func() string { return "<" + s.get(name).Annotations[StatusAnnotation] + ">" })
+	s.await(want, func() string { return "<" + s.get(name).Annotations[configmap.StatusAnnotation] + ">" })
 }
 
 func (s space) wantCopies(n int) {
 	s.Helper()
 	s.await(fmt.Sprintf("<%d>", n), func() string {
-		list, err := s.api.List(s.Context(), metav1.ListOptions{LabelSelector: Label + "=" + copyLabelValue})
+		list, err := s.api.List(s.Context(), metav1.ListOptions{LabelSelector: configmap.Label + "=last-good"})
 		s.must(err)
 		return fmt.Sprintf("<%d>", len(list.Items))
 	})
@@ -135,7 +158,7 @@ func (s space) wantAfterRestart(contents ...files) {
 	s.Helper()
 	r := s.start(false)
 	defer r.stop()
-	once, err := Open(s.Context(), Options{ConfigMaps: &ConfigMapOptions{Client: s.client, Namespace: s.namespace}})
+	once, err := Open(s.Context(), Options{ConfigMaps: &configmap.Cluster{Client: s.client, Namespace: s.namespace}})
 	s.must(err)
 	if want := s.revisionOf(contents...); r.Current().Revision() != want || once.Current().Revision() != want || !slices.Equal(r.Problems(), once.Problems()) {
 		s.Errorf("want revision %s; a replica has %s %q and a command %s %q", want, r.Current().Revision(), r.Problems(), once.Current().Revision(), once.Problems())

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
 	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
@@ -17,6 +18,15 @@ const (
 	statusOK    = `{"status":"ok","revision":"`
 	statusError = `{"status":"error","error":"`
 )
+
+const endlessTest = `package slow_test
+
+test_endless if {
+	some a in numbers.range(1, 1000)
+	some b in numbers.range(1, 1000)
+	some c in numbers.range(1, 1000)
+	a + b + c < 0
+}`
 
 func rule(name string, score int) files { return files{name + ".rego": policy(name, "x", score)} }
 
@@ -29,6 +39,10 @@ func TestConfigMaps(t *testing.T) {
 		"conflict": firstToDefineKeepsAName, "recreated": staleCopyStaysGone, "unlabelled": labelRemoved,
 		"newer-format": newerFormatIsKept, "corrupt": corruptCopyIsReplaced, "full": fullConfigMapIsStored,
 		"data": changingDataWritesLittle, "slow": slowTestsHoldBackNoOther, "needed": removalEvictsADependant,
+		"moved": movedRuleNeverLapses, "expired": removedRuleLapsesAfterTheGrace, "compiling": compilingExtendsTheGrace,
+		"renamed-broken": brokenWithoutCopyKeepsWhatVanished, "withheld": brokenDataFailsItsReaders,
+		"pruned": hashSuffixWithPruning, "unpruned": hashSuffixWithoutPruning, "failing": failingPolicyIsReported,
+		"warnings": warningsFollowOtherSources, "files": eventNamesChangedFiles, "random-edits": randomEditsKeepTheRule,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -59,11 +73,13 @@ func lastGoodSurvives(s space) {
 	if stats := leader.Stats(); stats.Reloads != 2 || stats.Failures != 1 || stats.Broken != 1 {
 		s.Errorf("our own writes caused reloads: %+v", stats)
 	}
-	if events := s.events(); strings.Count(events, "\n") != 3 || !strings.Contains(events, "a Warning PoliciesRejected The last good content stays") {
+	s.await("b Normal PoliciesLoaded", s.events)
+	s.await("a Warning PoliciesRejected The last good content stays", s.events)
+	if events := s.events(); strings.Count(events, "\n") != 3 {
 		s.Errorf("got events:\n%s", events)
 	}
 	s.edit("b", "settings.yaml", setParam("absent", "x"))
-	s.await("Warning: configmap/b/settings.yaml:1:", s.events)
+	s.await(": added settings.yaml; Warning: configmap/b/settings.yaml:1:", s.events)
 }
 
 // A standby that takes over is in the position of a leader that crashed before its writes.
@@ -125,7 +141,7 @@ func staleCopyStaysGone(s space) {
 func labelRemoved(s space) {
 	s.begin().stop()
 	standby := s.start(false)
-	unlabel, label := `{"metadata": {"labels": {"`+Label+`": null}}}`, `{"metadata": {"labels": {"`+Label+`": "true"}}}`
+	unlabel, label := `{"metadata": {"labels": {"`+configmap.Label+`": null}}}`, `{"metadata": {"labels": {"`+configmap.Label+`": "true"}}}`
 	s.patch("a", unlabel)
 	s.wantInForce(standby)
 	s.edit("a", "a.rego", brokenPolicy)
@@ -140,8 +156,8 @@ func labelRemoved(s space) {
 
 func newerFormatIsKept(s space) {
 	s.begin().stop()
-	name := copyName(s.get("a"))
-	s.patch(name, `{"metadata": {"annotations": {"`+formatAnnotation+`": "2"}}}`)
+	name := s.copyOf("a")
+	s.patch(name, `{"metadata": {"annotations": {"policy-scheduler/format": "2"}}}`)
 	version := s.get(name).ResourceVersion
 	leader := s.start(true)
 	s.edit("a", "a.rego", policy("a", "x", 2))
@@ -156,7 +172,7 @@ func newerFormatIsKept(s space) {
 
 func corruptCopyIsReplaced(s space) {
 	s.begin().stop()
-	s.patch(copyName(s.get("a")), `{"binaryData": {"`+archiveKey+`": "AAAA"}}`)
+	s.patch(s.copyOf("a"), `{"binaryData": {"files.tar.gz": "AAAA"}}`)
 	s.edit("a", "a.rego", brokenPolicy)
 	leader := s.start(true)
 	s.wantStatus("a", "is corrupt")
@@ -190,8 +206,9 @@ func changingDataWritesLittle(s space) {
 	versions := map[string]bool{}
 	for n := range changes {
 		change(n)
-		versions[s.get(copyName(s.get("a"))).ResourceVersion] = true
+		versions[s.get(s.copyOf("a")).ResourceVersion] = true
 	}
+	s.await("PoliciesLoaded", s.events)
 	if events := s.events(); strings.Count(events, "\n") != 1 || len(versions) == changes {
 		s.Errorf("got %d versions of the copy, and events:\n%s", len(versions), events)
 	}
@@ -207,14 +224,7 @@ func changingDataWritesLittle(s space) {
 
 func slowTestsHoldBackNoOther(s space) {
 	leader := s.start(true)
-	s.create("a", files{"a.rego": `package slow_test
-
-test_endless if {
-	some a in numbers.range(1, 1000)
-	some b in numbers.range(1, 1000)
-	some c in numbers.range(1, 1000)
-	a + b + c < 0
-}`})
+	s.create("a", files{"a.rego": endlessTest})
 	s.create("b", rule("b", 1))
 	s.wantInForce(leader, rule("b", 1))
 	s.edit("a", "a.rego", policy("a", "x", 1))

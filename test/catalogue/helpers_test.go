@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/source"
+	"github.com/policyscheduler/policy-scheduler/internal/source/folder"
 )
 
 const (
@@ -34,7 +34,7 @@ func examples(t *testing.T) (names []string) {
 
 func readExample(t *testing.T, name string) evaluator.Source {
 	t.Helper()
-	example, err := source.ReadDir(filepath.Join(examplesDir, name))
+	example, err := folder.Read(filepath.Join(examplesDir, name))
 	must(t, err)
 	return example
 }

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/source"
+	"github.com/policyscheduler/policy-scheduler/internal/source/folder"
 	"github.com/policyscheduler/policy-scheduler/test/workload"
 )
 
@@ -43,7 +43,7 @@ func compile(tb testing.TB, sources ...evaluator.Source) *evaluator.PolicySet {
 func catalogue(tb testing.TB, names ...string) (sources []evaluator.Source) {
 	tb.Helper()
 	for _, name := range names {
-		src, err := source.ReadDir(filepath.Join("../../examples/policies", name))
+		src, err := folder.Read(filepath.Join("../../examples/policies", name))
 		if err != nil {
 			tb.Fatal(err)
 		}

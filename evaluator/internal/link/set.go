@@ -47,6 +47,10 @@ type Set struct {
 	Profiles  []*Profile // at least one
 	Data      *policy.Data
 	Warnings  []Warning // sorted by place
+
+	// What it was linked from, so that a Handover can link it again with more.
+	bundles  []*Bundle
+	profiles []ProfileSettings
 }
 
 // Profile holds the policies as one scheduler name has them.
@@ -95,6 +99,15 @@ type linker struct {
 
 // Link layers bundles, later over earlier. Errors are a *SourceError.
 func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
+	return linkWith(bundles, profiles, (*linker).lint)
+}
+
+// linkOverlaid is Link for bundles that a Handover has made. They are no sources, so it looks for no slips.
+func linkOverlaid(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
+	return linkWith(bundles, profiles, func(*linker, *Profile) {})
+}
+
+func linkWith(bundles []*Bundle, profiles []ProfileSettings, lint func(*linker, *Profile)) (*Set, error) {
 	l := &linker{bundles: bundles, definitions: map[string]definition{}, data: dataDigests{map[string]any{}, map[string][]byte{}}}
 	revision, structure := sha256.New(), sha256.New()
 	for layer, b := range bundles {
@@ -119,14 +132,14 @@ func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
 	if len(profiles) == 0 {
 		profiles = []ProfileSettings{{}}
 	}
-	set := &Set{Data: &policy.Data{Root: l.data.root}}
+	set := &Set{Data: &policy.Data{Root: l.data.root}, bundles: slices.Clone(bundles), profiles: profiles}
 	for _, given := range profiles {
 		profile, err := l.profile(given)
 		if err != nil {
 			return nil, err
 		}
 		set.Profiles = append(set.Profiles, profile)
-		l.lint(profile)
+		lint(l, profile)
 		if len(given.Settings) > 0 {
 			_ = json.NewEncoder(revision).Encode(given) // a hash accepts every write
 		}

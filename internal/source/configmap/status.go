@@ -1,0 +1,103 @@
+package configmap
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/internal/source/folder"
+	"github.com/policyscheduler/policy-scheduler/internal/textfile"
+)
+
+// maxStatusText is the limit, in bytes, on a status's error and on its warning.
+const maxStatusText = 4096
+
+// status is the value of StatusAnnotation.
+type status struct {
+	Status   string `json:"status"`
+	Revision string `json:"revision,omitempty"`
+	Error    string `json:"error,omitempty"`
+	Warning  string `json:"warning,omitempty"`
+}
+
+func (v view) status() string {
+	s := status{Status: "ok", Revision: v.Revision}
+	if v.Failure != "" {
+		s = status{Status: "error", Error: clip(v.Failure, maxStatusText)}
+	}
+	s.Warning = clip(strings.Join(slices.Concat(v.Failing, v.allWarnings()), "\n"), maxStatusText)
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(s) // strings always encode
+	return strings.TrimSpace(text.String())
+}
+
+// allWarnings puts first what could lose rules, since a long list is cut short.
+func (v view) allWarnings() []string {
+	var warnings []string
+	if v.storeProblem != "" {
+		warnings = append(warnings, v.storeProblem)
+	}
+	if v.Failure == "" && v.Good != nil && !folder.HasPolicyFiles(v.Good.Files) {
+		warnings = append(warnings, "no key ends in .rego, .yaml, .yml or .json")
+	}
+	return append(warnings, v.Warnings...)
+}
+
+// clip makes text one printable line of at most limit bytes.
+func clip(text string, limit int) string {
+	text = textfile.Printable(strings.NewReplacer("\n", "; ", "\t", " ").Replace(text))
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-len("...")], "") + "..."
+}
+
+func (p *reporter) setStatus(ctx context.Context, v view) {
+	rec := p.recordOf(v)
+	want := v.status()
+	have := v.object.Annotations[StatusAnnotation]
+	if have == want || have != "" && rec.status == want && p.within(rewritePause, rec.statusAt) {
+		return
+	}
+	// The version keeps a verdict off content that it was not about.
+	written := p.write(ctx, "set the status", v.object, func(ctx context.Context) error {
+		return p.patchStatus(ctx, v.object, v.object.ResourceVersion, &want)
+	})
+	if written {
+		rec.status = want
+		rec.statusAt = time.Now()
+	}
+}
+
+// clearStatus stops a ConfigMap that has lost its label from claiming to be in force.
+func (p *reporter) clearStatus(ctx context.Context, object *corev1.ConfigMap) {
+	p.write(ctx, "remove the status", object, func(ctx context.Context) error {
+		if err := p.patchStatus(ctx, object, "", nil); !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+		return nil // deleted, and perhaps made again with another UID
+	})
+}
+
+// patchStatus fails if the ConfigMap has another UID, or is no longer at version, which may be empty.
+func (p *reporter) patchStatus(ctx context.Context, object *corev1.ConfigMap, version string, value *string) error {
+	type metadata struct {
+		UID         types.UID          `json:"uid"`
+		Version     string             `json:"resourceVersion,omitempty"`
+		Annotations map[string]*string `json:"annotations"`
+	}
+	patch, err := json.Marshal(map[string]metadata{"metadata": {object.UID, version, map[string]*string{StatusAnnotation: value}}})
+	if err == nil {
+		_, err = p.api.Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "policy-scheduler"})
+	}
+	return err
+}

@@ -1,0 +1,217 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
+)
+
+const (
+	noSpot       = "package scheduler.nospot\n\ndeny contains \"closed\" if input.node.metadata.labels.pool == \"spot\"\n"
+	blockedPools = "package scheduler.blocked\n\ndeny contains \"closed\" if input.node.metadata.labels.pool in data.blocked\n"
+)
+
+// verdict returns what a set says of a pod on the only node, which is in a pool: "placed", or the pod's message.
+func verdict(set *evaluator.PolicySet, pool string) string {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", Labels: map[string]string{"pool": pool}}}
+	e := evaluator.New(evaluator.NewCluster(node), evaluator.Options{Timeout: time.Minute})
+	e.Use(set)
+	decision := e.Decide(context.Background(), &corev1.Pod{})
+	if decision.Node != "" {
+		return "placed"
+	}
+	return decision.Message
+}
+
+func (s space) wantVerdict(r replica, pool, want string) {
+	s.Helper()
+	s.await(want, func() string { return verdict(r.Current(), pool) })
+}
+
+// leadKeepingSpotClosed starts a leader, and fails the test if a set that it publishes lets a pod onto a spot node.
+func (s space) leadKeepingSpotClosed(opts Options) replica {
+	s.Helper()
+	r := s.startWith(opts, func(set *evaluator.PolicySet) {
+		if verdict(set, "spot") == "placed" {
+			s.Errorf("revision %s lets a pod onto a spot node", set.Revision())
+		}
+	})
+	r.SetLeading(true)
+	return r
+}
+
+func (s space) wantSources(r replica, contents ...files) {
+	s.Helper()
+	s.await(s.revisionOf(contents...), func() string { return fmt.Sprint(r.Stats().SourcesRevision, r.Problems()) })
+}
+
+func movedRuleNeverLapses(s space) {
+	s.create("a", files{"nospot.rego": noSpot})
+	r := s.leadKeepingSpotClosed(Options{Grace: time.Hour})
+	s.remove("a")
+	s.wantSources(r)
+	s.create("b", files{"nospot.rego": noSpot})
+	s.wantInForce(r, files{"nospot.rego": noSpot})
+}
+
+func removedRuleLapsesAfterTheGrace(s space) {
+	const grace = 300 * time.Millisecond
+	s.create("a", files{"nospot.rego": noSpot})
+	r := s.startWith(Options{Grace: grace}, func(*evaluator.PolicySet) {})
+	before := time.Now()
+	s.remove("a")
+	s.wantVerdict(r, "spot", "placed")
+	if took := time.Since(before); took < grace {
+		s.Errorf("the rule lapsed after %s", took)
+	}
+	s.wantInForce(r)
+}
+
+func compilingExtendsTheGrace(s space) {
+	s.create("a", files{"nospot.rego": noSpot})
+	r := s.leadKeepingSpotClosed(Options{})
+	s.create("b", files{"slow_test.rego": endlessTest})
+	s.remove("a")
+	s.wantSources(r)
+	s.patch("b", fmt.Sprintf(`{"data": {"slow_test.rego": null, "nospot.rego": %q}}`, noSpot))
+	s.wantInForce(r, files{"nospot.rego": noSpot})
+}
+
+func brokenWithoutCopyKeepsWhatVanished(s space) {
+	s.create("v1", files{"nospot.rego": noSpot})
+	s.create("other", rule("other", 1))
+	r := s.startWith(Options{}, func(*evaluator.PolicySet) {})
+	r.SetLeading(true)
+	s.create("v2", files{"nospot.rego": noSpot + "oops {"})
+	s.wantStatus("v2", statusError)
+	s.remove("v1")
+	s.wantStatus("v2", "stays in force while configmap/v2 is broken, or until a restart: policy nospot (from configmap/v1)")
+	s.wantVerdict(r, "spot", "closed")
+
+	s.edit("other", "other.rego", policy("other", "x", 2)) // nothing else is held back
+	s.wantSources(r, rule("other", 2))
+	s.wantVerdict(r, "steady", "placed")
+	s.remove("v2")
+	s.wantInForce(r, rule("other", 2))
+}
+
+func brokenDataFailsItsReaders(s space) {
+	const blocked = "policy blocked fails, and refuses every node: it reads data.blocked, which "
+	s.create("rules", files{"blocked.rego": blockedPools})
+	s.create("lists", files{"d.yaml": "blocked: [spot"})
+	r := s.start(true)
+	s.wantVerdict(r, "steady", "policy blocked failed: it reads data.blocked, which may be in a data file of configmap/lists")
+	s.wantStatus("rules", blocked+"may be in")
+	s.wantStatus("lists", blocked+"may be in")
+
+	s.patch("lists", `{"data": {"d.yaml": "blocked: [spot]", "x.rego": "{"}}`)
+	s.wantStatus("rules", blocked+"is in configmap/lists")
+	s.edit("lists", "d.yaml", "unrelated: 1")
+	s.wantVerdict(r, "steady", "placed")
+	s.patch("lists", `{"data": {"d.yaml": "blocked: [spot]", "x.rego": null}}`)
+	s.wantVerdict(r, "spot", "closed")
+	s.await("false", func() string {
+		return fmt.Sprint(strings.Contains(s.get("rules").Annotations[configmap.StatusAnnotation], "warning"))
+	})
+}
+
+// version is the content of a hash-suffixed ConfigMap: a filter, and a score that tells the versions apart.
+func version(n int) files {
+	content := rule("a", n)
+	content["nospot.rego"] = noSpot
+	return content
+}
+
+func hashSuffixWithPruning(s space) {
+	s.create("rules-22222bbbbb", version(1))
+	r := s.leadKeepingSpotClosed(Options{})
+	s.create("rules-44444ccccc", version(2))
+	s.remove("rules-22222bbbbb")
+	s.wantStatus("rules-44444ccccc", statusOK)
+	s.wantInForce(r, version(2))
+
+	previous := "rules-44444ccccc"
+	for _, name := range []string{"rules-55555ddddd", "rules-66666fffff"} {
+		s.create(name, files{"nospot.rego": brokenPolicy})
+		s.remove(previous)
+		s.await(name+" Warning PoliciesRejected The last good content stays in force", s.events)
+		s.wantInForce(r, version(2))
+		s.wantAfterRestart(version(2))
+		previous = name
+	}
+	s.create("rules-77777ggggg", version(3))
+	s.remove(previous)
+	s.wantInForce(r, version(3))
+}
+
+func hashSuffixWithoutPruning(s space) {
+	s.create("rules-22222bbbbb", version(1))
+	r := s.leadKeepingSpotClosed(Options{})
+	s.create("rules-44444ccccc", version(2))
+	s.wantStatus("rules-44444ccccc", "is already defined by configmap/rules-22222bbbbb")
+	s.wantInForce(r, version(1))
+	s.wantAfterRestart(version(1))
+}
+
+func failingPolicyIsReported(s space) {
+	r := s.begin()
+	s.create("b", rule("b", 1))
+	s.wantStatus("b", statusOK)
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
+	for range 100 {
+		r.PolicyFailed(r.Current(), pod, evaluator.PolicyError{Policy: "a", Rule: "score", Message: "divide by zero"})
+	}
+	const failure = "rule score of policy a failed for pod shop/web at "
+	s.wantStatus("a", `"warning":"`+failure)
+	s.await("a Warning PolicyError In force, but "+failure, s.events)
+
+	s.edit("b", "b.rego", policy("b", "x", 2))
+	s.wantStatus("b", s.revisionOf(rule("a", 1), rule("b", 2))+`"}`)
+	s.wantStatus("a", "divide by zero")
+	s.edit("a", "a.rego", policy("a", "x", 2))
+	s.wantStatus("a", s.revisionOf(rule("a", 2), rule("b", 2))+`"}`)
+	if events := s.events(); strings.Count(events, "PolicyError") != 1 {
+		s.Errorf("got events:\n%s", events)
+	}
+}
+
+func warningsFollowOtherSources(s space) {
+	s.start(true)
+	tuning := files{"settings.yaml": "settings: {a: {weight: 2}}"}
+	s.create("tuning", tuning)
+	s.wantStatus("tuning", `"warning":"configmap/tuning/settings.yaml:1:12: there is no policy a`)
+	s.create("z", rule("a", 1))
+	s.wantStatus("z", s.revisionOf(tuning, rule("a", 1))+`"}`)
+	s.wantStatus("tuning", s.revisionOf(tuning)+`"}`)
+	s.remove("z")
+	s.wantStatus("tuning", "there is no policy a")
+	s.edit("tuning", "a.rego.txt", policy("a", "x", 1))
+	s.wantStatus("tuning", "configmap/tuning/a.rego.txt: the file is skipped")
+}
+
+func eventNamesChangedFiles(s space) {
+	s.begin()
+	s.await(s.revisionOf(rule("a", 1))+": added a.rego\n", s.events)
+	s.patch("a", fmt.Sprintf(`{"data": {"a.rego": %q, "b.rego": %q}}`, policy("a", "x", 2), policy("b", "x", 1)))
+	s.await(": changed a.rego; added b.rego\n", s.events)
+	s.patch("a", `{"data": {"b.rego": null}}`)
+	s.await(": removed b.rego\n", s.events)
+}
+
+func TestRequirementsShowAsProblems(t *testing.T) {
+	d := newDisk(t)
+	d.write("p/nospot.rego", noSpot)
+	r, err := Open(t.Context(), Options{Dirs: []string{"p"}, Required: []string{"nospot", "data.blocked"}})
+	d.must(err)
+	if got, want := fmt.Sprint(r.Problems()), "[--require is not met, so no pod is placed: no source defines data.blocked]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -1,0 +1,3 @@
+package pools
+
+of(node) := node.metadata.labels.pool
