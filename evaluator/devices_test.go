@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	resourcev1beta2 "k8s.io/api/resource/v1beta2"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
@@ -115,18 +116,25 @@ func TestAnAllocationTouchesOnlyItsNode(t *testing.T) {
 }
 
 func TestAPodWakesWhenATaintRuleGoes(t *testing.T) {
-	rule := &resourcev1.DeviceTaintRule{Spec: resourcev1.DeviceTaintRuleSpec{
-		DeviceSelector: &resourcev1.DeviceTaintSelector{},
-		Taint:          resourcev1.DeviceTaint{Key: "broken", Effect: resourcev1.DeviceTaintEffectNoExecute},
-	}}
-	rig := newDeviceRig(t, source(), rule, ct.SharedSlice("n", "8Gi"))
-	d := rig.Decide(t.Context(), rig.sharer("p", "1Gi", ""))
-	if d.Node != "" {
-		t.Fatal("the pod got a tainted device")
-	}
-	rig.state.Delete(rule)
-	if !rig.Recheck(t.Context(), d.Wait) {
-		t.Error("the pod sleeps on")
+	for _, rule := range []runtime.Object{
+		&resourcev1.DeviceTaintRule{Spec: resourcev1.DeviceTaintRuleSpec{
+			DeviceSelector: &resourcev1.DeviceTaintSelector{},
+			Taint:          resourcev1.DeviceTaint{Key: "broken", Effect: "NoExecute"},
+		}},
+		&resourcev1beta2.DeviceTaintRule{Spec: resourcev1beta2.DeviceTaintRuleSpec{
+			DeviceSelector: &resourcev1beta2.DeviceTaintSelector{Pool: new("n")},
+			Taint:          resourcev1beta2.DeviceTaint{Key: "broken", Effect: "NoSchedule"},
+		}},
+	} {
+		rig := newDeviceRig(t, source(), rule, ct.SharedSlice("n", "8Gi"))
+		d := rig.Decide(t.Context(), rig.sharer("p", "1Gi", ""))
+		if d.Node != "" {
+			t.Fatalf("%T: the pod got a tainted device", rule)
+		}
+		rig.state.Delete(rule)
+		if !rig.Recheck(t.Context(), d.Wait) {
+			t.Errorf("%T: the pod sleeps on", rule)
+		}
 	}
 }
 

@@ -19,7 +19,7 @@ rules:
   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [list, watch]
 - apiGroups: [resource.k8s.io]
-  resources: [deviceclasses, resourceslices]
+  resources: [deviceclasses, devicetaintrules, resourceslices]
   verbs: [list, watch]
 
 # Owners. get is for a pod that arrives before its owner.
@@ -51,9 +51,10 @@ rules:
 - apiGroups: [""]
   resources: [persistentvolumeclaims, persistentvolumes]
   verbs: [get, list, watch, update]
+# create and delete are for the claims that stand for a pod's extended resources.
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims]
-  verbs: [get, list, watch, update]
+  verbs: [get, list, watch, update, create, delete]
 # Kubernetes 1.36 and later check resourceclaims/binding too.
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims/binding, resourceclaims/status]

@@ -5,12 +5,14 @@ package kinds
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	resourcev1beta2 "k8s.io/api/resource/v1beta2"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,6 +58,8 @@ func All(client kubernetes.Interface) []Kind {
 		{resource, "deviceclasses", &resourcev1.DeviceClass{}, true},
 		{resource, "resourceslices", &resourcev1.ResourceSlice{}, true},
 		{resource, "resourceclaims", &resourcev1.ResourceClaim{}, true},
+		{resource, "devicetaintrules", &resourcev1.DeviceTaintRule{}, true},
+		{client.ResourceV1beta2().RESTClient(), "devicetaintrules", &resourcev1beta2.DeviceTaintRule{}, true}, // 1.36
 	}
 }
 
@@ -68,25 +72,36 @@ func (k Kind) Source() *cache.ListWatch {
 	})
 }
 
-// Served reports whether the server has the kind.
+// Served reports whether the server has the kind. It asks discovery, which needs no
+// rights, so a role need not cover kinds that the server lacks.
 func (k Kind) Served(ctx context.Context) (bool, error) {
-	_, err := k.Source().ListWithContext(ctx, metav1.ListOptions{Limit: 1})
+	var served metav1.APIResourceList
+	err := k.Client.Get().Do(ctx).Into(&served)
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
-	return err == nil, err
+	return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == k.Resource }), err
 }
 
 // List reads every object of every kind, a page at a time.
 func List(ctx context.Context, client kubernetes.Interface) ([]runtime.Object, error) {
 	var objects []runtime.Object
 	for _, kind := range All(client) {
+		if kind.Optional {
+			served, err := kind.Served(ctx)
+			if err != nil {
+				return nil, fmt.Errorf("discover %s: %w", kind.Resource, err)
+			}
+			if !served {
+				continue
+			}
+		}
 		err := pager.New(kind.Source().ListWithContext).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 			object.(metav1.Object).SetManagedFields(nil)
 			objects = append(objects, object)
 			return nil
 		})
-		if err != nil && (!kind.Optional || !apierrors.IsNotFound(err)) {
+		if err != nil {
 			return nil, fmt.Errorf("list %s: %w", kind.Resource, err)
 		}
 	}

@@ -61,5 +61,5 @@ func forbidden(err error, needed []kinds.Kind) error {
 	for i, kind := range needed {
 		names[i] = kind.Resource
 	}
-	return fmt.Errorf("%w; the answer needs permission to list, in all namespaces: %s", err, strings.Join(names, ", "))
+	return fmt.Errorf("%w; the answer needs permission to list, in all namespaces: %s", err, strings.Join(slices.Compact(names), ", "))
 }

@@ -36,12 +36,15 @@ func Explanation(w io.Writer, opts Options, x *simulate.Explanation, node string
 		prints.Rows = slices.Insert(prints.Rows, 0, textRow("<any>", remark.Policy, remark.Message))
 	}
 	if opts.Format == HTML {
-		p.Sections = []section{errorSection(x), evictionSection(x.Evictions), heatMap("Nodes and policies", x), prints, usageSection("Utilisation before and after", x.Usage)}
+		p.Sections = []section{
+			errorSection(x), evictionSection(x.Evictions), heatMap("Nodes and policies", x), deviceScoreSection(x),
+			prints, usageSection("Utilisation before and after", x.Usage),
+		}
 		return p.writeHTML(w)
 	}
 	p.Facts = append([]fact{{"Pod", x.Namespace + "/" + x.Name}}, append(p.Facts, fact{"Policies", cmp.Or(strings.Join(x.Policies, ", "), "none applies")})...)
 	p.Sections = []section{
-		errorSection(x), evictionSection(x.Evictions), scoreSection(x, opts.All),
+		errorSection(x), evictionSection(x.Evictions), scoreSection(x, opts.All), deviceScoreSection(x),
 		remarks("Denied", "Reason", func(n evaluator.NodeVerdict) []evaluator.Remark { return n.Denials }),
 		remarks("Would be denied by policies in audit mode", "Reason", func(n evaluator.NodeVerdict) []evaluator.Remark { return n.Audits }),
 		prints,
@@ -95,6 +98,9 @@ func explanationFacts(x *simulate.Explanation) []fact {
 		winner += fmt.Sprintf(" (tied with %s; the scheduler picks at random)", plural(x.Tied-1, "other node"))
 	}
 	facts = append(facts, fact{"Winner", winner}, fact{"Feasible", fmt.Sprintf("%d of %s", feasible, plural(len(x.Nodes), "node"))})
+	if len(x.Devices) > 0 {
+		facts = append(facts, deviceFact(x.Devices))
+	}
 	if len(x.Evictions) > 0 {
 		room := "for the gang"
 		if x.Gang == nil || !x.Gang.Waits {

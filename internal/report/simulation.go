@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
 
@@ -20,7 +21,8 @@ type placement struct {
 	Node      string `json:"node"`
 	Message   string `json:"message"`
 	// EvictedFrom is the node that the pod was placed on, and then lost.
-	EvictedFrom string `json:"evictedFrom,omitempty"`
+	EvictedFrom string                      `json:"evictedFrom,omitempty"`
+	Devices     []evaluator.AllocatedDevice `json:"devices,omitempty"`
 }
 
 // Simulation prints the answer of a simulation.
@@ -29,7 +31,7 @@ func Simulation(w io.Writer, opts Options, r *simulate.Result) error {
 	case JSON:
 		pods := make([]placement, len(r.Outcomes))
 		for i, o := range r.Outcomes {
-			pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message, o.EvictedFrom}
+			pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message, o.EvictedFrom, o.Devices}
 		}
 		revision := ""
 		if r.Comparison != nil {
@@ -53,6 +55,9 @@ func Simulation(w io.Writer, opts Options, r *simulate.Result) error {
 		text = "No pod in the input is waiting for a node.\n"
 	default:
 		text = podSection(r.Outcomes).text() + "\n"
+		if devices := deviceSection(r.Outcomes); len(devices.Rows) > 0 {
+			text += page{Sections: []section{devices}}.text() + "\n"
+		}
 		if evictions := simulate.Evictions(r.Outcomes); len(evictions) > 0 {
 			text += page{Sections: []section{evictionSection(evictions)}}.text() + "\n"
 		}
@@ -75,7 +80,7 @@ func simulationPage(opts Options, r *simulate.Result) page {
 	if r.Capacity == nil {
 		p.Sections = append(p.Sections, evictionSection(simulate.Evictions(r.Outcomes)))
 	}
-	p.Sections = append(p.Sections, pods)
+	p.Sections = append(p.Sections, pods, deviceSection(r.Outcomes))
 	for i, x := range r.Samples {
 		p.Sections = append(p.Sections, sampleSection(x, i > 0))
 	}

@@ -2,7 +2,7 @@ package report
 
 import (
 	"encoding/json"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -46,7 +46,7 @@ shop        x\x1b[2J   <pending>   cpu < 2\n\u009b\u202e
 func TestJSONKeepsTheTextWithoutRawControls(t *testing.T) {
 	text := render(t, JSON, sample)
 	var got struct{ Pods []placement }
-	if err := json.Unmarshal([]byte(text), &got); err != nil || !slices.Equal(got.Pods, sample) {
+	if err := json.Unmarshal([]byte(text), &got); err != nil || !reflect.DeepEqual(got.Pods, sample) {
 		t.Errorf("parsed %+v, %v; want %+v", got.Pods, err, sample)
 	}
 	if strings.ContainsAny(text, "\x1b\u009b\u202e") {

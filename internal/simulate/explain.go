@@ -150,5 +150,6 @@ func explain(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, prefe
 			x.Winner, x.Audits = node.Name, decision.Audits
 		}
 	}
+	e.ExplainDevices(ctx, pod, &x.Explanation)
 	return x
 }

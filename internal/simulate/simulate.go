@@ -23,6 +23,8 @@ type Outcome struct {
 	// Node is empty if the pod ends without one, and Message then says why.
 	Node, Message string
 	Errors        []evaluator.PolicyError
+	// Devices are those of the pod's ResourceClaims, if it has a node.
+	Devices []evaluator.AllocatedDevice
 	// Evictions made room for the pod.
 	Evictions []Eviction
 	// EvictedFrom is the node that the pod had until a more important one took its place.
@@ -99,6 +101,7 @@ func (r *run) place(ctx context.Context, stage string, watch Watcher) ([]Outcome
 			evictedFor[family(plan.Pod)] = true
 		case loop.Bind:
 			outcome.displaces = evictedFor[family(plan.Pod)]
+			outcome.Devices = plan.Decision.Reservation.AllocatedDevices()
 		}
 		if watch != nil {
 			watch(r.cluster.State(), plan)
@@ -131,6 +134,9 @@ func (r *run) finishEarlierPreemptions() {
 // readOutcome fills in a pod's node or message, as the cluster has them.
 func (r *run) readOutcome(o *Outcome) {
 	pod := memcluster.Get[*corev1.Pod](r.cluster, o.Pod.Namespace, o.Pod.Name)
+	if pod == nil || pod.Spec.NodeName == "" {
+		o.Devices = nil
+	}
 	if pod == nil || o.Message != "" {
 		return
 	}

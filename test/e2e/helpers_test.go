@@ -28,13 +28,14 @@ type cluster struct {
 }
 
 // newCluster marks the test as parallel and gives it an empty cluster of its own.
-func newCluster(t *testing.T) *cluster {
+// flags are added to the API server's.
+func newCluster(t *testing.T, flags ...string) *cluster {
 	t.Helper()
 	t.Parallel()
-	c := idle.take()
+	c := idle.take(flags)
 	if c == nil {
 		var err error
-		c, err = scenario.StartCluster(t.Context())
+		c, err = scenario.StartCluster(t.Context(), flags...)
 		must(t, err)
 	}
 	t.Cleanup(func() {
@@ -45,7 +46,7 @@ func newCluster(t *testing.T) *cluster {
 			c.Stop()
 			return
 		}
-		idle.put(c)
+		idle.put(flags, c)
 	})
 	return &cluster{Cluster: c, t: t}
 }

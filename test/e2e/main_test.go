@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -24,7 +25,7 @@ const (
 var schedulerBinary string
 
 // idle holds the empty clusters that no test is using.
-var idle clusterPool
+var idle = clusterPool{clusters: map[string][]*scenario.Cluster{}}
 
 func TestMain(m *testing.M) {
 	if err := run(m); err != nil {
@@ -56,30 +57,34 @@ func run(m *testing.M) error {
 
 // clusterPool lets tests reuse control planes, which take seconds to start.
 type clusterPool struct {
-	mu       sync.Mutex // guards clusters
-	clusters []*scenario.Cluster
+	mu       sync.Mutex                     // guards clusters
+	clusters map[string][]*scenario.Cluster // by the API server's extra flags
 }
 
-// take returns nil if the pool is empty.
-func (p *clusterPool) take() *scenario.Cluster {
+// take returns nil if the pool has no cluster with these flags.
+func (p *clusterPool) take(flags []string) *scenario.Cluster {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.clusters) == 0 {
+	key := strings.Join(flags, " ")
+	if len(p.clusters[key]) == 0 {
 		return nil
 	}
-	c := p.clusters[0]
-	p.clusters = p.clusters[1:]
+	c := p.clusters[key][0]
+	p.clusters[key] = p.clusters[key][1:]
 	return c
 }
 
-func (p *clusterPool) put(c *scenario.Cluster) {
+func (p *clusterPool) put(flags []string, c *scenario.Cluster) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.clusters = append(p.clusters, c)
+	key := strings.Join(flags, " ")
+	p.clusters[key] = append(p.clusters[key], c)
 }
 
 func (p *clusterPool) stopAll() {
-	for c := p.take(); c != nil; c = p.take() {
-		c.Stop()
+	for _, clusters := range p.clusters {
+		for _, c := range clusters {
+			c.Stop()
+		}
 	}
 }

@@ -27,10 +27,13 @@ func TestScenarios(t *testing.T) {
 			if len(s.Controllers) > 0 {
 				requireControllers(t)
 			}
-			c := newCluster(t)
-			config := c.writeConfig(s.Profile)
+			c := newCluster(t, s.GateFlags()...)
+			flags := []string{"--config=" + c.writeConfig(s.Profile)}
+			if filepath.Base(schedulerBinary) == "kube-scheduler" {
+				flags = append(flags, s.GateFlags()...)
+			}
 			err = s.Play(t.Context(), c.Cluster, func() (*controlplane.Process, error) {
-				return c.startSchedulerWith(nil, "--config="+config), nil
+				return c.startSchedulerWith(nil, flags...), nil
 			})
 			if err != nil {
 				t.Errorf("%s\n%s: %v", s.About, path, err)

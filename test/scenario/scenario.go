@@ -25,6 +25,8 @@ type Scenario struct {
 	About string `json:"about"`
 	// ProjectOnly marks behaviour that kube-scheduler does not have.
 	ProjectOnly bool `json:"projectOnly"`
+	// Gates are feature gates to turn on in the control plane. They stand in for a newer release.
+	Gates []string `json:"gates"`
 	// Profile is merged into the scheduler's KubeSchedulerConfiguration profile.
 	Profile map[string]any `json:"profile"`
 	// Controllers are the kube-controller-manager controllers to run.
@@ -62,6 +64,15 @@ func Load(path string) (*Scenario, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return &s, nil
+}
+
+// GateFlags returns the flags that turn the scenario's gates on, in any Kubernetes component.
+func (s *Scenario) GateFlags() []string {
+	var flags []string
+	for _, gate := range s.Gates {
+		flags = append(flags, "--feature-gates="+gate+"=true")
+	}
+	return flags
 }
 
 func (s *Scenario) validate() error {

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	resourcev1beta2 "k8s.io/api/resource/v1beta2"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
@@ -229,6 +230,15 @@ func (s *State) updateTaintRule(rule *resourcev1.DeviceTaintRule, exists bool) {
 			s.poolChanged(slice)
 		}
 	}
+}
+
+// taintRuleFromBeta converts the version that Kubernetes 1.36 serves.
+func taintRuleFromBeta(beta *resourcev1beta2.DeviceTaintRule) *resourcev1.DeviceTaintRule {
+	taint := beta.Spec.Taint
+	return &resourcev1.DeviceTaintRule{ObjectMeta: beta.ObjectMeta, Spec: resourcev1.DeviceTaintRuleSpec{
+		DeviceSelector: (*resourcev1.DeviceTaintSelector)(beta.Spec.DeviceSelector),
+		Taint:          resourcev1.DeviceTaint{Key: taint.Key, Value: taint.Value, Effect: resourcev1.DeviceTaintEffect(taint.Effect)},
+	}}
 }
 
 // selectsSlice reports whether a rule is about a slice's driver and pool. A rule with no selector selects nothing.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	resourcev1 "k8s.io/api/resource/v1"
+	resourcev1beta2 "k8s.io/api/resource/v1beta2"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -105,6 +106,8 @@ func (s *State) updateDevices(object runtime.Object, exists bool) bool {
 		}
 	case *resourcev1.DeviceTaintRule:
 		s.updateTaintRule(o, exists)
+	case *resourcev1beta2.DeviceTaintRule:
+		s.updateTaintRule(taintRuleFromBeta(o), exists)
 	case *resourcev1.ResourceClaim:
 		s.updateDeviceClaim(o, exists)
 	default:

@@ -78,16 +78,23 @@ func (cp *ControlPlane) RestartAPIServer(ctx context.Context) error {
 }
 
 // StartControllers runs the named kube-controller-manager controllers, such as
-// "job-controller". The caller must kill the process.
+// "job-controller", with the API server's feature gates. The caller must kill the process.
 func (cp *ControlPlane) StartControllers(names ...string) (*Process, error) {
-	return cp.run("kube-controller-manager",
-		"--kubeconfig="+cp.Kubeconfig,
-		"--controllers="+strings.Join(names, ","),
+	args := []string{
+		"--kubeconfig=" + cp.Kubeconfig,
+		"--controllers=" + strings.Join(names, ","),
 		"--leader-elect=false",
 		"--secure-port=0",
 		"--kube-api-qps=500",
 		"--kube-api-burst=500",
-		"--flex-volume-plugin-dir="+cp.path("flex"))
+		"--flex-volume-plugin-dir=" + cp.path("flex"),
+	}
+	for _, flag := range cp.flags {
+		if strings.HasPrefix(flag, "--feature-gates=") {
+			args = append(args, flag)
+		}
+	}
+	return cp.run("kube-controller-manager", args...)
 }
 
 func (cp *ControlPlane) start(ctx context.Context) error {
