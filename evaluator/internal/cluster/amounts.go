@@ -109,7 +109,8 @@ func largest(lists ...corev1.ResourceList) corev1.ResourceList {
 	result := corev1.ResourceList{}
 	for _, list := range lists {
 		for name, quantity := range list {
-			if known, ok := result[name]; !ok || quantity.Cmp(known) > 0 {
+			known, ok := result[name]
+			if !ok || quantity.Cmp(known) > 0 {
 				result[name] = quantity
 			}
 		}
@@ -149,9 +150,11 @@ func (n needs) amounts(m measure) facts.Amounts {
 func amountOf(name corev1.ResourceName, quantity resource.Quantity) int64 {
 	scale, perUnit := resource.Scale(0), 1.0
 	if name == corev1.ResourceCPU {
-		scale, perUnit = resource.Milli, 1000
+		scale = resource.Milli
+		perUnit = 1000
 	}
-	switch rough := quantity.AsApproximateFloat64() * perUnit; {
+	rough := quantity.AsApproximateFloat64() * perUnit // spares most quantities the exact comparison
+	switch {
 	case quantity.Sign() <= 0:
 		return 0
 	case rough > 1e19, rough > 9e18 && quantity.Cmp(*resource.NewScaledQuantity(math.MaxInt64, scale)) > 0:
@@ -208,7 +211,8 @@ func (s sums) subtract(n needs, allocatable facts.Amounts) bool {
 				return false
 			}
 			s[m][e.name] = before - amount
-			if _, offered := allocatable[e.name]; before == amount && !offered {
+			_, offered := allocatable[e.name]
+			if before == amount && !offered {
 				delete(s[m], e.name)
 			}
 		}

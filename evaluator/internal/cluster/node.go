@@ -44,7 +44,7 @@ func (s *State) setNode(object *corev1.Node) {
 }
 
 func (s *State) deleteNode(name string) {
-	if n := s.byName[name]; n != nil && n.object != nil {
+	if n := s.existing(name); n != nil {
 		s.replaceObject(n, nil)
 		s.releaseIfUnused(n)
 	}
@@ -164,7 +164,7 @@ func (s *State) neighbor(pod *Pod) facts.Neighbor {
 
 // Usage returns copies of what a node offers and of what its pods request. Both are nil if there is no such node.
 func (s *State) Usage(name string) (allocatable, requested facts.Amounts) {
-	if n := s.byName[name]; n != nil && n.object != nil {
+	if n := s.existing(name); n != nil {
 		return maps.Clone(n.allocatable), maps.Clone(n.sums[requests])
 	}
 	return nil, nil

@@ -24,7 +24,8 @@ func (s *State) AnyBelow(priority int32) bool {
 
 // SetPreempted marks a pod as a victim before the watch shows it, or takes the mark off after a failed eviction.
 func (s *State) SetPreempted(uid types.UID, preempted bool) {
-	if pod := s.pods[uid]; pod != nil && pod.Preempted != preempted {
+	pod := s.pods[uid]
+	if pod != nil && pod.Preempted != preempted {
 		pod.Preempted = preempted
 		s.nodeLog.record(pod.node.slot)
 	}

@@ -15,7 +15,8 @@ import (
 // large cluster takes little memory. A pod that is yet to be placed stays whole.
 // It writes to no map or slice that the object refers to, so a shallow copy spares the original.
 func Slim(object runtime.Object, toPlace bool) {
-	if meta, ok := object.(metav1.Object); ok && meta.GetManagedFields() != nil {
+	meta, ok := object.(metav1.Object)
+	if ok && meta.GetManagedFields() != nil {
 		meta.SetManagedFields(nil)
 	}
 	switch o := object.(type) {
@@ -28,7 +29,8 @@ func Slim(object runtime.Object, toPlace bool) {
 	case *appsv1.Deployment:
 		o.Spec.Template = corev1.PodTemplateSpec{}
 	case *appsv1.StatefulSet:
-		o.Spec.Template, o.Spec.VolumeClaimTemplates = corev1.PodTemplateSpec{}, nil
+		o.Spec.Template = corev1.PodTemplateSpec{}
+		o.Spec.VolumeClaimTemplates = nil
 	case *appsv1.DaemonSet:
 		o.Spec.Template = corev1.PodTemplateSpec{}
 	case *batchv1.Job:

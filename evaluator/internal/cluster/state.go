@@ -153,9 +153,18 @@ func (s *State) Slots() int { return len(s.slots) }
 // Exists reports whether slot holds an existing node.
 func (s *State) Exists(slot int32) bool { return s.slots[slot] != nil && s.slots[slot].object != nil }
 
+// existing returns the node of that name, or nil if it has no Node object.
+func (s *State) existing(name string) *node {
+	n := s.byName[name]
+	if n == nil || n.object == nil {
+		return nil
+	}
+	return n
+}
+
 // Slot finds an existing node.
 func (s *State) Slot(name string) (int32, bool) {
-	if n := s.byName[name]; n != nil && n.object != nil {
+	if n := s.existing(name); n != nil {
 		return n.slot, true
 	}
 	return 0, false

@@ -22,7 +22,12 @@ const (
 )
 
 // termFields names each kind's field in facts.SelectedBy.
-var termFields = [termKinds]string{"required_affinity", "required_anti_affinity", "preferred_affinity", "preferred_anti_affinity"}
+var termFields = [termKinds]string{
+	requiredAffinity:      "required_affinity",
+	requiredAntiAffinity:  "required_anti_affinity",
+	preferredAffinity:     "preferred_affinity",
+	preferredAntiAffinity: "preferred_anti_affinity",
+}
 
 // podTerm is one affinity term of one pod.
 type podTerm struct {

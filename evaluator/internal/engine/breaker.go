@@ -96,7 +96,8 @@ func (a *attempt) grant(r *run, rule *link.Rule) grant {
 	if !id.required {
 		budget /= optionalShare
 	}
-	if b := a.breakers[id]; b != nil && b.open {
+	b := a.breakers[id]
+	if b != nil && b.open {
 		budget = a.budgetWhileOpen(b, id, rule)
 		g.short = budget < a.opts.Timeout
 	}
@@ -173,8 +174,8 @@ func (a *attempt) settle(r *run, g grant, n *note) *note {
 	case g.short:
 		return &note{timedOut: true, err: "timed out (the rule has been too slow, so its breaker gives it little time for now)"}
 	case g.withheld > 0:
-		return &note{timedOut: true, prints: n.prints, err: fmt.Sprintf(
-			"timed out (the limit is %v for one evaluation and %v for one pod)", a.opts.Timeout/4, a.opts.Timeout/optionalShare)}
+		limits := fmt.Sprintf("%v for one evaluation and %v for one pod", a.opts.Timeout/4, a.opts.Timeout/optionalShare)
+		return &note{timedOut: true, prints: n.prints, err: "timed out (the limit is " + limits + ")"}
 	}
 	return n
 }

@@ -17,7 +17,8 @@ type jsonSchema struct {
 func JSONSchema() []byte {
 	definitions := map[string]*jsonSchema{}
 	root := objectSchema(Schema, definitions)
-	root.Schema, root.Definitions = "http://json-schema.org/draft-07/schema#", definitions
+	root.Schema = "http://json-schema.org/draft-07/schema#"
+	root.Definitions = definitions
 	text, err := json.MarshalIndent(root, "", " ")
 	if err != nil {
 		panic(err) // only strings and maps

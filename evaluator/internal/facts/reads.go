@@ -85,7 +85,8 @@ func (r *Reads) child(step Step) *Reads {
 	case Computed:
 		slot = &r.Computed
 	case Member:
-		i, found := slices.BinarySearchFunc(r.Members, step.Name, func(b Branch, name string) int { return strings.Compare(b.Name, name) })
+		byName := func(b Branch, name string) int { return strings.Compare(b.Name, name) }
+		i, found := slices.BinarySearchFunc(r.Members, step.Name, byName)
 		if !found {
 			r.Members = slices.Insert(r.Members, i, Branch{Name: step.Name})
 		}

@@ -142,7 +142,8 @@ func typeOf(goType reflect.Type) *Type {
 	}
 	t := &Type{goType: goType, text: textOf(goType)}
 	types[goType] = t
-	switch kind := goType.Kind(); {
+	kind := goType.Kind()
+	switch {
 	case t.text != nil, kind == reflect.String:
 		t.Kind = String
 	case kind == reflect.Interface, goType == reflect.TypeFor[intstr.IntOrString]():
@@ -154,11 +155,15 @@ func typeOf(goType reflect.Type) *Type {
 	case kind == reflect.Float64:
 		t.Kind = Float
 	case kind == reflect.Slice:
-		t.Kind, t.Elem = List, typeOf(goType.Elem())
+		t.Kind = List
+		t.Elem = typeOf(goType.Elem())
 	case kind == reflect.Map:
-		t.Kind, t.Elem = Map, typeOf(goType.Elem())
+		t.Kind = Map
+		t.Elem = typeOf(goType.Elem())
 	case kind == reflect.Struct:
-		t.Kind, t.Name, t.byName = Object, objectName(goType), map[string]*Field{}
+		t.Kind = Object
+		t.Name = objectName(goType)
+		t.byName = map[string]*Field{}
 		t.addFields(goType, nil)
 	default:
 		panic(fmt.Sprintf("facts: %s has no JSON form", goType))
