@@ -28,7 +28,9 @@ type FileError = policy.Error
 //	Pos         string   // file:line:column
 //	Settings    Settings // as they are in force
 //	Rules       []RuleInfo
-//	Files       []File // those that hold its rules, without libraries
+//	Files       []File            // those that hold its rules, without libraries
+//	Libraries   map[string][]File // the files of the packages that its rules use, such as lib.tolerations
+//	Allowed     map[string][]any  // the values that params may have, for those that it limits
 type PolicyInfo = link.PolicyInfo
 
 // RuleInfo says what a rule can read, also through libraries and functions. Its fields are:

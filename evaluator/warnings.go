@@ -6,7 +6,12 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 )
 
-// Warning is something that is allowed but is probably a slip, with the Source that holds it, its Pos and a Message.
+// Warning is something that is allowed but is probably a slip. Its fields are:
+//
+//	Source      string // the name of the Source that holds it; empty if none does
+//	Pos         Pos    // without a line for a whole file, and without a file for the whole set
+//	Message     string
+//	MissingData string // the path, such as data.prices, if the warning is that no source defines it
 type Warning = link.Warning
 
 // Warnings lists what is allowed but probably not meant, as "file:line:column: message".
