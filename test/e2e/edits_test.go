@@ -57,7 +57,7 @@ func TestHashSuffixedConfigMapsWithPruning(t *testing.T) {
 	c.expect(`{pod: p, pending: ["1 node(s) were edited"]}`)
 
 	apply(brokenPolicy)
-	c.expectEvent("The last good content stays in force")
+	c.expectConfigMapEvent("The last good content stays in force")
 	first.Kill()
 	c.startScheduler("--policy-namespace=default")
 	c.create(`{kind: Pod, metadata: {name: after-restart}}`)
@@ -67,8 +67,8 @@ func TestHashSuffixedConfigMapsWithPruning(t *testing.T) {
 	c.expect(`{pod: p, node: [a]}`)
 }
 
-// expectEvent waits for an event about a ConfigMap in the default namespace.
-func (c *cluster) expectEvent(note string) {
+// expectConfigMapEvent waits for an event about a ConfigMap in the default namespace.
+func (c *cluster) expectConfigMapEvent(note string) {
 	c.t.Helper()
 	eventually(c.t, func(ctx context.Context) error {
 		list, err := c.Client.EventsV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{})
@@ -121,4 +121,17 @@ func TestRollbackUndoesAHandEdit(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestFailingPolicyShowsOnItsConfigMap(t *testing.T) {
+	c := newCluster(t)
+	c.create(
+		`{kind: Node, metadata: {name: a}}`,
+		`{kind: ConfigMap, metadata: {name: rules, labels: {policy-scheduler/policies: "true"}}, data: {
+			sizes.rego: "package scheduler.sizes\n\ndeny contains \"x\" if to_number(input.pod.metadata.labels.size) > 3\n"}}`,
+		`{kind: Pod, metadata: {name: p, labels: {size: large}}}`)
+	c.startScheduler("--policy-namespace=default")
+	const failure = "rule deny of policy sizes failed for pod default/p"
+	c.expect(statusHas("rules", failure))
+	c.expectConfigMapEvent(failure)
 }
