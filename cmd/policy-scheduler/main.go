@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/policyscheduler/policy-scheduler/internal/logging"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
@@ -47,6 +48,7 @@ func streamsOf(cmd *cobra.Command) streams {
 }
 
 func main() {
+	logging.RelayKlog()
 	os.Exit(run(context.Background(), os.Args[1:], streams{os.Stdin, os.Stdout, os.Stderr}))
 }
 

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/apiclient"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
@@ -152,7 +153,7 @@ func (f *policiesFlags) read(ctx context.Context, std streams) (*evaluator.Polic
 }
 
 // connect returns no client if ConfigMaps are unwanted, or no cluster is configured.
-func (f *policiesFlags) connect(connection config.Connection) (client kubernetes.Interface, server string, err error) {
+func (f *policiesFlags) connect(connection apiclient.Connection) (client kubernetes.Interface, server string, err error) {
 	if !f.configMaps {
 		return nil, "", nil
 	}

@@ -27,6 +27,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/election"
 	"github.com/policyscheduler/policy-scheduler/internal/kube"
+	"github.com/policyscheduler/policy-scheduler/internal/logging"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
@@ -102,9 +103,9 @@ func runServe(ctx context.Context, flags *serveFlags, std streams) error {
 	if flags.writeTo != "" {
 		return writeConfig(flags.writeTo, flags.Effective(settings))
 	}
-	log := settings.Logger(std.err)
+	log := settings.Logging.Logger(std.err)
 	err = serve(ctx, settings, flags.Effective(settings), &flags.policies, log)
-	if err != nil && settings.LogFormat == config.JSONLogs {
+	if err != nil && settings.Logging.Format == logging.JSON {
 		log.Error("Exiting", "err", err)
 		return loggedError{err}
 	}
@@ -165,8 +166,7 @@ type server struct {
 }
 
 func newServer(ctx context.Context, settings config.Config, policies *policyFlags, log *slog.Logger) (*server, error) {
-	config.CaptureKlog(log)
-	settings.SetKlogVerbosity()
+	settings.Logging.CaptureKlog(log)
 	for _, warning := range settings.Warnings {
 		log.Warn("Configuration warning", "warning", warning)
 	}
@@ -224,7 +224,7 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 func (s *server) lead() {
 	s.leading.Store(true)
 	s.policies.SetLeading(true)
-	if s.election.Lease.Enabled {
+	if s.election.Lease.LeaderElect {
 		s.scheduler.TakeOver()
 	} else {
 		s.scheduler.Lead()
@@ -238,7 +238,7 @@ func (s *server) run(ctx context.Context) error {
 	defer stopDeciding()
 	context.AfterFunc(deciding, func() { close(s.stopping) })
 	stopElection := start(ctx, func(ctx context.Context) error {
-		if !s.election.Lease.Enabled {
+		if !s.election.Lease.LeaderElect {
 			s.lead()
 			return nil
 		}

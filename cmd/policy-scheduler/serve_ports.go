@@ -17,7 +17,7 @@ func (s *server) openPorts(ctx context.Context, settings config.Config, effectiv
 		return func() {}, nil
 	}
 	s.metrics.Watch(metrics.Gauges{
-		Census: s.scheduler.Census, Loaded: s.scheduler.Loaded, Policies: s.policies.Stats, Lease: settings.Election.Name, Leading: s.leading.Load,
+		Census: s.scheduler.Census, Loaded: s.scheduler.Loaded, Policies: s.policies.Stats, Lease: settings.Election.ResourceName, Leading: s.leading.Load,
 	})
 	disabled := settings.Serving.DisabledMetrics
 	ports, err := serving.Start(ctx, serving.Options{

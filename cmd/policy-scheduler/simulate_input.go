@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/policyscheduler/policy-scheduler/internal/apiclient"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/live"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest"
@@ -111,7 +112,7 @@ func (f *worldFlags) clock() (time.Time, error) {
 	return now, nil
 }
 
-func connect(connection config.Connection) (kubernetes.Interface, error) {
+func connect(connection apiclient.Connection) (kubernetes.Interface, error) {
 	rest, err := connection.RESTConfig()
 	if err != nil {
 		return nil, err

@@ -9,8 +9,12 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	componentconfig "k8s.io/component-base/config"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/apiclient"
+	"github.com/policyscheduler/policy-scheduler/internal/logging"
 )
 
 const header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
@@ -53,12 +57,14 @@ func named(names ...string) (profiles []evaluator.Profile) {
 func defaults() Config {
 	return Config{
 		Profiles:   named("policy-scheduler"),
-		Connection: Connection{QPS: 50, Burst: 100, ContentType: "application/vnd.kubernetes.protobuf"},
-		Election: Election{
-			Enabled: true, Lock: "leases", Namespace: "kube-system", Name: "policy-scheduler",
-			LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
+		Connection: apiclient.Connection{QPS: 50, Burst: 100, ContentType: "application/vnd.kubernetes.protobuf"},
+		Election: componentconfig.LeaderElectionConfiguration{
+			LeaderElect: true, ResourceLock: "leases", ResourceNamespace: "kube-system", ResourceName: "policy-scheduler",
+			LeaseDuration: metav1.Duration{Duration: 15 * time.Second},
+			RenewDeadline: metav1.Duration{Duration: 10 * time.Second},
+			RetryPeriod:   metav1.Duration{Duration: 2 * time.Second},
 		},
-		InitialBackoff: time.Second, MaxBackoff: 10 * time.Second, LogFormat: "text",
+		InitialBackoff: time.Second, MaxBackoff: 10 * time.Second, Logging: logging.Settings{Format: "text"},
 		Serving: Serving{
 			BindAddress: "0.0.0.0", Address: "0.0.0.0", SecurePort: 10259, Profiling: true, TLS: TLS{MinVersion: "VersionTLS12"},
 			Auth: Auth{
@@ -82,18 +88,18 @@ func TestLoad(t *testing.T) {
 		"flags": {
 			args: "--scheduler-name=gpu --kubeconfig=k --kube-api-qps=-1 --secure-port=0 -v=4 --leader-elect=false",
 			want: func(c *Config) {
-				c.Profiles, c.Election.Name, c.Election.Enabled = named("gpu"), "gpu", false
-				c.Connection.Kubeconfig, c.Connection.QPS, c.Serving.SecurePort, c.Verbosity = "k", -1, 0, 4
+				c.Profiles, c.Election.ResourceName, c.Election.LeaderElect = named("gpu"), "gpu", false
+				c.Connection.Kubeconfig, c.Connection.QPS, c.Serving.SecurePort, c.Logging.Verbosity = "k", -1, 0, 4
 			},
 		},
 		"the default scheduler's name does not bring its lease": {
 			args: "--scheduler-name=default-scheduler",
-			want: func(c *Config) { c.Profiles, c.Election.Name = named("default-scheduler"), "default-scheduler" },
+			want: func(c *Config) { c.Profiles, c.Election.ResourceName = named("default-scheduler"), "default-scheduler" },
 		},
 		"old names beat the file": {
 			args: "--lock-object-name=old --lock-object-namespace=ns",
 			file: header + "leaderElection: {resourceName: file}",
-			want: func(c *Config) { c.Election.Name, c.Election.Namespace = "old", "ns" },
+			want: func(c *Config) { c.Election.ResourceName, c.Election.ResourceNamespace = "old", "ns" },
 		},
 		"ports": {
 			args: "--bind-address=::1 --port=10251 --authentication-kubeconfig=n --authorization-kubeconfig=z",
@@ -121,23 +127,23 @@ profiles: [{schedulerName: a, plugins: {score: {enabled: []}}}, {schedulerName: 
 			want: func(c *Config) {
 				c.Profiles, c.InitialBackoff, c.MaxBackoff = named("a", "b"), 2*time.Second, 30*time.Second
 				c.Connection.Kubeconfig, c.Connection.QPS, c.Connection.Burst = "k", 7, 8
-				c.Election.Name, c.Election.Namespace, c.Election.LeaseDuration = "a", "ops", time.Minute
+				c.Election.ResourceName, c.Election.ResourceNamespace, c.Election.LeaseDuration.Duration = "a", "ops", time.Minute
 			},
 		},
 		"UTF-16 and CRLF": {
 			file: utf16WithCRLF(header + "leaderElection:\n  leaderElect: false\n"),
-			want: func(c *Config) { c.Election.Enabled = false },
+			want: func(c *Config) { c.Election.LeaderElect = false },
 		},
 		"election flags beat the file": {
 			args: "--leader-elect --leader-elect-resource-name=flag",
 			file: header + "leaderElection: {leaderElect: false, resourceName: file}",
-			want: func(c *Config) { c.Election.Name = "flag" },
+			want: func(c *Config) { c.Election.ResourceName = "flag" },
 		},
 		"the file beats other flags, which fill its gaps": {
 			args: "--kubeconfig=flag --kube-api-qps=9 --scheduler-name=gpu",
 			file: header + "clientConnection: {kubeconfig: file}\nprofiles: [{}]",
 			want: func(c *Config) {
-				c.Profiles, c.Election.Name, c.Connection.Kubeconfig, c.Connection.QPS = named("gpu"), "gpu", "file", 9
+				c.Profiles, c.Election.ResourceName, c.Connection.Kubeconfig, c.Connection.QPS = named("gpu"), "gpu", "file", 9
 				c.Warnings = []string{"--kubeconfig is ignored, because c.yaml sets clientConnection.kubeconfig"}
 			},
 		},
@@ -172,6 +178,7 @@ func TestErrorsNameThePlace(t *testing.T) {
 		{args: "--permit-port-sharing", want: "--permit-port-sharing: not supported"},
 		{args: "--kube-api-burst=0", want: "--kube-api-burst: 0"},
 		{args: "--leader-elect-lease-duration=10500ms", want: "--leader-elect-lease-duration: 10.5s, in whole seconds"},
+		{args: "--leader-elect-retry-period=0", want: "--leader-elect-retry-period: must be greater than zero"},
 		{args: "--leader-elect-retry-period=9s", want: "--leader-elect-renew-deadline: 10s must be more"},
 		{file: "\n", want: "c.yaml: the file does not hold a KubeSchedulerConfiguration"},
 		{file: strings.Repeat("#", maxFileSize+1), want: "c.yaml: the file is larger than 1 MiB"},

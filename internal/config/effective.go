@@ -27,9 +27,8 @@ func (f *Flags) Effective(c Config) *schedulerv1.KubeSchedulerConfiguration {
 	}
 	e := c.Election
 	file.LeaderElection = baseconfig.LeaderElectionConfiguration{
-		LeaderElect: &e.Enabled, ResourceLock: e.Lock, ResourceName: e.Name, ResourceNamespace: e.Namespace,
-		LeaseDuration: metav1.Duration{Duration: e.LeaseDuration}, RenewDeadline: metav1.Duration{Duration: e.RenewDeadline},
-		RetryPeriod: metav1.Duration{Duration: e.RetryPeriod},
+		LeaderElect: &e.LeaderElect, ResourceLock: e.ResourceLock, ResourceName: e.ResourceName, ResourceNamespace: e.ResourceNamespace,
+		LeaseDuration: e.LeaseDuration, RenewDeadline: e.RenewDeadline, RetryPeriod: e.RetryPeriod,
 	}
 	file.EnableProfiling, file.EnableContentionProfiling = &c.Serving.Profiling, &c.Serving.ContentionProfiling
 	file.PodInitialBackoffSeconds, file.PodMaxBackoffSeconds = new(int64(c.InitialBackoff/time.Second)), new(int64(c.MaxBackoff/time.Second))

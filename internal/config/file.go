@@ -18,6 +18,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
+	"github.com/policyscheduler/policy-scheduler/internal/config/profiles"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
@@ -44,7 +45,7 @@ func readFile(path string) (*schedulerv1.KubeSchedulerConfiguration, error) {
 	}
 	var file schedulerv1.KubeSchedulerConfiguration
 	unknown, err := strictjson.UnmarshalStrict(document, &file)
-	if err := cmp.Or(explain(err), errors.Join(unknown...)); err != nil {
+	if err := cmp.Or(profiles.ExplainMismatch(err), errors.Join(unknown...)); err != nil {
 		return nil, err
 	}
 	return &file, checkSupported(&file)
@@ -104,7 +105,7 @@ func checkOutline(document []byte) error {
 		LeaderElection map[string]json.RawMessage `json:"leaderElection"`
 	}
 	if err := json.Unmarshal(document, &outline); err != nil {
-		return explain(err)
+		return profiles.ExplainMismatch(err)
 	}
 	if outline.Kind != fileKind {
 		return fmt.Errorf("kind: found %q; use %s", outline.Kind, fileKind)
@@ -118,13 +119,6 @@ func checkOutline(document []byte) error {
 		}
 	}
 	return nil
-}
-
-func explain(err error) error {
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s: found %s, want %s", mismatch.Field, mismatch.Value, mismatch.Type.Kind())
-	}
-	return err
 }
 
 // checkSupported refuses what would change placement and cannot be honoured.
@@ -148,12 +142,12 @@ func checkPercentage(percentage *int32) error {
 
 // profileNames returns nothing for a lone profile without a name. kube-scheduler
 // would call it default-scheduler, and we would then compete for every pod.
-func profileNames(profiles []schedulerv1.KubeSchedulerProfile) ([]string, error) {
+func profileNames(all []schedulerv1.KubeSchedulerProfile) ([]string, error) {
 	var names []string
-	for i, profile := range profiles {
+	for i, profile := range all {
 		var err error
 		switch name := profile.SchedulerName; {
-		case name == nil && len(profiles) == 1:
+		case name == nil && len(all) == 1:
 		case name == nil:
 			err = errors.New("missing; each of several profiles needs a name")
 		case slices.Contains(names, *name):

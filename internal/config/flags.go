@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	schedulerv1 "k8s.io/kube-scheduler/config/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/config/profiles"
+	"github.com/policyscheduler/policy-scheduler/internal/logging"
 )
 
 // Flags are the flags shared with kube-scheduler. Call Register, parse, then call Load.
@@ -36,17 +36,10 @@ func (f *Flags) Register(set *pflag.FlagSet) {
 	set.IntVar(&c.Burst, burst.flag, 100, "requests allowed at once above that rate")
 	set.StringVar(&c.ContentType, contentType.flag, runtime.ContentTypeProtobuf, "media `type` of API requests")
 
-	e := &f.values.Election
-	set.BoolVar(&e.Enabled, leaderElect.flag, true, "schedule only while holding a lease, so that several replicas can run")
-	set.DurationVar(&e.LeaseDuration, leaseDuration.flag, 15*time.Second, "how long standbys wait for a silent leader")
-	set.DurationVar(&e.RenewDeadline, renewDeadline.flag, 10*time.Second, "how long the leader tries to renew before it exits")
-	set.DurationVar(&e.RetryPeriod, retryPeriod.flag, 2*time.Second, "time between attempts to take or renew the lease")
-	set.StringVar(&e.Lock, resourceLock.flag, resourcelock.LeasesResourceLock, "`kind` of lock; only leases")
-	set.StringVar(&e.Name, leaseName.flag, "", "`name` of the lease (default: the first scheduler name)")
-	set.StringVar(&e.Namespace, leaseNamespace.flag, metav1.NamespaceSystem, "`namespace` of the lease")
+	registerElection(&f.values.Election, set)
 
-	set.IntVarP(&f.values.Verbosity, verbosity.flag, "v", 0, "log `level`; 4 adds debug messages, 6 adds API requests")
-	set.StringVar(&f.values.LogFormat, logFormat.flag, "text", "`format` of log lines: text or json")
+	set.IntVarP(&f.values.Logging.Verbosity, verbosity.flag, "v", 0, "log `level`; 4 adds debug messages, 6 adds API requests")
+	set.StringVar(&f.values.Logging.Format, logFormat.flag, logging.Text, "`format` of log lines: text or json")
 	f.values.Serving.register(set)
 	registerForeign(set)
 }
@@ -71,7 +64,9 @@ func (f *Flags) Load() (Config, error) {
 		return Config{}, err
 	}
 	d := draft{Config: f.values, path: f.path, given: f.set.Changed, fromFile: map[setting]bool{}}
-	d.Profiles, d.InitialBackoff, d.MaxBackoff = []evaluator.Profile{{Name: f.name}}, time.Second, 10*time.Second
+	d.Profiles = []evaluator.Profile{{Name: f.name}}
+	d.InitialBackoff = time.Second
+	d.MaxBackoff = 10 * time.Second
 	if f.path != "" {
 		file, err := readFile(f.path)
 		if err == nil {
@@ -82,7 +77,7 @@ func (f *Flags) Load() (Config, error) {
 		}
 	}
 	d.Connection.QPS = cmp.Or(d.Connection.QPS, 50)
-	d.Election.Name = cmp.Or(d.Election.Name, d.Profiles[0].Name)
+	d.Election.ResourceName = cmp.Or(d.Election.ResourceName, d.Profiles[0].Name)
 	if err := cmp.Or(d.check(), d.checkServing(), d.checkForeign(f.set)); err != nil {
 		return Config{}, err
 	}
@@ -100,16 +95,7 @@ func (d *draft) merge(file *schedulerv1.KubeSchedulerConfiguration) error {
 	fileSwitch(d, profiling, &d.Serving.Profiling, file.EnableProfiling)
 	fileSwitch(d, contentionProfiling, &d.Serving.ContentionProfiling, file.EnableContentionProfiling)
 
-	e, fe := &d.Election, file.LeaderElection
-	if fe.LeaderElect != nil && !d.given(leaderElect.flag) {
-		e.Enabled = *fe.LeaderElect
-	}
-	flagFirst(d, leaseDuration, &e.LeaseDuration, fe.LeaseDuration.Duration)
-	flagFirst(d, renewDeadline, &e.RenewDeadline, fe.RenewDeadline.Duration)
-	flagFirst(d, retryPeriod, &e.RetryPeriod, fe.RetryPeriod.Duration)
-	flagFirst(d, resourceLock, &e.Lock, fe.ResourceLock)
-	flagFirst(d, leaseName, &e.Name, fe.ResourceName)
-	flagFirst(d, leaseNamespace, &e.Namespace, fe.ResourceNamespace)
+	d.mergeElection(file.LeaderElection)
 
 	if err := d.mergeProfiles(file.Profiles); err != nil {
 		return err
@@ -117,9 +103,9 @@ func (d *draft) merge(file *schedulerv1.KubeSchedulerConfiguration) error {
 	return d.mergeBackoff(file)
 }
 
-func (d *draft) mergeProfiles(profiles []schedulerv1.KubeSchedulerProfile) error {
-	names, err := profileNames(profiles)
-	if err != nil || len(profiles) == 0 {
+func (d *draft) mergeProfiles(all []schedulerv1.KubeSchedulerProfile) error {
+	names, err := profileNames(all)
+	if err != nil || len(all) == 0 {
 		return err
 	}
 	if len(names) == 0 {
@@ -128,10 +114,29 @@ func (d *draft) mergeProfiles(profiles []schedulerv1.KubeSchedulerProfile) error
 		d.overridden(schedulerName)
 	}
 	d.Profiles = nil
-	for i, given := range profiles {
+	for i, given := range all {
 		if err := d.addProfile(names[i], given); err != nil {
 			return fmt.Errorf("profiles[%d].%w", i, err)
 		}
+	}
+	return nil
+}
+
+// addProfile's errors start with the field within the profile.
+func (d *draft) addProfile(name string, given schedulerv1.KubeSchedulerProfile) error {
+	if err := checkPercentage(given.PercentageOfNodesToScore); err != nil {
+		return err
+	}
+	profile, err := profiles.Translate(name, given)
+	if err != nil {
+		return err
+	}
+	d.Profiles = append(d.Profiles, profile.Profile)
+	if profile.VolumeTimeout != 0 {
+		if d.VolumeTimeouts == nil {
+			d.VolumeTimeouts = map[string]time.Duration{}
+		}
+		d.VolumeTimeouts[name] = profile.VolumeTimeout
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ type foreignFlag struct {
 }
 
 var foreignFlags = []foreignFlag{
-	{names: []string{"feature-gates", "emulated-version"}, why: "policies decide what is checked, and the API server which resources exist"},
+	{names: []string{"feature-gates", "emulated-version", "min-compatibility-version"}, why: "policies decide what is checked, and the API server which resources exist"},
 	{names: []string{"pod-max-in-unschedulable-pods-duration"}, why: "a refused pod is checked again after every change"},
 	{names: []string{"vmodule"}, why: "-v applies to all code"},
 	{names: []string{"log-flush-frequency", "log-json-info-buffer-size", "log-text-info-buffer-size"}, why: "logs are not buffered"},

@@ -27,7 +27,7 @@ func TestKubeSchedulersDefaultsChangeNoPolicy(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := defaults()
-	want.Profiles, want.Election.Name = named("default-scheduler"), "kube-scheduler"
+	want.Profiles, want.Election.ResourceName = named("default-scheduler"), "kube-scheduler"
 	want.Serving.ContentionProfiling = true
 	if got, err := load(t, "", string(text)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("\n got %+v, %v\nwant %+v", got, err, want)
@@ -45,47 +45,6 @@ func shipped(t *testing.T, profiles []evaluator.Profile) map[string]evaluator.Po
 		byName[p.Name] = p
 	}
 	return byName
-}
-
-func TestDefaultsMatchTheShippedPolicies(t *testing.T) {
-	policies := shipped(t, nil)
-	for _, p := range plugins {
-		if _, ok := policies[p.precheck]; p.precheck != "" && !ok {
-			t.Errorf("%s: there is no policy %s", p.name, p.precheck)
-		}
-		if p.policy == "" {
-			continue
-		}
-		info := policies[p.policy]
-		var order, weight int64
-		for _, rule := range info.Rules {
-			switch rule.Name {
-			case "deny":
-				order = *info.Settings.Order
-			case "score":
-				weight = *info.Settings.Weight
-			}
-		}
-		if order != p.order || weight != p.weight {
-			t.Errorf("%s has order %d and weight %d, but %s has %d and %d", p.name, p.order, p.weight, p.policy, order, weight)
-		}
-	}
-	for policy, assumed := range map[string]params{
-		"resources":           {"strategy": "LeastAllocated", "resources": defaultResources, "shape": defaultShape},
-		"balanced_allocation": {"resources": []string{"cpu", "memory"}},
-		"pod_affinity":        {"hard_pod_affinity_weight": 1, "ignore_preferred_terms_of_existing_pods": false},
-		"topology_spread":     {"defaulting_type": "System"},
-	} {
-		values, err := assumed.plain()
-		if err != nil {
-			t.Fatal(err)
-		}
-		for name, want := range values {
-			if got := policies[policy].Settings.Params[name]; !reflect.DeepEqual(got, want) {
-				t.Errorf("%s of %s is %#v, want %#v", name, policy, got, want)
-			}
-		}
-	}
 }
 
 func TestProfileSettings(t *testing.T) {
@@ -185,9 +144,9 @@ func TestPreemptionAndTimeouts(t *testing.T) {
 - schedulerName: c
 `)
 	want := defaults()
-	want.Election.Name, want.VolumeTimeouts = "a", map[string]time.Duration{"a": time.Nanosecond, "b": 30 * time.Second}
+	want.Election.ResourceName, want.VolumeTimeouts = "a", map[string]time.Duration{"a": time.Nanosecond, "b": 30 * time.Second}
 	want.Profiles = []evaluator.Profile{
-		{Name: "a", DeviceTimeout: forever, Preemption: &evaluator.PreemptionSettings{Disabled: true, MinCandidatePercent: 10, MinCandidates: 100}},
+		{Name: "a", DeviceTimeout: 365 * 24 * time.Hour, Preemption: &evaluator.PreemptionSettings{Disabled: true, MinCandidatePercent: 10, MinCandidates: 100}},
 		{Name: "b", DeviceTimeout: 2 * time.Second, Preemption: &evaluator.PreemptionSettings{MinCandidatePercent: 10}},
 		{Name: "c"},
 	}

@@ -30,6 +30,7 @@ type TLS struct {
 	CertFile, KeyFile, CertDir string
 	MinVersion                 string
 	CipherSuites               []string
+	Curves                     []int32
 }
 
 // Auth holds the settings of delegated authentication and authorization.
@@ -71,6 +72,7 @@ func (s *Serving) register(set *pflag.FlagSet) {
 	set.StringVar(&t.CertDir, "cert-dir", "", "`folder` that keeps the self-signed certificate (default: memory)")
 	set.StringVar(&t.MinVersion, "tls-min-version", "VersionTLS12", "oldest TLS `version` to accept")
 	set.StringSliceVar(&t.CipherSuites, "tls-cipher-suites", nil, "`names` of the cipher suites to accept (default: Go's)")
+	set.Int32SliceVar(&t.Curves, "tls-curve-preferences", nil, "`numbers` of the key exchanges to accept, as in Go's tls.CurveID (default: Go's)")
 	set.BoolVar(&s.DisableHTTP2, "disable-http2-serving", false, "serve HTTP/1.1 only")
 	set.IntVar(&s.HTTP2Streams, http2Streams.flag, 0, "`number` of requests at once on an HTTP/2 connection (default: Go's)")
 

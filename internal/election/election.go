@@ -15,8 +15,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/util/retry"
-
-	"github.com/policyscheduler/policy-scheduler/internal/config"
+	"k8s.io/component-base/config"
 )
 
 // releaseTimeout bounds shutdown. A lease that is not released only expires.
@@ -28,7 +27,7 @@ var ErrLost = errors.New("lost the leader lease")
 // Options describe one candidate.
 type Options struct {
 	Client   kubernetes.Interface
-	Lease    config.Election
+	Lease    config.LeaderElectionConfiguration
 	Identity string // unique among replicas
 	Log      *slog.Logger
 	// Fence, if set, is told when the lease runs out.
@@ -47,17 +46,19 @@ func Run(ctx context.Context, opts Options) error {
 	term, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	lease := &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: opts.Lease.Namespace, Name: opts.Lease.Name},
+		LeaseMeta:  metav1.ObjectMeta{Namespace: opts.Lease.ResourceNamespace, Name: opts.Lease.ResourceName},
 		Client:     opts.Client.CoordinationV1(),
 		LockConfig: resourcelock.ResourceLockConfig{Identity: opts.Identity},
 	}
-	lock := &guardedLock{Interface: lease, timeout: opts.Lease.RenewDeadline / 2, lost: end, fence: opts.Fence}
+	lock := &guardedLock{Interface: lease, timeout: opts.Lease.RenewDeadline.Duration / 2, lost: end, fence: opts.Fence}
 	won := make(chan struct{})
 	// ReleaseOnCancel stays off: with it client-go also tries to release after a
 	// failed renewal, and reports the loss only when that attempt has timed out.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Name: opts.Lease.Name, Lock: lock,
-		LeaseDuration: opts.Lease.LeaseDuration, RenewDeadline: opts.Lease.RenewDeadline, RetryPeriod: opts.Lease.RetryPeriod,
+		Name: opts.Lease.ResourceName, Lock: lock,
+		LeaseDuration: opts.Lease.LeaseDuration.Duration,
+		RenewDeadline: opts.Lease.RenewDeadline.Duration,
+		RetryPeriod:   opts.Lease.RetryPeriod.Duration,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(context.Context) { close(won) },
 			OnStoppedLeading: func() { end(errors.New("it could not be renewed in time")) },

@@ -18,8 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/component-base/config"
 
-	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
@@ -55,16 +55,18 @@ func (c *candidate) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // newLease returns a lease that outlasts the test unless it is released.
-func newLease(t *testing.T) config.Election {
+func newLease(t *testing.T) config.LeaderElectionConfiguration {
 	before := goleak.IgnoreCurrent()
 	t.Cleanup(func() { goleak.VerifyNone(t, before) })
-	return config.Election{
-		Namespace: "kube-system", Name: rand.String(8),
-		LeaseDuration: 2 * time.Hour, RenewDeadline: time.Hour, RetryPeriod: 20 * time.Millisecond,
+	return config.LeaderElectionConfiguration{
+		ResourceNamespace: "kube-system", ResourceName: rand.String(8),
+		LeaseDuration: metav1.Duration{Duration: 2 * time.Hour},
+		RenewDeadline: metav1.Duration{Duration: time.Hour},
+		RetryPeriod:   metav1.Duration{Duration: 20 * time.Millisecond},
 	}
 }
 
-func campaign(t *testing.T, lease config.Election, identity string) *candidate {
+func campaign(t *testing.T, lease config.LeaderElectionConfiguration, identity string) *candidate {
 	ctx, cancel := context.WithCancel(t.Context())
 	c := &candidate{leading: make(chan struct{}), result: make(chan error, 1), stop: cancel}
 	connection := rest.CopyConfig(plane.Config)
@@ -91,9 +93,9 @@ func receive[T any](t *testing.T, from <-chan T) T {
 	}
 }
 
-func holder(t *testing.T, lease config.Election) string {
+func holder(t *testing.T, lease config.LeaderElectionConfiguration) string {
 	t.Helper()
-	got, err := plane.Client.CoordinationV1().Leases(lease.Namespace).Get(t.Context(), lease.Name, metav1.GetOptions{})
+	got, err := plane.Client.CoordinationV1().Leases(lease.ResourceNamespace).Get(t.Context(), lease.ResourceName, metav1.GetOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -106,7 +108,7 @@ func TestStoppingHandsOver(t *testing.T) {
 	receive(t, leader.leading)
 	standby, quitter := campaign(t, lease, "standby"), campaign(t, lease, "quitter")
 	for standby.requests.Load() < 3 || quitter.requests.Load() < 3 {
-		time.Sleep(lease.RetryPeriod)
+		time.Sleep(lease.RetryPeriod.Duration)
 	}
 	quitter.stop()
 	if err := receive(t, quitter.result); err != nil || holder(t, lease) != "leader" {
@@ -130,11 +132,11 @@ func TestStoppingHandsOver(t *testing.T) {
 
 func TestLeaderThatCannotRenewLoses(t *testing.T) {
 	lease := newLease(t)
-	lease.RenewDeadline = time.Second
+	lease.RenewDeadline.Duration = time.Second
 	leader := campaign(t, lease, "leader")
 	receive(t, leader.leading)
 	leader.cutOff.Store(true)
-	if err := receive(t, leader.result); !errors.Is(err, ErrLost) || !strings.Contains(err.Error(), "kube-system/"+lease.Name) {
+	if err := receive(t, leader.result); !errors.Is(err, ErrLost) || !strings.Contains(err.Error(), "kube-system/"+lease.ResourceName) {
 		t.Errorf("got %v, want ErrLost with the lease's name", err)
 	}
 }
@@ -143,7 +145,7 @@ func TestLeaderLosesAsSoonAsItSeesAnotherHolder(t *testing.T) {
 	lease := newLease(t)
 	leader := campaign(t, lease, "leader")
 	receive(t, leader.leading)
-	if _, err := plane.Client.CoordinationV1().Leases(lease.Namespace).Patch(t.Context(), lease.Name, types.MergePatchType,
+	if _, err := plane.Client.CoordinationV1().Leases(lease.ResourceNamespace).Patch(t.Context(), lease.ResourceName, types.MergePatchType,
 		[]byte(`{"spec":{"holderIdentity":"successor"}}`), metav1.PatchOptions{}); err != nil {
 		t.Fatal(err)
 	}

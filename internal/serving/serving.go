@@ -19,6 +19,7 @@ import (
 	"k8s.io/component-base/metrics/prometheus/slis"
 	schedulerv1 "k8s.io/kube-scheduler/config/v1"
 
+	"github.com/policyscheduler/policy-scheduler/internal/apiclient"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 )
 
@@ -26,7 +27,7 @@ import (
 type Options struct {
 	config.Serving
 	// Connection reviews callers, unless Serving names other kubeconfigs.
-	Connection         config.Connection
+	Connection         apiclient.Connection
 	Metrics, Resources http.Handler
 	Config             *schedulerv1.KubeSchedulerConfiguration
 	// Lease fails for a leader that is stuck past its lease.
@@ -40,14 +41,17 @@ type Options struct {
 
 // Server is the open ports.
 type Server struct {
-	servers []*http.Server
-	running sync.WaitGroup
+	servers     []*http.Server
+	stopWatches context.CancelFunc // of certificates
+	running     sync.WaitGroup
 }
 
 // Start opens the ports that are not 0, and serves them until Close. Its errors name the flag at fault.
 func Start(ctx context.Context, opts Options) (*Server, error) {
-	s := &Server{}
-	err := s.startSecure(ctx, opts)
+	// The ports stay open during shutdown, after ctx has ended.
+	watching, stopWatches := context.WithCancel(context.WithoutCancel(ctx))
+	s := &Server{stopWatches: stopWatches}
+	err := s.startSecure(watching, opts)
 	if err == nil && opts.Port != 0 {
 		err = s.listen(ctx, &http.Server{Handler: opts.basicRoutes()}, "--port", opts.Address, opts.Port, opts.Log)
 	}
@@ -63,6 +67,7 @@ func (s *Server) Close() {
 	for _, server := range s.servers {
 		_ = server.Close() // the port is given up whatever the error
 	}
+	s.stopWatches()
 	s.running.Wait()
 }
 
@@ -70,16 +75,16 @@ func (s *Server) startSecure(ctx context.Context, opts Options) error {
 	if opts.SecurePort == 0 {
 		return nil
 	}
-	tlsConfig, err := newTLSConfig(opts.TLS, opts.Log)
+	tlsConfig, err := s.newTLSConfig(ctx, opts.Serving)
 	if err != nil {
 		return err
 	}
-	guard, err := newGuard(ctx, opts)
+	handler, err := s.protect(ctx, opts, opts.allRoutes())
 	if err != nil {
 		return err
 	}
 	server := &http.Server{
-		Handler: guard.protect(opts.allRoutes()), TLSConfig: tlsConfig,
+		Handler: handler, TLSConfig: tlsConfig,
 		Protocols: &http.Protocols{}, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: opts.HTTP2Streams},
 	}
 	server.Protocols.SetHTTP1(true)

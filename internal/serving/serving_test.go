@@ -2,6 +2,7 @@ package serving
 
 import (
 	"bytes"
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -18,12 +19,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/server/healthz"
 
+	"github.com/policyscheduler/policy-scheduler/internal/apiclient"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 )
 
@@ -51,7 +53,7 @@ func options(t *testing.T) Options {
 	must(t, os.WriteFile(kubeconfig, nil, 0o600))
 	return Options{
 		Serving:    config.Serving{BindAddress: "127.0.0.1", Address: "127.0.0.1"},
-		Connection: config.Connection{Kubeconfig: kubeconfig, Master: api.URL, ContentType: "application/json"},
+		Connection: apiclient.Connection{Kubeconfig: kubeconfig, Master: api.URL, ContentType: "application/json"},
 		Metrics:    http.NotFoundHandler(), Resources: http.NotFoundHandler(),
 		Lease: healthz.PingHealthz, Loaded: func() bool { return true }, Log: slog.New(slog.DiscardHandler),
 	}
@@ -74,6 +76,7 @@ func TestStartErrorsNameTheFlag(t *testing.T) {
 		"--port: listen":                      func(o *Options) { o.SecurePort, o.Port = 0, port },
 		"--tls-min-version: ":                 func(o *Options) { o.TLS.MinVersion = "1.2" },
 		"--tls-cipher-suites: ":               func(o *Options) { o.TLS.CipherSuites = []string{"none"} },
+		"--tls-curve-preferences: ":           func(o *Options) { o.TLS.Curves = []int32{1} },
 		"--tls-cert-file and ":                func(o *Options) { o.TLS.CertFile, o.TLS.KeyFile = absent, absent },
 		"--client-ca-file: ":                  func(o *Options) { o.Auth.ClientCAFile = absent },
 		"--authentication-kubeconfig: ":       func(o *Options) { o.Auth.TokenKubeconfig = absent },
@@ -112,10 +115,10 @@ func TestClientCertificates(t *testing.T) {
 	opts := options(t)
 	opts.Auth.ClientCAFile = filepath.Join(t.TempDir(), "ca.crt")
 	must(t, os.WriteFile(opts.Auth.ClientCAFile, trusted.Bytes(), 0o600))
-	g, err := newGuard(t.Context(), opts)
+	handler, err := new(Server).protect(t.Context(), opts, opts.allRoutes())
 	must(t, err)
 	for certificate, want := range map[*x509.Certificate]int{alice: 200, bob: 403, untrusted: 401} {
-		if got := status(g.protect(opts.allRoutes()), "/configz", certificate); got != want {
+		if got := status(handler, "/configz", certificate); got != want {
 			t.Errorf("%s: got %d, want %d", certificate.Subject, got, want)
 		}
 	}
@@ -136,26 +139,25 @@ func TestRoutesFollowTheSettings(t *testing.T) {
 }
 
 func TestCertificateRotation(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		files := config.TLS{CertFile: filepath.Join(t.TempDir(), "crt"), KeyFile: filepath.Join(t.TempDir(), "key")}
-		must(t, writePairIfMissing(files.CertFile, files.KeyFile))
-		settings, err := newTLSConfig(files, slog.New(slog.DiscardHandler))
+	dir := t.TempDir()
+	files := config.TLS{CertFile: filepath.Join(dir, "crt"), KeyFile: filepath.Join(dir, "key")}
+	must(t, writePairIfMissing(files.CertFile, files.KeyFile))
+	settings, err := new(Server).newTLSConfig(t.Context(), config.Serving{TLS: files})
+	must(t, err)
+	served := func() []byte {
+		current, err := settings.GetConfigForClient(&tls.ClientHelloInfo{ServerName: "localhost"})
 		must(t, err)
-		later := func() string {
-			time.Sleep(reloadInterval)
-			pair, err := settings.GetCertificate(nil)
-			must(t, err)
-			return string(pair.Certificate[0])
-		}
-		first := later()
-		must(t, os.Remove(files.CertFile))
-		must(t, os.Remove(files.KeyFile))
-		if later() != first {
-			t.Error("the last good certificate was not kept")
-		}
-		must(t, writePairIfMissing(files.CertFile, files.KeyFile))
-		if later() == first {
-			t.Error("the new certificate is not served")
-		}
-	})
+		return current.Certificates[0].Certificate[0]
+	}
+	first := served()
+	certPEM, keyPEM, err := selfSigned()
+	must(t, err)
+	must(t, os.WriteFile(files.CertFile, certPEM, 0o600))
+	if !bytes.Equal(served(), first) {
+		t.Error("a certificate is served before its key is there")
+	}
+	must(t, os.WriteFile(files.KeyFile, keyPEM, 0o600))
+	must(t, wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		return !bytes.Equal(served(), first), nil
+	}))
 }

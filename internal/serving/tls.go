@@ -1,6 +1,7 @@
 package serving
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -9,12 +10,11 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
-	"log/slog"
 	"net"
 	"path/filepath"
-	"sync"
 	"time"
 
+	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 	cliflag "k8s.io/component-base/cli/flag"
@@ -22,59 +22,81 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 )
 
-// reloadInterval is how long a certificate is used before it is read again.
-const reloadInterval = 10 * time.Second
+// newTLSConfig returns a configuration that follows changes to the certificate's files until ctx ends.
+func (s *Server) newTLSConfig(ctx context.Context, settings config.Serving) (*tls.Config, error) {
+	base, err := protocolConfig(settings)
+	if err != nil {
+		return nil, err
+	}
+	pair, err := loadCertificate(settings.TLS)
+	if err != nil {
+		return nil, err
+	}
+	controller := dynamiccertificates.NewDynamicServingCertificateController(base, nil, pair, nil, nil)
+	pair.AddListener(controller)
+	if err := controller.RunOnce(); err != nil {
+		return nil, fmt.Errorf("use the certificate: %w", err)
+	}
+	s.watch(ctx, pair)
+	s.running.Go(func() { controller.Run(1, ctx.Done()) })
+	return &tls.Config{GetConfigForClient: controller.GetConfigForClient}, nil
+}
 
-func newTLSConfig(settings config.TLS, log *slog.Logger) (*tls.Config, error) {
-	minVersion, err := cliflag.TLSVersion(settings.MinVersion)
+// watch keeps certificates up to date until ctx ends, if they come from something that can change.
+func (s *Server) watch(ctx context.Context, certificates dynamiccertificates.Notifier) {
+	if controller, ok := certificates.(dynamiccertificates.ControllerRunner); ok {
+		s.running.Go(func() { controller.Run(ctx, 1) })
+	}
+}
+
+func protocolConfig(settings config.Serving) (*tls.Config, error) {
+	minVersion, err := cliflag.TLSVersion(settings.TLS.MinVersion)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-min-version: %w; use one of %v", err, cliflag.TLSPossibleVersions())
 	}
-	suites, err := cliflag.TLSCipherSuites(settings.CipherSuites)
+	suites, err := cliflag.TLSCipherSuites(settings.TLS.CipherSuites)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cipher-suites: %w", err)
 	}
-	pair := reloading[*tls.Certificate]{log: log, load: certificateLoader(settings)}
-	if err := pair.prime(); err != nil {
-		return nil, err
+	curves, err := cliflag.TLSCurvePreferences(settings.TLS.Curves)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-curve-preferences: %w", err)
+	}
+	protocols := []string{"h2", "http/1.1"}
+	if settings.DisableHTTP2 {
+		protocols = []string{"http/1.1"}
 	}
 	return &tls.Config{
-		MinVersion: minVersion, CipherSuites: suites, ClientAuth: tls.RequestClientCert,
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair.get(), nil },
+		MinVersion: minVersion, CipherSuites: suites, CurvePreferences: curves,
+		NextProtos: protocols, ClientAuth: tls.RequestClientCert,
 	}, nil
 }
 
-func certificateLoader(settings config.TLS) func() (*tls.Certificate, error) {
+func loadCertificate(settings config.TLS) (dynamiccertificates.CertKeyContentProvider, error) {
 	switch {
 	case settings.CertFile != "":
-		return func() (*tls.Certificate, error) {
-			return readPair("--tls-cert-file and --tls-private-key-file", settings.CertFile, settings.KeyFile)
-		}
+		return readPair("--tls-cert-file and --tls-private-key-file", settings.CertFile, settings.KeyFile)
 	case settings.CertDir != "":
-		return func() (*tls.Certificate, error) {
-			certFile, keyFile := filepath.Join(settings.CertDir, "kube-scheduler.crt"), filepath.Join(settings.CertDir, "kube-scheduler.key")
-			if err := writePairIfMissing(certFile, keyFile); err != nil {
-				return nil, fmt.Errorf("--cert-dir: %w", err)
-			}
-			return readPair("--cert-dir", certFile, keyFile)
+		certFile := filepath.Join(settings.CertDir, "kube-scheduler.crt")
+		keyFile := filepath.Join(settings.CertDir, "kube-scheduler.key")
+		if err := writePairIfMissing(certFile, keyFile); err != nil {
+			return nil, fmt.Errorf("--cert-dir: %w", err)
 		}
+		return readPair("--cert-dir", certFile, keyFile)
 	}
-	return sync.OnceValues(func() (*tls.Certificate, error) {
-		certPEM, keyPEM, err := selfSigned()
-		if err != nil {
-			return nil, err
-		}
-		pair, err := tls.X509KeyPair(certPEM, keyPEM)
-		return &pair, err
-	})
+	certPEM, keyPEM, err := selfSigned()
+	if err != nil {
+		return nil, err
+	}
+	return dynamiccertificates.NewStaticCertKeyContent("self-signed certificate", certPEM, keyPEM)
 }
 
-func readPair(flags, certFile, keyFile string) (*tls.Certificate, error) {
-	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+func readPair(flags, certFile, keyFile string) (dynamiccertificates.CertKeyContentProvider, error) {
+	pair, err := dynamiccertificates.NewDynamicServingContentFromFiles("serving-cert", certFile, keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("%s: load %s and %s: %w", flags, certFile, keyFile, err)
 	}
-	return &pair, nil
+	return pair, nil
 }
 
 func writePairIfMissing(certFile, keyFile string) error {
@@ -108,36 +130,4 @@ func selfSigned() (certPEM, keyPEM []byte, err error) {
 	}
 	keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
 	return pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: der}), keyPEM, err
-}
-
-// reloading is a value that is loaded again when it is used after reloadInterval.
-// That follows a rotation without a watch. A failed load keeps the last good value.
-type reloading[T any] struct {
-	load func() (T, error)
-	log  *slog.Logger
-
-	mu     sync.Mutex // guards the rest
-	value  T
-	loaded time.Time
-}
-
-// prime loads the first value. It is optional, and comes before any get.
-func (r *reloading[T]) prime() (err error) {
-	r.value, err = r.load()
-	r.loaded = time.Now()
-	return err
-}
-
-func (r *reloading[T]) get() T {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if time.Since(r.loaded) >= reloadInterval {
-		if value, err := r.load(); err != nil {
-			r.log.Warn("Cannot load a certificate; keeping the last one, if any", "err", err)
-		} else {
-			r.value = value
-		}
-		r.loaded = time.Now()
-	}
-	return r.value
 }

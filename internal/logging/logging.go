@@ -1,4 +1,5 @@
-package config
+// Package logging makes the scheduler's logger, and sends the Kubernetes libraries' messages to it.
+package logging
 
 import (
 	"context"
@@ -11,14 +12,23 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// JSONLogs is the LogFormat of one JSON object a line.
-const JSONLogs = "json"
+// The formats of log lines.
+const (
+	Text = "text"
+	JSON = "json" // one object a line
+)
+
+// Settings say what is logged, and how.
+type Settings struct {
+	Format    string
+	Verbosity int
+}
 
 // Logger returns a logger of one line a message. Verbosity counts as klog's -v
 // does, so 4 shows slog's debug level.
-func (c Config) Logger(out io.Writer) *slog.Logger {
-	options := &slog.HandlerOptions{Level: slog.Level(-c.Verbosity)}
-	if c.LogFormat == JSONLogs {
+func (s Settings) Logger(out io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: slog.Level(-s.Verbosity)}
+	if s.Format == JSON {
 		return slog.New(slog.NewJSONHandler(out, options))
 	}
 	return slog.New(slog.NewTextHandler(out, options))
@@ -29,7 +39,9 @@ type klogRelay struct{ to atomic.Pointer[slog.Logger] }
 
 var relay klogRelay
 
-func init() {
+// RelayKlog sends klog's messages to the default logger, until CaptureKlog names another.
+// Call it once, before any client runs.
+func RelayKlog() {
 	relay.to.Store(slog.Default())
 	klog.SetSlogLogger(slog.New(&relay))
 }
@@ -47,10 +59,9 @@ func (r *klogRelay) Handle(ctx context.Context, record slog.Record) error {
 func (r *klogRelay) WithAttrs(attrs []slog.Attr) slog.Handler { return r.target().WithAttrs(attrs) }
 func (r *klogRelay) WithGroup(name string) slog.Handler       { return r.target().WithGroup(name) }
 
-// CaptureKlog sends client-go's messages, from the whole process, to log.
-func CaptureKlog(log *slog.Logger) { relay.to.Store(log) }
-
-// SetKlogVerbosity is needed beside CaptureKlog, because client-go asks klog itself whether to log requests.
-func (c Config) SetKlogVerbosity() {
-	_ = new(klog.Level).Set(strconv.Itoa(min(c.Verbosity, math.MaxInt32))) // any int32 is accepted
+// CaptureKlog sends the messages that RelayKlog relays, from the whole process, to log.
+func (s Settings) CaptureKlog(log *slog.Logger) {
+	relay.to.Store(log)
+	// client-go asks klog itself whether to log requests. Any int32 is accepted.
+	_ = new(klog.Level).Set(strconv.Itoa(min(s.Verbosity, math.MaxInt32)))
 }

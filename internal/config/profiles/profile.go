@@ -1,4 +1,6 @@
-package config
+// Package profiles turns a profile of a KubeSchedulerConfiguration, with its plugins
+// and their arguments, into settings of the shipped policies.
+package profiles
 
 import (
 	"bytes"
@@ -28,36 +30,34 @@ type profile struct {
 	deviceTimeout, volumeTimeout time.Duration
 }
 
-// addProfile's errors start with the field within the profile.
-func (c *Config) addProfile(name string, given schedulerv1.KubeSchedulerProfile) error {
-	if err := checkPercentage(given.PercentageOfNodesToScore); err != nil {
-		return err
-	}
+// Profile is what one profile of the file asks for.
+type Profile struct {
+	evaluator.Profile
+	// VolumeTimeout is 0 unless bindTimeoutSeconds differs from its default.
+	VolumeTimeout time.Duration
+}
+
+// Translate checks and translates a profile. Its errors start with the field within the profile.
+func Translate(name string, given schedulerv1.KubeSchedulerProfile) (Profile, error) {
 	lists, err := readLists(given.Plugins)
 	if err != nil {
-		return err
+		return Profile{}, err
 	}
 	p := profile{params: map[string]map[string]any{}, preemption: defaultPreemption}
 	for i, entry := range given.PluginConfig {
 		if slices.ContainsFunc(given.PluginConfig[:i], func(e schedulerv1.PluginConfig) bool { return e.Name == entry.Name }) {
-			return fmt.Errorf("pluginConfig[%d].name: %s is listed twice", i, entry.Name)
+			return Profile{}, fmt.Errorf("pluginConfig[%d].name: %s is listed twice", i, entry.Name)
 		}
 		if err := p.configure(entry); err != nil {
-			return fmt.Errorf("pluginConfig[%d].%w", i, err)
+			return Profile{}, fmt.Errorf("pluginConfig[%d].%w", i, err)
 		}
 	}
 	result := evaluator.Profile{Name: name, Settings: p.settings(lists), DeviceTimeout: p.deviceTimeout}
-	if p.preemption.Disabled = !lists.runs(preemptionPlugin, postFilter); p.preemption != defaultPreemption {
+	p.preemption.Disabled = !lists.runs(preemptionPlugin, postFilter)
+	if p.preemption != defaultPreemption {
 		result.Preemption = &p.preemption
 	}
-	c.Profiles = append(c.Profiles, result)
-	if p.volumeTimeout != 0 {
-		if c.VolumeTimeouts == nil {
-			c.VolumeTimeouts = map[string]time.Duration{}
-		}
-		c.VolumeTimeouts[name] = p.volumeTimeout
-	}
-	return nil
+	return Profile{Profile: result, VolumeTimeout: p.volumeTimeout}, nil
 }
 
 // settings returns nil if no policy differs from its defaults.
@@ -126,7 +126,7 @@ func (p *profile) configure(entry schedulerv1.PluginConfig) error {
 func decodeArgs(entry schedulerv1.PluginConfig, args arguments) error {
 	var meta metav1.TypeMeta
 	if err := json.Unmarshal(entry.Args.Raw, &meta); err != nil {
-		return explain(err)
+		return ExplainMismatch(err)
 	}
 	if kind := entry.Name + "Args"; cmp.Or(meta.Kind, kind) != kind {
 		return fmt.Errorf("kind: found %q; use %s", meta.Kind, kind)
@@ -136,12 +136,20 @@ func decodeArgs(entry schedulerv1.PluginConfig, args arguments) error {
 	}
 	unknown, err := strictjson.UnmarshalStrict(entry.Args.Raw, args)
 	if err != nil || len(unknown) == 0 {
-		return explain(err)
+		return ExplainMismatch(err)
 	}
 	if field, ok := errors.AsType[strictjson.FieldError](unknown[0]); ok {
 		return fmt.Errorf("%s: %s has no such argument", field.FieldPath(), entry.Name)
 	}
 	return unknown[0]
+}
+
+// ExplainMismatch rewords a JSON decoder's error about a type, so that it starts with the field.
+func ExplainMismatch(err error) error {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s: found %s, want %s", mismatch.Field, mismatch.Value, mismatch.Type.Kind())
+	}
+	return err
 }
 
 // params are a policy's params by name, with values that encode as JSON.

@@ -1,18 +1,27 @@
-package config
+package apiclient
 
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 )
+
+func write(t *testing.T, path, text string) string {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
 
 func writeKubeconfig(t *testing.T, server string) string {
 	return write(t, filepath.Join(t.TempDir(), "kubeconfig"), fmt.Sprintf(`
@@ -65,9 +74,8 @@ func TestOutageIsLoggedOnceAndSoIsItsEnd(t *testing.T) {
 	}))
 	defer server.Close()
 	var log bytes.Buffer
-	config := defaults()
-	config.Connection.Kubeconfig = writeKubeconfig(t, server.URL)
-	clients, err := config.Connection.Clients(config.Logger(&log))
+	connection := Connection{Kubeconfig: writeKubeconfig(t, server.URL), QPS: 50, Burst: 100, ContentType: "application/vnd.kubernetes.protobuf"}
+	clients, err := connection.Clients(slog.New(slog.NewTextHandler(&log, nil)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,17 +91,5 @@ func TestOutageIsLoggedOnceAndSoIsItsEnd(t *testing.T) {
 	}
 	if clients.Main.CoreV1().RESTClient().GetRateLimiter() == clients.Status.CoreV1().RESTClient().GetRateLimiter() {
 		t.Error("binds and status updates share a rate limit")
-	}
-}
-
-func TestKlogGoesToTheLogger(t *testing.T) {
-	var log bytes.Buffer
-	CaptureKlog(Config{Verbosity: 2}.Logger(&log))
-	defer klog.ClearLogger()
-	klog.Info("plain")
-	klog.Background().V(2).Info("verbose")
-	klog.Background().V(3).Info("hidden")
-	if got := log.String(); !strings.Contains(got, "msg=plain") || !strings.Contains(got, "msg=verbose") || strings.Contains(got, "hidden") {
-		t.Errorf("got log:\n%s", got)
 	}
 }

@@ -1,4 +1,5 @@
-package config
+// Package apiclient makes the clients that talk to the API server.
+package apiclient
 
 import (
 	"context"
@@ -16,7 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-var contentTypes = []string{runtime.ContentTypeProtobuf, runtime.ContentTypeJSON}
+const userAgent = "policy-scheduler"
 
 // Connection says how to reach the API server.
 type Connection struct {
@@ -55,7 +56,7 @@ func (c Connection) RESTConfig() (*rest.Config, error) {
 	if c.AcceptContentTypes == "" && c.ContentType == runtime.ContentTypeProtobuf {
 		config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	}
-	config.UserAgent = DefaultName
+	config.UserAgent = userAgent
 	return config, nil
 }
 
@@ -87,7 +88,7 @@ func (c Connection) Clients(log *slog.Logger, adjust ...func(*rest.Config)) (Cli
 
 // Reviewer returns a client that asks about the scheduler's own callers. It uses
 // kubeconfig, or c's credentials if that is empty, and has a rate limit of its own.
-func (c Connection) Reviewer(kubeconfig string) (kubernetes.Interface, error) {
+func (c Connection) Reviewer(kubeconfig string, timeout time.Duration) (kubernetes.Interface, error) {
 	if kubeconfig != "" {
 		c.Kubeconfig, c.Master = kubeconfig, ""
 	}
@@ -95,7 +96,9 @@ func (c Connection) Reviewer(kubeconfig string) (kubernetes.Interface, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.QPS, config.Burst, config.Timeout = 50, 100, 10*time.Second
+	config.QPS = 50
+	config.Burst = 100
+	config.Timeout = timeout
 	return kubernetes.NewForConfig(config)
 }
 
