@@ -39,13 +39,13 @@ type bindJob struct {
 func (b *Binder) Bind(binding Binding, done func(error)) {
 	b.Forget(binding.Pod.UID)
 	job := &bindJob{Binding: binding, done: done}
-	if !b.binds.add(job) {
+	if !b.binds.add(binding.Pod.Namespace, job) {
 		go b.finishBind(job, ErrStopped)
 	}
 }
 
 // Backlog returns the number of binds accepted and not finished. Bind queues
-// without limit, so callers should pause while it is high.
+// without limit, so callers should pause while it is high. Binds that wait for a retry count too.
 func (b *Binder) Backlog() int { return b.binds.size() }
 
 func (b *Binder) tryBind(ctx context.Context, job *bindJob) time.Duration {
@@ -89,7 +89,7 @@ const (
 // Sending it again is the surest way, since only one binding can ever succeed:
 // a read could miss a request that the server is still working on.
 func (b *Binder) outcome(ctx context.Context, job *bindJob, err error) bindOutcome {
-	if transient(err) && job.failures < bindAttempts {
+	if transient(err) && job.failures < bindAttempts || toldToWait(err) {
 		return unsettled
 	}
 	if !job.inDoubt && !apierrors.IsConflict(err) {

@@ -2,7 +2,8 @@
 // binding, its PodScheduled condition, its eviction and its events.
 //
 // Binds, refusals, events and the rest each have their own queue and workers, so
-// a flood of one kind does not hold up another.
+// a flood of one kind does not hold up another. Nor do one namespace's writes hold up
+// those of another, if they fail or hang.
 package binder
 
 import (
@@ -31,7 +32,8 @@ var ErrStopped = errors.New("the scheduler is stopping")
 
 // Options configure a Binder. The zero value is usable.
 type Options struct {
-	// Workers is the most binds in flight at once. The default is 16.
+	// Workers is the most binds in flight at once. The default is 16. A request that has had no answer
+	// for 250 ms counts only against its own namespace, so a webhook that hangs there holds up no other.
 	Workers int
 	// Instance names this process in events. The default is the host name.
 	Instance string
@@ -66,22 +68,22 @@ type Binder struct {
 	writes context.Context
 	abort  context.CancelFunc
 
-	binds    *pool[*bindJob]
-	chores   *pool[*chore]
-	refusals *refuser
-	events   *recorder
+	binds      *pool[*bindJob]
+	operations *pool[*operation]
+	refusals   *refuser
+	events     *recorder
 }
 
 // New returns a Binder that writes nothing until Run is called. The clients
 // must talk to a server: client-go's fake has no REST client.
 func New(client kubernetes.Interface, opts Options) *Binder {
 	b := &Binder{
-		client:  client,
-		chores:  newPool[*chore](),
-		pods:    client.CoreV1().RESTClient(),
-		workers: cmp.Or(max(opts.Workers, 0), defaultWorkers),
-		log:     cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
-		binds:   newPool[*bindJob](),
+		client:     client,
+		operations: newPool[*operation](),
+		pods:       client.CoreV1().RESTClient(),
+		workers:    cmp.Or(max(opts.Workers, 0), defaultWorkers),
+		log:        cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
+		binds:      newPool[*bindJob](),
 		timing: timing{
 			request: 15 * time.Second, retry: 100 * time.Millisecond, maxRetry: 5 * time.Second,
 			drain: 15 * time.Second, flush: 2 * time.Second, series: 30 * time.Second,
@@ -105,7 +107,7 @@ func (b *Binder) Run(ctx context.Context) error {
 	defer b.abort()
 	var binds, refusals, events sync.WaitGroup
 	binds.Go(func() { b.binds.run(b.writes, b.workers, b.tryBind) })
-	binds.Go(func() { b.chores.run(b.writes, choreWorkers, b.tryChore) })
+	binds.Go(func() { b.operations.run(b.writes, operationWorkers, b.tryOperation) })
 	refusals.Go(func() { b.refusals.queue.run(b.writes, refusalWorkers, b.refusals.try) })
 	events.Go(func() { b.events.queue.run(b.writes, eventWorkers, b.events.try) })
 
@@ -123,7 +125,7 @@ func (b *Binder) Run(ctx context.Context) error {
 	deadline := time.AfterFunc(b.timing.drain, b.abort)
 	defer deadline.Stop()
 	b.binds.close()
-	b.chores.close()
+	b.operations.close()
 	binds.Wait()
 	deadline.Reset(b.timing.flush)
 	b.refusals.queue.close()

@@ -30,7 +30,8 @@ const (
 func (b *Binder) Event(regarding, related runtime.Object, controller, eventType, reason, action, note string) {
 	o := occurrence{controller: controller, eventType: eventType, reason: reason, action: action, note: note}
 	var err error
-	if o.regarding, err = referenceTo(regarding); err == nil && related != nil {
+	o.regarding, err = referenceTo(regarding)
+	if err == nil && related != nil {
 		o.related, err = referenceTo(related)
 	}
 	if err != nil {
@@ -106,7 +107,8 @@ func (o *occurrence) object(first time.Time, instance string, series *eventsv1.E
 // cut returns text as valid UTF-8 of at most limit bytes, marking a cut with " ...".
 func cut(text string, limit int) string {
 	const mark = " ..."
-	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= limit {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if len(text) <= limit {
 		return text
 	}
 	end := limit - len(mark)

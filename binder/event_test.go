@@ -88,9 +88,11 @@ func TestEventMemoryIsBounded(t *testing.T) {
 	}
 	for i := range 3 * maxEvents { // a server that keeps up
 		record(i)
-		s, _ := r.queue.take()
-		s.pending = false
-		r.queue.finish()
+		task, _ := r.queue.queue.Get()
+		r.queue.begin(t.Context(), task, 1)
+		task.job.pending = false
+		r.queue.end(task, finished)
+		r.queue.queue.Done(task)
 		record(i)
 	}
 	for i := range 3 * maxEvents { // and one that does not

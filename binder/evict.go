@@ -15,7 +15,7 @@ import (
 // victim first gets the condition DisruptionTarget, and then an event. Evict calls done
 // once, as Bind does. A victim that is already gone is no error.
 func (b *Binder) Evict(victim, preemptor *corev1.Pod, node string, done func(error)) {
-	b.chore(done, func(ctx context.Context) error {
+	b.perform(victim.Namespace, done, func(ctx context.Context) error {
 		var patch struct {
 			Metadata struct {
 				UID types.UID `json:"uid"` // cannot change, so it spares a new pod of the same name
@@ -24,7 +24,8 @@ func (b *Binder) Evict(victim, preemptor *corev1.Pod, node string, done func(err
 				Conditions []corev1.PodCondition `json:"conditions"`
 			} `json:"status"`
 		}
-		patch.Metadata.UID, patch.Status.Conditions = victim.UID, []corev1.PodCondition{{
+		patch.Metadata.UID = victim.UID
+		patch.Status.Conditions = []corev1.PodCondition{{
 			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonPreemptionByScheduler,
 			Message: schedulerName(preemptor) + ": preempting to accommodate a higher priority pod", LastTransitionTime: metav1.Now(),
 		}}
@@ -41,7 +42,8 @@ func (b *Binder) Evict(victim, preemptor *corev1.Pod, node string, done func(err
 				fmt.Sprintf("Preempted by pod %s on node %s", preemptor.UID, node))
 			return nil
 		}
-		if current, readErr := b.timing.readPod(ctx, b.pods, victim); apierrors.IsNotFound(readErr) || readErr == nil && current.UID != victim.UID {
+		current, readErr := b.timing.readPod(ctx, b.pods, victim)
+		if apierrors.IsNotFound(readErr) || readErr == nil && current.UID != victim.UID {
 			return nil
 		}
 		return fmt.Errorf("evict pod %s: %w", podName(victim), err)

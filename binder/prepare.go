@@ -28,7 +28,7 @@ type Preparation struct {
 // Prepare stores a pod's volumes and devices, and calls done once, as Bind does. It does not
 // wait for the volumes to be bound, and takes no room in the pool of binds.
 func (b *Binder) Prepare(p Preparation, done func(error)) {
-	b.chore(done, func(ctx context.Context) error {
+	b.perform(p.Pod.Namespace, done, func(ctx context.Context) error {
 		for _, claim := range p.Devices {
 			err := b.editClaim(ctx, claim, func(stored *resourcev1.ResourceClaim) error {
 				return b.reserveDevices(ctx, stored, claim, p.Pod, slices.Contains(p.Allocating, claim.Name))
@@ -117,7 +117,8 @@ func (b *Binder) reserveDevices(ctx context.Context, stored, wanted *resourcev1.
 	case have == nil:
 		if !slices.Contains(stored.Finalizers, resourcev1.Finalizer) {
 			stored.Finalizers = append(stored.Finalizers, resourcev1.Finalizer)
-			if stored, err = b.client.ResourceV1().ResourceClaims(stored.Namespace).Update(ctx, stored, metav1.UpdateOptions{}); err != nil {
+			stored, err = b.client.ResourceV1().ResourceClaims(stored.Namespace).Update(ctx, stored, metav1.UpdateOptions{})
+			if err != nil {
 				return err
 			}
 		}
@@ -130,11 +131,13 @@ func (b *Binder) reserveDevices(ctx context.Context, stored, wanted *resourcev1.
 // Unreserve takes a pod that was not bound after all off its claims, and calls done once.
 // A claim that no other pod uses gives its devices back. While the API server is unreachable it keeps trying.
 func (b *Binder) Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, done func(error)) {
-	b.addChore(&chore{persistent: true, done: done, work: func(ctx context.Context) error {
+	b.addOperation(pod.Namespace, &operation{persistent: true, done: done, work: func(ctx context.Context) error {
 		// A bind whose reply was lost may have landed since, and then the pod needs its devices.
-		if current, err := b.timing.readPod(ctx, b.pods, pod); err == nil && current.UID == pod.UID && current.Spec.NodeName != "" {
+		current, err := b.timing.readPod(ctx, b.pods, pod)
+		if err == nil && current.UID == pod.UID && current.Spec.NodeName != "" {
 			return nil
-		} else if err != nil && !apierrors.IsNotFound(err) {
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 		for _, claim := range claims {
@@ -143,8 +146,10 @@ func (b *Binder) Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, 
 				if stored.Status.Allocation == nil || len(consumers) > 0 && !slices.ContainsFunc(consumers, isFor(pod)) {
 					return nil
 				}
-				if stored.Status.ReservedFor = slices.DeleteFunc(consumers, isFor(pod)); len(stored.Status.ReservedFor) == 0 {
-					stored.Status.Allocation, stored.Status.Devices = nil, nil
+				stored.Status.ReservedFor = slices.DeleteFunc(consumers, isFor(pod))
+				if len(stored.Status.ReservedFor) == 0 {
+					stored.Status.Allocation = nil
+					stored.Status.Devices = nil
 				}
 				return b.storeStatus(ctx, stored)
 			})

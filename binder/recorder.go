@@ -76,7 +76,9 @@ func (r *recorder) record(o occurrence) {
 	defer r.mu.Unlock()
 	found, ok := r.recent.Get(o)
 	if !ok {
-		if s := r.start(o); r.enqueue(s) {
+		s := r.start(o)
+		queued := r.enqueue(s)
+		if queued {
 			r.recent.Add(o, s)
 		}
 		return
@@ -99,7 +101,7 @@ func (r *recorder) start(o occurrence) *series {
 }
 
 func (r *recorder) enqueue(s *series) bool {
-	s.pending = r.queue.size() < maxEvents && r.queue.add(s)
+	s.pending = r.queue.size() < maxEvents && r.queue.add(s.namespace(), s)
 	if !s.pending {
 		r.dropped++
 	}
@@ -107,7 +109,8 @@ func (r *recorder) enqueue(s *series) bool {
 }
 
 func (r *recorder) hold(s *series) {
-	if s.pending = len(r.held) < maxEvents; s.pending {
+	s.pending = len(r.held) < maxEvents
+	if s.pending {
 		r.held = append(r.held, s)
 	}
 }
@@ -119,7 +122,8 @@ func (r *recorder) flush() {
 		r.enqueue(s)
 	}
 	dropped := r.dropped
-	r.held, r.dropped = nil, 0
+	r.held = nil
+	r.dropped = 0
 	r.mu.Unlock()
 	if dropped > 0 {
 		r.log.Warn("Dropped events that came faster than they could be written", "count", dropped)
@@ -152,7 +156,8 @@ func (r *recorder) try(ctx context.Context, s *series) time.Duration {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if s.pending = false; s.count != count {
+	s.pending = false
+	if s.count != count {
 		r.hold(s)
 	}
 	return finished

@@ -84,7 +84,7 @@ func (r *refuser) add(refusal *Refusal) {
 	}
 	pod.next = refusal
 	if !pod.queued {
-		pod.queued = r.queue.add(pod)
+		pod.queued = r.queue.add(refusal.Pod.Namespace, pod)
 	}
 }
 
@@ -128,7 +128,8 @@ func (r *refuser) try(ctx context.Context, pod *refusedPod) time.Duration {
 		case err != nil:
 			r.log.Error("Cannot update the pod's status", "pod", podName(refusal.Pod), "err", err)
 		}
-		pod.failures, pod.denials = 0, 0
+		pod.failures = 0
+		pod.denials = 0
 		r.events.record(occurrence{
 			regarding: podReference(refusal.Pod), controller: schedulerName(refusal.Pod),
 			eventType: corev1.EventTypeWarning, reason: "FailedScheduling", action: "Scheduling", note: refusal.Message,
@@ -144,7 +145,8 @@ func (r *refuser) write(ctx context.Context, pod *refusedPod, refusal *Refusal) 
 		if given := statusOf(refusal.Pod); !given.olderThan(pod.known) {
 			pod.known = given
 		}
-		if err := r.patch(ctx, pod, refusal); !apierrors.IsConflict(err) && !apierrors.IsInvalid(err) {
+		err := r.patch(ctx, pod, refusal)
+		if !apierrors.IsConflict(err) && !apierrors.IsInvalid(err) {
 			return err
 		}
 	}
@@ -155,7 +157,8 @@ func (r *refuser) write(ctx context.Context, pod *refusedPod, refusal *Refusal) 
 	if current.UID != refusal.Pod.UID {
 		return errNotPending
 	}
-	pod.known, pod.stale = statusOf(current), false
+	pod.known = statusOf(current)
+	pod.stale = false
 	return r.patch(ctx, pod, refusal)
 }
 

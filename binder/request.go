@@ -16,6 +16,9 @@ import (
 // A restarting API server gives that answer until it has read its roles.
 const deniedAttempts = 8
 
+// maxRetryAfter is the longest Retry-After that is honoured in full.
+const maxRetryAfter = 10 * time.Minute
+
 // send makes one attempt at a request. Unlike the typed clients it leaves the
 // reply undecoded, and it leaves retries to the pools, where waiting holds no
 // worker. The time-out starts after client-side throttling, and the server
@@ -26,11 +29,20 @@ func (t *timing) send(ctx context.Context, request *rest.Request) rest.Result {
 
 // backoff returns the wait after a job's given number of failures, of which err is the latest.
 func (t *timing) backoff(failures int, err error) time.Duration {
-	delay := t.retry << min(max(failures-1, 0), 16)
+	doublings := min(max(failures-1, 0), 16)
+	delay := min(t.retry<<doublings, t.maxRetry)
 	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
-		delay = max(delay, time.Duration(seconds)*time.Second)
+		retryAfter := min(time.Duration(seconds)*time.Second, maxRetryAfter)
+		delay = max(delay, retryAfter)
 	}
-	return wait.Jitter(min(delay, t.maxRetry), 0.2)
+	return wait.Jitter(delay, 0.2)
+}
+
+// toldToWait reports whether the server is shedding load and has said when to come back. Giving
+// up on such a write would only bring it back sooner, with the pod's next attempt.
+func toldToWait(err error) bool {
+	_, hasDelay := apierrors.SuggestsClientDelay(err)
+	return hasDelay && apierrors.IsTooManyRequests(err)
 }
 
 // readPod returns the server's current pod of the same name as pod.

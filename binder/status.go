@@ -73,7 +73,9 @@ func (s podStatus) patchFor(refusal *Refusal) ([]byte, error) {
 		condition.LastTransitionTime = metav1.Now()
 	}
 	var patch statusPatch
-	patch.Metadata.UID, patch.Metadata.ResourceVersion = refusal.Pod.UID, s.version
-	patch.Status.Conditions[0], patch.Status.NominatedNodeName = condition, refusal.NominatedNode
+	patch.Metadata.UID = refusal.Pod.UID
+	patch.Metadata.ResourceVersion = s.version
+	patch.Status.Conditions[0] = condition
+	patch.Status.NominatedNodeName = refusal.NominatedNode
 	return json.Marshal(patch)
 }

@@ -20,7 +20,7 @@ const (
 	deletePod = "DELETE pod"
 )
 
-// answerOf waits for a chore.
+// answerOf waits for a operation.
 func (h *harness) answerOf(start func(done func(error))) error {
 	h.t.Helper()
 	result := make(chan error, 2)
@@ -89,9 +89,9 @@ func TestDevicesSurviveLostReplies(t *testing.T) {
 func TestUnreserveOutlastsARestartOfTheServer(t *testing.T) {
 	h := newHarness(t, map[string]fault{putStatus: func(n int, request *http.Request, send sender) (*http.Response, error) {
 		switch {
-		case n == 1, n > 3*choreAttempts:
+		case n == 1, n > 3*operationAttempts:
 			return send(request)
-		case n > 3*choreAttempts-2:
+		case n > 3*operationAttempts-2:
 			return answer(403)(n, request, send)
 		}
 		return disconnect(n, request, send)
