@@ -22,13 +22,17 @@ type checker struct {
 	pods    map[string]*corev1.Pod
 	binds   map[string]*corev1.Pod // every pod, as first seen on a node
 	devices map[string]device      // by claim
+	volumes map[string]string      // by claim, the selected node
 	victims map[string]*corev1.Pod
 	clashes []string
 	races   []string // overfills that took the pods of two schedulers
 }
 
 func newChecker() *checker {
-	return &checker{pods: map[string]*corev1.Pod{}, binds: map[string]*corev1.Pod{}, devices: map[string]device{}, victims: map[string]*corev1.Pod{}}
+	return &checker{
+		pods: map[string]*corev1.Pod{}, binds: map[string]*corev1.Pod{}, victims: map[string]*corev1.Pod{},
+		devices: map[string]device{}, volumes: map[string]string{},
+	}
 }
 
 // follow sees every change to a pod or a claim, in order, until ctx ends.
@@ -100,6 +104,9 @@ func (c *checker) observe(pod *corev1.Pod) {
 		return
 	}
 	c.binds[pod.Name] = pod
+	if wantsVolume(pod) && c.volumes[pod.Name] != node {
+		c.clashes = append(c.clashes, fmt.Sprintf("%s is on %s, and its volume on %q", pod.Name, node, c.volumes[pod.Name]))
+	}
 	var used, own room
 	for _, other := range c.pods {
 		if other.Spec.NodeName != node || !holdsRoom(other) {
@@ -223,6 +230,9 @@ func unfinished(pods []*corev1.Pod, nodes []corev1.Node, closedPool string) erro
 			continue
 		}
 		for _, node := range nodes {
+			if only := pod.Spec.NodeSelector[corev1.LabelHostname]; only != "" && only != node.Name {
+				continue
+			}
 			if !node.Spec.Unschedulable && !shutOut(pod, node.Name, closedPool) && !skews(pod, node.Name, pods, nodes) {
 				places += placesOn(node.Name, pod, pods)
 			}

@@ -35,11 +35,12 @@ type scale struct {
 	pods, nodes int
 	rounds      int           // of the faults that repeat
 	lease       time.Duration // where a standby has to wait it out
+	prompt      time.Duration // how soon an unrelated pod must be bound; 0 where the machine may be loaded
 }
 
 func currentScale() scale {
 	if *full {
-		return scale{pods: 2000, nodes: 30, rounds: 3, lease: 15 * time.Second}
+		return scale{pods: 2000, nodes: 30, rounds: 3, lease: 15 * time.Second, prompt: 2 * time.Second}
 	}
 	return scale{pods: 80, nodes: 6, rounds: 1, lease: 9 * time.Second}
 }
@@ -103,6 +104,8 @@ func takeControlPlane(t *testing.T) (cp *controlplane.ControlPlane) {
 		must(t, unlessDone(err))
 	}
 	_, err := cp.Client.ResourceV1().DeviceClasses().Create(t.Context(), &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: driver}}, metav1.CreateOptions{})
+	must(t, unlessDone(err))
+	_, err = cp.Client.StorageV1().StorageClasses().Create(t.Context(), newStorageClass(), metav1.CreateOptions{})
 	must(t, unlessDone(err))
 	return cp
 }

@@ -134,7 +134,9 @@ func randomPods(random *rand.Rand, number int, rival bool) []*corev1.Pod {
 		}}
 	case kind < 42:
 		withDevice(pod)
-	case kind < 80 && rival:
+	case kind < 50:
+		return []*corev1.Pod{withVolume(pod)}
+	case kind < 85 && rival:
 		pod.Spec.SchedulerName = corev1.DefaultSchedulerName
 		return []*corev1.Pod{pod}
 	}

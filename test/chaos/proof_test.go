@@ -56,6 +56,7 @@ func TestCheckerCatchesBadScheduling(t *testing.T) {
 		defer func() { must(t, deleteClaim(t.Context(), r.cp.Client, name)) }()
 	}
 	place(withDevice(newPod("bare", room{})), "r1", "guarded", "false")
+	place(withVolume(newPod("diskless", room{})), "r1", "guarded", "false")
 	rival := newPod("rival", capacityOf(nodeName(0)))
 	rival.Spec.SchedulerName = corev1.DefaultSchedulerName
 	place(rival, "", "guarded", "false")
@@ -73,7 +74,7 @@ func TestCheckerCatchesBadScheduling(t *testing.T) {
 			"cpu overfilled node-0", "memory overfilled node-0", "guarded is on node-0, which its revision refuses",
 			"stranger has the unknown revision", "despite their anti-affinity", "gang-1 is partly bound: 1 of 4",
 			"first is pending with no reason", "first is pending but placeable", "preemptor is pending but placeable",
-			"share the device {node-0 gpu-0}", "bare has no device on node-0",
+			"share the device {node-0 gpu-0}", "bare has no device on node-0", "diskless is on node-0, and its volume",
 		} {
 			errs = append(errs, unless(strings.Contains(found, want), "%q is missing from %q", want, found))
 		}

@@ -28,7 +28,7 @@ type replica struct {
 }
 
 // startReplica returns once the replica is ready. A lease of 0 turns the election off.
-func (r *run) startReplica(lease time.Duration) *replica {
+func (r *run) startReplica(lease time.Duration, extraFlags ...string) *replica {
 	t := r.t
 	ports, err := controlplane.FreePorts(1)
 	must(t, err)
@@ -42,7 +42,7 @@ func (r *run) startReplica(lease time.Duration) *replica {
 			fmt.Sprint("--leader-elect-lease-duration=", lease), fmt.Sprint("--leader-elect-renew-deadline=", lease*2/3),
 			fmt.Sprint("--leader-elect-retry-period=", currentScale().lease*2/15))
 	}
-	s.Process = startProcess(t, schedulerBinary, flags...)
+	s.Process = startProcess(t, schedulerBinary, append(flags, extraFlags...)...)
 	await(t, func() error {
 		if _, err := s.get("/readyz"); err != nil {
 			return err

@@ -33,8 +33,17 @@ type run struct {
 	closed     map[string]string // by each revision
 }
 
+// setup is what sets one run's scheduler apart.
+type setup struct {
+	lease    time.Duration // 0 turns the election off
+	flags    []string
+	policies map[string]string // further files of the policy folder
+}
+
 // newRun starts the nodes, the checker and one scheduler.
-func newRun(t *testing.T, lease time.Duration) *run {
+func newRun(t *testing.T, lease time.Duration) *run { return newRunWith(t, setup{lease: lease}) }
+
+func newRunWith(t *testing.T, own setup) *run {
 	t.Parallel()
 	r := &run{scale: currentScale(), t: t, cp: takeControlPlane(t), checker: newChecker(), policyDir: t.TempDir(), closed: map[string]string{}}
 	r.leaseName = fmt.Sprint("chaos-", rand.Uint64())
@@ -47,7 +56,10 @@ func newRun(t *testing.T, lease time.Duration) *run {
 	}
 	must(t, r.stream.flush(t.Context()))
 	must(t, r.writePolicy(policyClosing(pools[0])))
-	r.leader = r.startReplica(lease)
+	for name, text := range own.policies {
+		must(t, os.WriteFile(filepath.Join(r.policyDir, name), []byte(text), 0o600))
+	}
+	r.leader = r.startReplica(own.lease, own.flags...)
 	r.learnRevision(pools[0])
 	return r
 }
@@ -124,7 +136,12 @@ func (r *run) begin() {
 	r.create(newPod("giant", room{cpu: 64_000}))
 	r.create(newGang(maxPods * 2)[1:]...) // one member short, so it must never be bound
 	r.stream.goal.Store(maxPods)
-	r.stopStream = r.background(r.stream.run)
+	stopUsers := r.background(r.stream.run)
+	stopProvisioner := r.background(r.stream.provision)
+	r.stopStream = func() {
+		stopUsers()
+		stopProvisioner()
+	}
 	r.flow(r.nodes * 9)
 }
 
@@ -171,7 +188,7 @@ func (r *run) atRest() error {
 	}
 	pods := r.checker.snapshot()
 	pending := count(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" && pod.Spec.SchedulerName == ourName })
-	if err := errors.Join(unfinished(pods, nodes.Items, r.closedPool), unequipped(pods, claims.Items)); err != nil {
+	if err := errors.Join(unfinished(r.checker.pinned(pods), nodes.Items, r.closedPool), unequipped(pods, claims.Items)); err != nil {
 		return err
 	}
 	return leaks(r.leader.start, r.leader.gauges(), pending)
@@ -197,6 +214,8 @@ func (r *run) checkEmptied() {
 	r.awaitBound(len(r.stream.nodes), func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, "whole-") })
 	deletePods()
 	must(r.t, core.Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	must(r.t, core.PersistentVolumeClaims(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	must(r.t, core.PersistentVolumes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	resources := r.cp.Client.ResourceV1()
 	must(r.t, resources.ResourceSlices().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	claims, err := resources.ResourceClaims(namespace).List(ctx, metav1.ListOptions{})

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,13 +90,14 @@ func unlessDone(err error) error {
 	return err
 }
 
-// collect removes pods that are evicted, finished or on a node that has gone. A gang that loses a member goes whole.
+// collect removes pods that are evicted, finished or tied to a node that has gone. A gang that loses a member goes whole.
 func (s *stream) collect(pods []*corev1.Pod) {
 	for _, pod := range s.checker.evicted() { // a victim that was not bound yet goes with no grace period
 		s.remove(pod)
 	}
 	for _, pod := range pods {
-		orphan := pod.Spec.NodeName != "" && !slices.Contains(s.nodes, pod.Spec.NodeName)
+		node := cmp.Or(pod.Spec.NodeName, s.checker.volumeNode(pod))
+		orphan := node != "" && !slices.Contains(s.nodes, node)
 		if orphan || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded {
 			s.remove(pod)
 		}
@@ -112,10 +114,13 @@ func (s *stream) remove(pod *corev1.Pod) {
 			s.removed[pod.Name] = true
 			s.writes = append(s.writes, func(ctx context.Context) error {
 				err := unlessDone(s.client.CoreV1().Pods(namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0)))
-				if err != nil || !wantsDevice(pod) {
-					return err
+				switch {
+				case err == nil && wantsDevice(pod):
+					return deleteClaim(ctx, s.client, pod.Name)
+				case err == nil && wantsVolume(pod):
+					return deleteVolume(ctx, s.client, pod.Name)
 				}
-				return deleteClaim(ctx, s.client, pod.Name)
+				return err
 			})
 		}
 	}
@@ -171,6 +176,12 @@ func (s *stream) submit(waiting int) {
 			if wantsDevice(pod) {
 				s.writes = append(s.writes, func(ctx context.Context) error {
 					_, err := s.client.ResourceV1().ResourceClaims(namespace).Create(ctx, newClaim(pod.Name), metav1.CreateOptions{})
+					return err
+				})
+			}
+			if wantsVolume(pod) {
+				s.writes = append(s.writes, func(ctx context.Context) error {
+					_, err := s.client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, newVolumeClaim(pod.Name), metav1.CreateOptions{})
 					return err
 				})
 			}
