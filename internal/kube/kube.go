@@ -26,6 +26,7 @@ type Scheduler struct {
 	log        *slog.Logger
 	background sync.WaitGroup
 	pods       atomic.Pointer[cache.Store]
+	podLists   relister
 	elected    chan struct{} // closed by TakeOver
 
 	seenMu sync.Mutex // guards seen
@@ -59,7 +60,14 @@ func (s *Scheduler) Run(ctx context.Context) error {
 }
 
 // SetPolicies puts a set in force from the next attempt.
-func (s *Scheduler) SetPolicies(set *evaluator.PolicySet) { s.loop.SetPolicies(set) }
+func (s *Scheduler) SetPolicies(set *evaluator.PolicySet) {
+	podsAgain := s.loop.SetPolicies(set)
+	watching := s.pods.Load() != nil
+	if podsAgain && watching {
+		s.log.Info("Reading all pods again, because a gang rule reads their spec or status")
+		s.podLists.relist()
+	}
+}
 
 // Lead lets the scheduler decide.
 func (s *Scheduler) Lead() {

@@ -69,8 +69,13 @@ func (s *Scheduler) watchIfServed(ctx context.Context, kind kinds.Kind) cache.In
 }
 
 func (s *Scheduler) inform(ctx context.Context, kind kinds.Kind) cache.InformerSynced {
+	_, isPods := kind.Example.(*corev1.Pod)
+	source := kind.Source()
+	if isPods {
+		source = s.podLists.wrap(source)
+	}
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: kind.Source(), ObjectType: kind.Example, Transform: s.slim,
+		ListerWatcher: source, ObjectType: kind.Example, Transform: s.slim,
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc:    func(object any) { s.observe(nil, object) },
 			UpdateFunc: s.observe,
@@ -82,7 +87,7 @@ func (s *Scheduler) inform(ctx context.Context, kind kinds.Kind) cache.InformerS
 			},
 		},
 	})
-	if _, isPods := kind.Example.(*corev1.Pod); isPods {
+	if isPods {
 		s.pods.Store(&store)
 	}
 	s.background.Go(func() { informer.RunWithContext(ctx) })

@@ -11,11 +11,11 @@ import (
 )
 
 // Slim clears the fields of an object that the loop has no use for. Policies see all of a pod
-// only while it is this loop's to place. Slim writes to no map or slice that the object
-// refers to, so a shallow copy spares the original. Any goroutine may call it.
+// only while it is this loop's to place, unless a gang rule needs more. Slim writes to no map or slice
+// that the object refers to, so a shallow copy spares the original. Any goroutine may call it.
 func (l *Loop) Slim(object runtime.Object) {
 	pod, isPod := object.(*corev1.Pod)
-	keepWhole := isPod && l.toPlace(pod)
+	keepWhole := isPod && (l.toPlace(pod) || l.wholePods.Load())
 	evaluator.Slim(object, keepWhole)
 }
 
@@ -65,6 +65,11 @@ func (l *Loop) set(object runtime.Object) {
 		l.enqueue(pod)
 	case isPod:
 		l.dequeue(pod)
+	}
+	if isPod && l.wholePods.Load() {
+		// The state sees no change in a pod that has only regained its fields, yet gangs must be counted again.
+		restore := l.state.Suspend(pod.UID)
+		restore()
 	}
 }
 

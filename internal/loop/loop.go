@@ -76,6 +76,8 @@ type Loop struct {
 	now    func() time.Time
 	inbox  inbox
 	loaded atomic.Bool
+	// wholePods is set while the policies need all fields of the pods on nodes.
+	wholePods atomic.Bool
 
 	// The rest belongs to the loop's goroutine.
 	state     *evaluator.Cluster
@@ -134,8 +136,11 @@ func New(writer Writer, opts Options) *Loop {
 	return l
 }
 
-// SetPolicies puts a set in force from the next attempt. Any goroutine may call it.
-func (l *Loop) SetPolicies(set *evaluator.PolicySet) {
+// SetPolicies puts a set in force from the next attempt. Any goroutine may call it. If it returns
+// true, the set needs fields that Slim has cleared so far, and the caller must deliver every pod again.
+func (l *Loop) SetPolicies(set *evaluator.PolicySet) (podsAgain bool) {
+	needsWhole := set.NeedsWholePods()
+	keptWhole := l.wholePods.Swap(needsWhole)
 	l.inbox.post(func() {
 		l.policies = set
 		l.evaluator.Use(set)
@@ -143,6 +148,7 @@ func (l *Loop) SetPolicies(set *evaluator.PolicySet) {
 		l.queue.Rerank()
 		l.changed()
 	})
+	return needsWhole && !keptWhole
 }
 
 // Synced tells the loop that Observe has been called for every object that exists. Any goroutine may call it.

@@ -48,9 +48,10 @@ func (l *Loop) census() metrics.Census {
 	return c
 }
 
-// meteredOptions returns the evaluator's options, with the hooks that metrics need.
+// meteredOptions returns the evaluator's options, with the hooks that reports and metrics need.
 func (l *Loop) meteredOptions() evaluator.Options {
 	opts := l.opts.Evaluator
+	opts.ObserveBreaker = l.reportBreaker
 	if l.opts.Metrics == nil {
 		return opts
 	}

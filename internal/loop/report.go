@@ -43,6 +43,20 @@ func (l *Loop) reportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
 	}
 }
 
+// reportBreaker tells of a slow rule's breaker. The event goes to the pod that opened it.
+func (l *Loop) reportBreaker(change evaluator.BreakerChange) {
+	l.opts.Metrics.BreakerChanged(change)
+	if !change.Open {
+		l.log.Info("A rule's breaker closed", "policy", change.Policy, "rule", change.Rule)
+		return
+	}
+	l.log.Warn("A slow rule's breaker opened", "policy", change.Policy, "rule", change.Rule,
+		"pod", change.Namespace+"/"+change.Pod, "message", change.Message)
+	if item := l.queue.Find(change.Namespace, change.Pod); item != nil {
+		l.event(item.Pod, corev1.EventTypeWarning, "PolicyBreaker", change.Message)
+	}
+}
+
 func (l *Loop) event(pod *corev1.Pod, eventType, reason, note string) {
 	l.writer.Event(pod, nil, pod.Spec.SchedulerName, eventType, reason, "Scheduling", note)
 }

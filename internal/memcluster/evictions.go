@@ -1,6 +1,9 @@
 package memcluster
 
 import (
+	"cmp"
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,7 +48,9 @@ func (c *Cluster) Evict(victim, preemptor *corev1.Pod, node string) {
 		return
 	}
 	leaving := shallowCopy(victim)
-	leaving.DeletionTimestamp = new(metav1.NewTime(c.Now()))
+	grace := *cmp.Or(victim.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+	leaving.DeletionGracePeriodSeconds = &grace
+	leaving.DeletionTimestamp = new(metav1.NewTime(c.Now().Add(time.Duration(grace) * time.Second)))
 	setCondition(leaving, corev1.PodCondition{
 		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonPreemptionByScheduler,
 	})

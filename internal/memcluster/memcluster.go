@@ -7,9 +7,11 @@
 package memcluster
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -27,6 +29,8 @@ type Options struct {
 	// InstantSteps stops the clock while the loop works. Otherwise the clock counts the real time
 	// that evaluation takes, and then the order of attempts can depend on the speed of the machine.
 	InstantSteps bool
+	// Start is the clock's first time. The default is the Unix epoch.
+	Start time.Time
 }
 
 // Cluster belongs to one goroutine. It never changes an object that it was given or has returned; nor may the caller.
@@ -56,11 +60,11 @@ type Cluster struct {
 }
 
 // New returns a cluster of these objects, which its loop has taken in. Pods of equal
-// priority and rank queue in the order given. The clock starts at the Unix epoch.
+// priority and rank queue in the order given, but for those created before the clock starts.
 func New(opts Options, objects ...runtime.Object) *Cluster {
 	c := &Cluster{
 		opts:     opts,
-		now:      time.Unix(0, 0),
+		now:      cmp.Or(opts.Start, time.Unix(0, 0)),
 		objects:  make(map[key]runtime.Object, len(objects)),
 		claimsOf: map[types.UID][]key{},
 		budgets:  map[string][]key{},
@@ -96,7 +100,13 @@ func (c *Cluster) start(objects []runtime.Object) {
 // SetPolicies puts another set in force.
 func (c *Cluster) SetPolicies(set *evaluator.PolicySet) {
 	c.opts.Policies = set
-	c.loop.SetPolicies(set)
+	podsAgain := c.loop.SetPolicies(set)
+	if !podsAgain {
+		return
+	}
+	for _, pod := range List[*corev1.Pod](c) {
+		c.changes = append(c.changes, change{before: pod, after: pod})
+	}
 }
 
 // State returns the cluster as its loop sees it. A caller that changes it must undo that before the loop goes on.
@@ -152,10 +162,17 @@ func (c *Cluster) Run(ctx context.Context, d time.Duration) {
 // waiting pod's message describes the cluster as it then is. The only error is ctx's.
 func (c *Cluster) Settle(ctx context.Context) error {
 	c.Sync()
+	refreshed := false
 	for ctx.Err() == nil {
 		pause := c.Step(ctx)
 		moved := c.Sync()
 		if moved || pause <= 0 {
+			continue
+		}
+		if !refreshed {
+			// Most refusals of the first pass stand. Rewording them now saves a recheck of each before that.
+			refreshed = true
+			c.loop.RefreshMessages(ctx)
 			continue
 		}
 		if c.loop.Busy() {

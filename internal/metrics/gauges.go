@@ -68,7 +68,8 @@ func (g Gauges) collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), censusTimeout)
 	defer cancel()
 	census, err := g.Census(ctx)
-	if gauge(responsive, oneIf(err == nil)); err != nil {
+	gauge(responsive, oneIf(err == nil))
+	if err != nil {
 		return
 	}
 	for queue, count := range census.Pending {

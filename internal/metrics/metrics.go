@@ -44,6 +44,7 @@ type Metrics struct {
 	podAttempts, victims   prometheus.Observer
 	preemptions            prometheus.Counter
 	policies               policyFamilies
+	breakers               breakerFamilies
 	requests               *prometheus.CounterVec
 	requestTime            *prometheus.HistogramVec
 	profiles               []string
@@ -78,6 +79,7 @@ func New(profiles []string) *Metrics {
 	m.requestTime = m.histogram("rest_client_request_duration_seconds",
 		"Time until the API server starts to reply.", []float64{0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60}, "verb", "host")
 	m.policies = m.newPolicyFamilies()
+	m.breakers = m.newBreakerFamilies()
 	promauto.With(m.registry).NewGauge(prometheus.GaugeOpts{
 		Name: "policy_scheduler_build_info", Help: "Always 1; the label names the build.", ConstLabels: prometheus.Labels{"version": version.Version},
 	}).Set(1)

@@ -122,6 +122,16 @@ func New(opts Options) *Queue {
 // Get returns a pod's item, or nil.
 func (q *Queue) Get(uid types.UID) *Item { return q.items[uid] }
 
+// Find is Get by name. It looks through all pods.
+func (q *Queue) Find(namespace, name string) *Item {
+	for _, it := range q.items {
+		if it.Pod.Namespace == namespace && it.Pod.Name == name {
+			return it
+		}
+	}
+	return nil
+}
+
 // Count returns the number of pods in a state.
 func (q *Queue) Count(state State) int { return q.counts[state] }
 
