@@ -76,7 +76,7 @@ func (c *Cluster) Create(ctx context.Context, o Object) error {
 		return err
 	}
 	o.fillDefaults()
-	if err := c.fillOwners(ctx, o); err != nil {
+	if err := fillOwners(ctx, c, o); err != nil {
 		return err
 	}
 	body := &unstructured.Unstructured{Object: o}
@@ -157,7 +157,7 @@ func (c *Cluster) mapping(kind string) (*meta.RESTMapping, error) {
 }
 
 // fillOwners completes the owner references that give only a kind and name.
-func (c *Cluster) fillOwners(ctx context.Context, o Object) error {
+func fillOwners(ctx context.Context, c reader, o Object) error {
 	owners, _ := o.get("metadata", "ownerReferences").([]any)
 	for _, entry := range owners {
 		ref := Object(entry.(map[string]any))

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
@@ -55,14 +56,48 @@ func (c *Cluster) Expect(ctx context.Context, expectations []Expectation, needed
 			return err
 		}
 	}
-	return controlplane.Eventually(ctx, ExpectLimit, func(ctx context.Context) error {
-		for _, e := range expectations {
-			if err := e.check(ctx, c); err != nil {
-				return err
-			}
+	check := func(ctx context.Context) error { return checkAll(ctx, c, expectations) }
+	return controlplane.Eventually(ctx, ExpectLimit, check, needed...)
+}
+
+// reader is what expectations ask of a cluster, real or in memory.
+type reader interface {
+	Get(ctx context.Context, o Object) (Object, error)
+	// pod returns nil if there is no such pod.
+	pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
+	pods(ctx context.Context, selector string) ([]corev1.Pod, error)
+	hasEvent(ctx context.Context, namespace string, pod types.UID, reason string) (bool, error)
+}
+
+func (c *Cluster) pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
+	pod, err := c.Client.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return pod, err
+}
+
+func (c *Cluster) pods(ctx context.Context, selector string) ([]corev1.Pod, error) {
+	list, err := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+func (c *Cluster) hasEvent(ctx context.Context, namespace string, pod types.UID, reason string) (bool, error) {
+	selector := fmt.Sprintf("involvedObject.uid=%s,reason=%s", pod, reason)
+	events, err := c.Client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: selector})
+	return err == nil && len(events.Items) > 0, err
+}
+
+func checkAll(ctx context.Context, c reader, expectations []Expectation) error {
+	for _, e := range expectations {
+		if err := e.check(ctx, c); err != nil {
+			return err
 		}
-		return nil
-	}, needed...)
+	}
+	return nil
 }
 
 // WaitUntilServing returns once a scheduler has given its verdict on a pod
@@ -109,7 +144,7 @@ func (e Expectation) validate() error {
 	return nil
 }
 
-func (e Expectation) check(ctx context.Context, c *Cluster) error {
+func (e Expectation) check(ctx context.Context, c reader) error {
 	switch {
 	case e.Pod != "":
 		return e.checkPod(ctx, c)
@@ -123,16 +158,19 @@ func (e Expectation) check(ctx context.Context, c *Cluster) error {
 	return contains(map[string]any(stored), map[string]any(e.Object), e.Object.String())
 }
 
-func (e Expectation) checkPod(ctx context.Context, c *Cluster) error {
+func (e Expectation) checkPod(ctx context.Context, c reader) error {
 	namespace, name, ok := strings.Cut(e.Pod, "/")
 	if !ok {
 		namespace, name = metav1.NamespaceDefault, e.Pod
 	}
-	pod, err := c.Client.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
-	if e.Gone && apierrors.IsNotFound(err) {
-		return nil
-	} else if err != nil {
+	pod, err := c.pod(ctx, namespace, name)
+	switch {
+	case err != nil:
 		return err
+	case pod == nil && e.Gone:
+		return nil
+	case pod == nil:
+		return fmt.Errorf("pod %s is not found", e.Pod)
 	}
 	message, refused := refusal(pod)
 	wrong := func(want any) error {
@@ -155,21 +193,20 @@ func (e Expectation) checkPod(ctx context.Context, c *Cluster) error {
 	if e.Event == "" {
 		return nil
 	}
-	events, err := c.Client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{
-		FieldSelector: fmt.Sprintf("involvedObject.uid=%s,reason=%s", pod.UID, e.Event)})
-	if err == nil && len(events.Items) == 0 {
+	found, err := c.hasEvent(ctx, namespace, pod.UID, e.Event)
+	if err == nil && !found {
 		return wrong("an event " + e.Event)
 	}
 	return err
 }
 
-func (e Expectation) checkCounts(ctx context.Context, c *Cluster) error {
-	pods, err := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: e.Pods})
+func (e Expectation) checkCounts(ctx context.Context, c reader) error {
+	pods, err := c.pods(ctx, e.Pods)
 	if err != nil {
 		return err
 	}
 	got := map[string]int{}
-	for _, pod := range pods.Items {
+	for _, pod := range pods {
 		if _, refused := refusal(&pod); refused {
 			got["pending"]++
 		} else if pod.Spec.NodeName == "" {

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // SchedulerName is the schedulerName of pods that do not give one.
@@ -22,6 +23,24 @@ func reference(kind, namespace, name string) Object {
 		o.fill(namespace, "metadata", "namespace")
 	}
 	return o
+}
+
+// withCopies replaces each object that has `copies: N` with N objects, named NAME-0 and so on.
+func withCopies(objects []Object) []Object {
+	var all []Object
+	for _, o := range objects {
+		copies, repeated := o["copies"].(float64)
+		if !repeated {
+			all = append(all, o)
+		}
+		for i := range int(copies) {
+			one := Object(runtime.DeepCopyJSON(o))
+			delete(one, "copies")
+			one["metadata"].(map[string]any)["name"] = fmt.Sprint(o.name(), "-", i)
+			all = append(all, one)
+		}
+	}
+	return all
 }
 
 func (o Object) get(path ...string) any {

@@ -1,5 +1,5 @@
-// Package scenario judges a scheduler from the outside. It plays YAML files
-// that change a real cluster and say what must follow; docs/development.md
+// Package scenario judges a scheduler from the outside. It plays YAML files that change
+// a cluster, real or in memory, and say what must follow; docs/development.md
 // describes their format.
 package scenario
 
@@ -62,6 +62,10 @@ func Load(path string) (*Scenario, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	s.Given = withCopies(s.Given)
+	for i := range s.Steps {
+		s.Steps[i].Create = withCopies(s.Steps[i].Create)
 	}
 	return &s, nil
 }
@@ -153,19 +157,35 @@ func (p *player) play(ctx context.Context, step Step) (err error) {
 
 func (p *player) change(ctx context.Context, step Step) error {
 	c := p.cluster
+	return actions{
+		remove:    c.Delete,
+		terminate: func(ctx context.Context, o Object) error { return c.delete(ctx, o, metav1.DeleteOptions{}) },
+		patch:     c.Patch,
+		create:    c.Create,
+		settle:    func() { sleep(ctx, settleTime) },
+	}.apply(ctx, step)
+}
+
+// actions are how one kind of cluster makes a step's changes.
+type actions struct {
+	remove, terminate, patch, create func(context.Context, Object) error
+	settle                           func()
+}
+
+func (a actions) apply(ctx context.Context, step Step) error {
 	unsettled := false
 	for _, action := range []struct {
 		objects []Object
 		apply   func(context.Context, Object) error
 	}{
-		{step.Delete, c.Delete},
-		{step.Terminate, func(ctx context.Context, o Object) error { return c.delete(ctx, o, metav1.DeleteOptions{}) }},
-		{step.Patch, c.Patch},
+		{step.Delete, a.remove},
+		{step.Terminate, a.terminate},
+		{step.Patch, a.patch},
 		{step.Create, func(ctx context.Context, o Object) error {
 			if unsettled && o.kind() == "Pod" {
-				sleep(ctx, settleTime)
+				a.settle()
 			}
-			return c.Create(ctx, o)
+			return a.create(ctx, o)
 		}},
 	} {
 		for _, o := range action.objects {
@@ -176,7 +196,7 @@ func (p *player) change(ctx context.Context, step Step) error {
 		}
 	}
 	if unsettled {
-		sleep(ctx, settleTime)
+		a.settle()
 	}
 	return nil
 }
