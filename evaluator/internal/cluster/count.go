@@ -26,19 +26,25 @@ type Count struct {
 // Count answers a question on behalf of the view's pod.
 func (v *View) Count(q facts.Question) *Count {
 	s := v.state
-	c := &Count{view: v, tally: s.tallies.find(s, &q, v.pod.Namespace), topology: s.topology(q.TopologyKey), scope: s.scope(&q, v.Input.Pod)}
-	if q.HonorTaints && len(v.Repelling) > 0 {
-		c.scope = c.scope.without(v.Repelling)
+	c := &Count{
+		view:     v,
+		tally:    s.tallies.find(s, &q, v.pod.Namespace),
+		topology: s.topology(q.TopologyKey),
+		scope:    s.scope(&q, v.Input.Pod),
 	}
-	shape := s.shape(c.scope, c.topology, &q)
-	c.Common = facts.Answer{Domains: shape.domains, Nodes: shape.nodes, Allocatable: shape.allocatable, Self: c.tally.picks(s, v.pod)}
+	totals := s.totalsOf(c.scope, c.topology, &q)
+	c.Common = facts.Answer{
+		Domains: totals.domains, Nodes: totals.nodes, Allocatable: totals.allocatable,
+		Self: c.tally.picks(s, v.pod),
+	}
 	if len(c.tally.slots) == 0 {
 		return c
 	}
 	c.byDomain = v.zeros(c.topology.Classes())
-	var occupied int64
+	var occupied int64 // the number of domains with a pod
 	for i, slot := range c.tally.slots {
-		if domain := c.topology.Class[slot]; domain != intern.None && c.scope.admits[slot] {
+		domain := c.topology.Class[slot]
+		if domain != intern.None && c.scope.admits[slot] {
 			if c.byDomain[domain] == 0 {
 				occupied++
 			}
@@ -46,7 +52,7 @@ func (v *View) Count(q facts.Question) *Count {
 			c.Common.Total = plus(c.Common.Total, c.tally.values[i])
 		}
 	}
-	if occupied > 0 && occupied == shape.domains {
+	if occupied > 0 && occupied == totals.domains {
 		c.Common.Min = math.MaxInt64
 		for _, count := range c.byDomain {
 			if count > 0 {
@@ -61,7 +67,8 @@ func (v *View) Count(q facts.Question) *Count {
 func (c *Count) At(slot int32) facts.Answer {
 	answer := c.Common
 	domain := c.topology.Class[slot]
-	answer.OnNode, answer.HasDomain = c.tally.get(slot), domain != intern.None
+	answer.OnNode = c.tally.get(slot)
+	answer.HasDomain = domain != intern.None
 	if answer.HasDomain {
 		answer.Here = c.in(domain)
 	}
@@ -75,8 +82,8 @@ func (c *Count) in(domain int32) int64 {
 	return c.byDomain[domain]
 }
 
-// SetFeasible fills in the fields that describe the nodes that passed the filters,
-// unless it has since ForgetFeasible.
+// SetFeasible fills in the fields that describe the nodes that passed the filters.
+// Further calls do nothing until ForgetFeasible is called.
 func (c *Count) SetFeasible(slots []int32) {
 	if c.feasibleKnown {
 		return
@@ -96,7 +103,9 @@ func (c *Count) SetFeasible(slots []int32) {
 			domains++
 		}
 	}
-	c.Common.FeasibleDomains, c.Common.FeasibleNodes, c.Common.FeasibleKeyless = domains, nodes, keyless
+	c.Common.FeasibleDomains = domains
+	c.Common.FeasibleNodes = nodes
+	c.Common.FeasibleKeyless = keyless
 }
 
 // ForgetFeasible lets SetFeasible describe other nodes.
@@ -111,7 +120,8 @@ func (c *Count) Column(field string, slots []int32) []int64 {
 		return nil
 	}
 	column := c.view.zeros(len(slots))
-	switch domains := c.topology.Class; field {
+	domains := c.topology.Class
+	switch field {
 	case "here":
 		for i, slot := range slots {
 			if domain := domains[slot]; domain != intern.None {
@@ -126,7 +136,7 @@ func (c *Count) Column(field string, slots []int32) []int64 {
 		for i, slot := range slots {
 			column[i] = bySlot[slot]
 		}
-	default:
+	case "has_domain":
 		for i, slot := range slots {
 			if domains[slot] != intern.None {
 				column[i] = 1

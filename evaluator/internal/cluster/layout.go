@@ -20,8 +20,8 @@ type layouts struct {
 	topologies *memo.Cache[*topology]
 	scopes     *memo.Cache[*scope]
 	amounts    *memo.Cache[*amountColumn]
-	changed    []int32
-	key        []byte
+	changed    []int32 // scratch space
+	key        []byte  // scratch space
 }
 
 func newLayouts() layouts {
@@ -38,7 +38,7 @@ type topology struct {
 	synced Stamp
 }
 
-// topology puts all nodes in one domain if key is empty.
+// topology returns the domains of a node label. With an empty key, all nodes are in one domain.
 func (s *State) topology(key string) *topology {
 	t, known := s.layouts.topologies.Get([]byte(key))
 	if !known {
@@ -57,7 +57,8 @@ func (s *State) topology(key string) *topology {
 			t.Clear(slot)
 		}
 	}
-	if t.synced = s.Stamp(); !known {
+	t.synced = s.Stamp()
+	if !known {
 		s.layouts.topologies.Put([]byte(key), t)
 	}
 	return t
@@ -68,29 +69,33 @@ type scope struct {
 	admits []bool // by slot
 	test   func(*corev1.Node) bool
 	synced Stamp
-	shapes map[shapeKey]shape // valid for synced
+	totals map[totalsKey]nodeTotals // cleared when a node changes
 }
 
-type shapeKey struct{ topologyKey, resource string }
+// maxTotals bounds the entries of scope.totals.
+const maxTotals = 16
 
-// shape is the part of an answer that does not depend on pods.
-type shape struct{ domains, nodes, allocatable int64 }
+type totalsKey struct{ topologyKey, resource string }
+
+// nodeTotals is the part of an answer that does not depend on pods.
+type nodeTotals struct{ domains, nodes, allocatable int64 }
 
 func (s *State) scope(q *facts.Question, pod *corev1.Pod) *scope {
 	key := appendScopeKey(make([]byte, 0, 64), q, pod)
 	c, known := s.layouts.scopes.Get(key)
 	if !known {
-		c = &scope{test: nodeTest(q, pod), shapes: map[shapeKey]shape{}}
+		c = &scope{test: nodeTest(q, pod), totals: map[totalsKey]nodeTotals{}}
 	}
 	c.admits = append(c.admits, make([]bool, len(s.slots)-len(c.admits))...)
 	s.layouts.changed = s.ChangedObjects(s.layouts.changed[:0], c.synced)
 	for _, slot := range s.layouts.changed {
 		c.admits[slot] = s.Exists(slot) && c.test(s.slots[slot].object)
 	}
-	if len(s.layouts.changed) > 0 || len(c.shapes) > 16 {
-		clear(c.shapes)
+	if len(s.layouts.changed) > 0 || len(c.totals) > maxTotals {
+		clear(c.totals)
 	}
-	if c.synced = s.Stamp(); !known {
+	c.synced = s.Stamp()
+	if !known {
 		s.layouts.scopes.Put(key, c)
 	}
 	return c
@@ -98,7 +103,7 @@ func (s *State) scope(q *facts.Question, pod *corev1.Pod) *scope {
 
 // without returns a copy that leaves out some nodes. It is good until the state changes.
 func (c *scope) without(slots []int32) *scope {
-	narrower := &scope{admits: slices.Clone(c.admits), shapes: map[shapeKey]shape{}}
+	narrower := &scope{admits: slices.Clone(c.admits), totals: map[totalsKey]nodeTotals{}}
 	for _, slot := range slots {
 		narrower.admits[slot] = false
 	}
@@ -107,7 +112,8 @@ func (c *scope) without(slots []int32) *scope {
 
 func appendScopeKey(key []byte, q *facts.Question, pod *corev1.Pod) []byte {
 	key = facts.AppendWhole(key, facts.Of(q.NodeSelector))
-	if key = facts.AppendBool(key, q.HonorNodeAffinity); q.HonorNodeAffinity {
+	key = facts.AppendBool(key, q.HonorNodeAffinity)
+	if q.HonorNodeAffinity {
 		key = appendNodeAffinity(key, pod)
 	}
 	return facts.Shorten(key, 0)
@@ -142,7 +148,8 @@ func nodeTest(q *facts.Question, pod *corev1.Pod) func(*corev1.Node) bool {
 	var affinity nodeaffinity.RequiredNodeAffinity
 	var only []string
 	if q.HonorNodeAffinity {
-		affinity, only = nodeaffinity.GetRequiredNodeAffinity(pod), pinnedTo(requiredNodeAffinity(pod))
+		affinity = nodeaffinity.GetRequiredNodeAffinity(pod)
+		only = pinnedTo(requiredNodeAffinity(pod))
 	}
 	return func(n *corev1.Node) bool {
 		if only != nil && !slices.Contains(only, n.Name) || !selector.Matches(labels.Set(n.Labels)) {
@@ -167,9 +174,9 @@ func pinnedTo(selector *corev1.NodeSelector) []string {
 	return nil
 }
 
-func (s *State) shape(c *scope, t *topology, q *facts.Question) shape {
-	key := shapeKey{q.TopologyKey, cmp.Or(q.Sum, podSlot)}
-	result, known := c.shapes[key]
+func (s *State) totalsOf(c *scope, t *topology, q *facts.Question) nodeTotals {
+	key := totalsKey{q.TopologyKey, cmp.Or(q.Sum, podSlot)}
+	result, known := c.totals[key]
 	if known {
 		return result
 	}
@@ -180,11 +187,12 @@ func (s *State) shape(c *scope, t *topology, q *facts.Question) shape {
 		}
 		result.nodes++
 		result.allocatable = plus(result.allocatable, s.slots[slot].allocatable[key.resource])
-		if domain := t.Class[slot]; !seen[domain] {
+		domain := t.Class[slot]
+		if !seen[domain] {
 			seen[domain] = true
 			result.domains++
 		}
 	}
-	c.shapes[key] = result
+	c.totals[key] = result
 	return result
 }

@@ -53,19 +53,30 @@ func ownerOf(object runtime.Object) *owner {
 	)
 	switch o := object.(type) {
 	case *appsv1.ReplicaSet:
-		kind, selector, replicas = "ReplicaSet", o.Spec.Selector, o.Spec.Replicas
+		kind = "ReplicaSet"
+		selector = o.Spec.Selector
+		replicas = o.Spec.Replicas
 	case *appsv1.Deployment:
-		kind, selector, replicas = "Deployment", o.Spec.Selector, o.Spec.Replicas
+		kind = "Deployment"
+		selector = o.Spec.Selector
+		replicas = o.Spec.Replicas
 	case *appsv1.StatefulSet:
-		kind, selector, replicas = "StatefulSet", o.Spec.Selector, o.Spec.Replicas
+		kind = "StatefulSet"
+		selector = o.Spec.Selector
+		replicas = o.Spec.Replicas
 	case *appsv1.DaemonSet:
-		kind, selector = "DaemonSet", o.Spec.Selector
+		kind = "DaemonSet"
+		selector = o.Spec.Selector
 	case *batchv1.Job:
-		kind, selector, replicas = "Job", o.Spec.Selector, o.Spec.Parallelism
+		kind = "Job"
+		selector = o.Spec.Selector
+		replicas = o.Spec.Parallelism
 	case *batchv1.CronJob:
 		kind = "CronJob"
 	case *corev1.ReplicationController:
-		kind, selector, replicas = "ReplicationController", &metav1.LabelSelector{MatchLabels: o.Spec.Selector}, o.Spec.Replicas
+		kind = "ReplicationController"
+		selector = &metav1.LabelSelector{MatchLabels: o.Spec.Selector}
+		replicas = o.Spec.Replicas
 	default:
 		return nil
 	}
@@ -95,14 +106,16 @@ func newOwners() owners {
 	})}
 }
 
-// find reports as known also an owner that is known to be gone.
+// find looks up an owner. For one that is known to be gone, it returns nil and true.
 func (o owners) find(uid types.UID) (found *owner, known bool) {
-	if found = o.watched[uid]; found != nil {
+	found = o.watched[uid]
+	if found != nil {
 		return found, true
 	}
 	return o.lookedUp.Get([]byte(uid))
 }
 
+// chain lists the controllers from ref upwards. It ends at the first that is not known.
 func (o owners) chain(ref ownerRef) []facts.Owner {
 	var chain []facts.Owner
 	for ref != (ownerRef{}) && len(chain) < maxOwners {
@@ -110,7 +123,8 @@ func (o owners) chain(ref ownerRef) []facts.Owner {
 		if found == nil {
 			return append(chain, facts.Owner{APIVersion: ref.apiVersion, Kind: ref.kind, Name: ref.name, UID: string(ref.uid)})
 		}
-		chain, ref = append(chain, found.Owner), found.controller
+		chain = append(chain, found.Owner)
+		ref = found.controller
 	}
 	return chain
 }
@@ -134,14 +148,17 @@ func (s *State) deleteOwner(object runtime.Object) {
 	}
 }
 
+// ownerChanged records what an update means for facts. Either version is nil if the owner did not exist.
 func (s *State) ownerChanged(before, after *owner) {
-	var was, is ownerRef
+	var was, is ownerRef // the owner's own controller
 	var changed types.UID
 	if before != nil {
-		was, changed = before.controller, types.UID(before.UID)
+		was = before.controller
+		changed = types.UID(before.UID)
 	}
 	if after != nil {
-		is, changed = after.controller, types.UID(after.UID)
+		is = after.controller
+		changed = types.UID(after.UID)
 	}
 	if was != is {
 		s.refreshOwnerKinds(changed)
@@ -168,6 +185,7 @@ func (s *State) refreshOwnerKinds(uid types.UID) {
 	}
 }
 
+// descends reports whether from is ref or one of the controllers above it.
 func (o owners) descends(ref ownerRef, from types.UID) bool {
 	for range maxOwners {
 		if ref.uid == from {
