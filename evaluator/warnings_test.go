@@ -110,6 +110,7 @@ func TestSlipsGetOneWarning(t *testing.T) {
 		{"x.rego:5:*a question has no field", []string{"x.rego", "# METADATA\n# custom: {mode: audit}\n" + packageX + denySpot + `counts.a := {"zone": "a"}`}},
 
 		{"settings.yaml:1:25: policy x: a is the string \"b\", but its default is a list; did you mean [b]?", withParams("params: {a: []}", "{a: b}")},
+		{"settings.yaml:1:*ignored_resources is the string", []string{"settings.yaml", "settings: {resources: {params: {ignored_resources: a.com/x}}}"}},
 		{"settings.yaml:1:*a is 1.1, but its default is a string; put it in quotes", withParams("params: {a: '1.9'}", "{a: 1.10}")},
 		{"settings.yaml:1:*a is the string \"50%\", but its default is a number", withParams("params: {a: 1}", "{a: 50%}")},
 		{"settings.yaml:1:*a is null, but its default is a boolean", withParams("params: {a: true}", "{a: }")},
@@ -156,6 +157,10 @@ func TestSureFailuresAreErrors(t *testing.T) {
 
 		{`settings.yaml:1:25: policy x: a is the string "system"; use one of System, List; did you mean System?`,
 			withParams("params: {a: List}, allowed: {a: [System, List]}", "{a: system}")},
+		{`settings.yaml:1:*did you mean System?`, []string{"settings.yaml", "settings: {topology_spread: {params: {defaulting_type: system}}}"}},
+		{`settings.yaml:1:*did you mean DoNotSchedule?`,
+			[]string{"settings.yaml", "settings: {topology_spread: {params: {default_constraints: [{whenUnsatisfiable: doNotSchedule}]}}}"}},
+		{`settings.yaml:1:*did you mean MostAllocated?`, []string{"settings.yaml", "settings: {resources: {params: {strategy: MostAlocated}}}"}},
 		{`settings.yaml:1:*a.b is 3; use one of 1, 2`, withParams("params: {a: []}, allowed: {a.b: [1, 2]}", "{a: [{b: 1}, {b: 3}]}")},
 		{`x.cel.yaml:1:*a is the string "c"; use one of b`, withParams("params: {a: c}, allowed: {a: [b]}", "{}")},
 		{`x.rego:3:*allowed names stratgy*did you mean strategy?`, withHeader("# METADATA\n# custom:\n#   allowed: {stratgy: [a]}\n#   params: {strategy: a}\n")},

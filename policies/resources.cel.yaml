@@ -11,6 +11,8 @@ resources:
     - {utilization: 100, score: 10}
     ignored_resources: [] # extended resources that need not fit
     ignored_resource_groups: [] # the same, by the part before the slash
+  allowed:
+    strategy: [LeastAllocated, MostAllocated, RequestedToCapacityRatio]
 
   variables:
   - name: needed

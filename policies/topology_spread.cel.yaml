@@ -8,6 +8,11 @@ topology_spread:
     # System spreads softly over hosts and zones; List applies default_constraints.
     defaulting_type: System
     default_constraints: []
+  allowed:
+    defaulting_type: [System, List]
+    default_constraints.whenUnsatisfiable: [DoNotSchedule, ScheduleAnyway]
+    default_constraints.nodeAffinityPolicy: [Honor, Ignore]
+    default_constraints.nodeTaintsPolicy: [Honor, Ignore]
 
   applies: has(pod.spec.topologySpreadConstraints) || has(spread_selector.matchLabels) || has(spread_selector.matchExpressions)
 

@@ -8,6 +8,8 @@
 #     shape: [{utilization: 0, score: 0}, {utilization: 100, score: 10}]
 #     ignored_resources: []
 #     ignored_resource_groups: []
+#   allowed:
+#     strategy: [LeastAllocated, MostAllocated, RequestedToCapacityRatio]
 package scheduler.resources
 
 deny contains _shortage(name) if {
