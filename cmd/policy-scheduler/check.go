@@ -21,8 +21,8 @@ taken one by one; otherwise all paths form one source. The shipped policies lie 
 `
 
 const checkHelp = `Compiles and type-checks policies, settings, data and tests, and says what each rule reads.
-It warns of probable slips, such as a rule that nothing uses or data that no source defines,
-and of a rule that must run afresh for every node.
+It warns of probable slips, such as a rule that nothing uses or data that no source defines.
+A note, such as that a rule must run afresh for every node, is about speed and never fails --strict.
 
 ` + pathsHelp + `
 The exit status is 1 if a file has an error, and 2 if a path cannot be read.`
@@ -60,6 +60,7 @@ func (f *pathFlags) open(ctx context.Context, paths []string) ([]*policytest.Sui
 type checkResult struct {
 	Policies []evaluator.PolicyInfo `json:"policies"`
 	Findings []policytest.Finding   `json:"findings"`
+	Notes    []policytest.Finding   `json:"notes"`
 }
 
 type checkFlags struct {
@@ -99,10 +100,11 @@ func runCheck(ctx context.Context, flags *checkFlags, paths []string, std stream
 	if err != nil {
 		return err
 	}
-	result := checkResult{Policies: []evaluator.PolicyInfo{}, Findings: []policytest.Finding{}}
+	result := checkResult{Policies: []evaluator.PolicyInfo{}, Findings: []policytest.Finding{}, Notes: []policytest.Finding{}}
 	for _, suite := range suites {
 		result.Policies = append(result.Policies, suite.Policies()...)
 		result.Findings = append(result.Findings, suite.Findings(dataOutside(suite, suites, flags.dataElsewhere)...)...)
+		result.Notes = append(result.Notes, suite.Notes()...)
 	}
 	if flags.asJSON {
 		err = printJSON(std.out, result)
@@ -142,7 +144,7 @@ func (r checkResult) print(out io.Writer, quiet bool) {
 			printReads(out, p)
 		}
 	}
-	for _, finding := range r.Findings {
+	for _, finding := range slices.Concat(r.Notes, r.Findings) {
 		fmt.Fprintln(out, finding)
 	}
 	summary := "OK: " + countOf(len(r.Policies), "policy", "policies")

@@ -11,9 +11,9 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
-// Finding is an error or a warning. Line and Column count from 1, and are 0 if unknown.
+// Finding is an error, a warning or a note. Line and Column count from 1, and are 0 if unknown.
 type Finding struct {
-	Severity string `json:"severity"` // error or warning
+	Severity string `json:"severity"` // error, warning or note
 	File     string `json:"file,omitempty"`
 	Line     int    `json:"line,omitempty"`
 	Column   int    `json:"column,omitempty"`
@@ -25,6 +25,7 @@ type Finding struct {
 const (
 	Error   = "error"
 	Warning = "warning"
+	Note    = "note"
 )
 
 // Flatten returns the single errors within err, which may be nil.
@@ -63,14 +64,19 @@ func (s *Suite) Findings(dataElsewhere ...string) (findings []Finding) {
 	for _, warning := range Unexplained(s.Set.WarningDetails(), dataElsewhere) {
 		findings = append(findings, s.locate(Warning, &evaluator.FileError{Pos: warning.Pos, Message: warning.Message}))
 	}
+	return findings
+}
+
+// Notes returns what is worth knowing about the speed of the suite's rules. A right policy may have some.
+func (s *Suite) Notes() (notes []Finding) {
 	for _, p := range s.Policies() {
 		for _, rule := range p.Rules {
 			if rule.PerNode != nil {
-				findings = append(findings, s.locate(Warning, rule.PerNode))
+				notes = append(notes, s.locate(Note, rule.PerNode))
 			}
 		}
 	}
-	return findings
+	return notes
 }
 
 // Unexplained drops the warnings about missing data that lies at or below one of the paths in dataElsewhere.

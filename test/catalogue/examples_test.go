@@ -24,8 +24,11 @@ func TestExamplesPassTheirTests(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			suite := open(t, filepath.Join(examplesDir, name), shipped)
 			for _, finding := range suite.Findings() {
-				if !aboutSingleNodes[name] || !strings.Contains(finding.Message, "node.metadata.name") {
-					t.Error(finding)
+				t.Error(finding)
+			}
+			for _, note := range suite.Notes() {
+				if !aboutSingleNodes[name] || !strings.Contains(note.Message, "node.metadata.name") {
+					t.Error(note)
 				}
 			}
 			results := run(t, suite)
