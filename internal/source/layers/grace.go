@@ -2,6 +2,7 @@ package layers
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -28,28 +29,31 @@ func (r *Registry) handOver() {
 			terms.Withheld = append(terms.Withheld, data)
 		}
 	}
-	before := r.outcome.Lingering
+	before := r.outcome
 	r.outcome = r.handover.Next(r.linked, terms)
+	r.handedOver = now
+	r.failing.forget(r.outcome.Set, now)
 
-	revision := r.outcome.Set.Revision()
 	vanished := map[string]time.Time{}
 	for _, part := range r.outcome.Lingering {
 		since, known := r.vanished[part.Name]
 		if !known {
 			since = now
-			r.log.Info("Keeping part of the old policies in force for now",
-				"part", part.Name, "source", part.Source, "revision", revision)
 		}
 		vanished[part.Name] = since
 	}
-	for _, part := range before {
-		if _, still := vanished[part.Name]; !still {
-			r.log.Info("No longer keeping part of the old policies", "part", part.Name, "revision", revision)
-		}
-	}
 	r.vanished = vanished
-	r.handedOver = now
-	r.failing.forget(r.outcome.Set, now)
+
+	// Pods carry the revision in force, so each one must be in the log.
+	revision := r.outcome.Set.Revision()
+	switch {
+	case r.outcome.Set == before.Set:
+	case len(vanished) > 0:
+		parts := strings.Join(slices.Sorted(maps.Keys(vanished)), ", ")
+		r.log.Info("Parts of the old policies stay in force for now", "parts", parts, "revision", revision)
+	case len(before.Lingering) > 0:
+		r.log.Info("No part of the old policies is in force any more", "revision", revision)
+	}
 }
 
 // mayLinger reports whether a part that no source gives could still turn up in one.
