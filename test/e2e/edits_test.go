@@ -19,12 +19,17 @@ func TestRequiredPolicyAndDataHoldPodsBack(t *testing.T) {
 	c := newCluster(t)
 	dir := t.TempDir()
 	c.create(`{kind: Node, metadata: {name: a}}`, `{kind: Node, metadata: {name: b}}`, `{kind: Pod, metadata: {name: p}}`)
+	heldBack := func(why string) {
+		t.Helper()
+		c.expect(`{object: {kind: Pod, metadata: {name: p}, spec: {nodeName: null}, status: {conditions: [
+			{type: PodScheduled, reason: SchedulerError, message: "~policy --require failed: ` + why + `"}]}}}`)
+	}
 	scheduler := c.startScheduler("--policy-dir="+dir, "--require=closed,data.zones")
-	c.expect(`{pod: p, pending: ["policy --require failed: no source defines policy closed; no source defines data.zones"]}`)
+	heldBack("no source defines policy closed; no source defines data.zones")
 	waitForLog(t, scheduler, "--require is not met, so no pod is placed")
 
 	writeFile(t, filepath.Join(dir, "closed.rego"), closeNode("a"))
-	c.expect(`{pod: p, pending: ["policy --require failed: no source defines data.zones"]}`)
+	heldBack("no source defines data.zones")
 	writeFile(t, filepath.Join(dir, "zones.yaml"), "zones: [east]\n")
 	c.expect(`{pod: p, node: [b]}`)
 }
