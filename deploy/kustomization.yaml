@@ -24,7 +24,7 @@ configMapGenerator:
   - policies/example_test.rego
   - policies/settings.yaml
   options:
-    # The last good copy belongs to this one object, so its name must not change with its content.
+    # A plain apply prunes nothing, so under a second name the old policies would stay in force.
     disableNameSuffixHash: true
     labels:
       policy-scheduler/policies: "true"

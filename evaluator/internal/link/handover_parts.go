@@ -340,7 +340,8 @@ func (d *dataFilePart) describe(*Set) Lingering {
 
 func (d *dataFilePart) missingFrom(next *Set) bool {
 	now := providerOf(next, definesKey(d.key))
-	stillLost := slices.ContainsFunc(lostFiles(d.bundle, next, dataFile), func(file policy.File) bool { return file.Name == d.file })
+	isThis := func(file policy.File) bool { return file.Name == d.file }
+	stillLost := slices.ContainsFunc(lostFiles(d.bundle, next, dataFile), isThis)
 	return stillLost && now.source() == d.bundle.name && lacksEntries(next.Data.Root[d.key], d.value)
 }
 

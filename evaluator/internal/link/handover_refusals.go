@@ -24,6 +24,10 @@ func (p failingProgram) Eval(context.Context, *policy.Call) (any, error) {
 	return nil, errors.New(p.reason)
 }
 
+func failingRule(pos policy.Pos, reason string) *policy.Rule {
+	return &policy.Rule{Program: failingProgram{reason}, Pos: pos, Identity: reason}
+}
+
 // blockReaders makes each filter fail that reads an undefined key which a broken source may define.
 // Left alone, it would pass every node.
 func blockReaders(set *Set, withheld []WithheldData) (*Set, []Blocked) {
@@ -47,7 +51,8 @@ func blockReaders(set *Set, withheld []WithheldData) (*Set, []Blocked) {
 				continue
 			}
 			// The reads stay, because they are how a policy is known to use its params.
-			failing.Rules[kind] = &policy.Rule{Program: failingProgram{reason}, Pos: rule.Pos, Identity: reason, Reads: rule.Reads}
+			failing.Rules[kind] = failingRule(rule.Pos, reason)
+			failing.Rules[kind].Reads = rule.Reads
 			why = Blocked{Policy: name, Source: original.Source, BrokenSource: broken, Reason: reason}
 		}
 		if why.Policy == "" {
@@ -79,13 +84,15 @@ func withheldFrom(rule *policy.Rule, root map[string]any, withheld []WithheldDat
 			for _, key := range w.Keys {
 				_, defined := root[key]
 				if !defined && (readsAnyKey || path[0].Name == key) {
-					return w.Source, fmt.Sprintf("it reads %s, which is in %s, and that is broken", dataName(facts.Path{{Name: key}}), w.Source)
+					name := dataName(facts.Path{{Name: key}})
+					return w.Source, fmt.Sprintf("it reads %s, which is in %s, and that is broken", name, w.Source)
 				}
 			}
 			top := path[:min(1, len(path))]
 			_, defined := valueAt(root, top)
 			if w.Unreadable && (readsAnyKey || !defined) {
-				return w.Source, fmt.Sprintf("it reads %s, which may be in a data file of %s that cannot be read", dataName(top), w.Source)
+				return w.Source, fmt.Sprintf("it reads %s, which may be in a data file of %s that cannot be read",
+					dataName(top), w.Source)
 			}
 		}
 	}
@@ -132,7 +139,8 @@ func (s *Set) whyNotEnforced(name string) string {
 		}
 		return "no source defines policy " + name + policy.Suggest(name, known)
 	}
-	hasFilter := slices.ContainsFunc(kindsWith(policy.Filters), func(kind policy.Kind) bool { return compiled.Rules[kind] != nil })
+	hasRule := func(kind policy.Kind) bool { return compiled.Rules[kind] != nil }
+	hasFilter := slices.ContainsFunc(kindsWith(policy.Filters), hasRule)
 	var why string
 	for _, profile := range s.Profiles {
 		p := profile.policy(name)
@@ -158,7 +166,7 @@ func refuseAll(set *Set, reason string) *Set {
 		Description: "Places no pod until the required policies and data are in force.",
 		Pos:         policy.Pos{File: requirementPolicy},
 	}
-	compiled.Rules[policy.Deny] = &policy.Rule{Program: failingProgram{reason}, Pos: compiled.Pos, Identity: reason}
+	compiled.Rules[policy.Deny] = failingRule(compiled.Pos, reason)
 	overlay := newOverlay(requirementPolicy, reason)
 	overlay.policies = []*policy.Policy{compiled}
 	guard := mustLink([]*Bundle{overlay}, nil).Profiles[0].Policies

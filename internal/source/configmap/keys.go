@@ -35,7 +35,8 @@ func read(object *corev1.ConfigMap) (evaluator.Source, error) {
 	var paths map[string]string
 	if text, ok := object.Annotations[pathsAnnotation]; ok {
 		if err := json.Unmarshal([]byte(text), &paths); err != nil {
-			return src, fmt.Errorf("%s: the annotation %s must be a JSON map of keys to paths: %w", src.Name, pathsAnnotation, err)
+			return src, fmt.Errorf("%s: the annotation %s must be a JSON map of keys to paths: %w",
+				src.Name, pathsAnnotation, err)
 		}
 	}
 	var lookalikes []evaluator.File
@@ -62,7 +63,8 @@ func read(object *corev1.ConfigMap) (evaluator.Source, error) {
 	slices.SortFunc(src.Files, byName)
 	for i, file := range src.Files {
 		if !fs.ValidPath(file.Name) || !evaluator.IsPolicyFile(file.Name) {
-			return src, fmt.Errorf("%s: %q is not the relative path of a policy or data file; see the annotation %s", src.Name, file.Name, pathsAnnotation)
+			return src, fmt.Errorf("%s: %q is not the relative path of a policy or data file; see the annotation %s",
+				src.Name, file.Name, pathsAnnotation)
 		}
 		if i > 0 && file.Name == src.Files[i-1].Name {
 			return src, fmt.Errorf("%s: two keys give the file %s", src.Name, file.Name)

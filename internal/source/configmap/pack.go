@@ -46,7 +46,8 @@ func Pack(namespace, name string, dirs []string) (object *corev1.ConfigMap, skip
 			origin := filepath.Join(src.Name, file.Name)
 			key := strings.ReplaceAll(file.Name, "/", "__")
 			if first, taken := origins[key]; taken {
-				return nil, nil, fmt.Errorf("%s and %s would both be the key %s; rename one, or make two ConfigMaps", first, origin, key)
+				return nil, nil, fmt.Errorf("%s and %s would both be the key %s; rename one, or make two ConfigMaps",
+					first, origin, key)
 			}
 			object.Data[key], err = keyValue(key, file)
 			if err != nil {
@@ -70,7 +71,8 @@ func Pack(namespace, name string, dirs []string) (object *corev1.ConfigMap, skip
 
 func keyValue(key string, file evaluator.File) (string, error) {
 	if len(validation.IsConfigMapKey(key)) > 0 {
-		return "", errors.New("a ConfigMap's key takes only letters, digits, '-', '_' and '.', up to 253 of them; rename the file or its folder")
+		return "", errors.New("a ConfigMap's key takes only letters, digits, '-', '_' and '.', " +
+			"up to 253 of them; rename the file or its folder")
 	}
 	text, err := textfile.Decode(file.Data)
 	return string(text), err

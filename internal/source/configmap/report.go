@@ -152,7 +152,8 @@ func (p *reporter) within(pause time.Duration, since time.Time) bool {
 // It returns false if the watch is behind, so that v is not worth reporting.
 func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 	rec, stored := p.recordOf(*v), v.stored
-	behind := rec.stored != nil && (stored == nil || laterVersion(rec.stored.object.ResourceVersion, stored.object.ResourceVersion))
+	behind := rec.stored != nil &&
+		(stored == nil || laterVersion(rec.stored.object.ResourceVersion, stored.object.ResourceVersion))
 	if behind && p.within(watchLag, rec.storedAt) {
 		stored = rec.stored
 	}
@@ -186,7 +187,8 @@ func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 		return failure
 	})
 	if !ok && !outdated(failure) {
-		v.storeProblem = fmt.Sprintf("the content in force is not stored, so a restart while the ConfigMap is broken would lose it: %v", failure)
+		v.storeProblem = fmt.Sprintf("the content in force is not stored, so a restart while the ConfigMap is broken "+
+			"would lose it: %v", failure)
 	}
 	return !outdated(failure)
 }

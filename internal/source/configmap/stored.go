@@ -88,7 +88,8 @@ func decodeCopy(object *corev1.ConfigMap) *storedCopy {
 	format, _ := strconv.Atoi(object.Annotations[formatAnnotation]) // 0 if it is no number
 	switch {
 	case format > copyFormat:
-		stored.err = fmt.Errorf("the stored copy %s has format %d, so %w; upgrade, or delete the copy", object.Name, format, errNewerFormat)
+		stored.err = fmt.Errorf("the stored copy %s has format %d, so %w; upgrade, or delete the copy",
+			object.Name, format, errNewerFormat)
 	case format < 1:
 		err = fmt.Errorf("the annotation %s is not a version", formatAnnotation)
 	default:

@@ -19,7 +19,12 @@ type pace struct {
 	poll    time.Duration // the same, when watching is known to have failed
 }
 
-var defaultPace = pace{quiet: 50 * time.Millisecond, maxWait: 400 * time.Millisecond, rehash: 10 * time.Second, poll: 500 * time.Millisecond}
+var defaultPace = pace{
+	quiet:   50 * time.Millisecond,
+	maxWait: 400 * time.Millisecond,
+	rehash:  10 * time.Second,
+	poll:    500 * time.Millisecond,
+}
 
 // dirWatch follows one folder. One goroutine owns it.
 type dirWatch struct {
