@@ -22,7 +22,8 @@ func PolicyErrors(outcomes []Outcome) []string {
 	}
 	lines := make([]string, len(policies))
 	for i, policy := range policies {
-		if lines[i] = first[policy]; pods[policy] > 1 {
+		lines[i] = first[policy]
+		if pods[policy] > 1 {
 			lines[i] += fmt.Sprintf(" (the policy failed for %d pods)", pods[policy])
 		}
 	}

@@ -147,7 +147,8 @@ func explain(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, prefe
 		x.Tied++
 		// A pod that waits for its gang has no decision of its own.
 		if node.Name == cmp.Or(decision.Node, prefer) {
-			x.Winner, x.Audits = node.Name, decision.Audits
+			x.Winner = node.Name
+			x.Audits = decision.Audits
 		}
 	}
 	e.ExplainDevices(ctx, pod, &x.Explanation)

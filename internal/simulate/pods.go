@@ -32,7 +32,7 @@ const copyInfix = "-copy-"
 
 func isCopy(pod *corev1.Pod) bool { return strings.HasSuffix(pod.GenerateName, copyInfix) }
 
-// interchangeable reports whether it is all one which of the pod's siblings goes where.
+// interchangeable reports whether it makes no difference which of the pod's siblings goes where.
 func interchangeable(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return isCopy(pod) || owner != nil && (owner.Kind == "ReplicaSet" || owner.Kind == "ReplicationController")
@@ -55,7 +55,8 @@ func unplaced(pod *corev1.Pod) *corev1.Pod {
 		return pod
 	}
 	fresh := *pod
-	fresh.Spec.NodeName, fresh.Status = "", corev1.PodStatus{Phase: corev1.PodPending, QOSClass: pod.Status.QOSClass}
+	fresh.Spec.NodeName = ""
+	fresh.Status = corev1.PodStatus{Phase: corev1.PodPending, QOSClass: pod.Status.QOSClass}
 	fresh.Status.ResourceClaimStatuses = pod.Status.ResourceClaimStatuses
 	return &fresh
 }
@@ -66,7 +67,8 @@ func unplaced(pod *corev1.Pod) *corev1.Pod {
 func Find(objects []runtime.Object, ref string) (*corev1.Pod, error) {
 	namespace, name, qualified := strings.Cut(ref, "/")
 	if !qualified {
-		namespace, name = metav1.NamespaceDefault, ref
+		namespace = metav1.NamespaceDefault
+		name = ref
 	}
 	owned := ownedBy(objects, name)
 	named := slices.DeleteFunc(podsOf(objects), func(pod *corev1.Pod) bool { return pod.Name != name })
@@ -79,7 +81,8 @@ func Find(objects []runtime.Object, ref string) (*corev1.Pod, error) {
 		namespaces = append(namespaces, pod.Namespace)
 	}
 	slices.Sort(namespaces)
-	switch namespaces = slices.Compact(namespaces); {
+	namespaces = slices.Compact(namespaces)
+	switch {
 	case len(matches) == 0:
 		return nil, fmt.Errorf("there is no pod %q, nor a workload of that name with pods", ref)
 	case qualified || len(namespaces) > 1:
@@ -118,7 +121,9 @@ func OnlyPending(objects []runtime.Object) (*corev1.Pod, error) {
 	seen := map[types.UID]bool{}
 	for _, pod := range podsOf(objects) {
 		if needsNode(pod) && !seen[family(pod)] {
-			seen[family(pod)], first, names = true, cmp.Or(first, pod), append(names, nameOf(pod))
+			seen[family(pod)] = true
+			first = cmp.Or(first, pod)
+			names = append(names, nameOf(pod))
 		}
 	}
 	switch len(names) {

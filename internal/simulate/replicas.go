@@ -42,9 +42,13 @@ func (r Replicas) apply(objects []runtime.Object) []runtime.Object {
 		return ok && needsNode(pod) && family(pod) == family(r.Of)
 	})
 	for i := range r.Count {
-		pod, suffix := *unplaced(r.Of), copyInfix+strconv.Itoa(i+1)
-		pod.GenerateName, pod.Status.NominatedNodeName = pod.Name+copyInfix, ""
-		pod.Name, pod.UID, pod.DeletionTimestamp = pod.Name+suffix, evaluator.PodID(r.Of)+types.UID(suffix), nil
+		pod := *unplaced(r.Of)
+		suffix := copyInfix + strconv.Itoa(i+1)
+		pod.GenerateName = pod.Name + copyInfix
+		pod.Status.NominatedNodeName = ""
+		pod.Name += suffix
+		pod.UID = evaluator.PodID(r.Of) + types.UID(suffix)
+		pod.DeletionTimestamp = nil
 		objects = append(append(objects, own.copyFor(&pod, i == 0 && needsNode(r.Of))...), &pod)
 	}
 	return objects
@@ -131,7 +135,8 @@ func (own ownClaims) copyFor(pod *corev1.Pod, replacesOriginal bool) (made []run
 	if len(own.volumes)+len(own.devices) == 0 {
 		return nil
 	}
-	pod.Spec.Volumes, pod.Status.ResourceClaimStatuses = slices.Clone(pod.Spec.Volumes), slices.Clone(pod.Status.ResourceClaimStatuses)
+	pod.Spec.Volumes = slices.Clone(pod.Spec.Volumes)
+	pod.Status.ResourceClaimStatuses = slices.Clone(pod.Status.ResourceClaimStatuses)
 	for i := range pod.Spec.Volumes {
 		v, original := &pod.Spec.Volumes[i], own.volumes[i]
 		if original.claim == nil || replacesOriginal && v.Ephemeral == nil {
@@ -162,7 +167,9 @@ func claimMeta(pod *corev1.Pod, original metav1.Object, name string) metav1.Obje
 func (o ownVolume) copyAs(meta metav1.ObjectMeta) []runtime.Object {
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: o.claim.Spec}
 	claim.Spec.StorageClassName = new(volumehelpers.GetPersistentVolumeClaimClass(o.claim))
-	if claim.Spec.VolumeName, claim.Status.Phase = "", corev1.ClaimPending; o.provisioned == nil {
+	claim.Spec.VolumeName = ""
+	claim.Status.Phase = corev1.ClaimPending
+	if o.provisioned == nil {
 		return []runtime.Object{claim}
 	}
 	volume := o.provisioned.DeepCopy()
@@ -171,7 +178,8 @@ func (o ownVolume) copyAs(meta metav1.ObjectMeta) []runtime.Object {
 	if volume.Spec.CSI != nil {
 		volume.Spec.CSI.VolumeHandle = volume.Name
 	}
-	claim.Spec.VolumeName, claim.Status.Phase = volume.Name, corev1.ClaimBound
+	claim.Spec.VolumeName = volume.Name
+	claim.Status.Phase = corev1.ClaimBound
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelpers.AnnBindCompleted, "yes")
 	return []runtime.Object{claim, volume}
 }
