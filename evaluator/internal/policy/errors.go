@@ -2,9 +2,8 @@ package policy
 
 import (
 	"fmt"
-	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
 // Pos is a place in a file. Line and Column count from 1; 0 is unknown.
@@ -35,15 +34,7 @@ func (p Pos) Errorf(format string, args ...any) error {
 
 // Suggest returns `; did you mean x?` if one of known is close to name, and "" otherwise.
 func Suggest(name string, known []string) string {
-	if len(name) > 100 {
-		return ""
-	}
-	best, bestDistance := "", min(3, len(name)/2+1)
-	for _, candidate := range known {
-		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); d < bestDistance {
-			best, bestDistance = candidate, d
-		}
-	}
+	best := textfile.Closest(name, known)
 	if best == "" {
 		return ""
 	}

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
 // Limits on what a rule may return.
@@ -43,19 +44,12 @@ func asStrings(value any) ([]string, bool) {
 
 // Tidy makes text from a policy safe to show: one line of valid UTF-8, of at most limit bytes.
 func Tidy(text string, limit int) string {
-	if len(text) > limit {
-		cut := limit - len("...")
-		for cut > 0 && !utf8.RuneStart(text[cut]) {
-			cut--
-		}
-		text = text[:cut] + "..."
-	}
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) || r == utf8.RuneError || unicode.Is(unicode.Bidi_Control, r) {
 			return ' '
 		}
 		return r
-	}, text)
+	}, textfile.Cut(text, limit, "..."))
 }
 
 // Describe names a value in an error.

@@ -55,10 +55,7 @@ func (v view) allWarnings() []string {
 // clip makes text one printable line of at most limit bytes.
 func clip(text string, limit int) string {
 	text = textfile.Printable(strings.NewReplacer("\n", "; ", "\t", " ").Replace(text))
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit-len("...")], "") + "..."
+	return textfile.Cut(text, limit, "...")
 }
 
 func (p *reporter) setStatus(ctx context.Context, v view) {
