@@ -76,6 +76,7 @@ func (f *simulateFlags) complete(set *pflag.FlagSet) error {
 	}
 	// The shell turns -f *.yaml into one flag and several arguments.
 	f.paths = append(f.paths, set.Args()...)
+	f.pendingOnly = f.pod == "" && len(f.compare) == 0
 	if set.Changed("replicas") && (f.replicas < 1 || f.replicas > manifest.MaxExpandedPods) {
 		return fmt.Errorf("--replicas: %d is out of range; use 1 to %d", f.replicas, manifest.MaxExpandedPods)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/apiclient"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/live"
@@ -36,6 +39,8 @@ type worldFlags struct {
 	config   config.Flags
 	policies policyFlags
 	set      *pflag.FlagSet
+	// pendingOnly says that no pod that has a node will be judged, so those need not be kept whole.
+	pendingOnly bool
 }
 
 func (f *worldFlags) register(set *pflag.FlagSet) {
@@ -86,6 +91,7 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	if w.Objects, err = f.readObjects(ctx, client, w.progress, std); err != nil {
 		return nil, err
 	}
+	saveMemoryIfLarge(w.Objects)
 	for _, object := range w.Objects {
 		if configMap, ok := object.(*corev1.ConfigMap); ok && f.policies.configMaps && configmap.IsSource(configMap) {
 			w.sources.ConfigMapObjects = append(w.sources.ConfigMapObjects, configMap)
@@ -98,6 +104,15 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	w.Policies = registry.Current()
 	report.Warnings(std.err, slices.Concat(registry.Problems(), w.Policies.Warnings()))
 	return w, nil
+}
+
+// saveMemoryIfLarge collects garbage sooner in a large cluster. Go lets the heap
+// double by default, though here nearly all of it is objects that stay to the end.
+func saveMemoryIfLarge(objects []runtime.Object) {
+	const large, growthPercent = 50_000, 30
+	if len(objects) >= large && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(growthPercent)
+	}
 }
 
 // clock returns one moment for the whole run, so that no two pods or policy sets see different times.
@@ -139,7 +154,11 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 	if len(f.paths) == 0 {
 		return objects, nil
 	}
-	input, err := manifest.LoadOnto(objects, f.paths, std.in)
+	options := manifest.Options{Stdin: std.in, Live: objects}
+	if f.pendingOnly {
+		options.Slim = func(pod *corev1.Pod) { evaluator.Slim(pod, false) }
+	}
+	input, err := options.Load(f.paths)
 	if err != nil {
 		return nil, err
 	}

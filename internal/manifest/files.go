@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
@@ -24,6 +26,7 @@ type reader struct {
 	warnings  *inventory.Warnings
 	yaml      yamljson.Converter
 	shared    sharedMaps
+	slim      func(*corev1.Pod) // may be nil
 	bytesLeft int64
 	seen      map[string]bool // real paths, so that links and overlapping arguments read nothing twice
 }

@@ -57,15 +57,24 @@ type Result struct {
 // error is one printable line; if it is about content, it names
 // the file, the object with its line, and the field.
 func Load(paths []string, stdin io.Reader) (*Result, error) {
-	return LoadOnto(nil, paths, stdin)
+	return Options{Stdin: stdin}.Load(paths)
 }
 
-// LoadOnto is like Load, but applies the files to a running cluster's objects,
-// which it takes over and which come first in the result. The cluster has
-// controllers of its own, so its workloads are not expanded.
-func LoadOnto(live []runtime.Object, paths []string, stdin io.Reader) (*Result, error) {
-	r := newReader(stdin)
-	for _, obj := range live {
+// Options are what Load takes besides paths.
+type Options struct {
+	Stdin io.Reader
+	// Live are a running cluster's objects, to which the files are applied. They are taken over, and
+	// come first in the result. The cluster has controllers of its own, so its workloads are not expanded.
+	Live []runtime.Object
+	// Slim, if set, may clear fields of each exported pod that has a node, as soon as it is read.
+	Slim func(*corev1.Pod)
+}
+
+// Load is the function Load, with these options.
+func (o Options) Load(paths []string) (*Result, error) {
+	r := newReader(o.Stdin)
+	r.slim = o.Slim
+	for _, obj := range o.Live {
 		r.inventory.PutLive(obj.(inventory.Object))
 	}
 	return r.load(paths, nil)

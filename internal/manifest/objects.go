@@ -125,6 +125,9 @@ func (r *reader) add(at inventory.Place, k inventory.Kind, text []byte) error {
 	exported := obj.GetResourceVersion() != "" || (obj.GetUID() != "" && !obj.GetCreationTimestamp().Time.IsZero())
 	if pod, ok := obj.(*corev1.Pod); ok && exported {
 		apiserver.SetDefaults(pod) // this writes to the maps, so it comes before they are shared
+		if r.slim != nil && pod.Spec.NodeName != "" {
+			r.slim(pod)
+		}
 		r.shared.share(pod)
 	}
 	r.inventory.Put(&inventory.Entry{Object: obj, At: at, Exported: exported}, r.warnings)

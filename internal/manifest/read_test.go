@@ -199,6 +199,18 @@ func TestSharingMapsChangesNoPod(t *testing.T) {
 	wantYAML(t, pods[1].Spec.Containers[0].Resources, `{requests: {cpu: 1, memory: 1Gi}, limits: {memory: 1Gi}}`)
 }
 
+func TestOnlyExportedPodsWithANodeAreSlimmed(t *testing.T) {
+	var slimmed []string
+	_, err := Options{Slim: func(pod *corev1.Pod) { slimmed = append(slimmed, pod.Name) }, Stdin: strings.NewReader(`
+- {kind: Pod, metadata: {name: running, resourceVersion: "1"}, spec: {nodeName: n}}
+- {kind: Pod, metadata: {name: pending, resourceVersion: "2"}}
+- {kind: Pod, metadata: {name: written}, spec: {nodeName: n}}`)}.Load([]string{Stdin})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantEqual(t, slimmed, []string{"running"})
+}
+
 func TestLaterDefinitionReplacesEarlier(t *testing.T) {
 	result := load(t, `{kind: Pod, metadata: {name: a, uid: first}}`, flowNode, yamlPod)
 	pod := only[*corev1.Pod](t, result)

@@ -148,7 +148,7 @@ func (m *memory) loadOnto(object runtime.Object) ([]runtime.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, err := manifest.LoadOnto(live, []string{manifest.Stdin}, bytes.NewReader(text))
+	result, err := manifest.Options{Live: live, Stdin: bytes.NewReader(text)}.Load([]string{manifest.Stdin})
 	if err != nil {
 		return nil, err
 	}
