@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kjson "sigs.k8s.io/json"
 
@@ -54,7 +55,11 @@ func normalize(value any, t reflect.Type, path *field.Path) (any, error) {
 		return normalizeQuantity(value, path)
 	case reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()), t == reflect.TypeFor[[]byte]():
 		text, _ := json.Marshal(value) // it was parsed from JSON
-		if err := json.Unmarshal(text, reflect.New(t).Interface()); err != nil {
+		err := json.Unmarshal(text, reflect.New(t).Interface())
+		if err != nil && t == reflect.TypeFor[metav1.Time]() {
+			return nil, mismatch(path, "a time such as 2030-01-02T22:00:00Z", value)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		return value, nil

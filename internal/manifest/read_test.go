@@ -102,7 +102,7 @@ var malformed = map[string]struct{ text, want string }{
 	"unquoted label":      {yamlPod + "  nodeSelector: {gpu: true}", "spec.nodeSelector.gpu: want text, found the boolean true; put it in quotes"},
 	"integer overflow":    {yamlPod + "  priority: 4294967297", "spec.priority: want a whole number of at most 32 bits"},
 	"mapping for list":    {yamlPod + "  tolerations: {key: a}", "spec.tolerations: want a list, found a mapping"},
-	"timestamp":           {"kind: Pod\nmetadata:\n  deletionTimestamp: soon", "line 1: Pod: metadata.deletionTimestamp: parsing time"},
+	"timestamp":           {"kind: Pod\nmetadata:\n  deletionTimestamp: soon", "line 1: Pod: metadata.deletionTimestamp: want a time such as"},
 	"alias cycle":         {"kind: Pod\nspec: &s {a: *s}", `line 2: anchor "s" contains itself`},
 	"alias bomb":          {aliasBomb(), "aliases expand to more than the limit"},
 	"deep YAML":           {"a: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), "nested deeper than the limit"},
