@@ -228,7 +228,7 @@ func TestWordsSuitABooleanParam(t *testing.T) {
 func TestAProfilesSettingsAreChecked(t *testing.T) {
 	bundle := load(t, source("x.cel.yaml", `x: {params: {most: 1, pools: [a]}, allowed: {pools: [a, b]},
   deny: [{messageExpression: "params.pools[0] + string(params.most + 1)"}]}`))
-	link := func(s Settings) (*PolicySet, error) {
+	linkWith := func(s Settings) (*PolicySet, error) {
 		return Link([]*Bundle{bundle}, []Profile{{Name: "one", Settings: map[string]Settings{"x": s}}})
 	}
 	for want, settings := range map[string]Settings{
@@ -238,12 +238,12 @@ func TestAProfilesSettingsAreChecked(t *testing.T) {
 		"use one of a, b":                  {Params: map[string]any{"pools": []string{"c"}}},
 		"params: json: unsupported type":   {Params: map[string]any{"most": func() {}}},
 	} {
-		_, err := link(settings)
+		_, err := linkWith(settings)
 		if _, blamed := errors.AsType[*SourceError](err); !blamed || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
-	set, err := link(Settings{Params: map[string]any{"most": 2, "pools": []string{"b"}}})
+	set, err := linkWith(Settings{Params: map[string]any{"most": 2, "pools": []string{"b"}}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -41,13 +41,15 @@ func (l *linker) checkDataRead(d definition, read policy.Read) {
 	hint := policy.Suggest(read.Path[depth].Name, keys)
 	code := l.bundles[d.layer].rego
 	isRego := d.Language == "rego"
+	static := staticPrefix(read.Path)
+	writtenOut := isRego && depth < len(static) && code.Findings.DataRefs[dataPath(static)]
 	switch {
 	case depth == 0 && isRego && slices.Contains(code.DataRoots, read.Path[0].Name):
-		name = dataPath(staticPrefix(read.Path))
+		name = dataPath(static)
 		hint = cmp.Or(policy.Suggest(name, code.Findings.RulePaths), "; a source sees only its own packages and the shipped data.lib")
 	case depth == 0:
 		hint = cmp.Or(l.hintFromFileName(read.Path), hint)
-	case hint == "" && (!isRego || !code.Findings.DataRefs[dataPath(staticPrefix(read.Path))] || depth >= len(staticPrefix(read.Path))):
+	case hint == "" && !writtenOut:
 		// The rule may give a default, as object.get and CEL's ? do.
 		return
 	}

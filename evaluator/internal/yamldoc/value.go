@@ -42,7 +42,8 @@ func (r *reader) value(y *yaml.Node, depth int, alias *yaml.Node) (any, error) {
 		r.aliasedNodes++
 		r.aliasedBytes += len(y.Value)
 		if r.aliasedNodes > MaxAliasedNodes || r.aliasedBytes > MaxAliasedBytes {
-			return nil, posOf(r.file, alias).Errorf("aliases expand to more than %d values or %d MiB", MaxAliasedNodes, MaxAliasedBytes>>20)
+			return nil, posOf(r.file, alias).Errorf("aliases expand to more than %d values or %d MiB",
+				MaxAliasedNodes, MaxAliasedBytes>>20)
 		}
 	}
 	switch y.Kind {
