@@ -32,6 +32,9 @@ func (v *View) Count(q facts.Question) *Count {
 		topology: s.topology(q.TopologyKey),
 		scope:    s.scope(&q, v.Input.Pod),
 	}
+	if q.HonorTaints && len(v.Repelling) > 0 {
+		c.scope = c.scope.without(v.Repelling)
+	}
 	totals := s.totalsOf(c.scope, c.topology, &q)
 	c.Common = facts.Answer{
 		Domains: totals.domains, Nodes: totals.nodes, Allocatable: totals.allocatable,
