@@ -23,17 +23,19 @@ type Preparation struct {
 	// Devices are reserved for the pod. Those that Allocating names first get the allocation that they show.
 	Devices    []*resourcev1.ResourceClaim
 	Allocating []string
+	// Extended, if set, names the one of Devices that is created first, and goes in the pod's status.
+	Extended *corev1.PodExtendedResourceClaimStatus
+	// NominatedNode, if set, goes in the pod's status. It tells autoscalers where a pod that must wait will run.
+	NominatedNode string
 }
 
 // Prepare stores a pod's volumes and devices, and calls done once, as Bind does. It does not
 // wait for the volumes to be bound, and takes no room in the pool of binds.
 func (b *Binder) Prepare(p Preparation, done func(error)) {
 	b.perform(p.Pod.Namespace, done, func(ctx context.Context) error {
+		b.nominate(ctx, p)
 		for _, claim := range p.Devices {
-			err := b.editClaim(ctx, claim, func(stored *resourcev1.ResourceClaim) error {
-				return b.reserveDevices(ctx, stored, claim, p.Pod, slices.Contains(p.Allocating, claim.Name))
-			})
-			if err != nil {
+			if err := b.storeDevices(ctx, claim, p); err != nil {
 				return fmt.Errorf(`running PreBind plugin "DynamicResources": reserve resourceclaim %s: %w`, claim.Name, err)
 			}
 		}
@@ -41,6 +43,26 @@ func (b *Binder) Prepare(p Preparation, done func(error)) {
 			return fmt.Errorf(`running PreBind plugin "VolumeBinding": binding volumes: %w`, err)
 		}
 		return nil
+	})
+}
+
+// nominate only logs a failure, since the pod can be bound without it.
+func (b *Binder) nominate(ctx context.Context, p Preparation) {
+	if p.NominatedNode == "" {
+		return
+	}
+	b.Forget(p.Pod.UID) // a refusal that is not yet written would clear the nomination
+	if _, err := b.patchPreparedStatus(ctx, p.Pod, preparedStatus{NominatedNode: p.NominatedNode}); err != nil {
+		b.log.Warn("Cannot nominate a pod", "pod", podName(p.Pod), "node", p.NominatedNode, "err", err)
+	}
+}
+
+func (b *Binder) storeDevices(ctx context.Context, claim *resourcev1.ResourceClaim, p Preparation) error {
+	if p.Creates(claim) {
+		return b.createExtendedClaim(ctx, claim, p)
+	}
+	return b.editClaim(ctx, claim, func(stored *resourcev1.ResourceClaim) error {
+		return b.reserveDevices(ctx, stored, claim, p)
 	})
 }
 
@@ -106,7 +128,9 @@ func isFor(pod *corev1.Pod) func(resourcev1.ResourceClaimConsumerReference) bool
 	return func(consumer resourcev1.ResourceClaimConsumerReference) bool { return consumer.UID == pod.UID }
 }
 
-func (b *Binder) reserveDevices(ctx context.Context, stored, wanted *resourcev1.ResourceClaim, pod *corev1.Pod, allocate bool) (err error) {
+func (b *Binder) reserveDevices(ctx context.Context, stored, wanted *resourcev1.ResourceClaim, p Preparation) (err error) {
+	pod := p.Pod
+	allocate := slices.Contains(p.Allocating, wanted.Name)
 	switch have := stored.Status.Allocation; {
 	case stored.DeletionTimestamp != nil:
 		return errTerminating
@@ -129,7 +153,8 @@ func (b *Binder) reserveDevices(ctx context.Context, stored, wanted *resourcev1.
 }
 
 // Unreserve takes a pod that was not bound after all off its claims, and calls done once.
-// A claim that no other pod uses gives its devices back. While the API server is unreachable it keeps trying.
+// A claim that no other pod uses gives its devices back, and one that was made for the pod's extended resources
+// is deleted. While the API server is unreachable it keeps trying.
 func (b *Binder) Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, done func(error)) {
 	b.addOperation(pod.Namespace, &operation{persistent: true, done: done, work: func(ctx context.Context) error {
 		// A bind whose reply was lost may have landed since, and then the pod needs its devices.
@@ -141,22 +166,29 @@ func (b *Binder) Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, 
 			return err
 		}
 		for _, claim := range claims {
-			err := b.editClaim(ctx, claim, func(stored *resourcev1.ResourceClaim) error {
-				consumers := stored.Status.ReservedFor
-				if stored.Status.Allocation == nil || len(consumers) > 0 && !slices.ContainsFunc(consumers, isFor(pod)) {
-					return nil
-				}
-				stored.Status.ReservedFor = slices.DeleteFunc(consumers, isFor(pod))
-				if len(stored.Status.ReservedFor) == 0 {
-					stored.Status.Allocation = nil
-					stored.Status.Devices = nil
-				}
-				return b.storeStatus(ctx, stored)
-			})
+			err := b.releaseDevices(ctx, claim, pod)
 			if err != nil && !apierrors.IsNotFound(err) && !errors.Is(err, errReplaced) {
 				return fmt.Errorf("release resourceclaim %s: %w", claim.Name, err)
 			}
 		}
 		return nil
 	}})
+}
+
+func (b *Binder) releaseDevices(ctx context.Context, claim *resourcev1.ResourceClaim, pod *corev1.Pod) error {
+	if IsExtendedClaim(claim, pod.UID) {
+		return b.deleteExtendedClaim(ctx, claim, pod)
+	}
+	return b.editClaim(ctx, claim, func(stored *resourcev1.ResourceClaim) error {
+		consumers := stored.Status.ReservedFor
+		if stored.Status.Allocation == nil || len(consumers) > 0 && !slices.ContainsFunc(consumers, isFor(pod)) {
+			return nil
+		}
+		stored.Status.ReservedFor = slices.DeleteFunc(consumers, isFor(pod))
+		if len(stored.Status.ReservedFor) == 0 {
+			stored.Status.Allocation = nil
+			stored.Status.Devices = nil
+		}
+		return b.storeStatus(ctx, stored)
+	})
 }

@@ -35,6 +35,10 @@ type Cluster = cluster.State
 //	Claims     []*corev1.PersistentVolumeClaim // changed copies, to be stored
 //	Devices    []*resourcev1.ResourceClaim     // all the pod's, each with the allocation that it has or is to get
 //	Allocating []string                        // the names of those Devices whose allocation is not stored yet
+//	// Extended, if set, names the one of Devices that is to be created. It goes in the pod's status.
+//	Extended *corev1.PodExtendedResourceClaimStatus
+//	// BindingTimeout is how long after their allocation the devices' binding conditions must be true.
+//	BindingTimeout time.Duration
 //
 // Its method AllocatedDevices() []AllocatedDevice lists the devices of all those claims. It may be called on nil.
 type Reservation = cluster.Reservation

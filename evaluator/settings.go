@@ -45,6 +45,7 @@ const (
 //	Settings      map[string]Settings // by policy name; every source's settings override these
 //	Preemption    *PreemptionSettings // nil for kube-scheduler's defaults
 //	DeviceTimeout time.Duration       // bounds one decision's search for devices; the default is 10 s
+//	BindingTimeout time.Duration      // bounds the wait for devices' binding conditions; the default is 10 minutes
 type Profile = link.ProfileSettings
 
 // PreemptionSettings say how widely a Profile searches for victims: until the larger of

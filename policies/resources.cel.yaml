@@ -17,7 +17,8 @@ resources:
   variables:
   - name: needed
     expression: >-
-      requests.filter(name, requests[name] > 0 && !(
+      requests.filter(name, requests[name] > 0 &&
+        !(name in device_resources && allocatable[?name].orValue(0) == 0) && !(
         name.contains('/') && !name.contains('kubernetes.io/') &&
         (name in params.ignored_resources || name.split('/')[0] in params.ignored_resource_groups)))
 

@@ -140,14 +140,14 @@ func TestPreemptionAndTimeouts(t *testing.T) {
   pluginConfig:
   - {name: DefaultPreemption, args: {minCandidateNodesAbsolute: 0}}
   - {name: VolumeBinding, args: {bindTimeoutSeconds: 30}}
-  - {name: DynamicResources, args: {filterTimeout: 2s, bindingTimeout: 10m}}
+  - {name: DynamicResources, args: {filterTimeout: 2s, bindingTimeout: 2m}}
 - schedulerName: c
 `)
 	want := defaults()
 	want.Election.ResourceName, want.VolumeTimeouts = "a", map[string]time.Duration{"a": time.Nanosecond, "b": 30 * time.Second}
 	want.Profiles = []evaluator.Profile{
 		{Name: "a", DeviceTimeout: 365 * 24 * time.Hour, Preemption: &evaluator.PreemptionSettings{Disabled: true, MinCandidatePercent: 10, MinCandidates: 100}},
-		{Name: "b", DeviceTimeout: 2 * time.Second, Preemption: &evaluator.PreemptionSettings{MinCandidatePercent: 10}},
+		{Name: "b", DeviceTimeout: 2 * time.Second, BindingTimeout: 2 * time.Minute, Preemption: &evaluator.PreemptionSettings{MinCandidatePercent: 10}},
 		{Name: "c"},
 	}
 	if err != nil || !reflect.DeepEqual(config, want) {
@@ -223,7 +223,7 @@ func TestArgumentErrorsNameTheField(t *testing.T) {
 		{"VolumeBinding", "bindTimeoutSeconds: -1", "bindTimeoutSeconds: -1"},
 		{"VolumeBinding", "shape: [{score: 1}]", "shape: not supported"},
 		{"DynamicResources", "filterTimeout: 5", "filterTimeout: 5 is not a duration"},
-		{"DynamicResources", "bindingTimeout: 1m", "bindingTimeout: not supported"},
+		{"DynamicResources", "bindingTimeout: 0s", "bindingTimeout: must be longer than 0s"},
 	} {
 		expectRefusal(t, withArgs(test.plugin, test.args), "pluginConfig[0].args."+test.want)
 	}

@@ -27,7 +27,7 @@ const (
 
 // placement is a decision on its way to the API server.
 //
-//	reserve ─▶ write volumes and devices ─▶ wait for the volumes ─▶ bind ─▶ the watch shows the pod bound
+//	reserve ─▶ write volumes and devices ─▶ wait for them ─▶ bind ─▶ the watch shows the pod bound
 //
 // The first two steps after reserve are for pods with a Reservation. A failure at any step ends in undo.
 type placement struct {
@@ -60,7 +60,7 @@ func (l *Loop) commit(item *queue.Item, decision evaluator.Decision) {
 	}
 }
 
-// prepare writes a placement's volumes and devices, and then has it wait for the volumes.
+// prepare writes a placement's volumes and devices, and then has it wait for them.
 func (l *Loop) prepare(p *placement) {
 	p.stage = "PreBind"
 	p.stageBegan = l.now()
@@ -68,6 +68,10 @@ func (l *Loop) prepare(p *placement) {
 	l.state.KeepDevices(r)
 	writes := binder.Preparation{
 		Pod: p.pod, Volumes: r.Volumes, Claims: r.Claims, Devices: r.Devices, Allocating: r.Allocating,
+		Extended: r.Extended,
+	}
+	if r.Waits() {
+		writes.NominatedNode = p.Node
 	}
 	l.writer.Prepare(writes, l.counted(p.pod.Namespace, func(err error) {
 		if err != nil {
@@ -79,8 +83,13 @@ func (l *Loop) prepare(p *placement) {
 		}
 		timeout := cmp.Or(l.opts.VolumeTimeouts[p.pod.Spec.SchedulerName], defaultVolumeTimeout)
 		p.deadline = l.now().Add(timeout)
-		if !l.advance(p) {
-			l.awaitingVolumes = append(l.awaitingVolumes, p)
+		if l.advance(p) {
+			return
+		}
+		l.awaitingVolumes = append(l.awaitingVolumes, p)
+		if r.AwaitsDevices() {
+			note := "Waiting for the binding conditions of devices on node " + p.Node
+			l.event(p.pod, corev1.EventTypeNormal, "BindingConditionsPending", note)
 		}
 	}))
 }
@@ -108,8 +117,8 @@ func (l *Loop) expireHolds() (again time.Duration) {
 	return time.Second
 }
 
-// checkVolumes binds the pods whose volumes are ready. Waiting costs them nothing but an entry
-// in a list, which is looked through when storage changes, and each second.
+// checkVolumes binds the pods whose volumes and devices are ready. Waiting costs them nothing but an entry
+// in a list, which is looked through when those change, and each second.
 func (l *Loop) checkVolumes() (again time.Duration) {
 	if len(l.awaitingVolumes) == 0 {
 		return idle
@@ -125,7 +134,7 @@ func (l *Loop) checkVolumes() (again time.Duration) {
 	return time.Second
 }
 
-// advance binds a placement whose volumes are ready, or undoes one whose volumes never will be.
+// advance binds a placement whose volumes and devices are ready, or undoes one whose never will be.
 // It reports whether it did either.
 func (l *Loop) advance(p *placement) bool {
 	bound, err := l.state.VolumesBound(p.Reservation, p.Node)
@@ -135,10 +144,13 @@ func (l *Loop) advance(p *placement) bool {
 	case !bound && err == nil && l.now().After(p.deadline):
 		err = context.DeadlineExceeded
 	}
+	ready, deviceErr := l.state.DevicesReady(p.Reservation, l.now())
 	switch {
 	case err != nil:
 		l.undo(p, fmt.Errorf(`running PreBind plugin "VolumeBinding": binding volumes: %w`, err))
-	case bound:
+	case deviceErr != nil:
+		l.undo(p, fmt.Errorf(`running PreBind plugin "DynamicResources": %w`, deviceErr))
+	case bound && ready:
 		l.bind(p)
 	default:
 		return false

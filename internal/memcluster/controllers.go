@@ -1,6 +1,8 @@
 package memcluster
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,10 +23,12 @@ const (
 	Provisioners
 	// DeviceClaims takes deleted pods off their ResourceClaims, and deallocates those that no pod uses.
 	DeviceClaims
+	// DeviceDrivers make the binding conditions of allocated devices true.
+	DeviceDrivers
 	// Budgets takes evicted pods out of their PodDisruptionBudgets.
 	Budgets
 
-	AllControllers = Kubelets | Finalizers | VolumeBinder | Provisioners | DeviceClaims | Budgets
+	AllControllers = Kubelets | Finalizers | VolumeBinder | Provisioners | DeviceClaims | DeviceDrivers | Budgets
 )
 
 // needsController reports whether an object is in a state that some controller acts on.
@@ -36,6 +40,8 @@ func needsController(object runtime.Object) bool {
 		return o.Spec.ClaimRef != nil && o.Status.Phase != corev1.VolumeBound
 	case *corev1.PersistentVolumeClaim:
 		return o.Spec.VolumeName == "" && selectedNode(o) != ""
+	case *resourcev1.ResourceClaim:
+		return awaitsDriver(o)
 	}
 	return false
 }
@@ -60,7 +66,7 @@ func (c *Cluster) Reconcile(running Controllers) {
 
 // workOn returns what a controller would do about an object, which may be nil. work is nil if that is nothing.
 func (c *Cluster) workOn(object runtime.Object) (controller Controllers, work func()) {
-	if claim, ok := object.(*resourcev1.ResourceClaim); ok {
+	if claim, ok := object.(*resourcev1.ResourceClaim); ok && c.hasDeletedConsumer(claim) {
 		return DeviceClaims, func() { c.dropDeletedConsumers(claim) }
 	}
 	if !needsController(object) {
@@ -76,6 +82,8 @@ func (c *Cluster) workOn(object runtime.Object) (controller Controllers, work fu
 		return VolumeBinder, func() { c.bindVolume(o) }
 	case *corev1.PersistentVolumeClaim:
 		return Provisioners, func() { c.provision(o) }
+	case *resourcev1.ResourceClaim:
+		return DeviceDrivers, func() { c.prepareDevices(o) }
 	}
 	return 0, nil
 }
@@ -85,6 +93,12 @@ func (c *Cluster) releaseClaimsOf(pod *corev1.Pod) {
 	c.unsettled = append(c.unsettled, c.claimsOf[pod.UID]...)
 	c.deleted[pod.UID] = true
 	delete(c.claimsOf, pod.UID)
+}
+
+func (c *Cluster) hasDeletedConsumer(claim *resourcev1.ResourceClaim) bool {
+	return slices.ContainsFunc(claim.Status.ReservedFor, func(consumer resourcev1.ResourceClaimConsumerReference) bool {
+		return c.deleted[consumer.UID]
+	})
 }
 
 // dropDeletedConsumers leaves alone a consumer that the cluster never had, since a simulation's input may be partial.

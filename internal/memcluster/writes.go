@@ -163,8 +163,17 @@ func (w writer) LookUpOwner(_ context.Context, namespace string, ref metav1.Owne
 
 func (w writer) Prepare(p binder.Preparation, done func(error)) {
 	w.submit(Prepare, p.Pod.Namespace, done, func() error {
+		if pod := current(w.Cluster, p.Pod); pod != nil && p.NominatedNode != "" {
+			pod = shallowCopy(pod)
+			pod.Status.NominatedNodeName = p.NominatedNode
+			w.Set(pod)
+		}
 		for _, claim := range p.Devices {
-			if err := w.reserveDevices(claim, p); err != nil {
+			store := w.reserveDevices
+			if p.Creates(claim) {
+				store = w.createExtendedClaim
+			}
+			if err := store(claim, p); err != nil {
 				return fmt.Errorf("reserve resourceclaim %s: %w", claim.Name, err)
 			}
 		}
@@ -230,14 +239,23 @@ func (w writer) Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, d
 			return nil // it was bound after all, and needs its devices
 		}
 		for _, claim := range claims {
-			w.unreserve(current(w.Cluster, claim), pod.UID)
+			stored := current(w.Cluster, claim)
+			if claim.UID == "" { // one that Prepare was to create is known only by its name
+				stored = Get[*resourcev1.ResourceClaim](w.Cluster, claim.Namespace, claim.Name)
+			}
+			w.unreserve(stored, pod.UID)
 		}
 		return nil
 	})
 }
 
 // unreserve takes a pod off a claim, which may be nil. A claim that no other pod uses gives its devices back.
+// One that was made for the pod's extended resources is deleted.
 func (c *Cluster) unreserve(claim *resourcev1.ResourceClaim, pod types.UID) {
+	if claim != nil && binder.IsExtendedClaim(claim, pod) {
+		c.Delete(claim)
+		return
+	}
 	if claim == nil || claim.Status.Allocation == nil {
 		return
 	}

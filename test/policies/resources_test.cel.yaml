@@ -38,6 +38,14 @@ resources_test:
   expect:
     deny: [Insufficient cpu, Insufficient hugepages-2Mi, Insufficient a.example/nic, Insufficient kubernetes.io/x]
 
+- name: a resource that devices back must fit only where a device plugin lists it
+  input:
+    requests: {a.example/gpu: 2, a.example/nic: 2}
+    device_resources: [a.example/gpu, a.example/nic]
+    allocatable: {a.example/nic: 1}
+  expect:
+    deny: [Insufficient a.example/nic]
+
 - name: the score uses scoring requests
   input:
     requests: {cpu: 0, memory: 0}

@@ -57,14 +57,14 @@ func (r *Reservation) AwaitsDevices() bool {
 }
 
 // DevicesReady reports whether the binding conditions of every device of a reservation, whose writes have succeeded,
-// are true. An error says that they never will be, or that they are not and were allocated before oldest.
-func (s *State) DevicesReady(r *Reservation, oldest time.Time) (bool, error) {
+// are true. An error says that they never will be, or that their BindingTimeout has passed.
+func (s *State) DevicesReady(r *Reservation, now time.Time) (bool, error) {
 	all := true
 	for _, claim := range r.Devices {
 		if !hasBindingConditions(claim) {
 			continue
 		}
-		ready, err := s.devices.progress(r, claim, oldest)
+		ready, err := s.devices.progress(r, claim, now)
 		if err != nil {
 			return false, fmt.Errorf("resourceclaim %q: %w", claim.Name, err)
 		}
@@ -73,7 +73,7 @@ func (s *State) DevicesReady(r *Reservation, oldest time.Time) (bool, error) {
 	return all, nil
 }
 
-func (d *devices) progress(r *Reservation, written *resourcev1.ResourceClaim, oldest time.Time) (ready bool, err error) {
+func (d *devices) progress(r *Reservation, written *resourcev1.ResourceClaim, now time.Time) (ready bool, err error) {
 	claim := d.claims[nameOf(written)]
 	switch {
 	case d.promised.madeBy(nameOf(written), r):
@@ -91,7 +91,7 @@ func (d *devices) progress(r *Reservation, written *resourcev1.ResourceClaim, ol
 	if since == nil {
 		since = &metav1.Time{Time: r.made}
 	}
-	if since.Time.Before(oldest) {
+	if now.Sub(since.Time) > r.BindingTimeout {
 		return false, errors.New("device binding timeout")
 	}
 	return false, nil

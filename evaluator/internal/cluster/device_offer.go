@@ -19,6 +19,7 @@ import (
 var deviceFeatures = structured.Features{
 	AdminAccess:             true,
 	ConsumableCapacity:      true,
+	DeviceBindingAndStatus:  true,
 	DeviceTaints:            true,
 	FractionalCapacityRange: true,
 	PartitionableDevices:    true,

@@ -27,6 +27,8 @@ type Reservation struct {
 	Allocating []string
 	// Extended is set if one of Devices is to be created, for the pod's extended resources. It goes in the pod's status.
 	Extended *corev1.PodExtendedResourceClaimStatus
+	// BindingTimeout is how long after their allocation the devices' binding conditions must be true.
+	BindingTimeout time.Duration
 
 	pod     types.UID
 	made    time.Time
@@ -124,6 +126,9 @@ func (v *View) addDevices(r *Reservation, n *node, scores []int64) {
 		}
 	}
 }
+
+// Waits reports whether the pod must wait, once the reservation is written, for a volume or for binding conditions.
+func (r *Reservation) Waits() bool { return len(r.awaited) > 0 || r.AwaitsDevices() }
 
 // creates reports whether a claim of the reservation is yet to be made.
 func (r *Reservation) creates(claim *resourcev1.ResourceClaim) bool {

@@ -14,7 +14,11 @@ import (
 
 // reservation returns the volumes and devices that the pod gets on its chosen node, or nil if it needs none.
 func (a *attempt) reservation(slot int32) *cluster.Reservation {
-	return a.view.RankedReservation(slot, a.deviceScores(slot))
+	r := a.view.RankedReservation(slot, a.deviceScores(slot))
+	if r != nil {
+		r.BindingTimeout = a.profile.BindingTimeout
+	}
+	return r
 }
 
 // DeviceScore is the sum of the enforced policies' device_score for one device.

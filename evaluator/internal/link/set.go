@@ -17,9 +17,10 @@ import (
 type ProfileSettings struct {
 	Name     string
 	Settings map[string]policy.Settings
-	// Preemption and DeviceTimeout default to kube-scheduler's values.
-	Preemption    *Preemption   `json:",omitempty"`
-	DeviceTimeout time.Duration `json:",omitempty"`
+	// Preemption and the time-outs default to kube-scheduler's values.
+	Preemption     *Preemption   `json:",omitempty"`
+	DeviceTimeout  time.Duration `json:",omitempty"`
+	BindingTimeout time.Duration `json:",omitempty"`
 }
 
 // Preemption says how widely to search for victims: until the larger of these
@@ -55,10 +56,11 @@ type Set struct {
 
 // Profile holds the policies as one scheduler name has them.
 type Profile struct {
-	Name          string
-	Policies      []*Policy // by order, then name; disabled ones too
-	Preemption    Preemption
-	DeviceTimeout time.Duration // bounds one decision's search for devices
+	Name           string
+	Policies       []*Policy // by order, then name; disabled ones too
+	Preemption     Preemption
+	DeviceTimeout  time.Duration // bounds one decision's search for devices
+	BindingTimeout time.Duration // bounds the wait for devices' binding conditions
 }
 
 // Policy is a compiled policy with its effective settings.
@@ -187,7 +189,8 @@ func (l *linker) profile(given ProfileSettings) (*Profile, error) {
 	names := slices.Sorted(maps.Keys(l.definitions))
 	profile := &Profile{
 		Name: given.Name, DeviceTimeout: cmp.Or(given.DeviceTimeout, 10*time.Second),
-		Preemption: *cmp.Or(given.Preemption, &Preemption{MinCandidatePercent: 10, MinCandidates: 100}),
+		BindingTimeout: cmp.Or(given.BindingTimeout, 10*time.Minute),
+		Preemption:     *cmp.Or(given.Preemption, &Preemption{MinCandidatePercent: 10, MinCandidates: 100}),
 	}
 	for _, name := range names {
 		p, err := l.policy(l.definitions[name], given.Name, overrides)

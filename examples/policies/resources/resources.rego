@@ -16,6 +16,7 @@ deny contains _shortage(name) if {
 	some name, request in input.requests
 	request > 0
 	not _ignored(name)
+	not _from_devices(name)
 	not _fits(name, request)
 }
 
@@ -34,6 +35,12 @@ _shortage(name) := concat(" ", ["Insufficient", name]) if name != "pods"
 _fits(name, request) if {
 	request < 9223372036854775807
 	request <= object.get(input.allocatable, name, 0) - object.get(input.requested, name, 0)
+}
+
+# Where no device plugin lists the resource, the devices policy judges it.
+_from_devices(name) if {
+	name in input.device_resources
+	object.get(input.allocatable, name, 0) == 0
 }
 
 _ignored(name) if {

@@ -170,8 +170,11 @@ func (a *deviceArgs) apply(p *profile) (params, error) {
 	if err := cmp.Or(searchErr, bindingErr); err != nil {
 		return nil, err
 	}
+	if binding == 0 {
+		return nil, errors.New("bindingTimeout: must be longer than 0s")
+	}
 	if binding != bindingDefault {
-		return nil, errors.New("bindingTimeout: not supported; remove it")
+		p.bindingTimeout = binding
 	}
 	if search != filterDefault {
 		p.deviceTimeout = cmp.Or(search, forever)

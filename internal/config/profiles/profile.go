@@ -28,6 +28,7 @@ type profile struct {
 	params                       map[string]map[string]any // by policy
 	preemption                   evaluator.PreemptionSettings
 	deviceTimeout, volumeTimeout time.Duration
+	bindingTimeout               time.Duration
 }
 
 // Profile is what one profile of the file asks for.
@@ -52,7 +53,9 @@ func Translate(name string, given schedulerv1.KubeSchedulerProfile) (Profile, er
 			return Profile{}, fmt.Errorf("pluginConfig[%d].%w", i, err)
 		}
 	}
-	result := evaluator.Profile{Name: name, Settings: p.settings(lists), DeviceTimeout: p.deviceTimeout}
+	result := evaluator.Profile{
+		Name: name, Settings: p.settings(lists), DeviceTimeout: p.deviceTimeout, BindingTimeout: p.bindingTimeout,
+	}
 	p.preemption.Disabled = !lists.runs(preemptionPlugin, postFilter)
 	if p.preemption != defaultPreemption {
 		result.Preemption = &p.preemption
