@@ -15,10 +15,26 @@ type breakerFamilies struct {
 func (m *Metrics) newBreakerFamilies() breakerFamilies {
 	return breakerFamilies{
 		trips: m.counter("policy_scheduler_breaker_trips_total",
-			"Times that a slow rule's breaker opened.", "policy", "rule"),
+			"Times that a slow rule's breaker opened.", "policy"),
 		open: promauto.With(m.registry).NewGaugeVec(prometheus.GaugeOpts{
 			Name: "policy_scheduler_open_breakers", Help: "Breakers that are cutting a slow rule's time short.",
-		}, []string{"policy", "rule"}),
+		}, []string{"policy"}),
+	}
+}
+
+// follow starts the series of the policies in force, and ends those of the policies that no profile has any more.
+func (f breakerFamilies) follow(inForce, gone map[PolicyKey]*policySeries) {
+	kept := map[string]bool{}
+	for key := range inForce {
+		kept[key.Policy] = true
+		f.trips.WithLabelValues(key.Policy)
+		f.open.WithLabelValues(key.Policy)
+	}
+	for key := range gone {
+		if !kept[key.Policy] {
+			f.trips.DeleteLabelValues(key.Policy)
+			f.open.DeleteLabelValues(key.Policy)
+		}
 	}
 }
 
@@ -27,11 +43,11 @@ func (m *Metrics) BreakerChanged(change evaluator.BreakerChange) {
 	if m == nil {
 		return
 	}
-	open := m.breakers.open.WithLabelValues(change.Policy, change.Rule)
+	open := m.breakers.open.WithLabelValues(change.Policy)
 	if !change.Open {
 		open.Dec()
 		return
 	}
 	open.Inc()
-	m.breakers.trips.WithLabelValues(change.Policy, change.Rule).Inc()
+	m.breakers.trips.WithLabelValues(change.Policy).Inc()
 }

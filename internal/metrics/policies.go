@@ -49,6 +49,7 @@ func (m *Metrics) UsePolicies(set *evaluator.PolicySet) {
 			delete(gone, key)
 		}
 	}
+	m.breakers.follow(f.inForce, gone)
 	for key := range gone {
 		for _, family := range []*prometheus.MetricVec{
 			f.time.MetricVec, f.verdicts.MetricVec, f.hits.MetricVec, f.refusals.MetricVec, f.errors.MetricVec, f.audits.MetricVec,
