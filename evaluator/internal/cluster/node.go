@@ -140,28 +140,6 @@ func (n *node) listHeld() {
 	n.ports = slices.Compact(n.ports)
 }
 
-// neighborsOn lists a node's pods, and keeps the list until they change.
-func (s *State) neighborsOn(n *node) []facts.Neighbor {
-	if n.neighbors == nil {
-		n.neighbors = make([]facts.Neighbor, len(n.pods))
-		for i, pod := range n.pods {
-			n.neighbors[i] = s.neighbor(pod)
-		}
-	}
-	return n.neighbors
-}
-
-func (s *State) neighbor(pod *Pod) facts.Neighbor {
-	var kinds []string
-	for _, owner := range s.owners.chain(pod.controller) {
-		kinds = append(kinds, owner.Kind)
-	}
-	return facts.Neighbor{
-		Name: pod.Name, Namespace: pod.Namespace, Labels: pod.Labels, OwnerKinds: kinds,
-		Priority: int64(pod.Priority), Requests: pod.needs.amounts(requests), Ready: pod.ready, StartTime: pod.StartTime,
-	}
-}
-
 // Usage returns copies of what a node offers and of what its pods request. Both are nil if there is no such node.
 func (s *State) Usage(name string) (allocatable, requested facts.Amounts) {
 	if n := s.existing(name); n != nil {

@@ -1,10 +1,13 @@
 package cluster
 
 import (
+	"cmp"
+
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -41,8 +44,28 @@ func (r ownerRef) watched() bool {
 }
 
 type owner struct {
-	facts.Owner
-	controller ownerRef
+	facts.Owner // its Spec is nil until a pod's facts need it
+	controller  ownerRef
+	spec        any // points to the object's own spec
+	lineage     lineage
+}
+
+// lineage is an owner and the controllers above it. All of its pods share it.
+type lineage struct {
+	owners     []facts.Owner
+	kinds      []string
+	generation uint64 // see owners.generation
+}
+
+// fact returns the owner as policies see it.
+func (o *owner) fact() facts.Owner {
+	if o.Spec == nil {
+		o.Spec, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(o.spec) // API types always convert
+		delete(o.Spec, "template")
+		delete(o.Spec, "volumeClaimTemplates")
+		unstructured.RemoveNestedField(o.Spec, "jobTemplate", "spec", "template")
+	}
+	return o.Owner
 }
 
 func ownerOf(object runtime.Object) *owner {
@@ -50,38 +73,46 @@ func ownerOf(object runtime.Object) *owner {
 		kind     string
 		selector *metav1.LabelSelector
 		replicas *int32
+		spec     any
 	)
 	switch o := object.(type) {
 	case *appsv1.ReplicaSet:
 		kind = "ReplicaSet"
+		spec = &o.Spec
 		selector = o.Spec.Selector
 		replicas = o.Spec.Replicas
 	case *appsv1.Deployment:
 		kind = "Deployment"
+		spec = &o.Spec
 		selector = o.Spec.Selector
 		replicas = o.Spec.Replicas
 	case *appsv1.StatefulSet:
 		kind = "StatefulSet"
+		spec = &o.Spec
 		selector = o.Spec.Selector
 		replicas = o.Spec.Replicas
 	case *appsv1.DaemonSet:
 		kind = "DaemonSet"
+		spec = &o.Spec
 		selector = o.Spec.Selector
 	case *batchv1.Job:
 		kind = "Job"
+		spec = &o.Spec
 		selector = o.Spec.Selector
 		replicas = o.Spec.Parallelism
 	case *batchv1.CronJob:
 		kind = "CronJob"
+		spec = &o.Spec
 	case *corev1.ReplicationController:
 		kind = "ReplicationController"
+		spec = &o.Spec
 		selector = &metav1.LabelSelector{MatchLabels: o.Spec.Selector}
 		replicas = o.Spec.Replicas
 	default:
 		return nil
 	}
 	meta := object.(metav1.Object)
-	result := &owner{controller: controllerOf(meta), Owner: facts.Owner{
+	result := &owner{controller: controllerOf(meta), spec: spec, Owner: facts.Owner{
 		APIVersion: ownerVersions[kind], Kind: kind, Name: meta.GetName(), UID: string(meta.GetUID()),
 		Labels: meta.GetLabels(), Annotations: meta.GetAnnotations(), Selector: selector, Resolved: true,
 	}}
@@ -95,10 +126,12 @@ type owners struct {
 	watched map[types.UID]*owner
 	// lookedUp bridges the time until the watch delivers an owner. nil stands for one that is gone.
 	lookedUp *memo.Cache[*owner]
+	// generation grows with each change to an owner, which outdates the cached lineages.
+	generation uint64
 }
 
 func newOwners() owners {
-	return owners{watched: map[types.UID]*owner{}, lookedUp: memo.New(4<<20, func(o *owner) int {
+	return owners{generation: 1, watched: map[types.UID]*owner{}, lookedUp: memo.New(4<<20, func(o *owner) int {
 		if o == nil {
 			return 0
 		}
@@ -115,18 +148,33 @@ func (o owners) find(uid types.UID) (found *owner, known bool) {
 	return o.lookedUp.Get([]byte(uid))
 }
 
-// chain lists the controllers from ref upwards. It ends at the first that is not known.
-func (o owners) chain(ref ownerRef) []facts.Owner {
-	var chain []facts.Owner
-	for ref != (ownerRef{}) && len(chain) < maxOwners {
-		found, _ := o.find(ref.uid)
-		if found == nil {
-			return append(chain, facts.Owner{APIVersion: ref.apiVersion, Kind: ref.kind, Name: ref.name, UID: string(ref.uid)})
-		}
-		chain = append(chain, found.Owner)
-		ref = found.controller
+// chain lists the controllers from ref upwards. It ends at the first that is not known. The list is read-only.
+func (o owners) chain(ref ownerRef) []facts.Owner { return o.lineage(ref).owners }
+
+func (o owners) lineage(ref ownerRef) lineage {
+	if ref == (ownerRef{}) {
+		return lineage{}
 	}
-	return chain
+	nearest, _ := o.find(ref.uid)
+	if nearest != nil && nearest.lineage.generation == o.generation {
+		return nearest.lineage
+	}
+	above := lineage{generation: o.generation}
+	for ref != (ownerRef{}) && len(above.owners) < maxOwners {
+		fact := facts.Owner{APIVersion: ref.apiVersion, Kind: ref.kind, Name: ref.name, UID: string(ref.uid)}
+		found, _ := o.find(ref.uid)
+		ref = ownerRef{}
+		if found != nil {
+			fact = found.fact()
+			ref = found.controller
+		}
+		above.owners = append(above.owners, fact)
+		above.kinds = append(above.kinds, fact.Kind)
+	}
+	if nearest != nil {
+		nearest.lineage = above
+	}
+	return above
 }
 
 func (s *State) setOwner(object runtime.Object) {
@@ -150,39 +198,24 @@ func (s *State) deleteOwner(object runtime.Object) {
 
 // ownerChanged records what an update means for facts. Either version is nil if the owner did not exist.
 func (s *State) ownerChanged(before, after *owner) {
-	var was, is ownerRef // the owner's own controller
-	var changed types.UID
-	if before != nil {
-		was = before.controller
-		changed = types.UID(before.UID)
+	if before != nil && after != nil && before.looksLike(after) {
+		after.lineage = before.lineage
+		return
 	}
-	if after != nil {
-		is = after.controller
-		changed = types.UID(after.UID)
-	}
-	if was != is {
-		s.refreshOwnerKinds(changed)
-	}
-	if was != is || before == nil || after == nil || !facts.Same(&before.Owner, &after.Owner) {
-		s.world++
+	s.owners.generation++
+	s.gangsMayDiffer()
+	s.world++
+	if changed := cmp.Or(after, before); changed != nil {
+		s.refreshNeighbors(func(pod *Pod) bool { return s.owners.descends(pod.controller, types.UID(changed.UID)) })
 	}
 }
 
-// refreshOwnerKinds drops the neighbor lists in which the owner has a part.
-// Where no policy reads neighbors there are none.
-func (s *State) refreshOwnerKinds(uid types.UID) {
-	for _, n := range s.slots {
-		if n == nil || n.neighbors == nil {
-			continue
-		}
-		for _, pod := range n.pods {
-			if s.owners.descends(pod.controller, uid) {
-				n.neighbors = nil
-				s.nodeLog.record(n.slot)
-				break
-			}
-		}
+// looksLike reports whether a later version is the same to policies. A spec that none has seen is not compared.
+func (o *owner) looksLike(later *owner) bool {
+	if o.Spec != nil {
+		later.fact()
 	}
+	return o.controller == later.controller && facts.Same(&o.Owner, &later.Owner)
 }
 
 // descends reports whether from is ref or one of the controllers above it.

@@ -29,16 +29,18 @@ type Pod struct {
 	// Object may have been through Slim.
 	Object *corev1.Pod
 
-	ready      bool
-	assumed    bool
-	controller ownerRef
-	needs      needs
-	ports      []facts.Port
-	terms      []podTerm
-	claims     []claimUse
-	disks      []facts.Disk
-	inline     []handle
-	node       *node
+	annotations map[string]string
+	gang        gangName
+	ready       bool
+	assumed     bool
+	controller  ownerRef
+	needs       needs
+	ports       []facts.Port
+	terms       []podTerm
+	claims      []claimUse
+	disks       []facts.Disk
+	inline      []handle
+	node        *node
 }
 
 // PodID identifies a pod: by UID, or by name if it was never stored.
@@ -59,7 +61,7 @@ func newPod(object *corev1.Pod) *Pod {
 		UID: PodID(object), Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
 		Priority: schedulinghelpers.PodPriority(object), Terminating: object.DeletionTimestamp != nil,
 		controller: controllerOf(object), needs: needsOf(object), ports: portsOf(object),
-		Preempted: isPreempted(object), Object: object,
+		Preempted: isPreempted(object), Object: object, annotations: withoutLastApplied(object.Annotations),
 		terms: termsOf(object), claims: claimUsesOf(object), disks: disksOf(object), inline: inlineHandlesOf(object),
 	}
 	if object.Status.StartTime != nil {
@@ -81,7 +83,8 @@ func (pod *Pod) same(q *Pod) bool {
 		pod.controller == q.controller &&
 		slices.Equal(pod.needs, q.needs) &&
 		slices.Equal(pod.ports, q.ports) &&
-		maps.Equal(pod.Labels, q.Labels)
+		maps.Equal(pod.Labels, q.Labels) &&
+		maps.Equal(pod.annotations, q.annotations)
 }
 
 func portsOf(pod *corev1.Pod) []facts.Port {
@@ -150,6 +153,7 @@ func (s *State) place(pod *Pod, nodeName string) {
 			known.assumed = pod.assumed
 			known.Object = pod.Object
 			known.Labels = pod.Labels
+			known.annotations = pod.annotations
 			known.terms = pod.terms
 			return
 		}

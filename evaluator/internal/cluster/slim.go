@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -36,18 +35,14 @@ func Slim(object runtime.Object, toPlace bool) {
 	case *batchv1.Job:
 		o.Spec.Template = corev1.PodTemplateSpec{}
 	case *batchv1.CronJob:
-		o.Spec.JobTemplate = batchv1.JobTemplateSpec{}
+		o.Spec.JobTemplate.Spec.Template = corev1.PodTemplateSpec{}
 	case *corev1.ReplicationController:
 		o.Spec.Template = nil
 	}
 }
 
 func slimPod(pod *corev1.Pod) {
-	// Other annotations stay, since a gang rule may find the gang's name in one.
-	if _, applied := pod.Annotations[corev1.LastAppliedConfigAnnotation]; applied {
-		pod.Annotations = maps.Clone(pod.Annotations)
-		delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
-	}
+	pod.Annotations = withoutLastApplied(pod.Annotations)
 	pod.Finalizers = nil
 	spec, status := &pod.Spec, &pod.Status
 	*spec = corev1.PodSpec{

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 )
 
 // State is a cluster at one moment. One goroutine owns it. It keeps the objects
@@ -37,6 +38,10 @@ type State struct {
 	storage    storage
 	devices    devices
 
+	gangs     GangNamer
+	gangEpoch uint64                     // grows when the names that pods have cached may be wrong
+	requests  *memo.Cache[facts.Amounts] // see sharedRequests
+
 	reservations map[types.UID]*Reservation // of assumed pods
 	nominations  nominations
 	priorities   map[int32]int                 // how many pods have each priority
@@ -61,6 +66,8 @@ func New() *State {
 		services:   services{selectors: map[objectName]map[string]string{}, index: selectorIndex[objectName]{}},
 		storage:    newStorage(),
 		devices:    newDevices(),
+
+		requests: memo.New(1<<20, func(amounts facts.Amounts) int { return 256 + 32*len(amounts) }),
 
 		reservations: map[types.UID]*Reservation{},
 		nominations:  nominations{nodeOf: map[types.UID]string{}, on: map[string][]*Pod{}},
@@ -120,6 +127,10 @@ func (s *State) setNamespace(name string, namespace *corev1.Namespace) {
 	}
 	put(s.namespaces, name, namespace, namespace != nil)
 	s.tallies.dropThoseSelectingNamespaces()
+	s.gangsMayDiffer()
+	if s.gangs.ReadsCluster && s.gangs.ForNeighbors {
+		s.refreshNeighbors(func(pod *Pod) bool { return pod.Namespace == name })
+	}
 	s.world++
 }
 

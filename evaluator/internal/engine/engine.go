@@ -111,6 +111,7 @@ func (e *Engine) fitCaches() {
 func (e *Engine) Use(set *link.Set) {
 	e.set = cmp.Or(set, noPolicies)
 	e.closeEditedBreakers()
+	e.state.NameGangs(e.gangNamer())
 }
 
 // Evaluations returns how many times a rule has been run, for tests and benchmarks.

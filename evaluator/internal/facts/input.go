@@ -69,6 +69,7 @@ type Owner struct {
 	Annotations map[string]string     `json:"annotations" doc:"Its annotations."`
 	Selector    *metav1.LabelSelector `json:"selector,omitempty" doc:"The label selector of its pods, if it has one."`
 	Replicas    *int64                `json:"replicas,omitempty" doc:"Its wanted replicas, or a Job's parallelism, if it has any."`
+	Spec        map[string]any        `json:"spec" doc:"Its spec, spelled as in kubectl get -o json, without the pod template and volumeClaimTemplates."`
 	Resolved    bool                  `json:"resolved" doc:"False for a deleted or unwatched owner, of which only api_version, kind, name and uid are known."`
 }
 
@@ -87,12 +88,15 @@ type Image struct {
 
 // Neighbor is a pod on the node, bound or assumed.
 type Neighbor struct {
-	Name       string            `json:"name" doc:"Its name."`
-	Namespace  string            `json:"namespace" doc:"Its namespace."`
-	Labels     map[string]string `json:"labels" doc:"Its labels."`
-	OwnerKinds []string          `json:"owner_kinds" doc:"The kinds of its controllers, nearest first."`
-	Priority   int64             `json:"priority" doc:"Its priority."`
-	Requests   Amounts           `json:"requests" doc:"Its effective requests."`
-	Ready      bool              `json:"ready" doc:"Whether its Ready condition is true."`
-	StartTime  int64             `json:"start_time" doc:"When the kubelet took it up, in Unix seconds; 0 before that."`
+	Name        string            `json:"name" doc:"Its name."`
+	Namespace   string            `json:"namespace" doc:"Its namespace."`
+	Labels      map[string]string `json:"labels" doc:"Its labels."`
+	Annotations map[string]string `json:"annotations" doc:"Its annotations, but for kubectl's last-applied-configuration."`
+	Owners      []Owner           `json:"owners" doc:"Its controllers, nearest first."`
+	OwnerKinds  []string          `json:"owner_kinds" doc:"The kinds of its controllers, nearest first."`
+	Gang        string            `json:"gang,omitempty" doc:"The name of its gang, if it is in one."`
+	Priority    int64             `json:"priority" doc:"Its priority."`
+	Requests    Amounts           `json:"requests" doc:"Its effective requests."`
+	Ready       bool              `json:"ready" doc:"Whether its Ready condition is true."`
+	StartTime   int64             `json:"start_time" doc:"When the kubelet took it up, in Unix seconds; 0 before that."`
 }
