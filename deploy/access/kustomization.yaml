@@ -7,3 +7,7 @@ resources:
 - namespace.yaml
 - scheduler.yaml
 - metrics-reader.yaml
+- flow-schema.yaml
+
+configurations:
+- references.yaml

@@ -21,6 +21,9 @@ rules:
 - apiGroups: [resource.k8s.io]
   resources: [deviceclasses, devicetaintrules, resourceslices]
   verbs: [list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [podgroups]
+  verbs: [list, watch]
 
 # Owners. get is for a pod that arrives before its owner.
 - apiGroups: [""]

@@ -12,3 +12,8 @@ patches:
     - op: add
       path: /subjects/-
       value: {apiGroup: rbac.authorization.k8s.io, kind: User, name: policy-scheduler}
+- target: {kind: FlowSchema}
+  patch: |
+    - op: add
+      path: /spec/rules/0/subjects/-
+      value: {kind: User, user: {name: policy-scheduler}}

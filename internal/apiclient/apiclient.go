@@ -28,7 +28,8 @@ type Connection struct {
 }
 
 // Clients share one connection, and each has a rate limit of its own. That way
-// reports do not slow binds, and nothing delays the renewal of the lease.
+// reports do not slow binds, and the renewal of the lease waits for neither. At the
+// server, the FlowSchema in deploy does the same for the lease.
 type Clients struct {
 	Server                                string
 	Main, Status, Events, Lease, Policies kubernetes.Interface

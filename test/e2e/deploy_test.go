@@ -57,6 +57,7 @@ func TestDeploy(t *testing.T) {
 	container := deployment.Spec.Template.Spec.Containers[0]
 	leader := in.startReplica(container)
 	in.placePods()
+	in.checkLeasePriority()
 	in.startReplica(container)
 	in.checkScraping()
 	in.editPolicies()
@@ -112,6 +113,7 @@ func (in *installation) checkRights(user string) {
 		true: {
 			{Verb: "get", Resource: "pods", Namespace: "default"},
 			{Verb: "get", Resource: "persistentvolumes"},
+			{Verb: "watch", Group: "scheduling.k8s.io", Resource: "podgroups"},
 			{Verb: "get", Resource: "persistentvolumeclaims", Namespace: "default"},
 			{Verb: "patch", Group: "events.k8s.io", Resource: "events", Namespace: "default"},
 			{Verb: "update", Group: leases, Resource: "leases", Namespace: installed, Name: installed},
