@@ -11,7 +11,7 @@ RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache
     -o /policy-scheduler ./cmd/policy-scheduler
 
 # CA certificates, and no shell.
-FROM gcr.io/distroless/static-debian12:nonroot
+FROM gcr.io/distroless/static-debian13:nonroot
 COPY --from=build /policy-scheduler /policy-scheduler
 USER 65532:65532
 EXPOSE 10259
