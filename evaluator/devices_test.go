@@ -150,7 +150,12 @@ func TestTheFirstChoiceOfDeviceBeatsAnEmptierNode(t *testing.T) {
 	}
 	rig := newDeviceRig(t, source(), claim, ct.SharedSlice("n", "80Gi"), ct.On("n", ct.Pod("filler", "", "cpu=300m memory=600Mi")),
 		ct.Node("empty", ""), ct.SharedSlice("empty", "16Gi"))
-	if got := rig.place(ct.WithDevice("c", ct.Pod("p", "", "cpu=1"))); got != "n/gpu-0" {
+	pod := ct.WithDevice("c", ct.Pod("p", "", "cpu=1"))
+	if got := rig.Decide(t.Context(), pod).Node; got != "empty" {
+		t.Errorf("on 1.34, which does not score the choice, the pod got %q", got)
+	}
+	rig.state.SetKubernetesVersion(1, 35)
+	if got := rig.place(pod); got != "n/gpu-0" {
 		t.Errorf("the pod got %q", got)
 	}
 }

@@ -1,5 +1,7 @@
 balanced_allocation:
-  description: A pod prefers the node whose resources it leaves most evenly used.
+  description: >-
+    A pod prefers the node whose resources it leaves most evenly used.
+    From Kubernetes 1.36, it prefers the node whose balance it improves most.
   params:
     resources: [cpu, memory]
 
@@ -36,4 +38,28 @@ balanced_allocation:
         math.sqrt(variables.names.transformList(i, name, !variables.offered[i] ? 0.0 :
           (variables.shares[i] - mean) * (variables.shares[i] - mean)).sum() / variables.count))
 
-  score: int((1.0 - variables.deviation) * 100.0)
+  - name: balance
+    expression: int((1.0 - variables.deviation) * 100.0)
+
+  # The same three without the pod. They are worked out only from 1.36.
+  - name: shares_before
+    expression: >-
+      variables.names.transformList(i, name, !variables.offered[i] ? 0.0 :
+        cel.bind(used, requested[?name].orValue(0),
+          used > allocatable[name] ? 1.0 : double(used) / double(allocatable[name])))
+  - name: deviation_before
+    expression: >-
+      variables.count < 2.0 ? 0.0 :
+      variables.count == 2.0 ?
+        (variables.shares_before.max() -
+          variables.names.transformList(i, name, variables.offered[i] ? variables.shares_before[i] : 1.0).min()) / 2.0 :
+      cel.bind(mean, variables.shares_before.sum() / variables.count,
+        math.sqrt(variables.names.transformList(i, name, !variables.offered[i] ? 0.0 :
+          (variables.shares_before[i] - mean) * (variables.shares_before[i] - mean)).sum() / variables.count))
+  - name: balance_before
+    expression: int((1.0 - variables.deviation_before) * 100.0)
+
+  # A balance is between 50 and 100, and so is the newer score. A pod that leaves the balance as it is scores 75.
+  score: >-
+    kubernetes_version.minor < 36 ? variables.balance :
+    50 + (50 + variables.balance - variables.balance_before) / 2

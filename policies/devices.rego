@@ -1,7 +1,7 @@
 # METADATA
 # description: >-
 #   A pod goes where its allocated devices are, and where its other ResourceClaims can get theirs.
-#   It prefers the nodes that meet the earlier choices of firstAvailable.
+#   From Kubernetes 1.35, it prefers the nodes that meet the earlier choices of firstAvailable.
 # custom:
 #   order: 90
 #   weight: 2
@@ -13,7 +13,7 @@ applies if count(input.device_claims) > 0
 deny contains _reason
 
 # A firstAvailable list has at most 8 choices.
-score := sum([(8 - choice.rank) | some choice in input.device_fit.choices])
+score := sum([(8 - choice.rank) | some choice in input.device_fit.choices]) if input.kubernetes_version.minor >= 35
 
 _reason := "resourceclaim not available on the node" if {
 	not input.device_fit.reachable

@@ -1,5 +1,5 @@
 # METADATA
-# description: A node takes no more volumes of a CSI driver than it can attach.
+# description: A node takes no more volumes of a CSI driver than it can attach, and none if it lacks a required driver.
 # custom:
 #   order: 61
 package scheduler.volume_limits
@@ -21,4 +21,10 @@ deny contains "node(s) exceed max volume count" if {
 	some driver in input.attachments
 	driver.new > 0
 	driver.in_use + driver.new > driver.limit
+}
+
+deny contains sprintf("%s CSI driver is not installed on the node", [name]) if {
+	some name, driver in input.attachments
+	driver.required
+	not driver.installed
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/apiclient"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
+	"github.com/policyscheduler/policy-scheduler/internal/kinds"
+	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/live"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
@@ -36,6 +38,7 @@ type worldFlags struct {
 	report   report.Options
 	seed     uint64
 	now      string
+	version  kubeversion.Version
 	config   config.Flags
 	policies policyFlags
 	set      *pflag.FlagSet
@@ -50,6 +53,8 @@ func (f *worldFlags) register(set *pflag.FlagSet) {
 	set.VarP(&f.report.Format, "output", "o", "table, json or html")
 	set.Uint64Var(&f.seed, "seed", 1, "`number` that decides between nodes with equal scores")
 	set.StringVar(&f.now, "now", "", "the `time` that policies see, as in 2030-01-02T22:00:00Z (default: the present)")
+	set.Var(&f.version, "kubernetes-version",
+		"the `release` whose defaults policies follow, as in 1.36 (default: the server's, else the newest kubelet's, else 1.34)")
 
 	f.config.RegisterProfiles(set)
 	f.policies.register(set)
@@ -88,9 +93,11 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	if w.sources, err = f.policies.sourceOptions(settings.Profiles, client); err != nil {
 		return nil, err
 	}
-	if w.Objects, err = f.readObjects(ctx, client, w.progress, std); err != nil {
+	w.Objects, err = f.readObjects(ctx, client, w.progress, std)
+	if err != nil {
 		return nil, err
 	}
+	w.KubernetesVersion = f.version
 	saveMemoryIfLarge(w.Objects)
 	for _, object := range w.Objects {
 		if configMap, ok := object.(*corev1.ConfigMap); ok && f.policies.configMaps && configmap.IsSource(configMap) {
@@ -150,11 +157,12 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 		if err != nil {
 			return nil, fmt.Errorf("read the cluster: %w", err)
 		}
+		f.defaultToServerVersion(ctx, client, std)
 	}
 	if len(f.paths) == 0 {
 		return objects, nil
 	}
-	options := manifest.Options{Stdin: std.in, Live: objects}
+	options := manifest.Options{Stdin: std.in, Live: objects, KubernetesVersion: f.version}
 	if f.pendingOnly {
 		options.Slim = func(pod *corev1.Pod) { evaluator.Slim(pod, false) }
 	}
@@ -164,6 +172,19 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 	}
 	report.Warnings(std.err, input.Warnings)
 	return input.Objects, nil
+}
+
+// defaultToServerVersion gives --kubernetes-version its value if the user has not.
+func (f *worldFlags) defaultToServerVersion(ctx context.Context, client kubernetes.Interface, std streams) {
+	if f.set.Changed("kubernetes-version") {
+		return
+	}
+	var err error
+	f.version, err = kinds.ServerVersion(ctx, client)
+	if err != nil {
+		const format = "cannot read the server's version, so policies follow the newest kubelet; set --kubernetes-version: %v"
+		report.Warnings(std.err, []string{fmt.Sprintf(format, err)})
+	}
 }
 
 // pod finds the pod that the user named or else, if it is plain which is meant, the pending one.

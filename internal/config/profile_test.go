@@ -52,10 +52,10 @@ func TestProfileSettings(t *testing.T) {
 	const constraints = "[{maxSkew: 1, topologyKey: rack, whenUnsatisfiable: DoNotSchedule}]"
 	tests := []struct{ name, profile, want string }{
 		{"no difference", `plugins: {multiPoint: {disabled: [{name: NodeName}, {name: EBSLimits}]}, permit: {disabled: [{name: '*'}]},
-			preFilter: {enabled: [{name: NodePorts}]}, preScore: {disabled: [{name: '*'}]}, score: {disabled: [{name: VolumeBinding}]}},
+			preFilter: {enabled: [{name: NodePorts}]}, preScore: {disabled: [{name: '*'}]}},
 			pluginConfig: [{name: NodePorts}, {name: NodeName, args: {}}, {name: NodeResourcesFit, args: null}]`, "null"},
 		{"off everywhere", "plugins: {multiPoint: {disabled: [{name: VolumeBinding}, {name: NodeAffinity}]}}, " + withArgs("NodeAffinity", "addedAffinity: "+affinity),
-			"{volume_binding: {mode: disabled}, volume_claims: {mode: disabled}, node_affinity: {mode: disabled}}"},
+			"{volume_binding: {mode: disabled}, volume_claims: {mode: disabled}, storage_capacity: {mode: disabled}, node_affinity: {mode: disabled}}"},
 		{"off at one point", "plugins: {filter: {disabled: [{name: TaintToleration}]}, score: {disabled: [{name: NodeAffinity}, {name: ImageLocality}]}}",
 			"{taints: {filter: false}, node_affinity: {weight: 0}, image_locality: {mode: disabled}}"},
 		{"on at one point", "plugins: {multiPoint: {disabled: [{name: TaintToleration}]}, score: {enabled: [{name: TaintToleration, weight: 3}]}}",
@@ -66,12 +66,18 @@ func TestProfileSettings(t *testing.T) {
 			"{image_locality: {weight: 7}}"},
 		{"a point's own entries go first", "plugins: {filter: {enabled: [{name: TaintToleration}]}}", "{taints: {order: 10}, unschedulable: {order: 20}}"},
 		{"disabled and enabled at a point goes last", "plugins: {filter: {disabled: [{name: InterPodAffinity}], enabled: [{name: InterPodAffinity}]}}",
-			"{devices: {order: 80}, pod_affinity: {order: 90}}"},
+			"{devices: {order: 80}, declared_features: {order: 90}, pod_affinity: {order: 95}}"},
 		{"disabled and enabled in multiPoint goes last", "plugins: {multiPoint: {disabled: [{name: InterPodAffinity}], enabled: [{name: InterPodAffinity, weight: 2}]}}",
-			"{devices: {order: 80}, pod_affinity: {order: 90}}"},
+			"{devices: {order: 80}, declared_features: {order: 90}, pod_affinity: {order: 95}}"},
 		{"all scores off", "plugins: {score: {disabled: [{name: '*'}], enabled: [{name: ImageLocality}]}}",
 			"{taints: {weight: 0}, node_affinity: {weight: 0}, resources: {weight: 0}, topology_spread: {weight: 0}, pod_affinity: {weight: 0}, " +
-				"devices: {weight: 0}, balanced_allocation: {mode: disabled}}"},
+				"devices: {weight: 0}, balanced_allocation: {mode: disabled}, storage_capacity: {mode: disabled}}"},
+		{"the defaults of 1.37", `plugins: {multiPoint: {enabled: [{name: NodeDeclaredFeatures, weight: 0}, {name: VolumeBinding, weight: 0},
+			{name: GangScheduling}]}, score: {enabled: [{name: DynamicResources, weight: 2}]}}, ` +
+			withArgs("VolumeBinding", "shape: [{utilization: 0, score: 10}, {utilization: 100, score: 0}]"), "null"},
+		{"declared features off", "plugins: {multiPoint: {disabled: [{name: NodeDeclaredFeatures}]}}", "{declared_features: {mode: disabled}}"},
+		{"storage score", "plugins: {score: {enabled: [{name: VolumeBinding, weight: 5}]}}, " + withArgs("VolumeBinding", "shape: [{score: 1}]"),
+			"{storage_capacity: {weight: 5, params: {shape: [{utilization: 0, score: 1}]}}}"},
 		{"fit", withArgs("NodeResourcesFit", `ignoredResources: [a.io/b], ignoredResourceGroups: [c.io], scoringStrategy:
 			{type: RequestedToCapacityRatio, resources: [{name: cpu}], requestedToCapacityRatio: {shape: [{utilization: 5}]}}`),
 			`{resources: {params: {ignored_resources: [a.io/b], ignored_resource_groups: [c.io], strategy: RequestedToCapacityRatio,
@@ -221,7 +227,7 @@ func TestArgumentErrorsNameTheField(t *testing.T) {
 		{"DefaultPreemption", "minCandidateNodesPercentage: 101", "minCandidateNodesPercentage: 101"},
 		{"DefaultPreemption", "minCandidateNodesPercentage: 0, minCandidateNodesAbsolute: 0", "minCandidateNodesAbsolute: cannot be 0"},
 		{"VolumeBinding", "bindTimeoutSeconds: -1", "bindTimeoutSeconds: -1"},
-		{"VolumeBinding", "shape: [{score: 1}]", "shape: not supported"},
+		{"VolumeBinding", "shape: [{score: 11}]", "shape[0].score: 11"},
 		{"DynamicResources", "filterTimeout: 5", "filterTimeout: 5 is not a duration"},
 		{"DynamicResources", "bindingTimeout: 0s", "bindingTimeout: must be longer than 0s"},
 	} {

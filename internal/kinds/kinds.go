@@ -13,6 +13,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	resourcev1beta2 "k8s.io/api/resource/v1beta2"
+	schedulingv1alpha3 "k8s.io/api/scheduling/v1alpha3"
+	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +22,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 )
 
 // Kind is one kind of object.
@@ -60,6 +64,8 @@ func All(client kubernetes.Interface) []Kind {
 		{resource, "resourceclaims", &resourcev1.ResourceClaim{}, true},
 		{resource, "devicetaintrules", &resourcev1.DeviceTaintRule{}, true},
 		{client.ResourceV1beta2().RESTClient(), "devicetaintrules", &resourcev1beta2.DeviceTaintRule{}, true}, // 1.36
+		{client.SchedulingV1beta1().RESTClient(), "podgroups", &schedulingv1beta1.PodGroup{}, true},
+		{client.SchedulingV1alpha3().RESTClient(), "podgroups", &schedulingv1alpha3.PodGroup{}, true},
 	}
 }
 
@@ -81,6 +87,15 @@ func (k Kind) Served(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == k.Resource }), err
+}
+
+// ServerVersion asks the server which release it is.
+func ServerVersion(ctx context.Context, client kubernetes.Interface) (kubeversion.Version, error) {
+	info, err := client.Discovery().ServerVersionWithContext(ctx)
+	if err != nil {
+		return kubeversion.Version{}, err
+	}
+	return kubeversion.OfServer(info)
 }
 
 // List reads every object of every kind, a page at a time.

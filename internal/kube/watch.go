@@ -14,7 +14,7 @@ import (
 
 // watch starts the informers. The loop hears when all have delivered their first list.
 func (s *Scheduler) watch(ctx context.Context) {
-	var synced []cache.InformerSynced
+	synced := []cache.InformerSynced{s.followVersion(ctx)}
 	for _, kind := range kinds.All(s.client) {
 		if kind.Optional {
 			synced = append(synced, s.watchIfServed(ctx, kind))

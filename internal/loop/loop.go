@@ -22,6 +22,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
@@ -57,6 +58,9 @@ type Options struct {
 	InitialBackoff, MaxBackoff time.Duration
 	// VolumeTimeouts says, by scheduler name, how long a pod waits for its volumes. The default is 10 minutes.
 	VolumeTimeouts map[string]time.Duration
+	// KubernetesVersion is the cluster's release, until SetKubernetesVersion names another.
+	// The default is that of the newest kubelet.
+	KubernetesVersion kubeversion.Version
 	// Preferred names, by pod, the node that wins a tie.
 	Preferred map[types.UID]string
 	// Planned, if set, is shown each plan just before it is carried out, on the loop's goroutine.
@@ -125,6 +129,7 @@ func New(writer Writer, opts Options) *Loop {
 		reported:    map[string]time.Time{},
 		deviceHolds: map[*evaluator.Reservation]time.Time{},
 	}
+	l.state.SetKubernetesVersion(opts.KubernetesVersion.Major, opts.KubernetesVersion.Minor)
 	l.evaluator = evaluator.New(l.state, l.meteredOptions())
 	l.queue = queue.New(queue.Options{
 		InitialBackoff: cmp.Or(opts.InitialBackoff, time.Second),

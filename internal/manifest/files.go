@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
@@ -26,7 +27,8 @@ type reader struct {
 	warnings  *inventory.Warnings
 	yaml      yamljson.Converter
 	shared    sharedMaps
-	slim      func(*corev1.Pod) // may be nil
+	slim      func(*corev1.Pod)   // may be nil
+	version   kubeversion.Version // zero unless the caller names one
 	bytesLeft int64
 	seen      map[string]bool // real paths, so that links and overlapping arguments read nothing twice
 }

@@ -8,6 +8,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -15,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/controllers"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
@@ -68,12 +70,15 @@ type Options struct {
 	Live []runtime.Object
 	// Slim, if set, may clear fields of each exported pod that has a node, as soon as it is read.
 	Slim func(*corev1.Pod)
+	// KubernetesVersion is the release of the API server to stand in for. The default is that of the newest kubelet.
+	KubernetesVersion kubeversion.Version
 }
 
 // Load is the function Load, with these options.
 func (o Options) Load(paths []string) (*Result, error) {
 	r := newReader(o.Stdin)
 	r.slim = o.Slim
+	r.version = o.KubernetesVersion
 	for _, obj := range o.Live {
 		r.inventory.PutLive(obj.(inventory.Object))
 	}
@@ -96,7 +101,7 @@ func LoadWith(paths []string, objects []Inline) (*Result, error) {
 func (r *reader) load(paths []string, objects []Inline) (*Result, error) {
 	err := r.readAll(paths, objects)
 	if err == nil {
-		err = complete(r.inventory, r.warnings)
+		err = complete(r.inventory, r.release(), r.warnings)
 	}
 	if err != nil {
 		// Names and keys may hold line breaks, which would pass for further errors.
@@ -128,8 +133,17 @@ func (r *reader) readAll(paths []string, objects []Inline) error {
 	return nil
 }
 
+// release returns the version that was given, or else that of the newest kubelet that was read.
+func (r *reader) release() kubeversion.Version {
+	kubelets := kubeversion.Kubelets{}
+	for _, node := range inventory.ObjectsOf[*corev1.Node](r.inventory) {
+		kubelets.Add(node)
+	}
+	return cmp.Or(r.version, kubelets.Newest())
+}
+
 // complete does the control plane's work on the objects that were read.
-func complete(inv *inventory.Inventory, warn *inventory.Warnings) error {
+func complete(inv *inventory.Inventory, version kubeversion.Version, warn *inventory.Warnings) error {
 	inv.AssignIdentities(warn)
 	for _, e := range inv.Entries {
 		if e.Live {
@@ -148,7 +162,7 @@ func complete(inv *inventory.Inventory, warn *inventory.Warnings) error {
 		return err
 	}
 	inv.AddMissingNamespaces()
-	apiserver.Admit(inv, warn)
+	apiserver.Admit(inv, version, warn)
 	controllers.BindClaims(inv, warn)
 	controllers.FillBudgets(inv)
 	return nil

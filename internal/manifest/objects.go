@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	schedulingv1alpha3 "k8s.io/api/scheduling/v1alpha3"
 
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
@@ -17,6 +18,8 @@ import (
 )
 
 var kindSyntax = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
+
+const podGroupKind = "PodGroup"
 
 // objectType is an object's apiVersion and kind as they were written.
 type objectType struct {
@@ -98,8 +101,10 @@ func (r *reader) readSingle(from origin, written objectType, text []byte) error 
 		return at.Errorf("unknown kind %q; did you mean %q?", name, k.Kind)
 	case apiVersion == "" || apiVersion == wantVersion:
 		return r.add(at, k, text)
-	case k.Group == resourcev1.GroupName:
-		// Servers still export the beta versions, whose fields differ.
+	case k.Kind == podGroupKind && apiVersion == schedulingv1alpha3.SchemeGroupVersion.String():
+		return r.add(at, k, text) // it has the same fields
+	case k.Group == resourcev1.GroupName, k.Kind == podGroupKind:
+		// Servers still export earlier versions, whose fields differ.
 		r.warnings.Add(apiVersion+name, fmt.Sprintf("%s: skipped: %s is read as %s only, not %s", at, name, wantVersion, apiVersion))
 	default:
 		return at.Errorf("%s needs apiVersion %s, not %q", name, wantVersion, apiVersion)

@@ -60,9 +60,10 @@ func (w World) newRun(preferred map[types.UID]string) *run {
 	r := &run{World: w}
 	r.cluster = memcluster.New(memcluster.Options{
 		Loop: loop.Options{
-			Evaluator: w.Options,
-			Preferred: preferred,
-			Planned:   func(plan loop.Plan) { r.planned(plan) },
+			Evaluator:         w.Options,
+			KubernetesVersion: w.KubernetesVersion,
+			Preferred:         preferred,
+			Planned:           func(plan loop.Plan) { r.planned(plan) },
 		},
 		Policies:     w.Policies,
 		Controllers:  memcluster.AllControllers,

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 )
 
@@ -17,6 +18,8 @@ type World struct {
 	Objects  []runtime.Object
 	Policies *evaluator.PolicySet
 	Options  evaluator.Options
+	// KubernetesVersion is the release that policies follow. The default is that of the newest kubelet.
+	KubernetesVersion kubeversion.Version
 	// Progress, if set, is told how far a stage has come.
 	Progress func(stage string, done, total int)
 }

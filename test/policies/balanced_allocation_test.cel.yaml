@@ -48,3 +48,34 @@ balanced_allocation_test:
     allocatable: {cpu: 1000, memory: *max}
     requested: {memory: *max}
   expect: {score: 75}
+- name: 1.35 scores the balance that the pod leaves
+  input:
+    kubernetes_version: {major: 1, minor: 35}
+    requests: {cpu: 200}
+    allocatable: {cpu: 1000, memory: 1000}
+    requested: {cpu: 400, memory: 400}
+  expect: {score: 90}
+- name: from 1.36 a pod that unbalances the node scores under 75
+  input:
+    kubernetes_version: &newer {major: 1, minor: 36}
+    requests: {cpu: 200}
+    allocatable: {cpu: 1000, memory: 1000}
+    requested: {cpu: 400, memory: 400}
+  expect: {score: 70}
+- name: from 1.36 a pod that evens out the node scores over 75
+  input:
+    kubernetes_version: *newer
+    requests: {cpu: 200}
+    allocatable: {cpu: 1000, memory: 1000}
+    requested: {cpu: 100, memory: 700}
+  expect: {score: 80}
+- name: from 1.36 a node that reports nothing scores 75
+  input: {kubernetes_version: *newer, requests: {cpu: 500}}
+  expect: {score: 75}
+- name: from 1.36 a share before the pod stops at 1 too
+  input:
+    kubernetes_version: *newer
+    requests: {memory: 1000}
+    allocatable: {cpu: 1000, memory: 1000}
+    requested: {cpu: 3000}
+  expect: {score: 100}

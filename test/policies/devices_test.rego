@@ -28,8 +28,18 @@ test_failed_binding_refuses_a_fitting_node if {
 	_deny(true, true, "") == set() with input.device_claims as [{"binding_failed": false}]
 }
 
+_choosing(minor, ranks) := {
+	"kubernetes_version": {"minor": minor},
+	"device_fit": {"choices": [{"rank": rank} | some rank in ranks]},
+}
+
 test_earlier_choices_score_higher if {
-	devices.score == 8 with input.device_fit.choices as [{"rank": 0}]
-	devices.score == 13 with input.device_fit.choices as [{"rank": 1}, {"rank": 2}]
-	devices.score == 0 with input as {}
+	devices.score == 8 with input as _choosing(35, [0])
+	devices.score == 13 with input as _choosing(37, [1, 2])
+	devices.score == 0 with input as _choosing(37, [])
+}
+
+test_no_score_before_1_35 if {
+	not devices.score with input as _choosing(34, [0])
+	not devices.score with input as {}
 }

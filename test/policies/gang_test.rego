@@ -34,3 +34,26 @@ test_unusable_minimum_is_refused_but_counts if {
 test_missing_minimum_is_refused if {
 	gang.deny == _unusable with input.pod.metadata.labels as {"policy-scheduler/gang": "train"}
 }
+
+test_pod_group_is_a_gang if {
+	group := {"name": "g", "found": true, "min_count": 3}
+	gang.applies with input.pod_group as group
+	gang.gang == {"name": "PodGroup/g", "min": 3} with input.pod_group as group
+	count(gang.deny) == 0 with input.pod_group as group
+}
+
+test_basic_pod_group_is_no_gang if not gang.applies with input.pod_group as {"name": "g", "found": true}
+
+test_missing_pod_group_is_refused_but_counts if {
+	group := {"name": "g", "found": false}
+	gang.deny == {`podgroup "g" not found`} with input.pod_group as group
+	gang.gang == {"name": "PodGroup/g", "min": 1} with input.pod_group as group
+}
+
+test_label_beats_the_pod_group if {
+	every group in [{"name": "g", "found": true, "min_count": 5}, {"name": "g", "found": false}] {
+		both := {"pod": _member("3"), "pod_group": group}
+		gang.gang == {"name": "train", "min": 3} with input as both
+		count(gang.deny) == 0 with input as both
+	}
+}

@@ -29,4 +29,10 @@ test_adding_nothing_passes_an_overfull_node if _deny({"in_use": 5, "new": 0, "li
 
 test_no_limit_passes if _deny({"in_use": 500, "new": 1}) == set()
 
+test_required_driver_must_be_installed if {
+	_deny({"required": true, "installed": false}) == {"disk.example CSI driver is not installed on the node"}
+	_deny({"required": true, "installed": true}) == set()
+	_deny({"required": false, "installed": false}) == set()
+}
+
 test_missing_input_passes if count(volume_limits.deny) == 0 with input as {}

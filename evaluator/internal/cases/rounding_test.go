@@ -79,5 +79,9 @@ func TestScoresRoundAsKubeSchedulerDoes(t *testing.T) {
 		strategy := []string{"LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"}[r.IntN(3)]
 		check("resources", map[string]any{"strategy": strategy, "resources": weighted}, allocationScore(in, strategy))
 		check("balanced_allocation", map[string]any{"resources": names}, balanceScore(in))
+
+		before := balanceScore(&facts.Input{Allocatable: in.Allocatable, Requested: in.Requested})
+		in.KubernetesVersion = facts.KubernetesVersion{Major: 1, Minor: 36}
+		check("balanced_allocation", map[string]any{"resources": names}, 50+(50+balanceScore(in)-before)/2)
 	}
 }

@@ -72,50 +72,8 @@ func scoringRequests(pod *corev1.Pod) corev1.ResourceList {
 	return podresource.PodRequests(pod, podresource.PodResourcesOptions{NonMissingContainerRequests: missing})
 }
 
-// withResizes returns the pod with each container as large as the kubelet may
-// have it during an in-place resize.
-func withResizes(pod *corev1.Pod) *corev1.Pod {
-	if len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) == 0 {
-		return pod
-	}
-	infeasible := podresource.IsPodResizeInfeasible(pod)
-	resized := func(containers []corev1.Container, statuses []corev1.ContainerStatus, counts func(*corev1.Container) bool) []corev1.Container {
-		containers = slices.Clone(containers)
-		for i := range containers {
-			c := &containers[i]
-			at := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name })
-			if at < 0 || statuses[at].Resources == nil || !counts(c) {
-				continue
-			}
-			if infeasible {
-				c.Resources = corev1.ResourceRequirements{}
-			}
-			c.Resources.Requests = largest(c.Resources.Requests, statuses[at].Resources.Requests, statuses[at].AllocatedResources)
-			c.Resources.Limits = largest(c.Resources.Limits, statuses[at].Resources.Limits)
-		}
-		return containers
-	}
-	copied := *pod
-	copied.Spec.Containers = resized(pod.Spec.Containers, pod.Status.ContainerStatuses, func(*corev1.Container) bool { return true })
-	copied.Spec.InitContainers = resized(pod.Spec.InitContainers, pod.Status.InitContainerStatuses, isSidecar)
-	return &copied
-}
-
 func isSidecar(c *corev1.Container) bool {
 	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
-}
-
-func largest(lists ...corev1.ResourceList) corev1.ResourceList {
-	result := corev1.ResourceList{}
-	for _, list := range lists {
-		for name, quantity := range list {
-			known, ok := result[name]
-			if !ok || quantity.Cmp(known) > 0 {
-				result[name] = quantity
-			}
-		}
-	}
-	return result
 }
 
 func (n *needs) entry(name string) *need {

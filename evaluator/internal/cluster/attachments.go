@@ -5,6 +5,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	csitranslation "k8s.io/csi-translation-lib"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
@@ -19,6 +20,23 @@ func (h handles) add(volume handle) {
 	if volume.driver != "" {
 		addTo(h, volume.driver, volume.id)
 	}
+}
+
+// installedDriver is an entry of a node's CSINode.
+type installedDriver struct {
+	limit *int64 // the most volumes that it can attach; nil for any number
+}
+
+func driversOf(csiNode *storagev1.CSINode) map[string]installedDriver {
+	drivers := map[string]installedDriver{}
+	for _, entry := range csiNode.Spec.Drivers {
+		var driver installedDriver
+		if entry.Allocatable != nil && entry.Allocatable.Count != nil {
+			driver.limit = new(int64(*entry.Allocatable.Count))
+		}
+		drivers[entry.Name] = driver
+	}
+	return drivers
 }
 
 var translator = csitranslation.New()
@@ -90,14 +108,17 @@ func (st *storage) attachmentFacts(wanted handles, n *node) map[string]facts.Att
 	attached := st.attachedTo(n)
 	byDriver := map[string]facts.Attachments{}
 	for driver, ids := range wanted {
-		count := facts.Attachments{InUse: int64(len(attached[driver]))}
+		onNode, installed := st.installed[n.name][driver]
+		count := facts.Attachments{
+			InUse:     int64(len(attached[driver])),
+			Limit:     onNode.limit,
+			Installed: installed,
+			Required:  ptr.Deref(st.drivers[driver].PreventPodSchedulingIfMissing, false),
+		}
 		for id := range ids {
 			if _, there := attached[driver][id]; !there {
 				count.New++
 			}
-		}
-		if limit, ok := st.limits[n.name][driver]; ok {
-			count.Limit = &limit
 		}
 		byDriver[driver] = count
 	}

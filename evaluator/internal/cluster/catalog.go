@@ -33,6 +33,8 @@ func declareFacts() []fact {
 		podFact("claims", (*View).fillClaims, podVolumes, claimUsers),
 		podFact("device_claims", (*View).fillDeviceClaims, podDeviceClaims, podResources),
 		podFact("device_resources", func(v *View) { v.Input.DeviceResources = v.search.extended.names }, podResources),
+		podFact("pod_group", (*View).fillPodGroup, podNamespace, podGroupName),
+		podFact("kubernetes_version", (*View).fillKubernetesVersion, sameForAllPods),
 		podFact("cluster_nodes", func(v *View) { v.Input.ClusterNodes = int64(len(v.state.live)) }, sameForAllPods),
 		podFact("now", func(v *View) { v.Input.Now = Minute(v.now) }, sameForAllPods),
 		engineFact("params", facts.PodScope, sameForAllPods),

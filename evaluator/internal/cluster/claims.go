@@ -6,10 +6,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/storage/ephemeral"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
@@ -119,7 +121,9 @@ func (st *storage) fitClaims(claims []facts.Claim, n *corev1.Node) ([]facts.Clai
 			continue
 		}
 		fit.Provisionable = provisions(c.StorageClass, n)
-		fit.HasCapacity = st.hasCapacity(c, n)
+		fit.Class = c.StorageClass.Name
+		fit.Request = storageBytes(c.Object.Spec.Resources.Requests.Storage())
+		fit.Capacity, fit.HasCapacity = st.capacityFor(c, n)
 		if selected, ok := c.Object.Annotations[volumehelpers.AnnSelectedNode]; ok {
 			fit.Reachable = selected == n.Name
 		} else {
@@ -131,7 +135,10 @@ func (st *storage) fitClaims(claims []facts.Claim, n *corev1.Node) ([]facts.Clai
 	})
 	for _, i := range choosers {
 		taken[i] = st.match(claims[i].Object, n, taken)
-		fits[i].Matched = taken[i] != nil
+		if taken[i] != nil {
+			fits[i].Matched = true
+			fits[i].Capacity = new(storageBytes(taken[i].Spec.Capacity.Storage()))
+		}
 	}
 	return fits, taken
 }
@@ -216,17 +223,28 @@ func inTopology(term corev1.TopologySelectorTerm, n *corev1.Node) bool {
 	return len(term.MatchLabelExpressions) > 0 // an empty term matches nothing
 }
 
-func (st *storage) hasCapacity(claim facts.Claim, n *corev1.Node) bool {
+// capacityFor reports whether a claim can be provisioned for a node, as far as its driver publishes its capacity.
+// It also returns the largest published capacity that the claim fits in, if there is one.
+func (st *storage) capacityFor(claim facts.Claim, n *corev1.Node) (bytes *int64, enough bool) {
 	size, sized := claim.Object.Spec.Resources.Requests[corev1.ResourceStorage]
-	if !sized || !st.publishing[claim.StorageClass.Provisioner] {
-		return true
+	publishes := ptr.Deref(st.drivers[claim.StorageClass.Provisioner].StorageCapacity, false)
+	if !sized || !publishes {
+		return nil, true
 	}
 	for c := range st.capacityIndex.candidates(n.Labels) {
 		most := cmp.Or(c.MaximumVolumeSize, c.Capacity)
-		enough := most != nil && most.Cmp(size) >= 0
-		if c.StorageClassName == claim.StorageClass.Name && enough && c.nodes.Matches(labels.Set(n.Labels)) {
-			return true
+		fits := most != nil && most.Cmp(size) >= 0
+		if c.StorageClassName != claim.StorageClass.Name || !fits || !c.nodes.Matches(labels.Set(n.Labels)) {
+			continue
+		}
+		enough = true
+		if c.Capacity != nil {
+			bytes = new(max(ptr.Deref(bytes, 0), storageBytes(c.Capacity)))
 		}
 	}
-	return false
+	return bytes, enough
+}
+
+func storageBytes(quantity *resource.Quantity) int64 {
+	return amountOf(corev1.ResourceStorage, *quantity)
 }

@@ -57,6 +57,7 @@ func (s *State) replaceObject(n *node, object *corev1.Node) {
 			delete(s.imageNodes, name)
 		}
 	}
+	s.countKubelet(n.object, object)
 	n.object = object
 	n.allocatable = nil
 	n.images = nil

@@ -47,17 +47,25 @@ func slimPod(pod *corev1.Pod) {
 	spec, status := &pod.Spec, &pod.Status
 	*spec = corev1.PodSpec{
 		NodeName: spec.NodeName, SchedulerName: spec.SchedulerName, Priority: spec.Priority, Overhead: spec.Overhead,
-		Resources:      spec.Resources,
-		InitContainers: slimContainers(spec.InitContainers),
-		Containers:     slimContainers(spec.Containers),
-		Affinity:       affinityToPods(spec.Affinity),
+		Resources:       spec.Resources,
+		SchedulingGroup: spec.SchedulingGroup,
+		InitContainers:  slimContainers(spec.InitContainers),
+		Containers:      slimContainers(spec.Containers),
+		Affinity:        affinityToPods(spec.Affinity),
 		Volumes: only(spec.Volumes, func(v corev1.Volume) bool {
 			return v.Projected == nil && v.ConfigMap == nil && v.Secret == nil &&
 				v.EmptyDir == nil && v.HostPath == nil && v.DownwardAPI == nil
 		}),
 	}
+	if spec.Resources == nil {
+		// Without pod-level resources these only sum the containers' statuses.
+		status.Resources = nil
+		status.AllocatedResources = nil
+	}
 	*status = corev1.PodStatus{
 		Phase: status.Phase, StartTime: status.StartTime,
+		Resources:             status.Resources,
+		AllocatedResources:    status.AllocatedResources,
 		InitContainerStatuses: slimStatuses(status.InitContainerStatuses),
 		ContainerStatuses:     slimStatuses(status.ContainerStatuses),
 		Conditions: only(status.Conditions, func(c corev1.PodCondition) bool {

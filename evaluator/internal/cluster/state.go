@@ -13,6 +13,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
+	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 )
 
 // State is a cluster at one moment. One goroutine owns it. It keeps the objects
@@ -37,6 +38,8 @@ type State struct {
 	services   services
 	storage    storage
 	devices    devices
+	podGroups  map[objectName]*facts.PodGroup
+	kubernetes release
 
 	gangs     GangNamer
 	gangEpoch uint64                     // grows when the names that pods have cached may be wrong
@@ -66,6 +69,8 @@ func New() *State {
 		services:   services{selectors: map[objectName]map[string]string{}, index: selectorIndex[objectName]{}},
 		storage:    newStorage(),
 		devices:    newDevices(),
+		podGroups:  map[objectName]*facts.PodGroup{},
+		kubernetes: release{kubelets: kubeversion.Kubelets{}},
 
 		requests: memo.New(1<<20, func(amounts facts.Amounts) int { return 256 + 32*len(amounts) }),
 
@@ -90,7 +95,7 @@ func (s *State) Set(object runtime.Object) {
 	case *policyv1.PodDisruptionBudget:
 		s.updateBudget(o, true)
 	default:
-		if !s.updateStorage(object, true) && !s.updateDevices(object, true) {
+		if !s.updateStorage(object, true) && !s.updateDevices(object, true) && !s.updatePodGroup(object, true) {
 			s.setOwner(object)
 		}
 	}
@@ -110,7 +115,7 @@ func (s *State) Delete(object runtime.Object) {
 	case *policyv1.PodDisruptionBudget:
 		s.updateBudget(o, false)
 	default:
-		if !s.updateStorage(object, false) && !s.updateDevices(object, false) {
+		if !s.updateStorage(object, false) && !s.updateDevices(object, false) && !s.updatePodGroup(object, false) {
 			s.deleteOwner(object)
 		}
 	}

@@ -15,9 +15,9 @@ type storage struct {
 	claims      map[objectName]*corev1.PersistentVolumeClaim
 	volumes     map[string]*volume
 	classes     map[string]*storagev1.StorageClass
-	publishing  map[string]bool // the drivers that publish their capacity
+	drivers     map[string]storagev1.CSIDriverSpec
 	capacities  map[objectName]*capacity
-	limits      map[string]map[string]int64 // by node and driver
+	installed   map[string]map[string]installedDriver // by node and driver
 	attachments map[string]*storagev1.VolumeAttachment
 
 	unclaimed      selectorIndex[*volume]   // by the node labels that they demand
@@ -38,9 +38,9 @@ func newStorage() storage {
 		claims:      map[objectName]*corev1.PersistentVolumeClaim{},
 		volumes:     map[string]*volume{},
 		classes:     map[string]*storagev1.StorageClass{},
-		publishing:  map[string]bool{},
+		drivers:     map[string]storagev1.CSIDriverSpec{},
 		capacities:  map[objectName]*capacity{},
-		limits:      map[string]map[string]int64{},
+		installed:   map[string]map[string]installedDriver{},
 		attachments: map[string]*storagev1.VolumeAttachment{},
 
 		unclaimed:      selectorIndex[*volume]{},
@@ -131,17 +131,11 @@ func (s *State) updateStorage(object runtime.Object, exists bool) bool {
 			n.attached = nil
 		}
 	case *storagev1.CSIDriver:
-		put(st.publishing, o.Name, true, exists && o.Spec.StorageCapacity != nil && *o.Spec.StorageCapacity)
+		put(st.drivers, o.Name, o.Spec, exists)
 	case *storagev1.CSIStorageCapacity:
 		st.updateCapacity(o, exists)
 	case *storagev1.CSINode:
-		limits := map[string]int64{}
-		for _, driver := range o.Spec.Drivers {
-			if driver.Allocatable != nil && driver.Allocatable.Count != nil {
-				limits[driver.Name] = int64(*driver.Allocatable.Count)
-			}
-		}
-		put(st.limits, o.Name, limits, exists)
+		put(st.installed, o.Name, driversOf(o), exists)
 	case *storagev1.VolumeAttachment:
 		s.updateAttachment(o, exists)
 	default:

@@ -10,22 +10,24 @@ import (
 // Input is what a rule sees of one pod and one node. Everything it points to is
 // shared and read-only. The scope tag says what a field depends on; see Scope.
 type Input struct {
-	Pod             *corev1.Pod           `json:"pod" scope:"pod" doc:"The pod being placed, spelled as in kubectl get -o json."`
-	PodNamespace    *corev1.Namespace     `json:"pod_namespace" scope:"pod" doc:"The pod's Namespace object."`
-	Owners          []Owner               `json:"owners" scope:"pod" doc:"The pod's controllers, nearest first: a Job, then its CronJob."`
-	Requests        Amounts               `json:"requests" scope:"pod" doc:"The pod's effective requests. cpu, memory and pods are always present."`
-	Limits          Amounts               `json:"limits" scope:"pod" doc:"The pod's effective limits. cpu and memory are always present."`
-	ScoringRequests Amounts               `json:"scoring_requests" scope:"pod" doc:"As requests, but a container that names no cpu counts as 100m and one that names no memory as 200Mi."`
-	HostPorts       []Port                `json:"host_ports" scope:"pod" doc:"The host ports of the pod's containers and sidecars."`
-	Images          []Image               `json:"images" scope:"pod" doc:"One entry for each init container and container."`
-	SpreadSelector  *metav1.LabelSelector `json:"spread_selector,omitempty" scope:"pod" doc:"The selectors of the Services that select the pod and of its ReplicaSet, StatefulSet or ReplicationController, in one; absent if there are none."`
-	Claims          []Claim               `json:"claims" scope:"pod" doc:"The pod's PersistentVolumeClaims, those of ephemeral volumes included."`
-	Disks           []Disk                `json:"disks" scope:"pod" doc:"The pod's inline disks."`
-	DeviceClaims    []DeviceClaim         `json:"device_claims" scope:"pod" doc:"The pod's ResourceClaims."`
-	DeviceResources []string              `json:"device_resources" scope:"pod" doc:"The extended resources in requests that a DeviceClass backs. On a node that does not list one, it comes from devices."`
-	ClusterNodes    int64                 `json:"cluster_nodes" scope:"pod" doc:"The number of nodes in the cluster."`
-	Now             int64                 `json:"now" scope:"pod" doc:"Unix seconds, rounded down to the minute."`
-	Params          map[string]any        `json:"params" scope:"pod" doc:"This policy's params."`
+	Pod               *corev1.Pod           `json:"pod" scope:"pod" doc:"The pod being placed, spelled as in kubectl get -o json."`
+	PodNamespace      *corev1.Namespace     `json:"pod_namespace" scope:"pod" doc:"The pod's Namespace object."`
+	Owners            []Owner               `json:"owners" scope:"pod" doc:"The pod's controllers, nearest first: a Job, then its CronJob."`
+	Requests          Amounts               `json:"requests" scope:"pod" doc:"The pod's effective requests. cpu, memory and pods are always present."`
+	Limits            Amounts               `json:"limits" scope:"pod" doc:"The pod's effective limits. cpu and memory are always present."`
+	ScoringRequests   Amounts               `json:"scoring_requests" scope:"pod" doc:"As requests, but a container that names no cpu counts as 100m and one that names no memory as 200Mi."`
+	HostPorts         []Port                `json:"host_ports" scope:"pod" doc:"The host ports of the pod's containers and sidecars."`
+	Images            []Image               `json:"images" scope:"pod" doc:"One entry for each init container and container."`
+	SpreadSelector    *metav1.LabelSelector `json:"spread_selector,omitempty" scope:"pod" doc:"The selectors of the Services that select the pod and of its ReplicaSet, StatefulSet or ReplicationController, in one; absent if there are none."`
+	Claims            []Claim               `json:"claims" scope:"pod" doc:"The pod's PersistentVolumeClaims, those of ephemeral volumes included."`
+	Disks             []Disk                `json:"disks" scope:"pod" doc:"The pod's inline disks."`
+	DeviceClaims      []DeviceClaim         `json:"device_claims" scope:"pod" doc:"The pod's ResourceClaims."`
+	DeviceResources   []string              `json:"device_resources" scope:"pod" doc:"The extended resources in requests that a DeviceClass backs. On a node that does not list one, it comes from devices."`
+	PodGroup          *PodGroup             `json:"pod_group,omitempty" scope:"pod" doc:"The PodGroup that spec.schedulingGroup names; absent if it names none."`
+	KubernetesVersion KubernetesVersion     `json:"kubernetes_version" scope:"pod" doc:"The server's release. For files it is --kubernetes-version, or else the newest kubelet's, or else 1.34."`
+	ClusterNodes      int64                 `json:"cluster_nodes" scope:"pod" doc:"The number of nodes in the cluster."`
+	Now               int64                 `json:"now" scope:"pod" doc:"Unix seconds, rounded down to the minute."`
+	Params            map[string]any        `json:"params" scope:"pod" doc:"This policy's params."`
 
 	Node             *corev1.Node `json:"node" scope:"node" doc:"The node being judged, spelled as in kubectl get -o json."`
 	Allocatable      Amounts      `json:"allocatable" scope:"node" doc:"What the node offers. cpu, memory and pods are always present."`

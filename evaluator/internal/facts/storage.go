@@ -31,6 +31,9 @@ type ClaimFit struct {
 	Matched       bool   `json:"matched" doc:"Whether an existing volume here suits a delayed claim. Smaller claims choose first, and no two get the same."`
 	Provisionable bool   `json:"provisionable" doc:"Whether a delayed claim's class has a provisioner, and allows the node's topology."`
 	HasCapacity   bool   `json:"has_capacity" doc:"False if the class's driver publishes its capacity and has too little here for a delayed claim."`
+	Class         string `json:"class" doc:"The name of a delayed claim's class."`
+	Request       int64  `json:"request" doc:"The bytes that a delayed claim asks for."`
+	Capacity      *int64 `json:"capacity,omitempty" doc:"The size of the matched volume, or else the capacity that the driver publishes for the class here, if the claim fits."`
 }
 
 // Disk is an inline volume of a kind that two pods on a node may be unable to share.
@@ -46,4 +49,7 @@ type Attachments struct {
 	InUse int64  `json:"in_use" doc:"Those that the node's pods use, or that are still attached."`
 	New   int64  `json:"new" doc:"Those that the pod would add."`
 	Limit *int64 `json:"limit,omitempty" doc:"The most that the node's CSINode allows, if it says."`
+
+	Installed bool `json:"installed" doc:"Whether the node's CSINode lists the driver."`
+	Required  bool `json:"required" doc:"Whether the CSIDriver sets preventPodSchedulingIfMissing."`
 }

@@ -142,18 +142,24 @@ func (a *preemptionArgs) apply(p *profile) (params, error) {
 // forever stands for no time limit, since a zero duration asks for the default.
 const forever = 365 * 24 * time.Hour
 
+var defaultStorageShape = []schedulerv1.UtilizationShapePoint{{Utilization: 0, Score: 10}, {Utilization: 100, Score: 0}}
+
 type volumeArgs schedulerv1.VolumeBindingArgs
 
 func (a *volumeArgs) apply(p *profile) (params, error) {
 	const byDefault = 600
+	changed := params{}
+	if err := checkShape("shape", a.Shape); err != nil {
+		return nil, err
+	}
 	if len(a.Shape) > 0 {
-		return nil, errors.New("shape: not supported; nodes are not scored by storage capacity")
+		changed.set("shape", a.Shape, defaultStorageShape)
 	}
 	seconds := ptr.Deref(a.BindTimeoutSeconds, byDefault)
 	if seconds != byDefault {
 		p.volumeTimeout = max(time.Duration(seconds)*time.Second, time.Nanosecond) // 0 means no waiting
 	}
-	return nil, within("bindTimeoutSeconds", seconds, 0, int64(forever/time.Second))
+	return changed, within("bindTimeoutSeconds", seconds, 0, int64(forever/time.Second))
 }
 
 // deviceArgs leaves durations undecoded, because their decoder's errors name no field.

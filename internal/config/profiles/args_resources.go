@@ -66,17 +66,17 @@ func setStrategy(changed params, s *schedulerv1.ScoringStrategy) error {
 	if shaped {
 		changed.set("shape", ratio.Shape, defaultShape)
 	}
-	return checkShape(ratio.Shape)
+	return checkShape("requestedToCapacityRatio.shape", ratio.Shape)
 }
 
-func checkShape(shape []schedulerv1.UtilizationShapePoint) error {
+func checkShape(field string, shape []schedulerv1.UtilizationShapePoint) error {
 	for i, point := range shape {
 		err := cmp.Or(within("utilization", point.Utilization, 0, 100), within("score", point.Score, 0, 10))
 		if i > 0 && point.Utilization <= shape[i-1].Utilization {
 			err = fmt.Errorf("utilization: %d must be more than the previous point's, %d", point.Utilization, shape[i-1].Utilization)
 		}
 		if err != nil {
-			return fmt.Errorf("requestedToCapacityRatio.shape[%d].%w", i, err)
+			return fmt.Errorf("%s[%d].%w", field, i, err)
 		}
 	}
 	return nil

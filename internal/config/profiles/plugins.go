@@ -13,6 +13,7 @@ const (
 	preScore   = "preScore"
 	score      = "score"
 	reserve    = "reserve"
+	permit     = "permit"
 	preBind    = "preBind"
 	bind       = "bind"
 )
@@ -26,6 +27,8 @@ type plugin struct {
 	order, weight int64
 	// precheck judges the pod alone, and is on whenever policy filters.
 	precheck string
+	// scorer does the plugin's scoring in place of policy, with a weight of 1, and takes the params.
+	scorer string
 	// builtIn is the point at which the plugin's work cannot be turned off.
 	builtIn string
 	args    func() arguments
@@ -47,7 +50,7 @@ var plugins = []plugin{
 	{name: "NodeVolumeLimits", points: []string{filter}, policy: "volume_limits", order: 61},
 	{
 		name: "VolumeBinding", points: []string{filter, score, reserve, preBind},
-		policy: "volume_binding", order: 62, precheck: "volume_claims", args: argsOf[volumeArgs],
+		policy: "volume_binding", order: 62, precheck: "volume_claims", scorer: "storage_capacity", args: argsOf[volumeArgs],
 	},
 	{name: "VolumeZone", points: []string{filter}, policy: "volume_zone", order: 63},
 	{name: "PodTopologySpread", points: []string{filter, score}, policy: "topology_spread", order: 70, weight: 2, args: argsOf[spreadArgs]},
@@ -60,6 +63,9 @@ var plugins = []plugin{
 	{name: "NodeResourcesBalancedAllocation", points: []string{score}, policy: "balanced_allocation", weight: 1, args: argsOf[balanceArgs]},
 	{name: "ImageLocality", points: []string{score}, policy: "image_locality", weight: 1},
 	{name: "DefaultBinder", points: []string{bind}, builtIn: bind},
+	{name: "NodeDeclaredFeatures", points: []string{filter}, policy: "declared_features", order: 95},
+	// kube-scheduler has this one only with a feature gate. The gang policy is on either way.
+	{name: "GangScheduling", points: []string{preEnqueue, permit}},
 }
 
 // removedPlugins are gone from kube-scheduler, but older files still disable them.

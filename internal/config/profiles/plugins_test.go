@@ -41,6 +41,7 @@ func TestDefaultsMatchTheShippedPolicies(t *testing.T) {
 		"resources":           {"strategy": "LeastAllocated", "resources": defaultResources, "shape": defaultShape},
 		"balanced_allocation": {"resources": []string{"cpu", "memory"}},
 		"pod_affinity":        {"hard_pod_affinity_weight": 1, "ignore_preferred_terms_of_existing_pods": false},
+		"storage_capacity":    {"shape": defaultStorageShape},
 		"topology_spread":     {"defaulting_type": "System"},
 	} {
 		values, err := assumed.plain()

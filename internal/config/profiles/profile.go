@@ -91,11 +91,27 @@ func (p *profile) settings(lists pluginLists) map[string]evaluator.Settings {
 		if !filters && plugin.precheck != "" {
 			all[plugin.precheck] = off
 		}
+		if plugin.scorer != "" {
+			p.setScorer(all, plugin.scorer, weight)
+		}
 	}
 	if len(all) == 0 {
 		return nil
 	}
 	return all
+}
+
+// setScorer adds to all the settings of a policy that only scores, if they differ from its defaults.
+func (p *profile) setScorer(all map[string]evaluator.Settings, policy string, weight int64) {
+	params := p.params[policy]
+	switch {
+	case weight == 0:
+		all[policy] = evaluator.Settings{Mode: "disabled"}
+	case weight != 1:
+		all[policy] = evaluator.Settings{Params: params, Weight: &weight}
+	case params != nil:
+		all[policy] = evaluator.Settings{Params: params}
+	}
 }
 
 func (p *profile) configure(entry schedulerv1.PluginConfig) error {
@@ -121,7 +137,7 @@ func (p *profile) configure(entry schedulerv1.PluginConfig) error {
 		return fmt.Errorf("args.%w", err)
 	}
 	if len(changed) > 0 {
-		p.params[plugin.policy], err = changed.plain()
+		p.params[cmp.Or(plugin.scorer, plugin.policy)], err = changed.plain()
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
@@ -25,14 +26,16 @@ var systemPriorities = map[string]int32{
 type admission struct {
 	inventory           *inventory.Inventory
 	warnings            *inventory.Warnings
+	version             kubeversion.Version
 	limitRanges         map[string][]*corev1.LimitRange // by namespace
 	defaultPriority     *schedulingv1.PriorityClass
 	defaultStorageClass *storagev1.StorageClass
 }
 
 // Admit applies admission to every object that no server has stored.
-func Admit(inv *inventory.Inventory, warn *inventory.Warnings) {
+func Admit(inv *inventory.Inventory, version kubeversion.Version, warn *inventory.Warnings) {
 	admission := newAdmission(inv, warn)
+	admission.version = version
 	for _, e := range inv.All() {
 		admission.admit(e)
 	}
@@ -76,8 +79,7 @@ func (a *admission) admit(e *inventory.Entry) {
 	}
 	switch o := e.Object.(type) {
 	case *corev1.Pod:
-		defaultPodLevelResources(o)
-		a.applyLimitRanges(o)
+		a.defaultResources(o)
 		a.applyPriority(e, &o.Spec)
 		addDefaultTolerations(&o.Spec)
 		a.applyRuntimeClass(e, &o.Spec)
@@ -88,6 +90,17 @@ func (a *admission) admit(e *inventory.Entry) {
 			OrDefault(&o.Spec.StorageClassName, a.defaultStorageClass.Name)
 		}
 	}
+}
+
+// defaultResources applies LimitRanges and completes pod-level resources, in the order of the release.
+func (a *admission) defaultResources(pod *corev1.Pod) {
+	if a.version.AtLeast(37) {
+		a.applyLimitRanges(pod)
+		defaultPodLevelResources(pod)
+		return
+	}
+	defaultPodLevelResourcesBefore137(pod)
+	a.applyLimitRanges(pod)
 }
 
 func (a *admission) applyLimitRanges(pod *corev1.Pod) {

@@ -5,7 +5,6 @@ package apiserver
 import (
 	"cmp"
 	"iter"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -14,7 +13,6 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	podresource "k8s.io/component-helpers/resource"
 
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
@@ -106,34 +104,6 @@ func defaultPod(pod *corev1.Pod) {
 			}
 		}
 	}
-}
-
-// defaultPodLevelResources completes spec.resources once it has a limit: a
-// missing request is the containers' total, or else the limit. Huge pages are
-// never overcommitted, so their request is always the limit.
-func defaultPodLevelResources(pod *corev1.Pod) {
-	own := pod.Spec.Resources
-	if own == nil || len(own.Limits)+len(own.Requests) == 0 {
-		return
-	}
-	for name, total := range podresource.AggregateContainerLimits(pod, podresource.PodResourcesOptions{}) {
-		if _, requested := own.Requests[name]; isHugePages(name) && !requested {
-			fillResources(&own.Limits, corev1.ResourceList{name: total})
-		}
-	}
-	if len(own.Limits) == 0 {
-		return
-	}
-	for name, total := range podresource.AggregateContainerRequests(pod, podresource.PodResourcesOptions{}) {
-		if podresource.IsSupportedPodLevelResource(name) && !isHugePages(name) {
-			fillResources(&own.Requests, corev1.ResourceList{name: total})
-		}
-	}
-	fillResources(&own.Requests, own.Limits)
-}
-
-func isHugePages(name corev1.ResourceName) bool {
-	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }
 
 func defaultLimitRange(limits *corev1.LimitRange) {

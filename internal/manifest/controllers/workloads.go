@@ -117,7 +117,9 @@ func daemonNodes(spec *corev1.PodSpec, nodes []*corev1.Node) []*corev1.Node {
 	}
 	return slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool {
 		selected, _ := affinity.Match(node) // a broken term matches nothing, and validate has warned of it
-		_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Logger{}, node.Spec.Taints, spec.Tolerations, repels, false)
+		const compareNumbers = true         // the operators Gt and Lt
+		_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(
+			klog.Logger{}, node.Spec.Taints, spec.Tolerations, repels, compareNumbers)
 		return !selected || repelled || (spec.NodeName != "" && spec.NodeName != node.Name)
 	})
 }

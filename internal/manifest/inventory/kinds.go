@@ -11,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -46,6 +47,7 @@ var Kinds = func() map[string]Kind {
 	add(appsv1.SchemeGroupVersion, namespaced, &appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{})
 	add(batchv1.SchemeGroupVersion, namespaced, &batchv1.Job{}, &batchv1.CronJob{})
 	add(schedulingv1.SchemeGroupVersion, clusterWide, &schedulingv1.PriorityClass{})
+	add(schedulingv1beta1.SchemeGroupVersion, namespaced, &schedulingv1beta1.PodGroup{})
 	add(nodev1.SchemeGroupVersion, clusterWide, &nodev1.RuntimeClass{})
 	add(policyv1.SchemeGroupVersion, namespaced, &policyv1.PodDisruptionBudget{})
 	add(storagev1.SchemeGroupVersion, clusterWide, &storagev1.StorageClass{}, &storagev1.CSINode{}, &storagev1.CSIDriver{},
