@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
@@ -14,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/reference"
+
+	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
 // The API server's limits on an event's fields, in bytes.
@@ -106,14 +107,5 @@ func (o *occurrence) object(first time.Time, instance string, series *eventsv1.E
 
 // cut returns text as valid UTF-8 of at most limit bytes, marking a cut with " ...".
 func cut(text string, limit int) string {
-	const mark = " ..."
-	text = strings.ToValidUTF8(text, "\uFFFD")
-	if len(text) <= limit {
-		return text
-	}
-	end := limit - len(mark)
-	for !utf8.RuneStart(text[end]) {
-		end--
-	}
-	return text[:end] + mark
+	return textfile.Cut(text, limit, " ...")
 }
