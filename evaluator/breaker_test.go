@@ -45,7 +45,7 @@ func slowSet(t *testing.T, rule, mode string) *PolicySet {
 		for _, rule := range p.Rules {
 			if rule != nil && p.Name == "slow" {
 				rule.Program = sleeper{rule.Program}
-				rule.Columns = nil
+				rule.OnColumns = nil
 			}
 		}
 	}

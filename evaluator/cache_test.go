@@ -2,6 +2,7 @@ package evaluator
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,16 +68,16 @@ func TestShippedPoliciesRunOnceForEachDistinctValue(t *testing.T) {
 func TestArithmeticRunsOnColumnsWhateverItsName(t *testing.T) {
 	var shipped string
 	for _, file := range Builtin().Files {
-		if file.Name == "resources.cel.yaml" {
+		if file.Name == "resources.rego" {
 			shipped = string(file.Data)
 		}
 	}
 	reworded := strings.NewReplacer(
-		"\nresources:", "\nroom_check:", "needed", "asked_for", "total", "size_of", "part * 100", "100 * part", "request > room", "room < request",
-	).Replace("\n" + shipped)
+		"scheduler.resources", "scheduler.room_check", "_fits", "_has_room", "100 * part", "part * 100", "request > 0", "0 < request",
+	).Replace(shipped) + "\n"
 	var chosen []string
 	for _, text := range []string{shipped, reworded} {
-		m := newMetered(t, load(t, source("p.cel.yaml", text)))
+		m := newMetered(t, load(t, source("p.rego", text)))
 		for i := range 300 {
 			m.state.Set(ct.On(fmt.Sprint("n", i), ct.Pod(fmt.Sprint("resident", i), "", fmt.Sprintf("cpu=%dm", 10*i))))
 		}
@@ -95,7 +96,7 @@ func TestAKeyFirstUsedOnColumnsTellsNodesApart(t *testing.T) {
   - when: counts.peers.total > 0 && requested.cpu >= 0 && node.metadata.labels[?params.key].orValue('') != 'big'
     message: small`)))
 	state := NewCluster()
-	for i, pool := range []string{"a", "a", "a", "big"} {
+	for i, pool := range append(slices.Repeat([]string{"a"}, 11), "big") {
 		state.Set(ct.Node(fmt.Sprint("n", i), "pool="+pool))
 		state.Set(ct.On(fmt.Sprint("n", i), ct.Pod(fmt.Sprint("resident", i), "", fmt.Sprint("cpu=", i+1))))
 	}
@@ -103,8 +104,8 @@ func TestAKeyFirstUsedOnColumnsTellsNodesApart(t *testing.T) {
 	e.Use(set)
 	first := ct.Pod("first", "app=web", "")
 	state.Assume(first, e.Decide(t.Context(), first).Node)
-	if d := e.Decide(t.Context(), ct.Pod("second", "app=web", "")); d.Node != "n3" {
-		t.Errorf("got %+v, want n3", d)
+	if d := e.Decide(t.Context(), ct.Pod("second", "app=web", "")); d.Node != "n11" {
+		t.Errorf("got %+v, want n11", d)
 	}
 }
 
@@ -142,7 +143,8 @@ func TestAReloadTouchesOnlyWhatItChanges(t *testing.T) {
 	}
 	bundle, pod := version("1", "dry", "5", nil), ct.Pod("pod", "", "")
 	m := newMetered(t, bundle)
-	m.expect("the first pod", pod, 304)
+	m.expect("the first pod", pod, 5)
+	m.expect("the second, from which results are cached for each name", pod, 1)
 	for _, c := range []struct {
 		what, price, weather, threshold string
 		most                            uint64
@@ -188,9 +190,11 @@ func TestColumnsAreNoCacheHits(t *testing.T) {
 	var got PolicyStats
 	opts := patient
 	opts.Observe = func(s PolicyStats) { got = s }
-	set := setOf(t, load(t, source("p.cel.yaml", "p: {score: allocatable.cpu / 1000}")))
-	evaluatorOf(set, opts, threeNodes()...).Decide(t.Context(), ct.Pod("pod", "", ""))
-	if got.Verdicts != 3 || got.Evaluations != 3 {
-		t.Errorf("got %+v, want 3 verdicts, all evaluated", got)
+	set := setOf(t, load(t, source("p.cel.yaml", "p: {score: requested.cpu / 1000}")))
+	e := New(newMetered(t).state, opts)
+	e.Use(set)
+	e.Decide(t.Context(), ct.Pod("pod", "", ""))
+	if got.Verdicts != 300 || got.Evaluations != 300 {
+		t.Errorf("got %+v, want 300 verdicts, all evaluated", got)
 	}
 }

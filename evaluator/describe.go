@@ -35,9 +35,10 @@ type PolicyInfo = link.PolicyInfo
 
 // RuleInfo says what a rule can read, also through libraries and functions. Its fields are:
 //
-//	Name    string     // its kind, such as deny
-//	Reads   []string   // paths into the input and into data
-//	PerNode *FileError // if not nil, a read that differs on every node, so that no two share a verdict
+//	Name      string       // its kind, such as deny
+//	Reads     []string     // paths into the input and into data
+//	Slowdowns []*FileError // the expressions at which it leaves the fast path
+//	PerNode   *FileError   // the first of those, or nil
 type RuleInfo = link.RuleInfo
 
 // Policies lists the named profile's policies, or else the first's, by order. Disabled ones are included.

@@ -22,7 +22,7 @@ taken one by one; otherwise all paths form one source. The shipped policies lie 
 
 const checkHelp = `Compiles and type-checks policies, settings, data and tests, and says what each rule reads.
 It warns of probable slips, such as a rule that nothing uses or data that no source defines.
-A note, such as that a rule must run afresh for every node, is about speed and never fails --strict.
+A note, such as that a rule leaves the fast path, is about speed and never fails --strict.
 
 ` + pathsHelp + `
 The exit status is 1 if a file has an error, and 2 if a path cannot be read.`

@@ -71,8 +71,8 @@ func (s *Suite) Findings(dataElsewhere ...string) (findings []Finding) {
 func (s *Suite) Notes() (notes []Finding) {
 	for _, p := range s.Policies() {
 		for _, rule := range p.Rules {
-			if rule.PerNode != nil {
-				notes = append(notes, s.locate(Note, rule.PerNode))
+			for _, slowdown := range rule.Slowdowns {
+				notes = append(notes, s.locate(Note, slowdown))
 			}
 		}
 	}

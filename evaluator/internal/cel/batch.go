@@ -9,12 +9,14 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 
+	kernel "github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 // A rule runs on many nodes at once by letting cel-go interpret it once, with a whole
-// column standing in for each number that comes from the nodes' amounts. Arithmetic
-// on a column is a tight loop. Everything else is cel-go's own, on ordinary values.
+// column standing in for each number that comes from the nodes. Arithmetic on a column is a tight loop.
+// The parts that read more of a node than its amounts are computed for each node, and kept: see split.go.
+// Everything else is cel-go's own, on ordinary values.
 //
 // That is exact because all nodes of a pass take the same path through the expression.
 // Where they would not (a comparison differs, a key is missing on some, a function
@@ -22,60 +24,47 @@ import (
 // starts over. A node on which an operation fails is left to Eval, which words the error.
 
 const (
-	maxPassNodes = 8192 // keeps a pass's columns in the processor's cache
-	maxColumns   = 512  // that one pass may make
-	maxParts     = 16   // when nodes are split by a column's values
+	maxColumns = 512 // that one pass may make
+	maxParts   = 16  // when nodes are split by a column's values
 )
 
 var errSplit = errors.New("the nodes part ways")
 
-// pass is one run of a rule on nodes that have so far gone the same way.
+// pass is one run of a rule on nodes that have so far gone the same way. Its columns are indexed by slot.
 type pass struct {
 	run   *run
 	batch *policy.Batch
-	nodes []int32
+	nodes kernel.Rows
 
-	ints    pool[int64]
-	doubles pool[float64]
-	flags   []bool
+	ints    kernel.Stack[int64]
+	doubles kernel.Stack[float64]
+	columns int // how many it has made
+	chosen  kernel.Rows
 	loaded  map[[2]string]ref.Val
 
-	// Set when the pass stops early. The parts are sub-slices of nodes, to be tried again.
-	parts [][]int32
-	rest  []int32
-}
-
-// pool hands out columns that last until the next pass.
-type pool[T any] struct {
-	columns [][]T
-	used    int
-}
-
-func (p *pool[T]) next(n int) []T {
-	if p.used == len(p.columns) {
-		p.columns = append(p.columns, nil)
-	}
-	if cap(p.columns[p.used]) < n {
-		p.columns[p.used] = make([]T, n, min(2*n, maxPassNodes))
-	}
-	p.used++
-	return p.columns[p.used-1][:n]
+	// Set when the pass stops early. The parts are to be tried again, and the rest is left to Eval.
+	parts []kernel.Rows
+	rest  kernel.Rows
 }
 
 var passes = sync.Pool{New: func() any { return &pass{loaded: map[[2]string]ref.Val{}} }}
 
+// TakesPairs implements policy.ColumnProgram.
+func (*boundProgram) TakesPairs() bool { return false }
+
 // EvalColumns implements policy.ColumnProgram.
-func (p *program) EvalColumns(ctx context.Context, call *policy.Call, batch *policy.Batch) (rest []int32) {
+func (b *boundProgram) EvalColumns(ctx context.Context, call *policy.Call, batch *policy.Batch) (rest []int32) {
 	state := passes.Get().(*pass)
 	defer func() {
-		state.run, state.batch, state.nodes, state.parts, state.rest = nil, nil, nil, nil, nil
+		state.start(nil, nil, nil)
 		passes.Put(state)
 	}()
-	work := slices.Collect(slices.Chunk(batch.Nodes, maxPassNodes))
+	work := []kernel.Rows{batch.Slots}
 	for len(work) > 0 {
-		nodes := work[len(work)-1]
-		state.start(&run{ctx: ctx, call: call, variables: p.variables}, batch, nodes)
-		result, err := p.eval(state.run)
+		nodes, r := work[len(work)-1], b.newRun(ctx, call)
+		r.pass = state
+		state.start(r, batch, nodes)
+		result, err := b.program.eval(r)
 		work = append(work[:len(work)-1], state.parts...)
 		switch {
 		case errors.Is(err, errSplit):
@@ -87,10 +76,13 @@ func (p *program) EvalColumns(ctx context.Context, call *policy.Call, batch *pol
 	return rest
 }
 
-func (p *pass) start(r *run, batch *policy.Batch, nodes []int32) {
-	r.pass, p.run, p.batch, p.nodes = p, r, batch, nodes
-	p.ints.used, p.doubles.used, p.parts, p.rest = 0, 0, nil, nil
-	p.flags = slices.Grow(p.flags[:0], len(nodes))[:len(nodes)]
+func (p *pass) start(r *run, batch *policy.Batch, nodes kernel.Rows) {
+	p.run, p.batch, p.nodes = r, batch, nodes
+	p.ints.Release(kernel.Mark{})
+	p.doubles.Release(kernel.Mark{})
+	p.columns = 0
+	p.parts, p.rest = nil, nil
+	p.chosen = slices.Grow(p.chosen[:0], len(nodes))
 	clear(p.loaded)
 }
 
@@ -99,12 +91,12 @@ func (p *pass) deliver(result any) bool {
 	case *column[int64]:
 		return p.batch.Each(p.nodes, c.values)
 	case *column[float64]:
-		numbers := p.ints.next(len(p.nodes))
-		for i, value := range c.values {
-			if value < -policy.MaxNumber || value > policy.MaxNumber {
+		numbers := p.ints.Take(len(c.values))
+		for _, node := range p.nodes {
+			if c.values[node] < -policy.MaxNumber || c.values[node] > policy.MaxNumber {
 				return false
 			}
-			numbers[i] = int64(value)
+			numbers[node] = int64(c.values[node])
 		}
 		return p.batch.Each(p.nodes, numbers)
 	}
@@ -117,34 +109,38 @@ func (p *pass) giveUp() {
 	p.run.halt(errSplit)
 }
 
-// divide moves the nodes whose flag is set to the front, and returns the two parts.
-func (p *pass) divide() (set, unset []int32) {
-	front := 0
-	for i, flag := range p.flags {
-		if flag {
-			p.nodes[front], p.nodes[i] = p.nodes[i], p.nodes[front]
-			front++
+// where returns the nodes for which holds is true. The result is valid until the next call.
+func (p *pass) where(holds func(node int32) bool) kernel.Rows {
+	chosen := p.chosen[:0]
+	for _, node := range p.nodes {
+		if holds(node) {
+			chosen = append(chosen, node)
 		}
 	}
-	return p.nodes[:front], p.nodes[front:]
+	return chosen
 }
 
-// agree returns the flags' value if they all have the same, and otherwise splits the nodes by it.
-func (p *pass) agree() bool {
-	if first := p.flags[0]; !slices.Contains(p.flags, !first) {
-		return first
+// agree returns true if held is all the nodes, and false if it is none. Otherwise it splits the nodes by it.
+func (p *pass) agree(held kernel.Rows) bool {
+	if 0 < len(held) && len(held) < len(p.nodes) {
+		p.parts = []kernel.Rows{slices.Clone(held), p.others(held)}
+		p.run.halt(errSplit)
 	}
-	set, unset := p.divide()
-	p.parts = [][]int32{set, unset}
-	p.run.halt(errSplit)
-	return false
+	return len(held) > 0
 }
 
-// failFlagged leaves the flagged nodes to Eval, and has the others start over. It does not return.
-func (p *pass) failFlagged() {
-	failed, others := p.divide()
-	if p.rest = failed; len(others) > 0 {
-		p.parts = [][]int32{others}
+func (p *pass) others(some kernel.Rows) kernel.Rows {
+	return kernel.Without(make(kernel.Rows, 0, len(p.nodes)-len(some)), p.nodes, some)
+}
+
+// fail leaves the failed nodes, if there are any, to Eval, and has the others start over.
+func (p *pass) fail(failed kernel.Rows) {
+	if len(failed) == 0 {
+		return
+	}
+	p.rest = failed
+	if len(failed) < len(p.nodes) {
+		p.parts = []kernel.Rows{p.others(failed)}
 	}
 	p.run.halt(errSplit)
 }
@@ -154,23 +150,21 @@ func (p *pass) amount(field, key string) (ref.Val, bool) {
 	if value, known := p.loaded[[2]string{field, key}]; known {
 		return value, value != nil
 	}
-	source, values := p.batch.Column(field, key), newValues[int64](p)
+	values := p.batch.Nodes.Amounts(field, key)
+	first := values[p.nodes[0]]
 	var signs, differences int64
-	for i, node := range p.nodes {
-		values[i] = source[node]
-		signs, differences = signs|values[i], differences|(values[i]^values[0])
+	for _, node := range p.nodes {
+		signs |= values[node]
+		differences |= values[node] ^ first
 	}
 	var value ref.Val
 	switch {
 	case signs >= 0 && differences == 0:
-		value = types.Int(values[0])
+		value = types.Int(first)
 	case signs >= 0:
-		value = &column[int64]{p, values}
+		value = &column[int64]{varying{p}, values}
 	default:
-		for i := range values {
-			p.flags[i] = values[i] == policy.Absent
-		}
-		p.agree()
+		p.agree(p.where(func(node int32) bool { return values[node] == policy.Absent }))
 	}
 	p.loaded[[2]string{field, key}] = value
 	return value, value != nil

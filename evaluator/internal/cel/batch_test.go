@@ -10,6 +10,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cel/celgen"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy/batchtest"
 )
 
 // nodesWithAmounts has ordinary amounts, or with wild also zeros, huge ones and missing keys.
@@ -41,17 +42,7 @@ func nodesWithAmounts(r *rand.Rand, wild bool) []facts.Input {
 func onColumnsOf(t *testing.T, p *program, nodes []facts.Input) (results map[int32]any, passes int) {
 	results = map[int32]any{}
 	batch := &policy.Batch{
-		Fields: []string{"allocatable", "requested"},
-		Column: func(field, key string) (column []int64) {
-			for _, node := range nodes {
-				amount, ok := map[string]facts.Amounts{"allocatable": node.Allocatable, "requested": node.Requested}[field][key]
-				if !ok {
-					amount = policy.Absent
-				}
-				column = append(column, amount)
-			}
-			return column
-		},
+		Nodes: batchtest.NewNodes(nodes), Kept: &policy.Kept{},
 		Same: func(some []int32, result any) bool {
 			passes++
 			for _, node := range some {
@@ -61,16 +52,16 @@ func onColumnsOf(t *testing.T, p *program, nodes []facts.Input) (results map[int
 		},
 		Each: func(some []int32, numbers []int64) bool {
 			passes++
-			for i, node := range some {
-				results[node] = numbers[i]
+			for _, node := range some {
+				results[node] = numbers[node]
 			}
 			return true
 		},
 	}
 	for i := range nodes {
-		batch.Nodes = append(batch.Nodes, int32(i))
+		batch.Slots = append(batch.Slots, int32(i))
 	}
-	rest := p.EvalColumns(t.Context(), &policy.Call{Input: &nodes[0]}, batch)
+	rest := p.Bind(nil, nil).(policy.ColumnProgram).EvalColumns(t.Context(), &policy.Call{Input: &nodes[0]}, batch)
 	if len(rest)+len(results) != len(nodes) || slices.ContainsFunc(rest, func(node int32) bool { _, both := results[node]; return both }) {
 		t.Fatalf("of %d nodes, %v were left and %v got results", len(nodes), rest, results)
 	}

@@ -3,22 +3,38 @@ package cel
 import (
 	"math"
 	"reflect"
+	"slices"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
+
+	kernel "github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 )
 
 type number interface{ int64 | float64 }
 
+// varying ends the pass when any code but ours tries to look into a value that differs from node to node.
+type varying struct{ pass *pass }
+
+func (v varying) Value() any                                { v.pass.giveUp(); return nil }
+func (v varying) Equal(ref.Val) ref.Val                     { v.pass.giveUp(); return nil }
+func (v varying) ConvertToType(ref.Type) ref.Val            { v.pass.giveUp(); return nil }
+func (v varying) ConvertToNative(reflect.Type) (any, error) { v.pass.giveUp(); return nil, nil }
+
 // column is an int or a double that differs from node to node. A double is always finite.
-// Only columnCall looks into one; any other code that tries ends the pass.
 type column[T number] struct {
-	pass   *pass
-	values []T // parallel to the pass's nodes
+	varying
+	values []T // by slot; read-only
 }
 
-// anyColumn is a column of either type.
+// textColumn is a string that differs from node to node.
+type textColumn struct {
+	varying
+	values []ref.Val // by slot; read-only
+}
+
+// anyColumn is a column of any type.
 type anyColumn interface {
 	ref.Val
 	// first returns the value on the first node.
@@ -28,60 +44,76 @@ type anyColumn interface {
 }
 
 func newValues[T number](p *pass) []T {
-	if p.ints.used+p.doubles.used >= maxColumns {
+	p.columns++
+	if p.columns > maxColumns {
 		p.giveUp()
 	}
-	if ints, ok := any(&p.ints).(*pool[T]); ok {
-		return ints.next(len(p.nodes))
+	if ints, ok := any(&p.ints).(*kernel.Stack[T]); ok {
+		return ints.Take(p.batch.Nodes.Slots())
 	}
-	return any(&p.doubles).(*pool[T]).next(len(p.nodes))
+	return any(&p.doubles).(*kernel.Stack[T]).Take(p.batch.Nodes.Slots())
 }
 
+func (c *column[T]) Type() ref.Type { return c.first().Type() }
+
 func (c *column[T]) first() ref.Val {
-	if value, ok := any(c.values[0]).(int64); ok {
+	first := c.values[c.pass.nodes[0]]
+	if value, ok := any(first).(int64); ok {
 		return types.Int(value)
 	}
-	return types.Double(c.values[0])
+	return types.Double(first)
 }
 
 func (c *column[T]) single() ref.Val {
-	// The sign tells 0.0 from -0.0.
 	type key struct {
 		value    T
-		negative bool
+		negative bool // tells 0.0 from -0.0
 	}
-	p, parts := c.pass, map[key][]int32{}
-	var order []key
-	for i, value := range c.values {
-		k := key{value, math.Signbit(float64(value))}
-		if parts[k] == nil {
-			if order = append(order, k); len(order) > maxParts {
-				p.giveUp()
-			}
-		}
-		parts[k] = append(parts[k], p.nodes[i])
-	}
-	if len(order) > 1 {
-		for _, k := range order {
-			p.parts = append(p.parts, parts[k])
-		}
-		p.run.halt(errSplit)
-	}
+	splitBy(c.pass, func(node int32) key { return key{c.values[node], math.Signbit(float64(c.values[node]))} })
 	return c.first()
 }
 
-func (c *column[T]) Type() ref.Type                            { return c.first().Type() }
-func (c *column[T]) Value() any                                { c.pass.giveUp(); return nil }
-func (c *column[T]) Equal(ref.Val) ref.Val                     { c.pass.giveUp(); return nil }
-func (c *column[T]) ConvertToType(ref.Type) ref.Val            { c.pass.giveUp(); return nil }
-func (c *column[T]) ConvertToNative(reflect.Type) (any, error) { c.pass.giveUp(); return nil, nil }
+func (c *textColumn) Type() ref.Type { return types.StringType }
+func (c *textColumn) first() ref.Val { return c.values[c.pass.nodes[0]] }
+
+func (c *textColumn) single() ref.Val {
+	splitBy(c.pass, func(node int32) types.String { return c.values[node].(types.String) })
+	return c.first()
+}
+
+// splitBy returns only if all nodes have the same key. Otherwise it splits them by it.
+func splitBy[K comparable](p *pass, keyOf func(node int32) K) {
+	first := keyOf(p.nodes[0])
+	if !slices.ContainsFunc(p.nodes, func(node int32) bool { return keyOf(node) != first }) {
+		return
+	}
+	var (
+		keys  []K
+		parts []kernel.Rows
+	)
+	for _, node := range p.nodes {
+		i := slices.Index(keys, keyOf(node))
+		if i < 0 {
+			if len(keys) == maxParts {
+				p.giveUp()
+			}
+			i = len(keys)
+			keys = append(keys, keyOf(node))
+			parts = append(parts, nil)
+		}
+		parts[i] = append(parts[i], node)
+	}
+	p.parts = parts
+	p.run.halt(errSplit)
+}
 
 // plain returns a value that any of cel-go's functions may be given.
 func (p *pass) plain(value ref.Val) ref.Val {
 	if c, ok := value.(anyColumn); ok {
 		return c.single()
 	}
-	if budget := 1000; p.ints.used > 0 && holdsColumn(value, &budget) {
+	budget := 1000
+	if holdsColumn(value, &budget) {
 		p.giveUp()
 	}
 	return value
@@ -116,7 +148,7 @@ func holdsColumn(value ref.Val, budget *int) bool {
 
 // amountsView is one map of amounts, on all the pass's nodes. It can only be asked for a key.
 type amountsView struct {
-	pass  *pass
+	varying
 	field string
 }
 
@@ -130,22 +162,8 @@ func (m *amountsView) Find(key ref.Val) (ref.Val, bool) {
 	return m.pass.amount(m.field, string(name))
 }
 
-func (m *amountsView) Get(key ref.Val) ref.Val {
-	if entry, found := m.Find(key); found {
-		return entry
-	}
-	return types.NewErr("no such key: %v", key)
-}
-
-func (m *amountsView) Contains(key ref.Val) ref.Val {
-	_, found := m.Find(key)
-	return types.Bool(found)
-}
-
-func (m *amountsView) Type() ref.Type                            { return types.MapType }
-func (m *amountsView) Size() ref.Val                             { m.pass.giveUp(); return nil }
-func (m *amountsView) Iterator() traits.Iterator                 { m.pass.giveUp(); return nil }
-func (m *amountsView) Value() any                                { m.pass.giveUp(); return nil }
-func (m *amountsView) Equal(ref.Val) ref.Val                     { m.pass.giveUp(); return nil }
-func (m *amountsView) ConvertToType(ref.Type) ref.Val            { m.pass.giveUp(); return nil }
-func (m *amountsView) ConvertToNative(reflect.Type) (any, error) { m.pass.giveUp(); return nil, nil }
+func (m *amountsView) Get(key ref.Val) ref.Val      { return getEntry(m, key) }
+func (m *amountsView) Contains(key ref.Val) ref.Val { return hasEntry(m, key) }
+func (m *amountsView) Type() ref.Type               { return types.MapType }
+func (m *amountsView) Size() ref.Val                { m.pass.giveUp(); return nil }
+func (m *amountsView) Iterator() traits.Iterator    { m.pass.giveUp(); return nil }

@@ -9,6 +9,8 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
+
+	kernel "github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 )
 
 const (
@@ -43,7 +45,7 @@ func (p *pass) columnCall(function string, args []ref.Val, stock func([]ref.Val)
 	operands, inList := args, false
 	if list, ok := args[0].(traits.Lister); ok && function == operators.Add {
 		return stock(args)
-	} else if ok && len(args) == 1 && p.ints.used > 0 {
+	} else if ok && len(args) == 1 && !isView(list) {
 		operands, inList = slices.Collect(each(list)), true
 	}
 	if slices.ContainsFunc(operands, func(v ref.Val) bool { _, is := v.(anyColumn); return is }) {
@@ -105,12 +107,12 @@ func (p *pass) compute(function string, operands []ref.Val, inList bool) ref.Val
 	return p.binary(function, operands[0], operands[1])
 }
 
-// spread returns a column's values, or a plain number once for each node. It returns nil for any other type.
-func spread[T number](p *pass, value ref.Val) []T {
+// operandOf returns a column's values, or a plain number. It reports false for any other type.
+func operandOf[T number](value ref.Val) (kernel.Operand[T], bool) {
 	var scalar any
 	switch v := value.(type) {
 	case *column[T]:
-		return v.values
+		return kernel.Each(v.values), true
 	case types.Int:
 		scalar = int64(v)
 	case types.Double:
@@ -119,15 +121,18 @@ func spread[T number](p *pass, value ref.Val) []T {
 		}
 	}
 	one, ok := scalar.(T)
-	if !ok {
-		return nil
-	}
-	values := newValues[T](p)
-	values[0] = one
-	for done := 1; done < len(values); done *= 2 {
-		copy(values[done:], values[:done])
-	}
-	return values
+	return kernel.One(one), ok
+}
+
+var comparisons = map[string]kernel.Comparison{
+	operators.Less: kernel.Less, operators.LessEquals: kernel.LessOrEqual, operators.Equals: kernel.Equal,
+	operators.Greater: kernel.Greater, operators.GreaterEquals: kernel.GreaterOrEqual, operators.NotEquals: kernel.NotEqual,
+}
+
+var arithmetic = map[string]kernel.Operator{
+	operators.Add: kernel.Add, operators.Subtract: kernel.Subtract, operators.Multiply: kernel.Multiply,
+	operators.Divide: kernel.Divide, operators.Modulo: kernel.Remainder,
+	"min": kernel.Min, mathMin: kernel.Min, "max": kernel.Max, mathMax: kernel.Max,
 }
 
 func (p *pass) binary(function string, left, right ref.Val) ref.Val {
@@ -138,47 +143,64 @@ func (p *pass) binary(function string, left, right ref.Val) ref.Val {
 	switch {
 	case left == nil || right == nil || left.Type() != right.Type():
 		return nil
+	case left.Type() == types.StringType:
+		return p.compareTexts(function, left, right)
 	case left.Type() == types.IntType:
-		return binaryOf(p, function, spread[int64](p, left), spread[int64](p, right), intArithmetic)
+		return binaryOf(p, function, left, right, kernel.Integers)
+	case function == operators.Modulo:
+		return nil
 	}
-	return binaryOf(p, function, spread[float64](p, left), spread[float64](p, right), doubleArithmetic)
+	return binaryOf(p, function, left, right, kernel.Doubles)
+}
+
+// compareTexts tests a column of strings for equality with a plain one.
+func (p *pass) compareTexts(function string, left, right ref.Val) ref.Val {
+	if _, isPlain := left.(types.String); isPlain {
+		left, right = right, left
+	}
+	texts, _ := left.(*textColumn)
+	wanted, isPlain := right.(types.String)
+	if texts == nil || !isPlain || function != operators.Equals && function != operators.NotEquals {
+		return nil
+	}
+	equal := p.agree(p.where(func(node int32) bool { return texts.values[node].(types.String) == wanted }))
+	return types.Bool(equal == (function == operators.Equals))
 }
 
 // exactDouble converts ints that a double holds exactly, and returns nil for larger ones.
 func (p *pass) exactDouble(value ref.Val) ref.Val {
-	if value.Type() != types.IntType {
+	ints, isInt := operandOf[int64](value)
+	if !isInt {
 		return value
 	}
-	ints := spread[int64](p, value)
-	if slices.ContainsFunc(ints, func(n int64) bool { return n > 1<<53 || n < -1<<53 }) {
+	if slices.ContainsFunc(p.nodes, func(node int32) bool { return ints.At(node) > 1<<53 || ints.At(node) < -1<<53 }) {
 		return nil
 	}
-	return p.unary(overloads.TypeConvertDouble, &column[int64]{p, ints})
+	if ints.IsOne() {
+		return types.Double(ints.At(0))
+	}
+	return p.unary(overloads.TypeConvertDouble, value)
 }
 
-func binaryOf[T number](p *pass, function string, a, b []T, arithmetic func(function string, out, a, b []T, failed []bool) (known, anyFailed bool)) ref.Val {
-	if a == nil || b == nil {
+// loop is kernel.Integers or kernel.Doubles.
+type loop[T number] func(out []T, op kernel.Operator, a, b kernel.Operand[T], rows kernel.Rows) (failed kernel.Rows)
+
+func binaryOf[T number](p *pass, function string, left, right ref.Val, compute loop[T]) ref.Val {
+	a, leftOK := operandOf[T](left)
+	b, rightOK := operandOf[T](right)
+	if !leftOK || !rightOK {
 		return nil
 	}
 	if how, ok := comparisons[function]; ok {
-		return types.Bool(compare(p, how, a, b))
+		return types.Bool(p.agree(kernel.Select(p.chosen, how, a, b, p.nodes)))
+	}
+	op, known := arithmetic[function]
+	if !known {
+		return nil
 	}
 	out := newValues[T](p)
-	switch function {
-	case "min", mathMin:
-		choose(out, a, b, b, a)
-	case "max", mathMax:
-		choose(out, a, b, a, b)
-	default:
-		known, anyFailed := arithmetic(function, out, a, b, p.flags)
-		if !known {
-			return nil
-		}
-		if anyFailed {
-			p.failFlagged()
-		}
-	}
-	return &column[T]{p, out}
+	p.fail(compute(out, op, a, b, p.nodes))
+	return &column[T]{varying{p}, out}
 }
 
 var doubleFunctions = map[string]func(float64) float64{
@@ -189,41 +211,60 @@ var doubleFunctions = map[string]func(float64) float64{
 func (p *pass) unary(function string, operand ref.Val) ref.Val {
 	switch c := operand.(type) {
 	case *column[int64]:
-		switch function {
-		case overloads.TypeConvertInt:
-			return c
-		case operators.Negate:
-			return p.binary(operators.Subtract, types.Int(0), c)
-		case "math.abs":
-			return p.binary(mathMax, c, p.unary(operators.Negate, c))
-		case overloads.TypeConvertDouble, "math.sqrt":
-			out := newValues[float64](p)
-			for i, n := range c.values {
-				out[i] = float64(n)
-			}
-			return p.unary(function, &column[float64]{p, out})
-		}
+		return p.unaryOfInts(function, c)
 	case *column[float64]:
-		if function == overloads.TypeConvertDouble {
-			return c
-		}
-		if function == overloads.TypeConvertInt {
-			out := newValues[int64](p)
-			if truncate(out, c.values, p.flags) {
-				p.failFlagged()
-			}
-			return &column[int64]{p, out}
-		}
-		if apply := doubleFunctions[function]; apply != nil {
-			out := newValues[float64](p)
-			for i, x := range c.values {
-				out[i] = apply(x)
-			}
-			if flagNotFinite(out, p.flags) {
-				p.failFlagged()
-			}
-			return &column[float64]{p, out}
-		}
+		return p.unaryOfDoubles(function, c)
 	}
 	return nil
+}
+
+func (p *pass) unaryOfInts(function string, c *column[int64]) ref.Val {
+	switch function {
+	case overloads.TypeConvertInt:
+		return c
+	case operators.Negate:
+		return p.binary(operators.Subtract, types.Int(0), c)
+	case "math.abs":
+		return p.binary(mathMax, c, p.unaryOfInts(operators.Negate, c))
+	case overloads.TypeConvertDouble, "math.sqrt":
+		out, values := newValues[float64](p), c.values
+		for _, node := range p.nodes {
+			out[node] = float64(values[node])
+		}
+		return p.unaryOfDoubles(function, &column[float64]{varying{p}, out})
+	}
+	return nil
+}
+
+func (p *pass) unaryOfDoubles(function string, c *column[float64]) ref.Val {
+	values := c.values
+	switch apply := doubleFunctions[function]; {
+	case function == overloads.TypeConvertDouble:
+		return c
+	case function == overloads.TypeConvertInt:
+		out := newValues[int64](p)
+		var tooLarge kernel.Rows
+		for _, node := range p.nodes {
+			out[node] = int64(values[node])
+			if math.Abs(values[node]) >= 1<<63 {
+				tooLarge = append(tooLarge, node)
+			}
+		}
+		p.fail(tooLarge)
+		return &column[int64]{varying{p}, out}
+	case apply != nil:
+		out := newValues[float64](p)
+		for _, node := range p.nodes {
+			out[node] = apply(values[node])
+		}
+		p.fail(kernel.NotFinite(out, p.nodes))
+		return &column[float64]{varying{p}, out}
+	}
+	return nil
+}
+
+// isView reports whether a list is part of the input or of data, and so holds no column.
+func isView(list traits.Lister) bool {
+	_, is := list.(*listView)
+	return is
 }

@@ -39,6 +39,7 @@ type expression struct {
 	columnProgram func() (celgo.Program, error)
 	hooked        map[int64]int64 // from a hook's ID to that of the node it wraps
 	findings
+	split split
 }
 
 // site is a node of an expression. ID 0 is the expression as a whole.
@@ -89,6 +90,7 @@ func (c *compiler) expression(what string, n *yamldoc.Node) (*expression, error)
 		return nil, err
 	}
 	x.findings = analyze(x, c.variables)
+	x.split = splitExpression(x.checked, c.variables)
 	shared := c.language
 	x.columnProgram = sync.OnceValues(func() (celgo.Program, error) { return shared.plan(x, true) })
 	if x.program, err = c.plan(x, false); err != nil {

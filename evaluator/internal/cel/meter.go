@@ -61,9 +61,13 @@ func (c *meteredCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	}
 	r.charge(callCost(c.function, args), c.at)
 	var result ref.Val
-	if c.onColumns {
+	switch {
+	case c.onColumns:
 		result = r.pass.columnCall(c.function, args, c.invoke)
-	} else {
+	case c.function == operators.In:
+		result = r.search(args[0], args[1])
+	}
+	if result == nil {
 		result = c.invoke(args)
 	}
 	if t, ok := args[0].Type().(*types.Type); ok && t.Kind() != types.ListKind && t.Kind() != types.MapKind {

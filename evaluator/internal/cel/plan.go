@@ -15,6 +15,12 @@ import (
 
 const accumulator = "@result"
 
+// node is a part of a runnable program.
+type node = interpreter.InterpretableV2
+
+// nodeMaker makes a node of our own from the nodes below it.
+type nodeMaker func(id int64, args []node) node
+
 // planner makes the runnable form of an expression: a copy of its tree, with
 // hooks that enforce the limits and record computed keys.
 type planner struct {
@@ -22,18 +28,23 @@ type planner struct {
 	x       *expression
 	factory ast.ExprFactory
 	nextID  int64
-	hooks   map[int64]hookFunc // by the ID of the call that stands for the hook
+	// hooks makes our own nodes, by the ID of the call that stands for each.
+	hooks   map[int64]nodeMaker
 	metered map[int64]ast.CallExpr
-	// columns tells that numbers may be columns. Such a program never words an error.
-	columns bool
-	unpaid  map[int64]bool // calls that are intercepted only for the sake of columns
+	// forBatches tells that the program runs on many nodes at once. Such a program never words an error.
+	forBatches bool
+	// columns tells that numbers may be columns in the part being copied. They are not within a kept part.
+	columns   bool
+	onColumns map[int64]bool // calls that may be given columns
+	unpaid    map[int64]bool // those of them that are intercepted only for that
 }
 
 // plan is the one place where programs are made, so none lacks the limits.
 func (l *language) plan(x *expression, columns bool) (celgo.Program, error) {
 	p := &planner{
 		language: l, x: x, factory: ast.NewExprFactory(), nextID: ast.MaxID(x.checked),
-		hooks: map[int64]hookFunc{}, metered: map[int64]ast.CallExpr{}, columns: columns, unpaid: map[int64]bool{},
+		hooks: map[int64]nodeMaker{}, metered: map[int64]ast.CallExpr{},
+		forBatches: columns, columns: columns, onColumns: map[int64]bool{}, unpaid: map[int64]bool{},
 	}
 	tree := ast.NewAST(p.copy(x.checked.Expr()), x.checked.SourceInfo())
 	return l.env.PlanProgram(ast.NewCheckedAST(tree, x.checked.TypeMap(), x.checked.ReferenceMap()),
@@ -41,6 +52,43 @@ func (l *language) plan(x *expression, columns bool) (celgo.Program, error) {
 }
 
 func (p *planner) copy(e ast.Expr) ast.Expr {
+	at := p.x.site(e.ID())
+	podParts, isKept := p.x.split.kept[e.ID()]
+	var copied ast.Expr
+	switch {
+	case isKept && p.columns:
+		copied = p.withoutColumns(func() ast.Expr {
+			serial := lastSerial.Add(1)
+			return p.ownNode(append([]ast.Expr{p.copyParts(e)}, p.copyAll(podParts)...), func(_ int64, args []node) node {
+				return &keptPart{at: at, serial: serial, inner: args[0], podParts: args[1:]}
+			})
+		})
+	case p.x.split.constants[e.ID()]:
+		copied = p.withoutColumns(func() ast.Expr {
+			return p.ownNode([]ast.Expr{p.copyParts(e)}, func(id int64, args []node) node {
+				return &constantPart{at: at, id: id, inner: args[0]}
+			})
+		})
+	default:
+		copied = p.copyParts(e)
+	}
+	if p.x.keys[e.ID()] {
+		copied = p.hook(p.plain(copied), (*run).recordKey)
+	}
+	if p.x.quoted[e.ID()] {
+		copied = p.hook(copied, func(r *run, value ref.Val) ref.Val { r.charge(weigh(value), at); return value })
+	}
+	return copied
+}
+
+func (p *planner) withoutColumns(copyPart func() ast.Expr) ast.Expr {
+	outer := p.columns
+	p.columns = false
+	defer func() { p.columns = outer }()
+	return copyPart()
+}
+
+func (p *planner) copyParts(e ast.Expr) ast.Expr {
 	var copied ast.Expr
 	switch e.Kind() {
 	case ast.CallKind:
@@ -65,12 +113,6 @@ func (p *planner) copy(e ast.Expr) ast.Expr {
 	default:
 		copied = e
 	}
-	if p.x.keys[e.ID()] {
-		copied = p.hook(copied, (*run).recordKey)
-	}
-	if at := p.x.site(e.ID()); p.x.quoted[e.ID()] {
-		copied = p.hook(copied, func(r *run, value ref.Val) ref.Val { r.charge(weigh(value), at); return value })
-	}
 	return copied
 }
 
@@ -84,9 +126,10 @@ func (p *planner) copyAll(list []ast.Expr) []ast.Expr {
 
 func (p *planner) copyCall(id int64, call ast.CallExpr) ast.Expr {
 	args := p.copyAll(operands(call))
+	p.onColumns[id] = p.columns && onColumns[call.FunctionName()]
 	if p.needsMeter(call) {
 		p.metered[id] = call
-	} else if p.columns && onColumns[call.FunctionName()] {
+	} else if p.onColumns[id] {
 		p.metered[id], p.unpaid[id] = call, true
 	}
 	for i := range args {
@@ -159,31 +202,36 @@ func stepCost(step ast.Expr) (cost int64) {
 
 // hook passes the value of e through f.
 func (p *planner) hook(e ast.Expr, f hookFunc) ast.Expr {
-	p.nextID++
-	p.hooks[p.nextID] = f
-	if !p.columns {
-		p.x.hooked[p.nextID] = e.ID()
-	}
-	return p.factory.NewCall(p.nextID, "@hook", e)
+	return p.ownNode([]ast.Expr{e}, func(id int64, args []node) node { return &hook{id: id, inner: args[0], apply: f} })
 }
 
-func (p *planner) decorate(node interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
-	call, ok := node.(interpreter.InterpretableCall)
-	if !ok {
-		return node, nil
+// ownNode returns a call that decorate replaces with a node of our own. Errors are placed at its first argument.
+func (p *planner) ownNode(args []ast.Expr, makeNode nodeMaker) ast.Expr {
+	p.nextID++
+	p.hooks[p.nextID] = makeNode
+	if !p.forBatches {
+		p.x.hooked[p.nextID] = args[0].ID()
 	}
-	if f := p.hooks[call.ID()]; f != nil {
-		return &hook{id: call.ID(), inner: call.Args()[0], apply: f}, nil
+	return p.factory.NewCall(p.nextID, "@hook", args...)
+}
+
+func (p *planner) decorate(planned node) (node, error) {
+	call, ok := planned.(interpreter.InterpretableCall)
+	if !ok {
+		return planned, nil
+	}
+	if makeNode := p.hooks[call.ID()]; makeNode != nil {
+		return makeNode(call.ID(), call.Args()), nil
 	}
 	source := p.metered[call.ID()]
 	if source == nil {
-		return node, nil
+		return planned, nil
 	}
 	if search, ok := p.constantSearch(call); ok {
 		return search, nil
 	}
 	m := &meteredCall{at: p.x.site(call.ID()), function: call.Function(), args: call.Args(), unpaid: p.unpaid[call.ID()]}
-	m.onColumns = p.columns && onColumns[m.function]
+	m.onColumns = p.onColumns[call.ID()]
 	m.appends = m.function == operators.Add && source.Args()[0].AsIdent() == accumulator
 	if m.binding = p.bindings[call.OverloadID()]; m.binding == nil {
 		m.binding = p.bindings[m.function]

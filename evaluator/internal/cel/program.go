@@ -80,6 +80,7 @@ type run struct {
 	nextCheck int64           // the cost at which to look at ctx again
 	recorded  map[string]bool // call.Keys, once they are many
 	halted    error           // why the run was stopped
+	bound     *boundProgram   // nil if nothing is to be kept
 	pass      *pass           // set if it is on many nodes at once
 }
 
@@ -100,10 +101,13 @@ func (r *run) ResolveName(name string) (any, bool) {
 	if name == runName {
 		return r, true
 	}
-	if r.pass != nil && slices.Contains(r.pass.batch.Fields, name) {
-		return &amountsView{r.pass, name}, true
-	}
 	if f := facts.Schema.Field(name); f != nil {
+		if r.pass != nil && isAmounts(f) {
+			return &amountsView{varying{r.pass}, name}, true
+		}
+		if r.pass != nil && f.Scope == facts.NodeScope { // no kept part covers this read
+			r.pass.giveUp()
+		}
 		value, _ := r.call.Input.Value().Field(f)
 		return wrap(value), true
 	}
@@ -177,8 +181,11 @@ func (r *run) result(x *expression) (any, error) {
 	if optional, ok := value.(*types.Optional); ok && r.pass != nil && optional.HasValue() {
 		value = optional.GetValue()
 	}
-	if c, ok := value.(anyColumn); ok {
+	if c, ok := value.(anyColumn); ok && c.Type() != types.StringType {
 		return c, nil
+	}
+	if r.pass != nil {
+		value = r.pass.plain(value)
 	}
 	result, err := export(value)
 	if err != nil {

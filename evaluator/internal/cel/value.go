@@ -37,6 +37,8 @@ func wrap(v facts.Value) ref.Val {
 // view is what lists, maps and objects of the input have in common.
 type view struct{ v facts.Value }
 
+func (w *view) fact() facts.Value { return w.v }
+
 func (w *view) Value() any { return w.v.Plain() }
 
 // String shows no content, so that an error's text cannot depend on more than the read set.
@@ -148,14 +150,17 @@ func (m *mapView) Find(key ref.Val) (ref.Val, bool) {
 	return nil, false
 }
 
-func (m *mapView) Get(key ref.Val) ref.Val {
+func (m *mapView) Get(key ref.Val) ref.Val      { return getEntry(m, key) }
+func (m *mapView) Contains(key ref.Val) ref.Val { return hasEntry(m, key) }
+
+func getEntry(m traits.Mapper, key ref.Val) ref.Val {
 	if entry, found := m.Find(key); found {
 		return entry
 	}
 	return types.NewErr("no such key: %v", key)
 }
 
-func (m *mapView) Contains(key ref.Val) ref.Val {
+func hasEntry(m traits.Mapper, key ref.Val) ref.Val {
 	_, found := m.Find(key)
 	return types.Bool(found)
 }

@@ -43,7 +43,7 @@ func (v *View) Count(q facts.Question) *Count {
 	if len(c.tally.slots) == 0 {
 		return c
 	}
-	c.byDomain = v.zeros(c.topology.Classes())
+	c.byDomain = v.Zeros(c.topology.Classes())
 	var occupied int64 // the number of domains with a pod
 	for i, slot := range c.tally.slots {
 		domain := c.topology.Class[slot]
@@ -93,7 +93,7 @@ func (c *Count) SetFeasible(slots []int32) {
 	}
 	c.feasibleKnown = true
 	var domains, nodes, keyless int64
-	seen := c.view.zeros(c.topology.Classes())
+	seen := c.view.Zeros(c.topology.Classes())
 	for _, slot := range slots {
 		if !c.scope.admits[slot] {
 			continue
@@ -122,7 +122,7 @@ func (c *Count) Column(field string, slots []int32) []int64 {
 	if field == "here" && c.byDomain == nil || field == "on_node" && len(c.tally.slots) == 0 {
 		return nil
 	}
-	column := c.view.zeros(len(slots))
+	column := c.view.Zeros(len(slots))
 	domains := c.topology.Class
 	switch field {
 	case "here":
@@ -132,7 +132,7 @@ func (c *Count) Column(field string, slots []int32) []int64 {
 			}
 		}
 	case "on_node":
-		bySlot := c.view.zeros(len(domains))
+		bySlot := c.view.Zeros(len(domains))
 		for i, slot := range c.tally.slots {
 			bySlot[slot] = c.tally.values[i]
 		}

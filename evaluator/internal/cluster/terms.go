@@ -133,7 +133,7 @@ func (v *View) selecting() []termSum {
 		if at < 0 {
 			topology := v.state.topology(t.topologyKey)
 			at = len(v.selections)
-			v.selections = append(v.selections, termSum{t.kind, t.topologyKey, topology, v.zeros(topology.Classes())})
+			v.selections = append(v.selections, termSum{t.kind, t.topologyKey, topology, v.Zeros(topology.Classes())})
 		}
 		s := v.selections[at]
 		for i, slot := range t.slots {
@@ -166,9 +166,9 @@ func (v *View) selectedByOn(n *node) facts.SelectedBy {
 	return weights.facts()
 }
 
-// AppendSelectedBy appends a column, parallel to slots, for each field of selected_by
+// EachSelectedBy visits a column, parallel to slots, for each field of selected_by
 // that reads covers. A nil column is all zeros.
-func (v *View) AppendSelectedBy(columns [][]int64, reads *facts.Reads, slots []int32) [][]int64 {
+func (v *View) EachSelectedBy(reads *facts.Reads, slots []int32, visit func(facts.Path, []int64)) {
 	for kind, field := range termFields {
 		if !reads.Reaches(facts.Path{{Name: "selected_by"}, {Name: field}}) {
 			continue
@@ -179,7 +179,7 @@ func (v *View) AppendSelectedBy(columns [][]int64, reads *facts.Reads, slots []i
 				continue
 			}
 			if column == nil {
-				column = v.zeros(len(slots))
+				column = v.Zeros(len(slots))
 			}
 			for i, slot := range slots {
 				if domain := s.topology.Class[slot]; domain != intern.None {
@@ -187,9 +187,8 @@ func (v *View) AppendSelectedBy(columns [][]int64, reads *facts.Reads, slots []i
 				}
 			}
 		}
-		columns = append(columns, column)
+		visit(facts.Path{{Name: "selected_by"}, {Name: field}}, column)
 	}
-	return columns
 }
 
 // appendTermVersions appends a value that changes when a term that selects the pod does, or a node changes its domain.

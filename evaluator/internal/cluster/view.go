@@ -130,8 +130,8 @@ func imageNames(pod *corev1.Pod) []string {
 	return names
 }
 
-// zeros returns scratch space that lasts until the next Reset.
-func (v *View) zeros(n int) []int64 {
+// Zeros returns scratch space that lasts until the next Reset.
+func (v *View) Zeros(n int) []int64 {
 	if v.used+n > len(v.arena) {
 		v.arena = make([]int64, 2*(len(v.arena)+n))
 		v.used = 0

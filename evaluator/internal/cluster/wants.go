@@ -90,6 +90,9 @@ func WantsOf(reads ...*facts.Reads) Wants {
 	return wants
 }
 
+// WantsField returns the one fact called name.
+func WantsField(name string) Wants { return catalog.byName[name] }
+
 // Has reports whether the fact called name is wanted.
 func (w Wants) Has(name string) bool { return w&catalog.byName[name] != 0 }
 

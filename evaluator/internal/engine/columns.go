@@ -5,19 +5,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 const (
 	// minBatch is the fewest nodes for which running on columns beats running on each.
-	minBatch = 3
-	// recentAttempts is how soon a pod's like must come again for its results to be worth caching.
+	minBatch = 8
+	// recentAttempts is how soon a similar pod must come again for its results to be worth caching.
 	recentAttempts = 8
+	// manyClasses is the number of distinct nodes from which one run on columns is quicker than telling them apart.
+	manyClasses = 64
 )
 
-// byColumns runs the rule on many rows at once, and fills in their results. It returns, in rest's
-// memory, the rows that must be evaluated one by one, and learns the keys that the rule used.
-func (j *judgement) byColumns(rest, rows []int32, results []result) []int32 {
+// byColumns runs the rule on many rows at once, and fills in their results. It returns the rows that
+// must be evaluated one by one, and learns the keys that the rule used.
+func (j *judgement) byColumns(rows []int32) (rest []int32) {
 	s, started := &j.scratch, time.Now()
 	ctx, cancel := context.WithTimeout(j.ctx, min(j.opts.Timeout-j.run.spent, j.opts.Timeout/4))
 	defer cancel()
@@ -25,73 +29,118 @@ func (j *judgement) byColumns(rest, rows []int32, results []result) []int32 {
 	for _, row := range rows {
 		s.rowOf[j.slots[row]] = row
 	}
-	passes, rowOf := 0, s.rowOf
-	rest = rest[:0]
-	batch := policy.Batch{
-		Fields: j.rule.Columns, Column: j.state.Amounts,
-		Same: func(nodes []int32, value any) bool {
-			passes++
-			verdict, err := j.rule.Kind.Convert(value)
-			if err != nil {
-				return false
-			}
-			same := j.resultOf(j.rule, outcome{verdict: verdict})
-			for _, slot := range nodes {
-				results[rowOf[slot]] = same
-			}
-			return true
-		},
-		Each: func(nodes []int32, numbers []int64) bool {
-			passes++
-			valid := j.rule.Kind == policy.Score
-			for i, slot := range nodes {
-				results[rowOf[slot]] = result{score: numbers[i]}
-				valid = valid && uint64(numbers[i]+policy.MaxNumber) <= 2*policy.MaxNumber
-			}
-			return valid
-		},
-	}
 	input := j.view.Input
 	call := policy.Call{Input: &input, Data: j.set.Data}
-	for _, nodes := range j.alike(rows) {
-		if len(nodes) >= minBatch {
-			j.fill(&input, j.run, nodes[0], j.rule.Wants, j.rule.Counts)
-			batch.Nodes = nodes
-			nodes = j.rule.Program.(policy.ColumnProgram).EvalColumns(ctx, &call, &batch)
+	if j.opts.Print {
+		call.Print = func(string) {} // a rule that prints must then run on each node
+	}
+	batch := policy.Batch{Nodes: nodeFacts{j.state, j.rule.Wants}, Kept: &j.kept, Same: j.takeSame, Each: j.takeEach}
+	batch.Pairs = func() []policy.PairColumn { return j.pairsBySlot(batch.Slots) }
+	groups := j.batches(rows)
+	for _, slots := range groups {
+		if len(slots) >= minBatch {
+			j.fill(&input, j.run, slots[0], j.rule.Wants, j.rule.Counts)
+			batch.Slots = slots
+			slots = j.rule.OnColumns.EvalColumns(ctx, &call, &batch)
 		}
-		for _, slot := range nodes {
-			rest = append(rest, rowOf[slot])
+		for _, slot := range slots {
+			rest = append(rest, s.rowOf[slot])
 		}
 	}
-	j.charge(j.run, started, passes, false)
-	j.run.stats.Evaluations += len(rows) - len(rest) - passes // a node that a pass served is no cache hit
+	j.charge(j.run, started, len(groups), false)
+	j.run.stats.Evaluations += len(rows) - len(rest) - len(groups) // a node that a batch served is no cache hit
 	j.learn(j.table, j.rule, call.Keys)
 	slices.Sort(rest)
 	return rest
 }
 
-// alike returns the rows' slots, in groups that the rule can tell apart only by their amounts.
-func (j *judgement) alike(rows []int32) [][]int32 {
+// takeSame implements policy.Batch.Same.
+func (j *judgement) takeSame(slots []int32, value any) bool {
+	verdict, err := j.rule.Kind.Convert(value)
+	if err != nil {
+		return false
+	}
+	same, results, rowOf := j.resultOf(j.rule, outcome{verdict: verdict}), j.scratch.results, j.scratch.rowOf
+	for _, slot := range slots {
+		results[rowOf[slot]] = same
+	}
+	return true
+}
+
+// takeEach implements policy.Batch.Each.
+func (j *judgement) takeEach(slots []int32, numbers []int64) bool {
+	valid, results, rowOf := j.rule.Kind == policy.Score, j.scratch.results, j.scratch.rowOf
+	for _, slot := range slots {
+		results[rowOf[slot]] = result{score: numbers[slot]}
+		if uint64(numbers[slot]+policy.MaxNumber) > 2*policy.MaxNumber {
+			valid = false
+		}
+	}
+	return valid
+}
+
+// batches returns the rows' slots, in groups that agree on the pair-scope facts that the program cannot take as columns.
+func (j *judgement) batches(rows []int32) [][]int32 {
 	s := &j.scratch
 	s.batch = resize(s.batch, len(rows))
-	if len(j.shape.others.Members) == 0 && !j.varies() {
+	var apart [][]int64
+	if j.rule.OnColumns.TakesPairs() {
+		apart = append(apart, j.storageColumn(j.rule, j.slots))
+	} else {
+		apart = j.pairColumns(j.run, j.rule, j.rule.Counts, j.slots)
+	}
+	groups := [][]int32{s.batch}
+	if anyVaries(apart) {
+		g := &s.batchGrouper
+		g.split(rows, j.slots, nil, apart)
+		groups = g.collect(s.batch, rows, j.slots)
+	} else {
 		for i, row := range rows {
 			s.batch[i] = j.slots[row]
 		}
-		return [][]int32{s.batch}
 	}
-	g := &s.batchGrouper
-	g.split(rows, j.slots, j.partition(j.shape.others).Class, j.columns)
-	sizes := make([]int, len(g.leaders))
-	for _, group := range g.of {
-		sizes[group]++
-	}
-	groups, free := make([][]int32, len(sizes)), s.batch
-	for group, size := range sizes {
-		groups[group], free = free[:0:size], free[size:]
-	}
-	for i, row := range rows {
-		groups[g.of[i]] = append(groups[g.of[i]], j.slots[row])
+	for _, slots := range groups {
+		if !slices.IsSorted(slots) {
+			slices.Sort(slots)
+		}
 	}
 	return groups
+}
+
+// pairsBySlot implements policy.Batch.Pairs. It leaves out what is the same on all of slots.
+func (j *judgement) pairsBySlot(slots []int32) (pairs []policy.PairColumn) {
+	j.eachPairColumn(j.run, j.rule, j.rule.Counts, slots, func(path facts.Path, values []int64) {
+		if !slices.ContainsFunc(values, func(v int64) bool { return v != values[0] }) {
+			return
+		}
+		pair := policy.PairColumn{Values: j.view.Zeros(j.state.Slots()), IsBool: facts.TypeAt(path).Kind == facts.Bool}
+		for _, step := range path {
+			pair.Path = append(pair.Path, step.Name)
+		}
+		for i, slot := range slots {
+			pair.Values[slot] = values[i]
+		}
+		pairs = append(pairs, pair)
+	})
+	return pairs
+}
+
+// nodeFacts implements policy.Nodes for one rule.
+type nodeFacts struct {
+	*cluster.State
+	wants cluster.Wants
+}
+
+func (n nodeFacts) Fill(in *facts.Input, slot int32, field *facts.Field) {
+	wants := n.wants
+	if field != nil {
+		wants = cluster.WantsField(field.Name)
+	}
+	n.FillNode(in, slot, wants)
+}
+
+func (n nodeFacts) Version() uint64 { return n.Stamp().Nodes }
+
+func (n nodeFacts) Changed(slots []int32, since uint64) []int32 {
+	return n.ChangedNodes(slots, cluster.Stamp{Nodes: since})
 }

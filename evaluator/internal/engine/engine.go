@@ -25,7 +25,7 @@ const (
 	groupBytes      = 4 << 20
 	partitionBytes  = 16 << 20
 	trialBytes      = 2 << 20
-	shapeBytes      = 2 << 20
+	keyedBytes      = 2 << 20
 	rosterBytes     = 4 << 20
 	noteBytes       = 256 << 10
 )
@@ -55,11 +55,12 @@ type Engine struct {
 	groups      *memo.Cache[result]
 	partitions  *memo.Cache[*partition]
 	notes       *memo.Cache[*note]
-	shapes      *memo.Cache[*shape]
+	keyed       *memo.Cache[*keyedReads]
 	trials      *memo.Cache[podVerdict]
 	rosters     *memo.Cache[*roster]
 	pairs       *memo.Cache[uint64] // a stamp for each distinct value of the facts about volumes and devices
 	stamps      uint64              // the last one given out
+	kept        policy.Kept         // the columns that depend on the nodes alone
 
 	fittedTo int // the number of nodes that the caches' limits were last scaled to
 
@@ -86,7 +87,7 @@ func New(state *cluster.State, opts Options) *Engine {
 		groups:      memo.New(groupBytes, func(r result) int { return r.note.bytes() }),
 		partitions:  memo.New(partitionBytes, (*partition).bytes),
 		notes:       memo.New(noteBytes, (*note).bytes),
-		shapes:      memo.New(shapeBytes, (*shape).bytes),
+		keyed:       memo.New(keyedBytes, (*keyedReads).bytes),
 		trials:      memo.New(trialBytes, podVerdict.bytes),
 		rosters:     memo.New(rosterBytes, (*roster).bytes),
 		pairs:       memo.New(noteBytes, func(uint64) int { return 8 }),
@@ -100,7 +101,7 @@ func (e *Engine) fitCaches() {
 	}
 	e.fittedTo = e.state.Slots()
 	caches := []interface{ Fit(nodes int) }{
-		e.podVerdicts, e.tables, e.groups, e.partitions, e.notes, e.shapes, e.trials, e.rosters, e.pairs,
+		e.podVerdicts, e.tables, e.groups, e.partitions, e.notes, e.keyed, e.trials, e.rosters, e.pairs,
 	}
 	for _, cache := range caches {
 		cache.Fit(e.fittedTo)

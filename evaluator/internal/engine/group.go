@@ -17,14 +17,18 @@ type groupCell struct {
 	group    int32 // plus one; 0 is empty
 }
 
-// split groups rows, which are indexes into slots and into each column. Columns may be nil.
+// split groups rows, which are indexes into slots and into each column. class and any column may be nil.
 func (g *grouper) split(rows, slots, class []int32, columns [][]int64) {
 	g.of = resize(g.of, len(rows))
 	if size := 2 << bits.Len(uint(len(rows))); len(g.cells) < size {
 		g.cells = make([]groupCell, size)
 	}
-	for i, row := range rows {
-		g.of[i] = class[slots[row]]
+	if class == nil {
+		clear(g.of)
+	} else {
+		for i, row := range rows {
+			g.of[i] = class[slots[row]]
+		}
 	}
 	refined := false
 	for _, column := range columns {
@@ -62,4 +66,21 @@ func (g *grouper) refine(rows []int32, column []int64) {
 	for _, at := range g.filled {
 		g.cells[at].group = 0
 	}
+}
+
+// collect returns the slots of each group, in the memory of room. rows are those that were split.
+func (g *grouper) collect(room, rows, slots []int32) [][]int32 {
+	sizes := make([]int, len(g.leaders))
+	for _, group := range g.of {
+		sizes[group]++
+	}
+	groups := make([][]int32, len(sizes))
+	for group, size := range sizes {
+		groups[group] = room[:0:size]
+		room = room[size:]
+	}
+	for i, row := range rows {
+		groups[g.of[i]] = append(groups[g.of[i]], slots[row])
+	}
+	return groups
 }

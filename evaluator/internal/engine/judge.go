@@ -12,24 +12,26 @@ func (a *attempt) judge(r *run, rule *link.Rule, slots []int32) []result {
 	return a.judgeUnless(nil, r, rule, slots)
 }
 
-// judgeUnless is like judge, but may return nil if every node has one result that dull accepts.
+// judgeUnless is like judge, but may return nil if all nodes have one result, and neutral accepts that.
 // Most rules say the same of all nodes, and this spares them a pass over the nodes.
-func (a *attempt) judgeUnless(dull func(result) bool, r *run, rule *link.Rule, slots []int32) []result {
+func (a *attempt) judgeUnless(neutral func(result) bool, r *run, rule *link.Rule, slots []int32) []result {
 	defer r.meter(len(slots))()
 	if a.opts.Plain {
 		results, _ := a.evaluate(r, rule, slots)
 		return results
 	}
 	s := &a.scratch
-	s.results, s.key = resize(s.results, len(slots)), a.podKey(s.key[:0], rule)
-	j := judgement{attempt: a, run: r, rule: rule, table: a.table(rule, s.key), podKey: len(s.key), slots: slots, dull: dull}
-	// Caching a result for every node pays only if the same pod soon comes again.
-	j.direct = rule.Columns != nil && len(slots) >= minBatch && j.table.cells == nil && (j.table.lastUse == 0 || a.attempts-j.table.lastUse > recentAttempts)
+	s.results = resize(s.results, len(slots))
+	s.key = a.podKey(s.key[:0], rule)
+	j := judgement{attempt: a, run: r, rule: rule, table: a.table(rule, s.key), podKey: len(s.key), slots: slots, neutral: neutral}
+	j.rows = j.allRows()
+	j.mayUseColumns = rule.OnColumns != nil && len(slots) >= minBatch
+	j.unfamiliar = j.table.cells == nil && (j.table.lastUse == 0 || a.attempts-j.table.lastUse > recentAttempts)
 	j.table.lastUse = a.attempts
-	for done := false; !done; { // each pass but the last learns a key, and there is a limit to those
-		done = j.pass()
+	for len(j.rows) > 0 { // each pass settles the rows, uses up the run on columns, or learns one of a limited number of keys
+		j.pass()
 	}
-	if j.skipped {
+	if j.allNeutral {
 		return nil
 	}
 	return s.results
@@ -43,48 +45,76 @@ type judgement struct {
 	table   *table
 	podKey  int // the length of the part of scratch.key that names the table
 	slots   []int32
-	direct  bool // run on columns at once, and cache only what that leaves
-	dull    func(result) bool
-	skipped bool
-	notes   noteScale
+	rows    []int32 // those that have no result yet
+	neutral func(result) bool
 
-	shape   *shape    // the table's, when the pass began
-	columns [][]int64 // what the rule reads of each row's pair of pod and node
+	mayUseColumns bool // false once the rule has run on columns of all the rows
+	// unfamiliar tells that no pod that looks the same to the rule has come lately.
+	// It then does not pay to cache a result for each of many classes of nodes.
+	unfamiliar bool
+	allNeutral bool
+	notes      noteScale
+
+	keyed   *keyedReads // the table's, when the pass began
+	columns [][]int64   // what the rule reads of each row's pair of pod and node
 }
 
-// pass fills in the results. It reports false if the rule used a key that the
-// classes do not yet tell apart, so that it must start over.
-func (j *judgement) pass() bool {
+// pass gives results to some or all of j.rows, and leaves the others there.
+func (j *judgement) pass() {
 	s := &j.scratch
-	j.shape = j.table.shape
-	j.columns = j.pairColumns(j.run, j.rule, j.shape.counts.Reads, j.slots)
-	if j.direct {
-		if s.pending = j.byColumns(s.pending, j.allRows(), s.results); j.outgrown(j.shape.others, j.table.others) {
-			return false
-		}
-		if len(s.pending) == 0 {
-			return true
-		}
-		j.direct = false
-		return j.pass()
+	if j.mayUseColumns && j.unfamiliar && j.rule.ReadsAmounts { // nearly all nodes differ in those
+		j.passOnColumns()
+		return
 	}
-	// Answers that are the same for every node are part of the key, like the pod.
-	s.key = s.key[:j.podKey]
-	store := j.table
-	if len(j.rule.Counts.Members) > 0 {
-		s.key = j.appendCounts(append(s.key, j.shape.counts.digest[:]...), j.run, j.shape.counts.Reads)
-		store = j.attempt.table(j.rule, s.key)
+	j.keyed = j.table.keyedReads
+	p := j.partition(j.keyed.node)
+	if j.mayUseColumns && j.unfamiliar && p.Classes() >= manyClasses {
+		j.passOnColumns()
+		return
 	}
-	p := j.partition(j.shape.node)
-	cells := j.dense(store, p)
-	if j.skipped = j.allDull(p, cells); j.skipped {
-		return true
+	j.columns = j.pairColumns(j.run, j.rule, j.keyed.counts.Reads, j.slots)
+	cells := j.dense(j.storeTable(), p)
+	if j.cellsAreNeutral(p, cells) {
+		j.allNeutral = true
+		j.rows = nil
+		return
 	}
-	if s.pending = j.lookUp(s.pending[:0], p, cells); len(s.pending) == 0 {
-		return true
+	s.pending = j.lookUp(s.pending[:0], p, cells)
+	if len(s.pending) == 0 {
+		j.rows = nil
+		return
 	}
 	g := &s.grouper
 	g.split(s.pending, j.slots, p.Class, j.columns)
+	if j.mayUseColumns && cells == nil && len(g.leaders) >= manyClasses {
+		j.passOnColumns()
+		return
+	}
+	j.evaluateGroups(p, cells)
+}
+
+// passOnColumns runs the rule on all open rows at once, and caches nothing.
+func (j *judgement) passOnColumns() {
+	j.mayUseColumns = false
+	j.rows = j.byColumns(j.rows)
+}
+
+// storeTable returns the table that holds the results. Answers to counts that are the same for every node
+// are part of its key, like the pod.
+func (j *judgement) storeTable() *table {
+	s := &j.scratch
+	s.key = s.key[:j.podKey]
+	if len(j.rule.Counts.Members) == 0 {
+		return j.table
+	}
+	s.key = j.appendCounts(append(s.key, j.keyed.counts.digest[:]...), j.run, j.keyed.counts.Reads)
+	return j.attempt.table(j.rule, s.key)
+}
+
+// evaluateGroups runs the rule on the first row of each group of pending rows, and gives the others its result.
+// If the rule used a key that the groups did not tell apart, the rows stay open for another pass.
+func (j *judgement) evaluateGroups(p *partition, cells []cell) {
+	s, g := &j.scratch, &j.scratch.grouper
 	s.missing = s.missing[:0]
 	for _, row := range g.leaders {
 		known := false
@@ -95,9 +125,12 @@ func (j *judgement) pass() bool {
 			s.missing = append(s.missing, row)
 		}
 	}
-	if j.evaluateRows(s.missing); j.outgrown(j.shape.node, j.table.node) {
-		// The results stand only if no row was taken for another, which running on columns does too.
-		return len(g.leaders) == len(s.pending) && j.rule.Columns == nil
+	j.evaluateRows(s.missing)
+	if j.keyed.node.digest != j.table.node.digest || j.keyed.counts.digest != j.table.counts.digest {
+		if len(g.leaders) == len(s.pending) { // every row has its own result, so none was taken for another
+			j.rows = nil
+		}
+		return
 	}
 	for _, row := range s.missing {
 		j.store(p, cells, row, s.results[row])
@@ -105,19 +138,14 @@ func (j *judgement) pass() bool {
 	for i, row := range s.pending {
 		s.results[row] = s.results[g.leaders[g.of[i]]]
 	}
-	return true
-}
-
-// outgrown reports whether keys learned in this pass tell apart nodes that it took for alike.
-func (j *judgement) outgrown(before, after nodeReads) bool {
-	return before.digest != after.digest || j.shape.counts.digest != j.table.counts.digest
+	j.rows = nil
 }
 
 // evaluateRows runs the rule on each of rows, and fills in their results.
 func (j *judgement) evaluateRows(rows []int32) {
 	s := &j.scratch
-	if j.rule.Columns != nil && len(rows) >= minBatch {
-		rows = j.byColumns(nil, rows, s.results)
+	if j.mayUseColumns && len(rows) >= minBatch {
+		rows = j.byColumns(rows)
 	}
 	if len(rows) == 0 {
 		return
@@ -144,7 +172,7 @@ func (j *judgement) allRows() []int32 {
 // dense returns t's cells, the quickest place to keep results, or nil if they will not do.
 // They need a result to depend on the class alone, and enough rows to be worth the room.
 func (j *judgement) dense(t *table, p *partition) []cell {
-	if j.varies() || t.cells == nil && p.Classes() > 8*len(j.slots) {
+	if anyVaries(j.columns) || t.cells == nil && p.Classes() > 8*len(j.rows) {
 		return nil
 	}
 	if more := p.Classes() - len(t.cells); more > 0 {
@@ -154,15 +182,15 @@ func (j *judgement) dense(t *table, p *partition) []cell {
 	return t.cells
 }
 
-// varies reports whether the rule reads a pair-scope fact that is not zero everywhere.
-func (j *judgement) varies() bool {
-	return slices.ContainsFunc(j.columns, func(column []int64) bool { return column != nil })
+// anyVaries reports whether any of these columns of pair-scope facts is not zero everywhere.
+func anyVaries(columns [][]int64) bool {
+	return slices.ContainsFunc(columns, func(column []int64) bool { return column != nil })
 }
 
-// allDull reports whether the cells of a few classes hold one dull result for all nodes.
-func (j *judgement) allDull(p *partition, cells []cell) bool {
+// cellsAreNeutral reports whether there are few classes, and all their cells hold one neutral result.
+func (j *judgement) cellsAreNeutral(p *partition, cells []cell) bool {
 	const few = 16
-	if j.dull == nil || cells == nil || p.Classes() > few {
+	if j.neutral == nil || cells == nil || p.Classes() > few {
 		return false
 	}
 	same := cells[p.Class[j.slots[0]]].result
@@ -171,26 +199,25 @@ func (j *judgement) allDull(p *partition, cells []cell) bool {
 			return false
 		}
 	}
-	return j.dull(same)
+	return j.neutral(same)
 }
 
-// lookUp fills in the results that the cells hold, and appends the other rows to pending.
+// lookUp fills in the results that the cells hold, and appends the other open rows to pending.
 func (j *judgement) lookUp(pending []int32, p *partition, cells []cell) []int32 {
 	if cells == nil {
-		return append(pending, j.allRows()...)
+		return append(pending, j.rows...)
 	}
-	classes, stamps, results := p.Class, p.stamps, j.scratch.results
-	for row, slot := range j.slots {
-		class := classes[slot]
+	classes, stamps, results, slots := p.Class, p.stamps, j.scratch.results, j.slots
+	for _, row := range j.rows {
+		class := classes[slots[row]]
 		if c := &cells[class]; c.stamp == stamps[class] {
 			results[row] = c.result
 		} else {
-			pending = append(pending, int32(row))
+			pending = append(pending, row)
 		}
 	}
 	return pending
 }
-
 func (j *judgement) store(p *partition, cells []cell, row int32, r result) {
 	switch class := p.Class[j.slots[row]]; {
 	case r.note != nil && r.note.timedOut:

@@ -56,23 +56,36 @@ func (a *attempt) appendCounts(key []byte, r *run, reads *facts.Reads) []byte {
 	return facts.Shorten(reads.AppendKey(key, a.scratch.input.Value()), len(key))
 }
 
-// pairColumns returns, parallel to slots, each value that the rule reads and that depends on both pod and node.
-// A nil column is all zeros.
-func (a *attempt) pairColumns(r *run, rule *link.Rule, counts *facts.Reads, slots []int32) (columns [][]int64) {
+// eachPairColumn visits each number or boolean that the rule reads and that depends on both pod and node.
+// Its values are parallel to slots, and nil if they are all zero.
+func (a *attempt) eachPairColumn(r *run, rule *link.Rule, counts *facts.Reads, slots []int32, visit func(facts.Path, []int64)) {
 	a.eachCount(r, counts, func(c *count) {
 		for _, field := range cluster.NodeFields {
-			if counts.Reaches(facts.Path{{Name: "counts"}, {Name: c.name}, {Name: field}}) {
-				columns = append(columns, c.Column(field, slots))
+			path := facts.Path{{Name: "counts"}, {Name: c.name}, {Name: field}}
+			if counts.Reaches(path) {
+				visit(path, c.Column(field, slots))
 			}
 		}
 	})
-	columns = a.view.AppendSelectedBy(columns, rule.Pair, slots)
-	if readsOnlyDeviceFit(rule) {
-		columns = append(columns, a.deviceFitStamps(rule, slots))
-	} else if rule.Wants.Storage() {
-		columns = append(columns, a.pairStamps(rule, slots))
+	a.view.EachSelectedBy(rule.Pair, slots, visit)
+}
+
+// pairColumns returns columns, parallel to slots, that together tell apart all that the rule reads of the pod on a node.
+// A nil column is all zeros.
+func (a *attempt) pairColumns(r *run, rule *link.Rule, counts *facts.Reads, slots []int32) (columns [][]int64) {
+	a.eachPairColumn(r, rule, counts, slots, func(_ facts.Path, values []int64) { columns = append(columns, values) })
+	return append(columns, a.storageColumn(rule, slots))
+}
+
+// storageColumn tells apart what the rule reads of the pod's volumes and devices on each of slots. It is nil if that is nothing.
+func (a *attempt) storageColumn(rule *link.Rule, slots []int32) []int64 {
+	switch {
+	case readsOnlyDeviceFit(rule):
+		return a.deviceFitStamps(rule, slots)
+	case rule.Wants.Storage():
+		return a.pairStamps(rule, slots)
 	}
-	return columns
+	return nil
 }
 
 // pairStamps numbers the distinct values of pair-scope facts that are more than a number.

@@ -7,6 +7,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/intern"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 // nodeReads is a part of what a rule reads, with the computed keys spelled out.
@@ -22,7 +23,7 @@ func nodeReadsOf(reads *facts.Reads) nodeReads {
 
 // resolve replaces each Computed step by the keys that have been seen.
 func resolve(reads *facts.Reads, keys keySet) nodeReads {
-	if len(keys) > maxKeys {
+	if len(keys) > policy.MaxKeys {
 		return nodeReadsOf(reads)
 	}
 	resolved := &facts.Reads{}

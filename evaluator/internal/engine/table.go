@@ -5,50 +5,47 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-// maxKeys is the most computed keys that are told apart. Past it, the maps that hold them are read whole.
-const maxKeys = 64
-
-// keySet is sorted. It stops growing just past maxKeys.
+// keySet is sorted. It stops growing just past policy.MaxKeys.
 type keySet []string
 
 func (s *keySet) add(keys []string) {
 	for _, key := range keys {
-		if i, found := slices.BinarySearch(*s, key); !found && len(*s) <= maxKeys {
+		if i, found := slices.BinarySearch(*s, key); !found && len(*s) <= policy.MaxKeys {
 			*s = slices.Insert(*s, i, key)
 		}
 	}
 }
 
-// shape is what a rule reads, with its computed keys spelled out. It is shared and read-only.
-type shape struct {
+// keyedReads is what a rule reads, with its computed keys spelled out. It is shared and read-only.
+type keyedReads struct {
 	keys   keySet
 	node   nodeReads
-	others nodeReads // node, without the amounts that can be columns
 	counts nodeReads
 }
 
-func (s *shape) bytes() int { return 2048 + 256*len(s.keys) }
+func (s *keyedReads) bytes() int { return 2048 + 256*len(s.keys) }
 
-func (a *attempt) shape(rule *link.Rule, keys keySet) *shape {
+func (a *attempt) keyedReads(rule *link.Rule, keys keySet) *keyedReads {
 	name := slices.Clone(rule.ID[:])
 	for _, key := range keys {
 		name = facts.AppendText(name, key)
 	}
-	s, known := a.shapes.Get(name)
+	s, known := a.keyed.Get(name)
 	if !known {
-		s = &shape{keys: keys, node: resolve(rule.Node, keys), others: resolve(rule.Others, keys), counts: resolve(rule.Counts, keys)}
-		a.shapes.Put(name, s)
+		s = &keyedReads{keys: keys, node: resolve(rule.Node, keys), counts: resolve(rule.Counts, keys)}
+		a.keyed.Put(name, s)
 	}
 	return s
 }
 
 // table is what is known of one rule for all pods that look alike to it.
 type table struct {
-	// shape has the computed keys seen so far. Every cached result used only these,
+	// keyedReads has the computed keys seen so far. Every cached result used only these,
 	// so it holds for any node that agrees on them.
-	*shape
+	*keyedReads
 	cells   []cell // by class; see dense
 	lastUse uint64 // the number of the attempt
 }
@@ -88,7 +85,7 @@ func (s *noteScale) bytes(n *note) int {
 func (a *attempt) table(rule *link.Rule, key []byte) *table {
 	t, known := a.tables.Get(key)
 	if !known {
-		t = &table{shape: a.shape(rule, nil)}
+		t = &table{keyedReads: a.keyedReads(rule, nil)}
 		a.tables.Put(key, t)
 	}
 	return t
@@ -98,6 +95,6 @@ func (a *attempt) table(rule *link.Rule, key []byte) *table {
 func (a *attempt) learn(t *table, rule *link.Rule, keys []string) {
 	all := slices.Clone(t.keys)
 	if all.add(keys); len(all) > len(t.keys) {
-		t.shape = a.shape(rule, all)
+		t.keyedReads = a.keyedReads(rule, all)
 	}
 }

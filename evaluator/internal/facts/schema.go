@@ -208,3 +208,16 @@ func (t *Type) addFields(goType reflect.Type, prefix []int) {
 		t.byName[name] = field
 	}
 }
+
+// TypeAt returns the type at a path of members that the input has.
+func TypeAt(path Path) *Type {
+	t := Schema
+	for _, step := range path {
+		if t.Kind == Object {
+			t = t.Field(step.Name).Type
+		} else {
+			t = t.Elem
+		}
+	}
+	return t
+}

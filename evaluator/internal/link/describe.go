@@ -1,6 +1,7 @@
 package link
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
@@ -28,7 +29,9 @@ type PolicyInfo struct {
 type RuleInfo struct {
 	Name  string   `json:"name"`
 	Reads []string `json:"reads"`
-	// PerNode is a read that no two nodes share, so that none shares the rule's verdict.
+	// Slowdowns lists the expressions at which the rule leaves the fast path.
+	Slowdowns []*policy.Error `json:"-"`
+	// PerNode is the first of Slowdowns, or nil.
 	PerNode *policy.Error `json:"-"`
 }
 
@@ -58,13 +61,21 @@ func (p *Policy) describe() PolicyInfo {
 	for kind := range policy.Kinds {
 		if rule := c.Rules[kind]; rule != nil {
 			names = append(names, rule.Pos.File)
-			info.Rules = append(info.Rules, RuleInfo{Name: kind.String(), Reads: listReads(rule), PerNode: perNodeRead(c, kind)})
+			info.Rules = append(info.Rules, describeRule(c, kind))
 		}
 	}
 	for _, file := range p.bundle.files {
 		if slices.Contains(names, file.Name) {
 			info.Files = append(info.Files, File{Name: file.Name, Data: file.Text})
 		}
+	}
+	return info
+}
+
+func describeRule(p *policy.Policy, kind policy.Kind) RuleInfo {
+	info := RuleInfo{Name: kind.String(), Reads: listReads(p.Rules[kind]), Slowdowns: slowdowns(p, kind)}
+	if len(info.Slowdowns) > 0 {
+		info.PerNode = info.Slowdowns[0]
 	}
 	return info
 }
@@ -91,49 +102,17 @@ func listReads(rule *policy.Rule) []string {
 	return paths
 }
 
-// identifying lists the values that set each node apart. Sums such as requested
-// are not among them: empty nodes share them, and a bind changes one node's.
-var identifying = [][]string{
-	{"node", "metadata", "name"},
-	{"node", "metadata", "uid"},
-	{"node", "metadata", "labels", "kubernetes.io/hostname"},
-	{"node", "metadata", "annotations", "csi.volume.kubernetes.io/nodeid"},
-	{"node", "spec", "podCIDR"},
-	{"node", "spec", "podCIDRs"},
-	{"node", "spec", "providerID"},
-	{"node", "status", "addresses"},
-	{"node", "status", "nodeInfo", "machineID"},
-	{"node", "status", "nodeInfo", "systemUUID"},
-	{"node", "status", "nodeInfo", "bootID"},
-}
-
-func perNodeRead(p *policy.Policy, kind policy.Kind) *policy.Error {
-	for _, read := range p.Rules[kind].Reads {
-		for _, names := range identifying {
-			if read.Data || !covers(read, names) {
-				continue
-			}
-			path := staticPrefix(read.Path)
-			what, advice := spell(p, path)+", which", ""
-			if len(path) < len(names) {
-				what, advice = "all of "+what, "; name the keys or fields that it needs"
-			}
-			return &policy.Error{Pos: read.Pos, Message: kind.String() + " of " + p.Name + " must run afresh for every node: it reads " +
-				what + " differs on each" + advice}
+// slowdowns words where a rule leaves the fast path. Only rules that run for each node have much to lose.
+func slowdowns(p *policy.Policy, kind policy.Kind) (found []*policy.Error) {
+	profiled, ok := p.Rules[kind].Program.(policy.Profiled)
+	if !ok || !kind.SeesNode() {
+		return nil
+	}
+	for _, slow := range profiled.Slowdowns() {
+		note := &policy.Error{Pos: slow.Pos, Message: fmt.Sprintf("%s of %s leaves the fast path: %s", kind, p.Name, slow.Cause)}
+		if !slices.ContainsFunc(found, func(other *policy.Error) bool { return *other == *note }) {
+			found = append(found, note)
 		}
 	}
-	return nil
-}
-
-// covers leaves out computed keys, which are recorded as they are used.
-func covers(read policy.Read, names []string) bool {
-	for i, name := range names {
-		if i == len(read.Path) {
-			return read.Whole
-		}
-		if step := read.Path[i]; step.Kind != facts.Each && step != (facts.Step{Name: name}) {
-			return false
-		}
-	}
-	return true
+	return found
 }

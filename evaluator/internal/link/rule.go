@@ -24,10 +24,10 @@ type Rule struct {
 	Pair   *facts.Reads // the other pair-scope fields, and those of the extra scope
 	Data   *facts.Reads // starts at the root of data
 
-	// Columns names the node's maps of amounts that the rule reads only by key, if its program can
-	// run on columns of them. Others is Node without them.
-	Columns []string
-	Others  *facts.Reads
+	// OnColumns is Program, if that can run on many nodes at once.
+	OnColumns policy.ColumnProgram
+	// ReadsAmounts tells that it reads amounts that change with a node's pods, in which nearly all nodes differ.
+	ReadsAmounts bool
 
 	Wants      cluster.Wants
 	CountsPods bool // it reads answers that depend on other pods
@@ -60,8 +60,10 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 			}
 		}
 	}
-	r.Wants, r.CountsPods, r.Evictable = cluster.WantsOf(r.Node, r.Pair), cluster.CountsPods(r.Counts), cluster.Evictable(r.Pod, r.Node, r.Counts, r.Pair)
-	r.findColumns()
+	r.Wants = cluster.WantsOf(r.Node, r.Pair)
+	r.CountsPods = cluster.CountsPods(r.Counts)
+	r.Evictable = cluster.Evictable(r.Pod, r.Node, r.Counts, r.Pair)
+	r.bind(params, data.linked)
 
 	id := facts.AppendText([]byte{byte(kind)}, compiled.Identity)
 	id = appendFree(id, &paramReads, facts.Free(params), nil)
@@ -81,16 +83,15 @@ func (r *Rule) readsOf(scope facts.Scope) *facts.Reads {
 	return r.Pair
 }
 
-func (r *Rule) findColumns() {
-	_, able := r.Program.(policy.ColumnProgram)
-	r.Others = &facts.Reads{}
-	for _, b := range r.Node.Members {
-		if able && cluster.IsAmounts(b.Name) && !b.Whole && b.Each == nil {
-			r.Columns = append(r.Columns, b.Name)
-		} else {
-			r.Others.Members = append(r.Others.Members, b)
-		}
+// bind has the program convert the params and data that it reads now, and not within its time limit.
+func (r *Rule) bind(params map[string]any, data *policy.Data) {
+	if binder, ok := r.Program.(policy.Binder); ok {
+		r.Program = binder.Bind(params, data)
 	}
+	r.OnColumns, _ = r.Program.(policy.ColumnProgram)
+	r.ReadsAmounts = slices.ContainsFunc(r.Node.Members, func(b facts.Branch) bool {
+		return cluster.IsAmounts(b.Name) && !cluster.OnlyObject(&facts.Reads{Members: []facts.Branch{b}})
+	})
 }
 
 func staticPrefix(path facts.Path) facts.Path {
@@ -121,8 +122,14 @@ func withKnownKeys(path facts.Path) facts.Path {
 
 // dataDigests saves hashing one part of the data for each rule that reads it.
 type dataDigests struct {
+	linked *policy.Data // holds root
 	root   map[string]any
 	byPath map[string][]byte
+}
+
+func newDataDigests() dataDigests {
+	root := map[string]any{}
+	return dataDigests{linked: &policy.Data{Root: root}, root: root, byPath: map[string][]byte{}}
 }
 
 // appendFree appends the values that reads names in params or data. A path

@@ -110,7 +110,7 @@ func linkOverlaid(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
 }
 
 func linkWith(bundles []*Bundle, profiles []ProfileSettings, lint func(*linker, *Profile)) (*Set, error) {
-	l := &linker{bundles: bundles, definitions: map[string]definition{}, data: dataDigests{map[string]any{}, map[string][]byte{}}}
+	l := &linker{bundles: bundles, definitions: map[string]definition{}, data: newDataDigests()}
 	revision, structure := sha256.New(), sha256.New()
 	for layer, b := range bundles {
 		for _, p := range b.policies {
@@ -134,7 +134,7 @@ func linkWith(bundles []*Bundle, profiles []ProfileSettings, lint func(*linker, 
 	if len(profiles) == 0 {
 		profiles = []ProfileSettings{{}}
 	}
-	set := &Set{Data: &policy.Data{Root: l.data.root}, bundles: slices.Clone(bundles), profiles: profiles}
+	set := &Set{Data: l.data.linked, bundles: slices.Clone(bundles), profiles: profiles}
 	for _, given := range profiles {
 		profile, err := l.profile(given)
 		if err != nil {

@@ -1,30 +1,97 @@
 package policy
 
-import "context"
+import (
+	"context"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+)
 
 // Absent marks, in a column of amounts, a node whose map lacks the key. No amount is negative.
 const Absent = -1
 
-// ColumnProgram is a Program that can run on many nodes at once.
-type ColumnProgram interface {
-	// EvalColumns gives each of batch.Nodes the result that Eval would, or else returns
-	// that node, for Eval to judge. It does so whenever a result would be an error.
-	// call.Input is that of any one of the nodes.
-	EvalColumns(ctx context.Context, call *Call, batch *Batch) (rest []int32)
+// MaxKeys is the most computed keys that the engine tells apart. Past it, the maps that hold them count whole,
+// so further keys need not be reported.
+const MaxKeys = 64
+
+// Binder is a Program that gains from knowing its params and data before it runs.
+type Binder interface {
+	// Bind converts what the rule reads of them, outside any rule's time limit. The Program that it
+	// returns must be called with these params and this data only.
+	Bind(params map[string]any, data *Data) Program
 }
 
-// Batch is nodes that a rule cannot tell apart, but for the amounts under some keys.
+// ColumnProgram is a Program that can run on many nodes at once.
+type ColumnProgram interface {
+	// EvalColumns gives each of batch.Slots the result that Eval would, or else returns
+	// that slot, for Eval to judge. It does so whenever a result would be an error.
+	// call.Input is that of any one of the nodes.
+	EvalColumns(ctx context.Context, call *Call, batch *Batch) (rest []int32)
+	// TakesPairs reports whether the program reads Batch.Pairs. If not, a batch's nodes agree on those too.
+	TakesPairs() bool
+}
+
+// Profiled is a Program that can tell where it leaves the fast path.
+type Profiled interface {
+	Slowdowns() []Slowdown
+}
+
+// Slowdown is an expression that makes a rule cost much more on a large cluster.
+type Slowdown struct {
+	Pos   Pos
+	Cause string
+}
+
+// Batch is the nodes that a rule runs on at once. Their pair-scope facts are the same, but for Pairs.
 type Batch struct {
-	// Nodes are indexes into columns. EvalColumns may reorder them.
-	Nodes []int32
-	// Fields names the input's maps of amounts that differ between the nodes.
-	// The rule reads them only by key.
-	Fields []string
-	// Column returns, for every node, the amount under key in one of Fields. It is read-only.
-	Column func(field, key string) []int64
+	Slots column.Rows
+	Nodes Nodes
+	// Pairs returns the numbers and booleans that the rule reads of the pod on each node.
+	Pairs func() []PairColumn
+	// Kept outlives the batch. It is where a language keeps the columns that depend on the nodes alone.
+	Kept *Kept
 
 	// Same takes one result, of the types that Eval returns, for several nodes. Each takes
-	// a number for each node. Either may refuse. Neither keeps its arguments.
-	Same func(nodes []int32, result any) bool
-	Each func(nodes []int32, numbers []int64) bool
+	// a column of numbers, by slot. Either may refuse. Neither keeps its arguments.
+	Same func(slots []int32, result any) bool
+	Each func(slots []int32, numbers []int64) bool
+}
+
+// Nodes is the cluster's nodes, by slot. It does not change while a batch runs.
+type Nodes interface {
+	// Slots returns the length of a column.
+	Slots() int
+	// Exists reports whether a node is in the slot.
+	Exists(slot int32) bool
+	// Fill sets one node-scope fact or, if field is nil, all that the rule reads. They are valid until the node changes.
+	Fill(in *facts.Input, slot int32, field *facts.Field)
+	// Amounts returns the entry under key in one of the nodes' maps of amounts, or Absent. It is read-only.
+	Amounts(field, key string) []int64
+	// Version grows with every change to the facts of any node.
+	Version() uint64
+	// Changed appends the slots whose facts have changed since a version.
+	Changed(slots []int32, since uint64) []int32
+}
+
+// PairColumn is one value that depends on both the pod and the node, such as counts.peers.here.
+type PairColumn struct {
+	Path []string
+	// Values is indexed by slot. A boolean is 0 or 1.
+	Values []int64
+	IsBool bool
+}
+
+// Kept holds each language's state for one cluster. The zero value is empty and ready.
+type Kept struct{ states []any }
+
+// KeptState returns the state of type T, which is zero at first.
+func KeptState[T any](k *Kept) *T {
+	for _, state := range k.states {
+		if found, ok := state.(*T); ok {
+			return found
+		}
+	}
+	state := new(T)
+	k.states = append(k.states, state)
+	return state
 }

@@ -1,5 +1,5 @@
 // Package rego compiles Rego policies, works out what each rule can read, and
-// runs the rules on OPA's interpreter within limits.
+// runs the rules within limits: as compiled code, or else on OPA's interpreter.
 package rego
 
 import (

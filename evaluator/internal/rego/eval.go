@@ -8,59 +8,39 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/metrics"
-	"github.com/open-policy-agent/opa/v1/storage"
-	"github.com/open-policy-agent/opa/v1/storage/inmem"
 	"github.com/open-policy-agent/opa/v1/topdown"
 	"github.com/open-policy-agent/opa/v1/topdown/print"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/compiled"
 )
 
-// program runs one rule.
-type program struct {
-	bundle    *Bundle
-	query     query
-	input     []*facts.Reads // always one
-	readsData bool
-	eager     bool // see projection
+// interpret runs the rule on OPA's interpreter, with only what it reads of the input converted.
+func (p *program) interpret(ctx context.Context, call *policy.Call, data *store) (any, error) {
+	view := &projection{eager: p.eager}
+	defer func() { call.Keys = append(call.Keys, view.keys...) }()
+	run := evaluation{compiler: p.bundle.fast, input: view.term(call.Input.Value(), p.input), data: data}
+	return p.resultOf(context.WithValue(ctx, projectionKey{}, view), call, run)
 }
 
-func newProgram(b *Bundle, rule ast.Ref, pos policy.Pos, a *analysis) *program {
-	p := &program{bundle: b, query: newQuery(rule, pos), input: []*facts.Reads{{}}, eager: a.replacesInput}
-	for _, read := range a.reads {
-		if read.Data {
-			p.readsData = true
-		} else {
-			p.input[0].Add(read.Path, read.Whole)
-		}
-	}
-	return p
-}
-
-// Eval implements policy.Program. If ctx ends, the error wraps ctx.Err().
-func (p *program) Eval(ctx context.Context, call *policy.Call) (result any, err error) {
+// interpretPlainly runs the rule on OPA's interpreter, with the whole input and all data.
+func (p *program) interpretPlainly(ctx context.Context, call *policy.Call) (result any, err error) {
 	defer p.query.recoverInto(&err)
-	run := evaluation{compiler: p.bundle.fast, now: time.Unix(call.Input.Now, 0), print: call.Print}
-	if p.readsData || call.Plain {
-		run.data = call.Data
+	compiler, err := p.bundle.plain()
+	if err != nil {
+		return nil, err
 	}
-	if call.Plain {
-		if run.compiler, err = p.bundle.plain(); err != nil {
-			return nil, err
-		}
-		run.input = toTerm(call.Input.Value())
-	} else {
-		view := &projection{eager: p.eager}
-		defer func() { call.Keys = append(call.Keys, view.keys...) }()
-		run.input = view.term(call.Input.Value(), p.input)
-		ctx = context.WithValue(ctx, projectionKey{}, view)
-	}
+	return p.resultOf(ctx, call, evaluation{compiler: compiler, input: toTerm(call.Input.Value()), data: storeOf(call.Data)})
+}
+
+func (p *program) resultOf(ctx context.Context, call *policy.Call, run evaluation) (any, error) {
+	run.now, run.print = time.Unix(call.Input.Now, 0), call.Print
 	value, err := p.query.run(ctx, run)
 	if value == nil {
 		return nil, err
 	}
-	if result, err = toResult(value); err != nil {
+	result, err := toResult(value)
+	if err != nil {
 		return nil, p.query.pos.Errorf("%v", err)
 	}
 	return result, nil
@@ -82,23 +62,22 @@ func newQuery(rule ast.Ref, pos policy.Pos) query {
 type evaluation struct {
 	compiler *ast.Compiler
 	input    *ast.Term
-	data     *policy.Data
+	data     *store
 	now      time.Time
 	print    func(line string)
 }
 
 // run returns nil if the rule is undefined or fails.
 func (q query) run(ctx context.Context, e evaluation) (value ast.Value, err error) {
-	data := storeOf(e.data)
 	run := topdown.NewQuery(q.body).
 		WithCompiler(e.compiler).
 		WithBuiltins(privateBuiltins()).
-		WithStore(data.Store).
-		WithTransaction(data.reading).
+		WithStore(e.data.Store).
+		WithTransaction(e.data.reading).
 		WithInput(e.input).
 		WithTime(e.now).
 		WithMetrics(metrics.NoOp()).
-		WithCancel(contextCancel{ctx}).
+		WithCancel(compiled.ContextCancel{Context: ctx}).
 		WithIndexing(false). // see Bundle.compile
 		WithStrictBuiltinErrors(true)
 	if e.print != nil {
@@ -127,36 +106,9 @@ func (q query) recoverInto(err *error) {
 	}
 }
 
-// contextCancel lets OPA poll a context, which spares a goroutine an evaluation.
-type contextCancel struct{ context.Context }
-
-func (contextCancel) Cancel()           {}
-func (c contextCancel) Cancelled() bool { return c.Err() != nil }
-
 type printer func(line string)
 
 func (p printer) Print(_ print.Context, line string) error {
 	p(line)
 	return nil
-}
-
-// store is one version of the data. Nothing writes to it, so one transaction
-// serves every evaluation and is never closed.
-type store struct {
-	storage.Store
-	reading storage.Transaction
-}
-
-type storeKey struct{}
-
-var noData policy.Data
-
-func storeOf(data *policy.Data) *store {
-	if data == nil {
-		data = &noData
-	}
-	return data.Memo(storeKey{}, func() any {
-		s := inmem.NewFromASTObject(toTerm(facts.Free(data.Root)).Value.(ast.Object))
-		return &store{s, storage.NewTransactionOrDie(context.Background(), s)}
-	}).(*store)
 }

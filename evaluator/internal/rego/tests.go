@@ -138,12 +138,15 @@ func builtinRecordCase(call topdown.BuiltinContext, operands []*ast.Term, yield 
 
 // Test runs the source's test_ rules in order, as opa test does, except that an
 // error in a built-in fails the test. data may be nil.
+//
+// OPA's tester package is not used. Tests run inside the scheduler whenever a source is edited, and
+// that package evaluates them in goroutines of its own, where a panic in OPA would end the process.
 func (b *Bundle) Test(ctx context.Context, data *policy.Data) []TestResult {
 	results := make([]TestResult, len(b.tests))
 	for i, t := range b.tests {
 		result := &results[i]
 		*result = TestResult{Name: t.name, Pos: t.pos}
-		result.Err = t.check(ctx, evaluation{compiler: b.fast, data: data, print: func(line string) {
+		result.Err = t.check(ctx, evaluation{compiler: b.fast, data: storeOf(data), print: func(line string) {
 			if len(result.Output) < MaxPrintedLines {
 				result.Output = append(result.Output, policy.Tidy(line, maxMessageBytes))
 			}

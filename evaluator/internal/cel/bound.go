@@ -1,0 +1,120 @@
+package cel
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
+	"github.com/google/cel-go/interpreter"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+)
+
+// boundProgram is a program with one version of its params and data, so it can keep what follows from those alone.
+type boundProgram struct {
+	program   *program
+	serial    uint64
+	constants sync.Map // from a site to its constant
+}
+
+var lastSerial atomic.Uint64
+
+// Bind implements policy.Binder. CEL reads params and data in place, so there is nothing to convert.
+func (p *program) Bind(map[string]any, *policy.Data) policy.Program {
+	return &boundProgram{program: p, serial: lastSerial.Add(1)}
+}
+
+// Eval implements policy.Program.
+func (b *boundProgram) Eval(ctx context.Context, call *policy.Call) (any, error) {
+	if call.Plain {
+		return b.program.Eval(ctx, call)
+	}
+	return b.program.eval(b.newRun(ctx, call))
+}
+
+func (b *boundProgram) newRun(ctx context.Context, call *policy.Call) *run {
+	return &run{ctx: ctx, call: call, variables: b.program.variables, bound: b}
+}
+
+// Slowdowns implements policy.Profiled.
+func (p *program) Slowdowns() (found []policy.Slowdown) {
+	expressions := []*expression{p.value}
+	for _, d := range p.denials {
+		expressions = append(expressions, d.when, d.messageExpression)
+	}
+	for _, x := range expressions {
+		if x != nil && x.split.stray != 0 {
+			found = append(found, policy.Slowdown{
+				Pos:   x.site(x.split.stray).pos(),
+				Cause: "this fact of the node is used in a way that has no column, so the rule runs once for each distinct node",
+			})
+		}
+	}
+	return found
+}
+
+// constant is the value of a part that reads only params and data, and what computing it cost.
+type constant struct {
+	value ref.Val
+	cost  int64
+}
+
+// constantPart is the node of a program that computes a constant only once.
+type constantPart struct {
+	at    site
+	id    int64
+	inner interpreter.InterpretableV2
+}
+
+func (c *constantPart) ID() int64 { return c.id }
+
+func (c *constantPart) Eval(vars interpreter.Activation) ref.Val {
+	return c.Exec(interpreter.AsFrame(vars))
+}
+
+func (c *constantPart) Exec(frame *interpreter.ExecutionFrame) ref.Val {
+	r := runOf(frame)
+	if r.bound == nil {
+		return c.inner.Exec(frame)
+	}
+	if known, ok := r.bound.constants.Load(c); ok {
+		r.charge(known.(constant).cost, c.at) // so that the cost limit is the same for every pod
+		return known.(constant).value
+	}
+	before := r.cost
+	value := c.inner.Exec(frame)
+	if _, mutable := value.(traits.MutableLister); !mutable && !types.IsError(value) {
+		r.bound.constants.Store(c, constant{value, r.cost - before})
+	}
+	return value
+}
+
+// listKey identifies a list of params or data in policy.Data.Memo.
+type listKey struct{ first *any }
+
+// search looks for a string in a long list of params or data through a set. It returns nil for any other search.
+func (r *run) search(item, list ref.Val) ref.Val {
+	const short = 16
+	text, isText := item.(types.String)
+	view, isView := list.(*listView)
+	if !isText || !isView || r.bound == nil || r.call.Data == nil || view.v.Len() <= short {
+		return nil
+	}
+	items, isFree := view.v.Raw().([]any)
+	if !isFree {
+		return nil
+	}
+	set := r.call.Data.Memo(listKey{&items[0]}, func() any {
+		set := map[string]bool{}
+		for _, item := range items {
+			if text, ok := item.(string); ok {
+				set[text] = true
+			}
+		}
+		return set
+	})
+	return types.Bool(set.(map[string]bool)[string(text)])
+}

@@ -1,0 +1,270 @@
+package cel
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+)
+
+// dependence says what a part of an expression reads. The zero value is that of constants.
+type dependence uint8
+
+const (
+	onData    dependence = 1 << iota // params or data
+	onPod                            // also the variable of a loop that is the same for all nodes
+	onAmounts                        // a node's maps of amounts, which come as columns
+	onNode                           // any other fact of a node, or a loop over its amounts
+	onPair                           // a pair-scope fact, or a variable that mixes the pod and the node
+	loops                            // it holds a comprehension
+
+	byNode = onAmounts | onNode | onPair
+)
+
+// term is what is known of one part of an expression.
+type term struct {
+	reads dependence
+	// free holds the variables that it takes from enclosing comprehensions, with what each depends on.
+	free map[string]dependence
+}
+
+// split says which parts of an expression are computed less often than for each pod and node.
+type split struct {
+	reads dependence // of the whole
+	// constants holds the costly parts that read only params and data. Each is computed once.
+	constants map[int64]bool
+	// kept holds the parts that are computed for each node, and kept until that changes. Each has the
+	// parts within it that read the pod. Pods that agree on those share the results.
+	kept map[int64][]ast.Expr
+	// stray is a read of the node that no kept part covers, or 0. The rule may then run node by node.
+	stray int64
+}
+
+type splitter struct {
+	split
+	checked   *ast.AST
+	variables *variables
+	terms     map[int64]term
+}
+
+func splitExpression(checked *ast.AST, variables *variables) split {
+	s := splitter{
+		split:   split{constants: map[int64]bool{}, kept: map[int64][]ast.Expr{}},
+		checked: checked, variables: variables, terms: map[int64]term{},
+	}
+	s.reads = s.analyze(checked.Expr(), nil).reads
+	s.findConstants(checked.Expr())
+	s.findKept(checked.Expr())
+	return s.split
+}
+
+func isAmounts(f *facts.Field) bool {
+	return f.Scope == facts.NodeScope && f.Type.Kind == facts.Map && f.Type.Elem.Kind == facts.Int
+}
+
+func childrenOf(e ast.Expr) (children []ast.Expr) {
+	switch e.Kind() {
+	case ast.CallKind:
+		return operands(e.AsCall())
+	case ast.SelectKind:
+		return []ast.Expr{e.AsSelect().Operand()}
+	case ast.ListKind:
+		return e.AsList().Elements()
+	case ast.ComprehensionKind:
+		loop := e.AsComprehension()
+		return []ast.Expr{loop.IterRange(), loop.AccuInit(), loop.LoopCondition(), loop.LoopStep(), loop.Result()}
+	}
+	for _, entry := range e.AsMap().Entries() {
+		children = append(children, entry.AsMapEntry().Key(), entry.AsMapEntry().Value())
+	}
+	return children
+}
+
+// analyze fills s.terms. scope holds the variables of the enclosing comprehensions.
+func (s *splitter) analyze(e ast.Expr, scope map[string]dependence) term {
+	t := term{free: map[string]dependence{}}
+	add := func(child ast.Expr, scope map[string]dependence, bound ...string) dependence {
+		own := s.analyze(child, scope)
+		t.reads |= own.reads
+		for name, reads := range own.free {
+			if !slices.Contains(bound, name) {
+				t.free[name] |= reads
+			}
+		}
+		return own.all()
+	}
+	switch e.Kind() {
+	case ast.IdentKind:
+		if reads, isLocal := scope[e.AsIdent()]; isLocal {
+			t.free[e.AsIdent()] = reads
+		} else {
+			t.reads = s.readsOfName(e.AsIdent())
+		}
+	case ast.ComprehensionKind:
+		loop, inner := e.AsComprehension(), map[string]dependence{}
+		over, initial := add(loop.IterRange(), scope), add(loop.AccuInit(), scope)
+		maps.Copy(inner, scope)
+		inner[loop.IterVar()], inner[loop.IterVar2()], inner[loop.AccuVar()] = over|onPod, over|onPod, initial|onPod
+		if loop.AccuVar() == accumulator {
+			inner[accumulator] |= onPair
+			t.reads |= loops
+		}
+		if s.isAmountsMap(loop.IterRange()) {
+			t.reads |= onNode
+		}
+		for _, part := range []ast.Expr{loop.LoopCondition(), loop.LoopStep(), loop.Result()} {
+			add(part, inner, loop.IterVar(), loop.IterVar2(), loop.AccuVar())
+		}
+	default:
+		for _, child := range childrenOf(e) {
+			add(child, scope)
+		}
+	}
+	s.terms[e.ID()] = t
+	return t
+}
+
+func (s *splitter) isAmountsMap(e ast.Expr) bool {
+	return e.Kind() == ast.IdentKind && s.terms[e.ID()].reads == onAmounts && facts.Schema.Field(e.AsIdent()) != nil
+}
+
+// all returns what the term depends on, also through its free variables.
+func (t term) all() dependence {
+	all := t.reads
+	for _, reads := range t.free {
+		all |= reads
+	}
+	return all
+}
+
+func (s *splitter) readsOfName(name string) dependence {
+	if i, isVariable := s.variables.index[name]; isVariable {
+		reads := s.variables.list[i].split.reads &^ loops
+		if reads&onPod != 0 && reads&byNode != 0 {
+			return onPair | reads&onNode
+		}
+		return reads
+	}
+	switch field := facts.Schema.Field(name); {
+	case name == dataName || name == "params":
+		return onData
+	case field == nil: // a type
+		return 0
+	case field.Scope == facts.PodScope:
+		return onPod
+	case isAmounts(field):
+		return onAmounts
+	case field.Scope == facts.NodeScope:
+		return onNode
+	}
+	return onPair
+}
+
+func (s *splitter) findConstants(e ast.Expr) {
+	t := s.terms[e.ID()]
+	if t.all()&^(onData|loops) != 0 {
+		for _, child := range childrenOf(e) {
+			s.findConstants(child)
+		}
+		return
+	}
+	isLookUp := e.Kind() != ast.CallKind || opaqueArguments(e.AsCall().FunctionName(), 0)
+	if t.reads&loops != 0 || t.reads&onData != 0 && !isLookUp {
+		s.constants[e.ID()] = true
+	}
+}
+
+// findKept picks the parts to keep for each node: the largest that do not read the pod, and where
+// columns cannot go further, the smallest that do.
+func (s *splitter) findKept(e ast.Expr) {
+	t := s.terms[e.ID()]
+	if t.reads&onNode == 0 {
+		return
+	}
+	if s.canKeep(e) && (t.all()&onPod == 0 || !s.runsOnColumns(e)) {
+		s.kept[e.ID()] = s.podParts(e, t.free, nil)
+		return
+	}
+	if e.Kind() == ast.IdentKind && t.reads&onPair == 0 && s.stray == 0 {
+		s.stray = e.ID()
+	}
+	for _, child := range childrenOf(e) {
+		s.findKept(child)
+	}
+}
+
+func (s *splitter) isScalar(e ast.Expr) bool {
+	switch s.checked.GetType(e.ID()).Kind() {
+	case types.IntKind, types.DoubleKind, types.BoolKind, types.StringKind, types.DynKind:
+		return true
+	}
+	return false
+}
+
+func (s *splitter) canKeep(e ast.Expr) bool {
+	t := s.terms[e.ID()]
+	for _, reads := range t.free {
+		if reads&byNode != 0 {
+			return false
+		}
+	}
+	return t.reads&onPair == 0 && s.isScalar(e)
+}
+
+// runsOnColumns reports whether e can take as columns those of its children that read the node.
+func (s *splitter) runsOnColumns(e ast.Expr) bool {
+	switch e.Kind() {
+	case ast.CallKind:
+		name := e.AsCall().FunctionName()
+		if !onColumns[name] && !slices.Contains(passThrough, name) {
+			return false
+		}
+	case ast.ComprehensionKind:
+		loop := e.AsComprehension()
+		overNode := s.terms[loop.IterRange().ID()].reads&onNode != 0 || s.isAmountsMap(loop.IterRange())
+		return !overNode && s.servesAsColumn(loop.AccuInit())
+	case ast.ListKind:
+	default:
+		return false
+	}
+	return !slices.ContainsFunc(childrenOf(e), func(child ast.Expr) bool { return !s.servesAsColumn(child) })
+}
+
+// passThrough lists the functions that only choose between their arguments.
+var passThrough = []string{operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot, operators.Conditional, "dyn"}
+
+func (s *splitter) servesAsColumn(e ast.Expr) bool {
+	return s.terms[e.ID()].reads&onNode == 0 || s.isScalar(e) || s.runsOnColumns(e)
+}
+
+// podParts appends the largest parts of e that depend on the pod, not on the node, and on no variables but outer.
+func (s *splitter) podParts(e ast.Expr, outer map[string]dependence, parts []ast.Expr) []ast.Expr {
+	t := s.terms[e.ID()]
+	closed := true
+	for name, reads := range t.free {
+		if known, isOuter := outer[name]; !isOuter || known != reads {
+			closed = false
+		}
+	}
+	if closed && t.all()&byNode == 0 {
+		if t.all()&onPod != 0 {
+			parts = append(parts, e)
+		}
+		return parts
+	}
+	for i, child := range childrenOf(e) {
+		const firstInLoop = 2
+		if loop := e.AsComprehension(); e.Kind() == ast.ComprehensionKind && i == firstInLoop {
+			outer = maps.Clone(outer)
+			for _, shadowed := range []string{loop.IterVar(), loop.IterVar2(), loop.AccuVar()} {
+				delete(outer, shadowed)
+			}
+		}
+		parts = s.podParts(child, outer, parts)
+	}
+	return parts
+}

@@ -1,0 +1,254 @@
+package compiled
+
+import (
+	"math"
+	"unicode/utf8"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+// entriesOf views a collection that varies, but not as a whole like a term, as a gathered.
+func (m *machine) entriesOf(v value.Value, rows column.Rows) *gathered {
+	if g, ok := v.Varying().(*gathered); ok {
+		return g
+	}
+	if !v.IsCollection() {
+		return nil
+	}
+	g := &gathered{kind: v.Kind(), space: m.space, rows: rows, entries: make([]entry, v.Len())}
+	for i, item := range v.Items() {
+		g.entries[i] = entry{space: m.space, rows: rows, item: item}
+	}
+	return g
+}
+
+// distinct reports whether no two entries can be one and the same item.
+func (g *gathered) distinct() bool {
+	return g.kind == value.Array || len(g.entries) == 1 && g.entries[0].space == g.space
+}
+
+// operandsOf returns each entry's numbers, all as reals if any is. It reports false if some item is no number.
+func (m *machine) operandsOf(g *gathered) (operands []operand, all operand, ok bool) {
+	outer := m.space
+	defer func() { m.space = outer }()
+	operands = make([]operand, len(g.entries))
+	for i, e := range g.entries {
+		m.space = e.space
+		m.spend(1)
+		if operands[i], ok = m.operandOf(e.item, e.rows); !ok {
+			return nil, all, false
+		}
+		all.isReal = all.isReal || operands[i].isReal
+		all.respelled = all.respelled || operands[i].respelled
+	}
+	for i, e := range g.entries {
+		if all.isReal {
+			m.space = e.space
+			operands[i].reals = m.asReals(operands[i], e.rows)
+		}
+	}
+	return operands, all, true
+}
+
+func fill[T any](out []T, rows column.Rows, v T) []T {
+	for _, row := range rows {
+		out[row] = v
+	}
+	return out
+}
+
+var count = native{
+	one: func(args []value.Value) (value.Value, bool) {
+		if args[0].Kind() == value.String {
+			return value.OfInt(int64(utf8.RuneCountInString(args[0].Text()))), true
+		}
+		if !args[0].IsCollection() {
+			return value.Value{}, false
+		}
+		return value.OfInt(int64(args[0].Len())), true
+	},
+	many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+		if args[0].IsCollection() {
+			return value.OfInt(int64(args[0].Len())), rows, true
+		}
+		g := m.entriesOf(args[0], rows)
+		if g == nil || !g.distinct() {
+			return value.Value{}, nil, false
+		}
+		counts := fill(m.intStack.Take(g.space.size), g.rows, 0)
+		for _, e := range g.entries {
+			up := e.space.rowsIn(g.space)
+			for _, row := range e.rows {
+				counts[up.at(row)]++
+			}
+		}
+		return value.OfVarying(&numbers{space: g.space, ints: counts}), rows, true
+	},
+}
+
+var sum = native{
+	one: func(args []value.Value) (value.Value, bool) {
+		if kind := args[0].Kind(); kind != value.Array && kind != value.Set {
+			return value.Value{}, false
+		}
+		total, ok := value.OfInt(0), true
+		for _, item := range args[0].Items() {
+			if total, ok = calculate(column.Add, total, item); !ok {
+				break
+			}
+		}
+		return total, ok
+	},
+	many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+		g := m.entriesOf(args[0], rows)
+		if g == nil || g.kind == value.Object || !g.distinct() {
+			return value.Value{}, nil, false
+		}
+		operands, all, ok := m.operandsOf(g)
+		result := &numbers{space: g.space}
+		switch {
+		case !ok:
+		case all.isReal:
+			result.reals, ok = m.sumReals(g, operands)
+		default:
+			result.ints, ok = m.sumInts(g, operands)
+		}
+		return value.OfVarying(result), rows, ok
+	},
+}
+
+// sumInts reports false on overflow.
+func (m *machine) sumInts(g *gathered, operands []operand) ([]int64, bool) {
+	totals := fill(m.intStack.Take(g.space.size), g.rows, 0)
+	var overflow int64
+	for i, e := range g.entries {
+		up, items := e.space.rowsIn(g.space), operands[i].ints
+		for _, row := range e.rows {
+			before, item := totals[up.at(row)], items.At(row)
+			after := before + item
+			totals[up.at(row)] = after
+			overflow |= (before ^ after) & (item ^ after)
+		}
+	}
+	return totals, overflow >= 0
+}
+
+// sumReals reports false if a total grows too large, or if the order, on which rounding depends, is not OPA's.
+func (m *machine) sumReals(g *gathered, operands []operand) ([]value.Real, bool) {
+	totals := fill(m.realStack.Take(g.space.size), g.rows, value.Real{})
+	ok := g.inOrder()
+	for i, e := range g.entries {
+		up, items := e.space.rowsIn(g.space), operands[i].reals
+		for _, row := range e.rows {
+			total := &totals[up.at(row)]
+			*total = total.Add(items.At(row))
+			ok = ok && total.Usable()
+		}
+	}
+	return totals, ok
+}
+
+// extreme returns the built-in for max, if wanted is 1, or min, if it is -1.
+func extreme(wanted int) native {
+	return native{
+		one: func(args []value.Value) (best value.Value, ok bool) {
+			if kind := args[0].Kind(); kind != value.Array && kind != value.Set {
+				return best, false
+			}
+			for _, item := range args[0].Items() {
+				if !item.IsNumber() {
+					return best, false
+				}
+				if !best.Defined() {
+					best = item
+					continue
+				}
+				order := value.Compare(item, best)
+				if order == 0 && item != best { // OPA must say which spelling it keeps
+					return best, false
+				}
+				if order == wanted {
+					best = item
+				}
+			}
+			return best, true
+		},
+		many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+			g := m.entriesOf(args[0], rows)
+			if g == nil || g.kind == value.Object {
+				return value.Value{}, nil, false
+			}
+			operands, all, ok := m.operandsOf(g)
+			if !ok {
+				return value.Value{}, nil, false
+			}
+			result := &numbers{space: g.space, respelled: all.respelled}
+			if all.isReal {
+				m.extremeReals(result, g, operands, wanted)
+			} else {
+				result.ints = m.extremeInts(g, operands, wanted)
+			}
+			return value.OfVarying(result), m.whereNotEmpty(g, rows), true
+		},
+	}
+}
+
+func (m *machine) extremeInts(g *gathered, operands []operand, wanted int) []int64 {
+	best := m.intStack.Take(g.space.size)
+	if wanted > 0 {
+		fill(best, g.rows, math.MinInt64)
+	} else {
+		fill(best, g.rows, math.MaxInt64)
+	}
+	for i, e := range g.entries {
+		up, items := e.space.rowsIn(g.space), operands[i].ints
+		for _, row := range e.rows {
+			if owner := up.at(row); wanted > 0 {
+				best[owner] = max(best[owner], items.At(row))
+			} else {
+				best[owner] = min(best[owner], items.At(row))
+			}
+		}
+	}
+	return best
+}
+
+func (m *machine) extremeReals(result *numbers, g *gathered, operands []operand, wanted int) {
+	beyondAll := value.RealOf(math.MinInt64)
+	if wanted < 0 {
+		beyondAll = beyondAll.Abs()
+	}
+	best := fill(m.realStack.Take(g.space.size), g.rows, beyondAll)
+	for i, e := range g.entries {
+		up, items := e.space.rowsIn(g.space), operands[i].reals
+		for _, row := range e.rows {
+			item, owner := items.At(row), up.at(row)
+			switch order := item.Compare(best[owner]); {
+			case order == wanted:
+				best[owner] = item
+			case order == 0 && item.Negative() != best[owner].Negative(): // 0 and -0
+				result.respelled = true
+			}
+		}
+	}
+	result.reals = best
+}
+
+// whereNotEmpty returns those of the current rows on which g has an item.
+func (m *machine) whereNotEmpty(g *gathered, rows column.Rows) column.Rows {
+	for _, e := range g.entries {
+		if e.space == g.space && len(e.rows) == len(g.rows) {
+			return rows
+		}
+	}
+	filled := fill(m.rowStack.Take(g.space.size), g.rows, 0)
+	for _, e := range g.entries {
+		up := e.space.rowsIn(g.space)
+		for _, row := range e.rows {
+			filled[up.at(row)] = 1
+		}
+	}
+	up := m.space.rowsIn(g.space)
+	return m.where(rows, func(row int32) bool { return filled[up.at(row)] != 0 })
+}

@@ -1,0 +1,188 @@
+package compiled
+
+import (
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+// builtin is a function of values. Its name identifies it in the cache of terms.
+type builtin struct {
+	name string
+	native
+	// stock, which may be nil, is OPA's implementation. It gets the calls that one reports false for.
+	stock stockFunc
+}
+
+// native is our own implementation of a built-in. Any part may be nil. Each reports false for arguments that it does not handle.
+type native struct {
+	// one takes arguments that do not vary. The result may be undefined.
+	one func(args []value.Value) (value.Value, bool)
+	// many takes arguments of which some vary, and returns the rows on which the result is defined.
+	many func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool)
+	// test is many for a predicate: it returns the rows on which that is true.
+	test func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool)
+}
+
+// run makes one call. The result may be undefined. It reports false if OPA must judge.
+func (b *builtin) run(m *machine, args []value.Value) (result value.Value, ok bool) {
+	if b.one != nil {
+		result, ok = b.one(args)
+	}
+	if !ok && b.stock != nil {
+		m.spend(workBetweenChecks / 8)
+		result, ok = b.stock(m, args)
+	}
+	if !ok || result.Size() > m.bound.limits.Literal {
+		return value.Value{}, false
+	}
+	return result, true
+}
+
+// boxed is a column of any values, by the rows of a space.
+type boxed struct {
+	space  *space
+	values []value.Value
+}
+
+// flags is a column of booleans, as 0 or 1.
+type flags struct {
+	space  *space
+	values []int64
+}
+
+func (m *machine) newBoxed(s *space) *boxed {
+	m.spend(s.size / 16)
+	return &boxed{s, make([]value.Value, s.size)}
+}
+
+// apply calls a built-in, and returns the result and the rows on which it is defined.
+func (m *machine) apply(b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
+	if !slices.ContainsFunc(args, value.Value.Varies) {
+		result, ok := b.run(m, args)
+		if !ok {
+			m.fail(rows)
+		}
+		if !result.Defined() {
+			return result, nil
+		}
+		return result, rows
+	}
+	if b.many != nil {
+		if result, defined, ok := b.many(m, args, rows); ok {
+			return result, defined
+		}
+	}
+	if r, ok := m.derive(b, args); ok {
+		return value.OfVarying(r), m.whereDefined(r, rows)
+	}
+	return m.applyByRow(b, args, rows)
+}
+
+// applyByRow is the slow way: one call for each row.
+func (m *machine) applyByRow(b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
+	readers := make([]reader, len(args))
+	for i, arg := range args {
+		readers[i] = m.reader(arg, rows)
+	}
+	out, values := m.newBoxed(m.space), make([]value.Value, len(args))
+	var failed column.Rows
+	for _, row := range rows {
+		ok := true
+		for i := 0; ok && i < len(readers); i++ {
+			values[i], ok = readers[i](row)
+		}
+		if ok {
+			out.values[row], ok = b.run(m, values)
+		}
+		if !ok {
+			failed = append(failed, row)
+		}
+		m.collect(out.values[row])
+	}
+	m.fail(failed)
+	return value.OfVarying(out), m.where(rows, func(row int32) bool { return out.values[row].Defined() })
+}
+
+// whereTrue calls a built-in, and returns the rows on which its result is defined and not false.
+func (m *machine) whereTrue(b *builtin, args []value.Value, rows column.Rows) column.Rows {
+	if b.test != nil && slices.ContainsFunc(args, value.Value.Varies) {
+		if held, ok := b.test(m, args, rows); ok {
+			return held
+		}
+	}
+	result, defined := m.apply(b, args, rows)
+	if len(defined) == 0 {
+		return nil
+	}
+	return m.whereTruthy(result, defined)
+}
+
+// reader gives a value on one of the current rows, with no part that varies. It reports false if OPA must judge.
+type reader func(row int32) (value.Value, bool)
+
+func (m *machine) reader(v value.Value, rows column.Rows) reader {
+	if !v.Varies() {
+		return func(int32) (value.Value, bool) { return v, true }
+	}
+	switch varying := v.Varying().(type) {
+	case *termRef:
+		entities := m.load(varying, rows)
+		return func(row int32) (value.Value, bool) { return varying.get(entities.at(row)) }
+	case *numbers:
+		return m.numbersReader(varying)
+	case *flags:
+		up := m.space.rowsIn(varying.space)
+		return func(row int32) (value.Value, bool) { return value.OfBool(varying.values[up.at(row)] != 0), true }
+	case *boxed:
+		return m.boxedReader(varying)
+	case *gathered:
+		return m.boxedReader(m.buildEach(varying))
+	}
+	return m.collectionReader(v, rows)
+}
+
+func (m *machine) numbersReader(n *numbers) reader {
+	m.divideNow(n)
+	up := m.space.rowsIn(n.space)
+	return func(row int32) (value.Value, bool) {
+		if n.reals != nil {
+			return value.OfReal(n.reals[up.at(row)]), !n.respelled
+		}
+		return value.OfInt(n.ints[up.at(row)]), !n.respelled
+	}
+}
+
+func (m *machine) boxedReader(b *boxed) reader {
+	up := m.space.rowsIn(b.space)
+	return func(row int32) (value.Value, bool) {
+		v := b.values[up.at(row)]
+		return v, v.Defined()
+	}
+}
+
+// collectionReader reads a collection of which only some items vary.
+func (m *machine) collectionReader(v value.Value, rows column.Rows) reader {
+	readers := make([]reader, v.Len())
+	var keys []value.Value
+	for i, item := range v.Items() {
+		m.spend(1)
+		readers[i] = m.reader(item, rows)
+		if v.Kind() == value.Object {
+			keys = append(keys, v.Key(i))
+		}
+	}
+	return func(row int32) (value.Value, bool) {
+		m.spend(len(readers))
+		items := make([]value.Value, len(readers))
+		for i, read := range readers {
+			var ok bool
+			if items[i], ok = read(row); !ok {
+				return value.Value{}, false
+			}
+		}
+		built, ok := build(v.Kind(), keys, items)
+		return built, ok && built.Size() <= m.bound.limits.Literal
+	}
+}

@@ -1,0 +1,164 @@
+package compiled
+
+import (
+	"math"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+// arithmetic returns the built-in for one of + - * / %.
+func arithmetic(op column.Operator) native {
+	return native{
+		one: func(args []value.Value) (value.Value, bool) { return calculate(op, args[0], args[1]) },
+		many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+			a, aOK := m.operandOf(args[0], rows)
+			b, bOK := m.operandOf(args[1], rows)
+			if !aOK || !bOK || op == column.Remainder && (a.isReal || b.isReal) {
+				return value.Value{}, nil, false
+			}
+			result, failed := m.calculateColumns(op, a, b, rows)
+			return result, m.dropFailed(rows, failed), true
+		},
+	}
+}
+
+// calculate reports false for operands or a result that OPA must deal with.
+func calculate(op column.Operator, a, b value.Value) (value.Value, bool) {
+	if a.Kind() == value.Int && b.Kind() == value.Int && op != column.Divide {
+		result, fits := column.Integer(op, a.Int(), b.Int())
+		return value.OfInt(result), fits
+	}
+	if !a.IsNumber() || !b.IsNumber() || op == column.Remainder || op == column.Divide && b.Real().IsZero() {
+		return value.Value{}, false
+	}
+	result := calculateReal(op, a.Real(), b.Real())
+	return value.OfReal(result), result.Usable()
+}
+
+func calculateReal(op column.Operator, a, b value.Real) value.Real {
+	switch op {
+	case column.Add:
+		return a.Add(b)
+	case column.Subtract:
+		return a.Subtract(b)
+	case column.Multiply:
+		return a.Multiply(b)
+	}
+	return a.Divide(b)
+}
+
+func (m *machine) calculateColumns(op column.Operator, a, b operand, rows column.Rows) (result value.Value, failed column.Rows) {
+	switch {
+	case a.isReal || b.isReal:
+	case op == column.Divide:
+		failed = m.keepRows(column.Select(m.newRows(len(rows)), column.Equal, b.ints, column.One[int64](0), rows))
+		q := &quotient{a.ints, b.ints, m.without(rows, failed)}
+		return value.OfVarying(&numbers{space: m.space, quotient: q}), failed
+	default:
+		out := m.newInts()
+		return m.ofInts(out), column.Integers(out, op, a.ints, b.ints, rows)
+	}
+	x, y, out := m.asReals(a, rows), m.asReals(b, rows), m.newReals()
+	for _, row := range rows {
+		if op == column.Divide && y.At(row).IsZero() {
+			failed = append(failed, row)
+			continue
+		}
+		out[row] = calculateReal(op, x.At(row), y.At(row))
+		if !out[row].Usable() {
+			failed = append(failed, row)
+		}
+	}
+	return m.ofReals(out), failed
+}
+
+// rounding returns the built-in for floor, ceil or round. quotients, which may be nil, is a quicker way
+// for a division of integers.
+func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, column.Rows) []int64) native {
+	return native{
+		one: func(args []value.Value) (value.Value, bool) {
+			if args[0].Kind() == value.Int {
+				return value.OfInt(args[0].Int()), true
+			}
+			if !args[0].IsNumber() || !args[0].Real().Roundable() {
+				return value.Value{}, false
+			}
+			return value.OfInt(round(args[0].Real())), true
+		},
+		many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+			n, _ := args[0].Varying().(*numbers)
+			if n != nil && n.quotient != nil && n.space == m.space && quotients != nil {
+				if out := quotients(m, n.quotient, rows); out != nil {
+					return m.ofInts(out), rows, true
+				}
+			}
+			a, ok := m.operandOf(args[0], rows)
+			if !ok {
+				return value.Value{}, nil, false
+			}
+			out := m.newInts()
+			if !a.isReal {
+				copyRows(out, a.ints, rows)
+				return m.ofInts(out), rows, true
+			}
+			var failed column.Rows
+			for _, row := range rows {
+				out[row] = round(a.reals.At(row))
+				if !a.reals.At(row).Roundable() {
+					failed = append(failed, row)
+				}
+			}
+			return m.ofInts(out), m.dropFailed(rows, failed), true
+		},
+	}
+}
+
+// floorQuotients divides as integers. That is exact, since rounding a quotient of two int64s to
+// 64 bits never reaches a whole number. It returns nil if any operand is negative.
+func floorQuotients(m *machine, q *quotient, rows column.Rows) []int64 {
+	var signs int64
+	for _, row := range rows {
+		signs |= q.dividend.At(row) | q.divisor.At(row)
+	}
+	if signs < 0 {
+		return nil
+	}
+	out := m.newInts()
+	column.Integers(out, column.Divide, q.dividend, q.divisor, rows)
+	return out
+}
+
+var absolute = native{
+	one: func(args []value.Value) (value.Value, bool) {
+		if !args[0].IsNumber() || !args[0].Real().Usable() {
+			return value.Value{}, false
+		}
+		return value.OfReal(args[0].Real().Abs()), true
+	},
+	many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+		a, ok := m.operandOf(args[0], rows)
+		if !ok {
+			return value.Value{}, nil, false
+		}
+		var failed column.Rows
+		if a.isReal {
+			out := m.newReals()
+			for _, row := range rows {
+				out[row] = a.reals.At(row).Abs()
+				if !out[row].Usable() {
+					failed = append(failed, row)
+				}
+			}
+			return m.ofReals(out), m.dropFailed(rows, failed), true
+		}
+		out := m.newInts()
+		for _, row := range rows {
+			out[row] = max(a.ints.At(row), -a.ints.At(row))
+			if out[row] == math.MinInt64 {
+				failed = append(failed, row)
+			}
+		}
+		return m.ofInts(out), m.dropFailed(rows, failed), true
+	},
+}

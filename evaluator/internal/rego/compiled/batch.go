@@ -1,0 +1,192 @@
+package compiled
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+// batchRun is the part of a machine's state that only a run on many nodes has.
+type batchRun struct {
+	*policy.Batch
+	id    uint64
+	cache *termCache
+	root  *space
+	rows  column.Rows
+	pairs func() []policy.PairColumn
+
+	input  value.Value // the whole of it, once read
+	single *oneNodeRun
+	// left lists, in any order and with repeats, the slots that Eval must judge.
+	left []int32
+	// outgrown tells that the run was given up for its size.
+	outgrown bool
+}
+
+func (b *batchRun) leave(slot int32) {
+	if len(b.left) > 2*b.root.size {
+		slices.Sort(b.left)
+		b.left = slices.Compact(b.left)
+	}
+	b.left = append(b.left, slot)
+}
+
+// EvalColumns implements policy.ColumnProgram.
+func (b *Bound) EvalColumns(ctx context.Context, call *policy.Call, batch *policy.Batch) (rest []int32) {
+	const parts, fewest = 8, 64
+	cache := policy.KeptState[termCache](batch.Kept)
+	cache.fit(batch.Nodes.Slots())
+	root, pairs := &space{size: batch.Nodes.Slots()}, sync.OnceValue(batch.Pairs)
+	work := []column.Rows{batch.Slots}
+	for len(work) > 0 {
+		run := &batchRun{Batch: batch, id: cache.newID(), cache: cache, root: root, rows: work[0], pairs: pairs}
+		work = work[1:]
+		switch {
+		case b.runBatch(ctx, call, run):
+			rest = append(rest, run.left...)
+		case run.outgrown && len(run.rows) >= fewest:
+			work = slices.AppendSeq(work, slices.Chunk(run.rows, len(run.rows)/parts))
+		default:
+			rest = append(rest, run.rows...)
+		}
+	}
+	slices.Sort(rest)
+	return slices.Compact(rest)
+}
+
+func (b *Bound) runBatch(ctx context.Context, call *policy.Call, run *batchRun) bool {
+	m := b.start(ctx, call)
+	m.batch, m.space = run, run.root
+	ok := m.attempt(func() {
+		undefined := run.rows
+		for _, a := range m.call(b.main, run.rows, nil) {
+			m.deliver(a.value, a.rows)
+			undefined = m.without(undefined, a.rows)
+		}
+		m.deliver(value.NullValue, undefined)
+	})
+	if run.single != nil {
+		run.single.finish()
+	}
+	m.finish()
+	return ok
+}
+
+// deliver hands the engine a result.
+func (m *machine) deliver(result value.Value, rows column.Rows) {
+	if len(rows) == 0 {
+		return
+	}
+	if !result.Varies() {
+		free, ok := result.Free()
+		if !ok || result.ExactSize() > m.bound.limits.Result || !m.batch.Same(rows, free) {
+			m.fail(rows)
+		}
+		return
+	}
+	if numbers, ok := m.operandOf(result, rows); ok {
+		m.deliverNumbers(numbers, rows)
+		return
+	}
+	if g := m.entriesOf(result, rows); g != nil && g.kind != value.Object {
+		m.deliverStrings(g, rows)
+		return
+	}
+	read := m.reader(result, rows)
+	for i, row := range rows {
+		if own, ok := read(row); ok {
+			m.deliver(own, rows[i:i+1])
+		} else {
+			m.fail(rows[i : i+1])
+		}
+	}
+}
+
+func (m *machine) deliverNumbers(numbers operand, rows column.Rows) {
+	ints := numbers.ints.Values()
+	if numbers.isReal {
+		ints = m.newInts()
+		for _, row := range rows {
+			ints[row] = truncateAsResult(numbers.reals.At(row))
+		}
+	}
+	if !m.batch.Each(rows, ints) {
+		m.fail(rows)
+	}
+}
+
+// truncateAsResult drops a fraction as a rule's result has it dropped: after it has become a float64.
+func truncateAsResult(r value.Real) int64 {
+	if n, whole := r.Truncate(); whole {
+		return n
+	}
+	f := r.Float64()
+	if math.Abs(f) > policy.MaxNumber {
+		return math.MaxInt64
+	}
+	return int64(f)
+}
+
+// deliverStrings sorts the rows by the strings that they have, such as reasons, and delivers each group once.
+func (m *machine) deliverStrings(g *gathered, rows column.Rows) {
+	// A group is an earlier group with one more string. Group 0 has none.
+	type group struct {
+		earlier int32
+		text    string
+	}
+	groups, numbers := []group{{}}, map[group]int32{}
+	groupOf := fill(m.rowStack.Take(g.space.size), g.rows, 0)
+	for _, e := range g.entries {
+		m.space = e.space
+		read, up := m.reader(e.item, e.rows), e.space.rowsIn(g.space)
+		var last int32
+		for i, row := range e.rows {
+			item, ok := read(row)
+			if !ok || item.Kind() != value.String {
+				m.fail(e.rows[i : i+1])
+				continue
+			}
+			next := group{groupOf[up.at(row)], item.Text()}
+			if last == 0 || groups[last] != next {
+				if last = numbers[next]; last == 0 {
+					last = int32(len(groups))
+					groups = append(groups, next)
+					numbers[next] = last
+					m.collect(item)
+				}
+			}
+			groupOf[up.at(row)] = last
+		}
+	}
+	m.space = g.space
+	for number, members := range m.splitBy(groupOf, len(groups), rows) {
+		var items []value.Value
+		for at := int32(number); at != 0 && len(members) > 0; at = groups[at].earlier {
+			items = append(items, value.OfString(groups[at].text))
+		}
+		m.deliver(value.NewSet(items), members)
+	}
+}
+
+// splitBy returns, for each number below count, the rows that have it.
+func (m *machine) splitBy(numbers []int32, count int, rows column.Rows) []column.Rows {
+	if count == 1 {
+		return []column.Rows{rows}
+	}
+	sizes, parts := make([]int, count), make([]column.Rows, count)
+	for _, row := range rows {
+		sizes[numbers[row]]++
+	}
+	for i := range parts {
+		parts[i] = m.newRows(sizes[i])
+	}
+	for _, row := range rows {
+		parts[numbers[row]] = append(parts[numbers[row]], row)
+	}
+	return parts
+}

@@ -1,0 +1,187 @@
+package compiled
+
+import (
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+func (c *compiler) expressions(body ast.Body) {
+	for _, expr := range body {
+		if expr.Location != nil {
+			c.location = expr.Location
+		}
+		if len(expr.With) > 0 {
+			c.refuse("the keyword with")
+		}
+		if expr.Negated {
+			c.negation(func() { c.expression(expr) })
+		} else {
+			c.expression(expr)
+		}
+	}
+}
+
+// expression compiles an expression as if it were not negated.
+func (c *compiler) expression(expr *ast.Expr) {
+	switch terms := expr.Terms.(type) {
+	case *ast.Term:
+		c.requireTruthy(c.term(terms))
+	case []*ast.Term:
+		if expr.IsEquality() {
+			c.unify(terms[1], terms[2])
+		} else {
+			c.call(expr.Operator(), terms[1:])
+		}
+	case *ast.Every:
+		c.every(terms)
+	case *ast.Not:
+		c.negation(func() { c.expressions(terms.Body) })
+	case *ast.LogicalAnd:
+		c.someOf(terms.Lhs)
+		c.someOf(terms.Rhs)
+	case *ast.LogicalOr:
+		c.someOf(terms.Lhs, terms.Rhs)
+	default:
+		c.refuse("this kind of expression")
+	}
+}
+
+func (c *compiler) requireTruthy(tested source) {
+	if tested.register < 0 && tested.literal.Truthy() {
+		return
+	}
+	s := c.use(tested)
+	c.emit(func(next step) step {
+		return func(m *machine, rows column.Rows) bool { return m.proceed(next, m.whereTruthy(m.get(s), rows)) }
+	})
+}
+
+// negation continues on the rows on which a body has no solution. As in OPA, it looks for all of them.
+func (c *compiler) negation(compile func()) { c.unless(c.newFunction(value.Undefined), compile) }
+
+// noneOf is negation for bodies that OPA leaves at their first solution.
+func (c *compiler) noneOf(bodies ...func()) {
+	f := c.newFunction(value.Undefined)
+	f.stopsEarly = true
+	c.unless(f, bodies...)
+}
+
+// someOf continues on the rows on which any of the bodies has a solution. Their variables stay inside.
+func (c *compiler) someOf(bodies ...ast.Body) {
+	compilers := make([]func(), len(bodies))
+	for i, body := range bodies {
+		compilers[i] = func() { c.expressions(body) }
+	}
+	c.negation(func() { c.noneOf(compilers...) })
+}
+
+func (c *compiler) unless(f *function, bodies ...func()) {
+	c.enclose(f, func() {
+		for _, compile := range bodies {
+			f.definitions = append(f.definitions, []step{c.body(func() {
+				compile()
+				c.yieldValue(f, f.result, literal(value.True))
+			})})
+		}
+	})
+	c.emit(func(next step) step {
+		return func(m *machine, rows column.Rows) bool { return m.proceed(next, m.whereUndefined(f, rows)) }
+	})
+}
+
+// every holds if the domain is a collection, and has no element for which the body has no solution.
+func (c *compiler) every(every *ast.Every) {
+	domain := c.term(every.Domain)
+	c.require(isCollection, domain)
+	c.noneOf(func() {
+		key, item := c.loop(domain)
+		if every.Key != nil {
+			c.match(every.Key, key)
+		}
+		c.match(every.Value, item)
+		c.noneOf(func() { c.expressions(every.Body) })
+	})
+}
+
+// loop runs the rest of the body for each element of a collection.
+func (c *compiler) loop(collection source) (key, item source) {
+	const short = 16
+	s := c.use(collection)
+	if s.class&unsorted != 0 {
+		inner := c.open[len(c.open)-1]
+		if inner.collects == value.Array {
+			c.refuse("a list made by looping over a literal with computed keys")
+		}
+		inner.stopsEarly = false // it could stop before an error that OPA meets
+	}
+	isShort := s.register < 0 && (!s.literal.IsCollection() || s.literal.Len() <= short)
+	c.note(0, s.class&onNode == 0 && !isShort)
+	key, item = c.newRegister(s.class|onTurn), c.newRegister(s.class|onTurn)
+	c.emit(func(next step) step {
+		l := &loop{key: key.register, item: item.register, wantsKey: c.used[key.register], next: next}
+		return func(m *machine, rows column.Rows) bool { return l.run(m, m.get(s), rows) }
+	})
+	return key, item
+}
+
+// isPattern reports whether a term is an unbound variable, or an array or object that holds one.
+func (c *compiler) isPattern(term *ast.Term) bool {
+	switch t := term.Value.(type) {
+	case ast.Var:
+		_, bound := c.variables[t]
+		return !bound && !ast.RootDocumentNames.Contains(term)
+	case *ast.Array:
+		return t.Until(c.isPattern)
+	case ast.Object:
+		return t.Until(func(_, item *ast.Term) bool { return c.isPattern(item) })
+	}
+	return false
+}
+
+func (c *compiler) unify(a, b *ast.Term) {
+	switch {
+	case !c.isPattern(b):
+		c.match(a, c.term(b))
+	case !c.isPattern(a):
+		c.match(b, c.term(a))
+	default:
+		left, _ := a.Value.(*ast.Array)
+		right, _ := b.Value.(*ast.Array)
+		if left == nil || right == nil || left.Len() != right.Len() {
+			c.refuse("a unification with unbound variables on both sides")
+		}
+		for i := range left.Len() {
+			c.unify(left.Elem(i), right.Elem(i))
+		}
+	}
+}
+
+// match unifies a term with a value.
+func (c *compiler) match(term *ast.Term, with source) {
+	if !c.isPattern(term) {
+		c.require(equality, c.term(term), with)
+		return
+	}
+	requireLength := func(n int) { c.require(equality, c.apply(length, with), literal(value.OfInt(int64(n)))) }
+	switch pattern := term.Value.(type) {
+	case ast.Var:
+		c.variables[pattern] = with
+	case *ast.Array:
+		c.require(isArray, with)
+		requireLength(pattern.Len())
+		for i := range pattern.Len() {
+			c.match(pattern.Elem(i), c.lookUp(pathLookup, with, literal(value.OfInt(int64(i)))))
+		}
+	case ast.Object:
+		c.require(isObject, with)
+		requireLength(pattern.Len())
+		pattern.Foreach(func(key, item *ast.Term) {
+			if !ast.IsConstant(key.Value) {
+				c.refuse("a pattern with a computed key")
+			}
+			c.match(item, c.lookUp(pathLookup, with, c.term(key)))
+		})
+	}
+}

@@ -1,0 +1,113 @@
+package compiled
+
+import (
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+// domain numbers the elements of a term's collections, such as the neighbors of all nodes.
+//
+// An element never changes. When a node does, its elements get new numbers and the old ones are dead.
+// So the cells of a term about elements never go out of date.
+type domain struct {
+	outer *domain // that of the term that holds the collections
+
+	// These are indexed by element.
+	owners      []int32 // the entity whose collection it is in
+	keys, items []value.Value
+
+	spans []span // by owner
+	alive int
+
+	keyTerm, itemTerm *term
+}
+
+// span is the elements of one collection.
+type span struct {
+	start, length int32
+	known         bool
+}
+
+func (m *machine) newDomain(of *term) *domain {
+	d := &domain{outer: of.domain}
+	d.keyTerm = &term{id: m.batch.cache.newID(), domain: d, element: func(i int32) value.Value { return d.keys[i] }}
+	d.itemTerm = &term{id: m.batch.cache.newID(), domain: d, element: func(i int32) value.Value { return d.items[i] }}
+	return d
+}
+
+// forget lets an owner's elements die. d may be nil.
+func (d *domain) forget(owner int32) {
+	if d != nil && int(owner) < len(d.spans) {
+		d.alive -= int(d.spans[owner].length)
+		d.spans[owner] = span{}
+	}
+}
+
+// mostlyDead reports whether it is time to number the elements afresh. d may be nil.
+func (d *domain) mostlyDead() bool { return d != nil && len(d.items) > 2*d.alive+1024 }
+
+// dropElements empties the domain too, since terms about it stay in the cache for a while.
+func (t *term) dropElements() {
+	if t.elements != nil {
+		*t.elements = domain{}
+		t.elements = nil
+	}
+}
+
+func (d *domain) add(owner int32, collection value.Value) {
+	s := span{start: int32(len(d.items)), known: true}
+	if collection.IsCollection() {
+		for i, item := range collection.Items() {
+			d.owners = append(d.owners, owner)
+			d.keys = append(d.keys, collection.Key(i))
+			d.items = append(d.items, item)
+		}
+		s.length = int32(collection.Len())
+	}
+	d.spans[owner] = s
+	d.alive += int(s.length)
+}
+
+// maxElementsPerNode bounds, on average, the rows of a loop over a node's collection.
+const maxElementsPerNode = 500
+
+// expandTerm opens a space with a row for each element of a term's collection on each of rows.
+func (m *machine) expandTerm(r *termRef, rows column.Rows) (s *space, key, item value.Value) {
+	owners := m.load(r, rows)
+	if r.elements == nil {
+		r.elements = m.newDomain(r.term)
+	}
+	d := r.elements
+	d.spans = lengthen(d.spans, len(r.codes))
+	total := 0
+	for _, row := range rows {
+		owner := owners.at(row)
+		if !d.spans[owner].known {
+			collection, _ := r.get(owner)
+			d.add(owner, collection)
+			m.spend(int(d.spans[owner].length))
+		}
+		total += int(d.spans[owner].length)
+		m.checkRows(total)
+	}
+	m.batch.cache.largestDomain = max(m.batch.cache.largestDomain, len(d.items))
+
+	s = &space{size: total, parent: m.space, origin: r.space, up: m.rowStack.Take(total), entities: m.rowStack.Take(total)}
+	next := 0
+	for _, row := range rows {
+		elements := d.spans[owners.at(row)]
+		for i := range elements.length {
+			s.up[next], s.entities[next] = row, elements.start+i
+			next++
+		}
+	}
+	return s, value.OfVarying(&termRef{d.keyTerm, s}), value.OfVarying(&termRef{d.itemTerm, s})
+}
+
+// checkRows gives up on a space that would be too large. Fewer nodes at a time may do.
+func (m *machine) checkRows(rows int) {
+	if rows > maxElementsPerNode*m.batch.root.size {
+		m.batch.outgrown = true
+		m.decline()
+	}
+}

@@ -1,0 +1,115 @@
+package compiled
+
+import (
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+func walk(args []value.Value) (value.Value, bool) { return args[0].Walk(args[1:]) }
+
+// walkData is walk for a reference into data files. There OPA may take the number 2 for the key "2", or the
+// string "2" for an index, depending on what it has read before. Such a case is left to it.
+func walkData(args []value.Value) (value.Value, bool) {
+	reached := args[0]
+	for _, key := range args[1:] {
+		ambiguous := reached.Kind() == value.Array && key.Kind() == value.String
+		if reached.Kind() == value.Object && (key.IsNumber() || key.Kind() == value.Big) {
+			spelled, _ := reached.Get(value.OfString(key.Term().String()))
+			ambiguous = spelled.Defined()
+		}
+		next, ok := reached.Get(key)
+		if ambiguous || !ok {
+			return value.Value{}, false
+		}
+		reached = next
+	}
+	return reached, true
+}
+
+// descend takes the steps of a path that are the same on all rows. It returns the value that it reached,
+// which may be undefined, and the keys that are left.
+func descend(base value.Value, keys []value.Value) (reached value.Value, rest []value.Value, ok bool) {
+	for len(keys) > 0 && base.Defined() && base.Kind() != value.Varying && !keys[0].Varies() {
+		if base.Kind() == value.Set && base.Varies() {
+			break
+		}
+		if base, ok = base.Get(keys[0]); !ok {
+			return base, nil, false
+		}
+		keys = keys[1:]
+	}
+	return base, keys, true
+}
+
+// lookUp returns args[0][args[1]]..., and the rows on which that is defined.
+func (m *machine) lookUp(lookup *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
+	if lookup == dataLookup || m.batch == nil || !slices.ContainsFunc(args, value.Value.Varies) {
+		return m.apply(lookup, args, rows)
+	}
+	reached, rest, ok := descend(args[0], args[1:])
+	switch {
+	case !ok:
+		m.fail(rows)
+		return reached, nil
+	case !reached.Defined():
+		return reached, nil
+	case len(rest) == 0:
+		return reached, rows
+	}
+	return m.apply(lookup, append([]value.Value{reached}, rest...), rows)
+}
+
+// pathOf returns the keys that object.get follows. It reports false if their number varies, or is 0.
+func pathOf(key value.Value) ([]value.Value, bool) {
+	if key.Kind() == value.Array {
+		return key.Items(), key.Len() > 0
+	}
+	return []value.Value{key}, key.Kind() != value.Varying
+}
+
+func objectGet(args []value.Value) (value.Value, bool) {
+	found := args[0]
+	keys, ok := pathOf(args[1])
+	if !ok || found.Kind() != value.Object {
+		return value.Value{}, false
+	}
+	for i := 0; ok && i < len(keys) && found.Defined(); i++ {
+		if found.Kind() == value.Set { // OPA must say what its object.get makes of one
+			return value.Value{}, false
+		}
+		found, ok = found.Get(keys[i])
+	}
+	if !found.Defined() {
+		return args[2], ok
+	}
+	return found, ok
+}
+
+// objectGetInParts serves an object of which only some items vary, such as the input itself.
+func objectGetInParts(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+	keys, ok := pathOf(args[1])
+	if !ok || args[0].Kind() != value.Object || args[1].Varies() {
+		return value.Value{}, nil, false
+	}
+	reached := args[0]
+	for len(keys) > 0 && reached.Kind() == value.Object {
+		reached, _ = reached.Get(keys[0])
+		keys = keys[1:]
+	}
+	switch {
+	case !reached.Defined():
+		return args[2], rows, true
+	case len(keys) == 0:
+		return reached, rows, true
+	}
+	// The rest of the path is followed inside an object of its own, so that no step of it is an error.
+	const holder = ""
+	wrapped, _ := value.NewObject([]value.Value{value.OfString(holder)}, []value.Value{reached})
+	path := value.NewArray(append([]value.Value{value.OfString(holder)}, keys...))
+	result, defined := m.apply(wrappedGet, []value.Value{wrapped, path, args[2]}, rows)
+	return result, defined, true
+}
+
+var wrappedGet = &builtin{name: ":get", native: native{one: objectGet}}

@@ -1,0 +1,102 @@
+package compiled
+
+import (
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+// loop runs the rest of a body for each element of a collection.
+type loop struct {
+	key, item int  // registers
+	wantsKey  bool // whether anything reads the key
+	next      step
+}
+
+func (l *loop) run(m *machine, collection value.Value, rows column.Rows) bool {
+	switch varying := collection.Varying().(type) {
+	case *termRef:
+		s, key, item := m.expandTerm(varying, rows)
+		return l.enter(m, s, key, item)
+	case *gathered:
+		if varying.kind == value.Array && !l.wantsKey && varying.space == m.space {
+			return l.overEntries(m, varying, rows)
+		}
+		return l.overRows(m, collection, rows)
+	case *boxed:
+		return l.overRows(m, collection, rows)
+	}
+	if !collection.IsCollection() {
+		return false
+	}
+	for i, item := range collection.Items() {
+		if l.wantsKey {
+			m.registers[l.key] = collection.Key(i)
+		}
+		m.registers[l.item] = item
+		if l.turn(m, rows) {
+			return true
+		}
+	}
+	return false
+}
+
+// turn runs the rest of the body once, and takes back its scratch memory unless some was kept.
+func (l *loop) turn(m *machine, rows column.Rows) bool {
+	m.spend(1 + len(rows)/64)
+	if m.batch == nil {
+		return l.next(m, rows)
+	}
+	mark, kept := m.mark(), m.retained+m.pinned
+	done := l.next(m, rows)
+	if m.retained+m.pinned == kept {
+		m.release(mark)
+	}
+	return done
+}
+
+// enter runs the rest of the body on all rows of a new space.
+func (l *loop) enter(m *machine, s *space, key, item value.Value) bool {
+	rows := m.rowStack.Take(s.size)
+	for i := range rows {
+		rows[i] = int32(i)
+	}
+	m.spend(s.size / 64)
+	m.registers[l.key], m.registers[l.item] = key, item
+	return m.within(s, rows, l.next)
+}
+
+func (l *loop) overEntries(m *machine, g *gathered, rows column.Rows) bool {
+	for _, e := range g.entries {
+		m.registers[l.item] = e.item
+		if m.within(e.space, m.belonging(e.rows, e.space.rowsIn(g.space), rows), l.turn) {
+			return true
+		}
+	}
+	return false
+}
+
+// overRows builds the collection of each row, and opens a space for their elements.
+func (l *loop) overRows(m *machine, collection value.Value, rows column.Rows) bool {
+	read := m.reader(collection, rows)
+	s := &space{parent: m.space, up: mapping{}}
+	keys, items := &boxed{space: s}, &boxed{space: s}
+	var failed column.Rows
+	for _, row := range rows {
+		own, ok := read(row)
+		if !ok {
+			failed = append(failed, row)
+		}
+		if !own.IsCollection() {
+			continue
+		}
+		for i, item := range own.Items() {
+			s.up = append(s.up, row)
+			keys.values = append(keys.values, own.Key(i))
+			items.values = append(items.values, item)
+		}
+		m.checkRows(len(s.up))
+	}
+	m.fail(failed)
+	s.size = len(s.up)
+	return l.enter(m, s, value.OfVarying(keys), value.OfVarying(items))
+}

@@ -1,0 +1,202 @@
+package compiled
+
+import (
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+// numbers is a column of numbers, by the rows of a space. It holds ints or else reals.
+type numbers struct {
+	space *space
+	ints  []int64
+	reals []value.Real
+	// quotient stands for reals that have not been computed yet. If only their floor is wanted, they never are.
+	quotient *quotient
+	// respelled tells that some of the numbers were written otherwise than OPA prints them, and have lost that text.
+	respelled bool
+}
+
+// quotient is a division of integers, none of them by zero.
+type quotient struct {
+	dividend, divisor column.Operand[int64]
+	rows              column.Rows
+}
+
+// operand is numbers by the current rows, ready for a loop.
+type operand struct {
+	isReal    bool
+	ints      column.Operand[int64]
+	reals     column.Operand[value.Real]
+	respelled bool
+}
+
+func (m *machine) newInts() []int64       { return m.intStack.Take(m.space.size) }
+func (m *machine) newReals() []value.Real { return m.realStack.Take(m.space.size) }
+
+func (m *machine) ofInts(ints []int64) value.Value {
+	return value.OfVarying(&numbers{space: m.space, ints: ints})
+}
+
+func (m *machine) ofReals(reals []value.Real) value.Value {
+	return value.OfVarying(&numbers{space: m.space, reals: reals})
+}
+
+// operandOf reports false unless v is a number, of a size that a Real holds, on all of rows.
+func (m *machine) operandOf(v value.Value, rows column.Rows) (operand, bool) {
+	switch v.Kind() {
+	case value.Int:
+		return operand{ints: column.One(v.Int()), respelled: v.Respelled()}, true
+	case value.Fraction:
+		return operand{isReal: true, reals: column.One(v.Real()), respelled: v.Respelled()}, true
+	}
+	switch varying := v.Varying().(type) {
+	case *numbers:
+		m.divideNow(varying)
+		up := m.space.rowsIn(varying.space)
+		if varying.reals != nil {
+			return operand{isReal: true, reals: pick(varying.reals, up, rows, m.newReals), respelled: varying.respelled}, true
+		}
+		return operand{ints: pick(varying.ints, up, rows, m.newInts), respelled: varying.respelled}, true
+	case *termRef:
+		entities := m.load(varying, rows)
+		if varying.allAre(intCell, entities, rows) {
+			return operand{ints: pick(varying.ints, entities, rows, m.newInts)}, true
+		}
+		if varying.allAre(realCell, entities, rows) {
+			return operand{isReal: true, reals: pick(varying.reals, entities, rows, m.newReals)}, true
+		}
+		if varying.tally[intCell]+varying.tally[realCell] == len(varying.codes) {
+			return m.mixedOperand(&varying.cells, entities, rows), true
+		}
+		return m.readOperand(v, rows)
+	case *boxed:
+		return m.readOperand(v, rows)
+	}
+	return operand{}, false
+}
+
+// pick returns values by the current rows. It copies them only if they are indexed otherwise.
+func pick[T any](values []T, index mapping, rows column.Rows, newColumn func() []T) column.Operand[T] {
+	if index == nil {
+		return column.Each(values)
+	}
+	picked := newColumn()
+	for _, row := range rows {
+		picked[row] = values[index[row]]
+	}
+	return column.Each(picked)
+}
+
+func (c *cells) allAre(code int32, entities mapping, rows column.Rows) bool {
+	if c.tally[code] == len(c.codes) {
+		return true
+	}
+	for _, row := range rows {
+		if c.codes[entities.at(row)] != code {
+			return false
+		}
+	}
+	return true
+}
+
+// mixedOperand reads cells of which some hold ints and the others reals.
+func (m *machine) mixedOperand(c *cells, entities mapping, rows column.Rows) operand {
+	reals := m.newReals()
+	for _, row := range rows {
+		if entity := entities.at(row); c.codes[entity] == intCell {
+			reals[row] = value.RealOf(c.ints[entity])
+		} else {
+			reals[row] = c.reals[entity]
+		}
+	}
+	return operand{isReal: true, reals: column.Each(reals)}
+}
+
+// readOperand looks at the values one by one.
+func (m *machine) readOperand(v value.Value, rows column.Rows) (operand, bool) {
+	read := m.reader(v, rows)
+	if first, _ := read(rows[0]); !first.IsNumber() {
+		return operand{}, false
+	}
+	ints, reals := m.newInts(), m.newReals()
+	o := operand{ints: column.Each(ints), reals: column.Each(reals)}
+	for _, row := range rows {
+		number, _ := read(row)
+		if !number.IsNumber() {
+			return operand{}, false
+		}
+		ints[row], reals[row] = number.Int(), number.Real()
+		o.isReal = o.isReal || number.Kind() == value.Fraction
+		o.respelled = o.respelled || number.Respelled()
+	}
+	return o, true
+}
+
+func (m *machine) asReals(o operand, rows column.Rows) column.Operand[value.Real] {
+	if o.isReal {
+		return o.reals
+	}
+	if o.ints.IsOne() {
+		return column.One(value.RealOf(o.ints.At(0)))
+	}
+	reals := m.newReals()
+	for _, row := range rows {
+		reals[row] = value.RealOf(o.ints.At(row))
+	}
+	return column.Each(reals)
+}
+
+// divideNow computes a quotient's reals.
+func (m *machine) divideNow(n *numbers) {
+	q := n.quotient
+	if q == nil || n.reals != nil {
+		return
+	}
+	n.reals = m.realStack.Take(n.space.size)
+	m.pinned++
+	var failed column.Rows
+	for _, row := range q.rows {
+		n.reals[row] = value.RealOf(q.dividend.At(row)).Divide(value.RealOf(q.divisor.At(row)))
+		if !n.reals[row].Usable() {
+			failed = append(failed, row)
+		}
+	}
+	outer := m.space
+	m.space = n.space
+	m.fail(failed)
+	m.space = outer
+}
+
+// mergeNumbers makes one column of alternatives, if they are all numbers.
+func (m *machine) mergeNumbers(alternatives []alternative) (value.Value, bool) {
+	operands := make([]operand, len(alternatives))
+	merged := &numbers{space: m.space}
+	anyReal := false
+	for i, a := range alternatives {
+		var ok bool
+		if operands[i], ok = m.operandOf(a.value, a.rows); !ok {
+			return value.Value{}, false
+		}
+		anyReal = anyReal || operands[i].isReal
+		merged.respelled = merged.respelled || operands[i].respelled
+	}
+	if anyReal {
+		merged.reals = m.newReals()
+	} else {
+		merged.ints = m.newInts()
+	}
+	for i, a := range alternatives {
+		if anyReal {
+			copyRows(merged.reals, m.asReals(operands[i], a.rows), a.rows)
+		} else {
+			copyRows(merged.ints, operands[i].ints, a.rows)
+		}
+	}
+	return value.OfVarying(merged), true
+}
+
+func copyRows[T any](out []T, from column.Operand[T], rows column.Rows) {
+	for _, row := range rows {
+		out[row] = from.At(row)
+	}
+}

@@ -1,0 +1,313 @@
+package compiled
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+const (
+	// termBytes is the size of one generation of the cache of terms.
+	termBytes = 8 << 20
+	// elementsPerNode is how many elements of the largest domain enlarge the cache as much as a node does.
+	elementsPerNode = 8
+)
+
+// termCache holds one cluster's terms, under what they compute. All Rego rules share it.
+type termCache struct {
+	terms         *memo.Cache[*term]
+	lastID        uint64 // of terms and batches
+	largestDomain int
+
+	key     []byte
+	changed []int32
+	input   facts.Input
+}
+
+// termRef is a term as a value. Its entities are those of the rows of a space.
+type termRef struct {
+	*term
+	space *space
+}
+
+func (c *termCache) fit(slots int) {
+	if c.terms == nil {
+		c.terms = memo.New(termBytes, (*term).bytes)
+	}
+	c.terms.Fit(slots + c.largestDomain/elementsPerNode)
+}
+
+func (c *termCache) newID() uint64 {
+	c.lastID++
+	return c.lastID
+}
+
+// find returns the term under c.key, and makes it if need be.
+func (c *termCache) find(create func() *term) *term {
+	t, known := c.terms.Get(c.key)
+	if !known {
+		t = create()
+		t.id = c.newID()
+		c.terms.Put(c.key, t)
+	}
+	return t
+}
+
+// fieldTerm returns a node-scope field of the input.
+func (m *machine) fieldTerm(field *facts.Field) value.Value {
+	c := m.batch.cache
+	c.key = append(append(c.key[:0], 'f'), field.Name...)
+	return value.OfVarying(&termRef{c.find(func() *term { return &term{field: field} }), m.batch.root})
+}
+
+// derive returns the term for a call, if all arguments that vary are terms about the same node and element.
+func (m *machine) derive(b *builtin, args []value.Value) (*termRef, bool) {
+	operands := make([]termOperand, len(args))
+	var deepest *termRef
+	for i, arg := range args {
+		if !arg.Varies() {
+			operands[i].fixed = arg
+			continue
+		}
+		ref, ok := m.asTerm(arg)
+		switch {
+		case !ok:
+			return nil, false
+		case deepest == nil || ref.isWithin(deepest):
+			deepest = ref
+		case !deepest.isWithin(ref):
+			return nil, false
+		}
+		operands[i].term = ref.term
+	}
+	c := m.batch.cache
+	c.key = facts.AppendText(append(c.key[:0], 'c'), b.name)
+	for _, operand := range operands {
+		if operand.term != nil {
+			c.key = binary.AppendUvarint(append(c.key, 't'), operand.term.id)
+		} else {
+			c.key = operand.fixed.AppendKey(c.key)
+		}
+	}
+	t := c.find(func() *term { return &term{domain: deepest.domain, builtin: b, operands: operands} })
+	return &termRef{t, deepest.space}, true
+}
+
+// isWithin reports whether r's entities are other's, or elements of a collection of other's.
+func (r *termRef) isWithin(other *termRef) bool {
+	for s := r.space; s != nil; s = s.origin {
+		if s == other.space {
+			return true
+		}
+	}
+	return false
+}
+
+// asTerm returns a value that varies as a term, if it is one or is a collection of some.
+func (m *machine) asTerm(v value.Value) (*termRef, bool) {
+	if v.Kind() == value.Varying {
+		ref, ok := v.Varying().(*termRef)
+		return ref, ok
+	}
+	parts := v.Items()
+	if v.Kind() == value.Object {
+		parts = slices.Clone(parts)
+		for i := range v.Len() {
+			parts = append(parts, v.Key(i))
+		}
+	}
+	return m.derive(constructors[v.Kind()], parts)
+}
+
+// entitiesOf maps the current rows to a term's entities.
+func (m *machine) entitiesOf(r *termRef) mapping {
+	return m.space.rowsIn(r.space).then(r.space.entities)
+}
+
+// refresh forgets the cells of nodes that have changed, and makes room for new entities.
+func (m *machine) refresh(t *term) {
+	if t.domain != nil {
+		t.grow(len(t.domain.items))
+	}
+	if t.batchID == m.batch.id {
+		return
+	}
+	t.batchID, t.searches = m.batch.id, 0
+	if t.domain != nil {
+		return
+	}
+	nodes, c := m.batch.Nodes, m.batch.cache
+	if len(t.listed) > 2*nodes.Slots()+64 { // most of these values are no longer any node's
+		t.cells = cells{}
+		t.dropElements()
+	}
+	if len(t.codes) > 0 {
+		c.changed = nodes.Changed(c.changed[:0], t.version)
+		for _, slot := range c.changed {
+			if int(slot) < len(t.codes) {
+				t.forget(slot)
+				t.elements.forget(slot)
+			}
+		}
+	}
+	if t.elements.mostlyDead() {
+		t.dropElements()
+	}
+	t.grow(nodes.Slots())
+	t.version = nodes.Version()
+}
+
+// load makes sure that a term's cells are known on rows, and returns the rows' entities.
+func (m *machine) load(r *termRef, rows column.Rows) mapping {
+	t, entities := r.term, m.entitiesOf(r)
+	before := t.bytes()
+	m.refresh(t)
+	if t.tally[unknownCell] > 0 {
+		fill := m.filler(t)
+		switch {
+		case len(t.stale) == t.tally[unknownCell] && len(t.stale) <= 4*len(rows):
+			stale := t.stale
+			t.stale = nil
+			for _, entity := range stale {
+				fill(entity)
+			}
+		case len(t.codes) <= 4*len(rows): // once all cells are known, later pods need not look for gaps
+			t.stale = nil
+			for entity := range int32(len(t.codes)) {
+				fill(entity)
+			}
+		default:
+			t.stale = nil
+			for _, row := range rows {
+				fill(entities.at(row))
+			}
+		}
+	}
+	if grown := t.bytes() - before; grown > 0 {
+		m.batch.cache.terms.Charge(grown)
+	}
+	return entities
+}
+
+// filler returns a function that computes a cell unless it is known. If the term is a function of
+// one term that holds strings, it computes once for each distinct string.
+func (m *machine) filler(t *term) func(entity int32) {
+	const many = 16
+	var (
+		source *term
+		done   []int32 // by the source's code: 1 + an entity that is filled
+	)
+	if t.tally[unknownCell] >= many {
+		source = m.onlyOperand(t)
+	}
+	if source != nil {
+		done = make([]int32, int(firstListed)+len(source.listed))
+	}
+	return func(entity int32) {
+		if t.codes[entity] != unknownCell {
+			return
+		}
+		if t.domain == nil && !m.batch.Nodes.Exists(entity) { // no row will ask for it
+			t.set(entity, value.OfInt(0))
+			return
+		}
+		code := unknownCell
+		if source != nil && int(entity) < len(source.codes) {
+			code = source.codes[entity]
+		}
+		if code >= firstListed && done[code] != 0 {
+			t.copyCell(entity, done[code]-1)
+			return
+		}
+		if v, ok := m.compute(t, entity); ok {
+			t.set(entity, v)
+		} else {
+			m.checkDeadline() // running out of time says nothing about the node
+			t.setCode(entity, failedCell)
+		}
+		if code >= firstListed {
+			done[code] = entity + 1
+		}
+	}
+}
+
+// onlyOperand returns the one term that t is computed from, if its cells are up to date.
+func (m *machine) onlyOperand(t *term) (only *term) {
+	for _, operand := range t.operands {
+		if operand.term == nil {
+			continue
+		}
+		if only != nil || operand.term.batchID != m.batch.id {
+			return nil
+		}
+		only = operand.term
+	}
+	return only
+}
+
+// compute works out one cell. The result may be undefined. It reports false if OPA must judge.
+func (m *machine) compute(t *term, entity int32) (value.Value, bool) {
+	m.spend(4)
+	switch {
+	case t.element != nil:
+		return t.element(entity), true
+	case t.builtin == nil && !m.batch.Nodes.Exists(entity):
+		return value.Value{}, true
+	case t.closure != nil:
+		return m.runOnNode(t.closure, entity)
+	case t.field != nil:
+		input := &m.batch.cache.input
+		m.batch.Nodes.Fill(input, entity, t.field)
+		fact, _ := input.Value().Field(t.field)
+		return value.OfFact(fact.Detach()), true
+	}
+	args := make([]value.Value, len(t.operands))
+	for i, operand := range t.operands {
+		args[i] = operand.fixed
+		if operand.term == nil {
+			continue
+		}
+		at := entity
+		for d := t.domain; d != operand.term.domain; d = d.outer {
+			at = d.owners[at]
+		}
+		arg, ok := m.valueAt(operand.term, at)
+		if !arg.Defined() {
+			return arg, ok
+		}
+		args[i] = arg
+	}
+	return t.builtin.run(m, args)
+}
+
+// valueAt takes a value from its cell if it is there. It stores nothing, so that steps on the way take no memory.
+func (m *machine) valueAt(t *term, entity int32) (value.Value, bool) {
+	if t.batchID == m.batch.id && int(entity) < len(t.codes) && t.codes[entity] != unknownCell {
+		return t.get(entity)
+	}
+	return m.compute(t, entity)
+}
+
+// whereDefined fails the rows on which computing a term failed, and returns those on which it has a value.
+func (m *machine) whereDefined(r *termRef, rows column.Rows) column.Rows {
+	entities := m.load(r, rows)
+	if r.tally[undefinedCell]+r.tally[failedCell] == 0 {
+		return rows
+	}
+	codes := r.codes
+	if r.tally[failedCell] > 0 {
+		m.fail(m.where(rows, func(row int32) bool { return codes[entities.at(row)] == failedCell }))
+	}
+	kept, count := m.rowStack.Take(len(rows)), 0
+	for _, row := range rows {
+		kept[count] = row
+		if codes[entities.at(row)] > failedCell {
+			count++
+		}
+	}
+	return m.keepRows(kept[:count])
+}

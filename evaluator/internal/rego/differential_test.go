@@ -1,0 +1,200 @@
+package rego
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy/batchtest"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/regogen"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
+)
+
+func randomAmounts(r *rand.Rand, wild bool) facts.Amounts {
+	amounts := facts.Amounts{}
+	for _, key := range []string{"cpu", "memory", "gpu"} {
+		amounts[key] = pick(r, 1, 2, 3, 100, 250, 1000, 4000, 1+r.Int64N(5000))
+		if wild && r.IntN(3) == 0 {
+			amounts[key] = pick[int64](r, 0, 0, 1<<31, 1<<53+1, 3037000500, 1<<62, math.MaxInt64)
+		}
+		if wild && r.IntN(8) == 0 {
+			delete(amounts, key)
+		}
+	}
+	return amounts
+}
+
+func randomNode(r *rand.Rand, slot int, wild bool) facts.Input {
+	labels := map[string]string{"pool": pick(r, "a", "spot", "b"), "size": pick(r, "1", "2.5", "1e2", "-0.5", "7")}
+	if wild && r.IntN(3) == 0 {
+		labels = map[string]string{pick(r, "pool", "size"): pick(r, "", "4Ki", "1.0", "-0")}
+	}
+	in := facts.Input{
+		Node:        &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", slot%6), Labels: labels}},
+		Allocatable: randomAmounts(r, wild), Requested: randomAmounts(r, wild),
+	}
+	for i := range r.IntN(4) {
+		in.Neighbors = append(in.Neighbors, facts.Neighbor{
+			Name: fmt.Sprint("p", i), Labels: map[string]string{pick(r, "team", "team", "team", "app"): pick(r, "a", "spot", "b")},
+			Priority: r.Int64N(3), Requests: randomAmounts(r, wild),
+		})
+	}
+	return in
+}
+
+// shares counts how many verdicts were compared, and how many of them each kind of compiled code gave.
+type shares struct{ all, failed, onOneNode, onColumns int }
+
+// comparison runs one random policy in all three ways: on OPA, compiled on one node, and compiled on all at once.
+type comparison struct {
+	*rand.Rand
+	t      *testing.T
+	text   string
+	wild   bool
+	data   *policy.Data
+	params map[string]any
+	inputs []facts.Input
+	nodes  *batchtest.Nodes
+	kept   policy.Kept
+	shares *shares
+}
+
+func compareWithOPA(t *testing.T, seed uint64, counted *shares) {
+	r := rand.New(rand.NewPCG(seed, 5))
+	c := comparison{Rand: r, t: t, text: regogen.Ordinary(r, "p"), wild: r.IntN(2) == 0, shares: counted}
+	bundle, err := Compile([]policy.File{{Name: "p.rego", Text: []byte(c.text)}}, nil)
+	if err != nil {
+		return // OPA's type checker has seen through it
+	}
+	document, err := yamldoc.Parse(policy.File{Name: "data.yaml", Text: []byte(regogen.OrdinaryData)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.data, c.params = &policy.Data{Root: document.Value().(map[string]any)}, bundle.Policies[0].Settings.Params
+	for slot := range 18 {
+		c.inputs = append(c.inputs, randomNode(r, slot, c.wild))
+	}
+	c.nodes = batchtest.NewNodes(c.inputs)
+	for _, kind := range []policy.Kind{policy.Deny, policy.Score} {
+		bound, isCompiled := bundle.Policies[0].Rules[kind].Program.(*program).Bind(c.params, c.data).(columnProgram)
+		if !isCompiled {
+			continue
+		}
+		for range 3 { // later pods meet the columns that earlier ones left
+			c.comparePod(fmt.Sprint("seed ", seed, ", ", kind), bound)
+			for range 4 {
+				slot := r.IntN(len(c.inputs))
+				c.nodes.Replace(int32(slot), randomNode(r, slot, c.wild))
+			}
+		}
+	}
+}
+
+func (c *comparison) comparePod(what string, bound columnProgram) {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"team": pick(c.Rand, "a", "spot"), "key": pick(c.Rand, "pool", "size")}}}
+	requests, now := randomAmounts(c.Rand, c.wild), c.Int64N(3)
+	pairs := []policy.PairColumn{
+		{Path: []string{"counts", "peers", "here"}}, {Path: []string{"counts", "peers", "has_domain"}, IsBool: true},
+		{Path: []string{"selected_by", "preferred_affinity"}},
+	}
+	var slots []int32
+	inputs, most := slices.Clone(c.inputs), 1+c.IntN(len(c.inputs))
+	for slot := range inputs {
+		in, values := &inputs[slot], []int64{c.Int64N(4), c.Int64N(2), c.Int64N(3) - 1}
+		in.Pod, in.Requests, in.Now, in.Params = pod, requests, now, c.params
+		in.Counts = map[string]facts.Answer{"peers": {Here: values[0], HasDomain: values[1] == 1}}
+		in.SelectedBy.PreferredAffinity = values[2]
+		for i := range pairs {
+			pairs[i].Values = append(pairs[i].Values, values[i])
+		}
+		if slot == 0 || c.IntN(len(inputs)) < most {
+			slots = append(slots, int32(slot))
+		}
+	}
+	onColumns := c.runOnColumns(bound, &inputs[0], slots, pairs)
+	for _, slot := range slots {
+		call := &policy.Call{Input: &inputs[slot], Data: c.data}
+		want, err := bound.Eval(c.t.Context(), &policy.Call{Input: call.Input, Data: c.data, Plain: true})
+		check := func(how string, got, want any) {
+			if err != nil || fmt.Sprintf("%#v", got) != fmt.Sprintf("%#v", want) {
+				c.t.Fatalf("%s: %s gives %#v; OPA gives %#v, %v\n%s\n%v", what, how, got, want, err, c.text, call.Input.Value().Plain())
+			}
+		}
+		c.shares.all++
+		if err != nil {
+			c.shares.failed++
+		}
+		if found, ok := bound.code.Eval(c.t.Context(), call); ok {
+			got, _ := found.Free()
+			check("compiled code on one node", got, want)
+			c.shares.onOneNode++
+		}
+		if got, ok := onColumns[slot]; ok {
+			check("compiled code on columns", asTheEngineTakesIt(got), asTheEngineTakesIt(want))
+			c.shares.onColumns++
+		}
+	}
+}
+
+func (c *comparison) runOnColumns(bound columnProgram, input *facts.Input, slots []int32, pairs []policy.PairColumn) map[int32]any {
+	results := map[int32]any{}
+	batch := &policy.Batch{
+		Slots: slots, Nodes: c.nodes, Kept: &c.kept, Pairs: func() []policy.PairColumn { return pairs },
+		Same: func(some []int32, result any) bool {
+			for _, slot := range some {
+				results[slot] = result
+			}
+			return true
+		},
+		Each: func(some []int32, numbers []int64) bool {
+			for _, slot := range some {
+				results[slot] = numbers[slot]
+			}
+			return true
+		},
+	}
+	rest := bound.EvalColumns(c.t.Context(), &policy.Call{Input: input, Data: c.data}, batch)
+	for _, slot := range rest {
+		delete(results, slot)
+	}
+	if len(results)+len(rest) != len(slots) {
+		c.t.Fatalf("of %v, %v were left and %v got results\n%s", slots, rest, results, c.text)
+	}
+	return results
+}
+
+// asTheEngineTakesIt drops a score's fraction, and makes all that are out of range alike.
+func asTheEngineTakesIt(result any) any {
+	switch result.(type) {
+	case int64, float64:
+		verdict, err := policy.Score.Convert(result)
+		if err != nil {
+			return "out of range"
+		}
+		return verdict.Number
+	}
+	return result
+}
+
+func TestCompiledCodeEqualsOPA(t *testing.T) {
+	var s shares
+	for seed := range 8 * *seeds {
+		compareWithOPA(t, seed, &s)
+	}
+	t.Logf("%+v", s)
+	if answerable := s.all - s.failed; s.all < 5000 || s.failed < s.all/50 || s.onOneNode < answerable*9/10 || s.onColumns < answerable*8/10 {
+		t.Errorf("too few verdicts were errors, or came from compiled code, to prove much: %+v", s)
+	}
+}
+
+func FuzzCompiledCode(f *testing.F) {
+	f.Add(uint64(1 << 32))
+	f.Fuzz(func(t *testing.T, seed uint64) { compareWithOPA(t, seed, &shares{}) })
+}

@@ -1,0 +1,141 @@
+package rego
+
+import (
+	"context"
+	"sync"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/compiled"
+	regovalue "github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+// program runs one rule: as compiled code if it can, and otherwise on OPA's interpreter.
+type program struct {
+	bundle *Bundle
+	query  query
+	input  []*facts.Reads // always one
+	eager  bool           // see projection
+	// dataKeys lists the top-level keys of data that the rule reads, unless it may read any.
+	dataKeys     []string
+	readsAllData bool
+
+	// compile returns either the compiled code or what stands in its way. It needs the finished bundle.
+	compile func() (*compiled.Program, *compiled.Obstacle)
+}
+
+func newProgram(b *Bundle, rule ast.Ref, pos policy.Pos, a *analysis) *program {
+	p := &program{bundle: b, query: newQuery(rule, pos), input: []*facts.Reads{{}}, eager: a.replacesInput}
+	for _, read := range a.reads {
+		switch {
+		case !read.Data:
+			p.input[0].Add(read.Path, read.Whole)
+		case len(read.Path) > 0 && read.Path[0].Kind == facts.Member:
+			p.dataKeys = append(p.dataKeys, read.Path[0].Name)
+		default:
+			p.readsAllData = true
+		}
+	}
+	p.compile = sync.OnceValues(func() (*compiled.Program, *compiled.Obstacle) {
+		return compiled.Compile(b.fast, rule, compileOptions())
+	})
+	return p
+}
+
+var compileOptions = sync.OnceValue(func() compiled.Options {
+	options := compiled.Options{
+		Limits:     compiled.Limits{Result: MaxValueBytes, Literal: MaxLiteralBytes, Collected: MaxCollectedBytes},
+		Guarded:    map[string]compiled.Guarded{},
+		SizeChecks: []string{checkLiteral, checkCollected}, RecordKey: recordKey, RecordPath: recordPath,
+	}
+	for name := range limits {
+		options.Guarded[limitedName(name)] = compiled.Guarded{Name: name, Func: privateBuiltins()[limitedName(name)].Func}
+	}
+	return options
+})
+
+// Eval implements policy.Program for callers that run the rule only a few times, such as tests.
+func (p *program) Eval(ctx context.Context, call *policy.Call) (any, error) {
+	if call.Plain {
+		return p.interpretPlainly(ctx, call)
+	}
+	return p.Bind(call.Input.Params, call.Data).Eval(ctx, call)
+}
+
+// Bind implements policy.Binder.
+func (p *program) Bind(params map[string]any, data *policy.Data) policy.Program {
+	bound := &boundProgram{program: p, store: newStore(data, p.dataKeys)}
+	if p.readsAllData {
+		bound.store = storeOf(data)
+	}
+	code, _ := p.compile()
+	if code == nil {
+		return bound
+	}
+	bound.code = code.Bind(regovalue.OfFree(params), func(key string) regovalue.Value { return dataValue(data, key) })
+	return columnProgram{bound}
+}
+
+// Slowdowns implements policy.Profiled.
+func (p *program) Slowdowns() []policy.Slowdown {
+	code, obstacle := p.compile()
+	if obstacle != nil {
+		return []policy.Slowdown{{
+			Pos:   posOr(obstacle.Location, p.query.pos),
+			Cause: obstacle.What + " is not compiled, so OPA's interpreter runs the whole rule, once for each distinct node",
+		}}
+	}
+	var found []policy.Slowdown
+	for _, call := range code.PerNodeCalls {
+		found = append(found, policy.Slowdown{
+			Pos:   posOr(call.Location, p.query.pos),
+			Cause: call.What + " is given values of both the pod and the node, so it is called for each pair that gets this far",
+		})
+	}
+	return found
+}
+
+// boundProgram is a program with its params and data converted.
+type boundProgram struct {
+	program *program
+	store   *store
+	code    *compiled.Bound // nil if the rule could not be compiled
+}
+
+// Eval implements policy.Program. If ctx ends, the error wraps ctx.Err().
+func (b *boundProgram) Eval(ctx context.Context, call *policy.Call) (result any, err error) {
+	if call.Plain {
+		return b.program.interpretPlainly(ctx, call)
+	}
+	defer b.program.query.recoverInto(&err)
+	if b.mayUseCode(call) {
+		recorded := len(call.Keys)
+		if found, ok := b.code.Eval(ctx, call); ok {
+			if result, ok = found.Free(); ok {
+				return result, nil
+			}
+		}
+		call.Keys = call.Keys[:recorded] // OPA starts over
+	}
+	return b.program.interpret(ctx, call, b.store)
+}
+
+func (b *boundProgram) mayUseCode(call *policy.Call) bool {
+	return b.code != nil && (call.Print == nil || !b.code.Prints)
+}
+
+// columnProgram is a boundProgram that has compiled code.
+type columnProgram struct{ *boundProgram }
+
+// TakesPairs implements policy.ColumnProgram.
+func (columnProgram) TakesPairs() bool { return true }
+
+// EvalColumns implements policy.ColumnProgram.
+func (c columnProgram) EvalColumns(ctx context.Context, call *policy.Call, batch *policy.Batch) []int32 {
+	if !c.mayUseCode(call) {
+		return batch.Slots
+	}
+	return c.code.EvalColumns(ctx, call, batch)
+}

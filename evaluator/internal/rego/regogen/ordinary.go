@@ -1,0 +1,165 @@
+package regogen
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"strings"
+)
+
+// sort is a kind of term or expression. Its forms may hold others, as <name>. The first leaves of them hold none.
+type sort struct {
+	leaves int
+	forms  []string
+}
+
+// In a form, $ followed by a letter is a fresh variable.
+var sorts = map[string]sort{
+	"int": {12, []string{
+		"input.requests.cpu", "input.allocatable.cpu", "input.requested.cpu", "input.allocatable.memory", "input.requested.memory",
+		"input.counts.peers.here", "0", "1", "3", "100", "-7", "input.params.limit",
+		"<edge>", "(<int> + <int>)", "(<int> - <int>)", "(<int> * <int>)", "(<int> % <int>)", "abs(<int>)",
+		"floor(<num>)", "ceil(<num>)", "round(<num>)", "floor(<int> / <int>)", "round((2 * <int>) / 4)", "ceil((<int> / 3) * 3)",
+		"count(<nums>)", "count(<texts>)", "object.get(input.requested, <resource>, 0)", "input.allocatable[<resource>]",
+		`object.get(input, ["allocatable", <resource>], 5)`, "input.selected_by.preferred_affinity", "count(input.neighbors)",
+	}},
+	"edge": {8, []string{
+		"9223372036854775807", "-9223372036854775808", "4611686018427387904", "2147483648", "-2147483649", "9007199254740993",
+		"18446744073709551616", "input.allocatable.gpu",
+	}},
+	"num": {9, []string{
+		"input.requested.cpu", "input.allocatable.cpu", "input.requests.cpu", "0.5", "-1.5", "0.1", "1.0", "input.params.ratio",
+		"data.load[input.node.metadata.name]",
+		"<int>", "<int>", "<int>", "(<num> + <num>)", "(<num> - <num>)", "(<num> * <num>)", "(<num> / <num>)", "(<int> / <int>)", "abs(<num>)",
+		"sum(<nums>)", "max(<nums>)", "min(<nums>)", "max([<num>, <num>])", "min({<num>, <num>})", "<nums>[0]", "1e-9", "2.50",
+		"0.1234567890123456789012", "to_number(input.node.metadata.labels.size)", "units.parse(input.node.metadata.labels.size)",
+		"_pick(<num>, <num>)", "_step(<num>)", "_either(<num>)", "_held", "_free", "_price", "_busiest", "_by_team[<text>]",
+		`{"a": <num>, "spot": <num>}[<text>]`, "object.get(data.prices, <text>, <num>)", "(<mixed> + 1)",
+		"data.numbered[<int>]", "data.steps[<int>]", "[{<num>, <num>}][0][<num>]",
+	}},
+	"mixed":    {3, []string{"input.params.mixed[0]", "input.params.mixed[1]", "data.mixed[input.node.metadata.name]"}},
+	"resource": {4, []string{`"cpu"`, `"memory"`, `"gpu"`, "input.params.resource"}},
+	"text": {6, []string{
+		`"a"`, `"spot"`, "input.node.metadata.name", "input.node.metadata.labels.pool", "input.pod.metadata.labels.team",
+		"input.node.metadata.labels[input.pod.metadata.labels.key]",
+		`sprintf("%v", [<num>])`, "json.marshal(<num>)", `concat("", [<text>, <text>])`, "lower(<text>)", `$"{<text>}-{<int>}"`,
+		`object.get(input.node.metadata.labels, <text>, "none")`, "_tier(<num>)", "max(<texts>)", `concat(",", <texts>)`,
+	}},
+	"nums": {3, []string{
+		"[$n.requests.cpu | some $n in input.neighbors]", "[$v | some $v in input.requested]", "data.steps",
+		"[<num>, <num>]", "{<num>, <num>, 1}", "[$x | some $r in input.params.resources; $x := input.requested[$r] / <num>]",
+		"[$x | some $n in input.neighbors; $n.labels.team == <text>; $x := $n.requests.cpu * <num>]",
+		"{$n.priority | some $n in input.neighbors; $n.requests.cpu > <num>}", "[$x | some $x in <nums>; $x > <num>]",
+		"[$y | some $i, $x in <nums>; $y := $i + $x]", "[$x | <condition>; $x := <num>]", "sort(<nums>)", "array.concat([<num>], data.steps)",
+		"[$x | some $n in input.neighbors; some $r in input.params.resources; $x := $n.requests[$r] / 7]",
+		"[$x | some $r in input.params.resources; some $n in input.neighbors; $x := $n.requests[$r] / 7]",
+		"[$x | some $a in input.neighbors; some $b in input.neighbors; $x := $a.priority - $b.requests.cpu]",
+		"[$x | some $n in input.neighbors; $x := sum([$v | some $v in $n.requests; $v > <num>])]",
+		"[$x | some $n in input.neighbors; $x := _step($n.requests.cpu / <num>)]", "[$v | some $v in {<text>: <num>, <text>: 1}]",
+	}},
+	"texts": {3, []string{
+		"{$n.labels.team | some $n in input.neighbors}", "data.listed", "_teams",
+		"[<text>, <text>]", "{<text>}", "[$k | some $k, _ in input.node.metadata.labels]", `split(<text>, "-")`,
+		"{$t | some $t in <texts>; $t != <text>}", "object.keys({$n.name: <num> | some $n in input.neighbors})", `(_teams - {<text>})`,
+	}},
+	"condition": {3, []string{
+		"input.node.metadata.labels.pool", "input.counts.peers.has_domain", "_crowded",
+		"<num> < <num>", "<num> <= <num>", "<num> == <num>", "<num> != <num>", "<int> > <int>", "<int> >= <int>", "not <num> > <num>",
+		"<text> == <text>", "<text> != <text>", "<text> < <text>", "not <text> == <text>", "<text> in <texts>", "not <text> in <texts>",
+		"<num> in <nums>", "<mixed> > <num>", "startswith(<text>, <text>)", "_small(<num>)", "not _small(<num>)", "not _crowded",
+		"every $x in <nums> { $x >= <num> }", "every $n in input.neighbors { $n.priority > 0; <condition> }",
+		"some $n in input.neighbors; $n.requests.cpu > <num>", "some $w in data.windows; $w.node == input.node.metadata.name",
+		"[$a, $b] := [<num>, <num>]; $a < $b", "[$a, _] = sort(<nums>); $a > 0", "$b := <num> > <num>; $b == true", "_teams[<text>]",
+		"(<num> < <num>) != (<text> == <text>)", "is_number(<mixed>)", "<condition>; <condition>", "time.now_ns() > <num>",
+	}},
+}
+
+// helpers is what the forms call. Each policy fills the holes anew.
+const helpers = `
+_pick(a, b) := a if { a > <num> } else := b if { b < <num> }
+
+default _step(_) := 0
+
+_step(x) := 1 if { x > 0; x <= 1 }
+
+_step(x) := x * 2 if x > 1
+
+_either(x) := x if x >= 1
+
+_either(x) := 1 if x <= 100
+
+_small(x) if x < input.params.limit
+
+_small(x) if { some step in data.steps; x == step }
+
+_tier(x) := "a" if { x > 1000 } else := "spot" if { x > 1 } else := input.node.metadata.name
+
+_held := sum([n.requests.cpu | some n in input.neighbors; n.labels.team == input.pod.metadata.labels.team])
+
+_free := input.allocatable.cpu - input.requested.cpu
+
+default _price := 0.25
+
+_price := data.prices[input.node.metadata.labels.pool]
+
+_busiest := max([load | some load in data.load])
+
+_teams contains n.labels.team if some n in input.neighbors
+
+_by_team[n.labels.team] := n.priority if some n in input.neighbors
+
+_crowded if count([n | some n in input.neighbors; n.priority > 0]) > 1
+`
+
+var hole, variable = regexp.MustCompile(`<[a-z]+>`), regexp.MustCompile(`\$[a-z]`)
+
+type expander struct {
+	*rand.Rand
+	forms int
+}
+
+func (e *expander) expand(text string, depth int) string {
+	e.forms++
+	serial := e.forms
+	text = variable.ReplaceAllStringFunc(text, func(name string) string { return fmt.Sprint(name[1:], serial) })
+	return hole.ReplaceAllStringFunc(text, func(name string) string {
+		s := sorts[strings.Trim(name, "<>")]
+		if depth <= 0 {
+			return e.expand(s.forms[e.IntN(s.leaves)], 0)
+		}
+		return e.expand(s.forms[e.IntN(len(s.forms))], depth-1-e.IntN(2))
+	})
+}
+
+// OrdinaryParams and OrdinaryData are what Ordinary's policies read, as YAML. Data knows the nodes n0 to n5.
+const (
+	OrdinaryParams = `{limit: 3, ratio: 0.75, resource: memory, resources: [cpu, memory], mixed: [2, two]}`
+	OrdinaryData   = `
+load: {n0: 0.5, n1: 0.125, n2: 1, n3: 0.7, n4: 0}
+mixed: {n0: 1, n1: "1", n2: null, n3: [1], n4: 2.5}
+prices: {a: 0.34, spot: 2}
+numbered: {"1": 10, "3": 30}
+steps: [0, 0.5, 100, 250]
+listed: [a, b, c, d, e, f, g, h, i, j, k, l, m, n1, n3, o, p, spot]
+windows: [{node: n1}, {node: n2}, {node: n1}, {node: a}, {node: b}, {node: c}, {node: d}, {node: e}, {node: f}, {node: g},
+  {node: h}, {node: i}, {node: j}, {node: k}, {node: l}, {node: m}, {node: n5}, {node: n4}]
+`
+)
+
+// Ordinary returns a policy in the styles that users write: arithmetic on the pod's and the node's amounts, functions,
+// else and default, and loops over neighbors and data. Its numbers overflow, divide by zero and fall on boundaries.
+func Ordinary(r *rand.Rand, name string) string {
+	e := &expander{Rand: r}
+	rules := []string{
+		"deny contains <text> if { <condition> }",
+		"deny contains json.marshal([<num>, <nums>])", // shows every digit
+		`deny contains "no" if { <condition> }`,
+	}[r.IntN(3)]
+	rules += "\n\n" + []string{
+		"score := <num>", "score := <int>", "score := <num> if { <condition> } else := <num>",
+		"default score := 1\n\nscore := <num> if { <condition> }", "score := <int> if { <condition> }\n\nscore := <int> if { <condition> }",
+	}[r.IntN(5)]
+	return fmt.Sprintf("# METADATA\n# custom:\n#   normalize: range\n#   params: %s\npackage scheduler.%s\n\n"+
+		"counts.peers := {\"selector\": {}, \"topology_key\": \"pool\"}\n\n%s\n%s",
+		OrdinaryParams, name, e.expand(rules, 1+r.IntN(4)), e.expand(helpers, 0))
+}
