@@ -29,7 +29,7 @@ func TestRegoResourcesAgreesWithCEL(t *testing.T) {
 			for seed := range uint64(30) {
 				r := random{rand.New(rand.NewPCG(seed, 0))}
 				state, profiles := r.cluster(), withParams("resources", r.params(strategy))
-				inCEL, inRego := evaluatorOf(t, state, profiles, shipped), evaluatorOf(t, state, profiles, shipped, example)
+				inRego, inCEL := evaluatorOf(t, state, profiles, shipped), evaluatorOf(t, state, profiles, shipped, example)
 				for _, pod := range []*corev1.Pod{r.pod("p"), r.pod("q"), r.pod("r"), clustertest.Pod("huge", "", "memory=1e30")} {
 					want, got := verdicts(t, inCEL, pod), verdicts(t, inRego, pod)
 					if !slices.Equal(got, want) {

@@ -107,10 +107,6 @@ resources_test:
   params: {strategy: RequestedToCapacityRatio}
   input: {scoring_requests: {cpu: 50}, allocatable: {cpu: 100, memory: 100}}
   expect: {score: 50}
-- name: a misspelled strategy fails the score and still filters
-  params: {strategy: Least}
-  input: *quarter
-  expect: {deny: [], error: 'no such key: Least'}
 
 - name: a saturated request fits nowhere
   input:

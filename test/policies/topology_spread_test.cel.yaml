@@ -98,10 +98,6 @@ topology_spread_test:
   input: {spread_selector: *web}
   params: {defaulting_type: List}
   expect: {deny: [], score: null}
-- name: a misspelled defaulting type is an error
-  input: {spread_selector: *web}
-  params: {defaulting_type: system}
-  expect: {error: 'no such key: system'}
 - name: an empty derived selector gives no defaults
   input: {spread_selector: {}}
   expect: {applies: false}

@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cel"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
@@ -57,10 +56,7 @@ func balanceScore(in *facts.Input) int64 {
 
 // Round amounts put many scores right on a whole number, where rounding shows.
 func TestScoresRoundAsKubeSchedulerDoes(t *testing.T) {
-	policies := map[string]*policy.Policy{}
-	for _, p := range load(t, "policies/*.cel.yaml", cel.Compile) {
-		policies[p.Name] = p
-	}
+	policies := shippedPolicies(t)
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
 		in := &facts.Input{Allocatable: facts.Amounts{}, Requested: facts.Amounts{}, Requests: facts.Amounts{}}
