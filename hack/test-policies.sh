@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 threshold=95
 
 opa test policies test/policies
+opa test examples/gpu_pod_sizes
 
 # One folder at a time, as --policy-dir reads them. test/catalogue runs their CEL and cluster cases.
 for dir in examples/policies/*/; do

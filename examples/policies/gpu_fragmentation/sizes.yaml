@@ -1,0 +1,38 @@
+# The commonest pod sizes of Alibaba's cluster-trace-gpu-v2023, which cover 95% of its pods. README.md says how to list your own.
+# cpu is in millicores, share is what a pod takes of each of its GPUs, and pods is how many have this size.
+gpu_pod_sizes:
+- {cpu: 3152, gpus: 1, share: 810, pods: 1047}
+- {cpu: 11300, gpus: 1, share: 1000, pods: 874}
+- {cpu: 11400, gpus: 1, share: 1000, pods: 599}
+- {cpu: 3152, gpus: 1, share: 1000, pods: 470}
+- {cpu: 11908, gpus: 1, share: 470, pods: 388}
+- {cpu: 12500, gpus: 0, share: 0, pods: 366}
+- {cpu: 8000, gpus: 1, share: 470, pods: 360}
+- {cpu: 12000, gpus: 1, share: 1000, pods: 326}
+- {cpu: 32000, gpus: 0, share: 0, pods: 290}
+- {cpu: 18708, gpus: 1, share: 1000, pods: 255}
+- {cpu: 11908, gpus: 1, share: 650, pods: 237}
+- {cpu: 4000, gpus: 1, share: 320, pods: 232}
+- {cpu: 9810, gpus: 1, share: 1000, pods: 195}
+- {cpu: 8000, gpus: 0, share: 0, pods: 185}
+- {cpu: 8000, gpus: 1, share: 1000, pods: 164}
+- {cpu: 4000, gpus: 1, share: 1000, pods: 159}
+- {cpu: 15700, gpus: 1, share: 1000, pods: 158}
+- {cpu: 11908, gpus: 1, share: 1000, pods: 153}
+- {cpu: 16000, gpus: 1, share: 1000, pods: 150}
+- {cpu: 4000, gpus: 1, share: 230, pods: 122}
+- {cpu: 15400, gpus: 0, share: 0, pods: 120}
+- {cpu: 6000, gpus: 1, share: 460, pods: 120}
+- {cpu: 16500, gpus: 0, share: 0, pods: 95}
+- {cpu: 14200, gpus: 1, share: 1000, pods: 93}
+- {cpu: 24200, gpus: 1, share: 1000, pods: 84}
+- {cpu: 3152, gpus: 1, share: 590, pods: 75}
+- {cpu: 8000, gpus: 1, share: 320, pods: 72}
+- {cpu: 4152, gpus: 1, share: 550, pods: 72}
+- {cpu: 11900, gpus: 1, share: 1000, pods: 55}
+- {cpu: 4000, gpus: 1, share: 160, pods: 54}
+- {cpu: 4152, gpus: 1, share: 370, pods: 45}
+- {cpu: 4000, gpus: 1, share: 220, pods: 43}
+- {cpu: 8200, gpus: 1, share: 1000, pods: 41}
+- {cpu: 15200, gpus: 1, share: 1000, pods: 36}
+- {cpu: 4152, gpus: 1, share: 810, pods: 31}
