@@ -36,6 +36,8 @@ type Decision struct {
 
 	// Gang is the pod's gang, if too few of its members have a node. No node was looked at.
 	Gang *Gang
+	// GangKey is the Key of the pod's gang, if it is in one and nodes were looked at.
+	GangKey string
 	// Deallocate is a claim whose devices keep the pod from a node, and that no other pod uses.
 	Deallocate *resourcev1.ResourceClaim
 	// Preemption would make room.
@@ -86,34 +88,51 @@ type Gang struct {
 	// Policy is the one whose gang rule named it.
 	Policy string `json:"policy"`
 	Min    int    `json:"min"`
-	// Placed is how many members are on nodes already.
-	Placed int `json:"placed"`
+	// Placed is how many members are on nodes already, or have succeeded. Succeeded counts the latter.
+	Placed    int `json:"placed"`
+	Succeeded int `json:"succeeded,omitempty"`
+	// Within is a node label of which all members share one value. Domain is that value, once a member is placed.
+	Within string `json:"within,omitempty"`
+	Domain string `json:"domain,omitempty"`
+	// Hold tells that room is held for the gang as it frees.
+	Hold bool `json:"hold,omitempty"`
+	// Together tells that the pod cannot be placed by itself, and goes through DecideGang.
+	Together bool `json:"-"`
 }
 
 // Key is equal for the members of one gang.
 func (g *Gang) Key() string { return (*engine.Gang)(g).Key() }
 
 // GangDecision is the outcome for the pending members of one gang. At most one of
-// Stale, Short, Complete, Preempts and Deallocates is set. If none is, the gang lacks room.
+// Stale, Short, Complete, Preempts, Deallocates and Holds is set. If none is, the gang lacks room.
 type GangDecision struct {
 	// Stale tells that the pods no longer form one gang. Decide on each anew.
 	Stale bool
-	// Short tells that too few members exist. No node was looked at.
+	// Short tells that too few members exist.
 	Short bool
-	// Complete tells that enough members have a node. Reserve and bind those, in order.
+	// WouldFit tells that the members of a Short gang all have free room. It is false for more than 64 of them.
+	WouldFit bool
+	// Complete tells that enough members have a node. Reserve those. Bind none
+	// until the volumes and devices of Needed of them are ready.
 	Complete bool
 	// Preempts tells that enough would have one after the members' preemptions. Carry those
 	// out, nominate each member that has a node to it, and bind none yet.
 	Preempts bool
 	// Deallocates tells that some members have a claim to free first. Bind none.
 	Deallocates bool
-	// Members is parallel to the pods if Complete, Preempts or Deallocates.
+	// Holds tells that the gang waits for running pods to end. Nominate each member that has a node to it.
+	Holds bool
+	// Needed is how many of the pods must get a node.
+	Needed int
+	// Domain is where Members go, such as "rack=a", if the gang keeps to one domain.
+	Domain string
+	// Members is parallel to the pods if Complete, Preempts, Deallocates or Holds.
 	Members []Decision
 	// Message says what the gang waits for, unless it is Complete.
 	Message string
 	// TimedOut tells that some member's refusal came of a time-out.
 	TimedOut bool
-	// Errors holds those of all members.
+	// Errors has the first error of each rule that failed for some member.
 	Errors []PolicyError
 }
 
@@ -128,6 +147,7 @@ func decisionOf(d engine.Decision) Decision {
 		TimedOut:      d.TimedOut,
 		Wait:          d.Wait,
 		Gang:          (*Gang)(d.Gang),
+		GangKey:       d.GangKey,
 		Deallocate:    d.Deallocate,
 		Preemption:    (*Preemption)(d.Preemption),
 		AwaitsVictims: d.AwaitsVictims,
@@ -139,9 +159,13 @@ func gangDecisionOf(d engine.GangDecision) GangDecision {
 	return GangDecision{
 		Stale:       d.Stale,
 		Short:       d.Short,
+		WouldFit:    d.WouldFit,
 		Complete:    d.Complete,
 		Preempts:    d.Preempts,
 		Deallocates: d.Deallocates,
+		Holds:       d.Holds,
+		Needed:      d.Needed,
+		Domain:      d.Domain,
 		Members:     convertEach(d.Members, decisionOf),
 		Message:     d.Message,
 		TimedOut:    d.TimedOut,

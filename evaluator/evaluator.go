@@ -39,6 +39,12 @@ func (e *Evaluator) DecideGang(ctx context.Context, pods []*corev1.Pod, preferre
 	return gangDecisionOf(e.engine.DecideGang(ctx, pods, preferred))
 }
 
+// BoundMembers returns a pod's gang, or nil, and those of its members that are bound and not just assumed.
+func (e *Evaluator) BoundMembers(ctx context.Context, pod *corev1.Pod) (*Gang, []*corev1.Pod) {
+	gang, members := e.engine.BoundMembers(ctx, pod)
+	return (*Gang)(gang), members
+}
+
 // Rank sums the enforced queue_rank rules. Of pods of equal priority, the highest goes first.
 // A rule that fails adds nothing.
 func (e *Evaluator) Rank(ctx context.Context, pod *corev1.Pod) (int64, []PolicyError) {

@@ -6,11 +6,8 @@ package scheduler.gang
 
 applies if _name
 
-# A member whose minimum is unusable is refused below, yet counts if it is bound already.
 # regal ignore:rule-name-repeats-package
-gang := {"name": _name, "min": _min} if {
-	_min
-} else := {"name": _name, "min": 1}
+gang := object.union_n([{"name": _name, "min": _usable_min}, _within, _prefer_within, _hold])
 
 deny contains "the annotation policy-scheduler/gang-min must be a whole number of at least 1" if {
 	_labelled
@@ -20,6 +17,11 @@ deny contains "the annotation policy-scheduler/gang-min must be a whole number o
 deny contains sprintf("podgroup %q not found", [input.pod_group.name]) if {
 	not _labelled
 	input.pod_group.found == false
+}
+
+deny contains "the annotation policy-scheduler/gang-hold-after must be a duration such as 0s, 10m or 1h30m" if {
+	input.pod.metadata.annotations["policy-scheduler/gang-hold-after"]
+	not _hold_after_ns
 }
 
 _labelled if input.pod.metadata.labels["policy-scheduler/gang"] != ""
@@ -44,3 +46,32 @@ _min := to_number(digits) if {
 }
 
 _min := max([1, input.pod_group.min_count]) if not _labelled
+
+# A member whose minimum is unusable is refused above, yet counts if it is bound already.
+default _usable_min := 1
+
+_usable_min := _min
+
+default _within := {}
+
+_within := {"within": trim_space(input.pod.metadata.annotations["policy-scheduler/gang-within"])}
+
+default _prefer_within := {}
+
+_prefer_within := {"prefer_within": regex.find_n(`[^,\s]+`, labels, -1)} if {
+	labels := input.pod.metadata.annotations["policy-scheduler/gang-prefer-within"]
+}
+
+default _hold := {}
+
+_hold := {"hold": true} if _hold_after_ns == 0
+
+_hold := {"hold": true} if {
+	due := time.parse_rfc3339_ns(input.pod.metadata.creationTimestamp) + _hold_after_ns
+	input.now * 1000000000 >= due
+}
+
+_hold_after_ns := time.parse_duration_ns(text) if {
+	text := trim_space(input.pod.metadata.annotations["policy-scheduler/gang-hold-after"])
+	regex.match(`^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$`, text)
+}

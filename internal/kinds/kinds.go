@@ -69,11 +69,12 @@ func All(client kubernetes.Interface) []Kind {
 	}
 }
 
-// Source lists and watches the kind in all namespaces. It leaves out finished pods, which hold no room.
+// Source lists and watches the kind in all namespaces. It leaves out failed pods.
+// Succeeded ones hold no room either, but they count towards their gangs.
 func (k Kind) Source() *cache.ListWatch {
 	return cache.NewFilteredListWatchFromClient(k.Client, k.Resource, metav1.NamespaceAll, func(options *metav1.ListOptions) {
 		if k.Resource == "pods" {
-			options.FieldSelector = "status.phase!=Succeeded,status.phase!=Failed"
+			options.FieldSelector = "status.phase!=Failed"
 		}
 	})
 }

@@ -66,6 +66,9 @@ func (l *Loop) set(object runtime.Object) {
 	case isPod:
 		l.dequeue(pod)
 	}
+	if isPod && evaluator.Finished(pod) {
+		l.activateNominees(pod.Spec.NodeName)
+	}
 	if isPod && l.wholePods.Load() {
 		// The state sees no change in a pod that has only regained its fields, yet gangs must be counted again.
 		restore := l.state.Suspend(pod.UID)

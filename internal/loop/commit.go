@@ -27,13 +27,14 @@ const (
 
 // placement is a decision on its way to the API server.
 //
-//	reserve ─▶ write volumes and devices ─▶ wait for them ─▶ bind ─▶ the watch shows the pod bound
+//	reserve ─▶ write volumes and devices ─▶ wait for them ─▶ wait for the gang ─▶ bind ─▶ the watch shows the pod bound
 //
 // The first two steps after reserve are for pods with a Reservation. A failure at any step ends in undo.
 type placement struct {
 	pod *corev1.Pod
 	evaluator.Decision
-	deadline time.Time // when it stops waiting for its volumes
+	deadline time.Time  // when it stops waiting for its volumes
+	start    *gangStart // set if it waits for other members of its gang
 
 	// For the metrics.
 	attempts     int
@@ -49,12 +50,16 @@ func (l *Loop) commit(item *queue.Item, decision evaluator.Decision) {
 		pod: item.Pod, Decision: decision,
 		attempts: item.Attempts, firstSeen: item.FirstSeen, attemptBegan: l.attemptBegan,
 	}
+	if !l.joinStart(p) {
+		l.queue.Retry(item)
+		return
+	}
 	l.state.Reserve(p.pod, p.Node, p.Reservation)
 	l.changed()
 	l.queue.Take(item)
 	l.queue.Settle(item)
 	if p.Reservation == nil {
-		l.bind(p)
+		l.bindWithGang(p)
 	} else {
 		l.prepare(p)
 	}
@@ -150,8 +155,10 @@ func (l *Loop) advance(p *placement) bool {
 		l.undo(p, fmt.Errorf(`running PreBind plugin "VolumeBinding": binding volumes: %w`, err))
 	case deviceErr != nil:
 		l.undo(p, fmt.Errorf(`running PreBind plugin "DynamicResources": %w`, deviceErr))
+	case p.startFailure() != nil:
+		l.undo(p, p.startFailure())
 	case bound && ready:
-		l.bind(p)
+		l.bindWithGang(p)
 	default:
 		return false
 	}
@@ -165,6 +172,7 @@ func (l *Loop) bind(p *placement) {
 	binding := binder.Binding{Pod: p.pod, Node: p.Node, Annotations: annotations}
 	l.writer.Bind(binding, l.counted(p.pod.Namespace, func(err error) {
 		if err != nil {
+			l.noteRefusedBind(p, err)
 			l.undo(p, fmt.Errorf(`running Bind plugin "DefaultBinder": %w`, err))
 		} else {
 			l.bound(p)
@@ -190,8 +198,10 @@ func (l *Loop) bound(p *placement) {
 func (l *Loop) undo(p *placement, cause error) {
 	l.stageEnded(p, metrics.StageError)
 	l.attemptEnded(p.pod, metrics.Error, p.attemptBegan)
+	l.withdraw(p, cause)
 	if p.Reservation == nil || len(p.Reservation.Devices) == 0 {
 		l.abandon(p.pod, cause)
+		l.leaveStart(p)
 		return
 	}
 	// However long the server takes to answer, the hold does not run out meanwhile.
@@ -207,6 +217,7 @@ func (l *Loop) undo(p *placement, cause error) {
 			l.deviceHolds[p.Reservation] = l.now().Add(failedWriteHold)
 		}
 		l.abandon(p.pod, errors.Join(cause, err))
+		l.leaveStart(p)
 	}))
 }
 

@@ -19,12 +19,31 @@ const gangQuiet = 500 * time.Millisecond
 // restart, or a change to a member, the rest are only on their way through the queue.
 const gangPatience = 3 * time.Second
 
-// waitingGang is the loop's record for the pending members of one gang. They hold no
-// room while they wait, so a restart or a deleted member leaves nothing behind.
+// ReasonWaitingForMembers is the reason in the PodScheduled condition of a pod whose gang lacks members, where
+// Unschedulable would have an autoscaler add nodes. It adds none for pods that fit, so those stay Unschedulable.
+const ReasonWaitingForMembers = "WaitingForGangMembers"
+
+// gangRecords is what the loop knows of the gangs that are past their decision, by key.
+type gangRecords struct {
+	starts  map[string]*gangStart
+	refused map[string]*refusedBind
+}
+
+func newGangRecords() gangRecords {
+	return gangRecords{starts: map[string]*gangStart{}, refused: map[string]*refusedBind{}}
+}
+
+// gangGroup names the group in the queue where a gang's members wait.
+func gangGroup(key string) string { return "gang " + key }
+
+// waitingGang is the loop's record for the pending members of one gang. Their only hold
+// on room is their nominations, so a restart or a deleted member leaves nothing behind.
 type waitingGang struct {
 	recheckCost
+	key        string
 	tried      gangMoment // the zero value calls for another try
 	message    string     // why the gang waits
+	reason     string     // for the PodScheduled condition
 	told       string     // the message that all members have
 	tellAt     time.Time  // the earliest time to write to the members again
 	shortSince time.Time  // when it was first found with nominations and too few members
@@ -45,8 +64,8 @@ func (l *Loop) gangMoment(group *queue.Group) gangMoment {
 
 // joinGang makes a pod wait with the other pending members of its gang.
 func (l *Loop) joinGang(ctx context.Context, item *queue.Item, gang *evaluator.Gang) {
-	key := "gang " + gang.Key()
-	record := &waitingGang{tellAt: l.now().Add(gangQuiet)}
+	key := gangGroup(gang.Key())
+	record := &waitingGang{key: gang.Key(), tellAt: l.now().Add(gangQuiet)}
 	if known := l.queue.Group(key); known != nil {
 		record = known.Record.(*waitingGang)
 	}
@@ -84,14 +103,30 @@ func (l *Loop) tryGang(ctx context.Context, group *queue.Group, record *waitingG
 		return
 	}
 	record.shortSince = time.Time{}
+	if decision.Complete {
+		l.openStart(record.key, decision.Needed)
+	}
 	for i, item := range items {
 		l.carryOutForMember(item, record, decision, i)
 	}
-	record.message = decision.Message
+	record.explain(decision)
 	record.tried = l.gangMoment(group)
 	if decision.TimedOut {
 		record.tried = gangMoment{}
 	}
+}
+
+// explain keeps what the members are to be told.
+func (record *waitingGang) explain(decision evaluator.GangDecision) {
+	reason := corev1.PodReasonUnschedulable
+	if decision.Short && !decision.WouldFit {
+		reason = ReasonWaitingForMembers
+	}
+	if reason != record.reason {
+		record.told = ""
+	}
+	record.reason = reason
+	record.message = decision.Message
 }
 
 // keepsNominations reports whether a gang that is short of members has nominations, and is within gangPatience.
@@ -127,9 +162,9 @@ func (l *Loop) carryOutForMember(item *queue.Item, record *waitingGang, gang eva
 	case Deallocate:
 		l.deallocate(item, decision.Deallocate)
 	default:
-		// While other members preempt, one that has room already is nominated to it.
+		// While other members preempt, one that has room already is nominated to it. So is each that holds room.
 		node := ""
-		if gang.Preempts {
+		if gang.Preempts || gang.Holds {
 			node = gang.Members[i].Node
 		}
 		if l.state.Nomination(item.Pod.UID) != node {
@@ -145,7 +180,7 @@ func (l *Loop) tellGang(group *queue.Group, record *waitingGang) {
 		return
 	}
 	for _, item := range group.Members() {
-		l.tell(item, corev1.PodReasonUnschedulable, record.message)
+		l.tell(item, record.reason, record.message)
 	}
 	record.told = record.message
 	writing := time.Duration(len(group.Members())) * rewordPerPod

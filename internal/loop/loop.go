@@ -92,6 +92,7 @@ type Loop struct {
 	leading   bool
 	waker     waker
 	backlog   backlog
+	gangs     gangRecords
 	epoch     uint64                    // counts the calls of changed
 	lookups   map[types.UID][]types.UID // by owner, the pods that wait for it to be read
 	reported  map[string]time.Time      // by rule, when its error was last reported
@@ -125,6 +126,7 @@ func New(writer Writer, opts Options) *Loop {
 		state:       evaluator.NewCluster(),
 		waker:       waker{creditedAt: opts.Now()},
 		backlog:     backlog{namespaces: map[string]*namespaceBacklog{}},
+		gangs:       newGangRecords(),
 		lookups:     map[types.UID][]types.UID{},
 		reported:    map[string]time.Time{},
 		deviceHolds: map[*evaluator.Reservation]time.Time{},
@@ -208,7 +210,7 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 	if !l.ready() {
 		return idle
 	}
-	pause := min(l.expireHolds(), l.checkVolumes(), l.wake(ctx))
+	pause := min(l.expireHolds(), l.checkVolumes(), l.reportPartialGangs(ctx), l.wake(ctx))
 	if l.backlog.full(l.now()) {
 		return min(pause, stallAfter/4)
 	}

@@ -75,12 +75,8 @@ func explanationFacts(x *simulate.Explanation) []fact {
 	if x.Nominated != "" {
 		facts = append(facts, fact{"Nominated", "to " + x.Nominated + ", which wins if it is feasible"})
 	}
-	if g := x.Gang; g != nil {
-		state := "it does not hold this pod back"
-		if g.Waits {
-			state = "this pod waits for it"
-		}
-		facts = append(facts, fact{"Gang", fmt.Sprintf("%s needs %s, and has %s on nodes; %s", g.Name, plural(g.Min, "member"), plural(g.Placed, "other"), state)})
+	if x.Gang != nil {
+		facts = append(facts, gangFacts(x.Gang)...)
 	}
 	if x.Winner != "" && x.Message != "" {
 		facts = append(facts, fact{"Message", x.Message})

@@ -37,6 +37,10 @@ type Gang struct {
 	evaluator.Gang
 	// Waits tells that the gang keeps the pod from a node for now. Message then says why.
 	Waits bool `json:"waits"`
+	// Chosen is the domain that the gang would take or wait for, such as "rack=a".
+	Chosen string `json:"chosen,omitempty"`
+	// HeldNode is where room would be held for the pod.
+	HeldNode string `json:"heldNode,omitempty"`
 }
 
 // Bound is where a pod already is.
@@ -64,7 +68,7 @@ func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
 	if x.Nominated != "" && x.Nominated == x.Winner {
 		x.Tied = 1
 	}
-	if x.Gang != nil && x.Gang.Placed+1 < x.Gang.Min {
+	if x.Gang != nil && x.Gang.Together {
 		r.explainGang(ctx, e, fresh, x)
 	} else {
 		r.evict(pod, x.Preemption)
@@ -113,13 +117,32 @@ func (r *run) explainGang(ctx context.Context, e *evaluator.Evaluator, pod *core
 		}
 	}
 	d := e.DecideGang(ctx, members, map[types.UID]string{evaluator.PodID(pod): x.Winner})
+	x.Gang.Chosen = d.Domain
+	if d.Complete && d.Members[0].Node != "" {
+		x.moveWinner(d.Members[0])
+		x.Devices = d.Members[0].Reservation.AllocatedDevices()
+	}
 	if d.Complete || d.Stale {
 		return
+	}
+	if d.Holds {
+		x.Gang.HeldNode = d.Members[0].Node
 	}
 	x.Gang.Waits = true
 	x.Message = d.Message
 	for i, member := range d.Members {
 		r.evict(members[i], member.Preemption)
+	}
+}
+
+// moveWinner takes the node that a gang's member is given, which need not have the highest total.
+func (x *Explanation) moveWinner(decision evaluator.Decision) {
+	x.Audits = decision.Audits
+	x.Message = ""
+	if x.Winner != decision.Node {
+		x.Winner = decision.Node
+		x.Tied = 1
+		x.DeviceScores = nil
 	}
 }
 
@@ -150,6 +173,9 @@ func explain(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, prefe
 			x.Winner = node.Name
 			x.Audits = decision.Audits
 		}
+	}
+	if decision.GangKey != "" && decision.Node != "" {
+		x.moveWinner(decision)
 	}
 	e.ExplainDevices(ctx, pod, &x.Explanation)
 	return x

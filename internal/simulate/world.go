@@ -92,7 +92,7 @@ func pendingSamples(ctx context.Context, sampler *evaluator.Evaluator, outcomes 
 			continue
 		}
 		x := explain(ctx, sampler, o.Pod, "")
-		if x.Gang != nil && x.Gang.Placed+1 < x.Gang.Min && x.Held == "" {
+		if x.Gang != nil && x.Gang.Together && x.Held == "" {
 			x.Held = strings.TrimSuffix(o.Message, ".")
 		}
 		sampled[family(o.Pod)] = true

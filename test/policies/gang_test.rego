@@ -57,3 +57,32 @@ test_label_beats_the_pod_group if {
 		count(gang.deny) == 0 with input as both
 	}
 }
+
+_annotated(annotations) := object.union(_member("3"), {"metadata": {
+	"creationTimestamp": "1970-01-01T00:10:30Z",
+	"annotations": annotations,
+}})
+
+test_domains_are_read if {
+	pod := _annotated({"policy-scheduler/gang-within": " zone", "policy-scheduler/gang-prefer-within": "rack, block,"})
+	gang.gang == {"name": "train", "min": 3, "within": "zone", "prefer_within": ["rack", "block"]} with input.pod as pod
+}
+
+test_holds_once_the_pod_is_old_enough if {
+	pod := _annotated({"policy-scheduler/gang-hold-after": "1m30s"})
+	gang.gang == {"name": "train", "min": 3} with input as {"pod": pod, "now": 660}
+	gang.gang == {"name": "train", "min": 3, "hold": true} with input as {"pod": pod, "now": 720}
+}
+
+test_holds_at_once_though_now_is_rounded_down if {
+	pod := _annotated({"policy-scheduler/gang-hold-after": "0s"})
+	gang.gang.hold with input as {"pod": pod, "now": 600}
+}
+
+test_unusable_duration_is_refused if {
+	every duration in ["", "10", "-1m", "1 day", "soon"] {
+		pod := _annotated({"policy-scheduler/gang-hold-after": duration})
+		count(gang.deny) == 1 with input.pod as pod
+		gang.gang == {"name": "train", "min": 3} with input.pod as pod
+	}
+}

@@ -67,7 +67,7 @@ func declareFacts() []fact {
 			podNamespace, podLabels, affinityTerms, otherPods),
 		pairFact("claim_fits",
 			func(in *facts.Input, v *View, n *node) {
-				in.ClaimFits, _ = v.state.storage.fitClaims(v.Input.Claims, n.object)
+				in.ClaimFits, _ = v.fitClaims(n.object)
 			},
 			podVolumes, storageObjects),
 		pairFact("attachments",

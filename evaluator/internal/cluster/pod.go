@@ -117,6 +117,7 @@ func (s *State) setPod(object *corev1.Pod) {
 	switch {
 	case Finished(object):
 		s.removePod(PodID(object))
+		s.noteSuccess(object)
 	case object.Spec.NodeName != "":
 		s.release(PodID(object))
 		s.place(newPod(object), object.Spec.NodeName)

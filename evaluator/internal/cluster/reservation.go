@@ -41,6 +41,7 @@ type awaitedClaim struct {
 	name   objectName
 	uid    types.UID
 	volume string
+	node   string // the one that it is provisioned for, which in a gang may be another member's
 }
 
 // promises holds objects as reservations want them. Pods that share a claim promise the same thing.
@@ -88,10 +89,10 @@ func (v *View) RankedReservation(slot int32, scores []int64) *Reservation {
 	}
 	r := &Reservation{pod: v.pod.UID, made: v.now}
 	n := v.state.slots[slot].object
-	fits, taken := v.state.storage.fitClaims(v.Input.Claims, n)
+	fits, taken := v.fitClaims(n)
 	for i, c := range v.Input.Claims {
 		if taken[i] != nil || fits[i].Provisionable && fits[i].Reachable {
-			r.addClaim(&v.state.storage, c, taken[i], n.Name)
+			r.addClaim(&v.state.storage, c, taken[i], provisionedFor(c, n.Name))
 		}
 	}
 	v.addDevices(r, v.state.slots[slot], scores)
@@ -136,7 +137,7 @@ func (r *Reservation) creates(claim *resourcev1.ResourceClaim) bool {
 }
 
 func (r *Reservation) addClaim(st *storage, c facts.Claim, v *volume, node string) {
-	awaited := awaitedClaim{name: nameOf(c.Object), uid: c.Object.UID}
+	awaited := awaitedClaim{name: nameOf(c.Object), uid: c.Object.UID, node: node}
 	if stored := st.claims[awaited.name]; v != nil {
 		awaited.volume = v.Name
 		if claimed, changed, _ := volumehelpers.GetBindVolumeToClaim(v.PersistentVolume, c.Object); changed { // it fails only on unknown kinds
@@ -256,8 +257,8 @@ func (st *storage) progress(r *Reservation, awaited awaitedClaim, n *corev1.Node
 		lagging := slices.ContainsFunc(r.Claims, func(c *corev1.PersistentVolumeClaim) bool {
 			return c.UID == claim.UID && c.ResourceVersion == claim.ResourceVersion
 		})
-		if !lagging && claim.Spec.VolumeName == "" && claim.Annotations[volumehelpers.AnnSelectedNode] != n.Name {
-			return false, fmt.Errorf("provisioning failed on node %s", n.Name)
+		if !lagging && claim.Spec.VolumeName == "" && claim.Annotations[volumehelpers.AnnSelectedNode] != awaited.node {
+			return false, fmt.Errorf("provisioning failed on node %s", awaited.node)
 		}
 		return false, nil
 	}

@@ -40,6 +40,7 @@ type State struct {
 	devices    devices
 	podGroups  map[objectName]*facts.PodGroup
 	kubernetes release
+	succeeded  succeeded
 
 	gangs     GangNamer
 	gangEpoch uint64                     // grows when the names that pods have cached may be wrong
@@ -108,6 +109,7 @@ func (s *State) Delete(object runtime.Object) {
 		s.deleteNode(o.Name)
 	case *corev1.Pod:
 		s.removePod(PodID(o))
+		s.forgetSuccess(o)
 	case *corev1.Namespace:
 		s.setNamespace(o.Name, nil)
 	case *corev1.Service:

@@ -62,6 +62,8 @@ type View struct {
 	DeviceTimeout time.Duration
 	// Repelling lists the nodes whose taints keep the pod off, as policies judge. honor_taints leaves them out.
 	Repelling []int32
+	// InGang tells that the pod is being placed together with the other members of its gang.
+	InGang bool
 
 	ctx     context.Context
 	state   *State
@@ -87,6 +89,7 @@ func (v *View) Reset(ctx context.Context, s *State, subject *Subject, now time.T
 	v.now = now
 	v.Input = subject.input
 	v.Repelling = nil
+	v.InGang = false
 	v.used = 0
 	v.handles = nil
 	v.search = deviceSearch{}

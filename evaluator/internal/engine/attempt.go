@@ -28,8 +28,9 @@ type attempt struct {
 	profile *link.Profile
 	view    cluster.View
 
-	diagnostic bool  // it only explains, so breakers neither limit it nor learn from it
-	inGang     *Gang // the gang that the pod is being placed with, if any
+	diagnostic bool      // it only explains, so breakers neither limit it nor learn from it
+	inGang     *Gang     // the gang that the pod is being placed with, if any
+	ownGang    *gangSpec // the pod's gang, if it has one and is decided on by itself
 
 	runs     []*run // the policies that apply, by order
 	asked    []*run // the policies that were asked whether they apply
@@ -61,6 +62,7 @@ type run struct {
 	broken      *note                // the error, if a rule that sees only the pod has failed
 	names       []string             // if limited, the only nodes that can pass
 	limited     bool                 // whether node_names is defined
+	outside     string               // why the other nodes are refused, if the names are a gang's domain
 	gang        policy.Verdict       // what the gang rule gave
 	counts      []count              // by name
 	feasible    []int32              // the nodes that passed the filters, once it is scoring them
@@ -144,6 +146,7 @@ func (a *attempt) preparePolicies() {
 		}
 	}
 	a.findRepellingNodes()
+	a.followGang()
 }
 
 // takesPartInPlacing reports whether a policy has a rule in force that bears on where a pod goes.

@@ -289,3 +289,12 @@ func (e *Engine) reportBreaker(change BreakerChange) {
 		e.opts.ObserveBreaker(change)
 	}
 }
+
+func countFunc[T any](items []T, match func(T) bool) (n int) {
+	for _, item := range items {
+		if match(item) {
+			n++
+		}
+	}
+	return n
+}

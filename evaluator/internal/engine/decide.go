@@ -23,6 +23,7 @@ type Decision struct {
 	TimedOut      bool
 	Wait          *Wait
 	Gang          *Gang
+	GangKey       string
 	Deallocate    *resourcev1.ResourceClaim
 	Preemption    *Preemption
 	AwaitsVictims bool
@@ -39,20 +40,23 @@ func (e *Engine) Decide(ctx context.Context, pod *corev1.Pod) Decision {
 func (e *Engine) Prefer(ctx context.Context, pod *corev1.Pod, node string) Decision {
 	a := e.begin(ctx, cluster.NewSubject(pod))
 	defer a.end()
-	if gang, definer := a.gang(); gang != nil {
-		gang.Placed = e.placedMembers(ctx, gang, definer)
-		if gang.Placed+1 < gang.Min {
-			return Decision{Revision: e.set.Revision, Gang: gang, Message: gang.lacks(1)}
-		}
+	if a.ownGang == nil {
+		return a.decide(node)
 	}
-	return a.decide(node)
+	gang := &a.ownGang.Gang
+	if gang.Together {
+		return Decision{Revision: e.set.Revision, Gang: gang, Message: gang.lacks(1)}
+	}
+	d := a.decide(node)
+	d.GangKey = gang.Key()
+	return d
 }
 
 // decide filters the nodes. Then it scores those that passed or, if none did, looks for a remedy.
 func (a *attempt) decide(preferred string) Decision {
 	d := Decision{Revision: a.set.Revision}
 	began := time.Now()
-	feasible := a.feasible()
+	feasible := a.nearGang(a.feasible())
 	began = a.stageEnded(stageFilter, began)
 
 	if len(feasible) > 0 {

@@ -103,9 +103,8 @@ func (e *Engine) Explain(ctx context.Context, pod *corev1.Pod) Explanation {
 
 	slices.SortFunc(x.Nodes, func(a, b NodeVerdict) int { return strings.Compare(a.Name, b.Name) })
 	x.Errors = a.errors
-	if gang, definer := a.gang(); gang != nil {
-		gang.Placed = e.placedMembers(ctx, gang, definer)
-		x.Gang = gang
+	if a.ownGang != nil {
+		x.Gang = &a.ownGang.Gang
 	}
 	return x
 }

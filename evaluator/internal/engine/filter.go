@@ -26,7 +26,9 @@ type exclusion struct {
 	nodes int
 }
 
-func (r *run) outsideReason() string { return "node(s) didn't satisfy policy " + r.Name }
+func (r *run) outsideReason() string {
+	return cmp.Or(r.outside, "node(s) didn't satisfy policy "+r.Name)
+}
 
 // admits reports whether the policy's node_names, if it has any, include this one.
 func (r *run) admits(name string) bool {

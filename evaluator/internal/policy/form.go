@@ -35,7 +35,7 @@ var (
 	Reasons = &Form{facts.List, showReasons, convertReasons}
 	// Questions maps names to questions about other pods.
 	Questions = &Form{facts.Map, showQuestions, convertQuestions}
-	// Membership names a gang and the fewest members that it needs.
+	// Membership names a gang, the fewest members that it needs, and where it may go.
 	Membership = &Form{facts.Map, showMembership, convertMembership}
 )
 
@@ -145,27 +145,4 @@ func showQuestions(v Verdict) string {
 	}
 	text, _ := json.Marshal(v.Questions) // strings and booleans cannot fail
 	return string(text)
-}
-
-func convertMembership(rule string, result any) (Verdict, error) {
-	members, _ := result.(map[string]any)
-	name, _ := members["name"].(string)
-	if name == "" || len(members) != 2 || members["min"] == nil {
-		return Verdict{}, fmt.Errorf(`%s is %s; return {"name": string, "min": number}`, rule, Describe(result))
-	}
-	least, err := convertNumber(rule+".min", members["min"])
-	if err != nil {
-		return Verdict{}, err
-	}
-	if least.Number < 1 {
-		return Verdict{}, fmt.Errorf("%s.min is %d; return at least 1", rule, least.Number)
-	}
-	return Verdict{Defined: true, Name: Tidy(name, MaxReasonBytes), Number: least.Number}, nil
-}
-
-func showMembership(v Verdict) string {
-	if !v.Defined {
-		return "null"
-	}
-	return fmt.Sprintf("{name: %q, min: %d}", v.Name, v.Number)
 }

@@ -26,6 +26,7 @@ type Verdict struct {
 	Strings   []string                  // node_names and deny: sorted, without repeats
 	Number    int64                     // score and queue_rank; the minimum of a gang
 	Name      string                    // of a gang
+	Placement GangPlacement             // of a gang
 	Questions map[string]facts.Question // counts
 }
 

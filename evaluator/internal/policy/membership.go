@@ -1,0 +1,99 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// MaxPreferredLabels bounds prefer_within, since each label is one more search.
+const MaxPreferredLabels = 8
+
+// GangPlacement is the part of a gang rule's result that says where the gang may go.
+type GangPlacement struct {
+	Within       string   // a node label of which all members share one value
+	PreferWithin []string // labels that are tried first, narrowest first
+	Hold         bool     // whether room is held for the gang as it frees
+}
+
+var membershipKeys = []string{"name", "min", "within", "prefer_within", "hold"}
+
+func convertMembership(rule string, result any) (Verdict, error) {
+	members, _ := result.(map[string]any)
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		if !slices.Contains(membershipKeys, key) {
+			return Verdict{}, fmt.Errorf("%s has the unknown key %q; its keys are %s",
+				rule, Tidy(key, 40), strings.Join(membershipKeys, ", "))
+		}
+	}
+	name, _ := members["name"].(string)
+	if name == "" || members["min"] == nil {
+		return Verdict{}, fmt.Errorf(`%s is %s; return {"name": string, "min": number}`, rule, Describe(result))
+	}
+	least, err := convertNumber(rule+".min", members["min"])
+	if err != nil {
+		return Verdict{}, err
+	}
+	if least.Number < 1 {
+		return Verdict{}, fmt.Errorf("%s.min is %d; return at least 1", rule, least.Number)
+	}
+	placement, err := convertPlacement(rule, members)
+	if err != nil {
+		return Verdict{}, err
+	}
+	return Verdict{Defined: true, Name: Tidy(name, MaxReasonBytes), Number: least.Number, Placement: placement}, nil
+}
+
+// convertPlacement takes null, and an empty within, for a key that is left out.
+func convertPlacement(rule string, members map[string]any) (GangPlacement, error) {
+	var placement GangPlacement
+	if within := members["within"]; within != nil && within != "" {
+		placement.Within, _ = within.(string)
+		if !isLabelKey(placement.Within) {
+			return placement, fmt.Errorf("%s.within is %s; return the key of a node label", rule, Describe(within))
+		}
+	}
+	if preferred := members["prefer_within"]; preferred != nil {
+		labels, ok := asStrings(preferred)
+		if !ok || len(labels) > MaxPreferredLabels {
+			return placement, fmt.Errorf("%s.prefer_within is %s; return a list of up to %d keys of node labels",
+				rule, Describe(preferred), MaxPreferredLabels)
+		}
+		for _, label := range labels {
+			if !isLabelKey(label) {
+				return placement, fmt.Errorf("%s.prefer_within has %s; return keys of node labels", rule, Describe(label))
+			}
+		}
+		placement.PreferWithin = labels
+	}
+	if hold := members["hold"]; hold != nil {
+		verdict, err := convertCondition(rule+".hold", hold)
+		if err != nil {
+			return placement, err
+		}
+		placement.Hold = verdict.Defined
+	}
+	return placement, nil
+}
+
+func isLabelKey(text string) bool { return len(validation.IsQualifiedName(text)) == 0 }
+
+func showMembership(v Verdict) string {
+	if !v.Defined {
+		return "null"
+	}
+	text := fmt.Sprintf("{name: %q, min: %d", v.Name, v.Number)
+	if v.Placement.Within != "" {
+		text += fmt.Sprintf(", within: %q", v.Placement.Within)
+	}
+	if len(v.Placement.PreferWithin) > 0 {
+		text += fmt.Sprintf(", prefer_within: %q", v.Placement.PreferWithin)
+	}
+	if v.Placement.Hold {
+		text += ", hold: true"
+	}
+	return text + "}"
+}

@@ -1,0 +1,123 @@
+package loop
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// gangStart keeps the placements of a gang from being bound until enough of them have their volumes and
+// devices. It ends when they do. If too few are left, all are undone, and it ends with the last of those.
+//
+// The members hold their room meanwhile, and so count as placed. That is why one
+// that comes later joins the start too, and is not bound by itself.
+type gangStart struct {
+	key     string
+	needed  int
+	members map[types.UID]bool // those that hold room
+	left    int                // how many of them are not being undone
+	ready   []*placement
+	failure error
+}
+
+// openStart makes the next placements of a gang wait for each other, unless they do already.
+func (l *Loop) openStart(key string, needed int) {
+	if l.gangs.starts[key] == nil && needed > 1 {
+		l.gangs.starts[key] = &gangStart{key: key, needed: needed, members: map[types.UID]bool{}}
+	}
+}
+
+// joinStart adds a placement to its gang's start, if there is one. It
+// reports false if that has failed, and its members have yet to give their room back.
+func (l *Loop) joinStart(p *placement) bool {
+	start := l.gangs.starts[p.GangKey]
+	if start == nil {
+		return true
+	}
+	if start.failure != nil {
+		return false
+	}
+	p.start = start
+	start.members[p.pod.UID] = true
+	start.left++
+	return true
+}
+
+// startFailure returns why a placement's gang will not start, or nil.
+func (p *placement) startFailure() error {
+	if p.start == nil {
+		return nil
+	}
+	return p.start.failure
+}
+
+// bindWithGang binds a placement that is ready, as soon as enough members of its gang are.
+func (l *Loop) bindWithGang(p *placement) {
+	start := p.start
+	if start == nil || l.gangs.starts[start.key] != start {
+		l.bind(p)
+		return
+	}
+	start.ready = append(start.ready, p)
+	if len(start.ready) < start.needed {
+		return
+	}
+	// Nothing has looked at the others since they became ready, which may be minutes ago.
+	for _, member := range slices.Clone(start.ready) {
+		err := l.lostMeanwhile(member)
+		if err != nil && start.failure == nil {
+			l.undo(member, err)
+		}
+	}
+	if len(start.ready) < start.needed {
+		return
+	}
+	delete(l.gangs.starts, start.key)
+	for _, member := range start.ready {
+		l.bind(member)
+	}
+}
+
+func (l *Loop) lostMeanwhile(p *placement) error {
+	if l.queue.Get(p.pod.UID) == nil || !l.state.Assumed(p.pod.UID) {
+		return errors.New("the pod is gone")
+	}
+	if _, exists := l.state.Slot(p.Node); !exists {
+		return fmt.Errorf("node %s is gone", p.Node)
+	}
+	return nil
+}
+
+// withdraw takes a placement that is being undone out of its gang's start. If too few are left,
+// it undoes those that are ready. The others learn of the failure when they next advance.
+func (l *Loop) withdraw(p *placement, cause error) {
+	start := p.start
+	if start == nil || start.failure != nil || l.gangs.starts[start.key] != start {
+		return
+	}
+	start.left--
+	start.ready = slices.DeleteFunc(start.ready, func(other *placement) bool { return other == p })
+	if start.left >= start.needed {
+		return
+	}
+	start.failure = fmt.Errorf("its gang cannot start, because of pod %s: %w", p.pod.Name, cause)
+	ready := start.ready
+	start.ready = nil
+	for _, member := range ready {
+		l.undo(member, start.failure)
+	}
+}
+
+// leaveStart is called once an undone placement has given its room back.
+func (l *Loop) leaveStart(p *placement) {
+	start := p.start
+	if start == nil {
+		return
+	}
+	delete(start.members, p.pod.UID)
+	if len(start.members) == 0 && l.gangs.starts[start.key] == start {
+		delete(l.gangs.starts, start.key)
+	}
+}
