@@ -2,7 +2,7 @@
 # description: >-
 #   Lists a cluster's commonest pod sizes, as the data file of the gpu_fragmentation policy.
 #   Its input is the output of: kubectl get pods,resourceclaims -A -o json
-package gpu_pod_sizes
+package tools.gpu_pod_sizes
 
 # The commonest sizes that together cover 95% of the pods. The policy's cost grows with their number.
 file.gpu_pod_sizes := [object.union(entry[1], {"pods": entry[0]}) |
@@ -21,16 +21,18 @@ _cpu(pod) := sum([ceil(1000 * units.parse(c.resources.requests.cpu)) | some c in
 default _gpus(_) := {"gpus": 0, "share": 0}
 
 _gpus(pod) := [size |
-	some list in [object.get(pod, ["spec", "resourceClaims"], []), object.get(pod, ["status", "resourceClaimStatuses"], [])]
-	some entry in list
+	some entry in array.concat(
+		object.get(pod, ["spec", "resourceClaims"], []),
+		object.get(pod, ["status", "resourceClaimStatuses"], []),
+	)
 	some request in _claims[pod.metadata.namespace][entry.resourceClaimName].spec.devices.requests
 	request.exactly.deviceClassName == _params.class
-	size := {"gpus": object.get(request.exactly, "count", 1), "share": _share(request.exactly)}
+	size := {"gpus": object.get(request.exactly, "count", 1), "share": _share(request.exactly, _params)}
 ][0]
 
-_share(request) := ceil(units.parse(request.capacity.requests[_params.capacity])) if {
-	request.capacity.requests[_params.capacity]
-} else := _params.whole
+_share(request, params) := ceil(units.parse(amount)) if {
+	amount := request.capacity.requests[params.capacity]
+} else := params.whole
 
 _claims[claim.metadata.namespace][claim.metadata.name] := claim if {
 	some claim in input.items
@@ -41,4 +43,5 @@ _params := object.union({"class": "gpu", "capacity": "milli", "whole": 1000}, _o
 
 default _overrides := {}
 
+# regal ignore:unresolved-reference
 _overrides := data.settings.gpu_fragmentation.params

@@ -1,15 +1,11 @@
-package gpu_pod_sizes_test
+package tools.gpu_pod_sizes_test
 
-import data.gpu_pod_sizes
+import data.tools.gpu_pod_sizes
 
-_pod(cpus, fields) := object.union(
-	{
-		"kind": "Pod",
-		"metadata": {"namespace": "ml"},
-		"spec": {"containers": [{"resources": {"requests": {"cpu": cpu}}} | some cpu in cpus]},
-	},
-	fields,
-)
+_pod(cpus, fields) := object.union(pod, fields) if {
+	containers := [{"resources": {"requests": {"cpu": cpu}}} | some cpu in cpus]
+	pod := {"kind": "Pod", "metadata": {"namespace": "ml"}, "spec": {"containers": containers}}
+}
 
 _names(claim) := {"spec": {"resourceClaims": [{"resourceClaimName": claim}]}}
 
@@ -46,6 +42,8 @@ test_drops_rare_sizes if {
 test_follows_the_settings if {
 	items := [_claim("a", {"capacity": {"requests": {"memory": "1Gi"}}}), _pod(["1"], _names("a"))]
 	settings := {"gpu_fragmentation": {"params": {"capacity": "memory"}}}
+
+	# regal ignore:unresolved-reference
 	sizes := gpu_pod_sizes.file.gpu_pod_sizes with input as {"items": items} with data.settings as settings
 	sizes == [{"cpu": 1000, "gpus": 1, "share": 1073741824, "pods": 1}]
 }

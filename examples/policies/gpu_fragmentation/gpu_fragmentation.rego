@@ -15,9 +15,9 @@ default _after := 0
 
 _after := max([_usable(room, _share, _cpu - input.requests.cpu) | some room in _choices; room >= _share])
 
-_choices := {room | some room in _rooms} if _share > 0
+default _choices := {0}
 
-else := {0}
+_choices := {room | some room in _rooms} if _share > 0
 
 # The free capacity that each typical size could use, weighted by its pods, after a pod takes this share
 # of GPUs that have this much room. What is not usable is fragmentation.

@@ -20,11 +20,14 @@ _given(free, claims) := {
 }
 
 _score(facts) := score if {
+	# regal ignore:with-outside-test-context,external-reference
 	score := gpu_fragmentation.score with input as facts with data.gpu_pod_sizes as _sizes
 }
 
 _device_score(facts, free) := score if {
 	with_device := object.union(facts, {"device": _gpu(free)})
+
+	# regal ignore:with-outside-test-context,external-reference
 	score := gpu_fragmentation.device_score with input as with_device with data.gpu_pod_sizes as _sizes
 }
 
