@@ -31,8 +31,9 @@ _unserved if {
 	not fit.provisionable
 }
 
-_to_provision contains fit if {
+# A list, so that the rule reads only the fields that it tests, and nodes that differ in capacity share a verdict.
+_to_provision := [fit |
 	some fit in input.claim_fits
 	fit.binding == "delayed"
 	not fit.matched
-}
+]

@@ -3,7 +3,7 @@ package cel
 import (
 	"math"
 	"sync"
-	_ "time/tzdata" // getHours('Europe/Paris') must work in an image without zone files
+	_ "time/tzdata" // getHours('Europe/Paris') must work on a host without zone files
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/functions"

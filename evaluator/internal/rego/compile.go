@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	_ "time/tzdata" // rules name time zones, and the image has no zone files
+	_ "time/tzdata" // rules name time zones, and a host may have no zone files
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
