@@ -15,7 +15,8 @@ steps:
   - {kind: Pod, metadata: {name: solo}, spec: {requests: {cpu: "4"}}}
   expect:
   - {pod: solo, node: [n1]}
-  - {pod: g1, pending: ["it has 1 of the 3 members"]}
+  # It no longer fits, and must not make an autoscaler add a node.
+  - {object: {kind: Pod, metadata: {name: g1}, status: {conditions: [{reason: WaitingForGangMembers, message: "~it has 1 of the 3 members"}]}}}
 - delete:
   - {kind: Pod, metadata: {name: solo}}
   create:

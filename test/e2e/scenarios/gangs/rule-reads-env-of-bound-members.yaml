@@ -19,7 +19,7 @@ steps:
 
   - {kind: Pod, metadata: {name: canary}, spec: {requests: {cpu: "100"}, containers: [{env: [{name: JOB, value: other}]}]}}
   expect:
-  - {pod: canary, pending: ["waiting for gang other"]}
+  - {object: {kind: Pod, metadata: {name: canary}, status: {conditions: [{message: "~waiting for gang other"}]}}}
 - create:
   - {kind: Pod, metadata: {name: second}, spec: {containers: [{env: [{name: JOB, value: train}]}]}}
   expect:
