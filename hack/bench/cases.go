@@ -20,6 +20,7 @@ type trial struct {
 	waiting  bool     // as many pods as there are nodes fit nowhere, and are refused before the clock starts
 	churn    bool     // pods come while it runs, and each is deleted once it is bound
 	slow     bool     // a decision may outlast the default time limit
+	gang     bool     // the pods are one gang
 	reload   bool     // afterwards, time an edit of a policy
 }
 
@@ -42,6 +43,7 @@ var cases = []benchCase{
 	besidePeer("users", plain, trial{workload: "users", policies: workload.UserPolicies}),
 	besidePeer("unique-rego", plain, trial{workload: "unique", fraction: 100, slow: true, policies: []string{"resources"}}),
 	{"daemonset", plain, trial{workload: "daemonset"}, trial{workload: "basic"}},
+	{"gang", plain, trial{workload: "basic", fraction: 3, gang: true}, trial{workload: "basic"}},
 	{"waiting", plain, trial{workload: "basic", churn: true, waiting: true}, trial{workload: "basic", churn: true}},
 	besidePeer("preemption", full, trial{workload: "urgent", fraction: 10}),
 	besidePeer("real", lifelike, trial{workload: "mixed"}),

@@ -53,7 +53,9 @@ func (c *cluster) measure(ctx context.Context, t trial) (m measurement, err erro
 	for i := 0; t.waiting && i < c.nodes; i++ {
 		unfit = append(unfit, workload.Pod("unfit", i, c.nodes))
 	}
-	if err == nil {
+	if err == nil && t.gang {
+		m, err = c.timeGang(ctx, t, pods)
+	} else if err == nil {
 		m, err = c.timeBacklog(ctx, t, pods, unfit)
 	}
 	all := append(pods, unfit...)

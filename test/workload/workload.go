@@ -11,6 +11,9 @@ import (
 	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
+// HallLabel divides the nodes into 4 equal domains.
+const HallLabel = "example.com/hall"
+
 // Node is one of 8 shapes in 3 zones. A tenth are tainted.
 func Node(i int) *corev1.Node {
 	r := rand.New(rand.NewPCG(uint64(i), 1))
@@ -19,6 +22,7 @@ func Node(i int) *corev1.Node {
 	node.Status.Allocatable = clustertest.Resources(fmt.Sprintf("cpu=%d memory=%dGi pods=110", cpu, cpu*(2<<r.IntN(2))))
 	node.Status.Capacity = node.Status.Allocatable
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	node.Labels[HallLabel] = fmt.Sprint("hall-", i%4)
 	node.Labels["pool"] = []string{"shared", "general"}[i%2]
 	node.Labels["karpenter.sh/capacity-type"] = []string{"spot", "on-demand"}[i/2%2]
 	if r.IntN(10) == 0 {
