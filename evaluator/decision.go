@@ -44,6 +44,8 @@ type Decision struct {
 	Preemption *Preemption
 	// AwaitsVictims tells that an earlier preemption for this pod is still under way.
 	AwaitsVictims bool
+	// Spared lists up to 100 reasons for which pods were not evicted, those on the node of Preemption first.
+	Spared []Spared
 
 	// Errors has the first error of each rule that failed. A pod may be placed despite them.
 	Errors []PolicyError
@@ -60,7 +62,7 @@ type PolicyError struct {
 // Audit is a change that a policy in audit mode would have made to a decision.
 type Audit struct {
 	Policy string `json:"policy"`
-	// Refused tells that it would have refused the chosen node, not merely preferred another.
+	// Refused tells that it would have refused the chosen node or spared a victim, not merely preferred another.
 	Refused bool   `json:"refused"`
 	Message string `json:"message"`
 }
@@ -72,7 +74,29 @@ type Preemption struct {
 	Victims []*corev1.Pod
 	// Violations is how many of them exceed a PodDisruptionBudget.
 	Violations int
+	// Causes is parallel to Victims. Each says which rules chose the victim and whom they spared, or is empty.
+	Causes []string
 }
+
+// Spared is a reason why a pod was not evicted.
+type Spared struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Node      string `json:"node"`
+	// Policy is the one whose deny_eviction gave the reason. It is empty for a limit of the scheduler's own.
+	Policy  string `json:"policy,omitempty"`
+	Message string `json:"message"`
+}
+
+func sparedOf(spared []engine.Spared) []Spared {
+	return convertEach(spared, func(s engine.Spared) Spared { return Spared(s) })
+}
+
+// Ranking is a pod's place in the queue, which [Evaluator.Rerank] keeps up to date. Its methods are:
+//
+//	Rank() int64   // as Evaluator.Rank gives it
+//	Class() string // empty unless the rank reads counts; pods with the same value can share one Ranking
+type Ranking = engine.Ranking
 
 // Wait remembers a refusal, so that [Evaluator.Recheck] need look only at what has changed since. Its methods are:
 //
@@ -151,6 +175,7 @@ func decisionOf(d engine.Decision) Decision {
 		Deallocate:    d.Deallocate,
 		Preemption:    (*Preemption)(d.Preemption),
 		AwaitsVictims: d.AwaitsVictims,
+		Spared:        sparedOf(d.Spared),
 		Errors:        errorsOf(d.Errors),
 	}
 }

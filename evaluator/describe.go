@@ -39,6 +39,7 @@ type PolicyInfo = link.PolicyInfo
 //	Reads     []string     // paths into the input and into data
 //	Slowdowns []*FileError // the expressions at which it leaves the fast path
 //	PerNode   *FileError   // the first of those, or nil
+//	Liftable  *FileError   // if not nil, a deny that evicting pods can lift, in a policy without the setting preempt
 type RuleInfo = link.RuleInfo
 
 // Policies lists the named profile's policies, or else the first's, by order. Disabled ones are included.

@@ -48,9 +48,23 @@ func (e *Evaluator) BoundMembers(ctx context.Context, pod *corev1.Pod) (*Gang, [
 // Rank sums the enforced queue_rank rules. Of pods of equal priority, the highest goes first.
 // A rule that fails adds nothing.
 func (e *Evaluator) Rank(ctx context.Context, pod *corev1.Pod) (int64, []PolicyError) {
-	rank, errs := e.engine.Rank(ctx, pod)
-	return rank, errorsOf(errs)
+	ranking, errs := e.Ranking(ctx, pod)
+	return ranking.Rank(), errs
 }
+
+// Ranking is like Rank, for a caller that follows the rank as counts change. It holds until the next Use.
+func (e *Evaluator) Ranking(ctx context.Context, pod *corev1.Pod) (*Ranking, []PolicyError) {
+	ranking, errs := e.engine.Rank(ctx, pod)
+	return ranking, errorsOf(errs)
+}
+
+// Rerank works a ranking out again if it reads counts, and those or the Minute have changed. It reports whether it did.
+func (e *Evaluator) Rerank(ctx context.Context, ranking *Ranking, minute int64) bool {
+	return e.engine.Rerank(ctx, ranking, minute)
+}
+
+// RanksFollowCounts reports whether some queue_rank in force reads counts.
+func (e *Evaluator) RanksFollowCounts() bool { return e.engine.RanksFollowCounts() }
 
 // Explain is like Decide, but asks every policy about every node.
 func (e *Evaluator) Explain(ctx context.Context, pod *corev1.Pod) Explanation {

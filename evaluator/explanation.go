@@ -21,6 +21,8 @@ type Explanation struct {
 	// Message says why no node is feasible, and Preemption, if not nil, how to make room.
 	Message    string      `json:"message,omitempty"`
 	Preemption *Preemption `json:"-"`
+	// Spared lists up to 100 reasons for which pods would not be evicted.
+	Spared []Spared `json:"spared,omitempty"`
 	// Gang is the pod's gang, if it has one.
 	Gang *Gang `json:"gang,omitempty"`
 	// Policies lists, by order, those that apply to the pod.
@@ -97,6 +99,7 @@ func explanationOf(x engine.Explanation) Explanation {
 		DeviceScores: deviceScoresOf(x.DeviceScores),
 		Message:      x.Message,
 		Preemption:   (*Preemption)(x.Preemption),
+		Spared:       sparedOf(x.Spared),
 		Gang:         (*Gang)(x.Gang),
 		Policies:     x.Policies,
 		Nodes:        convertEach(x.Nodes, nodeVerdictOf),

@@ -132,7 +132,7 @@ func TestAStarLeavesPoliciesThatAreNotPlugins(t *testing.T) {
 		}
 	}
 	slices.Sort(on)
-	if want := []string{"cronjob_isolation", "gang", "host_ports"}; !slices.Equal(on, want) || !config.Profiles[0].Preemption.Disabled {
+	if want := []string{"cronjob_isolation", "gang", "gang_eviction", "host_ports"}; !slices.Equal(on, want) || !config.Profiles[0].Preemption.Disabled {
 		t.Errorf("got %v and preemption %+v, want only %v", on, config.Profiles[0].Preemption, want)
 	}
 }

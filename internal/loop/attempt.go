@@ -17,16 +17,6 @@ import (
 // slowRules is the time past which one pod's rules count as holding up the loop.
 const slowRules = 200 * time.Millisecond
 
-// rank runs a pod's queue_rank rules. That takes a step of its own, so that a slow rule can put the pod's siblings last.
-func (l *Loop) rank(ctx context.Context, item *queue.Item) {
-	began := l.now()
-	rank, errs := l.evaluator.Rank(ctx, item.Pod)
-	l.queue.SetRank(item, rank)
-	item.RankErrors = errs
-	l.reportErrors(item.Pod, errs)
-	l.demoteIfSlow(item.Pod, l.now().Sub(began), errs)
-}
-
 // attempt decides on one pod and carries the decision out.
 func (l *Loop) attempt(ctx context.Context, item *queue.Item) {
 	l.queue.Begin(item)
@@ -91,6 +81,7 @@ func (l *Loop) refuse(item *queue.Item, decision evaluator.Decision) {
 		result = metrics.Error
 	}
 	l.tell(item, reason, decision.Message)
+	l.reportAudits(pod, decision.Audits)
 	l.attemptEnded(pod, result, l.attemptBegan)
 }
 

@@ -187,10 +187,7 @@ func (l *Loop) bound(p *placement) {
 	if l.log.Enabled(context.Background(), slog.LevelDebug) {
 		l.log.Debug("Bound a pod", "pod", nameOf(p.pod), "node", p.Node, "revision", p.Revision)
 	}
-	for _, audit := range p.Audits {
-		l.opts.Metrics.Audited(p.pod.Spec.SchedulerName, audit.Policy)
-		l.event(p.pod, corev1.EventTypeNormal, "PolicyAudit", audit.Message)
-	}
+	l.reportAudits(p.pod, p.Audits)
 }
 
 // undo gives back all that a placement holds. The pod is retried only after its

@@ -39,7 +39,7 @@ type Writer interface {
 	Bind(binding binder.Binding, done func(error))
 	Prepare(writes binder.Preparation, done func(error))
 	Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, done func(error))
-	Evict(victim, preemptor *corev1.Pod, node string, done func(error))
+	EvictBecause(victim, preemptor *corev1.Pod, node, cause string, done func(error))
 	Refuse(binder.Refusal)
 	Forget(types.UID)
 	Event(regarding, related runtime.Object, controller, eventType, reason, action, note string)
@@ -152,6 +152,7 @@ func (l *Loop) SetPolicies(set *evaluator.PolicySet) (podsAgain bool) {
 		l.policies = set
 		l.evaluator.Use(set)
 		l.opts.Metrics.UsePolicies(set)
+		l.queue.SetTakingTurns(l.evaluator.RanksFollowCounts())
 		l.queue.Rerank()
 		l.changed()
 	})
@@ -214,7 +215,7 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 	if l.backlog.full(l.now()) {
 		return min(pause, stallAfter/4)
 	}
-	item, readyAt := l.queue.Next()
+	item, readyAt := l.next(ctx)
 	switch {
 	case item != nil && !item.Ranked():
 		l.rank(ctx, item)

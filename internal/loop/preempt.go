@@ -14,9 +14,10 @@ func (l *Loop) preempt(pod *corev1.Pod, p *evaluator.Preemption) {
 	l.log.Info("Preempting", "pod", nameOf(pod), "node", p.Node, "victims", len(p.Victims))
 	l.opts.Metrics.Preempted(len(p.Victims))
 	l.nominate(pod, p.Node)
-	for _, victim := range p.Victims {
+	for i, victim := range p.Victims {
+		l.state.RecordEviction(pod, victim, l.opts.Evaluator.Now())
 		l.state.SetPreempted(victim.UID, true)
-		l.writer.Evict(victim, pod, p.Node, l.then(func(err error) {
+		l.writer.EvictBecause(victim, pod, p.Node, p.Causes[i], l.then(func(err error) {
 			if err == nil {
 				return
 			}

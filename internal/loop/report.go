@@ -43,6 +43,14 @@ func (l *Loop) reportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
 	}
 }
 
+// reportAudits tells what policies in audit mode would have changed about a decision.
+func (l *Loop) reportAudits(pod *corev1.Pod, audits []evaluator.Audit) {
+	for _, audit := range audits {
+		l.opts.Metrics.Audited(pod.Spec.SchedulerName, audit.Policy)
+		l.event(pod, corev1.EventTypeNormal, "PolicyAudit", audit.Message)
+	}
+}
+
 // reportBreaker tells of a slow rule's breaker. The event goes to the pod that opened it.
 func (l *Loop) reportBreaker(change evaluator.BreakerChange) {
 	l.opts.Metrics.BreakerChanged(change)

@@ -97,7 +97,16 @@ func (l *Loop) wake(ctx context.Context) time.Duration {
 	}
 	now := l.now()
 	w.earn(now)
-	for w.credit > 0 && ctx.Err() == nil {
+	asleep := l.queue.Count(queue.Unschedulable)
+	overtime := overtimeTurns
+	for ctx.Err() == nil {
+		if w.credit <= 0 {
+			contested := l.queue.TakingTurns() && l.queue.Count(queue.Unschedulable) < asleep
+			if !contested || overtime == 0 {
+				break
+			}
+			overtime--
+		}
 		switch {
 		case len(w.round) > 0:
 			l.takeTurn(ctx, w.round[0], now)

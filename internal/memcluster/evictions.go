@@ -14,6 +14,8 @@ import (
 type Eviction struct {
 	Victim, Preemptor *corev1.Pod
 	Node              string
+	// Cause says which rules chose the victim, if any did.
+	Cause string
 	// ExceededBudgets names the PodDisruptionBudgets that did not allow it.
 	ExceededBudgets []string
 	// NeverRan tells that the victim had its node from this cluster's loop, not from the start.
@@ -23,26 +25,26 @@ type Eviction struct {
 // Evictions returns those that have landed, oldest first.
 func (c *Cluster) Evictions() []Eviction { return c.evictions }
 
-func (w writer) Evict(victim, preemptor *corev1.Pod, node string, done func(error)) {
+func (w writer) EvictBecause(victim, preemptor *corev1.Pod, node, cause string, done func(error)) {
 	w.submit(Evict, victim.Namespace, done, func() error {
-		w.Cluster.Evict(victim, preemptor, node)
+		w.Evict(victim, preemptor, node, cause)
 		return nil
 	})
 }
 
 // Evict marks a pod as preempted and starts its deletion, as the loop's write does. A victim that is gone is left at that.
-func (c *Cluster) Evict(victim, preemptor *corev1.Pod, node string) {
+func (c *Cluster) Evict(victim, preemptor *corev1.Pod, node, cause string) {
 	victim = current(c, victim)
 	if victim == nil {
 		return
 	}
-	eviction := Eviction{Victim: victim, Preemptor: preemptor, Node: node}
+	eviction := Eviction{Victim: victim, Preemptor: preemptor, Node: node, Cause: cause}
 	eviction.NeverRan = c.placed[victim.UID] || victim.Spec.NodeName == ""
 	if c.opts.Controllers&Budgets != 0 && !eviction.NeverRan && victim.DeletionTimestamp == nil {
 		eviction.ExceededBudgets = c.disrupt(victim)
 	}
 	c.evictions = append(c.evictions, eviction)
-	c.record(victim, "Preempted", "")
+	c.record(victim, "Preempted", cause)
 	if victim.Spec.NodeName == "" {
 		c.Delete(victim) // no kubelet has to confirm it
 		return

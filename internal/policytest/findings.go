@@ -67,12 +67,15 @@ func (s *Suite) Findings(dataElsewhere ...string) (findings []Finding) {
 	return findings
 }
 
-// Notes returns what is worth knowing about the speed of the suite's rules. A right policy may have some.
+// Notes returns what is worth knowing about the speed and the effects of the suite's rules. A right policy may have some.
 func (s *Suite) Notes() (notes []Finding) {
 	for _, p := range s.Policies() {
 		for _, rule := range p.Rules {
 			for _, slowdown := range rule.Slowdowns {
 				notes = append(notes, s.locate(Note, slowdown))
+			}
+			if rule.Liftable != nil {
+				notes = append(notes, s.locate(Note, rule.Liftable))
 			}
 		}
 	}

@@ -22,6 +22,7 @@ func (it *Item) leaveHeap() {
 	if it.heap != nil {
 		heap.Remove(it.heap, it.index)
 	}
+	it.class = nil
 }
 
 // update lets change alter the order of any item.

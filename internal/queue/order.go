@@ -13,7 +13,12 @@ const hopelessErrors = 8
 
 // ahead orders active pods: by urgency, then by rank, then oldest first.
 func ahead(a, b *Item) int {
-	return cmp.Or(moreUrgent(a, b), cmp.Compare(b.rank, a.rank), a.since.Compare(b.since), cmp.Compare(a.serial, b.serial))
+	return cmp.Or(
+		moreUrgent(a, b),
+		cmp.Compare(b.currentRank(), a.currentRank()),
+		a.since.Compare(b.since),
+		cmp.Compare(a.serial, b.serial),
+	)
 }
 
 // moreUrgent is the part of the order that no rank can change: demoted pods last, and otherwise by priority.
@@ -33,7 +38,7 @@ func moreUrgent(a, b *Item) int {
 func (q *Queue) Next() (*Item, time.Time) {
 	q.endBackoffs()
 	q.releaseHeld()
-	next := q.firstAdmitted(&q.active)
+	next := q.firstOfClasses(q.firstAdmitted(&q.active))
 	unranked := q.unranked.first()
 	if unranked != nil && (next == nil || moreUrgent(unranked, next) <= 0) {
 		next = unranked
@@ -70,6 +75,7 @@ func (q *Queue) Rerank() {
 			q.unrank(it)
 		}
 	}
+	q.dropEmptyClasses()
 }
 
 // Demote puts the active pods that match behind all others, until they have had an attempt.
@@ -97,6 +103,9 @@ func (q *Queue) rankedHeaps() []*itemHeap {
 	heaps := []*itemHeap{&q.active}
 	for _, held := range q.held {
 		heaps = append(heaps, held)
+	}
+	for _, class := range q.classes {
+		heaps = append(heaps, &class.members)
 	}
 	return heaps
 }

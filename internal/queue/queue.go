@@ -54,7 +54,8 @@ type Item struct {
 	priority int32
 	rank     int64
 	ranked   bool
-	since    time.Time // its creation or last failure
+	class    *RankClass // whose rank it has, while it is in that class's heap
+	since    time.Time  // its creation or last failure
 	serial   uint64
 
 	rejections int
@@ -94,12 +95,17 @@ type Queue struct {
 	unranked itemHeap
 	active   itemHeap
 	held     map[string]*itemHeap // by namespace, for those that Admits has refused
+	classes  []keyedClass
 	// A pod in Backoff is in one of these. A woken pod may go early when there
 	// is nothing else to do; one that met an error may not.
 	woken itemHeap
 	erred itemHeap
 
 	groups map[string]*Group
+
+	classByKey  map[string]*RankClass
+	nextClass   int // see VisitRankClasses
+	takingTurns bool
 }
 
 // New returns an empty queue.
@@ -116,6 +122,8 @@ func New(opts Options) *Queue {
 		woken:    itemHeap{order: readySooner},
 		erred:    itemHeap{order: readySooner},
 		groups:   map[string]*Group{},
+
+		classByKey: map[string]*RankClass{},
 	}
 }
 
@@ -242,7 +250,7 @@ func (q *Queue) fail(it *Item, times int) {
 
 // resume sends a refused pod on, through what is left of its backoff.
 func (q *Queue) resume(it *Item, cause string) {
-	if !it.readyAt.After(q.opts.Now()) {
+	if q.takingTurns || !it.readyAt.After(q.opts.Now()) {
 		q.Activate(it, cause)
 		return
 	}

@@ -37,14 +37,16 @@ func Explanation(w io.Writer, opts Options, x *simulate.Explanation, node string
 	}
 	if opts.Format == HTML {
 		p.Sections = []section{
-			errorSection(x), evictionSection(x.Evictions), heatMap("Nodes and policies", x), deviceScoreSection(x),
+			errorSection(x), evictionSection(x.Evictions), sparedSection(x.Spared),
+			heatMap("Nodes and policies", x), deviceScoreSection(x),
 			prints, usageSection("Utilisation before and after", x.Usage),
 		}
 		return p.writeHTML(w)
 	}
 	p.Facts = append([]fact{{"Pod", x.Namespace + "/" + x.Name}}, append(p.Facts, fact{"Policies", cmp.Or(strings.Join(x.Policies, ", "), "none applies")})...)
 	p.Sections = []section{
-		errorSection(x), evictionSection(x.Evictions), scoreSection(x, opts.All), deviceScoreSection(x),
+		errorSection(x), evictionSection(x.Evictions), sparedSection(x.Spared),
+		scoreSection(x, opts.All), deviceScoreSection(x),
 		remarks("Denied", "Reason", func(n evaluator.NodeVerdict) []evaluator.Remark { return n.Denials }),
 		remarks("Would be denied by policies in audit mode", "Reason", func(n evaluator.NodeVerdict) []evaluator.Remark { return n.Audits }),
 		prints,

@@ -133,8 +133,20 @@ func tally(outcomes []simulate.Outcome) string {
 
 func evictionSection(evictions []simulate.Eviction) section {
 	s := section{Title: "Would be evicted", Head: []string{"Namespace", "Pod", "Node", "For", "Disruption budget"}}
+	if slices.ContainsFunc(evictions, func(e simulate.Eviction) bool { return e.Cause != "" }) {
+		s.Head = append(s.Head, "Cause")
+	}
 	for _, e := range evictions {
-		s.Rows = append(s.Rows, textRow(e.Namespace, e.Name, e.Node, e.For, budgetVerdict(e)))
+		cells := []string{e.Namespace, e.Name, e.Node, e.For, budgetVerdict(e), e.Cause}
+		s.Rows = append(s.Rows, textRow(cells[:len(s.Head)]...))
+	}
+	return s
+}
+
+func sparedSection(spared []evaluator.Spared) section {
+	s := section{Title: "Spared from eviction", Head: []string{"Namespace", "Pod", "Node", "Policy", "Reason"}}
+	for _, pod := range spared {
+		s.Rows = append(s.Rows, textRow(pod.Namespace, pod.Name, pod.Node, pod.Policy, pod.Message))
 	}
 	return s
 }

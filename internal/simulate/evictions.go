@@ -15,6 +15,8 @@ type Eviction struct {
 	Node      string    `json:"node"`
 	// For is the NAMESPACE/NAME of the pod that needs the room.
 	For string `json:"for"`
+	// Cause says which rules chose the pod and whom they spared, if any did.
+	Cause string `json:"cause,omitempty"`
 	// ExceededBudgets names the PodDisruptionBudgets that do not allow it.
 	ExceededBudgets []string `json:"exceededBudgets,omitempty"`
 	// Simulated tells that the pod is not running: the same simulation had placed it.
@@ -34,7 +36,7 @@ func Evictions(outcomes []Outcome) (all []Eviction) {
 func evictionOf(e memcluster.Eviction) Eviction {
 	return Eviction{
 		UID: evaluator.PodID(e.Victim), Namespace: e.Victim.Namespace, Name: e.Victim.Name, Node: e.Node,
-		For: nameOf(e.Preemptor), ExceededBudgets: e.ExceededBudgets, Simulated: e.NeverRan,
+		For: nameOf(e.Preemptor), ExceededBudgets: e.ExceededBudgets, Simulated: e.NeverRan, Cause: e.Cause,
 	}
 }
 

@@ -100,8 +100,8 @@ func (r *run) evict(pod *corev1.Pod, p *evaluator.Preemption) {
 	if p == nil {
 		return
 	}
-	for _, victim := range p.Victims {
-		r.cluster.Evict(victim, pod, p.Node)
+	for i, victim := range p.Victims {
+		r.cluster.Evict(victim, pod, p.Node, p.Causes[i])
 	}
 }
 
@@ -160,6 +160,7 @@ func explain(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, prefe
 		x.Gang = &Gang{Gang: *gang}
 	}
 	if x.Winner == "" {
+		x.Audits = decision.Audits
 		return x
 	}
 	best := x.Nodes[slices.IndexFunc(x.Nodes, func(n evaluator.NodeVerdict) bool { return n.Name == x.Winner })].Total

@@ -27,7 +27,8 @@ func TestExamplesPassTheirTests(t *testing.T) {
 				t.Error(finding)
 			}
 			for _, note := range suite.Notes() {
-				if !aboutSingleNodes[name] || !strings.Contains(note.Message, "node.metadata.name") {
+				perNode := aboutSingleNodes[name] && strings.Contains(note.Message, "node.metadata.name")
+				if !perNode && !strings.Contains(note.Message, "set preempt to false") {
 					t.Error(note)
 				}
 			}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
@@ -64,6 +65,9 @@ func (c Case) call(p *policy.Policy, data *policy.Data) policy.Call {
 	}
 	if input.Node == nil {
 		input.Node = &corev1.Node{}
+	}
+	if input.Victim == nil {
+		input.Victim = &facts.Neighbor{}
 	}
 	if input.PodNamespace == nil {
 		input.PodNamespace = &corev1.Namespace{}

@@ -81,6 +81,7 @@ func declareFacts() []fact {
 
 		// The one further thing that some kind of rule is asked about.
 		engineFact("device", facts.ExtraScope, comparedByEngine),
+		engineFact("victim", facts.ExtraScope, comparedByEngine),
 	}
 }
 

@@ -13,12 +13,13 @@ type Count struct {
 	// Common is the answer without the fields that differ from node to node.
 	Common facts.Answer
 
-	view     *View
-	tally    *tally
-	topology *topology
-	scope    *scope
-	byDomain []int64 // nil if all are 0
-	lowest   *lowest // nil until a trial needs it
+	view        *View
+	tally       *tally
+	topology    *topology
+	scope       *scope
+	byDomain    []int64 // nil if all are 0
+	allocatable []int64 // by domain
+	lowest      *lowest // nil until a trial needs it
 
 	feasibleKnown bool
 }
@@ -38,8 +39,9 @@ func (v *View) Count(q facts.Question) *Count {
 	totals := s.totalsOf(c.scope, c.topology, &q)
 	c.Common = facts.Answer{
 		Domains: totals.domains, Nodes: totals.nodes, Allocatable: totals.allocatable,
-		Self: c.tally.picks(s, v.pod),
+		Self: c.tally.picks(s, v.pod), Groups: c.sumGroups(),
 	}
+	c.allocatable = totals.byDomain
 	if len(c.tally.slots) == 0 {
 		return c
 	}
@@ -74,6 +76,7 @@ func (c *Count) At(slot int32) facts.Answer {
 	answer.HasDomain = domain != intern.None
 	if answer.HasDomain {
 		answer.Here = c.in(domain)
+		answer.HereAllocatable = c.allocatableIn(domain)
 	}
 	return answer
 }
@@ -115,7 +118,7 @@ func (c *Count) SetFeasible(slots []int32) {
 func (c *Count) ForgetFeasible() { c.feasibleKnown = false }
 
 // NodeFields names the fields of an answer that differ from node to node.
-var NodeFields = []string{"here", "on_node", "has_domain"}
+var NodeFields = []string{"here", "on_node", "has_domain", "here_allocatable"}
 
 // Column returns one of NodeFields for each of slots, with 1 for true. It returns nil for all zeros.
 func (c *Count) Column(field string, slots []int32) []int64 {
@@ -138,6 +141,10 @@ func (c *Count) Column(field string, slots []int32) []int64 {
 		}
 		for i, slot := range slots {
 			column[i] = bySlot[slot]
+		}
+	case "here_allocatable":
+		for i, slot := range slots {
+			column[i] = c.allocatableIn(domains[slot])
 		}
 	case "has_domain":
 		for i, slot := range slots {

@@ -75,10 +75,17 @@ type scope struct {
 // maxTotals bounds the entries of scope.totals.
 const maxTotals = 16
 
-type totalsKey struct{ topologyKey, resource string }
+// totalsKey holds the topology itself, since one that is built again may number its domains differently.
+type totalsKey struct {
+	topology *topology
+	resource string
+}
 
 // nodeTotals is the part of an answer that does not depend on pods.
-type nodeTotals struct{ domains, nodes, allocatable int64 }
+type nodeTotals struct {
+	domains, nodes, allocatable int64
+	byDomain                    []int64 // allocatable
+}
 
 func (s *State) scope(q *facts.Question, pod *corev1.Pod) *scope {
 	key := appendScopeKey(make([]byte, 0, 64), q, pod)
@@ -175,12 +182,13 @@ func pinnedTo(selector *corev1.NodeSelector) []string {
 }
 
 func (s *State) totalsOf(c *scope, t *topology, q *facts.Question) nodeTotals {
-	key := totalsKey{q.TopologyKey, cmp.Or(q.Sum, podSlot)}
+	key := totalsKey{t, cmp.Or(q.Sum, podSlot)}
 	result, known := c.totals[key]
 	if known {
 		return result
 	}
 	seen := make([]bool, t.Classes())
+	result.byDomain = make([]int64, t.Classes())
 	for slot, admitted := range c.admits {
 		if !admitted || t.Class[slot] == intern.None {
 			continue
@@ -188,6 +196,7 @@ func (s *State) totalsOf(c *scope, t *topology, q *facts.Question) nodeTotals {
 		result.nodes++
 		result.allocatable = plus(result.allocatable, s.slots[slot].allocatable[key.resource])
 		domain := t.Class[slot]
+		result.byDomain[domain] = plus(result.byDomain[domain], s.slots[slot].allocatable[key.resource])
 		if !seen[domain] {
 			seen[domain] = true
 			result.domains++

@@ -40,6 +40,9 @@ func (s *State) NameGangs(namer GangNamer) {
 	}
 }
 
+// GangNamerID returns the ID of the namer in use.
+func (s *State) GangNamerID() string { return s.gangs.ID }
+
 // gangsMayDiffer follows a change to an owner or a namespace.
 func (s *State) gangsMayDiffer() {
 	if s.gangs.ReadsCluster {

@@ -26,8 +26,13 @@ func (s *State) AnyBelow(priority int32) bool {
 func (s *State) SetPreempted(uid types.UID, preempted bool) {
 	pod := s.pods[uid]
 	if pod != nil && pod.Preempted != preempted {
+		// Counts leave a victim out at once, so that the next preemption does not spend the same surplus.
+		node := pod.node
+		node.remove(pod)
+		s.account(pod, -1)
 		pod.Preempted = preempted
-		s.nodeLog.record(pod.node.slot)
+		node.add(pod)
+		s.account(pod, +1)
 	}
 }
 

@@ -48,6 +48,7 @@ type State struct {
 
 	reservations map[types.UID]*Reservation // of assumed pods
 	nominations  nominations
+	reclaims     reclaims
 	priorities   map[int32]int                 // how many pods have each priority
 	budgets      map[string]map[string]*budget // by namespace and name
 

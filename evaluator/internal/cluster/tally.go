@@ -68,13 +68,14 @@ type tally struct {
 	anchors     []label   // what it is indexed under
 	terminating bool      // whether terminating pods count
 	sum         string    // the resource to add up; empty for a head count
+	groups      *groups   // nil without group_by
 	version     uint64    // unique to this tally and its content
 	lastAsked   uint64    // on the clock of tallies
 }
 
 // share returns what pod adds to the tally.
 func (t *tally) share(s *State, pod *Pod) int64 {
-	if pod.Terminating && !t.terminating || !t.picks(s, pod) {
+	if (pod.Terminating || pod.Preempted) && !t.terminating || !t.picks(s, pod) {
 		return 0
 	}
 	if t.sum == "" {
@@ -134,12 +135,14 @@ func (ts *tallies) find(s *State, q *facts.Question, namespace string) *tally {
 		return noPods
 	}
 	key := facts.AppendText(facts.AppendBool(make([]byte, 0, 128), q.IncludeTerminating), q.Sum)
+	key = facts.AppendText(key, q.GroupBy)
 	for i := range matches {
 		key = facts.AppendWhole(key, facts.Of(&matches[i]))
 	}
 	t := ts.byKey[string(key)]
 	if t == nil {
 		t = &tally{key: string(key), terminating: q.IncludeTerminating, sum: q.Sum, version: ts.tick()}
+		t.groups = newGroups(q.GroupBy)
 		for _, match := range matches {
 			t.matchers = append(t.matchers, newMatcher(match))
 		}
@@ -154,6 +157,7 @@ func (ts *tallies) start(s *State, t *tally) {
 	count := func(pod *Pod) {
 		if share := t.share(s, pod); share > 0 {
 			t.set(pod.node.slot, plus(t.get(pod.node.slot), share))
+			t.regroup(s, pod, share)
 		}
 	}
 	t.anchors = anchorsOf(t.matchers[0].labels)
@@ -214,6 +218,7 @@ func (ts *tallies) account(s *State, pod *Pod, sign int) {
 		ts.entries -= len(t.slots)
 		t.set(pod.node.slot, value)
 		ts.entries += len(t.slots)
+		t.regroup(s, pod, int64(sign)*share)
 		t.version = ts.tick()
 	}
 }
@@ -246,6 +251,7 @@ func (ts *tallies) dropThoseSelectingNamespaces() {
 }
 
 func (ts *tallies) drop(t *tally) {
+	t.version = ts.tick() // for those who watch it
 	delete(ts.byKey, t.key)
 	ts.index.remove(t, t.anchors)
 	ts.entries -= len(t.slots)

@@ -11,6 +11,9 @@ import (
 // Trial is one node as it would be with other pods on it. It changes nothing in
 // the state, and is valid as long as its View.
 type Trial struct {
+	// Detach may be set before the first Fill.
+	Detach Detach
+
 	view  *View
 	real  *node
 	node  node
@@ -43,7 +46,7 @@ func (t *Trial) Add(pod *Pod) {
 	t.account(pod, +1)
 }
 
-// Remove takes off a pod that Add put on.
+// Remove takes off a pod that is on the trial's node.
 func (t *Trial) Remove(pod *Pod) {
 	t.node.remove(pod)
 	t.account(pod, -1)
@@ -63,6 +66,7 @@ func (t *Trial) account(pod *Pod, sign int64) {
 
 // Fill is like View.Fill. It also sets the pod-scope facts that depend on the node's pods.
 func (t *Trial) Fill(in *facts.Input, wants Wants) {
+	t.listAttached()
 	t.view.fillFrom(in, &t.node, wants)
 	in.Claims = slices.Clone(t.view.Input.Claims)
 	for i, change := range t.users {
@@ -76,7 +80,11 @@ func (t *Trial) Answer(c *Count) facts.Answer {
 	answer := c.At(slot)
 	before := answer.OnNode
 	answer.OnNode = c.tally.recount(t.view.state, t.node.pods)
-	if answer.OnNode == before || !answer.HasDomain || !c.scope.admits[slot] {
+	if !c.eligible(slot) {
+		return answer
+	}
+	answer.Groups = c.groupsWith(t.real.pods, t.node.pods)
+	if answer.OnNode == before {
 		return answer
 	}
 	adjust := func(sum int64) int64 {

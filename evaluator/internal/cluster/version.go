@@ -113,7 +113,7 @@ var (
 )
 
 // podCountFields are the fields of an answer that count pods. The others describe nodes.
-var podCountFields = []string{"here", "on_node", "total", "min"}
+var podCountFields = []string{"here", "on_node", "total", "groups", "min"}
 
 // readsPodCounts reports whether reads, which start at the counts field, cover any of podCountFields.
 func readsPodCounts(reads *facts.Reads) bool {

@@ -32,10 +32,11 @@ type attempt struct {
 	inGang     *Gang     // the gang that the pod is being placed with, if any
 	ownGang    *gangSpec // the pod's gang, if it has one and is decided on by itself
 
-	runs     []*run // the policies that apply, by order
-	asked    []*run // the policies that were asked whether they apply
-	errors   []PolicyError
-	timedOut bool // a refusal came of a time-out, so a retry may fare better
+	runs         []*run // the policies that apply, by order
+	asked        []*run // the policies that were asked whether they apply
+	victimJudges []*run // see evictionRuns; nil until then
+	errors       []PolicyError
+	timedOut     bool // a refusal came of a time-out, so a retry may fare better
 
 	excluded []exclusion // what the latest filter left out by node_names
 	refused  []refusal   // what the latest filter refused otherwise
@@ -46,6 +47,8 @@ type attempt struct {
 type scratch struct {
 	input, trial          facts.Input
 	key, subKey           []byte
+	victim                facts.Neighbor
+	victimKey             []byte
 	rows, pending         []int32
 	changed, sampled      []int32
 	results               []result
@@ -89,6 +92,7 @@ func (e *Engine) start(ctx context.Context, subject *cluster.Subject) *attempt {
 	a.inGang = nil
 	a.runs = a.runs[:0]
 	a.asked = a.asked[:0]
+	a.victimJudges = nil
 	a.errors = nil
 	a.timedOut = false
 	a.forgetRefusals()
@@ -152,7 +156,7 @@ func (a *attempt) preparePolicies() {
 // takesPartInPlacing reports whether a policy has a rule in force that bears on where a pod goes.
 func takesPartInPlacing(p *link.Policy) bool {
 	for _, rule := range p.Rules {
-		if rule != nil && rule.Kind.Role() != policy.Supports && rule.Kind.Role() != policy.Ranks {
+		if rule != nil && slices.Contains([]policy.Role{policy.Filters, policy.Scores, policy.Groups}, rule.Kind.Role()) {
 			return true
 		}
 	}

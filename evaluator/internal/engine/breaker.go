@@ -81,7 +81,7 @@ type grant struct {
 
 func breakerOf(r *run, rule *link.Rule) breakerID {
 	role := rule.Kind.Role()
-	required := r.enforced() && role != policy.Scores && role != policy.Ranks
+	required := r.enforced() && role != policy.Scores && role != policy.Ranks && role != policy.Prices
 	return breakerID{policy: r.Name, rule: rule.ID, required: required}
 }
 

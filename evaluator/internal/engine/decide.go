@@ -27,6 +27,7 @@ type Decision struct {
 	Deallocate    *resourcev1.ResourceClaim
 	Preemption    *Preemption
 	AwaitsVictims bool
+	Spared        []Spared
 	Errors        []PolicyError
 }
 
@@ -124,6 +125,8 @@ func (a *attempt) explainRefusal(d *Decision, goal searchGoal) {
 	outcome := a.preempt(goal)
 	d.Preemption = outcome.preemption
 	d.AwaitsVictims = outcome.awaitsVictims
+	d.Spared = outcome.spared
+	d.Audits = outcome.audits
 	if outcome.whyNot != "" {
 		d.Message += " preemption: " + outcome.whyNot
 	}
@@ -141,25 +144,4 @@ func (a *attempt) stuckClaim() *resourcev1.ResourceClaim {
 		}
 	}
 	return a.view.StuckClaim(slots)
-}
-
-// Rank sums the queue_rank of the enforced policies. One that fails adds nothing.
-func (e *Engine) Rank(ctx context.Context, pod *corev1.Pod) (rank int64, errs []PolicyError) {
-	var a *attempt // started only if some policy ranks
-	for _, p := range e.set.Profile(pod.Spec.SchedulerName).Policies {
-		if p.Rules[policy.QueueRank] == nil || p.Mode != policy.Enforce {
-			continue
-		}
-		if a == nil {
-			a = e.start(ctx, cluster.NewSubject(pod))
-			defer a.end()
-		}
-		r := &run{Policy: p}
-		if a.applies(r) {
-			rank += a.ask(r, policy.QueueRank).Number
-			rank = min(max(rank, -policy.MaxNumber), policy.MaxNumber)
-		}
-		errs = a.errors
-	}
-	return rank, errs
 }

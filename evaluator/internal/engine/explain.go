@@ -19,6 +19,7 @@ type Explanation struct {
 	DeviceScores []DeviceScore             `json:"deviceScores,omitempty"`
 	Message      string                    `json:"message,omitempty"`
 	Preemption   *Preemption               `json:"-"`
+	Spared       []Spared                  `json:"spared,omitempty"`
 	Gang         *Gang                     `json:"gang,omitempty"`
 	Policies     []string                  `json:"policies"`
 	Nodes        []NodeVerdict             `json:"nodes"`
@@ -99,6 +100,10 @@ func (e *Engine) Explain(ctx context.Context, pod *corev1.Pod) Explanation {
 		a.explainRefusal(&d, leastHarmfulCandidate)
 		x.Message = d.Message
 		x.Preemption = d.Preemption
+		x.Spared = d.Spared
+		for _, r := range a.victimJudges {
+			x.Prints = appendRemarks(x.Prints, r, r.prints)
+		}
 	}
 
 	slices.SortFunc(x.Nodes, func(a, b NodeVerdict) int { return strings.Compare(a.Name, b.Name) })

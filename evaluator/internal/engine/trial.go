@@ -9,16 +9,24 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-// evictable reports whether the run's verdict on a node can depend on the pods that are there.
-func (r *run) evictable() bool {
+// evictable reports whether pods may be evicted to lift the run's refusal of a node.
+func (r *run) evictable() bool { return r.swayedByPods() && r.Preempts() }
+
+// swayedByPods reports whether the run's verdict on a node can depend on the pods that are there.
+func (r *run) swayedByPods() bool {
 	return r.broken == nil && r.Rules[policy.Deny] != nil && r.Rules[policy.Deny].Evictable
 }
 
 // filterTrial runs, on a node with other pods, the enforced filters that those pods can sway.
 // It returns the first refusal, or a nil note.
 func (a *attempt) filterTrial(trial *cluster.Trial) (*run, *note) {
+	return a.filterTrialBy(trial, (*run).swayedByPods)
+}
+
+// filterTrialBy is filterTrial with only the policies that pick accepts.
+func (a *attempt) filterTrialBy(trial *cluster.Trial, pick func(*run) bool) (*run, *note) {
 	for _, r := range a.runs {
-		if !r.enforced() || !r.evictable() {
+		if !r.enforced() || !pick(r) {
 			continue
 		}
 		rule := r.Rules[policy.Deny]

@@ -11,19 +11,28 @@ import (
 // candidate is a node where evicting some pods makes room.
 type candidate struct {
 	slot       int32
-	victims    []*cluster.Pod // most important first; never empty
-	violations int            // how many of them exceed a disruption budget
+	victims    []prospect // most important first; never empty
+	violations int        // how many of them exceed a disruption budget
+	spared     []Spared   // the node's pods that a rule kept from being victims
 }
 
-// compareHarm orders candidates as kube-scheduler does, the least harmful first.
+// compareHarm orders candidates, the least harmful first. Where no victim has a cost, it is kube-scheduler's order.
 func compareHarm(a, b *candidate) int {
 	return cmp.Or(
 		cmp.Compare(a.violations, b.violations),
 		cmp.Compare(a.victims[0].Priority, b.victims[0].Priority),
+		cmp.Compare(a.cost(), b.cost()),
 		cmp.Compare(a.prioritySum(), b.prioritySum()),
 		cmp.Compare(len(a.victims), len(b.victims)),
-		cmp.Compare(startOf(b.victims[0]), startOf(a.victims[0])), // the later start loses less work
+		cmp.Compare(startOf(b.victims[0].Pod), startOf(a.victims[0].Pod)), // the later start loses less work
 	)
+}
+
+func (c *candidate) cost() (sum int64) {
+	for _, victim := range c.victims {
+		sum = addCosts(sum, victim.cost)
+	}
+	return sum
 }
 
 // prioritySum shifts priorities to be positive, so that one more victim never lowers the sum.
@@ -35,56 +44,124 @@ func (c *candidate) prioritySum() (sum int64) {
 }
 
 // compareImportance puts the higher priority first, and then the pod that has run longer.
-func compareImportance(a, b *cluster.Pod) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(startOf(a), startOf(b)))
+func compareImportance(a, b prospect) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(startOf(a.Pod), startOf(b.Pod)))
 }
 
 // startOf ranks a pod that has not started as the youngest.
 func startOf(pod *cluster.Pod) int64 { return cmp.Or(pod.StartTime, math.MaxInt64) }
 
 // selectVictims finds the pods that must leave a node for the pod to pass the filters there.
-// It returns nil if eviction does not help, and adds the reason to rejected.
-func (a *attempt) selectVictims(slot int32, rejected rejections) *candidate {
-	// 1) Take off every pod of lower priority. If that is not enough, nothing is.
-	var removed []*cluster.Pod
-	for _, pod := range a.state.PodsOn(slot) {
-		if a.outranks(pod) {
-			removed = append(removed, pod)
-		}
-	}
-	trial := a.view.Trial(slot, func(pod *cluster.Pod) bool { return !a.outranks(pod) })
-	r, n := a.filterBothWays(trial, slot)
-	if n != nil {
-		rejected.add(r, n)
+// It returns nil if eviction does not help, and records why.
+//
+// rival, if not nil, is the best candidate of a sample. A node that could not beat it even with no
+// pod spared is not worth the rules' time. The result is then rival itself.
+func (s *victimSearch) selectVictims(slot int32, rival *candidate) *candidate {
+	if r, n := s.refusedForNominees(slot); n != nil {
+		s.rejected.add(r, n)
 		return nil
 	}
+	h := hearing{attempt: s.attempt, rules: s.rules, slot: slot}
+	prospects := h.prospects()
+	if rival != nil && len(s.rules.deny)+len(s.rules.allow) > 0 {
+		unjudged, _ := s.reprieveOn(slot, prospects)
+		if unjudged != nil && compareHarm(unjudged, rival) >= 0 {
+			return rival
+		}
+	}
 
-	// 2) Put back as many as can stay: first those that a disruption budget protects, each group by importance.
-	slices.SortStableFunc(removed, compareImportance)
-	protected, others := a.splitByBudget(removed)
+	removable, spared := h.judge(prospects)
+	s.spared = append(s.spared, spared[:min(len(spared), maxSpared-len(s.spared))]...)
+	c, refused := s.reprieveOn(slot, removable)
+	switch {
+	case c != nil:
+		c.spared = spared
+	case len(spared) > 0 && s.fitsWithout(slot, prospects):
+		s.rejected.addSpared(spared)
+	case refused.note != nil:
+		s.rejected.add(refused.run, refused.note)
+	default:
+		s.rejected[noVictims]++
+	}
+	return c
+}
+
+// refusedForNominees runs the filters that must cause no eviction, with the node's nominees beside all of its pods.
+func (a *attempt) refusedForNominees(slot int32) (*run, *note) {
+	neverEvicts := func(r *run) bool { return r.swayedByPods() && !r.evictable() }
+	nominees := a.nomineesAhead(slot)
+	if len(nominees) == 0 || !slices.ContainsFunc(a.runs, neverEvicts) {
+		return nil, nil
+	}
+	trial := a.view.Trial(slot, keepAll)
+	for _, pod := range nominees {
+		trial.Add(pod)
+	}
+	return a.filterTrialBy(trial, neverEvicts)
+}
+
+// trialWithout returns a node as it would be once some pods had gone, and their volumes after them.
+func (a *attempt) trialWithout(slot int32, removed []prospect) *cluster.Trial {
+	trial := a.view.Trial(slot, func(pod *cluster.Pod) bool {
+		return !slices.ContainsFunc(removed, func(p prospect) bool { return p.Pod == pod })
+	})
+	trial.Detach = cluster.DetachVictims
+	if len(a.nomineesAhead(slot)) > 0 { // they count in place of their victims' volumes
+		trial.Detach = cluster.DetachUnused
+	}
+	return trial
+}
+
+func (a *attempt) fitsWithout(slot int32, removed []prospect) bool {
+	_, n := a.filterBothWays(a.trialWithout(slot, removed), slot)
+	return n == nil
+}
+
+// reprieveOn picks the victims out of removable, which has the dearest first. Without
+// a candidate it returns the refusal that stands in the way, if there is one.
+func (a *attempt) reprieveOn(slot int32, removable []prospect) (*candidate, refusal) {
+	if len(removable) == 0 {
+		return nil, refusal{}
+	}
+
+	// 1) Take them all off. If that is not enough, nothing is.
+	trial := a.trialWithout(slot, removable)
+	r, n := a.filterBothWays(trial, slot)
+	if n != nil {
+		return nil, refusal{slot, r, n}
+	}
+
+	// 2) Put back as many as can stay: first those that a disruption budget protects, each group in order.
+	protected, others := a.splitByBudget(removable)
 	search := reprieve{attempt: a, trial: trial, slot: slot}
 	search.putBack(protected)
 	violations := len(search.victims)
-	if violations == 0 {
+	if violations == 0 && !a.view.UsesVolumes() {
 		search.putBackSome(others) // with all of them the node would be as it was when it refused the pod
 	} else {
 		search.putBack(others)
 	}
-	if search.failure.note != nil {
-		rejected.add(search.failure.run, search.failure.note)
-		return nil
+	if search.failure.note != nil || len(search.victims) == 0 {
+		return nil, search.failure
 	}
 
 	// 3) The rest are the victims.
-	if len(search.victims) == 0 {
-		return nil
+	c := &candidate{slot: slot, violations: violations}
+	for _, p := range removable {
+		if slices.Contains(search.victims, p.Pod) {
+			c.victims = append(c.victims, p)
+		}
 	}
-	slices.SortStableFunc(search.victims, compareImportance)
-	return &candidate{slot: slot, victims: search.victims, violations: violations}
+	slices.SortStableFunc(c.victims, compareImportance)
+	return c, refusal{}
 }
 
 // splitByBudget sets apart the pods whose eviction, in this order, would exceed a disruption budget.
-func (a *attempt) splitByBudget(pods []*cluster.Pod) (protected, others []*cluster.Pod) {
+func (a *attempt) splitByBudget(removable []prospect) (protected, others []*cluster.Pod) {
+	pods := make([]*cluster.Pod, len(removable))
+	for i, p := range removable {
+		pods[i] = p.Pod
+	}
 	for i, violating := range a.state.Violating(pods) {
 		if violating {
 			protected = append(protected, pods[i])

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
@@ -91,7 +92,8 @@ func (a *attempt) equivalenceClass() string {
 // signature covers all that the filters read, other than each node's own facts.
 // While it stays the same, a node that has not changed still refuses.
 func (a *attempt) signature() [sha256.Size]byte {
-	key := a.scratch.subKey[:0]
+	key := a.appendEvictionVersion(nil) // first, since it may run rules, which use the scratch keys
+	key = append(a.scratch.subKey[:0], key...)
 	for _, r := range a.runs {
 		if !r.enforced() {
 			continue
@@ -111,6 +113,9 @@ func (a *attempt) signature() [sha256.Size]byte {
 		key = a.view.AppendVersion(key, rule.Wants)
 		if counts := r.Rules[policy.Counts]; counts != nil {
 			key = a.podKey(key, counts)
+		}
+		if readsAnswerField(r, rule, "here_allocatable") {
+			key = binary.AppendUvarint(key, a.state.Stamp().Objects)
 		}
 		if rule.CountsPods {
 			a.eachCount(r, rule.Counts, func(c *count) { key = c.AppendVersion(key) })
@@ -148,7 +153,8 @@ func (e *Engine) Recheck(ctx context.Context, w *Wait) bool {
 		return true
 	}
 	var d Decision
-	if e.state.AnyBelow(w.subject.Pod().Priority) || len(a.view.Input.DeviceClaims) > 0 { // or there is no remedy
+	mayEvict := e.state.AnyBelow(w.subject.Pod().Priority) || a.mayReclaim()
+	if mayEvict || len(a.view.Input.DeviceClaims) > 0 { // or there is no remedy
 		a.explainRefusal(&d, anyCandidate)
 	}
 	if a.worthRetrying(&d) {

@@ -46,7 +46,8 @@ type Input struct {
 	Attachments map[string]Attachments `json:"attachments" scope:"pair" doc:"The node's volumes, for each CSI driver that the pod uses."`
 	DeviceFit   DeviceFit              `json:"device_fit" scope:"pair" doc:"What device_claims could get on the node."`
 
-	Device *Device `json:"device,omitempty" scope:"extra" doc:"For device_score: the entry of devices that is being scored."`
+	Device *Device   `json:"device,omitempty" scope:"extra" doc:"For device_score: the entry of devices that is being scored."`
+	Victim *Neighbor `json:"victim,omitempty" scope:"extra" doc:"For deny_eviction, allow_eviction and eviction_cost: the pod on the node that might be evicted."`
 }
 
 // SelectedBy sums up the affinity terms of other pods.

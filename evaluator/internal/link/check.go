@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
@@ -113,6 +114,8 @@ func checkPath(p *policy.Policy, kind policy.Kind, path facts.Path) string {
 				known = append(known, field.Name)
 			}
 			return fmt.Sprintf("%s does not exist%s", spell(p, path[:i+1]), policy.Suggest(step.Name, known))
+		case !kind.SeesNode() && path[0].Name == "counts" && slices.Contains(cluster.NodeFields, step.Name):
+			return fmt.Sprintf("%s depends on a node, so %s cannot read it; use total or groups", spell(p, path[:i+1]), kind)
 		case t.Field(step.Name).ScoreOnly && kind.Role() != policy.Scores:
 			return fmt.Sprintf("%s is known only after the filters have run, so only score can read it", spell(p, path[:i+1]))
 		default:

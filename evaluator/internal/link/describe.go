@@ -33,6 +33,8 @@ type RuleInfo struct {
 	Slowdowns []*policy.Error `json:"-"`
 	// PerNode is the first of Slowdowns, or nil.
 	PerNode *policy.Error `json:"-"`
+	// Liftable marks a deny that evicting pods can lift, unless the setting preempt is given.
+	Liftable *policy.Error `json:"-"`
 }
 
 // Describe lists the profile's policies by order, then name.
@@ -50,6 +52,7 @@ func (p *Policy) describe() PolicyInfo {
 		Name: p.Name, Description: c.Description, Language: c.Language, Source: p.Source, Pos: c.Pos.String(),
 		Settings: policy.Settings{Weight: new(p.Weight), Normalize: p.Normalize, Order: new(p.Order), Mode: p.Mode, Filter: new(p.Filter), Params: p.Params},
 	}
+	info.Settings.Preempt = p.Preempt
 	info.Allowed = c.Allowed
 	info.Libraries = map[string][]File{}
 	for name, files := range c.Libraries {
@@ -61,7 +64,9 @@ func (p *Policy) describe() PolicyInfo {
 	for kind := range policy.Kinds {
 		if rule := c.Rules[kind]; rule != nil {
 			names = append(names, rule.Pos.File)
-			info.Rules = append(info.Rules, describeRule(c, kind))
+			described := describeRule(c, kind)
+			described.Liftable = p.liftable(kind)
+			info.Rules = append(info.Rules, described)
 		}
 	}
 	for _, file := range p.bundle.files {
@@ -115,4 +120,14 @@ func slowdowns(p *policy.Policy, kind policy.Kind) (found []*policy.Error) {
 		}
 	}
 	return found
+}
+
+// liftable points out a rule that can get pods evicted, since its author may mean only to avoid them.
+func (p *Policy) liftable(kind policy.Kind) *policy.Error {
+	rule := p.Rules[kind]
+	if kind != policy.Deny || rule == nil || !rule.Evictable || p.Preempt != nil {
+		return nil
+	}
+	return &policy.Error{Pos: rule.Pos, Message: "deny of " + p.Name + " depends on other pods, so a pod of higher " +
+		"priority may evict them to pass; set preempt to false to prevent that, or to true if it is meant"}
 }

@@ -9,10 +9,10 @@ import (
 )
 
 var (
-	// refusingKinds are the rules that can keep a pod from a node. A policy that has one in force is a filter.
-	refusingKinds = kindsWith(policy.Filters, policy.Groups)
+	// refusingKinds are the rules that can keep a pod from a node, or on one. A policy that has one in force is a filter.
+	refusingKinds = kindsWith(policy.Filters, policy.Groups, policy.Protects)
 	// filterKinds adds the rules that those depend on.
-	filterKinds = kindsWith(policy.Filters, policy.Groups, policy.Supports)
+	filterKinds = kindsWith(policy.Filters, policy.Groups, policy.Protects, policy.Supports)
 )
 
 func kindsWith(roles ...policy.Role) []policy.Kind {

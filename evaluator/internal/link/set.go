@@ -73,11 +73,15 @@ type Policy struct {
 	Order     int64
 	Mode      policy.Mode // Disabled also where the policy does not serve the profile
 	Filter    bool
+	Preempt   *bool // nil if no settings say
 	Params    map[string]any
 	Rules     [policy.Kinds]*Rule // nil also where the settings turn a rule off
 
 	bundle *Bundle
 }
+
+// Preempts reports whether pods may be evicted to lift the policy's refusals.
+func (p *Policy) Preempts() bool { return p.Preempt == nil || *p.Preempt }
 
 // Profile returns the profile called name, or else the first.
 func (s *Set) Profile(name string) *Profile {
@@ -146,7 +150,7 @@ func linkWith(bundles []*Bundle, profiles []ProfileSettings, lint func(*linker, 
 			_ = json.NewEncoder(revision).Encode(given) // a hash accepts every write
 		}
 		for _, p := range profile.Policies {
-			_, _ = fmt.Fprintln(structure, given.Name, p.Name, p.Order, p.Mode, p.Filter, p.Params)
+			_, _ = fmt.Fprintln(structure, given.Name, p.Name, p.Order, p.Mode, p.Filter, p.Preempts(), p.Params)
 			for _, rule := range p.Compiled.Rules {
 				if rule != nil {
 					_, _ = fmt.Fprintln(structure, rule.Identity)
@@ -212,6 +216,7 @@ func (l *linker) policy(d definition, profile string, overrides []override) (*Po
 		Compiled: d.Policy, Name: d.Name, Source: l.bundles[d.layer].name, Weight: *settings.Weight, Normalize: settings.Normalize,
 		Order: *settings.Order, Mode: settings.Mode, Filter: *settings.Filter, Params: settings.Params, bundle: l.bundles[d.layer],
 	}
+	p.Preempt = settings.Preempt
 	if profile != "" && settings.Profiles != nil && !slices.Contains(settings.Profiles, profile) {
 		p.Mode = policy.Disabled
 		if len(settings.Profiles) > 0 && !slices.ContainsFunc(settings.Profiles, func(name string) bool { return slices.Contains(l.profiles, name) }) {

@@ -16,6 +16,9 @@ const (
 	Deny
 	Score
 	DeviceScore
+	DenyEviction
+	AllowEviction
+	EvictionCost
 
 	Kinds // how many there are
 )
@@ -24,12 +27,16 @@ var kinds = [Kinds]declaration{
 	Applies:   {"applies", seesPod, Supports, Condition, "applies if ..."},
 	NodeNames: {"node_names", seesPod, Filters, Names, "node_names := [...] if ..."},
 	Counts:    {"counts", seesPod, Supports, Questions, `counts := {"name": {...}}`},
-	QueueRank: {"queue_rank", seesPod, Ranks, Number, "queue_rank := number"},
+	QueueRank: {"queue_rank", sight{counts: true}, Ranks, Number, "queue_rank := number"},
 	Gang:      {"gang", seesPod, Groups, Membership, `gang := {"name": ..., "min": ...}`},
 	Deny:      {"deny", seesNode, Filters, Reasons, `deny contains "reason" if ...`},
 	Score:     {"score", seesNode, Scores, Number, "score := number if ..."},
 
 	DeviceScore: {"device_score", sight{node: true, extra: "device"}, Scores, Number, "device_score := number if ..."},
+
+	DenyEviction:  {"deny_eviction", seesVictim, Protects, Reasons, `deny_eviction contains "reason" if ...`},
+	AllowEviction: {"allow_eviction", seesVictim, Offers, Condition, "allow_eviction if ..."},
+	EvictionCost:  {"eviction_cost", seesVictim, Prices, Number, "eviction_cost := number if ..."},
 }
 
 // declaration is all that there is to say of a kind of rule.
@@ -43,14 +50,16 @@ type declaration struct {
 
 // sight says what a rule sees besides the facts about the pod.
 type sight struct {
-	node bool // the facts about a node, and about the pod on it
+	node   bool // the facts about a node, and about the pod on it
+	counts bool // without the node, the parts of answers that are the same for every node
 	// extra, if set, names a field of the input with facts.ExtraScope, such as one device of the node.
 	extra string
 }
 
 var (
-	seesPod  = sight{}
-	seesNode = sight{node: true}
+	seesPod    = sight{}
+	seesNode   = sight{node: true}
+	seesVictim = sight{node: true, extra: "victim"}
 )
 
 // Role says what a rule's result is used for.
@@ -63,6 +72,9 @@ const (
 	Scores               // chooses among what passed the filters; a weight of 0 turns it off
 	Ranks                // orders the queue
 	Groups               // puts the pod in a gang
+	Protects             // keeps a pod from being evicted
+	Offers               // lets a pod of equal priority be evicted
+	Prices               // chooses among the pods that may be evicted
 )
 
 func (k Kind) String() string { return kinds[k].name }
@@ -87,7 +99,7 @@ func (k Kind) Sees(field *facts.Field) bool {
 	case facts.ExtraScope:
 		return field.Name == kinds[k].sees.extra
 	}
-	return k.SeesNode()
+	return k.SeesNode() || kinds[k].sees.counts && field.Name == "counts"
 }
 
 // KindsThatSee names the rules that can read a top-level field of the input.

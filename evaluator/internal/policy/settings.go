@@ -45,12 +45,13 @@ type Settings struct {
 	Order     *int64         `json:"order,omitempty"`
 	Mode      Mode           `json:"mode,omitempty"`
 	Filter    *bool          `json:"filter,omitempty"`
+	Preempt   *bool          `json:"preempt,omitempty"`  // nil is like true
 	Profiles  []string       `json:"profiles,omitempty"` // nil serves all; empty serves none
 	Params    map[string]any `json:"params,omitempty"`   // see facts.Free
 }
 
 // SettingNames lists the keys that Set accepts.
-var SettingNames = []string{"weight", "normalize", "order", "mode", "filter", "profiles", "params"}
+var SettingNames = []string{"weight", "normalize", "order", "mode", "filter", "preempt", "profiles", "params"}
 
 // Defaults returns settings with every default filled in.
 func Defaults() Settings {
@@ -61,6 +62,7 @@ func Defaults() Settings {
 func (s Settings) Merge(over Settings) Settings {
 	s.Weight, s.Order, s.Filter = cmp.Or(over.Weight, s.Weight), cmp.Or(over.Order, s.Order), cmp.Or(over.Filter, s.Filter)
 	s.Normalize, s.Mode = cmp.Or(over.Normalize, s.Normalize), cmp.Or(over.Mode, s.Mode)
+	s.Preempt = cmp.Or(over.Preempt, s.Preempt)
 	if over.Profiles != nil {
 		s.Profiles = over.Profiles
 	}
@@ -108,14 +110,9 @@ func (s *Settings) Set(name string, value any) (err error) {
 		}
 		s.Order = &n
 	case "filter":
-		b, ok := value.(bool)
-		if !ok {
-			b, ok = BooleanWord(value)
-		}
-		if !ok {
-			return fmt.Errorf("filter is %s; use true or false", Describe(value))
-		}
-		s.Filter = &b
+		s.Filter, err = booleanSetting(name, value)
+	case "preempt":
+		s.Preempt, err = booleanSetting(name, value)
 	case "normalize":
 		s.Normalize, err = oneOf(name, value, NormalizeNone, Max, MaxReversed, Spread, Range, RangeReversed)
 	case "mode":
@@ -138,6 +135,17 @@ func (s *Settings) Set(name string, value any) (err error) {
 		return fmt.Errorf("unknown setting %q%s", name, cmp.Or(Suggest(name, SettingNames), "; use "+strings.Join(SettingNames, ", ")))
 	}
 	return err
+}
+
+func booleanSetting(name string, value any) (*bool, error) {
+	b, ok := value.(bool)
+	if !ok {
+		b, ok = BooleanWord(value)
+	}
+	if !ok {
+		return nil, fmt.Errorf("%s is %s; use true or false", name, Describe(value))
+	}
+	return &b, nil
 }
 
 func oneOf[T ~string](name string, value any, allowed ...T) (T, error) {

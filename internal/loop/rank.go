@@ -1,0 +1,55 @@
+package loop
+
+import (
+	"context"
+	"time"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/queue"
+)
+
+const (
+	// rerankBudget bounds the time before each attempt that goes into following counts.
+	// Classes that it leaves out keep their ranks, and are the first to be looked at next time.
+	rerankBudget = 5 * time.Millisecond
+	// minReranks is how many classes are ranked again whatever that takes, so that a busy machine changes no order.
+	minReranks = 8
+	// overtimeTurns is how many waiting groups are rechecked without credit once one has woken, while
+	// ranks follow counts. New room then goes by rank, and not to the group that was rechecked first.
+	overtimeTurns = 256
+)
+
+// rank runs a pod's queue_rank rules. That takes a step of its own, so that a slow rule can put the pod's siblings last.
+func (l *Loop) rank(ctx context.Context, item *queue.Item) {
+	began := l.now()
+	ranking, errs := l.evaluator.Ranking(ctx, item.Pod)
+	if ranking.Class() == "" {
+		l.queue.SetRank(item, ranking.Rank())
+	} else {
+		l.queue.SetRankClass(item, ranking.Class(), ranking.Rank(), ranking)
+	}
+	item.RankErrors = errs
+	l.reportErrors(item.Pod, errs)
+	l.demoteIfSlow(item.Pod, l.now().Sub(began), errs)
+}
+
+// next returns the pod to work on, as queue.Next does, by ranks that follow the counts as they are now.
+func (l *Loop) next(ctx context.Context) (*queue.Item, time.Time) {
+	item, readyAt := l.queue.Next()
+	if item == nil || !item.Ranked() || !l.queue.TakingTurns() {
+		return item, readyAt
+	}
+	began := l.now()
+	minute := evaluator.Minute(l.opts.Evaluator.Now())
+	reranked := 0
+	l.queue.VisitRankClasses(func(class *queue.RankClass) bool {
+		ranking := class.Record.(*evaluator.Ranking)
+		if !l.evaluator.Rerank(ctx, ranking, minute) {
+			return true
+		}
+		class.Rank = ranking.Rank()
+		reranked++
+		return reranked < minReranks || l.now().Sub(began) < rerankBudget
+	})
+	return l.queue.Next()
+}
