@@ -16,6 +16,7 @@ type trial struct {
 	peer     bool // kube-scheduler
 	workload string
 	fraction int      // divides the number of pods
+	perNode  bool     // there are as many pods as nodes
 	policies []string // folders of examples/policies
 	waiting  bool     // as many pods as there are nodes fit nowhere, and are refused before the clock starts
 	churn    bool     // pods come while it runs, and each is deleted once it is bound
@@ -45,7 +46,9 @@ var cases = []benchCase{
 	{"daemonset", plain, trial{workload: "daemonset"}, trial{workload: "basic"}},
 	{"gang", plain, trial{workload: "basic", fraction: 3, gang: true}, trial{workload: "basic"}},
 	{"waiting", plain, trial{workload: "basic", churn: true, waiting: true}, trial{workload: "basic", churn: true}},
+	leastServedCase,
 	besidePeer("preemption", full, trial{workload: "urgent", fraction: 10}),
+	quotaPreemptionCase,
 	besidePeer("real", lifelike, trial{workload: "mixed"}),
 }
 

@@ -42,7 +42,7 @@ func (c *cluster) measure(ctx context.Context, t trial) (m measurement, err erro
 	if t.workload == "users" {
 		err = c.createOwners(ctx)
 	}
-	pods := make([]*corev1.Pod, max(c.pods/max(t.fraction, 1), minPods))
+	pods := make([]*corev1.Pod, c.backlogSize(t))
 	for i := range pods {
 		if pods[i] = workload.Pod(t.workload, i, c.nodes); c.scene == lifelike {
 			workload.Real(pods[i], i%workload.Apps)

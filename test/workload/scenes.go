@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"hash/crc32"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -46,6 +47,7 @@ func Fillers(node *corev1.Node, count int) (pods []*corev1.Pod) {
 	for k := range count {
 		pod := sized(fmt.Sprintf("filler-%s-%d", node.Name, k), "filler", int(node.Status.Allocatable.Cpu().MilliValue())/count, 100+k)
 		pod.Spec.NodeName, pod.Spec.TerminationGracePeriodSeconds = node.Name, new(int64(0))
+		pod.Labels["team"] = team(int(crc32.ChecksumIEEE([]byte(pod.Name)) >> 1))
 		pods = append(pods, pod)
 	}
 	return pods

@@ -56,6 +56,7 @@ var Names = []string{"basic", "unique", "mixed", "spread", "antiaffinity", "daem
 //	daemonset     each is pinned to its node
 //	users         mixed, with the owners and limits that make every one of UserPolicies apply
 //	unfit         each has its own requests, which no node can meet
+//	teams         basic, but of 50 interleaved teams
 //	urgent        needs a node's Filler pods to make room
 func Pod(workload string, i, nodes int) *corev1.Pod {
 	name := fmt.Sprintf("pod-%07d", i)
@@ -75,6 +76,8 @@ func Pod(workload string, i, nodes int) *corev1.Pod {
 	case "urgent":
 		pod = sized(name, workload, 6000, 500)
 		pod.Spec.PriorityClassName, pod.Spec.Priority = UrgentClass.Name, &UrgentClass.Value
+	case "teams":
+		pod.Labels["team"] = team(i)
 	case "spread":
 		spread(pod)
 	case "antiaffinity":
@@ -90,6 +93,8 @@ func Pod(workload string, i, nodes int) *corev1.Pod {
 	}
 	return pod
 }
+
+func team(i int) string { return fmt.Sprint("team-", i%50) }
 
 func selectDisk(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{"disk": "ssd"} }
 

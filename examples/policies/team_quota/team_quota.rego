@@ -1,0 +1,41 @@
+# METADATA
+# description: A team may borrow idle room beyond its quota, and gives it back to a team that is under its own.
+# custom:
+#   params:
+#     # A label of pods.
+#     team_label: team
+#     resource: cpu
+package scheduler.team_quota
+
+counts := {"used": {
+	"selector": {},
+	"namespace_selector": {},
+	"sum": input.params.resource,
+	"group_by": input.params.team_label,
+}}
+
+# Within its quota, a pod may evict another team's pod of the same priority.
+allow_eviction if {
+	_victim_request > 0
+	_victim_team != _team
+	_used(_team) + input.requests[input.params.resource] <= _quota(_team)
+}
+
+# Only what a team has borrowed can be taken from it, whatever the priorities.
+deny_eviction contains "node(s) had pods within their team's quota" if {
+	_victim_request > 0
+	_victim_team != _team
+	_used(_victim_team) - _victim_request < _quota(_victim_team)
+}
+
+default _team := ""
+
+_team := input.pod.metadata.labels[input.params.team_label]
+
+_victim_team := input.victim.labels[input.params.team_label]
+
+_victim_request := input.victim.requests[input.params.resource]
+
+_used(team) := object.get(input.counts.used.groups, team, 0)
+
+_quota(team) := object.get(data.quotas, team, 0)

@@ -1,0 +1,36 @@
+package scheduler.team_quota_test
+
+import data.scheduler.team_quota
+
+_given(labels, used) := {
+	"pod": {"metadata": {"labels": labels}},
+	"requests": {"cpu": 1000},
+	"victim": {"labels": {"team": "red"}, "requests": {"cpu": 1000}},
+	"counts": {"used": {"groups": used}},
+	"params": {"team_label": "team", "resource": "cpu"},
+}
+
+test_a_team_reclaims_up_to_its_quota if {
+	team_quota.allow_eviction with input as _given({"team": "blue"}, {"red": 3000, "blue": 1000})
+	not team_quota.allow_eviction with input as _given({"team": "blue"}, {"red": 3000, "blue": 1001})
+}
+
+test_no_reclaim_from_the_same_team_or_without_one if {
+	not team_quota.allow_eviction with input as _given({"team": "red"}, {"red": 1000})
+	not team_quota.allow_eviction with input as _given({}, {"red": 3000})
+}
+
+test_only_borrowed_room_is_taken if {
+	count(team_quota.deny_eviction) == 0 with input as _given({"team": "blue"}, {"red": 3000})
+	reasons := team_quota.deny_eviction with input as _given({}, {"red": 2999})
+	reasons == {"node(s) had pods within their team's quota"}
+}
+
+test_priorities_decide_within_a_team if {
+	count(team_quota.deny_eviction) == 0 with input as _given({"team": "red"}, {"red": 1000})
+}
+
+test_missing_input if {
+	not team_quota.allow_eviction with input as {}
+	count(team_quota.deny_eviction) == 0 with input as {}
+}
