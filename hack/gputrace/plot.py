@@ -9,7 +9,7 @@ from html import escape
 
 COLORS = ["#009e73", "#0072b2", "#d55e00", "#555555"]
 DEMAND = range(80, 131, 10)  # the ticks of each axis, in percent of the cluster's GPU capacity
-ALLOCATED = range(76, 97, 4)
+ALLOCATED = range(76, 101, 4)
 LEFT, RIGHT, TOP, BOTTOM = 64, 540, 20, 360
 LINE_HEIGHT = 16
 
@@ -46,8 +46,8 @@ def main() -> None:
         sys.exit(f"usage: plot.py LABEL=CSV..., with at most {len(COLORS)} curves")
     curves = [(label, read(path)) for label, _, path in named]
     curves.sort(key=lambda curve: -curve[1][-1][1])
-    print('<svg xmlns="http://www.w3.org/2000/svg" width="760" height="412" font-family="sans-serif" font-size="13">')
-    print('<rect width="760" height="412" fill="white"/>')
+    print('<svg xmlns="http://www.w3.org/2000/svg" width="780" height="412" font-family="sans-serif" font-size="13">')
+    print('<rect width="780" height="412" fill="white"/>')
     draw_axes()
     label_y = 0.0
     for (label, points), color in zip(curves, COLORS):

@@ -118,7 +118,7 @@ def main() -> None:
     mean = [sum(column) / len(curves) for column in zip(*curves)]
     print(f"mean: {mean[100]:.2f}% at 100%, {mean[-1]:.2f}% at 130%")
     if args.curve:
-        args.curve.write_text("demand,allocated\n" + "".join(f"{x},{y:.3f}\n" for x, y in enumerate(mean)))
+        args.curve.write_text("demand,allocated\n" + "".join(f"{x},{y:.6f}\n" for x, y in enumerate(mean)))
 
 
 if __name__ == "__main__":
