@@ -54,7 +54,11 @@ _usable_min := _min
 
 default _within := {}
 
-_within := {"within": trim_space(input.pod.metadata.annotations["policy-scheduler/gang-within"])}
+_within := {"within": trim_space(input.pod.metadata.annotations["policy-scheduler/gang-within"])} if {
+	input.pod.metadata.annotations["policy-scheduler/gang-within"]
+} else := {"within": input.pod_group.topology_keys[0]} if {
+	not _labelled
+}
 
 default _prefer_within := {}
 

@@ -86,3 +86,9 @@ test_unusable_duration_is_refused if {
 		gang.gang == {"name": "train", "min": 3} with input.pod as pod
 	}
 }
+
+test_pod_group_stays_within_its_topology if {
+	group := {"name": "g", "found": true, "min_count": 2, "topology_keys": ["rack"]}
+	gang.gang == {"name": "PodGroup/g", "min": 2, "within": "rack"} with input.pod_group as group
+	gang.gang == {"name": "train", "min": 3} with input as {"pod": _member("3"), "pod_group": group}
+}
