@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 )
@@ -45,6 +46,9 @@ func (c *Cluster) listDerived(ctx context.Context) ([]Object, error) {
 	var objects []Object
 	for _, kind := range derivedKinds {
 		mapping, err := c.mapping(kind)
+		if meta.IsNoMatchError(err) {
+			continue // a server before 1.34 has no ResourceClaims
+		}
 		if err != nil {
 			return nil, err
 		}
