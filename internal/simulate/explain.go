@@ -122,6 +122,9 @@ func (r *run) explainGang(ctx context.Context, e *evaluator.Evaluator, pod *core
 		x.moveWinner(d.Members[0])
 		x.Devices = d.Members[0].Reservation.AllocatedDevices()
 	}
+	if d.Complete && d.Domain != "" {
+		x.Tied = 1 // nodes of other domains are no rivals, whatever their totals
+	}
 	if d.Complete || d.Stale {
 		return
 	}
