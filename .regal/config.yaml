@@ -6,3 +6,7 @@ rules:
     # The scheduler finds rules by name.
     no-defined-entrypoint:
       level: ignore
+  imports:
+    # This comes from a data file, which Regal does not read.
+    unresolved-reference:
+      except-paths: [data.gpu_pod_sizes]

@@ -25,12 +25,12 @@ test_counts_named_and_generated_claims if {
 		_pod(["8"], _names("pair")),
 		_pod([], _names("nic")),
 	]
-	gpu_pod_sizes.file.gpu_pod_sizes == [
+	sizes := gpu_pod_sizes.file.gpu_pod_sizes with input as {"items": items}
+	sizes == [
 		{"cpu": 1500, "gpus": 1, "share": 500, "pods": 2},
 		{"cpu": 8000, "gpus": 2, "share": 1000, "pods": 1},
 		{"cpu": 0, "gpus": 0, "share": 0, "pods": 1},
 	]
-		with input as {"items": items}
 }
 
 test_drops_rare_sizes if {
