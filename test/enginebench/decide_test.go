@@ -98,16 +98,16 @@ func reworded(tb testing.TB) evaluator.Source {
 	src := evaluator.Source{Name: "mine", Files: []evaluator.File{{
 		Name: "settings.yaml", Data: []byte("settings: {resources: {mode: disabled}, balanced_allocation: {mode: disabled}}"),
 	}}}
-	for _, name := range []string{"resources.cel.yaml", "balanced_allocation.cel.yaml"} {
+	for _, name := range []string{"resources.rego", "balanced_allocation.cel.yaml"} {
 		text, err := os.ReadFile(filepath.Join("../../policies", name))
 		if err != nil {
 			tb.Fatal(err)
 		}
 		words := strings.NewReplacer(
-			"\nresources:", "\nroom_check:", "\nbalanced_allocation:", "\neven_use:", "needed", "asked_for", "percents", "shares_left", "total", "size_of",
-			"part * 100", "100 * part", "request > room", "room < request", "Insufficient ", "Too little ", "offered", "present",
+			"scheduler.resources", "scheduler.room_check", "_fits", "_has_room", "100 * part", "part * 100", "Insufficient", "Too little",
+			"\nbalanced_allocation:", "\neven_use:", "offered", "present",
 		)
-		src.Files = append(src.Files, evaluator.File{Name: "my_" + name, Data: []byte(words.Replace("\n" + string(text)))})
+		src.Files = append(src.Files, evaluator.File{Name: "my_" + name, Data: []byte(words.Replace("\n" + string(text))[1:])})
 	}
 	return src
 }
@@ -125,5 +125,5 @@ func BenchmarkOwnPolicies(b *testing.B) {
 		}
 		measure(b, cluster, "users")
 	})
-	b.Run("unique/rego", func(b *testing.B) { measure(b, newBench(b, nodes, compile(b, catalogue(b, "resources")...)), "unique") })
+	b.Run("unique/cel", func(b *testing.B) { measure(b, newBench(b, nodes, compile(b, catalogue(b, "resources")...)), "unique") })
 }

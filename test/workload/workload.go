@@ -44,7 +44,7 @@ func sized(name, app string, milliCPU, mebibytes int) *corev1.Pod {
 }
 
 // Names lists the workloads that Pod knows.
-var Names = []string{"basic", "unique", "mixed", "spread", "antiaffinity", "daemonset"}
+var Names = []string{"basic", "unique", "mixed", "spread", "antiaffinity", "daemonset", "pinned"}
 
 // Pod is the i-th pending pod of a workload, in a cluster of this many nodes.
 //
@@ -54,6 +54,7 @@ var Names = []string{"basic", "unique", "mixed", "spread", "antiaffinity", "daem
 //	spread        one app, spread over zones with DoNotSchedule
 //	antiaffinity  apps of 500 pods, at most one on a host
 //	daemonset     each is pinned to its node
+//	pinned        each selects, or avoids, another node by its hostname label
 //	users         mixed, with the owners and limits that make every one of UserPolicies apply
 //	unfit         each has its own requests, which no node can meet
 //	teams         basic, but of 50 interleaved teams
@@ -83,6 +84,8 @@ func Pod(workload string, i, nodes int) *corev1.Pod {
 	case "antiaffinity":
 		pod.Labels["app"] = fmt.Sprint("lonely-", i/500)
 		avoid(pod)
+	case "pinned":
+		pin(pod, fmt.Sprint("node-", i%nodes), []corev1.NodeSelectorOperator{corev1.NodeSelectorOpIn, corev1.NodeSelectorOpNotIn}[i%2])
 	case "daemonset":
 		tolerate(pod)
 		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
@@ -95,6 +98,15 @@ func Pod(workload string, i, nodes int) *corev1.Pod {
 }
 
 func team(i int) string { return fmt.Sprint("team-", i%50) }
+
+func pin(pod *corev1.Pod, node string, operator corev1.NodeSelectorOperator) {
+	tolerate(pod)
+	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: operator, Values: []string{node}}},
+		}}},
+	}}
+}
 
 func selectDisk(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{"disk": "ssd"} }
 

@@ -1,0 +1,11 @@
+# METADATA
+# description: Some teams never share a node.
+# custom:
+#   params: {rivals: {ads: [search, ml], ml: [ads], billing: [infra]}}
+package scheduler.rival_teams
+
+deny contains message if {
+	neighbor := input.neighbors[_]
+	neighbor.labels.team in input.params.rivals[input.pod.metadata.labels.team]
+	message := sprintf("node(s) ran pods of team %s", [neighbor.labels.team])
+}
