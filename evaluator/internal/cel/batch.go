@@ -151,20 +151,13 @@ func (p *pass) amount(field, key string) (ref.Val, bool) {
 		return value, value != nil
 	}
 	values := p.batch.Nodes.Amounts(field, key)
-	first := values[p.nodes[0]]
-	var signs, differences int64
-	for _, node := range p.nodes {
-		signs |= values[node]
-		differences |= values[node] ^ first
-	}
 	var value ref.Val
-	switch {
-	case signs >= 0 && differences == 0:
-		value = types.Int(first)
-	case signs >= 0:
+	if !p.agree(kernel.Select(p.chosen, kernel.Equal, kernel.Each(values), kernel.One[int64](policy.Absent), p.nodes)) {
 		value = &column[int64]{varying{p}, values}
-	default:
-		p.agree(p.where(func(node int32) bool { return values[node] == policy.Absent }))
+		first := values[p.nodes[0]]
+		if !slices.ContainsFunc(p.nodes, func(node int32) bool { return values[node] != first }) {
+			value = types.Int(first)
+		}
 	}
 	p.loaded[[2]string{field, key}] = value
 	return value, value != nil

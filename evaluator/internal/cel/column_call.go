@@ -88,23 +88,28 @@ func (p *pass) compute(function string, operands []ref.Val, inList bool) ref.Val
 	case inList && !reduces, !inList && reduces && len(operands) != 2:
 		return nil
 	case inList:
-		total := operands[0]
-		if function == "sum" { // starting from 0.0 turns -0.0 into 0.0
-			function, total = operators.Add, types.Int(0)
-			if operands[0].Type() == types.DoubleType {
-				total = types.Double(0)
-			}
-		}
-		for _, operand := range operands {
-			if total = p.binary(function, total, operand); total == nil {
-				break
-			}
-		}
-		return total
+		return p.reduce(function, operands)
 	case len(operands) == 1:
 		return p.unary(function, operands[0])
 	}
 	return p.binary(function, operands[0], operands[1])
+}
+
+// reduce computes the sum, the least or the greatest of a list.
+func (p *pass) reduce(function string, operands []ref.Val) ref.Val {
+	total, rest := operands[0], operands[1:]
+	if function == "sum" {
+		function = operators.Add
+		if total.Type() == types.DoubleType { // starting from 0.0 turns -0.0 into 0.0
+			total, rest = types.Double(0), operands
+		}
+	}
+	for _, operand := range rest {
+		if total = p.binary(function, total, operand); total == nil {
+			break
+		}
+	}
+	return total
 }
 
 // operandOf returns a column's values, or a plain number. It reports false for any other type.

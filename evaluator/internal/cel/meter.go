@@ -59,15 +59,16 @@ func (c *meteredCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	if list, ok := args[0].(traits.MutableLister); ok { // cel.bind makes an empty list mutable, and + would change it
 		args[0] = list.ToImmutableList()
 	}
+	if c.function == operators.In {
+		if found := r.search(args, c.at); found != nil {
+			return found
+		}
+	}
 	r.charge(callCost(c.function, args), c.at)
 	var result ref.Val
-	switch {
-	case c.onColumns:
+	if c.onColumns {
 		result = r.pass.columnCall(c.function, args, c.invoke)
-	case c.function == operators.In:
-		result = r.search(args[0], args[1])
-	}
-	if result == nil {
+	} else {
 		result = c.invoke(args)
 	}
 	if t, ok := args[0].Type().(*types.Type); ok && t.Kind() != types.ListKind && t.Kind() != types.MapKind {

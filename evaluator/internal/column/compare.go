@@ -38,28 +38,55 @@ const (
 // Holds reports whether the comparison holds, given the -1, 0 or 1 of a function such as cmp.Compare.
 func (c Comparison) Holds(order int) bool { return c>>(order+1)&1 != 0 }
 
-// Select returns, in out's memory, the rows in which the comparison holds. out needs room for all of rows.
-// No value may be NaN.
+// Select returns the rows in which the comparison holds. If that is all of them, it returns rows itself.
+// Otherwise the result is in the memory of out, which needs room for all of rows. No value may be NaN.
 func Select[T int64 | float64](out Rows, c Comparison, a, b Operand[T], rows Rows) Rows {
-	out = out[:len(rows)]
+	// Every comparison is a < b or a == b, with the operands perhaps swapped and the answer perhaps negated.
 	if c == Greater || c == LessOrEqual {
 		a, b = b, a
 	}
-	// Every row is written, and kept by moving on, so that the processor has no branch to guess.
-	negate := count(c != Less && c != Greater && c != Equal)
+	isEquality, negated := c == Equal || c == NotEqual, count(c != Less && c != Greater && c != Equal)
+	var left, right operandRoom[T]
+	out = out[:len(rows)]
 	kept := 0
-	if c == Equal || c == NotEqual {
-		for _, row := range rows {
-			out[kept] = row
-			kept += count(a.At(row) == b.At(row)) ^ negate
+	for block := range blocksOf(rows) {
+		x := left.of(block, a)
+		// Nodes nearly always agree, and counting is quicker than choosing.
+		held := countHolding(isEquality, x, right.of(block, b))
+		switch {
+		case held == len(x)*(1-negated):
+			kept += copy(out[kept:], block.rows)
+		case held == len(x)*negated:
+		case isEquality:
+			for _, row := range block.rows {
+				out[kept] = row
+				kept += count(a.At(row) == b.At(row)) ^ negated
+			}
+		default:
+			for _, row := range block.rows {
+				out[kept] = row
+				kept += count(a.At(row) < b.At(row)) ^ negated
+			}
 		}
-		return out[:kept]
 	}
-	for _, row := range rows {
-		out[kept] = row
-		kept += count(a.At(row) < b.At(row)) ^ negate
+	if kept == len(rows) {
+		return rows
 	}
 	return out[:kept]
+}
+
+func countHolding[T int64 | float64](isEquality bool, a, b []T) (held int) {
+	b = b[:len(a)]
+	if isEquality {
+		for i := range a {
+			held += count(a[i] == b[i])
+		}
+		return held
+	}
+	for i := range a {
+		held += count(a[i] < b[i])
+	}
+	return held
 }
 
 func count(b bool) int {

@@ -45,6 +45,7 @@ type attempt struct {
 
 // scratch is memory that one step of an attempt uses, and the next step overwrites.
 type scratch struct {
+	reopened              []int32 // the rows that have changed since a last run
 	input, trial          facts.Input
 	key, subKey           []byte
 	victim                facts.Neighbor

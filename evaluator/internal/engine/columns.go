@@ -22,13 +22,10 @@ const (
 // byColumns runs the rule on many rows at once, and fills in their results. It returns the rows that
 // must be evaluated one by one, and learns the keys that the rule used.
 func (j *judgement) byColumns(rows []int32) (rest []int32) {
-	s, started := &j.scratch, time.Now()
+	started := time.Now()
 	ctx, cancel := context.WithTimeout(j.ctx, min(j.opts.Timeout-j.run.spent, j.opts.Timeout/4))
 	defer cancel()
-	s.rowOf = resize(s.rowOf, j.state.Slots())
-	for _, row := range rows {
-		s.rowOf[j.slots[row]] = row
-	}
+	j.batchRows, j.rowsIndexed = rows, false
 	input := j.view.Input
 	call := policy.Call{Input: &input, Data: j.set.Data}
 	if j.opts.Print {
@@ -44,7 +41,14 @@ func (j *judgement) byColumns(rows []int32) (rest []int32) {
 			slots = j.rule.OnColumns.EvalColumns(ctx, &call, &batch)
 		}
 		for _, slot := range slots {
-			rest = append(rest, s.rowOf[slot])
+			rest = append(rest, j.rowOf()[slot])
+		}
+	}
+	if same := j.sameForAll; same != nil {
+		j.sameForAll = nil
+		j.allNeutral = len(rest) == 0 && !j.mayUseColumns // otherwise the results are about to be cached
+		for i := 0; !j.allNeutral && i < len(rows); i++ {
+			j.scratch.results[rows[i]] = *same
 		}
 	}
 	j.charge(j.run, started, len(groups), false)
@@ -54,13 +58,31 @@ func (j *judgement) byColumns(rows []int32) (rest []int32) {
 	return rest
 }
 
+// rowOf gives, by slot, the rows that byColumns is at work on.
+func (j *judgement) rowOf() []int32 {
+	s := &j.scratch
+	if !j.rowsIndexed {
+		s.rowOf = resize(s.rowOf, j.state.Slots())
+		for _, row := range j.batchRows {
+			s.rowOf[j.slots[row]] = row
+		}
+		j.rowsIndexed = true
+	}
+	return s.rowOf
+}
+
 // takeSame implements policy.Batch.Same.
 func (j *judgement) takeSame(slots []int32, value any) bool {
 	verdict, err := j.rule.Kind.Convert(value)
 	if err != nil {
 		return false
 	}
-	same, results, rowOf := j.resultOf(j.rule, outcome{verdict: verdict}), j.scratch.results, j.scratch.rowOf
+	same := j.resultOf(j.rule, outcome{verdict: verdict})
+	if len(slots) == len(j.slots) && j.neutral != nil && j.neutral(same) {
+		j.sameForAll = &same // written out only if some nodes turn out to need Eval
+		return true
+	}
+	results, rowOf := j.scratch.results, j.rowOf()
 	for _, slot := range slots {
 		results[rowOf[slot]] = same
 	}
@@ -69,14 +91,21 @@ func (j *judgement) takeSame(slots []int32, value any) bool {
 
 // takeEach implements policy.Batch.Each.
 func (j *judgement) takeEach(slots []int32, numbers []int64) bool {
-	valid, results, rowOf := j.rule.Kind == policy.Score, j.scratch.results, j.scratch.rowOf
-	for _, slot := range slots {
-		results[rowOf[slot]] = result{score: numbers[slot]}
-		if uint64(numbers[slot]+policy.MaxNumber) > 2*policy.MaxNumber {
-			valid = false
+	results := j.scratch.results
+	var shifted uint64 // its high bits are clear while all numbers are in range
+	if len(slots) == len(j.slots) {
+		for row, slot := range j.slots {
+			results[row] = result{score: numbers[slot]}
+			shifted |= uint64(numbers[slot] + policy.MaxNumber)
+		}
+	} else {
+		rowOf := j.rowOf()
+		for _, slot := range slots {
+			results[rowOf[slot]] = result{score: numbers[slot]}
+			shifted |= uint64(numbers[slot] + policy.MaxNumber)
 		}
 	}
-	return valid
+	return j.rule.Kind == policy.Score && shifted < 2*policy.MaxNumber
 }
 
 // batches returns the rows' slots, in groups that agree on the pair-scope facts that the program cannot take as columns.
@@ -90,7 +119,9 @@ func (j *judgement) batches(rows []int32) [][]int32 {
 		apart = j.pairColumns(j.run, j.rule, j.rule.Counts, j.slots)
 	}
 	groups := [][]int32{s.batch}
-	if anyVaries(apart) {
+	if len(rows) == len(j.slots) && !anyVaries(apart) {
+		copy(s.batch, j.slots)
+	} else if anyVaries(apart) {
 		g := &s.batchGrouper
 		g.split(rows, j.slots, nil, apart)
 		groups = g.collect(s.batch, rows, j.slots)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 // judge returns what deny or score says of each of slots. The slice is valid until the next call.
@@ -55,13 +56,17 @@ type judgement struct {
 	allNeutral bool
 	notes      noteScale
 
+	// These describe a call of byColumns.
+	batchRows   []int32
+	rowsIndexed bool    // in scratch.rowOf
+	sameForAll  *result // a neutral result that it gave for all rows at once
+
 	keyed   *keyedReads // the table's, when the pass began
 	columns [][]int64   // what the rule reads of each row's pair of pod and node
 }
 
 // pass gives results to some or all of j.rows, and leaves the others there.
 func (j *judgement) pass() {
-	s := &j.scratch
 	if j.mayUseColumns && j.unfamiliar && j.rule.ReadsAmounts { // nearly all nodes differ in those
 		j.passOnColumns()
 		return
@@ -73,12 +78,43 @@ func (j *judgement) pass() {
 		return
 	}
 	j.columns = j.pairColumns(j.run, j.rule, j.keyed.counts.Reads, j.slots)
-	cells := j.dense(j.storeTable(), p)
-	if j.cellsAreNeutral(p, cells) {
+	store := j.storeTable()
+	cells := j.dense(store, p)
+	switch {
+	case cells == nil:
+		j.passByGroups(p, nil)
+	case j.cellsAreNeutral(p, cells):
 		j.allNeutral = true
 		j.rows = nil
+	case len(j.rows) < len(j.slots):
+		j.passByGroups(p, cells)
+	default:
+		j.passAfterLastRun(store, p, cells)
+	}
+}
+
+// passAfterLastRun is passByGroups for all rows, with the table's last run as a start.
+func (j *judgement) passAfterLastRun(t *table, p *partition, cells []cell) {
+	j.repeatLastRun(t)
+	open := j.rows
+	j.passByGroups(p, cells)
+	if j.keyed != j.table.keyedReads { // a new key has come up, which t's own key may not cover
+		t.last = nil
 		return
 	}
+	if !j.unfamiliar && j.rememberRun(t, open) {
+		j.allNeutral = t.last.noted == 0 && j.saysNothing()
+	}
+}
+
+// saysNothing reports whether the caller can do without the results of a deny that has given no note.
+func (j *judgement) saysNothing() bool {
+	return j.neutral != nil && j.rule.Kind == policy.Deny && j.neutral(result{score: noScore})
+}
+
+// passByGroups takes what it can from the cells, which may be nil, and evaluates each distinct row that is left.
+func (j *judgement) passByGroups(p *partition, cells []cell) {
+	s := &j.scratch
 	s.pending = j.lookUp(s.pending[:0], p, cells)
 	if len(s.pending) == 0 {
 		j.rows = nil

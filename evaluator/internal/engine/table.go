@@ -46,8 +46,9 @@ type table struct {
 	// keyedReads has the computed keys seen so far. Every cached result used only these,
 	// so it holds for any node that agrees on them.
 	*keyedReads
-	cells   []cell // by class; see dense
-	lastUse uint64 // the number of the attempt
+	cells   []cell   // by class; see dense
+	last    *lastRun // may be nil
+	lastUse uint64   // the number of the attempt
 }
 
 // cell holds for as long as its class keeps the stamp.
@@ -60,6 +61,9 @@ const cellBytes = 24
 
 func (t *table) bytes() int {
 	size, notes := 64+cellBytes*len(t.cells), noteScale{}
+	if t.last != nil {
+		size += lastRunBytesPerNode * len(t.last.slots)
+	}
 	for i := range t.cells {
 		if n := t.cells[i].note; n != nil {
 			size += notes.bytes(n)

@@ -2,6 +2,7 @@ package compiled
 
 import (
 	"math"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
@@ -118,8 +119,33 @@ var sum = native{
 	},
 }
 
+// foldInts combines the entries of a collection that has at least two, all of them on every row.
+// It returns nil for any other collection, and on overflow.
+func (m *machine) foldInts(op column.Operator, g *gathered, operands []operand) []int64 {
+	if len(g.entries) < 2 || slices.ContainsFunc(g.entries, func(e entry) bool { return !g.isEverywhere(e) }) {
+		return nil
+	}
+	total := operands[0].ints
+	for _, next := range operands[1:] {
+		out := m.intStack.Take(g.space.size)
+		m.spend(len(g.rows) / 64)
+		if len(column.Integers(out, op, total, next.ints, g.rows)) > 0 {
+			return nil
+		}
+		total = column.Each(out)
+	}
+	return total.Values()
+}
+
+func (g *gathered) isEverywhere(e entry) bool {
+	return e.space == g.space && len(e.rows) == len(g.rows)
+}
+
 // sumInts reports false on overflow.
 func (m *machine) sumInts(g *gathered, operands []operand) ([]int64, bool) {
+	if totals := m.foldInts(column.Add, g, operands); totals != nil {
+		return totals, true
+	}
 	totals := fill(m.intStack.Take(g.space.size), g.rows, 0)
 	var overflow int64
 	for i, e := range g.entries {
@@ -195,12 +221,14 @@ func extreme(wanted int) native {
 }
 
 func (m *machine) extremeInts(g *gathered, operands []operand, wanted int) []int64 {
-	best := m.intStack.Take(g.space.size)
-	if wanted > 0 {
-		fill(best, g.rows, math.MinInt64)
-	} else {
-		fill(best, g.rows, math.MaxInt64)
+	op, beyondAll := column.Max, int64(math.MinInt64)
+	if wanted < 0 {
+		op, beyondAll = column.Min, math.MaxInt64
 	}
+	if best := m.foldInts(op, g, operands); best != nil {
+		return best
+	}
+	best := fill(m.intStack.Take(g.space.size), g.rows, beyondAll)
 	for i, e := range g.entries {
 		up, items := e.space.rowsIn(g.space), operands[i].ints
 		for _, row := range e.rows {
@@ -237,10 +265,8 @@ func (m *machine) extremeReals(result *numbers, g *gathered, operands []operand,
 
 // whereNotEmpty returns those of the current rows on which g has an item.
 func (m *machine) whereNotEmpty(g *gathered, rows column.Rows) column.Rows {
-	for _, e := range g.entries {
-		if e.space == g.space && len(e.rows) == len(g.rows) {
-			return rows
-		}
+	if slices.ContainsFunc(g.entries, g.isEverywhere) {
+		return rows
 	}
 	filled := fill(m.rowStack.Take(g.space.size), g.rows, 0)
 	for _, e := range g.entries {

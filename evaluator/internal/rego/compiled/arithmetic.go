@@ -51,22 +51,42 @@ func calculateReal(op column.Operator, a, b value.Real) value.Real {
 func (m *machine) calculateColumns(op column.Operator, a, b operand, rows column.Rows) (result value.Value, failed column.Rows) {
 	switch {
 	case a.isReal || b.isReal:
+		return m.calculateReals(op, m.asReals(a, rows), m.asReals(b, rows), rows)
 	case op == column.Divide:
-		failed = m.keepRows(column.Select(m.newRows(len(rows)), column.Equal, b.ints, column.One[int64](0), rows))
-		q := &quotient{a.ints, b.ints, m.without(rows, failed)}
-		return value.OfVarying(&numbers{space: m.space, quotient: q}), failed
-	default:
-		out := m.newInts()
-		return m.ofInts(out), column.Integers(out, op, a.ints, b.ints, rows)
+		q := &quotient{dividend: a.ints, divisor: b.ints}
+		q.rows = m.selectInts(column.Greater, b.ints, column.One[int64](0), rows)
+		q.positive = len(q.rows) == len(rows)
+		if !q.positive {
+			q.rows = m.selectInts(column.NotEqual, b.ints, column.One[int64](0), rows)
+		}
+		return value.OfVarying(&numbers{space: m.space, quotient: q}), m.without(rows, q.rows)
+	case op == column.Multiply && a.ints.IsOne() && a.ints.At(0) == 1: // as weights often are
+		return m.ofInts(b.ints.Values()), nil
 	}
-	x, y, out := m.asReals(a, rows), m.asReals(b, rows), m.newReals()
+	out := m.newInts()
+	return m.ofInts(out), column.Integers(out, op, a.ints, b.ints, rows)
+}
+
+func (m *machine) calculateReals(op column.Operator, a, b column.Operand[value.Real], rows column.Rows) (value.Value, column.Rows) {
+	out := m.newReals()
+	var failed column.Rows
 	for _, row := range rows {
-		if op == column.Divide && y.At(row).IsZero() {
+		x, y := a.At(row), b.At(row)
+		switch {
+		case op == column.Add:
+			x = x.Add(y)
+		case op == column.Multiply:
+			x = x.Multiply(y)
+		case op == column.Subtract:
+			x = x.Subtract(y)
+		case y.IsZero():
 			failed = append(failed, row)
 			continue
+		default:
+			x = x.Divide(y)
 		}
-		out[row] = calculateReal(op, x.At(row), y.At(row))
-		if !out[row].Usable() {
+		out[row] = x
+		if !x.Usable() {
 			failed = append(failed, row)
 		}
 	}
@@ -97,11 +117,10 @@ func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, 
 			if !ok {
 				return value.Value{}, nil, false
 			}
-			out := m.newInts()
 			if !a.isReal {
-				copyRows(out, a.ints, rows)
-				return m.ofInts(out), rows, true
+				return m.ofInts(a.ints.Values()), rows, true
 			}
+			out := m.newInts()
 			var failed column.Rows
 			for _, row := range rows {
 				out[row] = round(a.reals.At(row))
@@ -117,11 +136,7 @@ func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, 
 // floorQuotients divides as integers. That is exact, since rounding a quotient of two int64s to
 // 64 bits never reaches a whole number. It returns nil if any operand is negative.
 func floorQuotients(m *machine, q *quotient, rows column.Rows) []int64 {
-	var signs int64
-	for _, row := range rows {
-		signs |= q.dividend.At(row) | q.divisor.At(row)
-	}
-	if signs < 0 {
+	if !q.positive || len(m.selectInts(column.Less, q.dividend, column.One[int64](0), rows)) > 0 {
 		return nil
 	}
 	out := m.newInts()

@@ -28,6 +28,9 @@ type batchRun struct {
 	outgrown bool
 }
 
+// made reports whether a reference in a register is of this batch, and not left from an earlier run. b may be nil.
+func (b *batchRun) made(r *termRef) bool { return b != nil && r.space == b.root }
+
 func (b *batchRun) leave(slot int32) {
 	if len(b.left) > 2*b.root.size {
 		slices.Sort(b.left)
@@ -41,10 +44,10 @@ func (b *Bound) EvalColumns(ctx context.Context, call *policy.Call, batch *polic
 	const parts, fewest = 8, 64
 	cache := policy.KeptState[termCache](batch.Kept)
 	cache.fit(batch.Nodes.Slots())
-	root, pairs := &space{size: batch.Nodes.Slots()}, sync.OnceValue(batch.Pairs)
+	pairs := sync.OnceValue(batch.Pairs)
 	work := []column.Rows{batch.Slots}
 	for len(work) > 0 {
-		run := &batchRun{Batch: batch, id: cache.newID(), cache: cache, root: root, rows: work[0], pairs: pairs}
+		run := &batchRun{Batch: batch, id: cache.newID(), cache: cache, root: &space{size: batch.Nodes.Slots()}, rows: work[0], pairs: pairs}
 		work = work[1:]
 		switch {
 		case b.runBatch(ctx, call, run):

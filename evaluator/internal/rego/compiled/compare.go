@@ -38,7 +38,7 @@ func (m *machine) compareNumbers(how column.Comparison, left, right value.Value,
 		return nil, false
 	}
 	if !a.isReal && !b.isReal {
-		return m.keepRows(column.Select(m.newRows(len(rows)), how, a.ints, b.ints, rows)), true
+		return m.selectInts(how, a.ints, b.ints, rows), true
 	}
 	x, y := m.asReals(a, rows), m.asReals(b, rows)
 	held := m.newRows(len(rows))

@@ -83,6 +83,7 @@ type source struct {
 	literal  value.Value
 	class    class
 	isInput  bool // it is the whole input
+	isField  bool // it is a top-level field of the input
 }
 
 func literal(v value.Value) source { return source{register: -1, literal: v} }

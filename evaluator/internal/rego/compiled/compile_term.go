@@ -129,8 +129,13 @@ func (c *compiler) lookUp(lookup *builtin, base source, keys ...source) source {
 	}
 	args := c.arguments(append([]source{base}, keys...))
 	out := c.newRegister(lookUpClass(base, args.class))
+	// A loop over data may name the same field of the node on each of thousands of turns.
+	sameAllBatch := base.isField && base.class == onNode && classOf(keys) == 0
 	return c.emitValue(out, func(next step) step {
 		return func(m *machine, rows column.Rows) bool {
+			if known, ok := m.registers[out.register].Varying().(*termRef); ok && sameAllBatch && m.batch.made(known) {
+				return m.proceed(next, m.whereDefined(known, rows))
+			}
 			m.registers[out.register], rows = m.lookUp(lookup, args.load(m), rows)
 			return m.proceed(next, rows)
 		}
@@ -169,7 +174,9 @@ func (c *compiler) input(path ast.Ref) (source, ast.Ref) {
 	}
 	c.note(classOfField(field), false)
 	index := slices.Index(facts.Schema.Fields, field)
-	return c.load(classOfField(field), func(m *machine) value.Value { return m.field(index) }), path[1:]
+	s := c.load(classOfField(field), func(m *machine) value.Value { return m.field(index) })
+	s.isField = true
+	return s, path[1:]
 }
 
 func classOfField(field *facts.Field) class {

@@ -174,6 +174,17 @@ func (m *machine) without(all, part column.Rows) column.Rows {
 	return m.keepRows(column.Without(m.newRows(len(all)), all, part))
 }
 
+// selectInts returns the rows on which a comparison holds.
+func (m *machine) selectInts(how column.Comparison, a, b column.Operand[int64], rows column.Rows) column.Rows {
+	room := m.newRows(len(rows))
+	held := column.Select(room, how, a, b, rows)
+	if len(held) == len(rows) {
+		m.keepRows(room)
+		return rows
+	}
+	return m.keepRows(held)
+}
+
 // where returns the rows for which holds is true.
 func (m *machine) where(rows column.Rows, holds func(row int32) bool) column.Rows {
 	kept := m.newRows(len(rows))

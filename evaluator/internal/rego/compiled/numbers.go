@@ -20,6 +20,7 @@ type numbers struct {
 type quotient struct {
 	dividend, divisor column.Operand[int64]
 	rows              column.Rows
+	positive          bool // all divisors are
 }
 
 // operand is numbers by the current rows, ready for a loop.
@@ -154,10 +155,21 @@ func (m *machine) divideNow(n *numbers) {
 	}
 	n.reals = m.realStack.Take(n.space.size)
 	m.pinned++
+	// A pod's request is often divided by the sizes of nodes, which are few. Recent results spare most divisions.
+	var recent [64]struct {
+		dividend, divisor int64
+		result            value.Real
+	}
 	var failed column.Rows
 	for _, row := range q.rows {
-		n.reals[row] = value.RealOf(q.dividend.At(row)).Divide(value.RealOf(q.divisor.At(row)))
-		if !n.reals[row].Usable() {
+		dividend, divisor := q.dividend.At(row), q.divisor.At(row)
+		known := &recent[uint64(divisor)*0x9e3779b97f4a7c15>>58]
+		if known.dividend != dividend || known.divisor != divisor {
+			known.dividend, known.divisor = dividend, divisor
+			known.result = value.RealOf(dividend).Divide(value.RealOf(divisor))
+		}
+		n.reals[row] = known.result
+		if !known.result.Usable() {
 			failed = append(failed, row)
 		}
 	}
