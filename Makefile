@@ -58,6 +58,7 @@ chaos:
 bench: build
 	@$(TOOLS) install etcd kube-apiserver kube-scheduler
 	go build -o "$(BIN)/bench" ./hack/bench
+	$(if $(BENCH_FLAGS),,go test -vet=off -run='^$$' -bench=RuleCost -benchtime=500x ./test/enginebench)
 	@exec "$(BIN)/bench" -scheduler "$(BIN)/policy-scheduler" $(BENCH_FLAGS)
 
 bench-export: build

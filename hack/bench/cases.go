@@ -20,7 +20,6 @@ type trial struct {
 	policies []string // folders of examples/policies
 	waiting  bool     // as many pods as there are nodes fit nowhere, and are refused before the clock starts
 	churn    bool     // pods come while it runs, and each is deleted once it is bound
-	slow     bool     // a decision may outlast the default time limit
 	gang     bool     // the pods are one gang
 	reload   bool     // afterwards, time an edit of a policy
 }
@@ -41,8 +40,9 @@ var cases = []benchCase{
 	besidePeer("mixed", plain, trial{workload: "mixed"}),
 	besidePeer("spread", plain, trial{workload: "spread"}),
 	besidePeer("antiaffinity", plain, trial{workload: "antiaffinity"}),
+	besidePeer("pinned", plain, trial{workload: "pinned"}),
 	besidePeer("users", plain, trial{workload: "users", policies: workload.UserPolicies}),
-	besidePeer("unique-rego", plain, trial{workload: "unique", fraction: 100, slow: true, policies: []string{"resources"}}),
+	besidePeer("unique-cel", plain, trial{workload: "unique", policies: []string{"resources"}}),
 	{"daemonset", plain, trial{workload: "daemonset"}, trial{workload: "basic"}},
 	{"gang", plain, trial{workload: "basic", fraction: 3, gang: true}, trial{workload: "basic"}},
 	{"waiting", plain, trial{workload: "basic", churn: true, waiting: true}, trial{workload: "basic", churn: true}},

@@ -246,9 +246,6 @@ profiles: [{schedulerName: %s}]
 	for _, name := range t.policies {
 		args = append(args, "--policy-dir="+filepath.Join(root, "examples", "policies", name))
 	}
-	if t.slow {
-		args = append(args, "--policy-timeout=1m")
-	}
 	if err := errors.Join(err, rootErr); err != nil {
 		return nil, err
 	}
