@@ -102,6 +102,10 @@ var nanoseconds = &builtin{name: ":now", native: native{one: func(args []value.V
 	return value.OfInt(time.Unix(args[0].Int(), 0).UnixNano()), true
 }}}
 
+func alwaysTrue(_ *machine, _ []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+	return value.True, rows, true
+}
+
 func onStrings(holds func(a, b string) bool) native {
 	return native{one: func(args []value.Value) (value.Value, bool) {
 		ok := args[0].Kind() == value.String && args[1].Kind() == value.String

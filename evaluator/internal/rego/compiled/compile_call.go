@@ -60,10 +60,6 @@ func (c *compiler) terms(terms []*ast.Term) []source {
 
 func (c *compiler) callBuiltin(name string, implementation topdown.BuiltinFunc, operands []*ast.Term) {
 	declared := ast.BuiltinMap[name]
-	if name == ast.InternalPrint.Name {
-		c.program.Prints = true
-		return
-	}
 	if declared == nil || implementation == nil || declared.Relation || declared.Nondeterministic && declared != ast.NowNanos {
 		c.refuse("the built-in %s", name)
 	}
@@ -73,10 +69,14 @@ func (c *compiler) callBuiltin(name string, implementation topdown.BuiltinFunc, 
 	if declared == ast.NowNanos {
 		b, args = nanoseconds, []source{c.reference(ast.InputRootRef.Append(ast.StringTerm("now")))}
 	}
+	if declared == ast.InternalPrint { // it has nowhere to print to, but its limit of size holds
+		c.program.Prints = true
+		b.native = native{many: alwaysTrue}
+	}
 	if declared == ast.ObjectGet {
 		args[0] = narrowInput(args[0], operands[1])
 	}
-	if reads := classOf(args) & onInput; b.one == nil && reads&onNode != 0 && reads != onNode {
+	if reads := classOf(args) & onInput; b.one == nil && b.many == nil && reads&onNode != 0 && reads != onNode {
 		c.program.PerNodeCalls = append(c.program.PerNodeCalls, Obstacle{c.location, name})
 	}
 	if len(operands) == arity {
