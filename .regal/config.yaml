@@ -7,6 +7,6 @@ rules:
     no-defined-entrypoint:
       level: ignore
   imports:
-    # This comes from a data file, which Regal does not read.
+    # These come from data files, which Regal does not read.
     unresolved-reference:
-      except-paths: [data.gpu_pod_sizes]
+      except-paths: [data.gpu_pod_sizes, data.quotas]

@@ -50,7 +50,7 @@ _min := max([1, input.pod_group.min_count]) if not _labelled
 # A member whose minimum is unusable is refused above, yet counts if it is bound already.
 default _usable_min := 1
 
-_usable_min := _min
+_usable_min := _min if _min >= 1
 
 default _within := {}
 

@@ -20,7 +20,6 @@ deny contains _shortage(name) if {
 	request > 0
 	not _ignored(name)
 	not _from_devices(name)
-	not _from_devices(name)
 	not _fits(name, request)
 }
 
@@ -32,12 +31,6 @@ _shortage(name) := concat(" ", ["Insufficient", name]) if name != "pods"
 _fits(name, request) if {
 	request < 9223372036854775807
 	request <= object.get(input.allocatable, name, 0) - object.get(input.requested, name, 0)
-}
-
-# Where no device plugin lists the resource, the devices policy judges it.
-_from_devices(name) if {
-	name in input.device_resources
-	object.get(input.allocatable, name, 0) == 0
 }
 
 # Where no device plugin lists the resource, the devices policy judges it.
@@ -85,7 +78,7 @@ _resource_score(name) := _percent_used(name) if input.params.strategy == "MostAl
 
 _resource_score(name) := points if {
 	input.params.strategy == "RequestedToCapacityRatio"
-	points := _on_shape(_percent_used(name))
+	points := _on_shape(_points, _percent_used(name))
 	points > 0
 }
 
@@ -104,15 +97,15 @@ _percent(part, total) := floor(part / floor(total / 100)) if {
 _points := [{"x": floor(point.utilization), "y": 10 * floor(point.score)} | some point in input.params.shape]
 
 # The shape is a line through its points, and level beyond them.
-_on_shape(x) := _points[0].y if {
-	x <= _points[0].x
+_on_shape(points, x) := points[0].y if {
+	x <= points[0].x
 } else := y if {
-	some i, right in _points
-	left := _points[i - 1]
+	some i, right in points
+	left := points[i - 1]
 	left.x < x
 	x <= right.x
 	y := left.y + _whole_quotient((right.y - left.y) * (x - left.x), right.x - left.x)
-} else := array.reverse(_points)[0].y
+} else := array.reverse(points)[0].y
 
 # Rounds towards zero, as kube-scheduler's integer division does.
 _whole_quotient(a, b) := (a - (a % b)) / b

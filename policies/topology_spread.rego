@@ -29,8 +29,8 @@ _system_defaults if {
 	input.params.defaulting_type == "System"
 }
 
-_constraints := input.pod.spec.topologySpreadConstraints if {
-	input.pod.spec.topologySpreadConstraints
+_constraints := own if {
+	own := input.pod.spec.topologySpreadConstraints
 } else := [
 	{"topologyKey": "kubernetes.io/hostname", "maxSkew": 3, "whenUnsatisfiable": "ScheduleAnyway"},
 	{"topologyKey": "topology.kubernetes.io/zone", "maxSkew": 5, "whenUnsatisfiable": "ScheduleAnyway"},
@@ -102,7 +102,10 @@ _smallest(constraint, i) := 0 if {
 	_answer(i).domains < object.get(constraint, "minDomains", 1)
 } else := _answer(i).min
 
-_soft := {i: constraint | some i, constraint in _constraints; not _is_hard(constraint)}
+_soft[i] := constraint if {
+	some i, constraint in _constraints
+	not _is_hard(constraint)
+}
 
 # Fewer pods give a lower raw score, which normalising turns into a higher one.
 score := round(sum([_crowding(constraint, i) | some i, constraint in _soft; _has_domain(i)])) if {
