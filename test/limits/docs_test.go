@@ -24,7 +24,7 @@ var constants = map[string]map[string]string{
 	"Policy files": {
 		"Policy, settings or case file":              "MaxCodeSize",
 		"Data file":                                  "link.MaxFileSize",
-		"Policy and data files in a folder":          "source.maxFiles",
+		"Policy and data files in a folder":          "folder.MaxFiles",
 		"Total size of those files":                  "maxTotalSize",
 		"Entries of any kind in a folder":            "maxEntries",
 		"YAML or JSON nesting":                       "yamldoc.MaxDepth",

@@ -95,7 +95,7 @@ func TestCountsEqualAScan(t *testing.T) {
 				count := viewOf(state, pod).Count(q)
 				for name, want := range scan(h, pod, q) {
 					slot, _ := state.Slot(name)
-					if got := count.At(slot); got != want {
+					if got := count.At(slot); !reflect.DeepEqual(got, want) {
 						t.Fatalf("seed %d, step %d, node %s, %+v:\n got %+v\nwant %+v", seed, step, name, q, got, want)
 					}
 					for i, value := range []int64{want.Here, want.OnNode, map[bool]int64{true: 1}[want.HasDomain]} {
@@ -141,12 +141,13 @@ func scan(h *clustertest.History, asker *corev1.Pod, q facts.Question) map[strin
 		return value, has || q.TopologyKey == ""
 	}
 	common, byDomain, admits := facts.Answer{Self: picks(h, asker, q, asker)}, map[string]int64{}, nodeTest(&q, asker)
-	nodes := clustertest.All[*corev1.Node](h)
+	nodes, allocatable := clustertest.All[*corev1.Node](h), map[string]int64{}
 	for _, n := range nodes {
 		if domain, has := domainOf(n); has && admits(n) {
 			byDomain[domain] = plus(byDomain[domain], onNode[n.Name])
 			common.Total, common.Nodes = plus(common.Total, onNode[n.Name]), common.Nodes+1
 			common.Allocatable += allocatableOf(n)[summed(q)]
+			allocatable[domain] += allocatableOf(n)[summed(q)]
 			common.Min = math.MaxInt64
 		}
 	}
@@ -158,7 +159,7 @@ func scan(h *clustertest.History, asker *corev1.Pod, q facts.Question) map[strin
 		answer := common
 		domain, has := domainOf(n)
 		if answer.OnNode, answer.HasDomain = onNode[n.Name], has; has {
-			answer.Here = byDomain[domain]
+			answer.Here, answer.HereAllocatable = byDomain[domain], allocatable[domain]
 		}
 		answers[n.Name] = answer
 	}

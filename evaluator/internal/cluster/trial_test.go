@@ -50,7 +50,7 @@ func TestATrialEqualsARealChange(t *testing.T) {
 			for range 6 {
 				q := randomQuestion(h.Random)
 				got, want := trial.Answer(view.Count(q)), viewOf(changed, pod).Count(q).At(there)
-				if saturated := view.Count(q).At(slot).Total > 1<<62; got != want && !saturated {
+				if saturated := view.Count(q).At(slot).Total > 1<<62; !reflect.DeepEqual(got, want) && !saturated {
 					t.Fatalf("seed %d, step %d, %+v:\n got %+v\nwant %+v", seed, step, q, got, want)
 				}
 			}
