@@ -41,18 +41,19 @@ const (
 
 // keptColumn holds, by slot, the values of one part of a rule.
 type keptColumn struct {
-	kinds   []cellKind
-	ints    []int64
-	doubles []float64
-	texts   []ref.Val
-	version uint64 // of the nodes, when it was last brought up to date
+	kinds     []cellKind
+	ints      []int64
+	doubles   []float64
+	texts     []ref.Val
+	textBytes int
+	version   uint64 // of the nodes, when it was last brought up to date
 
 	cost int64    // the most that computing a cell has cost
 	keys []string // the computed keys that cells have used
 }
 
 func (c *keptColumn) bytes() int {
-	return 256 + len(c.kinds) + 8*len(c.ints) + 8*len(c.doubles) + 32*len(c.texts)
+	return 256 + len(c.kinds) + 8*len(c.ints) + 8*len(c.doubles) + 32*len(c.texts) + c.textBytes
 }
 
 func grown[T any](s []T, n int) []T { return append(s, make([]T, max(0, n-len(s)))...) }
@@ -70,6 +71,8 @@ func (c *keptColumn) set(slot int32, value ref.Val) {
 		}
 	case types.String:
 		c.texts = grown(c.texts, len(c.kinds))
+		earlier, _ := c.texts[slot].(types.String)
+		c.textBytes += len(v) - len(earlier)
 		c.texts[slot], kind = v, textCell
 	case types.Bool:
 		kind = falseCell

@@ -27,13 +27,14 @@ func (h *hook) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 
 // meteredCall pays for a call, then makes it with cel-go's own binding.
 type meteredCall struct {
-	at        site
-	function  string
-	args      []interpreter.InterpretableV2
-	binding   *functions.Overload
-	appends   bool // it adds to a loop's result, which grows in place
-	unpaid    bool
-	onColumns bool
+	at           site
+	function     string
+	args         []interpreter.InterpretableV2
+	binding      *functions.Overload
+	appends      bool // it adds to a loop's result, which grows in place
+	searchesData bool // it is "in", on a list of params or data
+	unpaid       bool
+	onColumns    bool
 }
 
 func (c *meteredCall) ID() int64 { return c.at.id }
@@ -59,7 +60,7 @@ func (c *meteredCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	if list, ok := args[0].(traits.MutableLister); ok { // cel.bind makes an empty list mutable, and + would change it
 		args[0] = list.ToImmutableList()
 	}
-	if c.function == operators.In {
+	if c.searchesData {
 		if found := r.search(args, c.at); found != nil {
 			return found
 		}

@@ -143,6 +143,14 @@ func (p *planner) copyCall(id int64, call ast.CallExpr) ast.Expr {
 	return p.factory.NewCall(id, call.FunctionName(), args...)
 }
 
+// isPathIntoData reports whether e selects a part of params or data, or of a variable that reads nothing else.
+func (p *planner) isPathIntoData(e ast.Expr) bool {
+	for e.Kind() == ast.SelectKind || e.AsCall().FunctionName() == operators.Index {
+		e = childrenOf(e)[0]
+	}
+	return p.x.split.dataNames[e.ID()]
+}
+
 func (p *planner) isMap(e ast.Expr) bool { return p.x.checked.GetType(e.ID()).Kind() == types.MapKind }
 
 // plain keeps columns out of the value of e.
@@ -232,6 +240,7 @@ func (p *planner) decorate(planned node) (node, error) {
 	}
 	m := &meteredCall{at: p.x.site(call.ID()), function: call.Function(), args: call.Args(), unpaid: p.unpaid[call.ID()]}
 	m.onColumns = p.onColumns[call.ID()]
+	m.searchesData = m.function == operators.In && p.isPathIntoData(source.Args()[1])
 	m.appends = m.function == operators.Add && source.Args()[0].AsIdent() == accumulator
 	if m.binding = p.bindings[call.OverloadID()]; m.binding == nil {
 		m.binding = p.bindings[m.function]

@@ -37,6 +37,8 @@ type split struct {
 	reads dependence // of the whole
 	// constants holds the costly parts that read only params and data. Each is computed once.
 	constants map[int64]bool
+	// dataNames holds the names that stand for params or data, or for a variable that reads nothing else.
+	dataNames map[int64]bool
 	// kept holds the parts that are computed for each node, and kept until that changes. Each has the
 	// parts within it that read the pod. Pods that agree on those share the results.
 	kept map[int64][]ast.Expr
@@ -53,7 +55,7 @@ type splitter struct {
 
 func splitExpression(checked *ast.AST, variables *variables) split {
 	s := splitter{
-		split:   split{constants: map[int64]bool{}, kept: map[int64][]ast.Expr{}},
+		split:   split{constants: map[int64]bool{}, dataNames: map[int64]bool{}, kept: map[int64][]ast.Expr{}},
 		checked: checked, variables: variables, terms: map[int64]term{},
 	}
 	s.reads = s.analyze(checked.Expr(), nil).reads
@@ -103,6 +105,7 @@ func (s *splitter) analyze(e ast.Expr, scope map[string]dependence) term {
 			t.free[e.AsIdent()] = reads
 		} else {
 			t.reads = s.readsOfName(e.AsIdent())
+			s.dataNames[e.ID()] = t.reads == onData
 		}
 	case ast.ComprehensionKind:
 		loop, inner := e.AsComprehension(), map[string]dependence{}

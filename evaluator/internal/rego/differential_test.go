@@ -68,7 +68,11 @@ type comparison struct {
 
 func compareWithOPA(t *testing.T, seed uint64, counted *shares) {
 	r := rand.New(rand.NewPCG(seed, 5))
-	c := comparison{Rand: r, t: t, text: regogen.Ordinary(r, "p"), wild: r.IntN(2) == 0, shares: counted}
+	comparePolicy(t, r, fmt.Sprint("seed ", seed), regogen.Ordinary(r, "p"), counted)
+}
+
+func comparePolicy(t *testing.T, r *rand.Rand, name, text string, counted *shares) {
+	c := comparison{Rand: r, t: t, text: text, wild: r.IntN(2) == 0, shares: counted}
 	bundle, err := Compile([]policy.File{{Name: "p.rego", Text: []byte(c.text)}}, nil)
 	if err != nil {
 		return // OPA's type checker has seen through it
@@ -88,7 +92,7 @@ func compareWithOPA(t *testing.T, seed uint64, counted *shares) {
 			continue
 		}
 		for range 3 { // later pods meet the columns that earlier ones left
-			c.comparePod(fmt.Sprint("seed ", seed, ", ", kind), bound)
+			c.comparePod(fmt.Sprint(name, ", ", kind), bound)
 			for range 4 {
 				slot := r.IntN(len(c.inputs))
 				c.nodes.Replace(int32(slot), randomNode(r, slot, c.wild))
@@ -160,7 +164,7 @@ func (c *comparison) runOnColumns(bound columnProgram, input *facts.Input, slots
 			return true
 		},
 	}
-	rest := bound.EvalColumns(c.t.Context(), &policy.Call{Input: input, Data: c.data}, batch)
+	rest := bound.code.EvalColumns(c.t.Context(), &policy.Call{Input: input, Data: c.data}, batch)
 	for _, slot := range rest {
 		delete(results, slot)
 	}
@@ -191,6 +195,27 @@ func TestCompiledCodeEqualsOPA(t *testing.T) {
 	t.Logf("%+v", s)
 	if answerable := s.all - s.failed; s.all < 5000 || s.failed < s.all/50 || s.onOneNode < answerable*9/10 || s.onColumns < answerable*8/10 {
 		t.Errorf("too few verdicts were errors, or came from compiled code, to prove much: %+v", s)
+	}
+}
+
+// Random policies seldom do these things.
+func TestAwkwardRulesEqualOPA(t *testing.T) {
+	for name, rules := range map[string]string{
+		"a kept view of the input": `_offered := object.get(input, "allocatable", {})
+			deny contains "no" if input.requests.cpu > _offered.cpu`,
+		"a conflict that nothing reads": `deny contains "no" if {
+			names := {n.labels.team: n.name | some n in input.neighbors; n.priority < input.requests.cpu}
+			is_object(names) }`,
+		"a fraction between -1 and 0": `deny contains json.marshal([floor(-1 / input.allocatable.cpu), ceil(-1 / input.allocatable.cpu)])`,
+		"a number as a key of data":   `deny contains "no" if data.numbered[input.requested.cpu]`,
+	} {
+		var counted shares
+		for seed := range uint64(3) {
+			comparePolicy(t, rand.New(rand.NewPCG(seed, 1)), name, "package scheduler.p\nscore := 1\n"+rules, &counted)
+		}
+		if counted.onColumns == 0 {
+			t.Errorf("%s: nothing ran on columns", name)
+		}
 	}
 }
 

@@ -60,6 +60,7 @@ func fill[T any](out []T, rows column.Rows, v T) []T {
 }
 
 var count = native{
+	scans: true,
 	one: func(args []value.Value) (value.Value, bool) {
 		if args[0].Kind() == value.String {
 			return value.OfInt(int64(utf8.RuneCountInString(args[0].Text()))), true
@@ -89,6 +90,7 @@ var count = native{
 }
 
 var sum = native{
+	scans: true,
 	one: func(args []value.Value) (value.Value, bool) {
 		if kind := args[0].Kind(); kind != value.Array && kind != value.Set {
 			return value.Value{}, false
@@ -178,6 +180,7 @@ func (m *machine) sumReals(g *gathered, operands []operand) ([]value.Real, bool)
 // extreme returns the built-in for max, if wanted is 1, or min, if it is -1.
 func extreme(wanted int) native {
 	return native{
+		scans: true,
 		one: func(args []value.Value) (best value.Value, ok bool) {
 			if kind := args[0].Kind(); kind != value.Array && kind != value.Set {
 				return best, false

@@ -17,6 +17,8 @@ type builtin struct {
 
 // native is our own implementation of a built-in. Any part may be nil. Each reports false for arguments that it does not handle.
 type native struct {
+	// scans tells that one may pass over all of its first or last argument, which then counts towards the next look at the deadline.
+	scans bool
 	// one takes arguments that do not vary. The result may be undefined.
 	one func(args []value.Value) (value.Value, bool)
 	// many takes arguments of which some vary, and returns the rows on which the result is defined.
@@ -25,9 +27,14 @@ type native struct {
 	test func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool)
 }
 
+const scannedBytesPerWork = 2 << 10
+
 // run makes one call. The result may be undefined. It reports false if OPA must judge.
 func (b *builtin) run(m *machine, args []value.Value) (result value.Value, ok bool) {
 	if b.one != nil {
+		if b.scans {
+			m.spend(max(args[0].Size(), args[len(args)-1].Size()) / scannedBytesPerWork)
+		}
 		result, ok = b.one(args)
 	}
 	if !ok && b.stock != nil {
@@ -46,6 +53,9 @@ type boxed struct {
 	values []value.Value
 }
 
+// boxedBytes is the size of one row of a boxed.
+const boxedBytes = 48
+
 // flags is a column of booleans, as 0 or 1.
 type flags struct {
 	space  *space
@@ -54,6 +64,7 @@ type flags struct {
 
 func (m *machine) newBoxed(s *space) *boxed {
 	m.spend(s.size / 16)
+	m.hold(boxedBytes * s.size)
 	return &boxed{s, make([]value.Value, s.size)}
 }
 

@@ -107,7 +107,7 @@ func alwaysTrue(_ *machine, _ []value.Value, rows column.Rows) (value.Value, col
 }
 
 func onStrings(holds func(a, b string) bool) native {
-	return native{one: func(args []value.Value) (value.Value, bool) {
+	return native{scans: true, one: func(args []value.Value) (value.Value, bool) {
 		ok := args[0].Kind() == value.String && args[1].Kind() == value.String
 		return value.OfBool(holds(args[0].Text(), args[1].Text())), ok
 	}}

@@ -10,6 +10,7 @@ import (
 // comparing returns the built-in for one of == != < <= > >=.
 func comparing(how column.Comparison) native {
 	return native{
+		scans: true,
 		one: func(args []value.Value) (value.Value, bool) {
 			return value.OfBool(how.Holds(value.Compare(args[0], args[1]))), true
 		},
@@ -114,7 +115,8 @@ func (m *machine) lookUpHolders(c *cells, code int32, rows column.Rows) (column.
 
 // membership is the built-in for "item in collection".
 var membership = native{
-	one: func(args []value.Value) (value.Value, bool) { return value.OfBool(args[1].Contains(args[0])), true },
+	scans: true,
+	one:   func(args []value.Value) (value.Value, bool) { return value.OfBool(args[1].Contains(args[0])), true },
 	test: func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool) {
 		if args[1].Varies() {
 			return m.whereAmongEntries(args[0], args[1], rows)

@@ -76,7 +76,12 @@ func (g *gathering) itemsToEntries() {
 func (m *machine) endGathering(g *gathering) value.Value {
 	if len(g.entries) > 0 || !canHold(g.kind, g.keys, g.items) {
 		g.itemsToEntries()
-		return value.OfVarying(new(g.gathered))
+		result := new(g.gathered)
+		if result.kind == value.Object && !result.distinct() { // a key with two values is an error even if nothing reads it
+			built := m.buildEach(result).values
+			m.fail(m.where(result.rows, func(row int32) bool { return !built[row].Defined() }))
+		}
+		return value.OfVarying(result)
 	}
 	built, ok := build(g.kind, slices.Clone(g.keys), slices.Clone(g.items))
 	if !ok {
@@ -163,7 +168,12 @@ func (m *machine) buildEach(g *gathered) *boxed {
 // collect counts a value that a run on many nodes has built for one of them.
 func (m *machine) collect(v value.Value) {
 	m.spend(1)
-	m.collected += v.Size()
+	m.hold(v.Size())
+}
+
+// hold counts memory that a run on many nodes takes outside its scratch columns. Past the limit, fewer nodes at a time may do.
+func (m *machine) hold(bytes int) {
+	m.collected += bytes
 	if m.collected > m.bound.limits.Collected {
 		m.batch.outgrown = true
 		m.decline()

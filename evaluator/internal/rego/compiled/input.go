@@ -23,7 +23,7 @@ func (m *machine) field(index int) value.Value {
 	if !present {
 		return value.Value{}
 	}
-	v := value.OfFact(fact.Detach())
+	v := value.OfFact(fact)
 	if m.batch != nil && field.Scope == facts.PairScope {
 		for _, pair := range m.batch.pairs() {
 			if pair.Path[0] == field.Name {

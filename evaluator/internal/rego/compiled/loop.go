@@ -95,6 +95,7 @@ func (l *loop) overRows(m *machine, collection value.Value, rows column.Rows) bo
 			items.values = append(items.values, item)
 		}
 		m.checkRows(len(s.up))
+		m.hold(2 * boxedBytes * own.Len())
 	}
 	m.fail(failed)
 	s.size = len(s.up)

@@ -49,11 +49,12 @@ const (
 
 // cells holds a term's values by entity.
 type cells struct {
-	codes  []int32
-	ints   []int64      // nil until a cell holds one
-	reals  []value.Real // the same
-	listed []value.Value
-	byText map[string]int32 // the code of each string
+	codes       []int32
+	ints        []int64      // nil until a cell holds one
+	reals       []value.Real // the same
+	listed      []value.Value
+	listedBytes int
+	byText      map[string]int32 // the code of each string
 
 	tally [firstListed + 1]int // how many cells have each code; the last counts all that are listed
 	stale []int32              // cells that were forgotten since all were known
@@ -64,8 +65,8 @@ type cells struct {
 }
 
 func (c *cells) bytes() int {
-	const listedBytes = 160
-	return 512 + 4*len(c.codes) + 8*len(c.ints) + 16*len(c.reals) + listedBytes*len(c.listed)
+	const perListed = 128
+	return 512 + 4*len(c.codes) + 8*len(c.ints) + 16*len(c.reals) + perListed*len(c.listed) + c.listedBytes
 }
 
 // grow adds unknown cells until there are n.
@@ -132,6 +133,7 @@ func (c *cells) set(entity int32, v value.Value) {
 		fallthrough
 	default:
 		c.listed = append(c.listed, v)
+		c.listedBytes += v.OwnSize()
 	}
 	c.setCode(entity, code)
 }

@@ -224,6 +224,9 @@ func (m *machine) filler(t *term) func(entity int32) {
 			return
 		}
 		if v, ok := m.compute(t, entity); ok {
+			if t.listedBytes > m.bound.limits.Collected { // too much to keep, so the rule runs node by node
+				m.decline()
+			}
 			t.set(entity, v)
 		} else {
 			m.checkDeadline() // running out of time says nothing about the node
@@ -263,7 +266,7 @@ func (m *machine) compute(t *term, entity int32) (value.Value, bool) {
 		input := &m.batch.cache.input
 		m.batch.Nodes.Fill(input, entity, t.field)
 		fact, _ := input.Value().Field(t.field)
-		return value.OfFact(fact.Detach()), true
+		return value.OfFact(fact), true
 	}
 	args := make([]value.Value, len(t.operands))
 	for i, operand := range t.operands {

@@ -22,6 +22,7 @@ var sorts = map[string]sort{
 		"floor(<num>)", "ceil(<num>)", "round(<num>)", "floor(<int> / <int>)", "round((2 * <int>) / 4)", "ceil((<int> / 3) * 3)",
 		"count(<nums>)", "count(<texts>)", "object.get(input.requested, <resource>, 0)", "input.allocatable[<resource>]",
 		`object.get(input, ["allocatable", <resource>], 5)`, "input.selected_by.preferred_affinity", "count(input.neighbors)",
+		"_offered.cpu",
 	}},
 	"edge": {8, []string{
 		"9223372036854775807", "-9223372036854775808", "4611686018427387904", "2147483648", "-2147483649", "9007199254740993",
@@ -70,7 +71,8 @@ var sorts = map[string]sort{
 		"every $x in <nums> { $x >= <num> }", "every $n in input.neighbors { $n.priority > 0; <condition> }",
 		"some $n in input.neighbors; $n.requests.cpu > <num>", "some $w in data.windows; $w.node == input.node.metadata.name",
 		"[$a, $b] := [<num>, <num>]; $a < $b", "[$a, _] = sort(<nums>); $a > 0", "$b := <num> > <num>; $b == true", "_teams[<text>]",
-		"(<num> < <num>) != (<text> == <text>)", "is_number(<mixed>)", "<condition>; <condition>", "time.now_ns() > <num>",
+		"(<num> < <num>) != (<text> == <text>)", "is_object({$n.labels.team: $n.name | some $n in input.neighbors; $n.priority < <int>})",
+		"is_number(<mixed>)", "<condition>; <condition>", "time.now_ns() > <num>",
 	}},
 }
 
@@ -95,6 +97,8 @@ _small(x) if { some step in data.steps; x == step }
 _tier(x) := "a" if { x > 1000 } else := "spot" if { x > 1 } else := input.node.metadata.name
 
 _held := sum([n.requests.cpu | some n in input.neighbors; n.labels.team == input.pod.metadata.labels.team])
+
+_offered := object.get(input, "allocatable", {})
 
 _free := input.allocatable.cpu - input.requested.cpu
 

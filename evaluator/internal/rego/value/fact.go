@@ -9,6 +9,7 @@ import (
 )
 
 // OfFact views a part of the input. It copies a collection only when that is iterated.
+// The view stays as it is when the input is filled for another node.
 func OfFact(fact facts.Value) Value {
 	kind := Object
 	switch fact.Kind() {
@@ -25,7 +26,7 @@ func OfFact(fact facts.Value) Value {
 	case facts.List:
 		kind = Array
 	}
-	return Value{kind: kind, ref: &collection{source: fact, unread: true, estimated: true, size: unreadBytes}}
+	return Value{kind: kind, ref: &collection{source: fact.Detach(), unread: true, estimated: true, size: unreadBytes}}
 }
 
 // OfFree converts params or data, which are built as facts.Free says. The result is safe for concurrent use.

@@ -24,6 +24,14 @@ func (v Value) Size() int {
 	return ElementBytes + len(v.text)
 }
 
+// OwnSize is like Size, but a collection that only views the input counts as one element.
+func (v Value) OwnSize() int {
+	if v.IsCollection() && v.collection().unread {
+		return ElementBytes
+	}
+	return v.Size()
+}
+
 // ExactSize is like Size, but reads and measures the parts of the input in v. After it, v is a copy of them.
 func (v Value) ExactSize() int {
 	if !v.IsCollection() || !v.collection().estimated {
