@@ -113,6 +113,24 @@ func (e *Engine) Use(set *link.Set) {
 	e.set = cmp.Or(set, noPolicies)
 	e.closeEditedBreakers()
 	e.state.NameGangs(e.gangNamer())
+	if e.opts.Plain {
+		e.preparePlain()
+	}
+}
+
+func (e *Engine) preparePlain() {
+	for _, profile := range e.set.Profiles {
+		for _, p := range profile.Policies {
+			for _, rule := range p.Rules {
+				if rule == nil {
+					continue
+				}
+				if preparer, ok := rule.Program.(policy.PlainPreparer); ok {
+					preparer.PreparePlain(e.set.Data)
+				}
+			}
+		}
+	}
 }
 
 // Evaluations returns how many times a rule has been run, for tests and benchmarks.

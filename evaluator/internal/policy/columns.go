@@ -21,6 +21,12 @@ type Binder interface {
 	Bind(params map[string]any, data *Data) Program
 }
 
+// PlainPreparer is a Program that has work to do before its first call with Call.Plain.
+type PlainPreparer interface {
+	// PreparePlain does that work, so that it does not count against the call's time limit.
+	PreparePlain(data *Data)
+}
+
 // ColumnProgram is a Program that can run on many nodes at once.
 type ColumnProgram interface {
 	// EvalColumns gives each of batch.Slots the result that Eval would, or else returns

@@ -2,6 +2,7 @@ package rego
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -38,7 +39,12 @@ func newProgram(b *Bundle, rule ast.Ref, pos policy.Pos, a *analysis) *program {
 			p.readsAllData = true
 		}
 	}
-	p.compile = sync.OnceValues(func() (*compiled.Program, *compiled.Obstacle) {
+	p.compile = sync.OnceValues(func() (code *compiled.Program, obstacle *compiled.Obstacle) {
+		defer func() {
+			if cause := recover(); cause != nil { // OPA can still run the rule
+				obstacle = &compiled.Obstacle{What: fmt.Sprintf("something that made the compiler fail (%v)", cause)}
+			}
+		}()
 		return compiled.Compile(b.fast, rule, compileOptions())
 	})
 	return p
@@ -122,6 +128,12 @@ func (b *boundProgram) Eval(ctx context.Context, call *policy.Call) (result any,
 	return b.program.interpret(ctx, call, b.store)
 }
 
+// PreparePlain implements policy.PlainPreparer.
+func (b *boundProgram) PreparePlain(data *policy.Data) {
+	_, _ = b.program.bundle.plain() // Eval reports an error
+	storeOf(data)
+}
+
 func (b *boundProgram) mayUseCode(call *policy.Call) bool {
 	return b.code != nil && (call.Print == nil || !b.code.Prints)
 }
@@ -133,7 +145,12 @@ type columnProgram struct{ *boundProgram }
 func (columnProgram) TakesPairs() bool { return true }
 
 // EvalColumns implements policy.ColumnProgram.
-func (c columnProgram) EvalColumns(ctx context.Context, call *policy.Call, batch *policy.Batch) []int32 {
+func (c columnProgram) EvalColumns(ctx context.Context, call *policy.Call, batch *policy.Batch) (rest []int32) {
+	defer func() {
+		if recover() != nil { // Eval then judges each node, and makes a panic the rule's error
+			rest = batch.Slots
+		}
+	}()
 	if !c.mayUseCode(call) {
 		return batch.Slots
 	}
