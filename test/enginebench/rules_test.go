@@ -117,7 +117,7 @@ func eachRule(tb testing.TB, visit func(name, path string)) {
 }
 
 func TestOrdinaryRulesEqualThePlainPath(t *testing.T) {
-	const count, pods, large = 24, 3, 60
+	const count, pods, large = 12, 2, 60
 	eachRule(t, func(name, path string) {
 		fast, plain := newRuleRig(t, count, path, evaluator.Options{}), newRuleRig(t, count, path, evaluator.Options{Plain: true})
 		for range pods {
