@@ -97,7 +97,7 @@ func TestSlipsGetOneWarning(t *testing.T) {
 		{"x.rego:2:*no source defines data.blokced; did you mean blocked?", withData(`"a" in data.blokced`, "blocked: [a]")},
 		{"x.rego:2:*no source defines data.pools; the keys of dir/pools.yaml", withData(`"a" in data.pools.blocked`, "blocked: [a]")},
 		{"x.rego:2:*no source defines data.limits.most", withData(`data.limits.most > 1`, "limits: {cpu: 2}")},
-		{"x.rego:2:*data.pools[*].nmae; did you mean name?", withData(`data.pools[_].nmae == "a"`, "pools: [{name: a}]")},
+		{"x.rego:2:*data.pools[*].namee; did you mean name?", withData(`data.pools[_].namee == "a"`, "pools: [{name: a}]")},
 		{"x.rego:2:*data.lib.a.clsoed; did you mean data.lib.a.closed?", append(regoX(`deny contains "no" if { data.lib.a.clsoed; data.lib.a.closed }`),
 			"a.rego", "package lib.a\nclosed := true")},
 		{"x.cel.yaml:1:*no source defines data.prices", []string{"x.cel.yaml", "x: {score: 'data.?prices.a.orValue(0)'}"}},

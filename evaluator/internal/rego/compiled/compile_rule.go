@@ -86,7 +86,7 @@ func (c *compiler) function(node *ast.TreeNode, path ast.Ref, args []source) *fu
 	for i, arg := range args {
 		classes[i] = arg.class | onTurn
 	}
-	name := fmt.Sprint(path, classes)
+	name := fmt.Sprintf("%s %d", path, classes)
 	f, known := c.functions[name]
 	if !known {
 		c.functions[name] = nil

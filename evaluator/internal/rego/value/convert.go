@@ -7,9 +7,25 @@ import (
 )
 
 // OfTerm converts a constant term.
-func OfTerm(term *ast.Term) Value {
+func OfTerm(term *ast.Term) Value { return converted{}.convert(term) }
+
+// converted holds the collections of one term, so that a part that occurs many times is converted once.
+type converted map[*ast.Term]Value
+
+func (c converted) part(term *ast.Term) Value {
+	v, known := c[term]
+	if !known {
+		v = c.convert(term)
+		if v.IsCollection() {
+			c[term] = v
+		}
+	}
+	return v
+}
+
+func (c converted) convert(term *ast.Term) Value {
 	var keys, items []Value
-	add := func(item *ast.Term) { items = append(items, OfTerm(item)) }
+	add := func(item *ast.Term) { items = append(items, c.part(item)) }
 	switch t := term.Value.(type) {
 	case ast.Boolean:
 		return OfBool(bool(t))
@@ -25,7 +41,7 @@ func OfTerm(term *ast.Term) Value {
 		return NewSet(items)
 	case ast.Object:
 		t.Foreach(func(key, item *ast.Term) {
-			keys = append(keys, OfTerm(key))
+			keys = append(keys, c.part(key))
 			add(item)
 		})
 		object, _ := NewObject(keys, items) // OPA's keys are not repeated
