@@ -15,6 +15,8 @@ OPA_VERSION=1.17.0
 REGAL_VERSION=0.39.0
 GOLANGCI_LINT_VERSION=2.12.2
 SETUP_ENVTEST_VERSION=0.25.3
+HELM_VERSION=4.2.0
+PROMETHEUS_VERSION=2.34.0
 
 links=$(cd "$(dirname "$0")/.." && pwd)/.tools/bin
 cache=${POLICY_SCHEDULER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/policy-scheduler}
@@ -117,6 +119,10 @@ fetch() {
   golangci-lint)
     from_conda "$1" golangci-lint "$GOLANGCI_LINT_VERSION" ||
       from_go "$1" github.com/golangci/golangci-lint/v2/cmd/golangci-lint "$GOLANGCI_LINT_VERSION" ;;
+  helm)
+    from_conda "$1" kubernetes-helm "$HELM_VERSION" || from_go "$1" helm.sh/helm/v4/cmd/helm "$HELM_VERSION" ;;
+  prometheus)
+    from_conda "$1" prometheus "$PROMETHEUS_VERSION" ;;
   chromium)
     have_browser || from_debian chromium fonts-dejavu-core ||
       { say "there is no browser; install Chromium or Chrome, or set CHROMIUM to its path" && exit 1; } ;;
