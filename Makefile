@@ -10,7 +10,7 @@ REGO := policies test/policies $(shell find deploy examples -name '*.rego')
 QUICK := -gcflags=all=-dwarf=false '-gcflags=k8s.io/...=-dwarf=false -l' -ldflags=-w
 RACE := GOFLAGS="$(GOFLAGS) -race $(QUICK)" GORACE="atexit_sleep_ms=0 $(GORACE)"
 
-.PHONY: build dist demo cluster test test-go test-policies test-e2e test-chaos chaos bench bench-engine bench-export test-browser lint lint-go lint-rego clean
+.PHONY: build dist image demo cluster test test-go test-policies test-e2e test-chaos chaos bench bench-engine bench-export test-browser lint lint-go lint-rego clean
 .NOTPARALLEL:
 
 build:
@@ -18,6 +18,9 @@ build:
 
 dist:
 	hack/dist.sh
+
+image:
+	hack/image.sh
 
 demo: build
 	@$(TOOLS) install etcd kube-apiserver

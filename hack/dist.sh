@@ -1,38 +1,10 @@
 #!/usr/bin/env bash
-# Builds release archives and their checksums, and tries the one for this machine.
-#
-#   VERSION    default: from git describe
-#   PLATFORMS  default: linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-#   DIST       the output folder; default: dist
-#   STATIC=0   keeps the caller's compiler flags, so that tests can reuse their build cache
+# Builds release archives and their checksums, and tries the one for this machine. release.sh lists the settings.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+. hack/release.sh
+read_platforms "linux/amd64 linux/arm64 darwin/amd64 darwin/arm64" 'linux|darwin' "Linux or macOS"
 
-fail() {
-  echo "dist: $*" >&2
-  exit 1
-}
-
-version=${VERSION:-$(git describe --tags --always --dirty 2>/dev/null || echo devel)}
-read -ra platforms <<<"${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}"
-dist=${DIST:-dist}
-static=${STATIC:-1}
-
-[[ $version =~ ^[A-Za-z0-9][A-Za-z0-9._+-]*$ ]] || fail "VERSION \"$version\" may hold only letters, digits and . _ + -"
-[ ${#platforms[@]} -gt 0 ] || fail "PLATFORMS names no platform"
-known=$(go tool dist list | grep -E '^(linux|darwin)/')
-for platform in "${platforms[@]}"; do
-  grep -qxF -- "$platform" <<<"$known" || fail "PLATFORMS: \"$platform\" is not a Linux or macOS platform, such as linux/amd64"
-done
-
-flags=(-ldflags "-s -w -X $(go list -m)/internal/version.Version=$version")
-if [ "$static" != 0 ]; then
-  export CGO_ENABLED=0
-  flags+=(-trimpath)
-fi
-
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 mkdir "$work/out"
 
 # smoke runs an archive's binary away from the checkout, where it has only its embedded policies.
@@ -52,7 +24,7 @@ host=$(go env GOHOSTOS)/$(go env GOHOSTARCH)
 for platform in "${platforms[@]}"; do
   name=policy-scheduler_${version}_${platform/\//_}
   mkdir -p "$work/$name"
-  GOOS=${platform%/*} GOARCH=${platform#*/} go build "${flags[@]}" -o "$work/$name/policy-scheduler" ./cmd/policy-scheduler
+  build "$platform" "$work/$name/policy-scheduler"
   cp -R README.md docs deploy examples "$work/$name"
   COPYFILE_DISABLE=1 tar -C "$work" -czf "$work/out/$name.tar.gz" "$name"
   if [ "$platform" = "$host" ]; then

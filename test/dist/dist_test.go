@@ -17,12 +17,14 @@ import (
 	"time"
 )
 
-const module = "github.com/policyscheduler/policy-scheduler"
+const (
+	module  = "github.com/policyscheduler/policy-scheduler"
+	version = "v1.2.3-rc.1"
+)
 
 func TestArchive(t *testing.T) {
 	t.Parallel()
 	root, dist := checkout(t), filepath.Join(t.TempDir(), "with space")
-	const version = "v1.2.3-rc.1"
 	run(t, root, []string{"STATIC=0", "VERSION=" + version, "DIST=" + dist, "PLATFORMS=" + runtime.GOOS + "/" + runtime.GOARCH}, "hack/dist.sh")
 
 	name := fmt.Sprintf("policy-scheduler_%s_%s_%s", version, runtime.GOOS, runtime.GOARCH)
