@@ -78,7 +78,15 @@ func (e *Evaluator) Prefer(ctx context.Context, pod *corev1.Pod, node string) De
 
 // Denials returns every enforced policy's reasons against one node, or nil if there is no such node.
 func (e *Evaluator) Denials(ctx context.Context, pod *corev1.Pod, node string) []Remark {
-	return remarksOf(e.engine.Denials(ctx, pod, node))
+	verdict, _, _ := e.Judge(ctx, pod, node)
+	return verdict.Denials
+}
+
+// Judge runs every filter on one node, those in audit mode too, and no score. Nominations hold no room against the pod.
+// A filter that fails refuses the node, and is also among the errors. If the node does not exist, nothing is run.
+func (e *Evaluator) Judge(ctx context.Context, pod *corev1.Pod, node string) (verdict NodeVerdict, errs []PolicyError, exists bool) {
+	judged, failures, exists := e.engine.Judge(ctx, pod, node)
+	return nodeVerdictOf(judged), errorsOf(failures), exists
 }
 
 // Behind reports whether anything has changed since w's last Recheck, and since its last Reword.

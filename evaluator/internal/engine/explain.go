@@ -131,19 +131,21 @@ func (a *attempt) explainChoice(feasible []int32, nodes []*NodeVerdict) string {
 	return nodes[best].Name
 }
 
-// Denials returns every enforced policy's reasons against one node, or nil if there is no such node.
-func (e *Engine) Denials(ctx context.Context, pod *corev1.Pod, node string) []Remark {
+// Judge runs every filter on one node, and no score. It reports whether there is such a node.
+func (e *Engine) Judge(ctx context.Context, pod *corev1.Pod, node string) (NodeVerdict, []PolicyError, bool) {
 	slot, exists := e.state.Slot(node)
 	if !exists {
-		return nil
+		return NodeVerdict{Name: node}, nil, false
 	}
 	a := e.beginDiagnosis(ctx, cluster.NewSubject(pod))
 	defer a.end()
-	verdict := []NodeVerdict{{Name: node}}
+	verdicts := []NodeVerdict{{Name: node}}
 	for _, r := range a.runs {
-		a.explainFilter(r, []int32{slot}, verdict)
+		a.explainFilter(r, []int32{slot}, verdicts)
 	}
-	return verdict[0].Denials
+	verdict := verdicts[0]
+	verdict.Feasible = len(verdict.Denials) == 0
+	return verdict, a.errors, true
 }
 
 // explainFilter adds one policy's refusals to nodes, which is parallel to slots.
