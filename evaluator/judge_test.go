@@ -11,7 +11,7 @@ func TestJudgeKeepsDenialsAuditsAndErrorsApart(t *testing.T) {
 	set, err := Compile(t.Context(), nil, Source{Name: "test", Files: []File{
 		{Name: "closed.rego", Data: []byte("package scheduler.closed\ndeny contains \"closed\" if input.node.metadata.labels.closed")},
 		{Name: "trial.rego", Data: []byte("package scheduler.trial\ndeny contains \"on trial\"")},
-		{Name: "faulty.cel.yaml", Data: []byte("deny:\n- when: int(node.metadata.labels['size']) > 1\n  message: too big")},
+		{Name: "faulty.rego", Data: []byte("package scheduler.faulty\ndeny contains \"big\" if to_number(input.node.metadata.labels.size) > 1")},
 		{Name: "settings.yaml", Data: []byte("settings: {trial: {mode: audit}}")},
 	}})
 	if err != nil {
