@@ -1,13 +1,4 @@
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: policy-scheduler
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: policy-scheduler
+# Written by `make manifests` from deploy/chart/templates/availability.yaml. Do not edit.
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
@@ -16,3 +7,15 @@ metadata:
 # The highest value outside the system classes, which a cluster may restrict to kube-system.
 value: 1000000000
 description: Keeps policy-scheduler from being preempted by the workloads that it places.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: policy-scheduler
+  namespace: policy-scheduler
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: policy-scheduler

@@ -1,7 +1,10 @@
+# Written by `make manifests` from deploy/chart/templates/deployment.yaml. Do not edit.
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: policy-scheduler
+  namespace: policy-scheduler
   labels:
     app.kubernetes.io/name: policy-scheduler
 spec:
@@ -45,13 +48,14 @@ spec:
                 matchLabels:
                   app.kubernetes.io/name: policy-scheduler
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       containers:
       - name: scheduler
-        image: policy-scheduler
+        image: policy-scheduler:dev
         args:
         - --scheduler-name=policy-scheduler
         - --policy-namespace=$(POD_NAMESPACE)
@@ -85,10 +89,12 @@ spec:
           httpGet: {scheme: HTTPS, port: https, path: /readyz}
           periodSeconds: 5
           timeoutSeconds: 5
-        # No CPU limit: throttling would make policies time out and the lease lapse.
         resources:
-          requests: {cpu: 250m, memory: 512Mi}
-          limits: {memory: 2Gi}
+          limits:
+            memory: 2Gi
+          requests:
+            cpu: 250m
+            memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

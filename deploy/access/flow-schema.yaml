@@ -1,3 +1,5 @@
+# Written by `make manifests` from deploy/chart/templates/access/flow-schema.yaml. Do not edit.
+---
 # Gives the lease the priority that kube-scheduler's has at the API server. Without this, on a busy
 # server, renewals queue behind the scheduler's own binds and events until the leader loses the lease.
 apiVersion: flowcontrol.apiserver.k8s.io/v1

@@ -1,7 +1,10 @@
+# Written by `make manifests` from deploy/chart/templates/access/scheduler.yaml. Do not edit.
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: policy-scheduler
+  namespace: policy-scheduler
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -24,7 +27,6 @@ rules:
 - apiGroups: [scheduling.k8s.io]
   resources: [podgroups]
   verbs: [list, watch]
-
 # Owners. get is for a pod that arrives before its owner.
 - apiGroups: [""]
   resources: [replicationcontrollers]
@@ -35,7 +37,6 @@ rules:
 - apiGroups: [batch]
   resources: [cronjobs, jobs]
   verbs: [get, list, watch]
-
 # Placing pods. get settles a write whose reply was lost, and delete is preemption.
 - apiGroups: [""]
   resources: [pods]
@@ -49,7 +50,6 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, patch]
-
 # Reserving volumes and devices.
 - apiGroups: [""]
   resources: [persistentvolumeclaims, persistentvolumes]
@@ -62,7 +62,6 @@ rules:
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims/binding, resourceclaims/status]
   verbs: [update]
-
 # Checking who asks for /metrics and /debug/pprof.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
@@ -82,12 +81,13 @@ metadata:
   name: policy-scheduler
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: policy-scheduler}
 subjects:
-- {kind: ServiceAccount, name: policy-scheduler}
+- {kind: ServiceAccount, name: policy-scheduler, namespace: policy-scheduler}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: policy-scheduler
+  namespace: policy-scheduler
 rules:
 # Policies, their status and their last good copies, whose names are not known in advance.
 - apiGroups: [""]
@@ -106,6 +106,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: policy-scheduler
+  namespace: policy-scheduler
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: policy-scheduler}
 subjects:
-- {kind: ServiceAccount, name: policy-scheduler}
+- {kind: ServiceAccount, name: policy-scheduler, namespace: policy-scheduler}

@@ -1,0 +1,10 @@
+{{- if .Values.config -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "policy-scheduler.name" . }}-config
+  namespace: {{ include "policy-scheduler.namespace" . }}
+data:
+  config.yaml: |
+    {{- include "policy-scheduler.config" . | nindent 4 }}
+{{- end }}

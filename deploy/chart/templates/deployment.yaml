@@ -1,0 +1,171 @@
+{{- $name := include "policy-scheduler.name" . }}
+{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
+{{- with .Values.image.digest }}
+{{- $image = printf "%s@%s" $.Values.image.repository . }}
+{{- end }}
+
+{{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+{{- $mounts := .Values.extraVolumeMounts | default list }}
+{{- $volumes := .Values.extraVolumes | default list }}
+{{- if .Values.config }}
+{{- /* The file is read only at the start, so a change must replace the pods. */}}
+{{- $_ := set $annotations "checksum/config" (include "policy-scheduler.config" . | sha256sum) }}
+{{- $mounts = append $mounts (dict "name" "config" "mountPath" "/etc/policy-scheduler" "readOnly" true) }}
+{{- $volumes = append $volumes (dict "name" "config" "configMap" (dict "name" (printf "%s-config" $name))) }}
+{{- end }}
+
+{{- /* These flags would leave the roles or the routing out of step with the scheduler. */}}
+{{- range .Values.extraArgs }}
+{{- $flag := splitList "=" . | first }}
+{{- $values := dict "--shadow" "shadow" "--scheduler-name" "schedulerName" "--leader-elect-resource-name" "fullnameOverride" }}
+{{- if hasKey $values $flag }}
+{{- fail (printf "extraArgs: set the value %s in place of %s" (get $values $flag) $flag) }}
+{{- end }}
+{{- end -}}
+
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ include "policy-scheduler.namespace" . }}
+  labels:
+    app.kubernetes.io/name: policy-scheduler
+spec:
+  {{- /* A second replica in shadow mode would count each bind again. */}}
+  replicas: {{ .Values.shadow | ternary (min 1 .Values.replicas) (int .Values.replicas) }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: policy-scheduler
+  template:
+    metadata:
+      labels:
+        {{- merge (dict "app.kubernetes.io/name" "policy-scheduler") (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with $annotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      # It cannot place its own first pod.
+      schedulerName: default-scheduler
+      serviceAccountName: {{ $name }}
+      priorityClassName: {{ .Values.priorityClassName | default $name | toYaml }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      # Stopping takes up to 15 s for binds, and a few more for events, policies and the lease.
+      terminationGracePeriodSeconds: 45
+      {{- with .Values.nodeSelector }}
+      nodeSelector:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.tolerations }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      # Unlike anti-affinity, this still lets both replicas run, and roll, on a cluster of one node.
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: DoNotSchedule
+        nodeTaintsPolicy: Honor
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: policy-scheduler
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- else }}
+      # Only a preference, since nodes need not have a zone.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: topology.kubernetes.io/zone
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: policy-scheduler
+      {{- end }}
+      {{- with .Values.podSecurityContext }}
+      securityContext:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+      - name: scheduler
+        image: {{ toYaml $image }}
+        {{- with .Values.image.pullPolicy }}
+        imagePullPolicy: {{ . }}
+        {{- end }}
+        args:
+        - --scheduler-name={{ .Values.schedulerName }}
+        - --policy-namespace=$(POD_NAMESPACE)
+        {{- if .Values.shadow }}
+        - --shadow
+        {{- else }}
+        - --leader-elect=true
+        - --leader-elect-resource-name={{ $name }}
+        - --leader-elect-resource-namespace=$(POD_NAMESPACE)
+        {{- end }}
+        - --secure-port=10259
+        - --kube-api-qps=200
+        - --kube-api-burst=400
+        {{- if .Values.config }}
+        - --config=/etc/policy-scheduler/config.yaml
+        {{- end }}
+        {{- with .Values.feeds.prometheusURL }}
+        - {{ printf "--prometheus-url=%s" . | quote }}
+        {{- end }}
+        {{- if .Values.monitoring.publicMetrics }}
+        - --authorization-always-allow-paths=/healthz,/readyz,/livez,/metrics
+        {{- end }}
+        {{- with .Values.extraArgs }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef: {fieldPath: metadata.namespace}
+        # Makes Go collect garbage harder as it nears the limit.
+        - name: GOMEMLIMIT
+          valueFrom:
+            resourceFieldRef: {resource: limits.memory, divisor: "1"}
+        {{- with .Values.extraEnv }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        ports:
+        - {name: https, containerPort: 10259}
+        startupProbe:
+          httpGet: {scheme: HTTPS, port: https, path: /livez}
+          periodSeconds: 2
+          timeoutSeconds: 5
+          failureThreshold: 90
+        livenessProbe:
+          httpGet: {scheme: HTTPS, port: https, path: /livez}
+          periodSeconds: 10
+          timeoutSeconds: 5
+          failureThreshold: 6
+        readinessProbe:
+          httpGet: {scheme: HTTPS, port: https, path: /readyz}
+          periodSeconds: 5
+          timeoutSeconds: 5
+        {{- with .Values.resources }}
+        resources:
+          {{- toYaml . | nindent 10 }}
+        {{- end }}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        terminationMessagePolicy: FallbackToLogsOnError
+        {{- with $mounts }}
+        volumeMounts:
+          {{- toYaml . | nindent 10 }}
+        {{- end }}
+      {{- with $volumes }}
+      volumes:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}

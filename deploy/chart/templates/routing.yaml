@@ -1,0 +1,112 @@
+{{- if .Values.routing.enabled }}
+{{- $name := printf "%s-routing" (include "policy-scheduler.name" .) }}
+
+{{- /* A pod that is routed to a name that nobody serves stays pending for good. */}}
+{{- if .Values.shadow }}
+{{- fail "routing.enabled: a scheduler in shadow mode places no pod, so routed pods would stay pending; set shadow=false" }}
+{{- end }}
+{{- if eq (int .Values.replicas) 0 }}
+{{- fail "routing.enabled: replicas is 0, so routed pods would stay pending" }}
+{{- end }}
+{{- with (.Values.config | default dict).profiles }}
+{{- $served := list }}
+{{- range . }}
+{{- $served = append $served (.schedulerName | default $.Values.schedulerName) }}
+{{- end }}
+{{- if not (has $.Values.schedulerName $served) }}
+{{- fail (printf "routing.enabled: config.profiles serves %v but not schedulerName, %s" $served $.Values.schedulerName) }}
+{{- end }}
+{{- end }}
+
+{{- $version := .Values.routing.apiVersion }}
+{{- range list "v1" "v1beta1" }}
+{{- if $.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) }}
+{{- $version = $version | default . }}
+{{- end }}
+{{- end }}
+{{- if not $version }}
+{{- $advice := "See docs/routing.md for other ways. With helm template, set routing.apiVersion" }}
+{{- fail (printf "routing.enabled: the cluster does not serve MutatingAdmissionPolicy in v1 or v1beta1. %s" $advice) }}
+{{- end -}}
+
+apiVersion: admissionregistration.k8s.io/{{ $version }}
+kind: MutatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+spec:
+  # If the policy fails, the pod is created as it is, for the default scheduler.
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [""]
+      apiVersions: [v1]
+      operations: [CREATE]
+      resources: [pods]
+    namespaceSelector:
+      matchExpressions:
+      - {key: policy-scheduler/route, operator: In, values: ["true"]}
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}}
+    objectSelector:
+      matchExpressions:
+      - {key: policy-scheduler/route, operator: NotIn, values: ["false"]}
+  matchConditions:
+  - name: has-no-node
+    expression: object.spec.?nodeName.orValue('') == ''
+  - name: is-not-a-mirror-pod
+    expression: "!object.metadata.?annotations['kubernetes.io/config.mirror'].hasValue()"
+  # The API server fills in this name before admission.
+  - name: names-no-other-scheduler
+    expression: object.spec.schedulerName == 'default-scheduler'
+  variables:
+  # The members of a gang must share a scheduler, whatever their owners are.
+  # The spec is read as dyn because schedulingGroup is unknown to older servers.
+  - name: gang
+    expression: |
+      object.metadata.?labels['policy-scheduler/gang']
+        .or(object.metadata.?labels['scheduling.x-k8s.io/pod-group'])
+        .or(object.metadata.?annotations['scheduling.k8s.io/group-name'])
+        .or(dyn(object.spec).?schedulingGroup.?podGroupName)
+        .orValue('')
+  # A ReplicaSet's name ends in the hash of its template, and the name of a CronJob's Job in its start time.
+  # Without those endings, the name is the same after a rollout and for each run.
+  - name: owners
+    expression: |
+      object.metadata.?ownerReferences.orValue([]).filter(owner, owner.?controller.orValue(false)).map(owner,
+        owner.kind == 'ReplicaSet' && owner.name.endsWith('-' + object.metadata.?labels['pod-template-hash'].orValue(''))
+        || owner.kind == 'Job' && owner.name.matches('-[0-9]{8}$')
+          ? owner.name.substring(0, owner.name.lastIndexOf('-'))
+          : owner.name)
+  # A pod with generateName has no name yet.
+  - name: workload
+    expression: |
+      variables.gang != '' ? variables.gang
+        : size(variables.owners) > 0 ? variables.owners[0]
+        : object.metadata.?name.orValue('') != '' ? object.metadata.name
+        : object.metadata.?generateName.orValue('')
+  # A hash of the namespace and the workload, from 0 to 99. CEL has no hash function, so each character is numbered
+  # with its position, scrambled modulo the prime 2^31 - 1, and added up.
+  - name: bucket
+    expression: |
+      (request.namespace + '/' + variables.workload).lowerAscii().split('')
+        .transformList(position, letter, position * 64 + 'abcdefghijklmnopqrstuvwxyz0123456789-._/'.indexOf(letter) + 2)
+        .map(n, n * 1103515245 % 2147483647)
+        .map(n, (n * n + 12345) % 2147483647)
+        .map(n, (n * n + 12345) % 2147483647)
+        .map(n, (n * n + 12345) % 2147483647)
+        .sum() % 2147483647 % 100
+  mutations:
+  - patchType: JSONPatch
+    jsonPatch:
+      expression: |
+        variables.bucket < {{ int .Values.routing.percent }}
+          ? [JSONPatch{op: 'replace', path: '/spec/schedulerName', value: '{{ .Values.schedulerName }}'}]
+          : []
+---
+apiVersion: admissionregistration.k8s.io/{{ $version }}
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+spec:
+  policyName: {{ $name }}
+{{- end }}
