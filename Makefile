@@ -10,7 +10,7 @@ REGO := policies test/policies $(shell find deploy examples -name '*.rego')
 QUICK := -gcflags=all=-dwarf=false '-gcflags=k8s.io/...=-dwarf=false -l' -ldflags=-w
 RACE := GOFLAGS="$(GOFLAGS) -race $(QUICK)" GORACE="atexit_sleep_ms=0 $(GORACE)"
 
-.PHONY: build dist image demo cluster test test-go test-policies test-e2e test-chaos chaos bench bench-engine bench-export test-browser lint lint-go lint-rego clean
+.PHONY: build dist image manifests demo cluster test test-go test-policies test-e2e test-chaos chaos bench bench-engine bench-export test-browser lint lint-chart lint-go lint-rego clean
 .NOTPARALLEL:
 
 build:
@@ -21,6 +21,10 @@ dist:
 
 image:
 	hack/image.sh
+
+manifests:
+	@$(TOOLS) install helm
+	$(TOOLS) run hack/manifests.sh
 
 demo: build
 	@$(TOOLS) install etcd kube-apiserver
@@ -43,7 +47,7 @@ test-go:
 	$(RACE) $(TOOLS) run go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/chaos -e /test/browser)
 
 test-e2e:
-	@$(TOOLS) install etcd kube-apiserver kubectl
+	@$(TOOLS) install etcd kube-apiserver kubectl helm
 	$(RACE) hack/test-e2e.sh $(E2E_FLAGS)
 
 # The test cache cannot see the scheduler's source, hence -count=1.
@@ -77,7 +81,11 @@ test-browser:
 		echo "SKIPPED, because it needs Chromium: test/browser"; [ -z "$$CI" ]; \
 	fi
 
-lint: lint-rego lint-go
+lint: lint-rego lint-chart lint-go
+
+lint-chart:
+	@$(TOOLS) install helm
+	$(TOOLS) run helm lint --strict deploy/chart
 
 lint-go:
 	@$(TOOLS) install golangci-lint

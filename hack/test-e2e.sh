@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-if ! hack/tools.sh install kube-controller-manager; then
+if ! hack/tools.sh install kube-controller-manager kube-scheduler; then
   [ -z "${CI:-}" ] || exit 1
   export E2E_SKIP_CONTROLLERS=1
 fi
@@ -12,6 +12,7 @@ fi
 go test -race -vet=off -count=1 -timeout=20m ./test/e2e "$@"
 
 if [ -n "${E2E_SKIP_CONTROLLERS:-}" ]; then
-  echo "SKIPPED, because they need kube-controller-manager:"
+  echo "SKIPPED, because they need kube-controller-manager or kube-scheduler:"
+  echo "  TestTrial"
   grep -l '^controllers:' test/e2e/scenarios/*/*.yaml | sed 's/^/  /'
 fi
