@@ -65,7 +65,7 @@ type checkResult struct {
 
 type checkFlags struct {
 	pathFlags
-	asJSON        jsonFlag
+	output        dataFlag
 	quiet, strict bool
 	dataElsewhere []string
 }
@@ -79,7 +79,7 @@ func newCheckCommand() *cobra.Command {
 	}
 	var flags checkFlags
 	set := flagsOf(cmd)
-	set.VarP(&flags.asJSON, "output", "o", "text or json")
+	flags.output.register(set)
 	set.BoolVarP(&flags.quiet, "quiet", "q", false, "leave out what the rules read")
 	set.BoolVar(&flags.strict, "strict", false, "exit 1 on a warning too")
 	registerDataElsewhere(set, &flags.dataElsewhere)
@@ -106,8 +106,8 @@ func runCheck(ctx context.Context, flags *checkFlags, paths []string, std stream
 		result.Findings = append(result.Findings, suite.Findings(dataOutside(suite, suites, flags.dataElsewhere)...)...)
 		result.Notes = append(result.Notes, suite.Notes()...)
 	}
-	if flags.asJSON {
-		err = printJSON(std.out, result)
+	if flags.output.wanted() {
+		err = flags.output.print(std.out, result)
 	} else {
 		result.print(std.out, flags.quiet)
 	}

@@ -5,34 +5,42 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/spf13/pflag"
+
 	"github.com/policyscheduler/policy-scheduler/internal/report"
 )
 
-// jsonFlag is the value of -o for commands that print text or JSON.
-type jsonFlag bool
+// dataFlag is the value of -o for commands that print text, JSON or YAML. It is empty for text.
+type dataFlag report.Format
 
-func (*jsonFlag) Type() string { return "format" }
+func (f *dataFlag) register(set *pflag.FlagSet) { set.VarP(f, "output", "o", "text, json or yaml") }
 
-func (f *jsonFlag) String() string {
-	if *f {
-		return "json"
+func (*dataFlag) Type() string { return "format" }
+
+func (f *dataFlag) String() string {
+	if f.wanted() {
+		return string(*f)
 	}
 	return "text"
 }
 
-func (f *jsonFlag) Set(name string) error {
-	if name != "text" && name != "table" && name != "json" {
-		return errors.New("want text or json")
+func (f *dataFlag) Set(name string) error {
+	switch {
+	case name == "text" || name == "table":
+		*f = ""
+	case report.Format(name).IsData():
+		*f = dataFlag(name)
+	default:
+		return errors.New("want text, json or yaml")
 	}
-	*f = name == "json"
 	return nil
 }
 
-func printJSON(out io.Writer, value any) error {
-	if err := report.Value(out, value); err != nil {
-		return failureError{fmt.Errorf("print the result: %w", err)}
-	}
-	return nil
+// wanted reports whether the user asked for JSON or YAML.
+func (f *dataFlag) wanted() bool { return *f != "" }
+
+func (f *dataFlag) print(out io.Writer, value any) error {
+	return printed(report.Data(out, report.Format(*f), value))
 }
 
 func countOf(n int, one, many string) string {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/policytest"
+	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
 	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
@@ -38,6 +39,7 @@ const statusRoom = 20 << 10
 
 type configMapFlags struct {
 	namespace     string
+	output        string
 	builtin       bool
 	dataElsewhere []string
 }
@@ -53,6 +55,7 @@ func newConfigMapCommand() *cobra.Command {
 	set := flagsOf(cmd)
 	set.StringVarP(&flags.namespace, "namespace", "n", metav1.NamespaceSystem,
 		"the scheduler's --policy-namespace; empty leaves the `namespace` to kubectl")
+	set.StringVarP(&flags.output, "output", "o", "yaml", "yaml or json")
 	set.BoolVar(&flags.builtin, "builtin-policies", true, "check on top of the shipped policies")
 	registerDataElsewhere(set, &flags.dataElsewhere)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -67,6 +70,9 @@ func newConfigMapCommand() *cobra.Command {
 func runConfigMap(ctx context.Context, flags *configMapFlags, name string, dirs []string, std streams) error {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return fmt.Errorf("%q is not a ConfigMap's name; use up to 253 lower-case letters, digits, dashes and dots", name)
+	}
+	if !report.Format(flags.output).IsData() {
+		return fmt.Errorf("--output: %q is not supported; use yaml or json", flags.output)
 	}
 	if flags.namespace != "" {
 		if err := checkNamespace("--namespace", flags.namespace); err != nil {
@@ -88,6 +94,9 @@ func runConfigMap(ctx context.Context, flags *configMapFlags, name string, dirs 
 	}
 	for _, warning := range warnings {
 		fmt.Fprintf(std.err, "%s: warning: %s\n", program, textfile.Printable(warning))
+	}
+	if report.Format(flags.output) == report.JSON {
+		return printed(report.Data(std.out, report.JSON, object))
 	}
 	_, err = std.out.Write(text)
 	return err

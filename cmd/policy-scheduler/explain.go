@@ -3,15 +3,18 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
+	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
 
 const explainHelp = `Asks every policy about every node for one pod, and prints the reasons, the
@@ -20,11 +23,12 @@ it were placed now, with its own room given back. A workload's name stands for
 one of its pods. If only one pod or workload is pending, it need not be named.
 
 With -f it reads only files. Without, it reads the kubeconfig's cluster and the
-policy ConfigMaps there. With -f and --live it lays the files over the cluster.
+installed scheduler's ConfigMaps. With -f and --live it lays the files over the cluster.
 
 The exit status is 0 on an answer, also when no node fits, and 2 on bad input.`
 
 const explainExamples = `  policy-scheduler explain shop/web
+  policy-scheduler explain job/nightly -n shop -o yaml
   policy-scheduler explain --live -f new-pod.yaml -o html > why.html
 
   # Run a rule by hand on exactly what it saw.
@@ -39,16 +43,18 @@ type explainFlags struct {
 
 func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "explain [NAMESPACE/]POD [-f PATH]...",
+		Use:     "explain [NAMESPACE/ | KIND/]NAME [-f PATH]...",
 		Short:   "Show every policy's verdict on every node for one pod",
 		Long:    explainHelp,
 		Example: explainExamples,
+
+		ValidArgsFunction: completePods,
 	}
 	f := &explainFlags{}
 	set := flagsOf(cmd)
 	set.StringVar(&f.node, "node", "", "list only the node of this `name`")
 	set.BoolVar(&f.report.All, "all", false, "list every node apart, and leave none out")
-	set.BoolVar(&f.input, "input", false, "print the input document for --node, as JSON")
+	set.BoolVar(&f.input, "input", false, "print the input document for --node, as JSON or YAML")
 	set.StringVar(&f.policy, "policy", "", "`name` of the policy whose params and counts --input holds")
 	f.register(set)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -62,10 +68,14 @@ func newExplainCommand() *cobra.Command {
 
 // complete takes the arguments from the parsed set, and checks that the flags go together.
 func (f *explainFlags) complete(set *pflag.FlagSet) error {
-	if set.NArg() > 1 {
-		return fmt.Errorf("unexpected argument %q; name one pod, and put -f before each file", set.Arg(1))
+	args := set.Args()
+	if len(args) == 2 && simulate.IsKind(args[0]) {
+		args = []string{args[0] + "/" + args[1]}
 	}
-	f.pod = set.Arg(0)
+	if len(args) > 1 {
+		return fmt.Errorf("unexpected argument %q; name one pod, and put -f before each file", args[1])
+	}
+	f.pod = strings.Join(args, "")
 	if f.input && f.report.Format == report.HTML {
 		return errors.New("--input prints JSON, so it cannot go with -o html")
 	}
@@ -86,7 +96,7 @@ func runExplain(ctx context.Context, flags *explainFlags, std streams) error {
 		if err != nil {
 			return err
 		}
-		return printed(report.Document(std.out, document))
+		return printed(report.Data(std.out, flags.report.Format, json.RawMessage(document)))
 	}
 	x := world.Explain(ctx, pod)
 	if flags.node != "" && !slices.ContainsFunc(x.Nodes, func(n evaluator.NodeVerdict) bool { return n.Name == flags.node }) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/internal/logging"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
+	"github.com/policyscheduler/policy-scheduler/internal/version"
 )
 
 const program = "policy-scheduler"
@@ -49,12 +51,12 @@ func streamsOf(cmd *cobra.Command) streams {
 
 func main() {
 	logging.RelayKlog()
-	os.Exit(run(context.Background(), os.Args[1:], streams{os.Stdin, os.Stdout, os.Stderr}))
+	root, args := commandFor(os.Args)
+	os.Exit(execute(context.Background(), root, args, streams{os.Stdin, os.Stdout, os.Stderr}))
 }
 
-// run returns the exit status. args does not include the program's name.
-func run(ctx context.Context, args []string, std streams) int {
-	root := newRootCommand()
+// execute returns the exit status. args does not include the program's name.
+func execute(ctx context.Context, root *cobra.Command, args []string, std streams) int {
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read os.Args
 	root.SetIn(std.in)
 	root.SetOut(std.out)
@@ -82,6 +84,11 @@ func run(ctx context.Context, args []string, std streams) int {
 // newRootCommand returns the scheduler itself, with the other commands below it.
 func newRootCommand() *cobra.Command {
 	root := newServeCommand()
+	addCommands(root)
+	return root
+}
+
+func addCommands(root *cobra.Command) {
 	root.AddCommand(
 		newExplainCommand(),
 		newSimulateCommand(),
@@ -93,7 +100,7 @@ func newRootCommand() *cobra.Command {
 		newVersionCommand(),
 	)
 	root.SetHelpCommand(newHelpCommand())
-	root.SilenceErrors = true // run prints them
+	root.SilenceErrors = true // execute prints them
 	root.SilenceUsage = true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		// In "simulat -f FILE" the mistake is the command, and not the flag.
@@ -103,7 +110,7 @@ func newRootCommand() *cobra.Command {
 		return usageError(cmd, "%w", err)
 	})
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 120 "))
-	return root
+	completeFlags(root)
 }
 
 // flagsOf returns the flags of cmd, which its help lists in the order that they are added.
@@ -150,12 +157,22 @@ func newHelpCommand() *cobra.Command {
 }
 
 func newVersionCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return printVersion("true", streamsOf(cmd))
-		},
 	}
+	var output dataFlag
+	output.register(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !output.wanted() {
+			return printVersion("true", streamsOf(cmd))
+		}
+		return output.print(cmd.OutOrStdout(), struct {
+			Version   string `json:"version"`
+			GoVersion string `json:"goVersion"`
+			Platform  string `json:"platform"`
+		}{version.Version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH})
+	}
+	return cmd
 }

@@ -1,10 +1,15 @@
 package main
 
 import (
+	"context"
 	"os"
 	"strings"
 	"testing"
 )
+
+func run(ctx context.Context, args []string, std streams) int {
+	return execute(ctx, newRootCommand(), args, std)
+}
 
 func TestHelpAndUsageErrors(t *testing.T) {
 	t.Chdir(t.TempDir())

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,7 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/kubernetes"
+	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -17,11 +18,10 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
-	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
 const policiesHelp = `The sources are the shipped policies, each --policy-dir and, if there is a kubeconfig, its
-cluster's ConfigMaps. A scheduler's own folders and flags cannot be seen from here: repeat them.`
+installation's ConfigMaps. A scheduler's own folders and --config cannot be seen from here: repeat them.`
 
 const policiesExamples = `  policy-scheduler policies list
   policy-scheduler policies show resources --policy-dir my-policies --policy-configmaps=false
@@ -34,7 +34,8 @@ type policiesFlags struct {
 	policyFlags
 	config  config.Flags
 	profile string
-	asJSON  jsonFlag
+	output  dataFlag
+	set     *pflag.FlagSet
 }
 
 func newPoliciesCommand() *cobra.Command {
@@ -46,10 +47,12 @@ func newPoliciesCommand() *cobra.Command {
 	}
 	flags := &policiesFlags{}
 	set := cmd.PersistentFlags()
-	set.VarP(&flags.asJSON, "output", "o", "text or json")
+	flags.set = set
+	flags.output.register(set)
 	set.StringVar(&flags.profile, "profile", "", "scheduler `name` of the profile in --config to describe (default: the first)")
 	flags.config.RegisterProfiles(set)
-	flags.register(set)
+	flags.registerForCommand(set)
+	set.VarP(set.Lookup("policy-namespace").Value, "namespace", "n", "the same as --policy-namespace")
 	// Nothing is evaluated here.
 	set.Lookup("policy-timeout").Hidden = true
 	set.Lookup("plain-evaluation").Hidden = true
@@ -76,7 +79,7 @@ func newPoliciesCommand() *cobra.Command {
 		Use:   "schema",
 		Short: "Print the input's JSON schema",
 		Args:  policiesArgs(0),
-		RunE:  printSchema,
+		RunE:  flags.schema,
 	})
 	return cmd
 }
@@ -94,7 +97,10 @@ func policiesArgs(count int) cobra.PositionalArgs {
 	}
 }
 
-func printSchema(cmd *cobra.Command, _ []string) error {
+func (f *policiesFlags) schema(cmd *cobra.Command, _ []string) error {
+	if report.Format(f.output) == report.YAML {
+		return f.output.print(cmd.OutOrStdout(), json.RawMessage(evaluator.InputSchema()))
+	}
 	_, err := cmd.OutOrStdout().Write(evaluator.InputSchema())
 	return err
 }
@@ -105,8 +111,8 @@ func (f *policiesFlags) list(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	list := policyList{inForce.Revision(), inForce.Policies(f.profile)}
-	if f.asJSON {
-		return printJSON(cmd.OutOrStdout(), list)
+	if f.output.wanted() {
+		return f.output.print(cmd.OutOrStdout(), list)
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\nRevision %s\n", list.table(), list.Revision)
 	return err
@@ -118,10 +124,10 @@ func (f *policiesFlags) show(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	list := policyList{inForce.Revision(), inForce.Policies(f.profile)}
-	return list.show(cmd.OutOrStdout(), args[0], f.asJSON)
+	return list.show(cmd.OutOrStdout(), args[0], f.output)
 }
 
-// read says on standard error whether it looked at a cluster.
+// read says on standard error which sources it used.
 func (f *policiesFlags) read(ctx context.Context, std streams) (*evaluator.PolicySet, error) {
 	settings, err := f.config.Load()
 	if err != nil {
@@ -131,16 +137,18 @@ func (f *policiesFlags) read(ctx context.Context, std streams) (*evaluator.Polic
 	if names := settings.Names(); f.profile != "" && !slices.Contains(names, f.profile) {
 		return nil, fmt.Errorf("--profile: there is no profile %q; use %s", f.profile, strings.Join(names, " or "))
 	}
-	client, server, err := f.connect(settings.Connection)
+	server, err := f.connect(settings.Connection)
 	if err != nil {
 		return nil, err
 	}
-	opts, err := f.sourceOptions(settings.Profiles, client)
+	opts, err := f.sourceOptions(settings.Profiles, server.client)
 	if err != nil {
 		return nil, err
 	}
-	if client != nil {
-		fmt.Fprintf(std.err, "Reading the ConfigMaps in %s at %s; --policy-configmaps=false leaves them out.\n", opts.ConfigMaps.Namespace, textfile.Printable(server))
+	if server.client != nil {
+		if err := server.findPolicies(ctx, &opts, f.set, std.err); err != nil {
+			return nil, err
+		}
 	} else if f.configMaps {
 		fmt.Fprintln(std.err, "There is no kubeconfig, so no ConfigMaps are read.")
 	}
@@ -153,19 +161,15 @@ func (f *policiesFlags) read(ctx context.Context, std streams) (*evaluator.Polic
 }
 
 // connect returns no client if ConfigMaps are unwanted, or no cluster is configured.
-func (f *policiesFlags) connect(connection apiclient.Connection) (client kubernetes.Interface, server string, err error) {
+func (f *policiesFlags) connect(connection apiclient.Connection) (cluster, error) {
 	if !f.configMaps {
-		return nil, "", nil
+		return cluster{}, nil
 	}
-	rest, err := connection.RESTConfig()
-	if err != nil && connection.Kubeconfig == "" && noKubeconfig() {
-		return nil, "", nil
-	} else if err != nil {
-		return nil, "", err
+	server, err := connect(connection, policiesTimeout)
+	if err != nil && connection.Kubeconfig == "" && connection.Context == "" && noKubeconfig() {
+		return cluster{}, nil
 	}
-	rest.Timeout = policiesTimeout
-	client, err = kubernetes.NewForConfig(rest)
-	return client, rest.Host, err
+	return server, err
 }
 
 func noKubeconfig() bool {

@@ -2,33 +2,30 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-	strictjson "sigs.k8s.io/json"
-
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
 // show prints a policy, or a library that some policy uses.
-func (l policyList) show(out io.Writer, name string, asJSON jsonFlag) error {
+func (l policyList) show(out io.Writer, name string, output dataFlag) error {
 	i := slices.IndexFunc(l.Policies, func(p evaluator.PolicyInfo) bool { return p.Name == name })
 	if i < 0 {
-		return l.showLibrary(out, name, asJSON)
+		return l.showLibrary(out, name, output)
 	}
 	p := l.Policies[i]
 	var libraries []evaluator.File
 	for _, library := range slices.Sorted(maps.Keys(p.Libraries)) {
 		libraries = append(libraries, p.Libraries[library]...)
 	}
-	if asJSON {
-		return printJSON(out, struct {
+	if output.wanted() {
+		return output.print(out, struct {
 			evaluator.PolicyInfo
 			Files     map[string]string `json:"files"`
 			Libraries map[string]string `json:"libraries"`
@@ -50,7 +47,7 @@ func (l policyList) show(out io.Writer, name string, asJSON jsonFlag) error {
 }
 
 // showLibrary prints every version of a package that is in use, since each source may have its own.
-func (l policyList) showLibrary(out io.Writer, name string, asJSON jsonFlag) error {
+func (l policyList) showLibrary(out io.Writer, name string, output dataFlag) error {
 	library := strings.TrimPrefix(name, "data.")
 	var users []string
 	var files []evaluator.File
@@ -63,8 +60,8 @@ func (l policyList) showLibrary(out io.Writer, name string, asJSON jsonFlag) err
 	if users == nil {
 		return fmt.Errorf("there is no policy %q, and none uses such a library; see '%s policies list'", name, program)
 	}
-	if asJSON {
-		return printJSON(out, struct {
+	if output.wanted() {
+		return output.print(out, struct {
 			Name   string            `json:"name"`
 			UsedBy []string          `json:"usedBy"`
 			Files  map[string]string `json:"files"`
@@ -90,22 +87,9 @@ func printFiles(out io.Writer, files []evaluator.File) {
 	}
 }
 
-// printAsYAML prints a value under its JSON names. sigs.k8s.io/yaml would parse
-// the JSON as YAML, which refuses the control characters that JSON leaves bare.
 func printAsYAML(out io.Writer, heading string, value any) error {
-	encoded, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	var plain any
-	if err := strictjson.UnmarshalCaseSensitivePreserveInts(encoded, &plain); err != nil {
-		return err
-	}
 	var text strings.Builder
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent()
-	if err := encoder.Encode(plain); err != nil {
+	if err := report.Data(&text, report.YAML, value); err != nil {
 		return err
 	}
 	fmt.Fprintln(out, heading)

@@ -45,6 +45,12 @@ func (f *policyFlags) register(set *pflag.FlagSet) {
 	set.BoolVar(&f.plain, "plain-evaluation", false, "evaluate every rule afresh on every node; slow, for checking the cache")
 }
 
+// registerForCommand is register for the commands that look at a scheduler's policies from outside.
+func (f *policyFlags) registerForCommand(set *pflag.FlagSet) {
+	f.register(set)
+	set.Lookup("policy-namespace").Usage = "`namespace` of those ConfigMaps (default: the one that the installed scheduler reads)"
+}
+
 // sourceOptions names the sources that the flags ask for. client is nil without a cluster.
 func (f *policyFlags) sourceOptions(profiles []evaluator.Profile, client kubernetes.Interface) (source.Options, error) {
 	if f.timeout <= 0 {

@@ -13,7 +13,7 @@ import (
 var update = flag.Bool("update", false, "rewrite the expected files in testdata/script")
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){program: main})
+	testscript.Main(m, map[string]func(){program: main, pluginFile: main, completionFile: main})
 }
 
 func TestScripts(t *testing.T) {

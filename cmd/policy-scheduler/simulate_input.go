@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,15 +34,16 @@ const requestTimeout = time.Minute
 
 // worldFlags are the flags that simulate and explain share.
 type worldFlags struct {
-	paths    []string
-	live     bool
-	report   report.Options
-	seed     uint64
-	now      string
-	version  kubeversion.Version
-	config   config.Flags
-	policies policyFlags
-	set      *pflag.FlagSet
+	paths     []string
+	live      bool
+	namespace string
+	report    report.Options
+	seed      uint64
+	now       string
+	version   kubeversion.Version
+	config    config.Flags
+	policies  policyFlags
+	set       *pflag.FlagSet
 	// pendingOnly says that no pod that has a node will be judged, so those need not be kept whole.
 	pendingOnly bool
 }
@@ -50,20 +52,23 @@ func (f *worldFlags) register(set *pflag.FlagSet) {
 	f.set, f.report.Format = set, report.Table
 	set.StringArrayVarP(&f.paths, "filename", "f", nil, "`path` of a file, a folder (read with its sub-folders), or - for standard input, in place of a cluster; repeatable")
 	set.BoolVar(&f.live, "live", false, "with -f, read the cluster too, and lay the files over it")
-	set.VarP(&f.report.Format, "output", "o", "table, json or html")
+	set.StringVarP(&f.namespace, "namespace", "n", "",
+		"`namespace` of a named pod, and of manifests that have none (default: with a cluster, the context's)")
+	set.VarP(&f.report.Format, "output", "o", "table, json, yaml or html")
 	set.Uint64Var(&f.seed, "seed", 1, "`number` that decides between nodes with equal scores")
 	set.StringVar(&f.now, "now", "", "the `time` that policies see, as in 2030-01-02T22:00:00Z (default: the present)")
 	set.Var(&f.version, "kubernetes-version",
 		"the `release` whose defaults policies follow, as in 1.36 (default: the server's, else the newest kubelet's, else 1.34)")
 
 	f.config.RegisterProfiles(set)
-	f.policies.register(set)
+	f.policies.registerForCommand(set)
 }
 
 // loaded is a world, and what it takes to try other policies in it.
 type loaded struct {
 	simulate.World
 	sources  source.Options
+	scope    simulate.Scope
 	progress *report.Progress
 }
 
@@ -82,18 +87,29 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	}
 	report.Warnings(std.err, settings.Warnings)
 
-	var client kubernetes.Interface
+	if f.namespace != "" {
+		if err := checkNamespace("--namespace", f.namespace); err != nil {
+			return nil, err
+		}
+	}
+	w.scope.Only = f.namespace
+
+	var server cluster
 	if len(f.paths) == 0 || f.live {
-		if client, err = connect(settings.Connection); err != nil {
+		if server, err = connect(settings.Connection, requestTimeout); err != nil {
 			return nil, fmt.Errorf("%w; to do without a cluster, name the input with -f", err)
 		}
-	} else if f.set.Changed("kubeconfig") {
-		report.Warnings(std.err, []string{"--kubeconfig is ignored, because -f reads only files; add --live to read the cluster too"})
+		w.scope.First = settings.Connection.Namespace()
 	}
-	if w.sources, err = f.policies.sourceOptions(settings.Profiles, client); err != nil {
+	for _, name := range []string{"kubeconfig", "context"} {
+		if server.client == nil && f.set.Changed(name) {
+			report.Warnings(std.err, []string{"--" + name + " is ignored, because -f reads only files; add --live to read the cluster too"})
+		}
+	}
+	if w.sources, err = f.policies.sourceOptions(settings.Profiles, server.client); err != nil {
 		return nil, err
 	}
-	w.Objects, err = f.readObjects(ctx, client, w.progress, std)
+	w.Objects, err = f.readObjects(ctx, server.client, w, std)
 	if err != nil {
 		return nil, err
 	}
@@ -102,6 +118,11 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	for _, object := range w.Objects {
 		if configMap, ok := object.(*corev1.ConfigMap); ok && f.policies.configMaps && configmap.IsSource(configMap) {
 			w.sources.ConfigMapObjects = append(w.sources.ConfigMapObjects, configMap)
+		}
+	}
+	if server.client != nil {
+		if err := server.findPolicies(ctx, &w.sources, f.set, std.err); err != nil {
+			return nil, err
 		}
 	}
 	registry, err := source.Open(ctx, w.sources)
@@ -134,26 +155,30 @@ func (f *worldFlags) clock() (time.Time, error) {
 	return now, nil
 }
 
-func connect(connection apiclient.Connection) (kubernetes.Interface, error) {
+func connect(connection apiclient.Connection, timeout time.Duration) (cluster, error) {
 	rest, err := connection.RESTConfig()
 	if err != nil {
-		return nil, err
+		return cluster{}, err
 	}
-	rest.Timeout = requestTimeout
-	return kubernetes.NewForConfig(rest)
+	rest.Timeout = timeout
+	client, err := kubernetes.NewForConfig(rest)
+	if err != nil {
+		return cluster{}, err
+	}
+	return cluster{client: client, server: rest.Host}, nil
 }
 
-func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interface, progress *report.Progress, std streams) ([]runtime.Object, error) {
+func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interface, w *loaded, std streams) ([]runtime.Object, error) {
 	var objects []runtime.Object
 	if client != nil {
-		progress.Begin("Reading the cluster")
+		w.progress.Begin("Reading the cluster")
 		var err error
 		if objects, err = live.Read(ctx, client); err == nil && len(f.paths) > 0 {
 			var classes []runtime.Object
 			classes, err = live.ReadAdmission(ctx, client)
 			objects = append(objects, classes...)
 		}
-		progress.Clear()
+		w.progress.Clear()
 		if err != nil {
 			return nil, fmt.Errorf("read the cluster: %w", err)
 		}
@@ -163,6 +188,7 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 		return objects, nil
 	}
 	options := manifest.Options{Stdin: std.in, Live: objects, KubernetesVersion: f.version}
+	options.Namespace = cmp.Or(w.scope.Only, w.scope.First)
 	if f.pendingOnly {
 		options.Slim = func(pod *corev1.Pod) { evaluator.Slim(pod, false) }
 	}
@@ -190,14 +216,17 @@ func (f *worldFlags) defaultToServerVersion(ctx context.Context, client kubernet
 // pod finds the pod that the user named or else, if it is plain which is meant, the pending one.
 func (w *loaded) pod(ref, howToName string) (*corev1.Pod, error) {
 	if ref != "" {
-		return simulate.Find(w.Objects, ref)
+		return simulate.Find(w.Objects, ref, w.scope)
 	}
+	objects := slices.DeleteFunc(slices.Clone(w.Objects), func(o runtime.Object) bool {
+		return w.scope.Only != "" && o.(metav1.Object).GetNamespace() != w.scope.Only
+	})
 	// A pod that no server has stored is meant before any that waits in the cluster.
-	written := slices.DeleteFunc(slices.Clone(w.Objects), func(o runtime.Object) bool { return o.(metav1.Object).GetResourceVersion() != "" })
+	written := slices.DeleteFunc(slices.Clone(objects), func(o runtime.Object) bool { return o.(metav1.Object).GetResourceVersion() != "" })
 	if pod, err := simulate.OnlyPending(written); err == nil {
 		return pod, nil
 	}
-	pod, err := simulate.OnlyPending(w.Objects)
+	pod, err := simulate.OnlyPending(objects)
 	if err != nil {
 		return nil, fmt.Errorf("%w; %s", err, howToName)
 	}

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,7 +23,7 @@ const userAgent = "policy-scheduler"
 
 // Connection says how to reach the API server.
 type Connection struct {
-	Kubeconfig, Master              string
+	Kubeconfig, Context, Master     string
 	QPS                             float32
 	Burst                           int
 	ContentType, AcceptContentTypes string
@@ -35,15 +37,31 @@ type Clients struct {
 	Main, Status, Events, Lease, Policies kubernetes.Interface
 }
 
-// RESTConfig uses the first of Kubeconfig, $KUBECONFIG, ~/.kube/config and the
-// pod's service account.
-func (c Connection) RESTConfig() (*rest.Config, error) {
+func (c Connection) kubeconfig() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = c.Kubeconfig
 	rules.MigrationRules = nil // these would write to the home folder
-	var overrides clientcmd.ConfigOverrides
+	overrides := clientcmd.ConfigOverrides{CurrentContext: c.Context}
 	overrides.ClusterInfo.Server = c.Master
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &overrides).ClientConfig()
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &overrides)
+}
+
+// Namespace returns the one that kubectl would use without -n, or "" if the kubeconfig cannot be loaded.
+func (c Connection) Namespace() string {
+	namespace, _, _ := c.kubeconfig().Namespace() // RESTConfig reports the error
+	return namespace
+}
+
+// Contexts returns the names of the kubeconfig's contexts, or none if it cannot be loaded.
+func (c Connection) Contexts() []string {
+	config, _ := c.kubeconfig().RawConfig() // RESTConfig reports the error
+	return slices.Sorted(maps.Keys(config.Contexts))
+}
+
+// RESTConfig uses the first of Kubeconfig, $KUBECONFIG, ~/.kube/config and the
+// pod's service account.
+func (c Connection) RESTConfig() (*rest.Config, error) {
+	config, err := c.kubeconfig().ClientConfig()
 	switch {
 	case clientcmd.IsEmptyConfig(err) && c.Kubeconfig != "":
 		return nil, fmt.Errorf("%s: the kubeconfig has no current context with a cluster", c.Kubeconfig)
@@ -91,7 +109,9 @@ func (c Connection) Clients(log *slog.Logger, adjust ...func(*rest.Config)) (Cli
 // kubeconfig, or c's credentials if that is empty, and has a rate limit of its own.
 func (c Connection) Reviewer(kubeconfig string, timeout time.Duration) (kubernetes.Interface, error) {
 	if kubeconfig != "" {
-		c.Kubeconfig, c.Master = kubeconfig, ""
+		c.Kubeconfig = kubeconfig
+		c.Context = ""
+		c.Master = ""
 	}
 	config, err := c.RESTConfig()
 	if err != nil {

@@ -31,6 +31,7 @@ func (f *Flags) Register(set *pflag.FlagSet) {
 
 	c := &f.values.Connection
 	set.StringVar(&c.Kubeconfig, kubeconfig.flag, "", "kubeconfig `file` (default: $KUBECONFIG, ~/.kube/config, then the pod's service account)")
+	set.StringVar(&c.Context, "context", "", "`name` of the kubeconfig's context (default: its current one)")
 	set.StringVar(&c.Master, "master", "", "API server `URL`, in place of the kubeconfig's")
 	set.Float32Var(&c.QPS, qps.flag, 50, "requests a second, for each of binds, status updates and events; negative for no limit")
 	set.IntVar(&c.Burst, burst.flag, 100, "requests allowed at once above that rate")
@@ -51,7 +52,7 @@ func (f *Flags) RegisterProfiles(set *pflag.FlagSet) {
 	f.Register(all)
 	all.Lookup("config").Usage = "KubeSchedulerConfiguration `file`, for its profiles and its kubeconfig"
 	all.Lookup(schedulerName.flag).Usage = "the profile's `name`, if --config has none"
-	for _, name := range []string{kubeconfig.flag, "config", schedulerName.flag} {
+	for _, name := range []string{kubeconfig.flag, "context", "config", schedulerName.flag} {
 		set.AddFlag(all.Lookup(name))
 	}
 }

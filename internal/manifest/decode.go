@@ -52,7 +52,7 @@ func (r *reader) decode(at inventory.Place, k inventory.Kind, text []byte) (inve
 		}
 	}
 	tree, repeats := parseValue(text)
-	id := keyOf(k, textAt(tree, "metadata", "namespace"), textAt(tree, "metadata", "name"))
+	id := keyOf(k, cmp.Or(textAt(tree, "metadata", "namespace"), r.namespace), textAt(tree, "metadata", "name"))
 	for _, path := range repeats {
 		if !strings.Contains(path, ".") {
 			return nil, repeatedAtTop(at, path)

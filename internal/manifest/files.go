@@ -29,6 +29,7 @@ type reader struct {
 	shared    sharedMaps
 	slim      func(*corev1.Pod)   // may be nil
 	version   kubeversion.Version // zero unless the caller names one
+	namespace string              // for objects that name none; empty for the default
 	bytesLeft int64
 	seen      map[string]bool // real paths, so that links and overlapping arguments read nothing twice
 }

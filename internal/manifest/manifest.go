@@ -68,6 +68,8 @@ type Options struct {
 	// Live are a running cluster's objects, to which the files are applied. They are taken over, and
 	// come first in the result. The cluster has controllers of its own, so its workloads are not expanded.
 	Live []runtime.Object
+	// Namespace is that of the objects that name none. The default is default.
+	Namespace string
 	// Slim, if set, may clear fields of each exported pod that has a node, as soon as it is read.
 	Slim func(*corev1.Pod)
 	// KubernetesVersion is the release of the API server to stand in for. The default is that of the newest kubelet.
@@ -78,6 +80,7 @@ type Options struct {
 func (o Options) Load(paths []string) (*Result, error) {
 	r := newReader(o.Stdin)
 	r.slim = o.Slim
+	r.namespace = o.Namespace
 	r.version = o.KubernetesVersion
 	for _, obj := range o.Live {
 		r.inventory.PutLive(obj.(inventory.Object))

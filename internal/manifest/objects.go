@@ -120,7 +120,7 @@ func (r *reader) add(at inventory.Place, k inventory.Kind, text []byte) error {
 	if err != nil {
 		return err
 	}
-	id := keyOf(k, obj.GetNamespace(), cmp.Or(obj.GetName(), obj.GetGenerateName()))
+	id := keyOf(k, cmp.Or(obj.GetNamespace(), r.namespace), cmp.Or(obj.GetName(), obj.GetGenerateName()))
 	if id.Name == "" {
 		return at.Errorf("the %s has no metadata.name", k.Kind)
 	}

@@ -24,8 +24,8 @@ func Explanation(w io.Writer, opts Options, x *simulate.Explanation, node string
 	if node != "" {
 		x = narrow(x, node)
 	}
-	if opts.Format == JSON {
-		return writeJSON(w, x)
+	if opts.Format.IsData() {
+		return Data(w, opts.Format, x)
 	}
 	all := opts.All || opts.Format == HTML || node != ""
 	remarks := func(title, verb string, of func(evaluator.NodeVerdict) []evaluator.Remark) section {

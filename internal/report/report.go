@@ -22,6 +22,7 @@ type Format string
 const (
 	Table Format = "table"
 	JSON  Format = "json"
+	YAML  Format = "yaml"
 	HTML  Format = "html"
 )
 
@@ -33,11 +34,22 @@ func (*Format) Type() string { return "format" }
 
 // Set implements pflag.Value.
 func (f *Format) Set(name string) error {
-	if Format(name) != Table && Format(name) != JSON && Format(name) != HTML {
-		return errors.New("want table, json or html")
+	if Format(name) != Table && !Format(name).IsData() && Format(name) != HTML {
+		return errors.New("want table, json, yaml or html")
 	}
 	*f = Format(name)
 	return nil
+}
+
+// IsData reports whether the format is for programs.
+func (f Format) IsData() bool { return f == JSON || f == YAML }
+
+// Data prints a value under its JSON names: as YAML if that is the format, and otherwise as JSON.
+func Data(w io.Writer, format Format, value any) error {
+	if format == YAML {
+		return writeYAML(w, value)
+	}
+	return writeJSON(w, value)
 }
 
 // Warnings prints one line for each warning. It is meant for standard error,
@@ -48,17 +60,22 @@ func Warnings(w io.Writer, warnings []string) {
 	}
 }
 
-// writeJSON also escapes the controls that encoding/json lets through, which
-// changes nothing for a program that parses the result.
 func writeJSON(w io.Writer, report any) error {
-	var encoded, safe bytes.Buffer
+	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	if err := encoder.Encode(report); err != nil {
 		return err
 	}
-	for _, r := range encoded.String() {
+	return writeEscaped(w, encoded.String())
+}
+
+// writeEscaped escapes the controls that an encoder has left bare in quoted text,
+// which changes nothing for a program that parses the result.
+func writeEscaped(w io.Writer, encoded string) error {
+	var safe bytes.Buffer
+	for _, r := range encoded {
 		if r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		} else {
@@ -68,9 +85,6 @@ func writeJSON(w io.Writer, report any) error {
 	_, err := safe.WriteTo(w)
 	return err
 }
-
-// Document prints a JSON document, such as a policy's input.
-func Document(w io.Writer, document []byte) error { return writeJSON(w, json.RawMessage(document)) }
 
 // formatTable aligns rows of equal length, leaving no space at a line's end.
 func formatTable(rows [][]string) string {

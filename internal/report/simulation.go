@@ -28,7 +28,7 @@ type placement struct {
 // Simulation prints the answer of a simulation.
 func Simulation(w io.Writer, opts Options, r *simulate.Result) error {
 	switch opts.Format {
-	case JSON:
+	case JSON, YAML:
 		pods := make([]placement, len(r.Outcomes))
 		for i, o := range r.Outcomes {
 			pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message, o.EvictedFrom, o.Devices}
@@ -37,7 +37,7 @@ func Simulation(w io.Writer, opts Options, r *simulate.Result) error {
 		if r.Comparison != nil {
 			revision = r.Revision
 		}
-		return writeJSON(w, struct {
+		return Data(w, opts.Format, struct {
 			Pods      []placement          `json:"pods"`
 			Evictions []simulate.Eviction  `json:"evictions,omitempty"`
 			Revision  string               `json:"revision,omitempty"`

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,59 +58,6 @@ func unplaced(pod *corev1.Pod) *corev1.Pod {
 	fresh.Status = corev1.PodStatus{Phase: corev1.PodPending, QOSClass: pod.Status.QOSClass}
 	fresh.Status.ResourceClaimStatuses = pod.Status.ResourceClaimStatuses
 	return &fresh
-}
-
-// Find returns the pod called [NAMESPACE/]NAME or else, since generated names are
-// hard to guess, a pod of the workload of that name, a pending one if there is any.
-// A bare name is looked for in the default namespace, then in all.
-func Find(objects []runtime.Object, ref string) (*corev1.Pod, error) {
-	namespace, name, qualified := strings.Cut(ref, "/")
-	if !qualified {
-		namespace = metav1.NamespaceDefault
-		name = ref
-	}
-	owned := ownedBy(objects, name)
-	named := slices.DeleteFunc(podsOf(objects), func(pod *corev1.Pod) bool { return pod.Name != name })
-	matches := slices.Concat(named, owned)
-	var namespaces []string
-	for _, pod := range matches {
-		if pod.Namespace == namespace {
-			return pod, nil
-		}
-		namespaces = append(namespaces, pod.Namespace)
-	}
-	slices.Sort(namespaces)
-	namespaces = slices.Compact(namespaces)
-	switch {
-	case len(matches) == 0:
-		return nil, fmt.Errorf("there is no pod %q, nor a workload of that name with pods", ref)
-	case qualified || len(namespaces) > 1:
-		return nil, fmt.Errorf("there is no pod %s/%s; the name is found in these namespaces: %s", namespace, name, some(namespaces))
-	}
-	return matches[0], nil
-}
-
-// ownedBy returns the pods whose controller, or its controller, has this name. Pending ones come first.
-func ownedBy(objects []runtime.Object, name string) []*corev1.Pod {
-	children := map[types.UID]bool{}
-	for _, object := range objects {
-		if meta, ok := object.(metav1.Object); ok {
-			if owner := metav1.GetControllerOfNoCopy(meta); owner != nil && owner.Name == name {
-				children[meta.GetUID()] = true
-			}
-		}
-	}
-	var pending, others []*corev1.Pod
-	for _, pod := range podsOf(objects) {
-		switch owner := metav1.GetControllerOfNoCopy(pod); {
-		case owner == nil || owner.Name != name && !children[owner.UID]:
-		case needsNode(pod):
-			pending = append(pending, pod)
-		default:
-			others = append(others, pod)
-		}
-	}
-	return append(pending, others...)
 }
 
 // OnlyPending returns a pod that has no node, provided that all the others are its siblings.
