@@ -223,7 +223,7 @@ func TestRequirements(t *testing.T) {
 	}.link(t, evaluator.Profile{Name: "first"}, evaluator.Profile{Name: "second"})
 	for required, want := range map[string]string{
 		"guard,gpu,data.limits,data.limits.cpu": "",
-		"guardd":                                 "no source defines policy guardd; did you mean guard?",
+		"guardd":                                "no source defines policy guardd; did you mean guard?",
 		"watched":                               "policy watched is not enforced: its mode is audit",
 		"open":                                  "policy open is not enforced: its filter is turned off",
 		"data.limits.gpu,data.blank":            "no source defines data.limits.gpu; no source defines data.blank",

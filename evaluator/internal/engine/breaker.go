@@ -82,7 +82,7 @@ type grant struct {
 func breakerOf(r *run, rule *link.Rule) breakerID {
 	role := rule.Kind.Role()
 	required := r.enforced() && role != policy.Scores && role != policy.Ranks && role != policy.Prices
-	return breakerID{policy: r.Name, rule: rule.ID, required: required}
+	return breakerID{policy: r.Name, rule: rule.LinkedID, required: required}
 }
 
 // grant limits the policy's remaining budget to what one rule may use. Run the rule, and then call settle.
@@ -130,7 +130,7 @@ func (a *attempt) workload(rule *link.Rule) string {
 	if a.inGang != nil {
 		return a.inGang.Key()
 	}
-	return string(a.podKey(nil, rule))
+	return string(a.podKey(nil, rule)[len(rule.ID):]) // the ID changes with the feeds that the rule reads
 }
 
 // settleResults is settle for a rule that was run on many nodes.

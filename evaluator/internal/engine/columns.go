@@ -27,7 +27,7 @@ func (j *judgement) byColumns(rows []int32) (rest []int32) {
 	defer cancel()
 	j.batchRows, j.rowsIndexed = rows, false
 	input := j.view.Input
-	call := policy.Call{Input: &input, Data: j.set.Data}
+	call := policy.Call{Input: &input, Data: j.rule.Values}
 	if j.opts.Print {
 		call.Print = func(string) {} // a rule that prints must then run on each node
 	}

@@ -48,6 +48,7 @@ type Engine struct {
 	set    *link.Set
 	opts   Options
 	random *rand.Rand
+	linked map[[16]byte]*link.Rule // by LinkedID, the rules that read feeds, without their values
 
 	// Keys start with a rule's ID, so a reload keeps what is known of the rules that it did not touch.
 	podVerdicts *memo.Cache[podVerdict]
@@ -110,8 +111,13 @@ func (e *Engine) fitCaches() {
 
 // Use puts a set of policies in force.
 func (e *Engine) Use(set *link.Set) {
-	e.set = cmp.Or(set, noPolicies)
+	e.set = e.withFeeds(cmp.Or(set, noPolicies))
 	e.closeEditedBreakers()
+	e.prepareSet()
+}
+
+// prepareSet follows a change to the rules in force, or to their data.
+func (e *Engine) prepareSet() {
 	e.state.NameGangs(e.gangNamer())
 	if e.opts.Plain {
 		e.preparePlain()

@@ -69,7 +69,10 @@ func (a *attempt) evaluateOne(rule *link.Rule, input *facts.Input, deadline time
 	}
 	ctx, cancel := context.WithTimeout(a.ctx, limit)
 	defer cancel()
-	call := policy.Call{Input: input, Data: a.set.Data, Plain: a.opts.Plain}
+	call := policy.Call{Input: input, Data: rule.Values, Plain: a.opts.Plain}
+	if a.opts.Plain {
+		call.Data = a.set.Data
+	}
 	if a.opts.Print {
 		call.Print = func(line string) {
 			if len(out.prints) < maxPrints {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
 )
@@ -13,6 +14,7 @@ import (
 type data struct {
 	root    map[string]any
 	origins map[string]origin // where each top-level key first appears
+	feeds   map[string]feed.Feed
 }
 
 // origin is a top-level key of a data file, or with no key the whole file.
@@ -24,7 +26,9 @@ type origin struct {
 // pos parses the file again, so it is only for a message.
 func (o origin) pos() policy.Pos { return yamldoc.KeyPos(o.file, o.key) }
 
-func newData() data { return data{root: map[string]any{}, origins: map[string]origin{}} }
+func newData() data {
+	return data{root: map[string]any{}, origins: map[string]origin{}, feeds: map[string]feed.Feed{}}
+}
 
 // addData merges a file in as OPA does: at the root, or nested under its folder's path.
 func (b *Bundle) addData(file policy.File, folder string) error {
@@ -33,6 +37,13 @@ func (b *Bundle) addData(file policy.File, folder string) error {
 		return err
 	}
 	b.warnings = append(b.warnings, warnings...)
+	if feed.IsFileName(file.Name) {
+		if feed.LooksLikeFeeds(value) {
+			return b.addFeeds(file)
+		}
+		b.warnings = append(b.warnings, origin{file: file}.pos().Findingf(
+			"the file is read as data, because no key has objects or prometheus under it; if it is data, take .feed out of its name"))
+	}
 	if folder != "." {
 		names := strings.Split(folder, "/")
 		b.noteMisfiled(file, names, value)
@@ -65,6 +76,9 @@ func (d data) merge(key string, value any, from origin) error {
 		return nil
 	}
 	merged, conflict := mergeValues(d.root[key], value, key)
+	if _, fed := d.feeds[key]; fed {
+		conflict = key
+	}
 	if conflict != "" {
 		return from.pos().Errorf("data.%s is already defined; see %s", conflict, first.pos())
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
@@ -38,8 +39,8 @@ func partsOf(linked, inForce, next *Set) []part {
 		}
 	}
 	parts = append(parts, settingParts(linked)...)
-	parts = append(parts, dataParts(linked, inForce.Data.Root, filters)...)
-	parts = append(parts, dataParts(linked, inForce.Data.Root, next.filters())...)
+	parts = append(parts, dataParts(linked, inForce, filters)...)
+	parts = append(parts, dataParts(linked, inForce, next.filters())...)
 	return append(parts, dataFileParts(linked, next)...)
 }
 
@@ -144,8 +145,7 @@ func (f *filterPart) mayUse(file policy.File) bool {
 func (f *filterPart) awaitsData(next *Set) bool {
 	before := dataPaths(f.policy)
 	for _, read := range dataPaths(next.definition(f.policy.Name)) {
-		_, defined := valueAt(next.Data.Root, read)
-		if !defined && !slices.ContainsFunc(before, func(old facts.Path) bool { return slices.Equal(old, read) }) {
+		if !next.defines(read) && !slices.ContainsFunc(before, func(old facts.Path) bool { return slices.Equal(old, read) }) {
 			return true
 		}
 	}
@@ -246,10 +246,12 @@ type dataPart struct {
 	provider // of its top-level key
 	path     facts.Path
 	value    any
+	feed     *feed.Feed // set in place of value if the path is a feed's key
 }
 
-// dataParts returns the values in root that the filters read.
-func dataParts(linked *Set, root map[string]any, filters filterSet) []part {
+// dataParts returns the values and the feeds in force that the filters read.
+func dataParts(linked, inForce *Set, filters filterSet) []part {
+	root := inForce.Data.Root
 	var paths []facts.Path
 	for _, p := range filters {
 		for _, read := range dataPaths(p) {
@@ -264,8 +266,11 @@ func dataParts(linked *Set, root map[string]any, filters filterSet) []part {
 	}
 	var parts []part
 	for _, read := range paths {
-		if value, defined := valueAt(root, read); defined {
-			parts = append(parts, &dataPart{provider: providerOf(linked, definesKey(read[0].Name)), path: read, value: value})
+		from := providerOf(linked, definesKey(read[0].Name))
+		if inForce.isFed(read) {
+			parts = append(parts, &dataPart{provider: from, path: read[:1], feed: new(inForce.Feeds[read[0].Name])})
+		} else if value, defined := valueAt(root, read); defined {
+			parts = append(parts, &dataPart{provider: from, path: read, value: value})
 		}
 	}
 	return parts
@@ -283,8 +288,7 @@ func (d *dataPart) name() string { return dataName(d.path) }
 func (d *dataPart) describe(*Set) Lingering { return Lingering{Name: d.name(), Source: d.source()} }
 
 func (d *dataPart) missingFrom(next *Set) bool {
-	_, defined := valueAt(next.Data.Root, d.path)
-	return !defined || d.withdrawnFrom(next)
+	return !next.defines(d.path) || d.withdrawnFrom(next)
 }
 
 func (d *dataPart) neededBy(filters filterSet) bool { return filters.readData(d.path) }
@@ -292,6 +296,11 @@ func (d *dataPart) neededBy(filters filterSet) bool { return filters.readData(d.
 func (d *dataPart) neededByLingering(filters filterSet) bool { return d.neededBy(filters) }
 
 func (d *dataPart) overlay(root map[string]any) *Bundle {
+	if d.feed != nil {
+		b := newOverlay(d.source(), d.name(), d.feed.Objects, d.feed.Prometheus)
+		b.data.addFeed(*d.feed)
+		return b
+	}
 	b := newOverlay(d.source(), d.name(), digestOfText(string(facts.AppendWhole(nil, facts.Free(d.value)))))
 	key := d.path[0].Name
 	b.data.root[key] = withValue(root[key], d.path[1:], d.value)
@@ -342,7 +351,8 @@ func (d *dataFilePart) missingFrom(next *Set) bool {
 	now := providerOf(next, definesKey(d.key))
 	isThis := func(file policy.File) bool { return file.Name == d.file }
 	stillLost := slices.ContainsFunc(lostFiles(d.bundle, next, dataFile), isThis)
-	return stillLost && now.source() == d.bundle.name && lacksEntries(next.Data.Root[d.key], d.value)
+	isFed := next.isFed(facts.Path{{Name: d.key}})
+	return stillLost && !isFed && now.source() == d.bundle.name && lacksEntries(next.Data.Root[d.key], d.value)
 }
 
 func (d *dataFilePart) neededBy(filters filterSet) bool {

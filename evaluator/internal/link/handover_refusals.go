@@ -125,6 +125,9 @@ func (s *Set) whyUndefined(dotted string) string {
 	if nested != nil || s.Data.Root[dotted] != nil { // a key may have dots of its own
 		return ""
 	}
+	if s.isFed(path) {
+		return fmt.Sprintf("data.%s is a feed, whose entries cannot be required; require data.%[1]s", path[0].Name)
+	}
 	others := slices.DeleteFunc(slices.Sorted(maps.Keys(s.Data.Root)), func(key string) bool { return key == dotted })
 	return "no source defines data." + dotted + policy.Suggest(dotted, others)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
@@ -16,6 +17,14 @@ type Rule struct {
 	Pos     policy.Pos
 	// ID is equal for rules that give equal results on equal values of their reads.
 	ID [16]byte
+	// LinkedID is ID but for the values of feeds.
+	LinkedID [16]byte
+	// Values is the data that Program must be called with.
+	Values *policy.Data
+
+	// Feeds lists the feeds that it reads. If there are any, only a result of WithFeeds may run.
+	Feeds       []FeedRead
+	FeedVersion uint64 // as given to WithFeeds
 
 	// Each of these starts at the root of the input. None is nil.
 	Pod    *facts.Reads // pod-scope fields, but for params
@@ -32,11 +41,13 @@ type Rule struct {
 	Wants      cluster.Wants
 	CountsPods bool // it reads answers that depend on other pods
 	Evictable  bool // taking pods off a node can change its result there
+
+	params map[string]any
 }
 
 func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, data *dataDigests) *Rule {
 	r := &Rule{
-		Kind: kind, Program: compiled.Program, Pos: compiled.Pos,
+		Kind: kind, Program: compiled.Program, Pos: compiled.Pos, params: params, Feeds: feedReadsOf(compiled, data.feeds),
 		Pod: &facts.Reads{}, Node: &facts.Reads{}, Counts: &facts.Reads{}, Pair: &facts.Reads{}, Data: &facts.Reads{},
 	}
 	var paramReads facts.Reads
@@ -63,13 +74,21 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 	r.Wants = cluster.WantsOf(r.Node, r.Pair)
 	r.CountsPods = cluster.CountsPods(r.Counts)
 	r.Evictable = cluster.Evictable(r.Pod, r.Node, r.Counts, r.Pair)
-	r.bind(params, data.linked)
+	r.ReadsAmounts = slices.ContainsFunc(r.Node.Members, func(b facts.Branch) bool {
+		return cluster.IsAmounts(b.Name) && !cluster.OnlyObject(&facts.Reads{Members: []facts.Branch{b}})
+	})
+	if len(r.Feeds) == 0 {
+		r.bind(data.linked)
+	} else if binder, ok := r.Program.(policy.Binder); ok {
+		binder.Bind(params, data.linked) // compiles it and converts the data files, which WithFeeds then need not do
+	}
 
 	id := facts.AppendText([]byte{byte(kind)}, compiled.Identity)
 	id = appendFree(id, &paramReads, facts.Free(params), nil)
 	id = appendFree(id, r.Data, facts.Free(data.root), data)
-	sum := sha256.Sum256(id)
+	sum := sha256.Sum256(appendFeeds(id, r.Feeds))
 	r.ID = [16]byte(sum[:16])
+	r.LinkedID = r.ID
 	return r
 }
 
@@ -84,14 +103,12 @@ func (r *Rule) readsOf(scope facts.Scope) *facts.Reads {
 }
 
 // bind has the program convert the params and data that it reads now, and not within its time limit.
-func (r *Rule) bind(params map[string]any, data *policy.Data) {
+func (r *Rule) bind(data *policy.Data) {
+	r.Values = data
 	if binder, ok := r.Program.(policy.Binder); ok {
-		r.Program = binder.Bind(params, data)
+		r.Program = binder.Bind(r.params, data)
 	}
 	r.OnColumns, _ = r.Program.(policy.ColumnProgram)
-	r.ReadsAmounts = slices.ContainsFunc(r.Node.Members, func(b facts.Branch) bool {
-		return cluster.IsAmounts(b.Name) && !cluster.OnlyObject(&facts.Reads{Members: []facts.Branch{b}})
-	})
 }
 
 func staticPrefix(path facts.Path) facts.Path {
@@ -124,12 +141,13 @@ func withKnownKeys(path facts.Path) facts.Path {
 type dataDigests struct {
 	linked *policy.Data // holds root
 	root   map[string]any
+	feeds  map[string]feed.Feed
 	byPath map[string][]byte
 }
 
 func newDataDigests() dataDigests {
 	root := map[string]any{}
-	return dataDigests{linked: &policy.Data{Root: root}, root: root, byPath: map[string][]byte{}}
+	return dataDigests{linked: &policy.Data{Root: root}, root: root, feeds: map[string]feed.Feed{}, byPath: map[string][]byte{}}
 }
 
 // appendFree appends the values that reads names in params or data. A path

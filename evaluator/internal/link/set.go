@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
@@ -47,7 +48,8 @@ type Set struct {
 	Structure digest
 	Profiles  []*Profile // at least one
 	Data      *policy.Data
-	Warnings  []Warning // sorted by place
+	Feeds     map[string]feed.Feed // by key
+	Warnings  []Warning            // sorted by place
 
 	// What it was linked from, so that a Handover can link it again with more.
 	bundles  []*Bundle
@@ -125,6 +127,7 @@ func linkWith(bundles []*Bundle, profiles []ProfileSettings, lint func(*linker, 
 			l.overrides = append(l.overrides, o)
 		}
 		maps.Copy(l.data.root, b.data.root)
+		layerFeeds(l.data.feeds, b.data)
 		revision.Write(b.content[:])
 	}
 	if err := l.checkDataRoots(); err != nil {
@@ -138,7 +141,7 @@ func linkWith(bundles []*Bundle, profiles []ProfileSettings, lint func(*linker, 
 	if len(profiles) == 0 {
 		profiles = []ProfileSettings{{}}
 	}
-	set := &Set{Data: l.data.linked, bundles: slices.Clone(bundles), profiles: profiles}
+	set := &Set{Data: l.data.linked, Feeds: l.data.feeds, bundles: slices.Clone(bundles), profiles: profiles}
 	for _, given := range profiles {
 		profile, err := l.profile(given)
 		if err != nil {

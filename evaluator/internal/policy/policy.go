@@ -80,18 +80,22 @@ type Call struct {
 	Keys []string
 }
 
-// Data is one version of the merged data files.
+// Data is one version of the merged data files, and perhaps of the feeds.
 type Data struct {
-	Root map[string]any // see facts.Free
+	Root  map[string]any  // see facts.Free
+	Feeds map[string]*Fed // by key, those that have been read
 
-	memo sync.Map
+	files *Data // see Files
+	memo  sync.Map
 }
 
 // Memo lets a language keep its own form of the data for as long as this version lives.
-func (d *Data) Memo(key any, build func() any) any {
-	if value, ok := d.memo.Load(key); ok {
+func (d *Data) Memo(key any, build func() any) any { return memoize(&d.memo, key, build) }
+
+func memoize(memo *sync.Map, key any, build func() any) any {
+	if value, ok := memo.Load(key); ok {
 		return value
 	}
-	value, _ := d.memo.LoadOrStore(key, build())
+	value, _ := memo.LoadOrStore(key, build())
 	return value
 }

@@ -36,7 +36,10 @@ func dataValue(data *policy.Data, key string) regovalue.Value {
 	if !defined {
 		return regovalue.Value{}
 	}
-	return data.Memo(dataValueKey(key), func() any { return regovalue.OfFree(free) }).(regovalue.Value)
+	if fed := data.Feeds[key]; fed != nil {
+		return fedValue(fed)
+	}
+	return data.Files().Memo(dataValueKey(key), func() any { return regovalue.OfFree(free) }).(regovalue.Value)
 }
 
 // store is data as OPA's interpreter reads it. Nothing writes to it, so one transaction
@@ -50,8 +53,10 @@ type store struct {
 func newStore(data *policy.Data, keys []string) *store {
 	root := ast.NewObject()
 	for _, key := range keys {
-		if free, defined := orNoData(data).Root[key]; defined {
-			term := data.Memo(dataTermKey(key), func() any { return toTerm(facts.Free(free)) })
+		if fed := orNoData(data).Feeds[key]; fed != nil {
+			root.Insert(ast.StringTerm(key), fedTerm(fed))
+		} else if free, defined := orNoData(data).Root[key]; defined {
+			term := data.Files().Memo(dataTermKey(key), func() any { return toTerm(facts.Free(free)) })
 			root.Insert(ast.StringTerm(key), term.(*ast.Term))
 		}
 	}
