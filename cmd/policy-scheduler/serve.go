@@ -47,6 +47,9 @@ const serveExamples = `  # Schedule the pods that have "schedulerName: policy-sc
   # Add your own policies. Edits take effect within a second.
   policy-scheduler --kubeconfig admin.conf --policy-dir ./my-policies
 
+  # Write nothing, and log which of the cluster's binds those policies would have refused.
+  policy-scheduler --shadow --policy-dir ./my-policies
+
   # See where pods would go, without a cluster.
   policy-scheduler simulate -f cluster.yaml --policy-dir ./my-policies`
 
@@ -58,6 +61,7 @@ type serveFlags struct {
 	policies policyFlags
 	writeTo  string
 	version  string
+	shadow   bool
 }
 
 func newServeCommand() *cobra.Command {
@@ -71,6 +75,8 @@ func newServeCommand() *cobra.Command {
 	set := flagsOf(cmd)
 	flags.policies.register(set)
 	flags.Register(set)
+	set.BoolVar(&flags.shadow, "shadow", false,
+		"write nothing, and report where the policies differ from what other schedulers do")
 	set.StringVar(&flags.writeTo, "write-config-to", "",
 		"write the settings in force to a `file`, as a KubeSchedulerConfiguration, and exit")
 	set.StringVar(&flags.version, "version", "false", "print the version and exit")
@@ -103,6 +109,7 @@ func runServe(ctx context.Context, flags *serveFlags, std streams) error {
 	if flags.writeTo != "" {
 		return writeConfig(flags.writeTo, flags.Effective(settings))
 	}
+	settings.Shadow = flags.shadow
 	log := settings.Logging.Logger(std.err)
 	err = serve(ctx, settings, flags.Effective(settings), &flags.policies, log)
 	if err != nil && settings.Logging.Format == logging.JSON {
@@ -147,7 +154,11 @@ func serve(ctx context.Context, settings config.Config, effective *schedulerv1.K
 		return err
 	}
 	defer closePorts()
-	if err := s.run(ctx); err != nil {
+	run := s.run
+	if settings.Shadow {
+		run = s.runShadow
+	}
+	if err := run(ctx); err != nil {
 		return failureError{err}
 	}
 	return nil
@@ -157,7 +168,7 @@ func serve(ctx context.Context, settings config.Config, effective *schedulerv1.K
 type server struct {
 	log       *slog.Logger
 	policies  *source.Registry
-	binder    *binder.Binder
+	binder    *binder.Binder // nil in shadow mode
 	scheduler *kube.Scheduler
 	election  election.Options
 	metrics   *metrics.Metrics // nil if no port is open
@@ -198,14 +209,20 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 	options.Seed = rand.Uint64()
 
 	s.policies = registry
-	s.binder = binder.New(clients.Main, binder.Options{
-		Instance: instance, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
-	})
-	s.scheduler = kube.New(clients.Main, s.binder, loop.Options{
+	loopOptions := loop.Options{
 		Names: settings.Names(), Evaluator: options, Metrics: s.metrics, PolicyFailed: registry.PolicyFailed,
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, VolumeTimeouts: settings.VolumeTimeouts, Log: log,
-	})
+	}
 	attrs := []any{"schedulerName", strings.Join(settings.Names(), ","), "server", clients.Server, "version", version.Version}
+	if settings.Shadow {
+		s.scheduler = kube.NewShadow(clients.Main, loopOptions)
+		attrs = append(attrs, "shadow", true)
+	} else {
+		s.binder = binder.New(clients.Main, binder.Options{
+			Instance: instance, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
+		})
+		s.scheduler = kube.New(clients.Main, s.binder, loopOptions)
+	}
 	if sources.ConfigMaps == nil {
 		s.scheduler.SetPolicies(registry.Current())
 		attrs = append(attrs, "revision", registry.Current().Revision())
@@ -267,6 +284,17 @@ func (s *server) run(ctx context.Context) error {
 	err = errors.Join(err, stopBinder())
 	watching.Wait()
 	return errors.Join(err, stopElection())
+}
+
+// runShadow is run for a replica that never leads, and so has no lease, no binder and no stored policies to look after.
+func (s *server) runShadow(ctx context.Context) error {
+	context.AfterFunc(ctx, func() { close(s.stopping) })
+	var watching sync.WaitGroup
+	watching.Go(func() { s.policies.Watch(ctx, s.scheduler.SetPolicies) })
+	err := s.scheduler.Run(ctx)
+	s.log.Info("Stopping")
+	watching.Wait()
+	return err
 }
 
 // start runs part in the background, beyond the end of ctx. The function that

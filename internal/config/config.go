@@ -31,6 +31,8 @@ type Config struct {
 	InitialBackoff, MaxBackoff time.Duration
 	Serving                    Serving
 	Logging                    logging.Settings
+	// Shadow is set if the scheduler only judges what other schedulers do, and writes nothing.
+	Shadow bool
 	// Warnings name the flags that have no effect.
 	Warnings []string
 }

@@ -35,6 +35,10 @@ func (l *Loop) attempt(ctx context.Context, item *queue.Item) {
 
 	outcome := outcomeOf(decision)
 	l.announce(item, outcome, decision)
+	if l.shadow != nil && outcome != JoinGang {
+		l.notePlan(item, outcome, decision)
+		return
+	}
 	switch outcome {
 	case Bind:
 		l.commit(item, decision)

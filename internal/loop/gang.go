@@ -96,6 +96,11 @@ func (l *Loop) tryGang(ctx context.Context, group *queue.Group, record *waitingG
 		return
 	}
 	l.reportErrors(pods[0], decision.Errors)
+	if l.shadow != nil {
+		l.noteGangPlan(items, decision)
+		record.tried = l.gangMoment(group)
+		return
+	}
 	if !decision.Complete && !decision.Short && !decision.Stale {
 		l.attemptEnded(pods[0], metrics.Unschedulable, l.attemptBegan)
 	}

@@ -80,6 +80,7 @@ type Loop struct {
 	now    func() time.Time
 	inbox  inbox
 	loaded atomic.Bool
+	shadow *shadow // nil unless the loop is from NewShadow
 	// wholePods is set while the policies need all fields of the pods on nodes.
 	wholePods atomic.Bool
 
@@ -148,10 +149,13 @@ func New(writer Writer, opts Options) *Loop {
 func (l *Loop) SetPolicies(set *evaluator.PolicySet) (podsAgain bool) {
 	needsWhole := set.NeedsWholePods()
 	keptWhole := l.wholePods.Swap(needsWhole)
-	l.inbox.post(func() {
+	l.postChange(func() {
 		l.policies = set
 		l.evaluator.Use(set)
 		l.opts.Metrics.UsePolicies(set)
+		if l.shadow != nil {
+			l.shadow.metrics.UsePolicies(set)
+		}
 		l.queue.SetTakingTurns(l.evaluator.RanksFollowCounts())
 		l.queue.Rerank()
 		l.changed()
@@ -211,7 +215,14 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 	if !l.ready() {
 		return idle
 	}
-	pause := min(l.expireHolds(), l.checkVolumes(), l.reportPartialGangs(ctx), l.wake(ctx))
+	pause := idle
+	if l.shadow != nil {
+		pause = min(l.replay(ctx), l.scanPending())
+	}
+	if pause <= 0 {
+		return 0 // binds go before pending pods
+	}
+	pause = min(pause, l.expireHolds(), l.checkVolumes(), l.reportPartialGangs(ctx), l.wake(ctx))
 	if l.backlog.full(l.now()) {
 		return min(pause, stallAfter/4)
 	}
@@ -241,7 +252,7 @@ func (l *Loop) Busy() bool {
 	return l.queue.Busy() || len(l.awaitingVolumes) > 0 || l.rechecksDue()
 }
 
-func (l *Loop) ready() bool { return l.synced && l.leading && l.policies != nil }
+func (l *Loop) ready() bool { return l.synced && (l.leading || l.shadow != nil) && l.policies != nil }
 
 // changed records a lasting change to the cluster or the policies, as opposed to one made for a what-if.
 func (l *Loop) changed() {

@@ -36,6 +36,9 @@ func (l *Loop) census() metrics.Census {
 			c.Pending[state.String()] = l.queue.Count(state)
 		}
 	}
+	if !l.leading {
+		return c // a shadow's refusals keep no pod waiting
+	}
 	for group := range l.queue.Groups() {
 		if record, ordinary := group.Record.(*waitingPods); ordinary {
 			for _, key := range record.refusers {

@@ -3,6 +3,7 @@ package loop
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +26,7 @@ func (l *Loop) tell(item *queue.Item, reason, message string) {
 // reportErrors tells a policy's author of its errors, without one log line and one event for every pod.
 func (l *Loop) reportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
 	for _, e := range errs {
-		l.opts.Metrics.PolicyFailed(pod.Spec.SchedulerName, e.Policy)
+		l.opts.Metrics.PolicyFailed(l.profileOf(pod), e.Policy)
 		if l.opts.PolicyFailed != nil {
 			l.opts.PolicyFailed(l.policies, pod, e)
 		}
@@ -41,6 +42,14 @@ func (l *Loop) reportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
 		note := fmt.Sprintf("Rule %s of policy %s failed: %s", e.Rule, e.Policy, e.Message)
 		l.event(pod, corev1.EventTypeWarning, "PolicyError", note)
 	}
+}
+
+// profileOf names the profile that judges a pod: the one with its schedulerName, or else the first.
+func (l *Loop) profileOf(pod *corev1.Pod) string {
+	if len(l.opts.Names) == 0 || slices.Contains(l.opts.Names, pod.Spec.SchedulerName) {
+		return pod.Spec.SchedulerName
+	}
+	return l.opts.Names[0]
 }
 
 // reportAudits tells what policies in audit mode would have changed about a decision.
