@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"encoding/json"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -46,7 +47,7 @@ func (r ownerRef) watched() bool {
 type owner struct {
 	facts.Owner // its Spec is nil until a pod's facts need it
 	controller  ownerRef
-	spec        any // points to the object's own spec
+	spec        any // points to the object's own spec, or is a FedOwner's as text
 	lineage     lineage
 }
 
@@ -60,7 +61,11 @@ type lineage struct {
 // fact returns the owner as policies see it.
 func (o *owner) fact() facts.Owner {
 	if o.Spec == nil {
-		o.Spec, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(o.spec) // API types always convert
+		if text, fed := o.spec.(json.RawMessage); fed {
+			o.parseSpec(text)
+		} else {
+			o.Spec, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(o.spec) // API types always convert
+		}
 		delete(o.Spec, "template")
 		delete(o.Spec, "volumeClaimTemplates")
 		unstructured.RemoveNestedField(o.Spec, "jobTemplate", "spec", "template")
@@ -108,6 +113,8 @@ func ownerOf(object runtime.Object) *owner {
 		spec = &o.Spec
 		selector = &metav1.LabelSelector{MatchLabels: o.Spec.Selector}
 		replicas = o.Spec.Replicas
+	case *FedOwner:
+		return o.owner()
 	default:
 		return nil
 	}
@@ -128,10 +135,11 @@ type owners struct {
 	lookedUp *memo.Cache[*owner]
 	// generation grows with each change to an owner, which outdates the cached lineages.
 	generation uint64
+	fed        *fedOwners
 }
 
 func newOwners() owners {
-	return owners{generation: 1, watched: map[types.UID]*owner{}, lookedUp: memo.New(4<<20, func(o *owner) int {
+	return owners{generation: 1, fed: newFedOwners(), watched: map[types.UID]*owner{}, lookedUp: memo.New(4<<20, func(o *owner) int {
 		if o == nil {
 			return 0
 		}
@@ -163,6 +171,9 @@ func (o owners) lineage(ref ownerRef) lineage {
 	for ref != (ownerRef{}) && len(above.owners) < maxOwners {
 		fact := facts.Owner{APIVersion: ref.apiVersion, Kind: ref.kind, Name: ref.name, UID: string(ref.uid)}
 		found, _ := o.find(ref.uid)
+		if !ref.watched() {
+			o.fed.met[ref.groupKind()] = true
+		}
 		ref = ownerRef{}
 		if found != nil {
 			fact = found.fact()
@@ -233,10 +244,10 @@ func (o owners) descends(ref ownerRef, from types.UID) bool {
 	return false
 }
 
-// MissingOwner returns the first controller above pod that the watch should deliver but has not.
+// MissingOwner returns the first controller above pod that a watch or a feed should deliver but has not.
 func (s *State) MissingOwner(pod *corev1.Pod) (metav1.OwnerReference, bool) {
 	ref := controllerOf(pod)
-	for i := 0; i < maxOwners && ref.uid != "" && ref.watched(); i++ {
+	for i := 0; i < maxOwners && ref.uid != "" && (ref.watched() || s.owners.fed.feeds(ref)); i++ {
 		found, known := s.owners.find(ref.uid)
 		if !known {
 			return metav1.OwnerReference{APIVersion: ref.apiVersion, Kind: ref.kind, Name: ref.name, UID: ref.uid}, true
