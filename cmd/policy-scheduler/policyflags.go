@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
 	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
 )
@@ -30,6 +31,7 @@ type policyFlags struct {
 	required   []string
 	timeout    time.Duration
 	plain      bool
+	prometheus feed.PrometheusFlags // registered only by the commands that read feeds
 }
 
 func (f *policyFlags) register(set *pflag.FlagSet) {

@@ -26,6 +26,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/election"
+	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/kube"
 	"github.com/policyscheduler/policy-scheduler/internal/logging"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
@@ -74,6 +75,7 @@ func newServeCommand() *cobra.Command {
 	var flags serveFlags
 	set := flagsOf(cmd)
 	flags.policies.register(set)
+	flags.policies.prometheus.Register(set)
 	flags.Register(set)
 	set.BoolVar(&flags.shadow, "shadow", false,
 		"write nothing, and report where the policies differ from what other schedulers do")
@@ -168,6 +170,7 @@ func serve(ctx context.Context, settings config.Config, effective *schedulerv1.K
 type server struct {
 	log       *slog.Logger
 	policies  *source.Registry
+	feeds     *feed.Readers
 	binder    *binder.Binder // nil in shadow mode
 	scheduler *kube.Scheduler
 	election  election.Options
@@ -223,8 +226,11 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 		})
 		s.scheduler = kube.New(clients.Main, s.binder, loopOptions)
 	}
+	if err := s.addFeeds(settings.Connection, policies.prometheus); err != nil {
+		return nil, err
+	}
 	if sources.ConfigMaps == nil {
-		s.scheduler.SetPolicies(registry.Current())
+		s.feeds.SetPolicies(registry.Current())
 		attrs = append(attrs, "revision", registry.Current().Revision())
 	} else { // the scheduler decides nothing until Watch has read them
 		sources.ConfigMaps.Events = s.binder
@@ -273,7 +279,7 @@ func (s *server) run(ctx context.Context) error {
 	})
 	stopBinder := start(ctx, s.binder.Run)
 	var watching sync.WaitGroup
-	watching.Go(func() { s.policies.Watch(deciding, s.scheduler.SetPolicies) })
+	watching.Go(func() { s.followPolicies(deciding) })
 
 	err := s.scheduler.Run(deciding)
 	if deciding.Err() != nil && errors.Is(err, context.Canceled) {
@@ -290,7 +296,7 @@ func (s *server) run(ctx context.Context) error {
 func (s *server) runShadow(ctx context.Context) error {
 	context.AfterFunc(ctx, func() { close(s.stopping) })
 	var watching sync.WaitGroup
-	watching.Go(func() { s.policies.Watch(ctx, s.scheduler.SetPolicies) })
+	watching.Go(func() { s.followPolicies(ctx) })
 	err := s.scheduler.Run(ctx)
 	s.log.Info("Stopping")
 	watching.Wait()

@@ -28,6 +28,7 @@ type Scheduler struct {
 	pods       atomic.Pointer[cache.Store]
 	podLists   relister
 	elected    chan struct{} // closed by TakeOver
+	fedOwners  FedOwnerFinder
 
 	seenMu sync.Mutex // guards seen
 	seen   versions   // what the watches have delivered; nil once leading
@@ -59,15 +60,18 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	return nil
 }
 
-// SetPolicies puts a set in force from the next attempt.
-func (s *Scheduler) SetPolicies(set *evaluator.PolicySet) {
-	podsAgain := s.loop.SetPolicies(set)
+// SetPolicies puts a set in force from the next attempt, with the first content of its new feeds.
+func (s *Scheduler) SetPolicies(set *evaluator.PolicySet, first ...loop.Fed) {
+	podsAgain := s.loop.SetPolicies(set, first...)
 	watching := s.pods.Load() != nil
 	if podsAgain && watching {
 		s.log.Info("Reading all pods again, because a gang rule reads their spec or status")
 		s.podLists.relist()
 	}
 }
+
+// Feed changes what a feed in force holds.
+func (s *Scheduler) Feed(update loop.Fed) { s.loop.Feed(update) }
 
 // Lead lets the scheduler decide.
 func (s *Scheduler) Lead() {

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/kinds"
 )
 
@@ -22,8 +23,17 @@ func (w writer) LookUpOwner(ctx context.Context, namespace string, ref metav1.Ow
 	w.scheduler.background.Go(func() { done(w.scheduler.getOwner(ctx, namespace, ref)) })
 }
 
+// FedOwnerFinder reads an owner of a kind that only a feed watches. It returns nil if it finds none.
+type FedOwnerFinder func(ctx context.Context, namespace string, ref metav1.OwnerReference) runtime.Object
+
+// FindFedOwnersWith must be called before Run, if the policies may have feeds.
+func (s *Scheduler) FindFedOwnersWith(find FedOwnerFinder) { s.fedOwners = find }
+
 // getOwner returns nil if there is no such object.
 func (s *Scheduler) getOwner(ctx context.Context, namespace string, ref metav1.OwnerReference) (runtime.Object, error) {
+	if !evaluator.WatchedOwner(ref) {
+		return s.fedOwners(ctx, namespace, ref), nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	for _, kind := range kinds.All(s.client) {

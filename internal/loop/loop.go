@@ -146,12 +146,14 @@ func New(writer Writer, opts Options) *Loop {
 
 // SetPolicies puts a set in force from the next attempt. Any goroutine may call it. If it returns
 // true, the set needs fields that Slim has cleared so far, and the caller must deliver every pod again.
-func (l *Loop) SetPolicies(set *evaluator.PolicySet) (podsAgain bool) {
+// first is the content of the set's new feeds, as far as it is known. No attempt sees the set without it.
+func (l *Loop) SetPolicies(set *evaluator.PolicySet, first ...Fed) (podsAgain bool) {
 	needsWhole := set.NeedsWholePods()
 	keptWhole := l.wholePods.Swap(needsWhole)
 	l.postChange(func() {
 		l.policies = set
 		l.evaluator.Use(set)
+		l.useFeeds(set, first)
 		l.opts.Metrics.UsePolicies(set)
 		if l.shadow != nil {
 			l.shadow.metrics.UsePolicies(set)

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 )
 
@@ -24,6 +25,8 @@ type Options struct {
 	// Loop configures the loop, but for Now, which is the cluster's clock.
 	Loop     loop.Options
 	Policies *evaluator.PolicySet
+	// Feeds is what the feeds of the policies hold besides the cluster's own objects.
+	Feeds feed.Snapshot
 	// Controllers are those that Run and Settle keep running.
 	Controllers Controllers
 	// InstantSteps stops the clock while the loop works. Otherwise the clock counts the real time
@@ -40,8 +43,9 @@ type Cluster struct {
 	// Lagging, if set, picks the kinds whose changes Run and Settle do not deliver.
 	Lagging func(kind string) bool
 
-	opts Options
-	loop *loop.Loop
+	opts  Options
+	loop  *loop.Loop
+	feeds []evaluator.Feed // of the policies, but for those that are unread
 
 	now       time.Time
 	stepBegan time.Time // in real time; zero unless the clock is counting a step
@@ -87,9 +91,9 @@ func (c *Cluster) start(objects []runtime.Object) {
 	c.writes = nil
 	c.changes = nil
 	c.loop = loop.New(writer{c}, c.opts.Loop)
-	c.loop.SetPolicies(c.opts.Policies)
+	c.usePolicies()
 	for _, object := range objects {
-		c.deliver(change{after: object})
+		c.deliverToLoop(change{after: object})
 		c.loop.CatchUp()
 	}
 	c.loop.Synced()
@@ -100,7 +104,7 @@ func (c *Cluster) start(objects []runtime.Object) {
 // SetPolicies puts another set in force.
 func (c *Cluster) SetPolicies(set *evaluator.PolicySet) {
 	c.opts.Policies = set
-	podsAgain := c.loop.SetPolicies(set)
+	podsAgain := c.usePolicies()
 	if !podsAgain {
 		return
 	}

@@ -11,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -24,7 +25,12 @@ type change struct{ before, after runtime.Object }
 
 func (ch change) kind() string { return kindOf(cmp.Or(ch.after, ch.before)) }
 
-func kindOf(object runtime.Object) string { return reflect.TypeOf(object).Elem().Name() }
+func kindOf(object runtime.Object) string {
+	if custom, ok := object.(*unstructured.Unstructured); ok {
+		return CustomKind(custom.GetAPIVersion(), custom.GetKind())
+	}
+	return reflect.TypeOf(object).Elem().Name()
+}
 
 func metaOf(object runtime.Object) metav1.Object { return object.(metav1.Object) }
 
@@ -33,7 +39,11 @@ func keyOf(object runtime.Object) key {
 }
 
 // shallowCopy returns a copy that shares its maps and slices with the original.
+// A custom object is nothing but maps, so it is copied whole.
 func shallowCopy[T runtime.Object](object T) T {
+	if _, custom := any(object).(*unstructured.Unstructured); custom {
+		return object.DeepCopyObject().(T)
+	}
 	original := reflect.ValueOf(object).Elem()
 	copied := reflect.New(original.Type())
 	copied.Elem().Set(original)
@@ -177,8 +187,13 @@ func (c *Cluster) deliverAll() bool {
 	return len(c.changes) < waiting
 }
 
-// deliver slims the object as an informer would. The stored one stays whole.
 func (c *Cluster) deliver(ch change) {
+	c.deliverToFeeds(ch)
+	c.deliverToLoop(ch)
+}
+
+// deliverToLoop slims the object as an informer would. The stored one stays whole.
+func (c *Cluster) deliverToLoop(ch change) {
 	if ch.after != nil {
 		ch.after = shallowCopy(ch.after)
 		c.loop.Slim(ch.after)

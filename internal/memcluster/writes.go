@@ -156,7 +156,7 @@ func (w writer) LookUpOwner(_ context.Context, namespace string, ref metav1.Owne
 ) {
 	var owner runtime.Object
 	w.submit(LookUpOwner, namespace, func(err error) { done(owner, err) }, func() error {
-		owner = w.Lookup(ref.Kind, namespace, ref.Name)
+		owner = w.owner(namespace, ref)
 		return nil
 	})
 }

@@ -89,6 +89,9 @@ func (c *Cluster) Create(ctx context.Context, o Object) error {
 	}
 	ref := reference(o.kind(), o.namespace(), o.name())
 	c.created = append(c.created, ref)
+	if o.kind() == crdKind {
+		return c.awaitKind(ctx, o)
+	}
 	if o["status"] == nil || o.kind() == "Node" { // a node's status is stored on creation
 		return nil
 	}
@@ -129,6 +132,9 @@ func (c *Cluster) delete(ctx context.Context, o Object, options metav1.DeleteOpt
 	options.PropagationPolicy = new(metav1.DeletePropagationBackground)
 	if err := client.Delete(ctx, o.name(), options); err != nil {
 		return fmt.Errorf("delete %s: %w", o, err)
+	}
+	if o.kind() == crdKind {
+		return c.awaitRemoval(ctx, o)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -54,9 +55,10 @@ func kindOf(object runtime.Object) string { return object.GetObjectKind().GroupV
 
 // stored finds the object that o names. With no namespace, that is one of the whole cluster or of the default namespace.
 func (m *memory) stored(o Object) (runtime.Object, error) {
-	object := m.Lookup(o.kind(), o.namespace(), o.name())
+	kind := m.storedKind(o.kind())
+	object := m.Lookup(kind, o.namespace(), o.name())
 	if object == nil && o.namespace() == "" {
-		object = m.Lookup(o.kind(), metav1.NamespaceDefault, o.name())
+		object = m.Lookup(kind, metav1.NamespaceDefault, o.name())
 	}
 	if object == nil {
 		return nil, fmt.Errorf("%s is not found", o)
@@ -82,6 +84,9 @@ func (m *memory) create(ctx context.Context, o Object) error {
 	o.fillDefaults()
 	if err := fillOwners(ctx, m, o); err != nil {
 		return err
+	}
+	if m.createCustom(o) {
+		return nil
 	}
 	text, err := json.Marshal(o)
 	if err != nil {
@@ -140,7 +145,7 @@ func (m *memory) loadOnto(object runtime.Object) ([]runtime.Object, error) {
 	var live []runtime.Object
 	for _, other := range memcluster.List[runtime.Object](m.Cluster) {
 		// Package manifest expands only a workload that has no pods. It gives them the same names each time.
-		if kindOf(other) != "Pod" && !ofDeployment(other) {
+		if kindOf(other) != "Pod" && !ofDeployment(other) && !isCustom(other) {
 			live = append(live, other.DeepCopyObject())
 		}
 	}
@@ -215,7 +220,12 @@ func (m *memory) patch(ctx context.Context, o Object) error {
 	if err != nil {
 		return err
 	}
-	patched, err := decode(o.kind(), after)
+	var patched runtime.Object
+	if isCustom(object) {
+		patched, _, err = unstructured.UnstructuredJSONScheme.Decode(after, nil, nil)
+	} else {
+		patched, err = decode(o.kind(), after)
+	}
 	if err != nil {
 		return fmt.Errorf("patch %s: %w", o, err)
 	}

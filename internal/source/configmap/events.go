@@ -60,7 +60,7 @@ func sameNews(a, b view) bool {
 	return a.Failure != "" || layers.SameRules(a.Good.Files, b.Good.Files)
 }
 
-// announceFailures records one event for each version of a policy that fails for pods.
+// announceFailures records one event for each version of a policy that fails for pods, and one for each new problem of a feed.
 func (p *reporter) announceFailures(v view) {
 	rec := p.recordOf(v)
 	for _, failure := range v.Failing {
@@ -69,6 +69,12 @@ func (p *reporter) announceFailures(v view) {
 		}
 	}
 	rec.failing = v.Failing
+	for _, problem := range v.FeedProblems {
+		if !slices.Contains(rec.feedProblems, problem) {
+			p.event(v, corev1.EventTypeWarning, "FeedError", "Reading", "In force, but "+problem)
+		}
+	}
+	rec.feedProblems = v.FeedProblems
 }
 
 func (p *reporter) event(v view, eventType, reason, action, note string) {

@@ -42,12 +42,13 @@ type reporter struct {
 
 // record is what the reporter last wrote about one ConfigMap.
 type record struct {
-	stored    *storedCopy
-	storedAt  time.Time
-	status    string
-	statusAt  time.Time
-	announced *view    // the last to get an event, or to differ from that only in data
-	failing   []string // the policies' failures that have had an event
+	stored       *storedCopy
+	storedAt     time.Time
+	status       string
+	statusAt     time.Time
+	announced    *view    // the last to get an event, or to differ from that only in data
+	failing      []string // the policies' failures that have had an event
+	feedProblems []string // and the feeds'
 }
 
 // view is a ConfigMap at one moment.

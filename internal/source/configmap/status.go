@@ -32,7 +32,7 @@ func (v view) status() string {
 	if v.Failure != "" {
 		s = status{Status: "error", Error: clip(v.Failure, maxStatusText)}
 	}
-	s.Warning = clip(strings.Join(slices.Concat(v.Failing, v.allWarnings()), "\n"), maxStatusText)
+	s.Warning = clip(strings.Join(slices.Concat(v.FeedProblems, v.Failing, v.allWarnings()), "\n"), maxStatusText)
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)

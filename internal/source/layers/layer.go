@@ -56,6 +56,8 @@ type State struct {
 	Warnings []string
 	// Failing describes each of its policies that has lately failed for a pod.
 	Failing []string
+	// FeedProblems describes each of its feeds that fails or is incomplete.
+	FeedProblems []string
 }
 
 func (r *Registry) stateOf(l *Layer) State {
@@ -68,6 +70,7 @@ func (r *Registry) stateOf(l *Layer) State {
 		Loading:        l.loading,
 		Warnings:       r.heldBackBy(l),
 		Failing:        r.failing.describe(l.name, r.outcome.Set),
+		FeedProblems:   r.feedProblemsOf(l),
 	}
 	for _, warning := range r.linked.WarningDetails() {
 		if warning.Source == l.name {

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -28,12 +29,13 @@ type Options struct {
 // Registry holds each source's last good content and the set linked from them.
 // It is safe for concurrent use.
 type Registry struct {
-	opts        Options
-	log         *slog.Logger
-	kinds       []Kind
-	slots       []*Slot // one for each kind
-	compileOnly bool    // see Bundles
-	failing     failingPolicies
+	opts         Options
+	log          *slog.Logger
+	kinds        []Kind
+	slots        []*Slot // one for each kind
+	compileOnly  bool    // see Bundles
+	failing      failingPolicies
+	feedProblems atomic.Pointer[[]FeedProblem]
 
 	mu        sync.Mutex           // guards the fields below and the layers, and orders publication
 	layers    []*Layer             // in the order of linking

@@ -1,0 +1,180 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
+)
+
+// Snapshot is what feeds hold at one moment, for a cluster in memory. In the zero value, a feed of
+// objects has only those that the cluster itself holds, and a query is unread.
+type Snapshot struct {
+	// Objects come from files, and are of kinds that only feeds read. They replace a server's of the same name.
+	Objects []*unstructured.Unstructured
+
+	read map[definition]*reading
+}
+
+// reading is what a server gave for one feed.
+type reading struct {
+	objects    []*unstructured.Unstructured
+	namespaced bool
+	query      loop.Fed
+	note       string
+	err        error
+}
+
+// Read asks the servers, side by side, for each feed that has not been read.
+// It returns a warning for each feed that is incomplete or stays unread.
+func (s *Snapshot) Read(ctx context.Context, servers Servers, feeds []evaluator.Feed) (warnings []string) {
+	if s.read == nil {
+		s.read = map[definition]*reading{}
+	}
+	feeds = slices.DeleteFunc(slices.Clone(feeds), func(f evaluator.Feed) bool { return s.read[definitionOf(f)] != nil })
+	var running sync.WaitGroup
+	for _, f := range feeds {
+		r := &reading{}
+		s.read[definitionOf(f)] = r
+		running.Go(func() {
+			if f.Prometheus != nil {
+				r.query, r.note, r.err = servers.Prometheus.read(ctx, f)
+			} else if servers.Cluster != nil {
+				r.err = r.list(ctx, servers.Cluster, f)
+			}
+		})
+	}
+	running.Wait()
+	for _, f := range feeds {
+		r := s.read[definitionOf(f)]
+		s.layOver(f, r)
+		if _, err := s.Content(f, nil); err != nil {
+			warnings = append(warnings, fmt.Sprintf("%s: %s. To give its values yourself, put a data file with the key %s in a later --policy-dir",
+				f.File, Status{Key: f.Key, Failure: err.Error()}.Problem(), f.Key))
+		} else if r.note != "" {
+			warnings = append(warnings, f.File+": "+Status{Key: f.Key, Note: r.note}.Problem())
+		}
+	}
+	return warnings
+}
+
+func (r *reading) list(ctx context.Context, cluster *Cluster, f evaluator.Feed) error {
+	resource, err := cluster.discover(ctx, f.Objects)
+	if err != nil {
+		return err
+	}
+	r.namespaced = resource.namespaced
+	sizes := newTally(cluster.limits)
+	_, err = resource.list(ctx, func(object *unstructured.Unstructured) error {
+		object.SetManagedFields(nil)
+		r.objects = append(r.objects, object)
+		return sizes.set(NewChange(f), object)
+	})
+	return err
+}
+
+// layOver does to the files' objects of a feed's kind what applying them to the server would.
+func (s *Snapshot) layOver(f evaluator.Feed, r *reading) {
+	stored := map[string]*unstructured.Unstructured{}
+	for _, object := range r.objects {
+		stored[KeyOf(object)] = object
+	}
+	for _, object := range s.Objects {
+		if !Reads(f, object.GroupVersionKind()) {
+			continue
+		}
+		if r.namespaced && object.GetNamespace() == "" {
+			object.SetNamespace(metav1.NamespaceDefault)
+		}
+		if earlier := stored[KeyOf(object)]; earlier != nil {
+			object.SetUID(earlier.GetUID())
+		}
+	}
+}
+
+// AllObjects returns the objects that were read from a server, and then those of the files.
+func (s *Snapshot) AllObjects() []*unstructured.Unstructured {
+	var all []*unstructured.Unstructured
+	for _, r := range s.read {
+		all = append(all, r.objects...)
+	}
+	return append(all, s.Objects...)
+}
+
+// Content returns all that a feed holds, or why it is unread. held are the objects of the
+// cluster in memory, which replace the snapshot's of the same name.
+func (s *Snapshot) Content(f evaluator.Feed, held []runtime.Object) (loop.Fed, error) {
+	r := s.read[definitionOf(f)]
+	switch {
+	case r == nil && f.Prometheus != nil:
+		return loop.Fed{}, errNoPrometheus
+	case r == nil:
+		r = &reading{}
+	case r.err != nil || f.Prometheus != nil:
+		return r.query, r.err
+	}
+	content := NewContent(f)
+	var errs []error
+	for _, object := range slices.Concat(r.objects, s.Objects) {
+		errs = append(errs, content.Observe(object))
+	}
+	for _, object := range held {
+		if err := content.Observe(object); err != nil {
+			errs = append(errs, err)
+		}
+	}
+	return content.Update(), errors.Join(errs...)
+}
+
+// Contents returns the content of each of a set's feeds that has been read. See Content.
+func (s *Snapshot) Contents(set *evaluator.PolicySet, held []runtime.Object) []loop.Fed {
+	var all []loop.Fed
+	for _, f := range set.Feeds() {
+		if content, err := s.Content(f, held); err == nil {
+			all = append(all, content)
+		}
+	}
+	return all
+}
+
+// Observe takes in the present version of an object of any kind, as the feed's watch would.
+func (c *Change) Observe(object runtime.Object) error {
+	f, kind := c.update.Feed, KindOf(object)
+	if !Reads(f, kind) {
+		return nil
+	}
+	if meta := object.(metav1.Object); !selects(f, meta) {
+		c.Delete(KeyOf(meta))
+		return nil
+	}
+	whole, isWhole := object.(*unstructured.Unstructured)
+	if !isWhole {
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		if err != nil {
+			return err
+		}
+		whole = &unstructured.Unstructured{Object: fields}
+		whole.SetGroupVersionKind(kind)
+	}
+	_, err := c.Set(whole)
+	return err
+}
+
+// KindOf returns the kind of an object, which a typed one need not state.
+func KindOf(object runtime.Object) schema.GroupVersionKind {
+	kinds, _, err := scheme.Scheme.ObjectKinds(object)
+	if err != nil {
+		return schema.GroupVersionKind{}
+	}
+	return kinds[0]
+}
