@@ -92,6 +92,7 @@ func addCommands(root *cobra.Command) {
 	root.AddCommand(
 		newExplainCommand(),
 		newSimulateCommand(),
+		newAuditCommand(),
 		newCheckCommand(),
 		newTestCommand(),
 		newConfigMapCommand(),

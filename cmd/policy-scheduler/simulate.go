@@ -3,10 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/policyscheduler/policy-scheduler/internal/manifest"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
@@ -15,6 +18,7 @@ import (
 
 const simulateHelp = `Places every pod that has no node, whatever its schedulerName, and prints where
 each went or why it is pending, and who would be evicted. It changes nothing.
+--drain and --repack first take running pods off their nodes, to place them too.
 
 With -f it reads only files. Without, it reads the kubeconfig's cluster and the
 policy ConfigMaps there. With -f and --live it lays the files over the cluster.
@@ -23,13 +27,19 @@ Files are YAML or JSON, written by hand or by kubectl get, in any order.
 Workloads that have no pods in the input are expanded into pods, at most %d.
 The input may be %d GiB in all, and one YAML document %d MiB.
 
-The exit status is 0 on an answer, also when pods stay pending; 1 if --fail-on-diff
-finds a difference; and 2 on bad input, or if the cluster cannot be read.`
+The exit status is 0 on an answer, also when pods stay pending; 1 if --fail-on or
+--fail-on-diff finds something; and 2 on bad input, or if the cluster cannot be read.`
 
 const simulateExamples = `  policy-scheduler simulate -f nodes.yaml -f app/ --policy-dir policies/
 
   # How many replicas of a new workload fit in the cluster?
   policy-scheduler simulate --live -f app.yaml --replicas 500
+
+  # Can the cluster do without a zone?
+  policy-scheduler simulate --drain topology.kubernetes.io/zone=b --fail-on=pending,error
+
+  # How many nodes would the policies in ./packing save?
+  policy-scheduler simulate --repack --compare ./packing
 
   # What would change if ./next took the place of the ConfigMap team-policies?
   policy-scheduler simulate --compare ./next --replaces team-policies --fail-on-diff`
@@ -37,18 +47,28 @@ const simulateExamples = `  policy-scheduler simulate -f nodes.yaml -f app/ --po
 // htmlSamples is how many pending pods get a heat map, and how many placed ones.
 const htmlSamples = 4
 
+// The values of --fail-on.
+const (
+	failOnPending = "pending"
+	failOnError   = "error"
+)
+
 type simulateFlags struct {
 	worldFlags
 	replicas          int
 	pod               string
 	compare, replaces []string
 	failOnDiff        bool
+	drain             []string
+	drainSelectors    []labels.Selector
+	repack            bool
+	failOn            []string
 }
 
 func newSimulateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "simulate [-f PATH...]",
-		Short:   "Show where pending pods would go, how many fit, or what new policies would change",
+		Short:   "Show where pending pods would go, how many fit, or what a drain or new policies would change",
 		Long:    fmt.Sprintf(simulateHelp, manifest.MaxExpandedPods, manifest.MaxInputBytes>>30, manifest.MaxYAMLBytes>>20),
 		Example: simulateExamples,
 	}
@@ -56,6 +76,10 @@ func newSimulateCommand() *cobra.Command {
 	set := flagsOf(cmd)
 	set.IntVar(&f.replicas, "replicas", 0, "try this `number` of copies of a pod, and say how many fit and what stops the next")
 	set.StringVar(&f.pod, "pod", "", "`[namespace/]name` of the pod or workload to copy (default: the only pending one)")
+	set.StringArrayVar(&f.drain, "drain", nil, "remove the nodes that this label `selector` matches, and place their pods again; repeatable")
+	set.BoolVar(&f.repack, "repack", false, "place every movable pod afresh, and count the nodes in use")
+	set.StringSliceVar(&f.failOn, "fail-on", nil,
+		"exit 1 on these `findings`: pending (a pod ends with no node), error (a policy fails); with either, also if objects are left out")
 	set.StringArrayVar(&f.compare, "compare", nil, "show what changes if this `folder` replaces every --policy-dir and overrides the ConfigMaps; repeatable")
 	set.StringArrayVar(&f.replaces, "replaces", nil, "`name` of a ConfigMap that --compare also replaces whole; repeatable")
 	set.BoolVar(&f.failOnDiff, "fail-on-diff", false, "exit 1 if --compare finds a difference")
@@ -69,23 +93,80 @@ func newSimulateCommand() *cobra.Command {
 	return cmd
 }
 
-// complete takes the arguments from the parsed set, and checks that the flags go together.
-func (f *simulateFlags) complete(set *pflag.FlagSet) error {
+// takePaths adds the arguments of the parsed set to the input.
+func (f *worldFlags) takePaths(set *pflag.FlagSet) error {
 	if len(f.paths) == 0 && set.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q; name the input with -f", set.Arg(0))
 	}
 	// The shell turns -f *.yaml into one flag and several arguments.
 	f.paths = append(f.paths, set.Args()...)
-	f.pendingOnly = f.pod == "" && len(f.compare) == 0
+	return nil
+}
+
+// complete takes the arguments from the parsed set, and checks that the flags go together.
+func (f *simulateFlags) complete(set *pflag.FlagSet) error {
+	if err := cmp.Or(f.takePaths(set), f.parseDrain(), f.checkFailOn(set)); err != nil {
+		return err
+	}
+	f.pendingOnly = f.pod == "" && len(f.compare) == 0 && len(f.drain) == 0 && !f.repack
 	if set.Changed("replicas") && (f.replicas < 1 || f.replicas > manifest.MaxExpandedPods) {
 		return fmt.Errorf("--replicas: %d is out of range; use 1 to %d", f.replicas, manifest.MaxExpandedPods)
 	}
 	return cmp.Or(needs(set, "pod", "replicas"), needs(set, "replaces", "compare"), needs(set, "fail-on-diff", "compare"))
 }
 
+func (f *simulateFlags) parseDrain() error {
+	for _, text := range f.drain {
+		selector, err := labels.Parse(text)
+		if err != nil {
+			return fmt.Errorf("--drain: %q is not a label selector: %w", text, err)
+		}
+		if selector.Empty() {
+			return errors.New("--drain: the selector is empty; give labels of nodes, as in topology.kubernetes.io/zone=b")
+		}
+		f.drainSelectors = append(f.drainSelectors, selector)
+	}
+	return nil
+}
+
+func (f *simulateFlags) checkFailOn(set *pflag.FlagSet) error {
+	if set.Changed("fail-on") && len(f.failOn) == 0 {
+		return errors.New("--fail-on: the list is empty; use pending, error or both")
+	}
+	for _, finding := range f.failOn {
+		if finding != failOnPending && finding != failOnError {
+			return fmt.Errorf("--fail-on: %q is unknown; use pending, error or both", finding)
+		}
+	}
+	return nil
+}
+
+// failures says, a line each, which of the findings that --fail-on names are in the result.
+func (f *simulateFlags) failures(result *simulate.Result) []error {
+	var found []error
+	if slices.Contains(f.failOn, failOnPending) && result.LeavesPodsWithoutNode() {
+		found = append(found, errors.New("--fail-on=pending: some pods end with no node"))
+	}
+	if slices.Contains(f.failOn, failOnError) && result.HasPolicyErrors() {
+		found = append(found, errors.New("--fail-on=error: a policy failed"))
+	}
+	if len(f.failOn) > 0 && result.Incomplete() {
+		found = append(found, errors.New("--fail-on: the answer is incomplete, because objects of the input were left out"))
+	}
+	return found
+}
+
 func (f *simulateFlags) questions(ctx context.Context, world *loaded, std streams) (q simulate.Questions, err error) {
 	if f.report.Format == report.HTML {
 		q.Samples = htmlSamples
+	}
+	q.Moves.Repack = f.repack
+	for _, selector := range f.drainSelectors {
+		nodes, err := world.SelectNodes(selector)
+		if err != nil {
+			return q, fmt.Errorf("--drain: %w", err)
+		}
+		q.Moves.Drain = append(q.Moves.Drain, nodes...)
 	}
 	if f.replicas > 0 {
 		q.Replicas = &simulate.Replicas{Count: f.replicas}
@@ -114,14 +195,18 @@ func runSimulate(ctx context.Context, flags *simulateFlags, std streams) error {
 		return failureError{err}
 	}
 
+	report.Warnings(std.err, simulate.MissingNodeWarnings(result.LeftOut))
 	report.Warnings(std.err, simulate.PolicyErrors(result.Outcomes))
-	if result.Comparison != nil {
-		for _, line := range simulate.PolicyErrors(result.Comparison.Outcomes) {
+	if c := result.Comparison; c != nil {
+		for _, line := range simulate.PolicyErrors(slices.Concat(c.Outcomes, c.RunningErrors)) {
 			report.Warnings(std.err, []string{"candidate: " + line})
 		}
 	}
 	if err := printed(report.Simulation(std.out, flags.report, result)); err != nil {
 		return err
+	}
+	if failures := flags.failures(result); len(failures) > 0 {
+		return failureError{errors.Join(failures...)}
 	}
 	if flags.failOnDiff && result.Comparison.Differs() {
 		return errFindings

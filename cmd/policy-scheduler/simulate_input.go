@@ -197,6 +197,7 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 		return nil, err
 	}
 	report.Warnings(std.err, input.Warnings)
+	w.LeftOut = input.LeftOut
 	return input.Objects, nil
 }
 

@@ -32,6 +32,9 @@ type reader struct {
 	namespace string              // for objects that name none; empty for the default
 	bytesLeft int64
 	seen      map[string]bool // real paths, so that links and overlapping arguments read nothing twice
+
+	skippedIn map[string]bool // the files of which something was skipped as no object
+	foreign   []foreignWorkload
 }
 
 func newReader(stdin io.Reader) *reader {
@@ -42,6 +45,7 @@ func newReader(stdin io.Reader) *reader {
 		shared:    newSharedMaps(),
 		bytesLeft: MaxInputBytes,
 		seen:      map[string]bool{},
+		skippedIn: map[string]bool{},
 	}
 }
 
@@ -100,7 +104,12 @@ func (r *reader) readFolderEntry(path string) (found bool, err error) {
 	}
 	from := fileOrigin(path)
 	from.mayBeOther = true
-	return true, r.readFile(from, info)
+	objectsBefore := len(r.inventory.Entries)
+	err = r.readFile(from, info)
+	if err != nil && len(r.inventory.Entries) == objectsBefore && r.bytesLeft >= 0 {
+		err = r.forgiveOther(path, err)
+	}
+	return true, err
 }
 
 func (r *reader) firstVisit(path string) bool {

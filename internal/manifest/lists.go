@@ -84,6 +84,8 @@ type mapping struct {
 	keys    map[string]bool
 	text    []byte // the members other than items, without the closing brace
 	waiting []item // for the list's kind, as the first of them has none of its own
+
+	hasTypedItem bool // whether an item has been read as an object already
 }
 
 func (r *reader) readMapping(from origin, s *jsonStream) error {
@@ -100,7 +102,7 @@ func (r *reader) readMapping(from origin, s *jsonStream) error {
 		return err
 	}
 	if !m.isList() {
-		if from.mayBeOther && !m.keys["kind"] && !m.keys["metadata"] && !m.keys["items"] {
+		if from.mayBeOther && !m.looksLikeObject() {
 			return r.skipOther(from)
 		}
 		return r.readSingle(from, m.objectType, append(m.text, '}'))
@@ -164,6 +166,7 @@ func (r *reader) readItems(from origin, s *jsonStream, m *mapping) error {
 			m.waiting = append(m.waiting, i)
 			return nil
 		}
+		m.hasTypedItem = true
 		return r.readObject(m.originOf(i, from), i.text)
 	})
 }

@@ -52,6 +52,8 @@ type Result struct {
 	// Warnings say what was skipped, replaced or assumed. They quote the input,
 	// so escape them before printing.
 	Warnings []string
+	// LeftOut is what was skipped although it may matter. Each is among the warnings too.
+	LeftOut []inventory.Omission
 }
 
 // Load reads files, folders (every *.yaml, *.yml and *.json below them) and,
@@ -104,13 +106,14 @@ func LoadWith(paths []string, objects []Inline) (*Result, error) {
 func (r *reader) load(paths []string, objects []Inline) (*Result, error) {
 	err := r.readAll(paths, objects)
 	if err == nil {
+		r.warnOfTemplates()
 		err = complete(r.inventory, r.release(), r.warnings)
 	}
 	if err != nil {
 		// Names and keys may hold line breaks, which would pass for further errors.
 		return nil, errors.New(textfile.Printable(err.Error()))
 	}
-	result := &Result{Warnings: r.warnings.Lines()}
+	result := &Result{Warnings: r.warnings.Lines(), LeftOut: r.warnings.Omissions()}
 	for _, e := range r.inventory.All() {
 		result.Objects = append(result.Objects, e.Object)
 	}

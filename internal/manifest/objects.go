@@ -76,11 +76,6 @@ func (r *reader) readObject(from origin, text []byte) error {
 	return from.at.Errorf("want a Kubernetes object, found %s", yamljson.Describe(scalar))
 }
 
-func (r *reader) skipOther(from origin) error {
-	r.warnings.Add("not an object", from.at.String()+": skipped: not a Kubernetes object")
-	return nil
-}
-
 // readSingle reads an object that is no list, if scheduling uses its kind.
 func (r *reader) readSingle(from origin, written objectType, text []byte) error {
 	at := from.at
@@ -95,8 +90,10 @@ func (r *reader) readSingle(from origin, written objectType, text []byte) error 
 		return at.Errorf("%.60q is not a kind; a kind is one word of ASCII letters and digits", name)
 	case !known:
 		r.warnings.Skip(name)
+		r.noteTemplates(at, name, text)
 	case !k.IsMeantBy(apiVersion):
 		r.warnings.Skip(fmt.Sprintf("%s (%s)", name, apiVersion))
+		r.noteTemplates(at, name, text)
 	case name != k.Kind:
 		return at.Errorf("unknown kind %q; did you mean %q?", name, k.Kind)
 	case apiVersion == "" || apiVersion == wantVersion:
@@ -105,7 +102,8 @@ func (r *reader) readSingle(from origin, written objectType, text []byte) error 
 		return r.add(at, k, text) // it has the same fields
 	case k.Group == resourcev1.GroupName, k.Kind == podGroupKind:
 		// Servers still export earlier versions, whose fields differ.
-		r.warnings.Add(apiVersion+name, fmt.Sprintf("%s: skipped: %s is read as %s only, not %s", at, name, wantVersion, apiVersion))
+		warning := fmt.Sprintf("%s: skipped: %s is read as %s only, not %s", at, name, wantVersion, apiVersion)
+		r.warnings.LeaveOut(inventory.UnreadVersion, apiVersion+name, warning)
 	default:
 		return at.Errorf("%s needs apiVersion %s, not %q", name, wantVersion, apiVersion)
 	}

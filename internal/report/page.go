@@ -24,7 +24,9 @@ type Options struct {
 
 // page is a report for people, on a terminal or in a browser. A new kind of finding is a new section.
 type page struct {
-	Title    string
+	Title string
+	// Totals, if it has rows, comes first.
+	Totals   section
 	Facts    []fact
 	Sections []section
 }
@@ -83,6 +85,9 @@ func brief(names []string) string {
 // text returns the page without its title.
 func (p page) text() string {
 	var blocks []string
+	if len(p.Totals.Rows) > 0 {
+		blocks = append(blocks, p.Totals.text())
+	}
 	if len(p.Facts) > 0 {
 		var rows [][]string
 		for _, f := range p.Facts {

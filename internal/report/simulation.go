@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
 
@@ -20,62 +21,92 @@ type placement struct {
 	Name      string `json:"name"`
 	Node      string `json:"node"`
 	Message   string `json:"message"`
+	// From is the node that a drain or a repack took the pod off.
+	From string `json:"from,omitempty"`
 	// EvictedFrom is the node that the pod was placed on, and then lost.
 	EvictedFrom string                      `json:"evictedFrom,omitempty"`
 	Devices     []evaluator.AllocatedDevice `json:"devices,omitempty"`
 }
 
+// simulation is the answer for programs.
+type simulation struct {
+	Summary   simulate.Summary     `json:"summary"`
+	LeftOut   []inventory.Omission `json:"leftOut,omitempty"`
+	Drain     *simulate.Drain      `json:"drain,omitempty"`
+	Repack    *simulate.Repack     `json:"repack,omitempty"`
+	Pods      []placement          `json:"pods"`
+	Evictions []simulate.Eviction  `json:"evictions,omitempty"`
+	Revision  string               `json:"revision,omitempty"`
+	Replicas  *simulate.Capacity   `json:"replicas,omitempty"`
+	Compare   *simulate.Comparison `json:"compare,omitempty"`
+}
+
 // Simulation prints the answer of a simulation.
 func Simulation(w io.Writer, opts Options, r *simulate.Result) error {
-	switch opts.Format {
-	case JSON, YAML:
-		pods := make([]placement, len(r.Outcomes))
-		for i, o := range r.Outcomes {
-			pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message, o.EvictedFrom, o.Devices}
-		}
-		revision := ""
-		if r.Comparison != nil {
-			revision = r.Revision
-		}
-		return Data(w, opts.Format, struct {
-			Pods      []placement          `json:"pods"`
-			Evictions []simulate.Eviction  `json:"evictions,omitempty"`
-			Revision  string               `json:"revision,omitempty"`
-			Replicas  *simulate.Capacity   `json:"replicas,omitempty"`
-			Compare   *simulate.Comparison `json:"compare,omitempty"`
-		}{pods, simulate.Evictions(r.Outcomes), revision, r.Capacity, r.Comparison})
-	case HTML:
+	switch {
+	case opts.Format.IsData():
+		return Data(w, opts.Format, simulationData(r))
+	case opts.Format == HTML:
 		return simulationPage(opts, r).writeHTML(w)
 	}
-	var text string
-	switch p := findings(opts, r); {
-	case len(p.Facts) > 0:
-		text = p.text()
-	case len(r.Outcomes) == 0:
-		text = "No pod in the input is waiting for a node.\n"
-	default:
-		text = podSection(r.Outcomes).text() + "\n"
-		if devices := deviceSection(r.Outcomes); len(devices.Rows) > 0 {
-			text += page{Sections: []section{devices}}.text() + "\n"
-		}
-		if evictions := simulate.Evictions(r.Outcomes); len(evictions) > 0 {
-			text += page{Sections: []section{evictionSection(evictions)}}.text() + "\n"
-		}
-		text += tally(r.Outcomes) + "\n"
-	}
-	_, err := io.WriteString(w, text)
+	_, err := io.WriteString(w, simulationText(opts, r))
 	return err
+}
+
+func simulationData(r *simulate.Result) simulation {
+	data := simulation{
+		Summary: r.Summary, LeftOut: r.LeftOut, Drain: r.Drain, Repack: r.Repack, Pods: make([]placement, len(r.Outcomes)),
+		Evictions: simulate.Evictions(r.Outcomes), Replicas: r.Capacity, Compare: r.Comparison,
+	}
+	for i, o := range r.Outcomes {
+		data.Pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message, o.From, o.EvictedFrom, o.Devices}
+	}
+	if r.Comparison != nil {
+		data.Revision = r.Revision
+	}
+	return data
+}
+
+func simulationText(opts Options, r *simulate.Result) string {
+	p := findings(opts, r)
+	if r.Capacity != nil || r.Comparison != nil {
+		return p.text()
+	}
+	evictions := evictionSection(simulate.Evictions(r.Outcomes))
+	if r.Drain != nil || r.Repack != nil {
+		p.Sections = append(p.Sections, evictions, podSection(waitingFirst(r.Outcomes)), deviceSection(r.Outcomes))
+		return p.text()
+	}
+	if len(r.Outcomes) == 0 && len(r.LeftOut) == 0 {
+		return "No pod in the input is waiting for a node.\n"
+	}
+	var blocks []string
+	if len(r.Outcomes) > 0 {
+		blocks = append(blocks, podSection(r.Outcomes).text())
+	}
+	more := page{Sections: []section{deviceSection(r.Outcomes), evictions, leftOutSection(r.LeftOut)}}.text()
+	if more != "" {
+		blocks = append(blocks, more)
+	}
+	return strings.Join(append(blocks, tally(r.Summary)+"\n"), "\n")
+}
+
+func waitingFirst(outcomes []simulate.Outcome) []simulate.Outcome {
+	sorted := slices.Clone(outcomes)
+	slices.SortStableFunc(sorted, func(a, b simulate.Outcome) int { return trueFirst(a.Node == "", b.Node == "") })
+	return sorted
 }
 
 func simulationPage(opts Options, r *simulate.Result) page {
 	p := findings(opts, r)
 	p.Title = "Simulation"
 	if r.Comparison == nil {
-		p.Facts = append(p.Facts, fact{"Pods", tally(r.Outcomes)}, fact{"Revision", r.Revision})
+		if !showsTotals(r) {
+			p.Facts = append(p.Facts, fact{"Pods", tally(r.Summary)}, nodesFact(r.Summary))
+		}
+		p.Facts = append(p.Facts, fact{"Revision", r.Revision})
 	}
-	waitingFirst := slices.Clone(r.Outcomes)
-	slices.SortStableFunc(waitingFirst, func(a, b simulate.Outcome) int { return trueFirst(a.Node == "", b.Node == "") })
-	pods := podSection(waitingFirst)
+	pods := podSection(waitingFirst(r.Outcomes))
 	pods.Collapsed = r.Capacity != nil || r.Comparison != nil
 	if r.Capacity == nil {
 		p.Sections = append(p.Sections, evictionSection(simulate.Evictions(r.Outcomes)))
@@ -105,30 +136,23 @@ func sampleSection(x *simulate.Explanation, collapsed bool) section {
 
 func podSection(outcomes []simulate.Outcome) section {
 	s := section{Title: "Pods", Head: []string{"Namespace", "Pod", "Node", "Message"}}
+	const fromColumn = 2
+	anyMoved := slices.ContainsFunc(outcomes, func(o simulate.Outcome) bool { return o.From != "" })
+	if anyMoved {
+		s.Head = slices.Insert(s.Head, fromColumn, "From")
+	}
 	for _, o := range outcomes {
 		node := cmp.Or(o.Node, pending)
 		if o.EvictedFrom != "" {
 			node = "<evicted>"
 		}
-		s.Rows = append(s.Rows, textRow(o.Pod.Namespace, o.Pod.Name, node, o.Message))
+		cells := []string{o.Pod.Namespace, o.Pod.Name, node, o.Message}
+		if anyMoved {
+			cells = slices.Insert(cells, fromColumn, cmp.Or(o.From, pending))
+		}
+		s.Rows = append(s.Rows, textRow(cells...))
 	}
 	return s
-}
-
-func tally(outcomes []simulate.Outcome) string {
-	placed, waiting := 0, 0
-	for _, o := range outcomes {
-		if o.Node != "" {
-			placed++
-		} else if o.EvictedFrom == "" {
-			waiting++
-		}
-	}
-	text := fmt.Sprintf("%d placed, %d pending", placed, waiting)
-	if evicted := len(simulate.Evictions(outcomes)); evicted > 0 {
-		text += fmt.Sprintf(", %d evicted", evicted)
-	}
-	return text
 }
 
 func evictionSection(evictions []simulate.Eviction) section {
@@ -161,8 +185,18 @@ func budgetVerdict(e simulate.Eviction) string {
 	return "none exceeded"
 }
 
+// showsTotals reports whether the findings state the totals of one set of policies: after moves, or if something was left out.
+func showsTotals(r *simulate.Result) bool {
+	return r.Comparison == nil && (r.Drain != nil || r.Repack != nil || len(r.LeftOut) > 0)
+}
+
 // findings answers the questions that were asked besides where pods go.
 func findings(opts Options, r *simulate.Result) (p page) {
+	p.Sections = append(p.Sections, leftOutSection(r.LeftOut))
+	p.addMoves(r)
+	if showsTotals(r) {
+		p.Facts = append(p.Facts, fact{"Pods", tally(r.Summary)}, nodesFact(r.Summary))
+	}
 	if c := r.Capacity; c != nil {
 		p.Facts = append(p.Facts, fact{"Replicas", fmt.Sprintf("%d of %d copies of %s fit", c.Fit, c.Requested, c.Pod)})
 		if c.ByEvicting > 0 {
@@ -174,11 +208,12 @@ func findings(opts Options, r *simulate.Result) (p page) {
 		}
 		others := len(r.Outcomes) - c.Requested
 		if others > 0 {
-			p.Facts = append(p.Facts, fact{"Other pods", tally(r.Outcomes[:others])})
+			p.Facts = append(p.Facts, fact{"Other pods", tally(simulate.Tally(r.Outcomes[:others]))})
 		}
 		p.Sections = append(p.Sections, copySection(r.Outcomes[others:]), evictionSection(simulate.Evictions(r.Outcomes)))
 	}
 	if c := r.Comparison; c != nil {
+		p.Totals = totalsSection(r.Summary, c)
 		verdict := "none"
 		if c.Differs() {
 			verdict = fmt.Sprintf("%s placed differently, %s refused", plural(len(c.Changed), "pod"), plural(len(c.Refused), "running pod"))
@@ -187,8 +222,8 @@ func findings(opts Options, r *simulate.Result) (p page) {
 			verdict += ", " + plural(len(c.Evictions), "pod") + " evicted under one set only"
 		}
 		p.Facts = append(p.Facts,
-			fact{"Present", fmt.Sprintf("revision %s: %s", r.Revision, tally(r.Outcomes))},
-			fact{"Candidate", fmt.Sprintf("revision %s: %s", c.Revision, tally(c.Outcomes))},
+			fact{"Present", fmt.Sprintf("revision %s: %s", r.Revision, tally(r.Summary))},
+			fact{"Candidate", fmt.Sprintf("revision %s: %s", c.Revision, tally(c.Summary))},
 			fact{"Made of", opts.Candidate}, fact{"Differences", verdict})
 		if c.AlreadyRefused > 0 {
 			p.Facts = append(p.Facts, fact{"Not counted", plural(c.AlreadyRefused, "running pod") + " that both sets refuse"})

@@ -25,6 +25,7 @@ func render(t *testing.T, format Format, placements []placement) string {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name}}
 		result.Outcomes = append(result.Outcomes, simulate.Outcome{Pod: pod, Node: p.Node, Message: p.Message})
 	}
+	result.Summary = simulate.Tally(result.Outcomes)
 	if err := Simulation(&out, Options{Format: format}, &result); err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +56,8 @@ func TestJSONKeepsTheTextWithoutRawControls(t *testing.T) {
 }
 
 func TestJSONWithNoPodsHasAnEmptyList(t *testing.T) {
-	if got, want := render(t, JSON, nil), "{\n  \"pods\": []\n}\n"; got != want {
+	const want = `{"summary":{"placed":0,"pending":0,"nodesUsed":0,"nodesUsedBefore":0},"pods":[]}`
+	if got := strings.Join(strings.Fields(render(t, JSON, nil)), ""); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

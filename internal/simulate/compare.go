@@ -16,6 +16,7 @@ import (
 // Comparison is what a candidate set of policies would change.
 type Comparison struct {
 	Revision string    `json:"revision"` // the candidate's
+	Summary  Summary   `json:"summary"`  // the candidate's
 	Changed  []Change  `json:"changed"`
 	Refused  []Refusal `json:"refused"`
 	// Evictions are the pods that only one of the sets evicts.
@@ -24,6 +25,8 @@ type Comparison struct {
 	AlreadyRefused int       `json:"alreadyRefused"`
 	Outcomes       []Outcome `json:"-"`
 	Usage          []Usage   `json:"-"`
+	// RunningErrors holds the running pods for which a rule of the candidate failed.
+	RunningErrors []Outcome `json:"-"`
 }
 
 // Change is a pod that the candidate places differently. An empty node means pending.
@@ -55,7 +58,8 @@ func (c *Comparison) Differs() bool { return len(c.Changed)+len(c.Refused)+len(c
 
 // compare runs the simulation again under the candidate. Each tie goes the way
 // that it went under the present set, so chance alone changes nothing.
-func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, present []Outcome) (*Comparison, error) {
+func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, result *Result) (*Comparison, error) {
+	present := result.Outcomes
 	went := make(map[types.UID]string, len(present))
 	preferred := make(map[types.UID]string, len(present))
 	for _, o := range present {
@@ -66,7 +70,7 @@ func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, pres
 	changed.Policies = candidate
 	r := changed.newRun(preferred)
 	state := r.cluster.State()
-	c := &Comparison{Revision: candidate.Revision(), Changed: []Change{}, Refused: []Refusal{}, Usage: usageBefore(state)}
+	c := &Comparison{Revision: candidate.Revision(), Changed: []Change{}, Refused: []Refusal{}, Usage: slices.Clone(result.Usage)}
 	judge := r.newEvaluator(candidate)
 	if err := r.checkRunning(ctx, r.newEvaluator(w.Policies), judge, c); err != nil {
 		return nil, err
@@ -83,6 +87,7 @@ func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, pres
 		return nil, err
 	}
 	c.Outcomes = outcomes
+	c.Summary = result.summarize(outcomes, result.Summary.NodesUsedBefore, nodesUsed(state))
 	c.Evictions = append(onlyIn("present", present, outcomes), onlyIn("candidate", outcomes, present)...)
 	usageAfter(state, c.Usage)
 	for _, o := range moved(outcomes, went) {
@@ -140,25 +145,21 @@ func whyNot(ctx context.Context, candidate *evaluator.Evaluator, pod *corev1.Pod
 
 // checkRunning takes each bound pod off its node in turn, and asks whether it could go back.
 func (r *run) checkRunning(ctx context.Context, present, candidate *evaluator.Evaluator, c *Comparison) error {
-	running := slices.DeleteFunc(podsOf(r.Objects), func(pod *corev1.Pod) bool {
-		_, static := pod.Annotations[corev1.MirrorPodAnnotationKey] // no scheduler places these
-		return pod.Spec.NodeName == "" || evaluator.Finished(pod) || pod.DeletionTimestamp != nil || static
-	})
-	for i, pod := range running {
-		r.progress("Checking running pods", i+1, len(running))
-		restore := r.cluster.State().Suspend(evaluator.PodID(pod))
-		fresh, node := unplaced(pod), pod.Spec.NodeName
-		switch denials := candidate.Denials(ctx, fresh, node); {
-		case len(denials) == 0:
+	err := r.eachRunning(ctx, podsOf(r.Objects), func(fresh *corev1.Pod, node string) {
+		verdict, errs, _ := candidate.Judge(ctx, fresh, node)
+		if len(errs) > 0 {
+			c.RunningErrors = append(c.RunningErrors, Outcome{Pod: fresh, Node: node, Errors: errs})
+		}
+		switch {
+		case verdict.Feasible:
 		case len(present.Denials(ctx, fresh, node)) > 0:
 			c.AlreadyRefused++
 		default:
-			c.Refused = append(c.Refused, Refusal{pod.Namespace, pod.Name, node, denials})
+			c.Refused = append(c.Refused, Refusal{fresh.Namespace, fresh.Name, node, verdict.Denials})
 		}
-		restore()
-		if err := ctx.Err(); err != nil {
-			return fmt.Errorf("comparison stopped: %w", err)
-		}
+	})
+	if err != nil {
+		return fmt.Errorf("comparison stopped: %w", err)
 	}
 	return nil
 }

@@ -22,7 +22,9 @@ type Outcome struct {
 	Pod *corev1.Pod
 	// Node is empty if the pod ends without one, and Message then says why.
 	Node, Message string
-	Errors        []evaluator.PolicyError
+	// From is the node that the pod ran on, if a drain or a repack moved it.
+	From   string
+	Errors []evaluator.PolicyError
 	// Devices are those of the pod's ResourceClaims, if it has a node.
 	Devices []evaluator.AllocatedDevice
 	// Evictions made room for the pod.

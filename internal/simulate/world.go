@@ -11,6 +11,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
 // World is a cluster and its policies. Its methods each start from it afresh, and change nothing.
@@ -20,12 +21,15 @@ type World struct {
 	Options  evaluator.Options
 	// KubernetesVersion is the release that policies follow. The default is that of the newest kubelet.
 	KubernetesVersion kubeversion.Version
+	// LeftOut is what the input had, and Objects lacks.
+	LeftOut []inventory.Omission
 	// Progress, if set, is told how far a stage has come.
 	Progress func(stage string, done, total int)
 }
 
 // Questions are what a simulation answers besides where pods go.
 type Questions struct {
+	Moves     Moves
 	Replicas  *Replicas
 	Candidate *evaluator.PolicySet
 	// Samples is how many placed pods to explain, and how many pending ones. No two are siblings.
@@ -35,7 +39,11 @@ type Questions struct {
 // Result is a simulation's answer. What was not asked for is nil.
 type Result struct {
 	Revision   string
+	Summary    Summary
+	LeftOut    []inventory.Omission
 	Outcomes   []Outcome
+	Drain      *Drain
+	Repack     *Repack
 	Usage      []Usage
 	Capacity   *Capacity
 	Comparison *Comparison
@@ -43,19 +51,32 @@ type Result struct {
 	Samples []*Explanation
 }
 
-// Usage is what a node offers, and the requests on it before and after the placements.
+// Usage is what a node offers, and the requests on it before any pod is moved or placed, and after.
 type Usage struct {
 	Node                       string
 	Allocatable, Before, After map[string]int64
 }
 
-// Simulate places the pods that have no node, as Place does. The only error is ctx's.
+// Simulate makes the moves, and then places the pods that have no node, as Place does. The only error is ctx's.
 func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
+	result := &Result{Revision: w.Policies.Revision(), LeftOut: w.omissions()}
 	if q.Replicas != nil {
 		w.Objects = q.Replicas.apply(w.Objects)
 	}
+	original := w.Objects
+	var moves *mover
+	if len(q.Moves.Drain) > 0 || q.Moves.Repack {
+		moves = q.Moves.plan(w.Objects)
+		w.Objects = moves.apply()
+	}
 	r := w.newRun(nil)
-	result := &Result{Revision: w.Policies.Revision(), Usage: usageBefore(r.cluster.State())}
+	before := r.cluster.State()
+	if moves != nil {
+		before = evaluator.NewCluster(original...)
+	}
+	usedBefore := nodesUsed(before)
+	result.Usage = slices.DeleteFunc(usageBefore(before), func(u Usage) bool { return moves != nil && moves.drained[u.Node] })
+
 	sampler := r.newEvaluator(w.Policies)
 	var placed []*Explanation
 	sampled := map[types.UID]bool{}
@@ -69,13 +90,17 @@ func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 		return nil, err
 	}
 	result.Outcomes = outcomes
+	if moves != nil {
+		moves.report(result)
+	}
+	result.Summary = result.summarize(outcomes, usedBefore, nodesUsed(r.cluster.State()))
 	usageAfter(r.cluster.State(), result.Usage)
 	result.Samples = append(pendingSamples(ctx, sampler, outcomes, q.Samples), placed...)
 	if q.Replicas != nil {
 		result.Capacity = q.Replicas.capacity(outcomes)
 	}
 	if q.Candidate != nil {
-		result.Comparison, err = w.compare(ctx, q.Candidate, outcomes)
+		result.Comparison, err = w.compare(ctx, q.Candidate, result)
 		if err != nil {
 			return nil, err
 		}

@@ -28,6 +28,7 @@ type view struct {
 	Scripts         int
 	Dark, Overflows bool
 	Contrast        float64    // the lowest, as WCAG defines it
+	Totals          []string   // the rows of the table that the page starts with
 	Rows            [][]string // visible in the open heat map
 	AfterMore       int        // rows after a click on "Show more"
 	Found           []string   // rows after a search

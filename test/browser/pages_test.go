@@ -105,3 +105,36 @@ func TestFiveThousandNodesCanBeSearched(t *testing.T) {
 		}
 	}
 }
+
+func TestComparisonLeadsWithTotals(t *testing.T) {
+	score := map[string]string{"score": "1"}
+	w, pod := world(t, "web", node("a", score), node("b", score))
+	bare := pod.DeepCopy()
+	bare.Name = hostile
+	bare.Spec.NodeName = "b"
+	w.Objects = append(w.Objects, bare)
+	frozen := evaluator.File{Name: "frozen.rego", Data: []byte("package scheduler.frozen\ndeny contains \"frozen\"")}
+	candidate, err := evaluator.Compile(t.Context(), nil, evaluator.Source{Name: "test", Files: []evaluator.File{frozen}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := w.Simulate(t.Context(), simulate.Questions{Samples: 1, Candidate: candidate, Moves: simulate.Moves{Drain: []string{"b"}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var page bytes.Buffer
+	if err := report.Simulation(&page, report.Options{Format: report.HTML}, result); err != nil {
+		t.Fatal(err)
+	}
+	v := open(t, page.Bytes(), "dark", "")
+	want := []string{
+		"Totals Present Candidate Change",
+		"Pods placed 1 0 -1", "Pods pending 0 1 +1", "Pods evicted 0 0 0", "Pods lost 1 1 0", "Nodes in use 1 0 -1",
+	}
+	if !slices.Equal(v.Totals, want) {
+		t.Errorf("the page starts with %q, want %q", v.Totals, want)
+	}
+	if !strings.Contains(v.Text, hostile) || slices.Contains(v.Tags, "img") {
+		t.Errorf("the lost pod is not shown as text in %q", v.Text)
+	}
+}

@@ -3,6 +3,7 @@
 package controllers
 
 import (
+	"fmt"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -157,7 +158,8 @@ func (c *controllers) expandIfEmpty(e *inventory.Entry) error {
 	}
 	if existing := c.existingPods(e, w); existing > 0 {
 		if !e.Exported && w.Size != nil && existing < int(*w.Size) {
-			c.warnings.About(e, "not expanded, because the input already has %d of its %d pods", existing, *w.Size)
+			text := fmt.Sprintf("not expanded, because the input already has %d of its %d pods", existing, *w.Size)
+			c.warnings.LeaveOut(inventory.NotExpanded, text, fmt.Sprintf("%s: %s: %s", e.At, e.Key(), text))
 		}
 		return nil
 	}

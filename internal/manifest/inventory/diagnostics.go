@@ -38,6 +38,8 @@ type Warnings struct {
 	byTopic map[string]*warning
 	dropped int
 	skipped map[string]int // objects by kind
+
+	omissions []Omission
 }
 
 type warning struct {

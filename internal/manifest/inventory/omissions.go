@@ -1,0 +1,32 @@
+package inventory
+
+// Reasons for which a part of the input is left out.
+const (
+	// NotAManifest is a file, or a document, that was found in a folder and holds no Kubernetes object.
+	NotAManifest = "notAManifest"
+	// PodTemplate is an object of a kind that cannot be expanded into the pods that it describes.
+	PodTemplate = "podTemplate"
+	// NotExpanded is a workload of which the input has some pods, but not all.
+	NotExpanded = "notExpanded"
+	// UnreadVersion is an object of an API version whose fields differ from the one that is read.
+	UnreadVersion = "unreadVersion"
+)
+
+// Omission is a part of the input that is missing from the objects.
+type Omission struct {
+	Reason string `json:"reason"`
+	// Message names the part and its place. It quotes the input, so escape it before printing.
+	Message string `json:"message"`
+}
+
+// MayChangeAnswer is false for what holds no Kubernetes object at all.
+func (o Omission) MayChangeAnswer() bool { return o.Reason != NotAManifest }
+
+// LeaveOut records an omission, and warns of it. The topic is as for Add.
+func (w *Warnings) LeaveOut(reason, topic, text string) {
+	w.omissions = append(w.omissions, Omission{Reason: reason, Message: text})
+	w.Add(topic, text)
+}
+
+// Omissions returns them all, also those whose warnings were only counted.
+func (w *Warnings) Omissions() []Omission { return w.omissions }

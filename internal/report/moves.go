@@ -1,0 +1,61 @@
+package report
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/policyscheduler/policy-scheduler/internal/simulate"
+)
+
+// addMoves adds the findings of a drain and of a repack, if there was either.
+func (p *page) addMoves(r *simulate.Result) {
+	if d := r.Drain; d != nil {
+		const format = "%s (%s): %s to place again, %d lost, %d DaemonSet or static"
+		text := fmt.Sprintf(format, plural(len(d.Nodes), "node"), brief(d.Nodes), plural(d.Moved, "pod"), len(d.Lost), d.Dropped)
+		p.Facts = append(p.Facts, fact{"Drained", text})
+		if blocking := blockingBudgets(d); len(blocking) > 0 {
+			p.Facts = append(p.Facts, fact{"Blocked by", "PodDisruptionBudget " + brief(blocking)})
+		}
+		p.Sections = append(p.Sections, lostSection(d.Lost), budgetSection(d.Budgets))
+	}
+	if repack := r.Repack; repack != nil {
+		text := fmt.Sprintf("%s to place afresh, %d unmovable", plural(repack.Moved, "pod"), repack.Unmovable)
+		p.Facts = append(p.Facts, fact{"Repacked", text})
+	}
+}
+
+func blockingBudgets(d *simulate.Drain) []string {
+	var names []string
+	for _, budget := range d.Budgets {
+		if budget.Blocks {
+			names = append(names, budget.Namespace+"/"+budget.Name)
+		}
+	}
+	return names
+}
+
+func nodesFact(s simulate.Summary) fact {
+	return fact{"Nodes in use", fmt.Sprintf("%d before, %d after", s.NodesUsedBefore, s.NodesUsed)}
+}
+
+func lostSection(lost []simulate.LostPod) section {
+	s := section{Title: "Would be lost", Head: []string{"Namespace", "Pod", "Node", "Why"}}
+	for _, pod := range lost {
+		s.Rows = append(s.Rows, textRow(pod.Namespace, pod.Name, pod.Node, pod.Message))
+	}
+	return s
+}
+
+func budgetSection(budgets []simulate.Budget) section {
+	s := section{Title: "Disruption budgets", Head: []string{"Namespace", "Budget", "To evict", "Allowed", "Effect"}}
+	for _, budget := range budgets {
+		effect := "slows the drain, which waits for replacements"
+		if budget.Allowed == 0 {
+			effect = "blocks the drain: it allows no disruption"
+		} else if budget.Blocks {
+			effect = "blocks the drain: too few replacements find a node"
+		}
+		s.Rows = append(s.Rows, textRow(budget.Namespace, budget.Name, strconv.Itoa(budget.Pods), strconv.Itoa(budget.Allowed), effect))
+	}
+	return s
+}
