@@ -2,16 +2,18 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
-	"strings"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/policytest"
-	"github.com/policyscheduler/policy-scheduler/internal/textfile"
+	"github.com/policyscheduler/policy-scheduler/internal/report"
 )
 
 const testHelp = `Runs three kinds of test: Rego tests (*_test.rego), table cases (*_test.cel.yaml)
@@ -22,12 +24,15 @@ The exit status is 1 if a test fails, a file does not compile or no test is foun
 and 2 if a path cannot be read.`
 
 const testExamples = `  policy-scheduler test my-policies
-  policy-scheduler test policies test/policies --run taints -v`
+  policy-scheduler test policies test/policies --run taints -v
+  policy-scheduler test my-policies --coverage -o junit > report.xml`
 
 type testFlags struct {
 	pathFlags
-	pattern string
-	verbose bool
+	pattern  string
+	verbose  bool
+	output   string
+	coverage bool
 }
 
 func newTestCommand() *cobra.Command {
@@ -39,8 +44,10 @@ func newTestCommand() *cobra.Command {
 	}
 	var flags testFlags
 	set := flagsOf(cmd)
-	set.StringVarP(&flags.pattern, "run", "r", "", "report only the tests whose names match this `regexp`")
+	set.StringVarP(&flags.pattern, "run", "r", "", "run only the tests whose names match this `regexp`")
 	set.BoolVarP(&flags.verbose, "verbose", "v", false, "list the tests that pass too")
+	set.StringVarP(&flags.output, "output", "o", "text", "text, json, yaml or junit")
+	set.BoolVar(&flags.coverage, "coverage", false, "report the lines of Rego that the tests ran; CEL has no line coverage")
 	flags.register(set)
 	cmd.Args = needPaths
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
@@ -54,74 +61,77 @@ func runTest(ctx context.Context, flags *testFlags, paths []string, std streams)
 	if err != nil {
 		return fmt.Errorf("--run: %w", err)
 	}
+	if !slices.Contains([]string{"text", "json", "yaml", "junit"}, flags.output) {
+		return fmt.Errorf("--output: %q is not supported; use text, json, yaml or junit", flags.output)
+	}
+	outcome := &testReport{Tests: []testRecord{}, Errors: []policytest.Finding{}}
 	suites, err := flags.open(ctx, paths)
 	if err != nil {
-		return err
+		outcome.addError(err.Error())
+		return errors.Join(err, flags.writeReport(outcome, std))
 	}
-	tally := testTally{out: std.out, verbose: flags.verbose}
+	if flags.coverage {
+		outcome.Coverage = policytest.NewCoverage()
+	}
 	for _, suite := range suites {
-		if suite.Err == nil {
-			suite.Test(ctx, evaluator.Options{}, wanted.MatchString, tally.add)
-			continue
+		flags.runSuite(ctx, suite, wanted, outcome, std)
+	}
+
+	summary := outcome.summary()
+	if len(outcome.Tests)+len(outcome.Errors) == 0 {
+		problem := "no tests found; they belong in *_test.rego, *_test.cel.yaml and *_test.cluster.yaml"
+		if flags.pattern != "" {
+			problem = fmt.Sprintf("no test matches %q", flags.pattern)
 		}
+		outcome.addError(problem)
+		summary = "FAIL: " + problem
+	}
+	outcome.OK = outcome.Failed+len(outcome.Errors) == 0
+	if flags.output == "text" {
+		if flags.coverage {
+			fmt.Fprint(std.out, coverageText(outcome.Coverage))
+		}
+		fmt.Fprintln(std.out, summary)
+	}
+	err = flags.writeReport(outcome, std)
+	if err == nil && !outcome.OK {
+		return errFindings
+	}
+	return err
+}
+
+// runSuite adds to outcome. As text, results are printed as they come.
+func (f *testFlags) runSuite(ctx context.Context, suite *policytest.Suite, wanted *regexp.Regexp, outcome *testReport, std streams) {
+	text := std.out
+	if f.output != "text" {
+		text = io.Discard
+	}
+	if suite.Err != nil {
 		for _, finding := range suite.Findings() {
-			tally.errors++
-			fmt.Fprintln(std.out, finding)
+			outcome.Errors = append(outcome.Errors, finding)
+			fmt.Fprintln(text, finding)
 		}
+		return
 	}
-	return tally.finish(flags.pattern)
+	suite.Coverage = outcome.Coverage
+	began := time.Now()
+	suite.Test(ctx, evaluator.Options{}, wanted.MatchString, func(result evaluator.TestResult) {
+		record := outcome.add(suite.Source.Name, result, time.Since(began))
+		record.print(text, f.verbose)
+		began = time.Now()
+	})
 }
 
-type testTally struct {
-	out                    io.Writer
-	verbose                bool
-	passed, failed, errors int
-}
-
-func (t *testTally) add(result evaluator.TestResult) {
-	verdict, lines := "FAIL", result.Output
-	if result.Err == nil {
-		t.passed++
-		verdict = "PASS"
-	} else {
-		t.failed++
-		lines = append(strings.Split(result.Err.Error(), "\n"), lines...)
-	}
-	if result.Err == nil && !t.verbose {
-		// A misspelled field in a manifest may be why the case passes.
-		lines = warningsAmong(lines)
-		if len(lines) == 0 {
-			return
-		}
-	}
-	fmt.Fprintln(t.out, verdict, textfile.Printable(result.Name))
-	for _, line := range lines {
-		fmt.Fprintln(t.out, "    "+textfile.Printable(line))
-	}
-}
-
-func warningsAmong(lines []string) (warnings []string) {
-	for _, line := range lines {
-		if strings.HasPrefix(line, policytest.Warning+": ") {
-			warnings = append(warnings, line)
-		}
-	}
-	return warnings
-}
-
-func (t *testTally) finish(pattern string) error {
-	switch total := t.passed + t.failed; {
-	case t.errors > 0:
-		fmt.Fprintf(t.out, "FAIL: %s in the files; %d passed, %d failed\n", countOf(t.errors, "error", "errors"), t.passed, t.failed)
-	case t.failed > 0:
-		fmt.Fprintf(t.out, "FAIL: %d passed, %d failed\n", t.passed, t.failed)
-	case total == 0 && pattern != "":
-		fmt.Fprintf(t.out, "FAIL: no test matches %q\n", pattern)
-	case total == 0:
-		fmt.Fprintln(t.out, "FAIL: no tests found; they belong in *_test.rego, *_test.cel.yaml and *_test.cluster.yaml")
-	default:
-		fmt.Fprintf(t.out, "PASS: %s\n", countOf(total, "test", "tests"))
+// writeReport prints the formats that are for programs. JUnit has no place for coverage, which then goes to standard error.
+func (f *testFlags) writeReport(outcome *testReport, std streams) error {
+	switch f.output {
+	case "text":
 		return nil
+	case "junit":
+		if outcome.Coverage != nil {
+			fmt.Fprint(std.err, coverageText(outcome.Coverage))
+		}
+		return printed(outcome.writeJUnit(std.out))
 	}
-	return errFindings
+	return printed(report.Data(std.out, report.Format(f.output), outcome))
 }

@@ -26,6 +26,8 @@ type Suite struct {
 	Cases  []Case
 	// Err holds the mistakes in the files.
 	Err error
+	// Coverage, if the caller sets it, gains the suite's files at the end of Test.
+	Coverage *Coverage
 
 	folder    bool
 	caseFiles []evaluator.File

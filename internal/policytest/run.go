@@ -26,43 +26,59 @@ const (
 	maxPrintouts = 1000
 )
 
-// Test runs the tests whose names pick accepts, and reports each. The suite's Err must be nil.
+// Test runs the tests whose names pick accepts, and reports each as it ends. The suite's Err must be nil.
 func (s *Suite) Test(ctx context.Context, opts evaluator.Options, pick func(name string) bool, report func(evaluator.TestResult)) {
-	for _, result := range evaluator.TestWith(ctx, s.Bundle, s.Set) {
-		if pick(result.Name) {
-			report(result)
-		}
+	tracing := ctx
+	if s.Coverage != nil {
+		var traced *evaluator.Coverage
+		tracing, traced = evaluator.WithCoverage(ctx)
+		defer s.Coverage.addSuite(s, traced)
 	}
+	evaluator.TestEach(tracing, s.Bundle, s.Set, pick, report)
 	for _, c := range s.Cases {
-		if pick(c.Name) {
-			result := evaluator.TestResult{Name: c.Name, Pos: c.at.String()}
-			result.Output, result.Err = s.run(ctx, c, opts)
-			report(result)
+		if !pick(c.Name) {
+			continue
 		}
+		result := evaluator.TestResult{Name: c.Name, Pos: c.at.String()}
+		var t trial
+		t, result.Output, result.Err = s.prepare(ctx, c, opts)
+		if result.Err == nil {
+			result.Err = t.run(ctx, c, &result.Output)
+		}
+		if s.Coverage != nil && t.set != nil && len(t.objects) <= smallCase {
+			// Only OPA's interpreter knows lines. It runs apart, so that its slowness cannot fail the case.
+			t.opts.Plain = true
+			_, _ = t.place(tracing, nil)
+		}
+		report(result)
 	}
 }
 
-func (s *Suite) run(ctx context.Context, c Case, opts evaluator.Options) (output []string, err error) {
+// prepare loads a case's objects and policies.
+func (s *Suite) prepare(ctx context.Context, c Case, opts evaluator.Options) (t trial, warnings []string, err error) {
 	input, err := manifest.LoadWith(c.files, c.objects)
 	if err != nil {
-		return nil, err
+		return t, nil, err
 	}
 	for _, warning := range input.Warnings {
-		output = append(output, "warning: "+warning)
-	}
-	t := trial{objects: input.Objects, opts: opts}
-	if t.set, err = s.setFor(ctx, c); err != nil {
-		return output, err
+		warnings = append(warnings, "warning: "+warning)
 	}
 	if c.now.IsZero() {
 		c.now = time.Now()
 	}
+	t = trial{objects: input.Objects, opts: opts}
 	t.opts.Now = func() time.Time { return c.now }
+	t.set, err = s.setFor(ctx, c)
+	return t, warnings, err
+}
+
+// run checks the case's expectations. If one fails, what the rules print goes to output.
+func (t trial) run(ctx context.Context, c Case, output *[]string) error {
 	for round := 1; round == 1 || round <= rounds && len(t.objects) <= smallCase; round++ {
 		t.opts.Seed = uint64(round)
 		outcomes, err := t.place(ctx, nil)
 		if err != nil {
-			return output, err
+			return err
 		}
 		if err = c.check(outcomes); err == nil {
 			continue
@@ -70,10 +86,10 @@ func (s *Suite) run(ctx context.Context, c Case, opts evaluator.Options) (output
 		if round > 1 {
 			err = errors.Join(err, errors.New("nodes tie, and the case passes only for some choices among them"))
 		}
-		_, stopped := t.place(ctx, &output)
-		return output, errors.Join(err, stopped)
+		_, stopped := t.place(ctx, output)
+		return errors.Join(err, stopped)
 	}
-	return output, nil
+	return nil
 }
 
 // setFor lays the case's settings and data over the suite.

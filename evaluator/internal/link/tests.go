@@ -31,6 +31,12 @@ func (b *Bundle) Test(ctx context.Context) []TestResult { return Test(ctx, b, ni
 // Test runs b's tests. If set is not nil they see its data,
 // and a case may name any policy in it; b's own policy of that name comes first.
 func Test(ctx context.Context, b *Bundle, set *Set) (results []TestResult) {
+	TestEach(ctx, b, set, func(string) bool { return true }, func(result TestResult) { results = append(results, result) })
+	return results
+}
+
+// TestEach is Test for the tests whose names pick accepts. It reports each as it ends.
+func TestEach(ctx context.Context, b *Bundle, set *Set, pick func(name string) bool, report func(TestResult)) {
 	data, policies := &policy.Data{Root: b.data.root}, map[string]*policy.Policy{}
 	if set != nil {
 		data = set.Data
@@ -42,16 +48,28 @@ func Test(ctx context.Context, b *Bundle, set *Set) (results []TestResult) {
 		policies[p.Name] = p
 	}
 	if b.rego != nil {
-		for _, r := range b.rego.Test(ctx, data) {
-			results = append(results, TestResult{Name: r.Name, Pos: r.Pos.String(), Err: r.Err, Output: r.Output})
-		}
+		b.rego.TestEach(ctx, data, pick, func(r rego.TestResult) {
+			report(TestResult{Name: r.Name, Pos: r.Pos.String(), Err: r.Err, Output: r.Output})
+		})
 	}
 	for _, c := range b.cases {
+		name := c.Policy + "_test/" + c.Name
+		if !pick(name) {
+			continue
+		}
 		result := runCase(ctx, c, policies, data)
-		result.Name, result.Pos = c.Policy+"_test/"+c.Name, c.Pos.String()
-		results = append(results, result)
+		result.Name = name
+		result.Pos = c.Pos.String()
+		report(result)
 	}
-	return results
+}
+
+// Covered reports on b's own Rego files.
+func Covered(b *Bundle, coverage *rego.Coverage) []rego.FileCoverage {
+	if b.rego == nil {
+		return nil
+	}
+	return coverage.Of(b.rego)
 }
 
 func runCase(parent context.Context, c cases.Case, policies map[string]*policy.Policy, data *policy.Data) (result TestResult) {

@@ -83,6 +83,9 @@ func (q query) run(ctx context.Context, e evaluation) (value ast.Value, err erro
 	if e.print != nil {
 		run.WithPrintHook(printer(e.print))
 	}
+	if coverage, ok := ctx.Value(coverageKey{}).(*Coverage); ok {
+		run.WithQueryTracer(coverage.tracer)
+	}
 	err = run.Iter(context.WithValue(ctx, collectedKey{}, new(int)), func(result topdown.QueryResult) error {
 		value = result[resultVar].Value
 		return nil

@@ -141,18 +141,25 @@ func builtinRecordCase(call topdown.BuiltinContext, operands []*ast.Term, yield 
 //
 // OPA's tester package is not used. Tests run inside the scheduler whenever a source is edited, and
 // that package evaluates them in goroutines of its own, where a panic in OPA would end the process.
-func (b *Bundle) Test(ctx context.Context, data *policy.Data) []TestResult {
-	results := make([]TestResult, len(b.tests))
-	for i, t := range b.tests {
-		result := &results[i]
-		*result = TestResult{Name: t.name, Pos: t.pos}
+func (b *Bundle) Test(ctx context.Context, data *policy.Data) (results []TestResult) {
+	b.TestEach(ctx, data, func(string) bool { return true }, func(result TestResult) { results = append(results, result) })
+	return results
+}
+
+// TestEach is Test for the tests whose names pick accepts. It reports each as it ends.
+func (b *Bundle) TestEach(ctx context.Context, data *policy.Data, pick func(name string) bool, report func(TestResult)) {
+	for _, t := range b.tests {
+		if !pick(t.name) {
+			continue
+		}
+		result := TestResult{Name: t.name, Pos: t.pos}
 		result.Err = t.check(ctx, evaluation{compiler: b.fast, data: storeOf(data), print: func(line string) {
 			if len(result.Output) < MaxPrintedLines {
 				result.Output = append(result.Output, policy.Tidy(line, maxMessageBytes))
 			}
 		}})
+		report(result)
 	}
-	return results
 }
 
 func (t test) check(parent context.Context, e evaluation) (err error) {
