@@ -24,6 +24,8 @@ type Decision struct {
 	Reservation *Reservation
 	// Audits lists what policies in audit mode would have changed.
 	Audits []Audit
+	// Choice is set with Node, if Options.RecordChoice asks for it.
+	Choice *Choice
 
 	// Message gives the reasons why no node passed, in kube-scheduler's words.
 	Message string
@@ -166,6 +168,7 @@ func decisionOf(d engine.Decision) Decision {
 		Node:          d.Node,
 		Reservation:   d.Reservation,
 		Audits:        convertEach(d.Audits, func(a engine.Audit) Audit { return Audit(a) }),
+		Choice:        d.Choice,
 		Message:       d.Message,
 		Failed:        d.Failed,
 		TimedOut:      d.TimedOut,

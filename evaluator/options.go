@@ -20,6 +20,8 @@ type Options struct {
 	Now func() time.Time
 	// Print keeps what rules print, for Explain.
 	Print bool
+	// RecordChoice fills in Decision.Choice. It runs no further rule.
+	RecordChoice bool
 	// Observe, if set, is told of each policy's part in each decision.
 	Observe func(PolicyStats)
 	// ObserveStage, if set, is told the time of each stage of a decision: Filter, then Score or, for a pod
@@ -64,6 +66,7 @@ type BreakerChange struct {
 func (o Options) forEngine() engine.Options {
 	opts := engine.Options{
 		Seed: o.Seed, Plain: o.Plain, Timeout: o.Timeout, Now: o.Now, Print: o.Print, ObserveStage: o.ObserveStage,
+		RecordChoice: o.RecordChoice,
 	}
 	if o.Observe != nil {
 		opts.Observe = func(stats engine.PolicyStats) { o.Observe(PolicyStats(stats)) }

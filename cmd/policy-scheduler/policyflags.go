@@ -32,9 +32,17 @@ type policyFlags struct {
 	timeout    time.Duration
 	plain      bool
 	prometheus feed.PrometheusFlags // registered only by the commands that read feeds
+	record     bool
 }
 
+// register adds the scheduler's flags.
 func (f *policyFlags) register(set *pflag.FlagSet) {
+	f.registerShared(set)
+	set.BoolVar(&f.record, "record-decisions", true,
+		"give each bound pod the annotation "+evaluator.DecisionAnnotation+", with the scores that chose its node")
+}
+
+func (f *policyFlags) registerShared(set *pflag.FlagSet) {
 	set.StringArrayVar(&f.dirs, "policy-dir", nil, "`folder` of policies, settings and data; repeatable, and later policies replace earlier ones by name")
 	set.BoolVar(&f.builtin, "builtin-policies", true, "start from the shipped policies")
 	set.BoolVar(&f.configMaps, "policy-configmaps", true, "read the cluster's ConfigMaps labelled "+configmap.Label+"=true")
@@ -49,7 +57,7 @@ func (f *policyFlags) register(set *pflag.FlagSet) {
 
 // registerForCommand is register for the commands that look at a scheduler's policies from outside.
 func (f *policyFlags) registerForCommand(set *pflag.FlagSet) {
-	f.register(set)
+	f.registerShared(set)
 	set.Lookup("policy-namespace").Usage = "`namespace` of those ConfigMaps (default: the one that the installed scheduler reads)"
 }
 
@@ -105,5 +113,5 @@ func ownNamespace(file string) string {
 }
 
 func (f *policyFlags) options() evaluator.Options {
-	return evaluator.Options{Plain: f.plain, Timeout: f.timeout, Now: time.Now}
+	return evaluator.Options{Plain: f.plain, Timeout: f.timeout, Now: time.Now, RecordChoice: f.record}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/decision"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
@@ -169,6 +170,9 @@ func (l *Loop) bind(p *placement) {
 	l.stageEnded(p, metrics.StageSuccess)
 	p.stage = "Bind"
 	annotations := map[string]string{RevisionAnnotation: p.Revision}
+	if p.Choice != nil {
+		annotations[evaluator.DecisionAnnotation] = decision.Encode(p.Node, p.Choice)
+	}
 	binding := binder.Binding{Pod: p.pod, Node: p.Node, Annotations: annotations}
 	l.writer.Bind(binding, l.counted(p.pod.Namespace, func(err error) {
 		if err != nil {

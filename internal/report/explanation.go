@@ -38,7 +38,7 @@ func Explanation(w io.Writer, opts Options, x *simulate.Explanation, node string
 	if opts.Format == HTML {
 		p.Sections = []section{
 			errorSection(x), evictionSection(x.Evictions), sparedSection(x.Spared),
-			heatMap("Nodes and policies", x), deviceScoreSection(x),
+			recordedSection(x.Bound), heatMap("Nodes and policies", x), deviceScoreSection(x),
 			prints, usageSection("Utilisation before and after", x.Usage),
 		}
 		return p.writeHTML(w)
@@ -46,7 +46,7 @@ func Explanation(w io.Writer, opts Options, x *simulate.Explanation, node string
 	p.Facts = append([]fact{{"Pod", x.Namespace + "/" + x.Name}}, append(p.Facts, fact{"Policies", cmp.Or(strings.Join(x.Policies, ", "), "none applies")})...)
 	p.Sections = []section{
 		errorSection(x), evictionSection(x.Evictions), sparedSection(x.Spared),
-		scoreSection(x, opts.All), deviceScoreSection(x),
+		recordedSection(x.Bound), scoreSection(x, opts.All), deviceScoreSection(x),
 		remarks("Denied", "Reason", func(n evaluator.NodeVerdict) []evaluator.Remark { return n.Denials }),
 		remarks("Would be denied by policies in audit mode", "Reason", func(n evaluator.NodeVerdict) []evaluator.Remark { return n.Audits }),
 		prints,
@@ -70,6 +70,7 @@ func explanationFacts(x *simulate.Explanation) []fact {
 			under = "under revision " + x.Bound.Revision
 		}
 		facts = append(facts, fact{"Bound", fmt.Sprintf("to %s, %s; judged here as if it were placed now", x.Bound.Node, under)})
+		facts = append(facts, recordedFacts(x.Bound)...)
 	}
 	if x.Held != "" {
 		facts = append(facts, fact{"Held", x.Held})

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/decision"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 )
 
@@ -48,6 +49,23 @@ type Bound struct {
 	Node string `json:"node"`
 	// Revision is empty unless this scheduler bound the pod.
 	Revision string `json:"revision,omitempty"`
+	// Decision is what the pod's annotation says of the bind. DecisionError tells why that cannot be read.
+	Decision      *decision.Record `json:"decision,omitempty"`
+	DecisionError string           `json:"decisionError,omitempty"`
+}
+
+func boundOf(pod *corev1.Pod) *Bound {
+	bound := &Bound{Node: pod.Spec.NodeName, Revision: pod.Annotations[loop.RevisionAnnotation]}
+	text, recorded := pod.Annotations[evaluator.DecisionAnnotation]
+	if !recorded {
+		return bound
+	}
+	var err error
+	bound.Decision, err = decision.Parse(text)
+	if err != nil {
+		bound.DecisionError = err.Error()
+	}
+	return bound
 }
 
 // Explain judges a pod as if it were the next to be placed. A bound pod first
@@ -62,7 +80,7 @@ func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
 	fresh := unplaced(pod)
 	x := explain(ctx, e, fresh, pod.Spec.NodeName)
 	if pod.Spec.NodeName != "" {
-		x.Bound = &Bound{Node: pod.Spec.NodeName, Revision: pod.Annotations[loop.RevisionAnnotation]}
+		x.Bound = boundOf(pod)
 	}
 	x.Nominated = state.Nomination(evaluator.PodID(pod))
 	if x.Nominated != "" && x.Nominated == x.Winner {

@@ -42,6 +42,7 @@ func (s *Scenario) PlayInMemory(ctx context.Context, settings config.Config, bui
 	opts := memcluster.Options{Policies: policies, Start: time.Now(), Loop: loop.Options{
 		Names: settings.Names(), VolumeTimeouts: settings.VolumeTimeouts,
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff,
+		Evaluator: evaluator.Options{RecordChoice: true},
 	}}
 	if m.runs("persistentvolume-binder-controller") {
 		opts.Controllers |= memcluster.VolumeBinder

@@ -113,11 +113,18 @@ func (s *State) sharedRequests(pod *Pod) facts.Amounts {
 	return amounts
 }
 
-// withoutLastApplied leaves out kubectl's copy of the whole object. It does not change the map.
-func withoutLastApplied(annotations map[string]string) map[string]string {
-	if _, applied := annotations[corev1.LastAppliedConfigAnnotation]; applied {
+// DecisionAnnotation is documented in package evaluator. It differs for each pod, so it would make alike neighbors differ.
+const DecisionAnnotation = "policy-scheduler/decision"
+
+// withoutRecords leaves out kubectl's copy of the whole object, and the scheduler's decision. It does not change the map.
+func withoutRecords(annotations map[string]string) map[string]string {
+	return without(without(annotations, corev1.LastAppliedConfigAnnotation), DecisionAnnotation)
+}
+
+func without(annotations map[string]string, key string) map[string]string {
+	if _, found := annotations[key]; found {
 		annotations = maps.Clone(annotations)
-		delete(annotations, corev1.LastAppliedConfigAnnotation)
+		delete(annotations, key)
 	}
 	return annotations
 }

@@ -61,7 +61,7 @@ func newPod(object *corev1.Pod) *Pod {
 		UID: PodID(object), Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
 		Priority: schedulinghelpers.PodPriority(object), Terminating: object.DeletionTimestamp != nil,
 		controller: controllerOf(object), needs: needsOf(object), ports: portsOf(object),
-		Preempted: isPreempted(object), Object: object, annotations: withoutLastApplied(object.Annotations),
+		Preempted: isPreempted(object), Object: object, annotations: withoutRecords(object.Annotations),
 		terms: termsOf(object), claims: claimUsesOf(object), disks: disksOf(object), inline: inlineHandlesOf(object),
 	}
 	if object.Status.StartTime != nil {

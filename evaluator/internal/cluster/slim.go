@@ -22,6 +22,8 @@ func Slim(object runtime.Object, toPlace bool) {
 	case *corev1.Pod:
 		if !toPlace {
 			slimPod(o)
+		} else if o.Spec.NodeName != "" {
+			o.Annotations = without(o.Annotations, DecisionAnnotation)
 		}
 	case *appsv1.ReplicaSet:
 		o.Spec.Template = corev1.PodTemplateSpec{}
@@ -42,7 +44,7 @@ func Slim(object runtime.Object, toPlace bool) {
 }
 
 func slimPod(pod *corev1.Pod) {
-	pod.Annotations = withoutLastApplied(pod.Annotations)
+	pod.Annotations = withoutRecords(pod.Annotations)
 	pod.Finalizers = nil
 	spec, status := &pod.Spec, &pod.Status
 	*spec = corev1.PodSpec{

@@ -58,6 +58,11 @@ type scratch struct {
 	resolvable            []int32
 	rowOf, batch          []int32
 	grouper, batchGrouper grouper
+
+	// These hold the parts of the latest total; see keepScores.
+	scored                     bool
+	kept                       []keptScores
+	takenResults, spareResults [][]result
 }
 
 // run is one policy's part in an attempt.
@@ -70,6 +75,7 @@ type run struct {
 	gang        policy.Verdict       // what the gang rule gave
 	counts      []count              // by name
 	feasible    []int32              // the nodes that passed the filters, once it is scoring them
+	sameScore   int64                // the raw score of all those nodes, if rawScores left the policy out
 	prints      []string             // the output of rules that see only the pod
 	spent       time.Duration        // how much of Options.Timeout is used up
 	inputTables [policy.Kinds]*table // the computed keys that each rule has used; see judgeInput
@@ -97,6 +103,7 @@ func (e *Engine) start(ctx context.Context, subject *cluster.Subject) *attempt {
 	a.errors = nil
 	a.timedOut = false
 	a.forgetRefusals()
+	a.forgetScores()
 	a.view.DeviceTimeout = a.profile.DeviceTimeout
 	a.view.Reset(ctx, e.state, subject, now)
 	return a

@@ -18,6 +18,7 @@ type Decision struct {
 	Node          string
 	Reservation   *cluster.Reservation
 	Audits        []Audit
+	Choice        *Choice
 	Message       string
 	Failed        bool
 	TimedOut      bool
@@ -65,6 +66,7 @@ func (a *attempt) decide(preferred string) Decision {
 		a.stageEnded(stageScore, began)
 		chosen := a.choose(feasible, totals, preferred)
 		d.Node = a.state.Name(chosen)
+		d.Choice = a.choice(feasible, chosen)
 		d.Reservation = a.reservation(chosen)
 		d.Audits = a.audit(feasible, chosen)
 	} else {

@@ -37,6 +37,7 @@ type Options struct {
 	Timeout        time.Duration
 	Now            func() time.Time
 	Print          bool
+	RecordChoice   bool
 	Observe        func(PolicyStats)
 	ObserveStage   func(profile, stage string, helped bool, took time.Duration)
 	ObserveBreaker func(BreakerChange)

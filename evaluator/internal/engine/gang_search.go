@@ -249,6 +249,7 @@ func (g *gangTrial) place(m *member, p pass) (placed, liftable bool) {
 	}
 	chosen := p.pick(a, m, feasible)
 	decision := Decision{Revision: g.set.Revision, Node: g.state.Name(chosen)}
+	decision.Choice = a.choice(feasible, chosen)
 	decision.Reservation = a.reservation(chosen)
 	decision.Audits = a.audit(feasible, chosen)
 	decision.Errors = a.errors

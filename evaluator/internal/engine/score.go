@@ -21,6 +21,7 @@ const (
 // rawScores runs a policy's score on the feasible nodes. A score that failed, or is out of
 // range, is reported and becomes noScore. It returns nil if the policy does not score, or is left out.
 func (a *attempt) rawScores(r *run, feasible []int32, use scoreUse) ([]result, scale) {
+	r.sameScore = noScore
 	rule := r.Rules[policy.Score]
 	if rule == nil || r.broken != nil {
 		return nil, scale{}
@@ -34,6 +35,7 @@ func (a *attempt) rawScores(r *run, feasible []int32, use scoreUse) ([]result, s
 	floor, ceiling := allowedScores(r.Normalize)
 	canLeaveOut := func(same result) bool {
 		valid := same.score == noScore || floor <= same.score && same.score <= ceiling
+		r.sameScore = same.score
 		return use == forComparing && same.note == nil && valid
 	}
 	results := a.judgeNodes(canLeaveOut, r, rule, feasible)
@@ -129,14 +131,19 @@ func (a *attempt) total(feasible []int32, also *run) []int64 {
 	totals := resize(a.scratch.totals, len(feasible))
 	a.scratch.totals = totals
 	clear(totals)
+	a.forgetScores()
 	if len(feasible) < 2 {
 		return totals
 	}
+	a.scratch.scored = true
 	for _, r := range a.runs {
 		if !r.enforced() && r != also {
 			continue
 		}
 		results, scale := a.rawScores(r, feasible, forComparing)
+		if a.opts.RecordChoice {
+			a.keepScores(r, results, scale)
+		}
 		if scale.high == noScore {
 			continue
 		}

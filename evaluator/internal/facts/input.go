@@ -94,7 +94,7 @@ type Neighbor struct {
 	Name        string            `json:"name" doc:"Its name."`
 	Namespace   string            `json:"namespace" doc:"Its namespace."`
 	Labels      map[string]string `json:"labels" doc:"Its labels."`
-	Annotations map[string]string `json:"annotations" doc:"Its annotations, but for kubectl's last-applied-configuration."`
+	Annotations map[string]string `json:"annotations" doc:"Its annotations, but for kubectl's last-applied-configuration and the scheduler's decision."`
 	Owners      []Owner           `json:"owners" doc:"Its controllers, nearest first."`
 	OwnerKinds  []string          `json:"owner_kinds" doc:"The kinds of its controllers, nearest first."`
 	Gang        string            `json:"gang,omitempty" doc:"The name of its gang, if it is in one."`

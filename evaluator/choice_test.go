@@ -1,0 +1,84 @@
+package evaluator
+
+import (
+	"slices"
+	"testing"
+
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
+)
+
+// Decide skips, caches and batches scores. Explain runs each of them, so it is the oracle.
+func TestChoiceHasTheScoresThatExplainGives(t *testing.T) {
+	alike := load(t, source("alike.cel.yaml", `{same: {score: "40", weight: 3}, same_scaled: {score: "7", normalize: max}}`))
+	set := setOf(t, builtin(t), alike)
+	opts := patient
+	opts.RecordChoice = true
+	compared := 0
+	for seed, nodes := range []int{4, 12, 90, 6} {
+		opts.Plain = seed == 3
+		random := ct.NewRandom(uint64(seed), nodes)
+		state := NewCluster()
+		for range 3 * nodes {
+			state.Set(random.Node())
+		}
+		e := New(state, opts)
+		e.Use(set)
+		for range 25 {
+			pod := random.Pod()
+			pod.Spec.NodeName = ""
+			d := e.Decide(t.Context(), pod)
+			if d.Node == "" {
+				continue
+			}
+			feasible := slices.DeleteFunc(e.Explain(t.Context(), pod).Nodes, func(n NodeVerdict) bool { return !n.Feasible })
+			if d.Choice.Feasible != len(feasible) || (d.Choice.Unscored == OnlyNode) != (len(feasible) == 1) {
+				t.Fatalf("%d nodes are feasible; got %+v", len(feasible), d.Choice)
+			}
+			if len(feasible) > 1 {
+				compared++
+				checkChoice(t, d, feasible)
+			}
+			state.Assume(pod, d.Node)
+		}
+	}
+	if compared < 20 {
+		t.Errorf("only %d pods had a choice", compared)
+	}
+}
+
+func checkChoice(t *testing.T, d Decision, feasible []NodeVerdict) {
+	t.Helper()
+	recorded := map[string]ChoiceScore{}
+	for _, score := range d.Choice.Scores {
+		recorded[score.Policy] = score
+	}
+	for _, node := range feasible {
+		wrong := node.Name != d.Node && node.Total > d.Choice.RunnerUpTotal ||
+			node.Name == d.Node && node.Total != d.Choice.Total ||
+			node.Name == d.Choice.RunnerUp && node.Total != d.Choice.RunnerUpTotal
+		for _, score := range node.Scores {
+			wrong = wrong || node.Name == d.Node && score.Weighted != recorded[score.Policy].Winner ||
+				node.Name == d.Choice.RunnerUp && score.Weighted != recorded[score.Policy].RunnerUp
+		}
+		if wrong || d.Choice.RunnerUp == d.Node {
+			t.Fatalf("chose %s with %+v, but Explain gives %+v", d.Node, d.Choice, node)
+		}
+	}
+}
+
+func TestPlacedPodsLoseTheirDecision(t *testing.T) {
+	pod := ct.On("a", ct.Pod("placed", "", ""))
+	pod.Annotations = map[string]string{DecisionAnnotation: "{}", "team": "shop"}
+	for _, keepWhole := range []bool{false, true} {
+		slim := *pod
+		Slim(&slim, keepWhole)
+		if len(slim.Annotations) != 1 || slim.Annotations["team"] != "shop" || len(pod.Annotations) != 2 {
+			t.Errorf("slimmed: %v; the original: %v", slim.Annotations, pod.Annotations)
+		}
+	}
+	const rule = "package scheduler.seen\n\ndeny contains key if some key, _ in input.neighbors[_].annotations\n"
+	e := evaluatorOf(setOf(t, load(t, source("seen.rego", rule))), patient, ct.Node("a", ""), pod)
+	if denials := e.Explain(t.Context(), ct.Pod("p", "", "")).Nodes[0].Denials; len(denials) != 1 || denials[0].Message != "team" {
+		t.Errorf("a rule sees these annotations of a neighbor: %v", denials)
+	}
+}
