@@ -54,7 +54,7 @@ test-e2e:
 test-chaos:
 	@$(TOOLS) install etcd kube-apiserver
 	@if $(TOOLS) install kube-scheduler; then skip=; else \
-		skip=TestBesideKubeScheduler; echo "SKIPPED, because it needs kube-scheduler: $$skip"; [ -z "$$CI" ] || exit 1; \
+		skip='TestBesideKubeScheduler|TestShadow'; echo "SKIPPED, because they need kube-scheduler: $$skip"; [ -z "$$CI" ] || exit 1; \
 	fi; \
 	$(RACE) $(TOOLS) run go test -race -vet=off -count=1 -timeout=20m -skip="$$skip" ./test/chaos $(CHAOS_FLAGS)
 

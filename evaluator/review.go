@@ -14,6 +14,8 @@ type Review struct {
 	Audits []Remark
 	// Gang is the pod's gang, if it has one.
 	Gang *Gang
+	// SwayedByPods tells that one of the reasons is from a filter that reads something about other pods.
+	SwayedByPods bool
 	// TimedOut tells that one of the reasons came of a time-out.
 	TimedOut bool
 	// Errors has the first error of each rule that failed.
@@ -25,10 +27,11 @@ type Review struct {
 func (e *Evaluator) Review(ctx context.Context, pod *corev1.Pod, node string) (review Review, exists bool) {
 	r, exists := e.engine.Review(ctx, pod, node)
 	return Review{
-		Denials:  remarksOf(r.Denials),
-		Audits:   remarksOf(r.Audits),
-		Gang:     (*Gang)(r.Gang),
-		TimedOut: r.TimedOut,
-		Errors:   errorsOf(r.Errors),
+		Denials:      remarksOf(r.Denials),
+		Audits:       remarksOf(r.Audits),
+		Gang:         (*Gang)(r.Gang),
+		SwayedByPods: r.SwayedByPods,
+		TimedOut:     r.TimedOut,
+		Errors:       errorsOf(r.Errors),
 	}, exists
 }

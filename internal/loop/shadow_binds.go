@@ -66,7 +66,7 @@ func (l *Loop) judgeBind(ctx context.Context, b *observedBind) {
 		l.skip(b, metrics.SkippedNode)
 		return
 	}
-	if objects(review) && !review.TimedOut {
+	if dependsOnOtherPods(review) {
 		l.allowForPodsInFlight(ctx, b, &review)
 	}
 	if lacksMembers(review) {
@@ -83,9 +83,10 @@ func (l *Loop) judgeBind(ctx context.Context, b *observedBind) {
 
 func lacksMembers(review evaluator.Review) bool { return review.Gang != nil && review.Gang.Together }
 
-// objects reports whether a review has anything against its bind.
-func objects(review evaluator.Review) bool {
-	return len(review.Denials)+len(review.Audits) > 0 || lacksMembers(review)
+// dependsOnOtherPods reports whether a review has an objection that more pods could lift, and is quick enough to repeat.
+func dependsOnOtherPods(review evaluator.Review) bool {
+	swayed := review.SwayedByPods && len(review.Denials)+len(review.Audits) > 0
+	return (swayed || lacksMembers(review)) && !review.TimedOut
 }
 
 // allowForPodsInFlight withdraws the objections that pods on their way to a node explain. A scheduler counts a pod from its
@@ -111,7 +112,7 @@ func (l *Loop) allowForPodsInFlight(ctx context.Context, b *observedBind, review
 		if !lacksMembers(again) {
 			review.Gang = again.Gang
 		}
-		if !objects(*review) || again.TimedOut {
+		if !dependsOnOtherPods(*review) || !dependsOnOtherPods(again) {
 			return
 		}
 	}

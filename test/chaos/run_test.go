@@ -196,23 +196,30 @@ func (r *run) atRest() error {
 
 // checkEmptied deletes every pod. Room that is still held shows in the metrics, and in a node that cannot be filled.
 func (r *run) checkEmptied() {
-	ctx, core := r.t.Context(), r.cp.Client.CoreV1()
-	deletePods := func() {
-		await(r.t, func() error {
-			pods, err := core.Pods(namespace).List(ctx, metav1.ListOptions{})
-			if err != nil || len(pods.Items) == 0 {
-				return err
-			}
-			return errors.Join(errors.New("pods are left"), core.Pods(namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
-		})
-	}
-	deletePods()
+	r.deletePods()
 	await(r.t, func() error { return leaks(r.leader.start, r.leader.gauges(), 0) }, r.leader.Process)
 	for _, node := range r.stream.nodes {
 		r.create(filling("whole-"+node, node))
 	}
 	r.awaitBound(len(r.stream.nodes), func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, "whole-") })
-	deletePods()
+	r.deletePods()
+	r.deleteTheRest()
+}
+
+func (r *run) deletePods() {
+	ctx, core := r.t.Context(), r.cp.Client.CoreV1()
+	await(r.t, func() error {
+		pods, err := core.Pods(namespace).List(ctx, metav1.ListOptions{})
+		if err != nil || len(pods.Items) == 0 {
+			return err
+		}
+		return errors.Join(errors.New("pods are left"), core.Pods(namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
+	})
+}
+
+// deleteTheRest deletes the nodes, volumes and devices.
+func (r *run) deleteTheRest() {
+	ctx, core := r.t.Context(), r.cp.Client.CoreV1()
 	must(r.t, core.Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	must(r.t, core.PersistentVolumeClaims(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	must(r.t, core.PersistentVolumes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))

@@ -168,29 +168,34 @@ func (s *stream) submit(waiting int) {
 	for waiting < s.window() && s.created.Load() < s.goal.Load() {
 		for _, pod := range randomPods(s.random, int(s.created.Load()), s.rival) {
 			waiting++
-			s.unseen[pod.Name] = true
-			s.writes = append(s.writes, func(ctx context.Context) error {
-				_, err := s.client.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
-				return err
-			})
-			if wantsDevice(pod) {
-				s.writes = append(s.writes, func(ctx context.Context) error {
-					_, err := s.client.ResourceV1().ResourceClaims(namespace).Create(ctx, newClaim(pod.Name), metav1.CreateOptions{})
-					return err
-				})
-			}
-			if wantsVolume(pod) {
-				s.writes = append(s.writes, func(ctx context.Context) error {
-					_, err := s.client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, newVolumeClaim(pod.Name), metav1.CreateOptions{})
-					return err
-				})
-			}
-			s.created.Add(1)
+			s.add(pod)
 		}
 	}
 	if s.created.Load()/churnEvery > s.churned.Load() {
 		s.churn(s.churned.Add(1))
 	}
+}
+
+// add creates a pod and its claims.
+func (s *stream) add(pod *corev1.Pod) {
+	s.unseen[pod.Name] = true
+	s.writes = append(s.writes, func(ctx context.Context) error {
+		_, err := s.client.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
+		return err
+	})
+	if wantsDevice(pod) {
+		s.writes = append(s.writes, func(ctx context.Context) error {
+			_, err := s.client.ResourceV1().ResourceClaims(namespace).Create(ctx, newClaim(pod.Name), metav1.CreateOptions{})
+			return err
+		})
+	}
+	if wantsVolume(pod) {
+		s.writes = append(s.writes, func(ctx context.Context) error {
+			_, err := s.client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, newVolumeClaim(pod.Name), metav1.CreateOptions{})
+			return err
+		})
+	}
+	s.created.Add(1)
 }
 
 // churn cordons the oldest node, and on the next turn either uncordons or replaces it.

@@ -79,6 +79,9 @@ faulty: {mode: audit, deny: [{when: "node.metadata.labels['absent'] == 'x'", mes
 	for _, path := range []string{"/metrics", "/metrics/resources", "/metrics/slis"} {
 		all.WriteString(s.await(s.secure+path, c.Config.BearerToken, http.StatusOK))
 	}
+	shadow := c.startServing("--shadow")
+	shadow.await(shadow.plain+"/readyz", "", http.StatusOK)
+	all.WriteString(shadow.await(shadow.plain+"/metrics", "", http.StatusOK))
 	checkMonitoringFiles(t, all.String())
 	checkMetricsPage(t, all.String())
 

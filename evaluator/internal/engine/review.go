@@ -10,11 +10,12 @@ import (
 
 // Review is the engine's side of evaluator.Review, which documents the fields.
 type Review struct {
-	Denials  []Remark
-	Audits   []Remark
-	Gang     *Gang
-	TimedOut bool
-	Errors   []PolicyError
+	Denials      []Remark
+	Audits       []Remark
+	Gang         *Gang
+	SwayedByPods bool
+	TimedOut     bool
+	Errors       []PolicyError
 }
 
 // Review asks every policy's filters about one node. exists is false if there is no such node.
@@ -32,6 +33,7 @@ func (e *Engine) Review(ctx context.Context, pod *corev1.Pod, node string) (revi
 		}
 		a.deny(r, []int32{slot}, func(_ int32, n *note) {
 			messages = append(messages, n.messages(r)...)
+			review.SwayedByPods = review.SwayedByPods || r.swayedByPods()
 			review.TimedOut = review.TimedOut || n.timedOut
 		})
 		if r.enforced() {
