@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
@@ -22,6 +23,21 @@ func (p *page) addMoves(r *simulate.Result) {
 		text := fmt.Sprintf("%s to place afresh, %d unmovable", plural(repack.Moved, "pod"), repack.Unmovable)
 		p.Facts = append(p.Facts, fact{"Repacked", text})
 	}
+	if r.Comparison != nil && movesPods(r) {
+		p.Facts = append(p.Facts, fact{"Before", plural(r.Summary.NodesUsedBefore, "node") + " in use"})
+	}
+}
+
+func movesPods(r *simulate.Result) bool { return r.Drain != nil || r.Repack != nil }
+
+// strandedSection lists the moved pods that find no node, for a report that does not list every pod.
+func strandedSection(r *simulate.Result) section {
+	s := podSection(slices.DeleteFunc(slices.Clone(r.Outcomes), func(o simulate.Outcome) bool { return o.From == "" || o.Node != "" }))
+	s.Title = "Moved pods that find no node"
+	if r.Comparison != nil {
+		s.Title += " under the present policies"
+	}
+	return s
 }
 
 func blockingBudgets(d *simulate.Drain) []string {

@@ -70,10 +70,11 @@ func simulationData(r *simulate.Result) simulation {
 func simulationText(opts Options, r *simulate.Result) string {
 	p := findings(opts, r)
 	if r.Capacity != nil || r.Comparison != nil {
+		p.Sections = append(p.Sections, strandedSection(r))
 		return p.text()
 	}
 	evictions := evictionSection(simulate.Evictions(r.Outcomes))
-	if r.Drain != nil || r.Repack != nil {
+	if movesPods(r) {
 		p.Sections = append(p.Sections, evictions, podSection(waitingFirst(r.Outcomes)), deviceSection(r.Outcomes))
 		return p.text()
 	}
@@ -187,7 +188,7 @@ func budgetVerdict(e simulate.Eviction) string {
 
 // showsTotals reports whether the findings state the totals of one set of policies: after moves, or if something was left out.
 func showsTotals(r *simulate.Result) bool {
-	return r.Comparison == nil && (r.Drain != nil || r.Repack != nil || len(r.LeftOut) > 0)
+	return r.Comparison == nil && (movesPods(r) || len(r.LeftOut) > 0)
 }
 
 // findings answers the questions that were asked besides where pods go.

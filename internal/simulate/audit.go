@@ -20,7 +20,13 @@ type AuditScope struct {
 	Only, Except []string
 }
 
+// unmetRequirement is the name under which every pod is refused while a required policy or data key is missing.
+const unmetRequirement = "--require"
+
 func (s AuditScope) covers(policy string) bool {
+	if policy == unmetRequirement {
+		return true
+	}
 	return (len(s.Only) == 0 || slices.Contains(s.Only, policy)) && !slices.Contains(s.Except, policy)
 }
 
