@@ -32,7 +32,7 @@ const splitCEL = `kept:
     neighbors.filter(n, n.labels.team == pod.metadata.labels.team).map(n, n.requests.cpu).sum() * params.factor +
     int(variables.size * variables.steps) + requested.cpu * requests.cpu`
 
-// changingWorld is a cluster whose nodes, pods, policies, params, data and time all change.
+// changingWorld is a cluster whose nodes, pods, policies, params, data, feeds and time all change.
 type changingWorld struct {
 	*rand.Rand
 	t           *testing.T
@@ -41,6 +41,7 @@ type changingWorld struct {
 	now         time.Time
 	files       map[string]string
 	bundle      *Bundle
+	feeds       []Feed
 	pods        []*corev1.Pod
 }
 
@@ -89,6 +90,7 @@ func (w *changingWorld) reload() {
 		w.t.Fatal(err)
 	}
 	set := setOf(w.t, w.bundle)
+	w.feeds = set.Feeds()
 	w.fast.Use(set)
 	w.plain.Use(set)
 }
@@ -124,8 +126,9 @@ func (w *changingWorld) compare(pod *corev1.Pod) {
 	}
 }
 
-func compareWhileAllChanges(t *testing.T, seed uint64) {
-	w := &changingWorld{Rand: rand.New(rand.NewPCG(seed, 9)), t: t, state: NewCluster(), files: map[string]string{"kept.cel.yaml": splitCEL}}
+func newChangingWorld(t *testing.T, seed uint64, files map[string]string) *changingWorld {
+	files["a.feed.yaml"] = changingFeeds
+	w := &changingWorld{Rand: rand.New(rand.NewPCG(seed, 9)), t: t, state: NewCluster(), files: files}
 	opts := Options{Seed: seed, Timeout: time.Hour, Now: func() time.Time { return w.now }}
 	w.now, w.fast = time.Unix(0, 0), New(w.state, opts)
 	opts.Plain = true
@@ -134,10 +137,18 @@ func compareWhileAllChanges(t *testing.T, seed uint64) {
 		w.changeNode(i)
 		w.state.Set(ct.On(fmt.Sprint("n", w.IntN(changingNodes)), w.newPod()))
 	}
+	return w
+}
+
+func compareWhileAllChanges(t *testing.T, seed uint64) {
+	w := newChangingWorld(t, seed, map[string]string{"kept.cel.yaml": splitCEL, "fed.rego": fedFilter, "fed.cel.yaml": fedCELFilter})
 	w.changePolicy()
 	w.changeSettings()
 	w.changeData()
 	w.reload()
+	for _, feed := range w.feeds {
+		w.replaceFeed(feed)
+	}
 	pod := w.newPod()
 	for step := range 12 {
 		replica := w.newPod()
@@ -147,6 +158,7 @@ func compareWhileAllChanges(t *testing.T, seed uint64) {
 		pod = replica
 		w.compare(pod)
 		w.change()
+		w.changeFeed()
 	}
 	pod = w.newPod()
 	if fast, plain := w.fast.Explain(t.Context(), pod), w.plain.Explain(t.Context(), pod); !reflect.DeepEqual(fast, plain) {

@@ -27,6 +27,11 @@ func (p *program) Bind(map[string]any, *policy.Data) policy.Program {
 	return &boundProgram{program: p, serial: lastSerial.Add(1)}
 }
 
+// Follow implements policy.Follower. The serial stays, and with it the kept columns.
+func (b *boundProgram) Follow(*policy.Data, []string) policy.Program {
+	return &boundProgram{program: b.program, serial: b.serial}
+}
+
 // Eval implements policy.Program.
 func (b *boundProgram) Eval(ctx context.Context, call *policy.Call) (any, error) {
 	if call.Plain {

@@ -149,7 +149,7 @@ func (k *keptPart) column(r *run, frame *interpreter.ExecutionFrame) *keptColumn
 		cache.columns.Put(cache.key, c)
 	}
 	c.kinds = grown(c.kinds, nodes.Slots())
-	cache.changed = nodes.Changed(cache.changed[:0], c.version)
+	cache.changed = nodes.ChangedOrFed(cache.changed[:0], c.version)
 	for _, slot := range cache.changed {
 		c.kinds[slot] = unknownCell
 	}

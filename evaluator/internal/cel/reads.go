@@ -15,11 +15,12 @@ import (
 
 // findings is what the analysis learns of one expression.
 type findings struct {
-	reads  []policy.Read  // its own, without those of its variables
-	uses   []int          // the variables it names
-	result shape          // left to whoever uses the value
-	keys   map[int64]bool // the nodes whose values are keys of Computed steps
-	quoted map[int64]bool // the nodes whose whole value cel-go may print in an error
+	reads   []policy.Read     // its own, without those of its variables
+	entries policy.EntryReads // the same
+	uses    []int             // the variables it names
+	result  shape             // left to whoever uses the value
+	keys    map[int64]bool    // the nodes whose values are keys of Computed steps
+	quoted  map[int64]bool    // the nodes whose whole value cel-go may print in an error
 }
 
 // analyzer follows parts of the input through an expression. Reaching a part
@@ -42,6 +43,7 @@ func analyze(x *expression, declared *variables) findings {
 	a := &analyzer{x: x, variables: declared, found: findings{keys: map[int64]bool{}, quoted: map[int64]bool{}}}
 	a.found.result = a.visit(x.checked.Expr())
 	a.found.reads = a.reads
+	a.found.entries = a.entries
 	return a.found
 }
 
@@ -158,7 +160,19 @@ func (a *analyzer) lookUp(collection shape, key ast.Expr) shape {
 	if name, ok := key.AsLiteral().(types.String); ok {
 		return a.member(collection, string(name), a.pos(key))
 	}
-	a.use(key)
+	by := a.visit(key)
+	a.consume(by)
+	return a.lookUpBy(collection, key, by)
+}
+
+// lookUpBy is lookUp for a computed key that has been visited.
+func (a *analyzer) lookUpBy(collection shape, key ast.Expr, by shape) shape {
+	if by.isNodeName() {
+		collection.origins = slices.Clone(collection.origins)
+		for i, o := range collection.origins {
+			collection.origins[i].ownNode = o.ownNode || o.Data && len(o.Path) == 1
+		}
+	}
 	return a.descend(collection, a.pos(key), func(o origin) (facts.Step, bool) {
 		if o.byKey && o.is(facts.Map) {
 			a.found.keys[key.ID()] = true
@@ -175,16 +189,26 @@ func eachStep(o origin) (facts.Step, bool) {
 
 // contains visits "key in collection". Only a map is spared a look at its content.
 func (a *analyzer) contains(collection shape, key ast.Expr) {
+	by := a.visit(key)
+	a.consume(by)
 	var known shape
 	for _, o := range collection.origins {
-		if o.is(facts.Map) {
+		switch {
+		case o.is(facts.Map):
 			known.origins = append(known.origins, o)
-		} else {
+		case o.Data && len(o.Path) == 1 && by.isNodeName():
+			o.Whole = true // it may be a list; if it is a map, only the node's entry matters
+			a.add(o.Read)
+		default:
 			a.whole(o)
 		}
 	}
 	a.consume(shape{inner: collection.inner})
-	a.lookUp(known, key)
+	if _, named := key.AsLiteral().(types.String); named {
+		a.lookUp(known, key)
+	} else {
+		a.lookUpBy(known, key, by)
+	}
 }
 
 // elements reads the length of e, and returns the shape of what it holds.

@@ -155,6 +155,7 @@ func (p *program) rule(kind policy.Kind) *policy.Rule {
 		for _, read := range x.reads {
 			set.add(read)
 		}
+		set.entries.Merge(x.entries)
 		for _, i := range x.uses {
 			identity = fmt.Appendf(identity, "uses %q\n", p.variables.list[i].pos)
 			if !reached[i] {
@@ -170,5 +171,5 @@ func (p *program) rule(kind policy.Kind) *policy.Rule {
 		}
 	}
 	digest := sha256.Sum256(identity)
-	return &policy.Rule{Program: p, Pos: p.pos, Identity: hex.EncodeToString(digest[:]), Reads: set.leaves()}
+	return &policy.Rule{Program: p, Pos: p.pos, Identity: hex.EncodeToString(digest[:]), Reads: set.leaves(), Entries: set.entries}
 }

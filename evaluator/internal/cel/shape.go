@@ -18,6 +18,8 @@ type origin struct {
 	policy.Read
 	t     *facts.Type // nil where the schema does not tell
 	byKey bool        // see facts.Field.ByKey
+	// ownNode tells that, in data, the second step is by the node's name.
+	ownNode bool
 }
 
 // shape says which parts of the input or data a value may still expose. All
@@ -26,6 +28,15 @@ type origin struct {
 type shape struct {
 	origins []origin
 	inner   *shape // of the elements or values of a list or map that an expression built
+}
+
+// isNodeName reports whether a value is certain to be the name of the node that is judged.
+func (s shape) isNodeName() bool {
+	if len(s.origins) != 1 || s.inner != nil {
+		return false
+	}
+	o := s.origins[0]
+	return !o.Data && !o.Lenient && slices.Equal(o.Path, policy.NodeName)
 }
 
 // holding returns the shape of a new list or map.
@@ -51,8 +62,9 @@ func (o origin) is(kind facts.Kind) bool { return o.t != nil && o.t.Kind == kind
 
 // readSet collects reads in the order met.
 type readSet struct {
-	reads []policy.Read
-	index map[readKey]int
+	reads   []policy.Read
+	entries policy.EntryReads
+	index   map[readKey]int
 }
 
 type readKey struct {
@@ -105,6 +117,9 @@ func (s *readSet) consume(value shape) {
 }
 
 func (s *readSet) whole(o origin) {
+	if o.Data && len(o.Path) < 2 {
+		s.entries.AddAny(o.Path)
+	}
 	o.Whole = true
 	s.add(o.Read)
 }
@@ -140,6 +155,9 @@ func (s *readSet) descend(from shape, pos policy.Pos, choose func(origin) (facts
 			continue
 		}
 		o.Path, o.Pos = append(slices.Clip(o.Path), step), pos
+		if o.Data && !o.ownNode && (len(o.Path) > 1 || step.Kind != facts.Member) {
+			s.entries.AddAny(o.Path)
+		}
 		if step.Kind == facts.Member {
 			o.t = memberType(o.t, step.Name)
 		} else if o.t != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
@@ -31,7 +32,7 @@ func (j *judgement) byColumns(rows []int32) (rest []int32) {
 	if j.opts.Print {
 		call.Print = func(string) {} // a rule that prints must then run on each node
 	}
-	batch := policy.Batch{Nodes: nodeFacts{j.state, j.rule.Wants}, Kept: &j.kept, Same: j.takeSame, Each: j.takeEach}
+	batch := policy.Batch{Nodes: nodeFacts{j.state, j.Engine, j.rule}, Kept: &j.kept, Same: j.takeSame, Each: j.takeEach}
 	batch.Pairs = func() []policy.PairColumn { return j.pairsBySlot(batch.Slots) }
 	groups := j.batches(rows)
 	for _, slots := range groups {
@@ -159,11 +160,12 @@ func (j *judgement) pairsBySlot(slots []int32) (pairs []policy.PairColumn) {
 // nodeFacts implements policy.Nodes for one rule.
 type nodeFacts struct {
 	*cluster.State
-	wants cluster.Wants
+	engine *Engine
+	rule   *link.Rule
 }
 
 func (n nodeFacts) Fill(in *facts.Input, slot int32, field *facts.Field) {
-	wants := n.wants
+	wants := n.rule.Wants
 	if field != nil {
 		wants = cluster.WantsField(field.Name)
 	}
@@ -174,4 +176,8 @@ func (n nodeFacts) Version() uint64 { return n.Stamp().Nodes }
 
 func (n nodeFacts) Changed(slots []int32, since uint64) []int32 {
 	return n.ChangedNodes(slots, cluster.Stamp{Nodes: since})
+}
+
+func (n nodeFacts) ChangedOrFed(slots []int32, since uint64) []int32 {
+	return n.engine.appendFedChanges(n.Changed(slots, since), n.rule.ByNode, cluster.Stamp{Nodes: since})
 }

@@ -50,6 +50,8 @@ type Engine struct {
 	opts   Options
 	random *rand.Rand
 	linked map[[16]byte]*link.Rule // by LinkedID, the rules that read feeds, without their values
+	// fedNodes tells, for each feed that has been read, which nodes' entries have changed.
+	fedNodes map[string]*cluster.SideLog
 
 	// Keys start with a rule's ID, so a reload keeps what is known of the rules that it did not touch.
 	podVerdicts *memo.Cache[podVerdict]
@@ -83,6 +85,7 @@ func New(state *cluster.State, opts Options) *Engine {
 	}
 	return &Engine{
 		state: state, set: noPolicies, opts: opts, random: rand.New(rand.NewPCG(opts.Seed, 0)),
+		fedNodes:    map[string]*cluster.SideLog{},
 		breakers:    map[breakerID]*breaker{},
 		podVerdicts: memo.New(podVerdictBytes, podVerdict.bytes),
 		tables:      memo.New(tableBytes, (*table).bytes),

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"maps"
+	"slices"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
@@ -23,14 +25,16 @@ type FeedEffect struct{ Decisions, Ranks bool }
 // A rule that is in force already keeps its version, and so its cached verdicts.
 func (e *Engine) withFeeds(linked *link.Set) *link.Set {
 	e.linked = map[[16]byte]*link.Rule{}
-	if len(linked.Feeds) == 0 {
-		return linked
-	}
 	values := map[string]*policy.Fed{}
 	for key, fed := range e.set.Data.Feeds {
 		if e.set.Feeds[key].Same(linked.Feeds[key]) {
 			values[key] = fed
+		} else {
+			delete(e.fedNodes, key)
 		}
+	}
+	if len(linked.Feeds) == 0 {
+		return linked
 	}
 	versions := map[[16]byte]uint64{}
 	e.set.WithRules(nil, func(rule *link.Rule) *link.Rule {
@@ -62,10 +66,14 @@ func (e *Engine) UpdateFeed(update FeedUpdate) (effect FeedEffect) {
 	}
 	if !wasRead {
 		before = policy.NewFed()
+		e.fedNodes[key] = &cluster.SideLog{}
 	}
 	changes := update.changesTo(before)
 	if wasRead && len(changes) == 0 {
 		return effect
+	}
+	for _, change := range changes {
+		e.state.RecordBeside(e.fedNodes[key], change.Name)
 	}
 	values := maps.Clone(e.set.Data.Feeds)
 	values[key] = before.With(changes)
@@ -77,25 +85,21 @@ func (e *Engine) UpdateFeed(update FeedUpdate) (effect FeedEffect) {
 			return known
 		}
 		next := rule
-		if read, reads := rule.FeedRead(key); reads && (!wasRead || seesAny(read, changes)) {
+		read, reads := rule.FeedRead(key)
+		affected := reads && (!wasRead || slices.ContainsFunc(changes, read.Sees))
+		switch {
+		case slices.Contains(rule.ByNode, key): // even if it is not affected, since it shares columns with rules that are
+			next = rule.Follow(data)
+		case affected:
 			next = e.linked[rule.LinkedID].WithFeeds(data, e.newStamp())
-			effect.Decisions = true
-			effect.Ranks = effect.Ranks || e.bearsOnRanks(rule)
 		}
+		effect.Decisions = effect.Decisions || affected
+		effect.Ranks = effect.Ranks || affected && e.bearsOnRanks(rule)
 		replaced[rule.LinkedID] = next
 		return next
 	})
 	e.prepareSet()
 	return effect
-}
-
-func seesAny(read link.FeedRead, changes []policy.FedChange) bool {
-	for _, change := range changes {
-		if read.Sees(change) {
-			return true
-		}
-	}
-	return false
 }
 
 // bearsOnRanks reports whether a rule in force is a queue_rank, or one that it depends on.

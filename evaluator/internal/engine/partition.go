@@ -13,12 +13,13 @@ import (
 // nodeReads is a part of what a rule reads, with the computed keys spelled out.
 type nodeReads struct {
 	*facts.Reads
+	feeds  []string // the keys of those in which the node's own entry is read too
 	digest [16]byte // equal for equal reads
 }
 
 func nodeReadsOf(reads *facts.Reads) nodeReads {
 	sum := sha256.Sum256([]byte(reads.String()))
-	return nodeReads{reads, [16]byte(sum[:])}
+	return nodeReads{Reads: reads, digest: [16]byte(sum[:])}
 }
 
 // resolve replaces each Computed step by the keys that have been seen.
@@ -75,6 +76,7 @@ func (a *attempt) partition(reads nodeReads) *partition {
 	} else {
 		s.changed = a.state.ChangedNodes(s.changed[:0], p.synced)
 	}
+	s.changed = a.appendFedChanges(s.changed, reads.feeds, p.synced)
 	p.Grow(a.state.Slots())
 	for _, slot := range s.changed {
 		if !a.state.Exists(slot) {
@@ -82,7 +84,8 @@ func (a *attempt) partition(reads nodeReads) *partition {
 			continue
 		}
 		a.state.FillNode(&s.input, slot, p.wants)
-		s.subKey = facts.Shorten(p.reads.AppendKey(s.subKey[:0], s.input.Value()), 0)
+		s.subKey = p.reads.AppendKey(s.subKey[:0], s.input.Value())
+		s.subKey = facts.Shorten(a.appendFedEntries(s.subKey, reads.feeds, a.state.Name(slot)), 0)
 		if class, fresh := p.Set(slot, s.subKey); fresh {
 			p.stamps = append(p.stamps, make([]uint64, p.Classes()-len(p.stamps))...)
 			a.stamps++

@@ -25,6 +25,7 @@ func (j *judgement) repeatLastRun(t *table) {
 		return
 	}
 	s.changed = j.state.ChangedNodes(s.changed[:0], last.stamp)
+	s.changed = j.appendFedChanges(s.changed, j.rule.ByNode, last.stamp)
 	s.reopened = s.reopened[:0]
 	for _, slot := range s.changed {
 		if row, found := slices.BinarySearch(j.slots, slot); found {

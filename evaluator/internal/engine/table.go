@@ -35,7 +35,7 @@ func (a *attempt) keyedReads(rule *link.Rule, keys keySet) *keyedReads {
 	}
 	s, known := a.keyed.Get(name)
 	if !known {
-		s = &keyedReads{keys: keys, node: resolve(rule.Node, keys), counts: resolve(rule.Counts, keys)}
+		s = &keyedReads{keys: keys, node: resolve(rule.Node, keys).withFedEntries(rule), counts: resolve(rule.Counts, keys)}
 		a.keyed.Put(name, s)
 	}
 	return s

@@ -79,6 +79,9 @@ func (a *attempt) inputKey(rule *link.Rule, t *table, input *facts.Input) []byte
 	for _, reads := range [...]*facts.Reads{rule.Pod, t.node.Reads, rule.Counts, rule.Pair} {
 		key = reads.AppendKey(key, input.Value())
 	}
+	if len(rule.ByNode) > 0 && input.Node != nil {
+		key = a.appendFedEntries(key, rule.ByNode, input.Node.Name)
+	}
 	a.scratch.subKey = facts.Shorten(key, from)
 	return a.scratch.subKey
 }

@@ -147,6 +147,11 @@ func (e *Engine) Recheck(ctx context.Context, w *Wait) bool {
 	slots := e.state.Live()
 	if signature == w.signature && !e.opts.Plain {
 		slots = e.state.ChangedNodes(nil, w.checked.Stamp)
+		for _, r := range a.runs {
+			if rule := r.Rules[policy.Deny]; rule != nil {
+				slots = e.appendFedChanges(slots, rule.ByNode, w.checked.Stamp)
+			}
+		}
 		slots = slices.DeleteFunc(slots, func(slot int32) bool { return !e.state.Exists(slot) })
 	}
 	if a.canGoAhead(w, slots) {

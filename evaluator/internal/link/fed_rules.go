@@ -105,12 +105,24 @@ func (r *Rule) WithFeeds(data *policy.Data, version uint64) *Rule {
 			name := dataName(facts.Path{{Name: read.Feed.Key}})
 			fed.Program = failingProgram{fmt.Sprintf("the feed %s has not been read yet", name)}
 			fed.OnColumns = nil
+			fed.ByNode = nil
 			fed.Node = &facts.Reads{} // so that one evaluation serves all nodes
 			return &fed
 		}
 	}
 	fed.bind(data)
-	return &fed
+	return fed.Follow(data)
+}
+
+// Follow returns a result of WithFeeds for data that differs only in the feeds that the rule reads by node.
+func (r *Rule) Follow(data *policy.Data) *Rule {
+	next := *r
+	next.Values = data
+	if follower, ok := r.Program.(policy.Follower); ok && len(r.ByNode) > 0 {
+		next.Program = follower.Follow(data, r.ByNode)
+		next.OnColumns, _ = next.Program.(policy.ColumnProgram)
+	}
+	return &next
 }
 
 // WithRules returns a copy of a set that has other data, and what replace gives for each rule that reads a feed.

@@ -25,6 +25,9 @@ type Rule struct {
 	// Feeds lists the feeds that it reads. If there are any, only a result of WithFeeds may run.
 	Feeds       []FeedRead
 	FeedVersion uint64 // as given to WithFeeds
+	// ByNode has the keys of the feeds of which it reads only the entry under the node's name.
+	// ID does not cover their values: whoever caches a verdict must treat the entry as a fact of the node.
+	ByNode []string
 
 	// Each of these starts at the root of the input. None is nil.
 	Pod    *facts.Reads // pod-scope fields, but for params
@@ -49,6 +52,11 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 	r := &Rule{
 		Kind: kind, Program: compiled.Program, Pos: compiled.Pos, params: params, Feeds: feedReadsOf(compiled, data.feeds),
 		Pod: &facts.Reads{}, Node: &facts.Reads{}, Counts: &facts.Reads{}, Pair: &facts.Reads{}, Data: &facts.Reads{},
+	}
+	for _, read := range r.Feeds {
+		if (kind == policy.Deny || kind == policy.Score) && compiled.Entries.OnlyOwnNode(read.Feed.Key) {
+			r.ByNode = append(r.ByNode, read.Feed.Key)
+		}
 	}
 	var paramReads facts.Reads
 	for _, read := range compiled.Reads {

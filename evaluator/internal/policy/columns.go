@@ -21,6 +21,13 @@ type Binder interface {
 	Bind(params map[string]any, data *Data) Program
 }
 
+// Follower is a result of Bind that can keep its columns while feeds change.
+type Follower interface {
+	// Follow returns the program for other data, which differs only in the feeds under the keys byNode.
+	// Of those, the rule must read only each node's own entry. Nodes.ChangedOrFed tells which entries differ.
+	Follow(data *Data, byNode []string) Program
+}
+
 // PlainPreparer is a Program that has work to do before its first call with Call.Plain.
 type PlainPreparer interface {
 	// PreparePlain does that work, so that it does not count against the call's time limit.
@@ -77,6 +84,8 @@ type Nodes interface {
 	Version() uint64
 	// Changed appends the slots whose facts have changed since a version.
 	Changed(slots []int32, since uint64) []int32
+	// ChangedOrFed is like Changed, but also has the slots whose entry has changed in a feed that the rule follows.
+	ChangedOrFed(slots []int32, since uint64) []int32
 }
 
 // PairColumn is one value that depends on both the pod and the node, such as counts.peers.here.

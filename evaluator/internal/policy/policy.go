@@ -44,6 +44,8 @@ type Rule struct {
 	// Reads covers everything of the input and of data on which a result, or an
 	// error, can depend. Too much is slow; too little is wrong.
 	Reads []Read
+	// Entries says how the keys at the second step of its reads of data are chosen.
+	Entries EntryReads
 }
 
 // Read is one place where a rule reads the input or data.

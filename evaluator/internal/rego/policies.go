@@ -112,7 +112,8 @@ func (f *finder) rule(ref ast.Ref, pos policy.Pos) *policy.Rule {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		digest.Write(fmt.Appendf(nil, "%q%x", name, sha256.Sum256(f.bundle.texts[name])))
 	}
-	return &policy.Rule{Program: newProgram(f.bundle, ref, pos, a), Pos: pos, Identity: hex.EncodeToString(digest.Sum(nil)), Reads: a.reads}
+	identity := hex.EncodeToString(digest.Sum(nil))
+	return &policy.Rule{Program: newProgram(f.bundle, ref, pos, a), Pos: pos, Identity: identity, Reads: a.reads, Entries: a.entries}
 }
 
 // libraries returns the files of the packages, other than its own, that the current policy reaches.

@@ -72,16 +72,29 @@ func (p *program) Eval(ctx context.Context, call *policy.Call) (any, error) {
 
 // Bind implements policy.Binder.
 func (p *program) Bind(params map[string]any, data *policy.Data) policy.Program {
-	bound := &boundProgram{program: p, store: newStore(data, p.dataKeys)}
-	if p.readsAllData {
-		bound.store = storeOf(data)
-	}
+	bound := &boundProgram{program: p, store: p.storeFor(data)}
 	code, _ := p.compile()
 	if code == nil {
 		return bound
 	}
 	bound.code = code.Bind(regovalue.OfFree(params), func(key string) regovalue.Value { return dataValue(data, key) })
 	return columnProgram{bound}
+}
+
+// storeFor returns the data for OPA's interpreter. Feeds change often, and compiled code seldom needs
+// the interpreter, so with both the work waits until it does.
+func (p *program) storeFor(data *policy.Data) func() *store {
+	build := sync.OnceValue(func() *store {
+		if p.readsAllData {
+			return storeOf(data)
+		}
+		return newStore(data, p.dataKeys)
+	})
+	code, _ := p.compile()
+	if code == nil || len(orNoData(data).Feeds) == 0 {
+		build()
+	}
+	return build
 }
 
 // Slowdowns implements policy.Profiled.
@@ -106,7 +119,7 @@ func (p *program) Slowdowns() []policy.Slowdown {
 // boundProgram is a program with its params and data converted.
 type boundProgram struct {
 	program *program
-	store   *store
+	store   func() *store
 	code    *compiled.Bound // nil if the rule could not be compiled
 }
 
@@ -125,7 +138,21 @@ func (b *boundProgram) Eval(ctx context.Context, call *policy.Call) (result any,
 		}
 		call.Keys = call.Keys[:recorded] // OPA starts over
 	}
-	return b.program.interpret(ctx, call, b.store)
+	return b.program.interpret(ctx, call, b.store())
+}
+
+// Follow implements policy.Follower.
+func (b *boundProgram) Follow(data *policy.Data, byNode []string) policy.Program {
+	next := &boundProgram{program: b.program, store: b.program.storeFor(data)}
+	if b.code == nil {
+		return next
+	}
+	feeds := map[string]compiled.NodeFeed{}
+	for _, key := range byNode {
+		feeds[key] = compiled.NodeFeed{Lineage: data.Feeds[key].Lineage, Entries: fedValue(data.Feeds[key])}
+	}
+	next.code = b.code.Follow(feeds)
+	return columnProgram{next}
 }
 
 // PreparePlain implements policy.PlainPreparer.

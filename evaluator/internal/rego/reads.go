@@ -26,6 +26,7 @@ type analysis struct {
 	pos      policy.Pos // of the code under analysis
 
 	reads         []policy.Read
+	entries       policy.EntryReads
 	modules       map[*ast.Module]bool // that the rule can reach
 	replacesInput bool
 
@@ -64,11 +65,22 @@ func (a *analysis) dropImplied() {
 }
 
 func (a *analysis) note(p place, whole bool) {
+	if p.data && p.coversOtherEntries(whole) {
+		a.entries.AddAny(p.path)
+	}
 	key := readKey{p.path.String(), p.data, whole, p.lenient}
 	if !a.noted[key] && (whole || len(p.path) > 0) {
 		a.noted[key] = true
 		a.reads = append(a.reads, policy.Read{Data: p.data, Path: p.path, Whole: whole, Lenient: p.lenient, Pos: a.pos})
 	}
+}
+
+// coversOtherEntries reports whether a read in data can see entries of a top-level map besides the node's own.
+func (p place) coversOtherEntries(whole bool) bool {
+	if len(p.path) < 2 {
+		return whole || len(p.path) == 1 && p.path[0].Kind != facts.Member
+	}
+	return !p.ownNode
 }
 
 // whole reads everything in v.
@@ -100,9 +112,12 @@ func (a *analysis) bounded(v value) value {
 	return v
 }
 
-// member goes down into v by a constant key, or by any key if that is nil.
+// member goes down into v by a key. The zero value stands for any key.
 // record, if not nil, arranges for the key to be recorded at run time.
-func (a *analysis) member(v value, key ast.Value, record func()) (result value) {
+func (a *analysis) member(v, by value, record func()) (result value) {
+	key := by.constant
+	_, named := key.(ast.String)
+	result.only = v.only && named
 	for _, p := range v.places {
 		step := facts.Step{Kind: facts.Each}
 		if name, ok := key.(ast.String); ok {
@@ -111,6 +126,7 @@ func (a *analysis) member(v value, key ast.Value, record func()) (result value) 
 			step.Kind = facts.Computed
 			record()
 		}
+		p.ownNode = p.ownNode || p.data && len(p.path) == 1 && by.isNodeName()
 		p = p.down(step)
 		a.note(p, false)
 		result.places = append(result.places, p)
@@ -132,7 +148,7 @@ func (a *analysis) index(s *scope, v value, key *ast.Term, asPath bool) value {
 	}
 	k := a.term(s, key)
 	a.whole(k)
-	return a.member(v, k.constant, record)
+	return a.member(v, k, record)
 }
 
 // term returns the value of a term. It binds unbound variables to the zero
@@ -227,6 +243,7 @@ func (a *analysis) ref(s *scope, ref ast.Ref) (v value) {
 		v = a.term(s, ref[0])
 	case !slices.ContainsFunc(s.with.input, ref.HasPrefix):
 		v.places = []place{{typ: facts.Schema, lenient: len(s.with.input) > 0 || s.with.mocks}}
+		v.only = true
 	}
 	for _, key := range rest {
 		v = a.index(s, v, key, false)

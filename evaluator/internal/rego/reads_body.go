@@ -33,7 +33,7 @@ func (a *analysis) expr(s *scope, expr *ast.Expr) {
 		}
 	case *ast.Every:
 		inner := s.child()
-		element := a.member(a.term(s, t.Domain), nil, nil)
+		element := a.member(a.term(s, t.Domain), value{}, nil)
 		if t.Key != nil {
 			a.match(inner, t.Key, value{})
 		}
@@ -53,6 +53,7 @@ func (a *analysis) modifiers(s *scope, withs []*ast.With) modifiers {
 	with := s.with
 	var functions []ast.Ref
 	for _, w := range withs {
+		a.entries.AddAny(nil) // the node's name may not be what it seems
 		if target, _ := w.Target.Value.(ast.Ref); target.HasPrefix(ast.InputRootRef) {
 			with.input, a.replacesInput = append(slices.Clip(with.input), target), true
 			a.passThrough(target)
@@ -76,7 +77,7 @@ func (a *analysis) modifiers(s *scope, withs []*ast.With) modifiers {
 func (a *analysis) passThrough(target ast.Ref) {
 	v := value{places: []place{{typ: facts.Schema, lenient: true}}}
 	for i := 1; i < len(target)-1; i++ {
-		v = a.member(v, target[i].Value, nil)
+		v = a.member(v, value{constant: target[i].Value}, nil)
 	}
 }
 
@@ -137,14 +138,14 @@ func (a *analysis) match(s *scope, pattern *ast.Term, v value) {
 	case *ast.Array:
 		a.shape(v)
 		for i := range p.Len() {
-			a.match(s, p.Elem(i), a.member(v, ast.InternedTerm(i).Value, nil))
+			a.match(s, p.Elem(i), a.member(v, value{constant: ast.InternedTerm(i).Value}, nil))
 		}
 	case ast.Object:
 		a.shape(v)
 		p.Foreach(func(key, member *ast.Term) {
 			k := a.term(s, key)
 			a.whole(k)
-			a.match(s, member, a.member(v, k.constant, nil))
+			a.match(s, member, a.member(v, k, nil))
 		})
 	}
 }
@@ -215,7 +216,7 @@ func (a *analysis) objectGet(s *scope, operands []*ast.Term) value {
 	}
 	if path, ok := key.Value.(*ast.Array); ok {
 		path.Foreach(func(step *ast.Term) { v = a.index(s, v, step, false) })
-	} else if k.constant != nil {
+	} else if k.constant != nil || k.isNodeName() && len(v.places) == 1 && v.places[0].data {
 		v = a.index(s, v, key, false)
 	} else {
 		a.anyPath(s, v, key)

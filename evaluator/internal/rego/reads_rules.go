@@ -41,7 +41,7 @@ func (a *analysis) document(s *scope, ref ast.Ref) (value, ast.Ref) {
 	if len(known) == len(ref) && base.lenient {
 		defer func() { a.whole(v) }() // OPA merges it with the rules' values
 		for _, key := range ref[1:] {
-			v = a.member(v, key.Value, nil)
+			v = a.member(v, value{constant: key.Value}, nil)
 		}
 		return value{}, nil
 	}

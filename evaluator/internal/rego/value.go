@@ -8,6 +8,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 // value is what the analysis knows of a term: which parts of the input or data
@@ -17,7 +18,11 @@ type value struct {
 	constant ast.Value // if set, the term is exactly this
 	places   []place
 	parts    []part // of an array or object that a rule built
+	only     bool   // the term is its one place, and can be nothing else
 }
+
+// isNodeName reports whether the term is certain to be the name of the node that is judged.
+func (v value) isNodeName() bool { return v.only && slices.Equal(v.places[0].path, policy.NodeName) }
 
 // place is a position in the input or data.
 type place struct {
@@ -25,6 +30,7 @@ type place struct {
 	path    facts.Path
 	typ     *facts.Type // nil if unknown
 	lenient bool
+	ownNode bool // in data, the second step is by the node's name
 }
 
 // part is a member of a built value. Its key is nil if unknown.
@@ -71,7 +77,7 @@ func either(v, w value) value {
 
 // describe writes text that is equal only for equal values.
 func (v value) describe(b *strings.Builder) {
-	fmt.Fprintf(b, "(%v", v.constant)
+	fmt.Fprintf(b, "(%v %t", v.constant, v.only)
 	for _, p := range v.places {
 		fmt.Fprintf(b, " %t %t %s", p.data, p.lenient, p.path)
 	}

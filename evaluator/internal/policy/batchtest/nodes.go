@@ -31,6 +31,8 @@ func (n *Nodes) Changed(slots []int32, since uint64) []int32 {
 	return append(slots, n.changes[since:]...)
 }
 
+func (n *Nodes) ChangedOrFed(slots []int32, since uint64) []int32 { return n.Changed(slots, since) }
+
 func (n *Nodes) Fill(in *facts.Input, slot int32, only *facts.Field) {
 	to, from := reflect.ValueOf(in).Elem(), reflect.ValueOf(n.inputs[slot])
 	for i, field := range facts.Schema.Fields {

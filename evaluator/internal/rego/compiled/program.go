@@ -51,6 +51,10 @@ type Bound struct {
 	params    value.Value
 	data      []value.Value                 // parallel to dataKeys
 	constants []atomic.Pointer[value.Value] // what follows from params and data alone, once it is known
+
+	// These are set by Follow, which keeps the id.
+	feeds   []NodeFeed
+	version uint64
 }
 
 var lastBoundID atomic.Uint64

@@ -59,7 +59,7 @@ func keptByNode(op operation, register int, constants []int) operation {
 			c := m.batch.cache
 			c.key = binary.AppendUvarint(binary.AppendUvarint(append(c.key[:0], 'n'), m.bound.id), uint64(register))
 			r := &termRef{space: m.batch.root, term: c.find(func() *term {
-				return &term{closure: &nodeClosure{compute: compute, result: register, constants: constants}}
+				return &term{closure: &nodeClosure{compute: compute, result: register, constants: constants}, fed: len(m.bound.feeds) > 0}
 			})}
 			rows = m.whereDefined(r, rows)
 			for _, key := range r.closure.keys {

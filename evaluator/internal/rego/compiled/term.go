@@ -21,6 +21,7 @@ type term struct {
 	closure *nodeClosure
 
 	operands []termOperand
+	fed      bool // a cell also depends on the node's entry in a NodeFeed
 
 	cells
 	elements *domain // set once the term has been looped over

@@ -85,16 +85,32 @@ func (m *machine) derive(b *builtin, args []value.Value) (*termRef, bool) {
 		operands[i].term = ref.term
 	}
 	c := m.batch.cache
+	fed := m.spellCall(b, operands)
+	if fed && deepest.domain != nil { // a cell about an element is never redone, so it serves one version of the feeds
+		c.key = binary.AppendUvarint(append(c.key, 'v'), m.bound.version)
+	}
+	t := c.find(func() *term { return &term{domain: deepest.domain, builtin: b, fed: fed} })
+	t.operands = operands // they may hold a later version of a feed
+	return &termRef{t, deepest.space}, true
+}
+
+// spellCall sets the cache's key to that of a call, and reports whether the call depends on a NodeFeed.
+func (m *machine) spellCall(b *builtin, operands []termOperand) (fed bool) {
+	c := m.batch.cache
 	c.key = facts.AppendText(append(c.key[:0], 'c'), b.name)
 	for _, operand := range operands {
-		if operand.term != nil {
+		switch lineage := m.bound.lineageOf(operand.fixed); {
+		case operand.term != nil:
 			c.key = binary.AppendUvarint(append(c.key, 't'), operand.term.id)
-		} else {
+			fed = fed || operand.term.fed
+		case lineage != 0:
+			c.key = binary.AppendUvarint(append(c.key, 'l'), lineage)
+			fed = true
+		default:
 			c.key = operand.fixed.AppendKey(c.key)
 		}
 	}
-	t := c.find(func() *term { return &term{domain: deepest.domain, builtin: b, operands: operands} })
-	return &termRef{t, deepest.space}, true
+	return fed
 }
 
 // isWithin reports whether r's entities are other's, or elements of a collection of other's.
@@ -146,7 +162,11 @@ func (m *machine) refresh(t *term) {
 		t.dropElements()
 	}
 	if len(t.codes) > 0 {
-		c.changed = nodes.Changed(c.changed[:0], t.version)
+		if t.fed {
+			c.changed = nodes.ChangedOrFed(c.changed[:0], t.version)
+		} else {
+			c.changed = nodes.Changed(c.changed[:0], t.version)
+		}
 		for _, slot := range c.changed {
 			if int(slot) < len(t.codes) {
 				t.forget(slot)

@@ -36,6 +36,9 @@ type derived struct {
 
 func (v Value) collection() *collection { return v.ref.(*collection) }
 
+// Is reports whether two values are one and the same collection.
+func (v Value) Is(other Value) bool { return v.IsCollection() && v.ref == other.ref }
+
 // content returns the collection with its keys and items filled.
 func (v Value) content() *collection {
 	c := v.collection()
