@@ -25,6 +25,9 @@ for platform in "${platforms[@]}"; do
   name=policy-scheduler_${version}_${platform/\//_}
   mkdir -p "$work/$name"
   build "$platform" "$work/$name/policy-scheduler"
+  # Under these names kubectl finds the program as a plugin, and completes its arguments.
+  ln -s policy-scheduler "$work/$name/kubectl-policy_scheduler"
+  ln -s policy-scheduler "$work/$name/kubectl_complete-policy_scheduler"
   cp -R README.md docs deploy examples "$work/$name"
   COPYFILE_DISABLE=1 tar -C "$work" -czf "$work/out/$name.tar.gz" "$name"
   if [ "$platform" = "$host" ]; then

@@ -28,11 +28,11 @@ run 'policy-scheduler test' for those. Warnings go to standard error.
 
 Exit status: 0 on success, 2 on bad input or usage.`
 
-const configMapExamples = `  # Ship a folder to a scheduler that reads kube-system.
-  policy-scheduler configmap team-rules ./my-policies | kubectl apply --server-side -f -
+const configMapExamples = `  # Ship a folder to the standard installation.
+  policy-scheduler configmap team-rules ./my-policies -n policy-scheduler | kubectl apply --server-side -f -
 
   # See whether it is in force.
-  kubectl -n kube-system describe configmap team-rules`
+  kubectl -n policy-scheduler describe configmap team-rules`
 
 // statusRoom is what the scheduler's status may need of a ConfigMap's annotations.
 const statusRoom = 20 << 10

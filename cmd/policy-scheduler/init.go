@@ -9,8 +9,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
-const initHelp = `Writes a starter policy, its tests, and the input's JSON schema for editors and
-opa check -s. If one of those files exists, it writes nothing and exits 2.`
+const initHelp = `Writes a starter policy, its tests, and JSON Schemas: of the input, for opa check -s, and of CEL,
+settings, feed and case files, for editors. If one of those files exists, it writes nothing and exits 2.`
 
 const initExamples = `  policy-scheduler init my-policies
   policy-scheduler init my-policies --language cel`

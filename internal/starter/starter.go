@@ -6,15 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
-
-	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"slices"
 )
-
-// SchemaFile does not end in .json, so neither the scheduler nor OPA loads it as data.
-const SchemaFile = "input.jsonschema"
 
 //go:embed rego cel common
 var templates embed.FS
@@ -38,7 +35,13 @@ func Write(dir, language string) (written []string, err error) {
 			files = append(files, file{filepath.Join(dir, entry.Name()), data})
 		}
 	}
-	files = append(files, file{filepath.Join(dir, SchemaFile), evaluator.InputSchema()})
+	schemaFiles, err := schemas()
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(schemaFiles)) {
+		files = append(files, file{filepath.Join(dir, name), schemaFiles[name]})
+	}
 
 	// Look first, since a scheduler may be watching the folder.
 	for _, f := range files {

@@ -39,6 +39,8 @@ func TestArchive(t *testing.T) {
 	program := filepath.Join(dist, name, "policy-scheduler")
 	checkProgram(t, program, version)
 	run(t, filepath.Join(dist, name), nil, program, "test", "deploy/policies")
+	run(t, dist, nil, filepath.Join(dist, name, "kubectl-policy_scheduler"), "version")
+	run(t, dist, nil, filepath.Join(dist, name, "kubectl_complete-policy_scheduler"), "expl")
 }
 
 func TestBadSettingsAreRefusedBeforeBuilding(t *testing.T) {

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=./cel.jsonschema
 databases:
   description: Databases stay off spot nodes, and prefer fast disks.
   weight: 2

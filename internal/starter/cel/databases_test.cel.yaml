@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=./table-cases.jsonschema
 databases_test:
 - name: skips other pods
   input: {pod: {metadata: {labels: {tier: web}}}}

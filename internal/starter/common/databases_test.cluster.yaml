@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=./cluster-cases.jsonschema
 # Objects in, placements out, with the shipped policies in force too.
 databases_cluster_test:
 - name: a database takes the SSD that is not on a spot node
