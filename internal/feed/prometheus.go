@@ -23,7 +23,10 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 )
 
-var errNoPrometheus = errors.New("there is no Prometheus to ask; pass --prometheus-url")
+var (
+	errNoPrometheus = errors.New("there is no Prometheus to ask; pass --prometheus-url")
+	errRedirect     = errors.New("the server redirects; give --prometheus-url the final address")
+)
 
 // PrometheusFlags say how to reach Prometheus. Nothing else does, so that the author of a policy cannot direct a request.
 type PrometheusFlags struct {
@@ -68,7 +71,7 @@ func (f PrometheusFlags) Open() (*Prometheus, error) {
 		Transport: limitedReplies{next, &p.limits},
 		// The token would follow a redirect to any host.
 		CheckRedirect: func(*http.Request, []*http.Request) error {
-			return errors.New("it redirects; give --prometheus-url the final address")
+			return errRedirect
 		},
 	}})
 	if err != nil {
@@ -113,7 +116,7 @@ func (p *Prometheus) read(ctx context.Context, f evaluator.Feed) (content loop.F
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.limits.time)
 	defer cancel()
-	// Servers before 3.2 ignore the limit, which is why the reply's size has one too.
+	// Older servers ignore the limit, which is why the reply's size has one too.
 	result, notes, _, err := p.api.Query(ctx, f.Prometheus.Query, time.Time{},
 		promv1.WithTimeout(p.limits.time), promv1.WithLimit(uint64(p.limits.entries)+1))
 	if err != nil {
@@ -185,6 +188,9 @@ func entriesOf(vector model.Vector, label string) (entries map[string]evaluator.
 
 // explain never quotes the body of a reply that is not Prometheus's own, since a proxy may repeat the request in it.
 func (p *Prometheus) explain(err error) error {
+	if errors.Is(err, errRedirect) {
+		return errRedirect
+	}
 	refusal, isRefusal := errors.AsType[*promv1.Error](err)
 	if !isRefusal {
 		err = p.limits.explain("Prometheus", err)
@@ -197,7 +203,7 @@ func (p *Prometheus) explain(err error) error {
 	case strings.HasSuffix(refusal.Msg, "error: 401"), strings.HasSuffix(refusal.Msg, "error: 403"):
 		return fmt.Errorf("the credentials for Prometheus are missing or refused (%s); see --prometheus-token-file", refusal.Msg)
 	case refusal.Type == promv1.ErrBadResponse:
-		return errors.New("the reply is not one from the query API of Prometheus; see --prometheus-url")
+		return errors.New("the reply is no instant vector; check the query, and that --prometheus-url leads to Prometheus")
 	}
 	return fmt.Errorf("the query failed: %.500s", p.hide.Replace(refusal.Msg))
 }
