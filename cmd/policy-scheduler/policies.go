@@ -110,11 +110,11 @@ func (f *policiesFlags) list(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	list := policyList{inForce.Revision(), inForce.Policies(f.profile)}
+	list := policyList{inForce.Revision(), inForce.Policies(f.profile), listFeeds(inForce)}
 	if f.output.wanted() {
 		return f.output.print(cmd.OutOrStdout(), list)
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\nRevision %s\n", list.table(), list.Revision)
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n%sRevision %s\n", list.table(), list.feedLines(), list.Revision)
 	return err
 }
 
@@ -123,7 +123,7 @@ func (f *policiesFlags) show(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	list := policyList{inForce.Revision(), inForce.Policies(f.profile)}
+	list := policyList{Revision: inForce.Revision(), Policies: inForce.Policies(f.profile)}
 	return list.show(cmd.OutOrStdout(), args[0], f.output)
 }
 
@@ -182,6 +182,7 @@ func noKubeconfig() bool {
 type policyList struct {
 	Revision string                 `json:"revision"`
 	Policies []evaluator.PolicyInfo `json:"policies"`
+	Feeds    []listedFeed           `json:"feeds,omitempty"`
 }
 
 func (l policyList) table() string {

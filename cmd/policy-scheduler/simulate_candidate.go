@@ -44,6 +44,10 @@ func (w *loaded) candidate(ctx context.Context, dirs, replaced []string, std str
 			report.Warnings(std.err, []string{"candidate: " + warning})
 		}
 	}
+	if err := w.readFeeds(ctx, registry.Current(), std); err != nil {
+		return nil, "", err
+	}
+	w.warnOfSkippedKinds(std)
 
 	var layers []string
 	if opts.Builtin {

@@ -19,6 +19,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/apiclient"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
+	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/kinds"
 	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/live"
@@ -62,14 +63,17 @@ func (f *worldFlags) register(set *pflag.FlagSet) {
 
 	f.config.RegisterProfiles(set)
 	f.policies.registerForCommand(set)
+	f.policies.prometheus.Register(set)
 }
 
 // loaded is a world, and what it takes to try other policies in it.
 type loaded struct {
 	simulate.World
-	sources  source.Options
-	scope    simulate.Scope
-	progress *report.Progress
+	sources     source.Options
+	scope       simulate.Scope
+	progress    *report.Progress
+	files       *manifest.Result // nil without -f
+	feedServers feed.Servers
 }
 
 // load reads the files, the cluster or both, and the policies. It prints warnings as they come.
@@ -95,11 +99,16 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	w.scope.Only = f.namespace
 
 	var server cluster
+	var connection *apiclient.Connection
 	if len(f.paths) == 0 || f.live {
 		if server, err = connect(settings.Connection, requestTimeout); err != nil {
 			return nil, fmt.Errorf("%w; to do without a cluster, name the input with -f", err)
 		}
 		w.scope.First = settings.Connection.Namespace()
+		connection = &settings.Connection
+	}
+	if w.feedServers, err = feedServers(connection, f.policies.prometheus); err != nil {
+		return nil, err
 	}
 	for _, name := range []string{"kubeconfig", "context"} {
 		if server.client == nil && f.set.Changed(name) {
@@ -131,6 +140,12 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	}
 	w.Policies = registry.Current()
 	report.Warnings(std.err, slices.Concat(registry.Problems(), w.Policies.Warnings()))
+	if err := w.readFeeds(ctx, w.Policies, std); err != nil {
+		return nil, err
+	}
+	if !f.set.Changed("compare") { // a candidate may feed more kinds
+		w.warnOfSkippedKinds(std)
+	}
 	return w, nil
 }
 
@@ -196,7 +211,9 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 	if err != nil {
 		return nil, err
 	}
-	report.Warnings(std.err, input.Warnings)
+	skipped := input.Skipped() // see warnOfSkippedKinds
+	report.Warnings(std.err, slices.DeleteFunc(slices.Clone(input.Warnings), func(line string) bool { return line == skipped }))
+	w.files = input
 	w.LeftOut = input.LeftOut
 	return input.Objects, nil
 }

@@ -224,9 +224,9 @@ func readsOnce(s server) {
 	must(s.T, yaml.Unmarshal([]byte("{apiVersion: once.example.com/v1, kind: Window, metadata: {name: two}, spec: {rack: c}}"), written))
 	snapshot := Snapshot{Objects: []*unstructured.Unstructured{written}}
 	set := compile(s.T, s.feed("")+"x: {objects: {apiVersion: absent.example.com/v1, kind: X}}", racks)
-	warnings := snapshot.Read(s.Context(), Servers{Cluster: s.cluster(s.Config)}, set.Feeds())
-	if len(warnings) != 1 || !strings.Contains(warnings[0], "test/test.feed.yaml: feed x has not been read") {
-		s.Errorf("the warnings are %q", warnings)
+	troubled := snapshot.Read(s.Context(), Servers{Cluster: s.cluster(s.Config)}, set.Feeds())
+	if len(troubled) != 1 || !strings.Contains(troubled[0].Problem(), "feed x has not been read") {
+		s.Errorf("the troubled feeds are %+v", troubled)
 	}
 	if written.GetUID() == "" {
 		s.Error("the written object did not take the stored one's UID")

@@ -3,7 +3,6 @@ package feed
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -36,8 +35,8 @@ type reading struct {
 }
 
 // Read asks the servers, side by side, for each feed that has not been read.
-// It returns a warning for each feed that is incomplete or stays unread.
-func (s *Snapshot) Read(ctx context.Context, servers Servers, feeds []evaluator.Feed) (warnings []string) {
+// It returns the state of each that is incomplete or stays unread.
+func (s *Snapshot) Read(ctx context.Context, servers Servers, feeds []evaluator.Feed) (troubled []Status) {
 	if s.read == nil {
 		s.read = map[definition]*reading{}
 	}
@@ -59,13 +58,12 @@ func (s *Snapshot) Read(ctx context.Context, servers Servers, feeds []evaluator.
 		r := s.read[definitionOf(f)]
 		s.layOver(f, r)
 		if _, err := s.Content(f, nil); err != nil {
-			warnings = append(warnings, fmt.Sprintf("%s: %s. To give its values yourself, put a data file with the key %s in a later --policy-dir",
-				f.File, Status{Key: f.Key, Failure: err.Error()}.Problem(), f.Key))
+			troubled = append(troubled, Status{Key: f.Key, File: f.File, Failure: err.Error()})
 		} else if r.note != "" {
-			warnings = append(warnings, f.File+": "+Status{Key: f.Key, Note: r.note}.Problem())
+			troubled = append(troubled, Status{Key: f.Key, File: f.File, Up: true, Note: r.note})
 		}
 	}
-	return warnings
+	return troubled
 }
 
 func (r *reading) list(ctx context.Context, cluster *Cluster, f evaluator.Feed) error {

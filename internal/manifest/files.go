@@ -30,6 +30,7 @@ type reader struct {
 	slim      func(*corev1.Pod)   // may be nil
 	version   kubeversion.Version // zero unless the caller names one
 	namespace string              // for objects that name none; empty for the default
+	unused    unused
 	bytesLeft int64
 	seen      map[string]bool // real paths, so that links and overlapping arguments read nothing twice
 

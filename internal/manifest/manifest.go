@@ -54,6 +54,8 @@ type Result struct {
 	Warnings []string
 	// LeftOut is what was skipped although it may matter. Each is among the warnings too.
 	LeftOut []inventory.Omission
+
+	unused unused
 }
 
 // Load reads files, folders (every *.yaml, *.yml and *.json below them) and,
@@ -113,7 +115,9 @@ func (r *reader) load(paths []string, objects []Inline) (*Result, error) {
 		// Names and keys may hold line breaks, which would pass for further errors.
 		return nil, errors.New(textfile.Printable(err.Error()))
 	}
-	result := &Result{Warnings: r.warnings.Lines(), LeftOut: r.warnings.Omissions()}
+	r.unused.namespace = r.namespace
+	r.unused.warnings = r.warnings
+	result := &Result{Warnings: r.warnings.Lines(), LeftOut: r.warnings.Omissions(), unused: r.unused}
 	for _, e := range r.inventory.All() {
 		result.Objects = append(result.Objects, e.Object)
 	}

@@ -89,10 +89,10 @@ func (r *reader) readSingle(from origin, written objectType, text []byte) error 
 	case !kindSyntax.MatchString(name):
 		return at.Errorf("%.60q is not a kind; a kind is one word of ASCII letters and digits", name)
 	case !known:
-		r.warnings.Skip(name)
+		r.skipUnused(at, objectType{apiVersion, name}, name, text)
 		r.noteTemplates(at, name, text)
 	case !k.IsMeantBy(apiVersion):
-		r.warnings.Skip(fmt.Sprintf("%s (%s)", name, apiVersion))
+		r.skipUnused(at, objectType{apiVersion, name}, fmt.Sprintf("%s (%s)", name, apiVersion), text)
 		r.noteTemplates(at, name, text)
 	case name != k.Kind:
 		return at.Errorf("unknown kind %q; did you mean %q?", name, k.Kind)

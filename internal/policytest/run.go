@@ -10,10 +10,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest"
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
@@ -45,9 +45,9 @@ func (s *Suite) Test(ctx context.Context, opts evaluator.Options, pick func(name
 		if result.Err == nil {
 			result.Err = t.run(ctx, c, &result.Output)
 		}
-		if s.Coverage != nil && t.set != nil && len(t.objects) <= smallCase {
+		if s.Coverage != nil && t.Policies != nil && len(t.Objects) <= smallCase {
 			// Only OPA's interpreter knows lines. It runs apart, so that its slowness cannot fail the case.
-			t.opts.Plain = true
+			t.Options.Plain = true
 			_, _ = t.place(tracing, nil)
 		}
 		report(result)
@@ -60,22 +60,29 @@ func (s *Suite) prepare(ctx context.Context, c Case, opts evaluator.Options) (t 
 	if err != nil {
 		return t, nil, err
 	}
+	t = trial{simulate.World{Objects: input.Objects, Options: opts}}
+	var unread []feed.Status
+	t.Policies, err = s.setFor(ctx, c)
+	if err == nil {
+		unread, err = t.ReadFeeds(ctx, t.Policies, feed.Servers{}, input)
+	}
 	for _, warning := range input.Warnings {
 		warnings = append(warnings, "warning: "+warning)
+	}
+	for _, status := range unread {
+		warnings = append(warnings, fmt.Sprintf("warning: feed %s has not been read; give its values under the case's data", status.Key))
 	}
 	if c.now.IsZero() {
 		c.now = time.Now()
 	}
-	t = trial{objects: input.Objects, opts: opts}
-	t.opts.Now = func() time.Time { return c.now }
-	t.set, err = s.setFor(ctx, c)
+	t.Options.Now = func() time.Time { return c.now }
 	return t, warnings, err
 }
 
 // run checks the case's expectations. If one fails, what the rules print goes to output.
 func (t trial) run(ctx context.Context, c Case, output *[]string) error {
-	for round := 1; round == 1 || round <= rounds && len(t.objects) <= smallCase; round++ {
-		t.opts.Seed = uint64(round)
+	for round := 1; round == 1 || round <= rounds && len(t.Objects) <= smallCase; round++ {
+		t.Options.Seed = uint64(round)
 		outcomes, err := t.place(ctx, nil)
 		if err != nil {
 			return err
@@ -144,11 +151,7 @@ func (c Case) foresees(o simulate.Outcome) bool {
 }
 
 // trial is a case that is ready to run.
-type trial struct {
-	objects []runtime.Object
-	set     *evaluator.PolicySet
-	opts    evaluator.Options
-}
+type trial struct{ simulate.World }
 
 // place returns every pod's fate, those that were bound already included. What rules print goes to output, unless it is nil.
 func (t trial) place(ctx context.Context, output *[]string) ([]simulate.Outcome, error) {
@@ -156,12 +159,12 @@ func (t trial) place(ctx context.Context, output *[]string) ([]simulate.Outcome,
 	if output != nil {
 		watch = (&printer{trial: t, output: output}).watcher(ctx)
 	}
-	outcomes, err := simulate.World{Objects: t.objects, Policies: t.set, Options: t.opts}.Place(ctx, watch)
+	outcomes, err := t.Place(ctx, watch)
 	evicted := map[types.UID]simulate.Eviction{}
 	for _, e := range simulate.Evictions(outcomes) {
 		evicted[e.UID] = e
 	}
-	for _, object := range t.objects {
+	for _, object := range t.Objects {
 		pod, ok := object.(*corev1.Pod)
 		if !ok || pod.Spec.NodeName == "" {
 			continue
@@ -188,9 +191,8 @@ func (p *printer) watcher(ctx context.Context) simulate.Watcher {
 			return
 		}
 		if p.explainer == nil {
-			p.opts.Print = true
-			p.explainer = evaluator.New(state, p.opts)
-			p.explainer.Use(p.set)
+			p.Options.Print = true
+			p.explainer = p.NewEvaluator(state)
 		}
 		explanation := p.explainer.Explain(ctx, plan.Pod)
 		p.add(plan.Pod.Name, explanation.Prints)

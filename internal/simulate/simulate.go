@@ -68,6 +68,7 @@ func (w World) newRun(preferred map[types.UID]string) *run {
 			Planned:           func(plan loop.Plan) { r.planned(plan) },
 		},
 		Policies:     w.Policies,
+		Feeds:        w.Feeds,
 		Controllers:  memcluster.AllControllers,
 		InstantSteps: true, // so that one seed gives one result, on any machine
 	}, w.Objects...)
@@ -78,6 +79,9 @@ func (w World) newRun(preferred map[types.UID]string) *run {
 func (r *run) newEvaluator(policies *evaluator.PolicySet) *evaluator.Evaluator {
 	e := evaluator.New(r.cluster.State(), r.Options)
 	e.Use(policies)
+	for _, content := range r.cluster.FeedContents(policies) {
+		e.UpdateFeed(content.FeedUpdate)
+	}
 	return e
 }
 

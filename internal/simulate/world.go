@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
@@ -19,6 +20,8 @@ type World struct {
 	Objects  []runtime.Object
 	Policies *evaluator.PolicySet
 	Options  evaluator.Options
+	// Feeds is what the policies' feeds hold besides Objects. ReadFeeds fills it, and comes before the other methods.
+	Feeds feed.Snapshot
 	// KubernetesVersion is the release that policies follow. The default is that of the newest kubelet.
 	KubernetesVersion kubeversion.Version
 	// LeftOut is what the input had, and Objects lacks.
