@@ -33,6 +33,11 @@ var constants = map[string]map[string]string{
 		"Compiling one CEL file, or a source's Rego": "CompileTimeout",
 		"A policy's weight":                          "MaxWeight",
 	},
+	"Feeds": {
+		"Entries": "feed.MaxEntries",
+		"Its objects together as JSON, or one reply of a server": "feed.MaxBytes",
+		"One query, or one list with all its pages":              "feed.ReadLimit",
+	},
 	"Rego": {
 		"Nested brackets":                   "rego.MaxNesting",
 		"Nested comprehensions and `every`": "MaxLoopDepth",
