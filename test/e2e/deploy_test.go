@@ -78,9 +78,14 @@ func TestDeploy(t *testing.T) {
 		return err
 	})
 	for _, replica := range in.replicas {
-		if line := regexp.MustCompile(`(?i).*forbidden.*`).FindString(replica.Log()); line != "" {
-			t.Errorf("the account lacks a permission: %s", line)
-		}
+		replica.checkNothingForbidden(t)
+	}
+}
+
+func (r deployedReplica) checkNothingForbidden(t *testing.T) {
+	t.Helper()
+	if line := regexp.MustCompile(`(?i).*forbidden.*`).FindString(r.Log()); line != "" {
+		t.Errorf("the account lacks a permission: %s", line)
 	}
 }
 

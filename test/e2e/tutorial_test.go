@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/policyscheduler/policy-scheduler/test/scenario"
 	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
@@ -16,31 +17,43 @@ import (
 
 var tutorialBlock = regexp.MustCompile("(?ms)^```(\\w*)(?: file=(\\S+))?\n(.*?)^```$")
 
-// TestTutorial follows the page: it saves each block that names a file, and runs each
-// command of a console block. In the output shown, ... stands for any text.
 func TestTutorial(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(projectRoot + "/docs/tutorial.md")
-	must(t, err)
-	kubectl, err := controlplane.FindBinary("kubectl")
-	must(t, err)
 	// Not from the pool, which would not clean up after kubectl.
 	c, err := scenario.StartCluster(t.Context())
 	must(t, err)
 	t.Cleanup(c.Stop)
+	newTerminal(t, c.Kubeconfig, "kubectl").follow("docs/tutorial.md")
+}
 
+// newTerminal has an empty folder, and the scheduler and the named programs on its PATH.
+func newTerminal(t *testing.T, kubeconfig string, names ...string) terminal {
+	t.Helper()
+	programs := map[string]string{"policy-scheduler": schedulerBinary}
+	for _, name := range names {
+		program, err := controlplane.FindBinary(name)
+		must(t, err)
+		programs[name] = program
+	}
 	bin := t.TempDir()
-	for name, program := range map[string]string{"kubectl": kubectl, "policy-scheduler": schedulerBinary} {
+	for name, program := range programs {
 		program, err := filepath.Abs(program)
 		must(t, err)
 		must(t, os.Symlink(program, filepath.Join(bin, name)))
 	}
-	sh := terminal{t: t, dir: t.TempDir(), env: append(os.Environ(),
-		"PATH="+bin+":"+os.Getenv("PATH"), "KUBECONFIG="+c.Kubeconfig, "HOME="+t.TempDir(), "KUBERNETES_SERVICE_HOST=")}
+	return terminal{t: t, dir: t.TempDir(), meanwhile: func() {}, env: append(os.Environ(),
+		"PATH="+bin+":"+os.Getenv("PATH"), "KUBECONFIG="+kubeconfig, "HOME="+t.TempDir(), "KUBERNETES_SERVICE_HOST=")}
+}
 
+// follow saves each block of a page that names a file, and runs each
+// command of a console block. In the output shown, ... stands for any text.
+func (sh terminal) follow(path string) {
+	t := sh.t
+	page, err := os.ReadFile(filepath.Join(projectRoot, path))
+	must(t, err)
 	blocks := tutorialBlock.FindAllStringSubmatch(string(page), -1)
 	if len(blocks) == 0 {
-		t.Fatal("the tutorial has no blocks")
+		t.Fatalf("%s has no blocks", path)
 	}
 	for _, block := range blocks {
 		switch language, file, text := block[1], block[2], block[3]; {
@@ -61,12 +74,35 @@ type terminal struct {
 	t   *testing.T
 	dir string
 	env []string
+	// meanwhile is called again and again while a command runs.
+	meanwhile func()
 }
+
+// lookingCommand matches the commands that change nothing, and so can be repeated.
+var lookingCommand = regexp.MustCompile(`^kubectl (-n \S+ )?(get |logs |run .*--dry-run=server)`)
 
 func (sh terminal) command(line string) *exec.Cmd {
 	cmd := exec.Command("bash", "-o", "pipefail", "-c", line)
 	cmd.Dir, cmd.Env = sh.dir, sh.env
 	return cmd
+}
+
+func (sh terminal) output(line string) ([]byte, error) {
+	var out []byte
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		out, err = sh.command(line).CombinedOutput()
+		ended <- err
+	}()
+	for {
+		select {
+		case err := <-ended:
+			return out, err
+		case <-time.After(100 * time.Millisecond):
+			sh.meanwhile()
+		}
+	}
 }
 
 func (sh terminal) run(line, shown string) {
@@ -77,13 +113,14 @@ func (sh terminal) run(line, shown string) {
 	}
 	want := regexp.MustCompile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(shown)), `\.\.\.`, `.*`) + `$`)
 	try := func(context.Context) error {
-		out, err := sh.command(line).CombinedOutput()
+		sh.meanwhile()
+		out, err := sh.output(line)
 		if err != nil || !want.MatchString(strings.TrimSpace(string(out))) {
-			return fmt.Errorf("$ %s\nended with error %v and printed:\n%s\nthe tutorial shows:\n%s", line, err, out, shown) //nolint:errorlint // err may be nil
+			return fmt.Errorf("$ %s\nended with error %v and printed:\n%s\nthe page shows:\n%s", line, err, out, shown) //nolint:errorlint // err may be nil
 		}
 		return nil
 	}
-	if strings.HasPrefix(line, "kubectl get ") { // a reader is slower than the scheduler; a test is not
+	if lookingCommand.MatchString(line) { // a reader is slower than the scheduler; a test is not
 		must(sh.t, controlplane.Eventually(sh.t.Context(), scenario.StartLimit, try))
 	} else if err := try(sh.t.Context()); err != nil {
 		sh.t.Error(err)

@@ -1,5 +1,6 @@
 {{- if .Values.routing.enabled }}
 {{- $name := printf "%s-routing" (include "policy-scheduler.name" .) }}
+{{- $percent := int .Values.routing.percent }}
 
 {{- /* A pod that is routed to a name that nobody serves stays pending for good. */}}
 {{- if .Values.shadow }}
@@ -99,7 +100,8 @@ spec:
   - patchType: JSONPatch
     jsonPatch:
       expression: |
-        variables.bucket < {{ int .Values.routing.percent }}
+        {{- /* Variables are evaluated on first use, so at 100 percent nothing is hashed. */}}
+        {{ $percent }} == 100 || variables.bucket < {{ $percent }}
           ? [JSONPatch{op: 'replace', path: '/spec/schedulerName', value: '{{ .Values.schedulerName }}'}]
           : []
 ---

@@ -1,0 +1,47 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/policyscheduler/policy-scheduler/test/scenario"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
+)
+
+// TestTrial follows the page on a cluster with the real controllers and the real kube-scheduler, which places the chart's pods.
+func TestTrial(t *testing.T) {
+	if os.Getenv("E2E_SKIP_CONTROLLERS") != "" {
+		t.Skip("it needs kube-controller-manager and kube-scheduler")
+	}
+	t.Parallel()
+	own, err := scenario.StartCluster(t.Context(), admissionPolicyFlags...)
+	must(t, err)
+	t.Cleanup(own.Stop)
+	c := &cluster{own, t}
+
+	controllers, err := c.StartControllers("deployment-controller", "replicaset-controller", "garbage-collector-controller")
+	must(t, err)
+	t.Cleanup(controllers.Kill)
+	kubeScheduler, err := controlplane.FindBinary("kube-scheduler")
+	must(t, err)
+	start(t, exec.Command(kubeScheduler, "--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0"))
+	nodes := c.startKubelet("node-1", "node-2")
+
+	sh := newTerminal(t, c.Kubeconfig, "kubectl", "helm")
+	sh.meanwhile = nodes.sync
+	must(t, os.CopyFS(filepath.Join(sh.dir, "deploy"), os.DirFS(projectRoot+"/deploy")))
+	sh.follow("docs/trial.md")
+
+	placing := 0
+	for _, replica := range nodes.replicas {
+		if !strings.Contains(replica.Log(), "shadow=true") {
+			placing++
+		}
+	}
+	if placing != 2 {
+		t.Errorf("%d pods ran outside shadow mode, want 2: a change to the routing must replace none", placing)
+	}
+}
