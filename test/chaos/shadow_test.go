@@ -22,6 +22,14 @@ import (
 const (
 	shadowAllowed = `policy_scheduler_shadow_binds_total{verdict="allowed"}`
 	shadowRefused = `policy_scheduler_shadow_binds_total{verdict="refused"}`
+
+	// closedByFeed keeps guarded pods out of the pool of the first node, which it learns from a feed.
+	closedByFeed = `package scheduler.pools
+
+applies if input.pod.metadata.labels.guarded == "true"
+
+deny contains "node(s) were in a closed pool" if data.fleet[input.node.metadata.name].metadata.labels.pool == "red"
+`
 )
 
 // newShadowRun starts kube-scheduler, and a shadow as the run's leader. When the test ends, the shadow must have tried no write.
@@ -128,11 +136,16 @@ func TestShadowReportsWhatDiffers(t *testing.T) {
 	configMaps := r.cp.Client.CoreV1().ConfigMaps(namespace)
 	rules := &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: "rules", Labels: map[string]string{"policy-scheduler/policies": "true"}},
-		Data:       map[string]string{"pools.rego": policyClosing(poolOf(nodeName(0))), "settings.yaml": `settings: {taints: {mode: disabled}}`},
+		Data: map[string]string{
+			"pools.rego":      closedByFeed,
+			"fleet.feed.yaml": `fleet: {objects: {apiVersion: v1, kind: Node}}`,
+			"settings.yaml":   `settings: {taints: {mode: disabled}}`,
+		},
 	}
 	_, err := configMaps.Create(t.Context(), rules, metav1.CreateOptions{})
 	must(t, err)
 	shadow.awaitLog("Reloaded policies")
+	shadow.awaitLog("Read a feed")
 	rules.Data["pools.rego"] = brokenPolicy
 	_, err = configMaps.Update(t.Context(), rules, metav1.UpdateOptions{})
 	must(t, err)
