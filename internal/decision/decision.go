@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
@@ -46,7 +48,8 @@ func Encode(node string, choice *evaluator.Choice) string {
 	room := MaxBytes - len(encode(node, choice, nil))
 	var kept []evaluator.ChoiceScore
 	for _, score := range byInterest {
-		needed := 2*(size(score.Policy)+len(":,")) + size(score.Winner) + size(score.RunnerUp)
+		name := appendString(nil, score.Policy)
+		needed := len(fmt.Sprintf("%s:%d,%[1]s:%[3]d,", name, score.Winner, score.RunnerUp))
 		if needed <= room {
 			room -= needed
 			kept = append(kept, score)
@@ -55,24 +58,48 @@ func Encode(node string, choice *evaluator.Choice) string {
 	return encode(node, choice, kept)
 }
 
-func size[T string | int64](value T) int {
-	text, _ := json.Marshal(value) // strings and integers always encode
-	return len(text)
+// encode writes a Record. It runs in the loop for every pod, where encoding/json would take several times as long.
+func encode(node string, choice *evaluator.Choice, scores []evaluator.ChoiceScore) string {
+	text := append(make([]byte, 0, MaxBytes), `{"feasible":`...)
+	text = append(strconv.AppendInt(text, int64(choice.Feasible), 10), ',')
+	text = appendCandidate(text, node, choice.Total, scores, func(s evaluator.ChoiceScore) int64 { return s.Winner })
+	if choice.RunnerUp != "" {
+		text = append(text, `,"runnerUp":{`...)
+		text = appendCandidate(text, choice.RunnerUp, choice.RunnerUpTotal, scores, func(s evaluator.ChoiceScore) int64 { return s.RunnerUp })
+		text = append(text, '}')
+	}
+	if choice.Unscored != "" {
+		text = appendString(append(text, `,"unscored":`...), choice.Unscored)
+	}
+	if omitted := len(choice.Scores) - len(scores); omitted > 0 {
+		text = strconv.AppendInt(append(text, `,"omitted":`...), int64(omitted), 10)
+	}
+	return string(append(text, '}'))
 }
 
-func encode(node string, choice *evaluator.Choice, scores []evaluator.ChoiceScore) string {
-	winner := Candidate{Node: node, Total: choice.Total, Scores: make(map[string]int64, len(scores))}
-	second := Candidate{Node: choice.RunnerUp, Total: choice.RunnerUpTotal, Scores: make(map[string]int64, len(scores))}
-	for _, score := range scores {
-		winner.Scores[score.Policy] = score.Winner
-		second.Scores[score.Policy] = score.RunnerUp
+// appendCandidate writes the fields of a Candidate.
+func appendCandidate(text []byte, node string, total int64, scores []evaluator.ChoiceScore, own func(evaluator.ChoiceScore) int64) []byte {
+	text = appendString(append(text, `"node":`...), node)
+	text = strconv.AppendInt(append(text, `,"total":`...), total, 10)
+	text = append(text, `,"scores":{`...)
+	for i, score := range scores {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = append(appendString(text, score.Policy), ':')
+		text = strconv.AppendInt(text, own(score), 10)
 	}
-	record := Record{Feasible: choice.Feasible, Candidate: winner, Unscored: choice.Unscored, Omitted: len(choice.Scores) - len(scores)}
-	if choice.RunnerUp != "" {
-		record.RunnerUp = &second
+	return append(text, '}')
+}
+
+func appendString(text []byte, value string) []byte {
+	if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		quoted, _ := json.Marshal(value) // a string always encodes
+		return append(text, quoted...)
 	}
-	text, _ := json.Marshal(record) // it holds only strings and integers
-	return string(text)
+	text = append(text, '"')
+	text = append(text, value...)
+	return append(text, '"')
 }
 
 // Parse reads an annotation's value. Whoever can edit the pod can change it, so its texts are not to be trusted.
