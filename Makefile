@@ -63,7 +63,7 @@ chaos:
 	$(TOOLS) run go test -vet=off -count=1 -timeout=60m -v ./test/chaos -full $(CHAOS_FLAGS)
 
 bench: build
-	@$(TOOLS) install etcd kube-apiserver kube-scheduler
+	@$(TOOLS) install etcd kube-apiserver kube-scheduler prometheus
 	go build -o "$(BIN)/bench" ./hack/bench
 	$(if $(BENCH_FLAGS),,go test -vet=off -run='^$$' -bench=RuleCost -benchtime=500x ./test/enginebench)
 	@exec "$(BIN)/bench" -scheduler "$(BIN)/policy-scheduler" $(BENCH_FLAGS)

@@ -7,6 +7,6 @@ rules:
     no-defined-entrypoint:
       level: ignore
   imports:
-    # These come from data files, which Regal does not read.
+    # These come from data files and feeds, which Regal does not read.
     unresolved-reference:
-      except-paths: [data.gpu_pod_sizes, data.quotas]
+      except-paths: [data.coscheduling_groups, data.gpu_pod_sizes, data.maintenance_windows, data.quotas, data.volcano_groups]

@@ -138,3 +138,23 @@ func TestFeedEntriesMustBeJSON(t *testing.T) {
 		}
 	}
 }
+
+func TestAFieldThatNoRuleReadsInvalidatesNothing(t *testing.T) {
+	const rule = "package scheduler.p\n\ngang := {\"name\": \"g\", \"min\": data.windows[input.pod.metadata.name].spec.min}\n"
+	set := setOf(t, load(t, source("p.rego", rule, "a.feed.yaml", windowsFeed)))
+	e, pod := evaluatorOf(set, patient, threeNodes()...), ct.Pod("p", "", "")
+	update := func(entry string) FeedEffect {
+		return e.UpdateFeed(FeedUpdate{Feed: set.Feeds()[0], Replace: true, Set: entries(t, "p", entry)})
+	}
+	update(`{"spec": {"min": 2}}`)
+	e.Decide(t.Context(), pod)
+	before := e.engine.Evaluations()
+	effect := update(`{"spec": {"min": 2}, "status": {"running": 1}}`)
+	if d := e.Decide(t.Context(), pod); effect.Decisions || e.engine.Evaluations() > before || d.Gang.Min != 2 {
+		t.Errorf("a new status had the effect %+v, and cost %d evaluations", effect, e.engine.Evaluations()-before)
+	}
+	effect = update(`{"spec": {"min": 3}}`)
+	if d := e.Decide(t.Context(), pod); !effect.Decisions || d.Gang.Min != 3 {
+		t.Errorf("a new minimum had the effect %+v, and gave %+v", effect, d.Gang)
+	}
+}

@@ -1,4 +1,4 @@
-# By requests alone, busy is the emptiest node. load.yaml says otherwise.
+# By requests alone, busy is the emptiest node. The load in node_load_figures says otherwise, and has nothing for silent.
 apiVersion: v1
 kind: Node
 metadata:

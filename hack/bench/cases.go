@@ -22,6 +22,8 @@ type trial struct {
 	churn    bool     // pods come while it runs, and each is deleted once it is bound
 	gang     bool     // the pods are one gang
 	reload   bool     // afterwards, time an edit of a policy
+	fed      bool     // node_load is in force, and a real Prometheus feeds it
+	flags    []string // for the scheduler
 }
 
 type benchCase struct {
@@ -46,6 +48,7 @@ var cases = []benchCase{
 	{"daemonset", plain, trial{workload: "daemonset"}, trial{workload: "basic"}},
 	{"gang", plain, trial{workload: "basic", fraction: 3, gang: true}, trial{workload: "basic"}},
 	{"waiting", plain, trial{workload: "basic", churn: true, waiting: true}, trial{workload: "basic", churn: true}},
+	{"load", plain, trial{workload: "mixed", fed: true}, trial{workload: "mixed"}},
 	leastServedCase,
 	besidePeer("preemption", full, trial{workload: "urgent", fraction: 10}),
 	quotaPreemptionCase,

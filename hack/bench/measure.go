@@ -53,6 +53,12 @@ func (c *cluster) measure(ctx context.Context, t trial) (m measurement, err erro
 	for i := 0; t.waiting && i < c.nodes; i++ {
 		unfit = append(unfit, workload.Pod("unfit", i, c.nodes))
 	}
+	if err == nil && t.fed {
+		var stop func()
+		if t.flags, stop, err = c.serveLoad(ctx); err == nil {
+			defer stop()
+		}
+	}
 	if err == nil && t.gang {
 		m, err = c.timeGang(ctx, t, pods)
 	} else if err == nil {
@@ -249,7 +255,7 @@ profiles: [{schedulerName: %s}]
 	if err := errors.Join(err, rootErr); err != nil {
 		return nil, err
 	}
-	return controlplane.StartProcess(filepath.Join(c.Dir, "scheduler.log"), program, args...)
+	return controlplane.StartProcess(filepath.Join(c.Dir, "scheduler.log"), program, append(args, t.flags...)...)
 }
 
 // usage returns a process's CPU time so far, and its peak resident memory.

@@ -10,13 +10,12 @@ import (
 	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest"
 	"github.com/policyscheduler/policy-scheduler/internal/policytest"
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
+	"github.com/policyscheduler/policy-scheduler/internal/source/folder"
 )
-
-// aboutSingleNodes has the examples whose data is by node name. No other may defeat the cache.
-var aboutSingleNodes = map[string]bool{"free_vram": true, "node_load": true}
 
 func TestExamplesPassTheirTests(t *testing.T) {
 	shipped := loadShipped(t)
@@ -27,8 +26,7 @@ func TestExamplesPassTheirTests(t *testing.T) {
 				t.Error(finding)
 			}
 			for _, note := range suite.Notes() {
-				perNode := aboutSingleNodes[name] && strings.Contains(note.Message, "node.metadata.name")
-				if !perNode && !strings.Contains(note.Message, "set preempt to false") {
+				if !strings.Contains(note.Message, "set preempt to false") {
 					t.Error(note)
 				}
 			}
@@ -76,7 +74,9 @@ func TestExamplesWorkTogether(t *testing.T) {
 			owners[policy.Name] = name
 		}
 	}
-	set := compile(t, nil, sources...)
+	figures, err := folder.Read(projectRoot + "/examples/clusters/node_load_figures") // in place of Prometheus
+	must(t, err)
+	set := compile(t, nil, append(sources, figures)...)
 	if warnings := set.Warnings(); len(warnings) > 0 {
 		t.Errorf("got warnings %q", warnings)
 	}
@@ -85,6 +85,8 @@ func TestExamplesWorkTogether(t *testing.T) {
 		sample, err := manifest.Load([]string{projectRoot + "/examples/clusters/" + name + ".yaml"}, nil)
 		must(t, err)
 		world := simulate.World{Objects: sample.Objects, Policies: set, Options: evaluator.Options{Timeout: time.Minute}}
+		_, err = world.ReadFeeds(t.Context(), set, feed.Servers{}, sample)
+		must(t, err)
 		outcomes, err := world.Place(t.Context(), nil)
 		must(t, err)
 		if failures := simulate.PolicyErrors(outcomes); len(failures) > 0 {

@@ -2,10 +2,7 @@ package e2e
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,31 +10,6 @@ import (
 )
 
 const catalogueDir = projectRoot + "/examples/policies"
-
-func TestLoadFiguresMovePlacement(t *testing.T) {
-	c := newCluster(t)
-	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS(catalogueDir+"/node_load")))
-	report := func(a, b int) {
-		path, now := filepath.Join(dir, "load.yaml"), time.Now().Unix()
-		writeFile(t, path+"~", fmt.Sprintf("load: {a: {percent: %d, at: %d}, b: {percent: %d, at: %d}}\n", a, now, b, now))
-		must(t, os.Rename(path+"~", path))
-	}
-	report(95, 10)
-	c.create(
-		`{kind: Node, metadata: {name: a}}`,
-		`{kind: Node, metadata: {name: b}, status: {allocatable: {cpu: "64"}}}`,
-		`{kind: Pod, metadata: {name: before}, spec: {requests: {cpu: "1"}}}`,
-		`{kind: Pod, metadata: {name: pinned}, spec: {nodeSelector: {kubernetes.io/hostname: a}}}`)
-	c.startScheduler("--policy-dir=" + dir)
-	c.expect(`{pod: before, node: [b]}`, `{pod: pinned, pending: ["1 node(s) were too loaded"]}`)
-
-	// b still passes and has more room, so only the score can send a pod to a.
-	report(10, 75)
-	c.expect(`{pod: pinned, node: [a]}`)
-	c.create(`{kind: Pod, metadata: {name: after}, spec: {requests: {cpu: "1"}}}`)
-	c.expect(`{pod: after, node: [a]}`)
-}
 
 func TestStartupLimitHoldsUnderABurst(t *testing.T) {
 	c := newCluster(t)

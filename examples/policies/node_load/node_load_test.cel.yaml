@@ -1,23 +1,23 @@
 node_load_test:
 - name: a node at the limit passes, and scores what is idle
-  data: {load: {a: {percent: 80, at: 6000}}}
+  data: {load: {a: {value: 80, time: 6000}}}
   input: &node-a {now: 6000, node: {metadata: {name: a}}}
   expect: {deny: [], score: 20}
 - name: a loaded node is refused for as long as the figure is fresh
-  data: {load: {a: {percent: 80.5, at: 5700}}}
+  data: {load: {a: {value: 80.5, time: 5700}}}
   input: *node-a
   expect: {deny: [node(s) were too loaded]}
 - name: a stale figure is ignored
-  data: {load: {a: {percent: 99, at: 5699}}}
+  data: {load: {a: {value: 99, time: 5699}}}
   input: *node-a
   expect: {deny: [], score: 0}
 - name: so is one from the future
-  data: {load: {a: {percent: 99, at: 6000000}}}
+  data: {load: {a: {value: 99, time: 6000000}}}
   input: *node-a
   expect: {deny: [], score: 0}
-- name: a figure with no time is stale, and may refuse the node
+- name: a node with no figure may be refused
   params: {refuse_stale: true}
-  data: {load: {a: {percent: 1}}}
+  data: {load: {b: {value: 1, time: 6000}}}
   input: *node-a
   expect: {deny: [node(s) had no fresh load figure]}
 - name: a DaemonSet is exempt

@@ -1,18 +1,24 @@
 node_load_cluster_test:
-- name: fresh figures steer pods, and an old one earns nothing
+- name: fresh figures steer pods, and a node without one earns nothing
   files: [../../clusters/node_load.yaml]
   now: "2026-01-15T12:01:00Z"
+  data: &at-noon
+    load:
+      busy: {value: 93, time: 1768478400}
+      calm: {value: 20, time: 1768478400}
   expect:
   - {pod: web, node: calm}
   - {pod: large, pending: [1 node(s) were too loaded]}
 - name: pods keep flowing when every figure is stale
   files: [../../clusters/node_load.yaml]
   now: "2026-01-15T13:00:00Z"
+  data: *at-noon
   expect:
   - {pod: large, node: busy}
 - name: unless stale figures refuse
   files: [../../clusters/node_load.yaml]
   now: "2026-01-15T13:00:00Z"
+  data: *at-noon
   settings: {node_load: {params: {refuse_stale: true}}}
   expect:
   - {pod: web, pending: [3 node(s) had no fresh load figure]}

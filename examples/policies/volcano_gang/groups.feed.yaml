@@ -1,0 +1,2 @@
+volcano_groups:
+  objects: {apiVersion: scheduling.volcano.sh/v1beta1, kind: PodGroup}
