@@ -79,8 +79,11 @@ faulty: {mode: audit, deny: [{when: "node.metadata.labels['absent'] == 'x'", mes
 	for _, path := range []string{"/metrics", "/metrics/resources", "/metrics/slis"} {
 		all.WriteString(s.await(s.secure+path, c.Config.BearerToken, http.StatusOK))
 	}
-	shadow := c.startServing("--shadow")
+	feeds := t.TempDir()
+	writeFile(t, filepath.Join(feeds, "nodes.feed.yaml"), "nodes: {objects: {apiVersion: v1, kind: Node}}")
+	shadow := c.startServing("--shadow", "--policy-dir="+feeds)
 	shadow.await(shadow.plain+"/readyz", "", http.StatusOK)
+	shadow.expectSamples(`policy_scheduler_feed_up{feed="nodes"} 1`, `policy_scheduler_feed_entries{feed="nodes"} 3`)
 	all.WriteString(shadow.await(shadow.plain+"/metrics", "", http.StatusOK))
 	checkMonitoringFiles(t, all.String())
 	checkMetricsPage(t, all.String())

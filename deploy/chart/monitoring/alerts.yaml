@@ -42,6 +42,14 @@ groups:
       summary: An edit to the policies is not in force.
       description: The log, and a ConfigMap's policy-scheduler/status annotation, give the file and the line.
 
+  - alert: PolicySchedulerFeedDown
+    expr: min by (feed) (policy_scheduler_feed_up{job="policy-scheduler"}) == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The feed {{ $labels.feed }} cannot be read.
+      description: Rules see its last values, or fail if it has none. The log, and its ConfigMap's status, say why.
+
   - alert: PolicySchedulerPolicyErrors
     expr: sum by (profile, policy) (rate(policy_scheduler_policy_errors_total{job="policy-scheduler"}[10m])) > 0
     for: 1m
