@@ -73,7 +73,7 @@ type Owner struct {
 	Selector    *metav1.LabelSelector `json:"selector,omitempty" doc:"The label selector of its pods, if it has one."`
 	Replicas    *int64                `json:"replicas,omitempty" doc:"Its wanted replicas, or a Job's parallelism, if it has any."`
 	Spec        map[string]any        `json:"spec" doc:"Its spec, spelled as in kubectl get -o json, without the pod template and volumeClaimTemplates."`
-	Resolved    bool                  `json:"resolved" doc:"False for a deleted or unwatched owner, of which only api_version, kind, name and uid are known."`
+	Resolved    bool                  `json:"resolved" doc:"False if it is deleted, or is no built-in workload and in no feed. Then only api_version, kind, name and uid are known."`
 }
 
 // Port is a host port.
