@@ -43,11 +43,11 @@ test-policies:
 	$(TOOLS) run hack/test-policies.sh
 
 test-go:
-	@$(TOOLS) install etcd kube-apiserver opa
+	@$(TOOLS) install etcd kube-apiserver opa prometheus
 	$(RACE) $(TOOLS) run go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/chaos -e /test/browser)
 
 test-e2e:
-	@$(TOOLS) install etcd kube-apiserver kubectl helm
+	@$(TOOLS) install etcd kube-apiserver kubectl helm prometheus
 	$(RACE) hack/test-e2e.sh $(E2E_FLAGS)
 
 # The test cache cannot see the scheduler's source, hence -count=1.
