@@ -35,7 +35,7 @@ func TestFeedFilesAreRead(t *testing.T) {
 func TestMistakesInFeedFiles(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
 		{"w:\n  object: {apiVersion: v1, kind: Pod}", `2:3: unknown key "object"; did you mean objects?`},
-		{"w:\n  promethues: {query: up, key: node}", `2:3: unknown key "promethues"; did you mean prometheus?`},
+		{"w:\n  prometeus: {query: up, key: node}", `2:3: unknown key "prometeus"; did you mean prometheus?`},
 		{"w:\n  watch: {apiVersion: v1, kind: Pod}", `2:3: unknown key "watch"; use objects, prometheus`},
 		{"w:\n  objects:\n    apiversion: v1\n    kind: Pod", `3:5: unknown key "apiversion"; did you mean apiVersion?`},
 		{"w: {prometheus: {query: up, key: n, interval: 5s}}", "did you mean every?"},
@@ -73,7 +73,8 @@ func TestMistakesInFeedFiles(t *testing.T) {
 }
 
 func TestOneSourceDefinesAFedKeyOnce(t *testing.T) {
-	for _, other := range [][2]string{{"a.yaml", "load: {a: 1}"}, {"z.yaml", "load: {a: 1}"}, {"z.feed.yaml", loadFeed}, {"load/z.yaml", "a: 1"}} {
+	others := [][2]string{{"a.yaml", "load: {a: 1}"}, {"z.yaml", "load: {a: 1}"}, {"z.feed.yaml", loadFeed}, {"load/z.yaml", "a: 1"}}
+	for _, other := range others {
 		_, err := Load(t.Context(), source("b.feed.yaml", loadFeed, other[0], other[1]), nil)
 		if err == nil || !strings.Contains(err.Error(), "data.load is already defined; see dir/") {
 			t.Errorf("with %s: %v", other[0], err)
@@ -98,6 +99,15 @@ func TestADataFileNamedLikeFeedsStaysData(t *testing.T) {
 	warnings := set.Warnings()
 	if d.Node != "c" || len(set.Feeds()) > 0 || len(warnings) != 1 || !strings.Contains(warnings[0], "is read as data") {
 		t.Errorf("node %q, feeds %v, warnings %v", d.Node, set.Feeds(), warnings)
+	}
+}
+
+func TestFeedsUnderAnotherNameGetAWarning(t *testing.T) {
+	for _, name := range []string{"feed.yaml", "load.feeds.yaml", "team/load-feed.yml"} {
+		warnings := setOf(t, builtin(t), load(t, source(name, loadFeed))).Warnings()
+		if len(warnings) != 1 || !strings.Contains(warnings[0], "so name it *.feed.yaml") {
+			t.Errorf("%s: %v", name, warnings)
+		}
 	}
 }
 

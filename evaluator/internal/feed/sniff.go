@@ -19,6 +19,15 @@ func LooksLikeFeeds(content any) bool {
 	return slices.ContainsFunc(values, looksLikeFeed) || len(values) > 0 && !slices.ContainsFunc(values, namesNoOrigin)
 }
 
+// IsDefinition reports whether a value is written just as a feed is, which other data hardly ever is.
+func IsDefinition(value any) bool {
+	members, _ := value.(map[string]any)
+	return len(members) == 1 && slices.ContainsFunc(origins, func(origin string) bool {
+		fields, _ := members[origin].(map[string]any)
+		return hasOnlyFeedFields(fields)
+	})
+}
+
 // looksLikeFeed accepts the fields of a feed under a misspelled origin too, and under none.
 func looksLikeFeed(value any) bool {
 	members, _ := value.(map[string]any)

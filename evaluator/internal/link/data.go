@@ -44,6 +44,7 @@ func (b *Bundle) addData(file policy.File, folder string) error {
 		b.warnings = append(b.warnings, origin{file: file}.pos().Findingf(
 			"the file is read as data, because no key has objects or prometheus under it; if it is data, take .feed out of its name"))
 	}
+	b.warnOfFeedsAsData(file, value)
 	if folder != "." {
 		names := strings.Split(folder, "/")
 		b.noteMisfiled(file, names, value)

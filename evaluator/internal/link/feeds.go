@@ -29,6 +29,18 @@ func (b *Bundle) addFeeds(file policy.File) error {
 	return errors.Join(errs...)
 }
 
+// warnOfFeedsAsData reports a feed in a file with the wrong name. Rules would take its definition for its values.
+func (b *Bundle) warnOfFeedsAsData(file policy.File, content any) {
+	members, _ := content.(map[string]any)
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		if feed.IsDefinition(members[key]) {
+			pos := origin{file, key}.pos()
+			b.warnings = append(b.warnings, pos.Findingf("the file is read as data; it looks like feeds, so name it *.feed.yaml"))
+			return
+		}
+	}
+}
+
 // addFeed defines a key as an empty map, which is what tests and checks see of a feed.
 func (d data) addFeed(f feed.Feed) {
 	d.root[f.Key] = map[string]any{}
