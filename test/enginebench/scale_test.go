@@ -113,19 +113,29 @@ func BenchmarkReload(b *testing.B) {
 	}
 }
 
-// BenchmarkPreemption chooses victims in a full cluster.
+// BenchmarkPreemption chooses victims in a full cluster, and puts the pod in their place.
 func BenchmarkPreemption(b *testing.B) {
-	c := newBench(b, 0, compile(b))
-	for i := range nodes {
-		c.state.Set(workload.Node(i))
-		for _, pod := range workload.Fillers(workload.Node(i), 30) {
-			c.state.Set(pod)
-		}
-	}
-	for b.Loop() {
-		if d := c.Decide(b.Context(), workload.Pod("urgent", 0, nodes)); d.Preemption == nil {
-			b.Fatalf("%+v", d)
-		}
+	for name, policies := range map[string][]string{"plain": nil, "quota": {"team_quota", "min_run_time"}} {
+		b.Run(name, func(b *testing.B) {
+			c := newBench(b, 0, compile(b, catalogue(b, policies...)...))
+			for i := range nodes {
+				c.state.Set(workload.Node(i))
+				for _, pod := range workload.Fillers(workload.Node(i), 8) {
+					c.state.Set(pod)
+				}
+			}
+			for i := 0; b.Loop(); i++ {
+				pod := workload.Pod("urgent", i, nodes)
+				d := c.Decide(b.Context(), pod)
+				if d.Preemption == nil {
+					b.Fatalf("%+v", d)
+				}
+				for _, victim := range d.Preemption.Victims {
+					c.state.Delete(victim)
+				}
+				c.state.Assume(pod, d.Preemption.Node)
+			}
+		})
 	}
 }
 
