@@ -228,7 +228,7 @@ func TestEveryObjectGetsItsOwnIdentity(t *testing.T) {
 		seen[pod.Name], seen[string(pod.UID)] = true, true
 	}
 	wantEqual(t, len(seen), 1+2*len(documents))
-	wantEqual(t, load(t, documents...), load(t, documents...))
+	wantEqual(t, load(t, documents...).Objects, load(t, documents...).Objects)
 }
 
 func TestFolders(t *testing.T) {
