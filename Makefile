@@ -4,11 +4,12 @@ BIN ?= bin
 TOOLS := hack/tools.sh
 REGO := policies test/policies $(shell find deploy examples -name '*.rego')
 
-# The race detector is set through GOFLAGS so that it also reaches the programs
-# that tests build. Linting uses it too, so dependencies compile only once.
+# The flags are set through GOFLAGS so that they also reach the programs that
+# tests build. Linting uses them too, so dependencies compile only once.
 # Without debug data, and without inlining in the huge Kubernetes packages, that takes half the time.
+# RACE=1 adds the race detector, which needs a C compiler.
 QUICK := -gcflags=all=-dwarf=false '-gcflags=k8s.io/...=-dwarf=false -l' -ldflags=-w
-RACE := GOFLAGS="$(GOFLAGS) -race $(QUICK)" GORACE="atexit_sleep_ms=0 $(GORACE)"
+TEST_ENV := GOFLAGS="$(GOFLAGS) $(QUICK) $(if $(filter-out 0,$(RACE)),-race)" GORACE="atexit_sleep_ms=0 $(GORACE)"
 
 .PHONY: build dist image manifests demo cluster test test-go test-policies test-e2e test-chaos chaos bench bench-engine bench-export test-browser lint lint-chart lint-go lint-rego clean
 .NOTPARALLEL:
@@ -44,11 +45,11 @@ test-policies:
 
 test-go:
 	@$(TOOLS) install etcd kube-apiserver opa prometheus
-	$(RACE) $(TOOLS) run go test -race -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/chaos -e /test/browser)
+	$(TEST_ENV) $(TOOLS) run go test -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/chaos -e /test/browser)
 
 test-e2e:
 	@$(TOOLS) install etcd kube-apiserver kubectl helm prometheus
-	$(RACE) hack/test-e2e.sh $(E2E_FLAGS)
+	$(TEST_ENV) hack/test-e2e.sh $(E2E_FLAGS)
 
 # The test cache cannot see the scheduler's source, hence -count=1.
 test-chaos:
@@ -56,7 +57,7 @@ test-chaos:
 	@if $(TOOLS) install kube-scheduler; then skip=; else \
 		skip='TestBesideKubeScheduler|TestShadow'; echo "SKIPPED, because they need kube-scheduler: $$skip"; [ -z "$$CI" ] || exit 1; \
 	fi; \
-	$(RACE) $(TOOLS) run go test -race -vet=off -count=1 -timeout=20m -skip="$$skip" ./test/chaos $(CHAOS_FLAGS)
+	$(TEST_ENV) $(TOOLS) run go test -vet=off -count=1 -timeout=20m -skip="$$skip" ./test/chaos $(CHAOS_FLAGS)
 
 chaos:
 	@$(TOOLS) install etcd kube-apiserver kube-scheduler
@@ -76,7 +77,7 @@ bench-engine:
 
 test-browser:
 	@if $(TOOLS) install chromium; then \
-		$(RACE) go test -race -vet=off ./test/browser; \
+		$(TEST_ENV) go test -vet=off ./test/browser; \
 	else \
 		echo "SKIPPED, because it needs Chromium: test/browser"; [ -z "$$CI" ]; \
 	fi
@@ -89,8 +90,8 @@ lint-chart:
 
 lint-go:
 	@$(TOOLS) install golangci-lint
-	$(RACE) go vet ./...
-	$(RACE) $(TOOLS) run golangci-lint run ./...
+	$(TEST_ENV) go vet ./...
+	$(TEST_ENV) $(TOOLS) run golangci-lint run ./...
 
 lint-rego:
 	@$(TOOLS) install opa regal

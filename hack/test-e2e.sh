@@ -9,7 +9,7 @@ if ! hack/tools.sh install kube-controller-manager kube-scheduler; then
 fi
 
 # The test cache cannot see the scheduler's source, hence -count=1.
-go test -race -vet=off -count=1 -timeout=20m ./test/e2e "$@"
+go test -vet=off -count=1 -timeout=20m ./test/e2e "$@"
 
 if [ -n "${E2E_SKIP_CONTROLLERS:-}" ]; then
   echo "SKIPPED, because they need kube-controller-manager or kube-scheduler:"
