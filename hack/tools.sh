@@ -70,24 +70,43 @@ from_envtest() {
   link "$folder/$1"
 }
 
-# from_release NAME downloads a server program from the Kubernetes release, which has them only for Linux.
-from_release() {
+# download URL SHA256 FILE
+download() {
+  local hash=sha256sum
+  have sha256sum || hash='shasum -a 256'
+  say "downloading $1"
+  mkdir -p "$(dirname "$3")" && curl -fsSL --connect-timeout 20 -o "$3.part" "$1" || return 1
+  if [ "$($hash <"$3.part" | cut -d ' ' -f 1)" != "$2" ]; then
+    say "$1 does not match its checksum"
+    rm -f "$3.part"
+    return 1
+  fi
+  mv "$3.part" "$3"
+}
+
+# from_kubernetes_release NAME downloads a server program. The release has them only for Linux.
+from_kubernetes_release() {
   local file=$cache/release/$KUBERNETES_VERSION/$1 url sum
   if [ ! -x "$file" ]; then
     [ "$(uname -s)" = Linux ] && have curl || return 1
     url=https://dl.k8s.io/release/v$KUBERNETES_VERSION/bin/linux/$(go env GOHOSTARCH)/$1
-    say "downloading $url"
-    mkdir -p "$(dirname "$file")" || return 1
     sum=$(curl -fsSL --connect-timeout 20 "$url.sha256") || return 1
-    curl -fsSL --connect-timeout 20 -o "$file.part" "$url" || return 1
-    if [ "$(sha256sum <"$file.part" | cut -d ' ' -f 1)" != "${sum%% *}" ]; then
-      say "$url does not match its checksum"
-      rm -f "$file.part"
-      return 1
-    fi
-    chmod +x "$file.part" && mv "$file.part" "$file" || return 1
+    download "$url" "${sum%% *}" "$file" && chmod +x "$file" || return 1
   fi
   link "$file"
+}
+
+from_prometheus_release() {
+  local release=https://github.com/prometheus/prometheus/releases/download/v$PROMETHEUS_VERSION name folder sum
+  name=prometheus-$PROMETHEUS_VERSION.$(go env GOHOSTOS)-$(go env GOHOSTARCH)
+  folder=$cache/release/$name
+  if [ ! -e "$folder/.complete" ]; then
+    have curl || return 1
+    sum=$(curl -fsSL --connect-timeout 20 "$release/sha256sums.txt" | grep -F "$name.tar.gz") || return 1
+    download "$release/$name.tar.gz" "${sum%% *}" "$folder.tar.gz" || return 1
+    tar -xzf "$folder.tar.gz" -C "$cache/release" && rm "$folder.tar.gz" && touch "$folder/.complete" || return 1
+  fi
+  link "$folder/prometheus"
 }
 
 # have_browser looks where the browser test does.
@@ -111,7 +130,7 @@ fetch() {
   kubectl)
     from_conda "$1" kubernetes-client "$KUBERNETES_VERSION" || from_envtest "$1" ;;
   kube-controller-manager | kube-scheduler)
-    from_conda "$1" kubernetes-server "$KUBERNETES_VERSION" || from_release "$1" ;;
+    from_conda "$1" kubernetes-server "$KUBERNETES_VERSION" || from_kubernetes_release "$1" ;;
   opa)
     from_conda "$1" opa "$OPA_VERSION" || from_go "$1" github.com/open-policy-agent/opa "$OPA_VERSION" ;;
   regal)
@@ -122,7 +141,7 @@ fetch() {
   helm)
     from_conda "$1" kubernetes-helm "$HELM_VERSION" || from_go "$1" helm.sh/helm/v4/cmd/helm "$HELM_VERSION" ;;
   prometheus)
-    from_conda "$1" prometheus "$PROMETHEUS_VERSION" ;;
+    from_conda "$1" prometheus "$PROMETHEUS_VERSION" || from_prometheus_release ;;
   chromium)
     have_browser || from_debian chromium fonts-dejavu-core ||
       { say "there is no browser; install Chromium or Chrome, or set CHROMIUM to its path" && exit 1; } ;;
