@@ -144,7 +144,7 @@ func TestKilledWhileBinding(t *testing.T) {
 func TestKilledWhilePreempting(t *testing.T) {
 	r := newRun(t, 0)
 	r.begin()
-	for range r.rounds {
+	for kills := 0; kills < r.rounds; {
 		var victim string
 		r.killAt(func(request *http.Request) fate {
 			if request.Method != http.MethodDelete {
@@ -156,7 +156,13 @@ func TestKilledWhilePreempting(t *testing.T) {
 			await(t, func() error {
 				r.checker.mu.Lock()
 				defer r.checker.mu.Unlock()
-				return unless(r.checker.victims[victim] != nil, "%s was not marked as a victim", victim)
+				if r.checker.victims[victim] != nil {
+					kills++
+					return nil
+				}
+				// If the stream was deleting the pod, the server accepted the mark and never stored it.
+				// Such a kill does not count.
+				return unless(r.checker.pods[victim] == nil, "%s was not marked as a victim", victim)
 			})
 		}, stuck)
 	}
