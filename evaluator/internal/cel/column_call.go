@@ -232,10 +232,8 @@ func (p *pass) unaryOfInts(function string, c *column[int64]) ref.Val {
 	case "math.abs":
 		return p.binary(mathMax, c, p.unaryOfInts(operators.Negate, c))
 	case overloads.TypeConvertDouble, "math.sqrt":
-		out, values := newValues[float64](p), c.values
-		for _, node := range p.nodes {
-			out[node] = float64(values[node])
-		}
+		out := newValues[float64](p)
+		kernel.ToDoubles(out, c.values, p.nodes)
 		return p.unaryOfDoubles(function, &column[float64]{varying{p}, out})
 	}
 	return nil

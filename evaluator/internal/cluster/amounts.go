@@ -47,10 +47,11 @@ type needs []need
 func needsOf(pod *corev1.Pod) needs {
 	pod = withResizes(pod)
 	var all needs
+	requested := podresource.PodRequests(pod, podresource.PodResourcesOptions{})
 	for m, list := range [measures]corev1.ResourceList{
-		requests: podresource.PodRequests(pod, podresource.PodResourcesOptions{}),
+		requests: requested,
 		limits:   podresource.PodLimits(pod, podresource.PodResourcesOptions{}),
-		scoring:  scoringRequests(pod),
+		scoring:  scoringRequests(pod, requested),
 	} {
 		for name, quantity := range list {
 			all.entry(string(name)).of[m] = amountOf(name, quantity)
@@ -60,16 +61,31 @@ func needsOf(pod *corev1.Pod) needs {
 	return slices.Clip(all)
 }
 
-func scoringRequests(pod *corev1.Pod) corev1.ResourceList {
+// scoringRequests returns the pod's requests, with defaults for the containers that name no CPU or memory.
+func scoringRequests(pod *corev1.Pod, requested corev1.ResourceList) corev1.ResourceList {
+	if !takesScoringDefault(pod.Spec.Containers) && !takesScoringDefault(pod.Spec.InitContainers) {
+		return requested
+	}
 	if !podresource.IsPodLevelRequestsSet(pod) {
 		return podresource.PodRequests(pod, podresource.PodResourcesOptions{NonMissingContainerRequests: scoringDefaults})
 	}
 	// Beside pod-level requests, containers that name nothing are normal: default only what nothing names.
 	missing := maps.Clone(scoringDefaults)
-	for name := range podresource.PodRequests(pod, podresource.PodResourcesOptions{}) {
+	for name := range requested {
 		delete(missing, name)
 	}
 	return podresource.PodRequests(pod, podresource.PodResourcesOptions{NonMissingContainerRequests: missing})
+}
+
+func takesScoringDefault(containers []corev1.Container) bool {
+	for i := range containers {
+		for name := range scoringDefaults {
+			if _, named := containers[i].Resources.Requests[name]; !named {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func isSidecar(c *corev1.Container) bool {

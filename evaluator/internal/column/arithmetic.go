@@ -114,6 +114,23 @@ func divide(op Operator, out, a, b []int64) bool {
 	return true
 }
 
+// ToDoubles converts the values in rows, and may write anything to the other rows of out.
+func ToDoubles(out []float64, values []int64, rows Rows) {
+	for block := range blocksOf(rows) {
+		if !block.dense {
+			for _, row := range block.rows {
+				out[row] = float64(values[row])
+			}
+			continue
+		}
+		first, end := block.rows[0], block.rows[len(block.rows)-1]+1
+		converted := out[first:end]
+		for i, value := range values[first:end] {
+			converted[i] = float64(value)
+		}
+	}
+}
+
 // Doubles is like Integers, for any operator but Remainder. It returns the rows whose result is not finite.
 func Doubles(out []float64, op Operator, a, b Operand[float64], rows Rows) (failed Rows) {
 	var room blockRoom[float64]

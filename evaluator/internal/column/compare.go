@@ -75,6 +75,7 @@ func Select[T int64 | float64](out Rows, c Comparison, a, b Operand[T], rows Row
 	return out[:kept]
 }
 
+//go:noinline // Inside a larger function, its variables would not stay in registers.
 func countHolding[T int64 | float64](isEquality bool, a, b []T) (held int) {
 	b = b[:len(a)]
 	if isEquality {

@@ -54,6 +54,7 @@ type scratch struct {
 	changed, sampled      []int32
 	results               []result
 	totals                []int64
+	ties                  []int32 // the rows that share the highest total
 	missing, identity     []int32
 	resolvable            []int32
 	rowOf, batch          []int32

@@ -49,7 +49,7 @@ func (j *judgement) byColumns(rows []int32) (rest []int32) {
 		j.sameForAll = nil
 		j.allNeutral = len(rest) == 0 && !j.mayUseColumns // otherwise the results are about to be cached
 		for i := 0; !j.allNeutral && i < len(rows); i++ {
-			j.scratch.results[rows[i]] = *same
+			j.results[rows[i]] = *same
 		}
 	}
 	j.charge(j.run, started, len(groups), false)
@@ -83,7 +83,7 @@ func (j *judgement) takeSame(slots []int32, value any) bool {
 		j.sameForAll = &same // written out only if some nodes turn out to need Eval
 		return true
 	}
-	results, rowOf := j.scratch.results, j.rowOf()
+	results, rowOf := j.results, j.rowOf()
 	for _, slot := range slots {
 		results[rowOf[slot]] = same
 	}
@@ -92,7 +92,7 @@ func (j *judgement) takeSame(slots []int32, value any) bool {
 
 // takeEach implements policy.Batch.Each.
 func (j *judgement) takeEach(slots []int32, numbers []int64) bool {
-	results := j.scratch.results
+	results := j.results
 	var shifted uint64 // its high bits are clear while all numbers are in range
 	if len(slots) == len(j.slots) {
 		for row, slot := range j.slots {

@@ -46,13 +46,18 @@ func (g *grouper) split(rows, slots, class []int32, columns [][]int64) {
 func (g *grouper) refine(rows []int32, column []int64) {
 	g.leaders, g.filled = g.leaders[:0], g.filled[:0]
 	mask := uint64(len(g.cells) - 1)
+	var cell *groupCell
 	for i, row := range rows {
 		previous, value := g.of[i], int64(0)
 		if column != nil {
 			value = column[row]
 		}
+		if cell != nil && cell.value == value && cell.previous == previous { // most rows are like the one before
+			g.of[i] = cell.group - 1
+			continue
+		}
 		at := (uint64(value)*0x9e3779b97f4a7c15 + uint64(previous)*0xc2b2ae3d27d4eb4f) >> 32 & mask
-		cell := &g.cells[at]
+		cell = &g.cells[at]
 		for cell.group != 0 && (cell.value != value || cell.previous != previous) {
 			at = (at + 1) & mask
 			cell = &g.cells[at]

@@ -8,7 +8,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-// judge returns what deny or score says of each of slots. The slice is valid until the next call.
+// judge returns what deny or score says of each of slots. The slice is valid until the next call,
+// and may be a cache's own: change nothing in it but the notes of time-outs, which are never cached.
 func (a *attempt) judge(r *run, rule *link.Rule, slots []int32) []result {
 	return a.judgeUnless(nil, r, rule, slots)
 }
@@ -25,6 +26,7 @@ func (a *attempt) judgeUnless(neutral func(result) bool, r *run, rule *link.Rule
 	s.results = resize(s.results, len(slots))
 	s.key = a.podKey(s.key[:0], rule)
 	j := judgement{attempt: a, run: r, rule: rule, table: a.table(rule, s.key), podKey: len(s.key), slots: slots, neutral: neutral}
+	j.results = s.results
 	j.rows = j.allRows()
 	j.mayUseColumns = rule.OnColumns != nil && len(slots) >= minBatch
 	j.unfamiliar = j.table.cells == nil && (j.table.lastUse == 0 || a.attempts-j.table.lastUse > recentAttempts)
@@ -35,7 +37,7 @@ func (a *attempt) judgeUnless(neutral func(result) bool, r *run, rule *link.Rule
 	if j.allNeutral {
 		return nil
 	}
-	return s.results
+	return j.results
 }
 
 // judgement is one call of judge. A row is an index into slots.
@@ -46,7 +48,8 @@ type judgement struct {
 	table   *table
 	podKey  int // the length of the part of scratch.key that names the table
 	slots   []int32
-	rows    []int32 // those that have no result yet
+	rows    []int32  // those that have no result yet
+	results []result // by row; in scratch.results, or in a table's last run
 	neutral func(result) bool
 
 	mayUseColumns bool // false once the rule has run on columns of all the rows
@@ -95,15 +98,25 @@ func (j *judgement) pass() {
 
 // passAfterLastRun is passByGroups for all rows, with the table's last run as a start.
 func (j *judgement) passAfterLastRun(t *table, p *partition, cells []cell) {
-	j.repeatLastRun(t)
+	last := t.last
+	if len(j.slots) < manyClasses { // a question about a few nodes, as for a nomination, leaves the last run as it is
+		j.passByGroups(p, cells)
+		return
+	}
+	t.last = nil
+	repeated := last != nil && j.repeatLastRun(last)
 	open := j.rows
 	j.passByGroups(p, cells)
 	if j.keyed != j.table.keyedReads { // a new key has come up, which t's own key may not cover
-		t.last = nil
 		return
 	}
-	if !j.unfamiliar && j.rememberRun(t, open) {
-		j.allNeutral = t.last.noted == 0 && j.saysNothing()
+	if !repeated {
+		last = j.copyRun(last)
+	}
+	if last != nil && last.count(open) {
+		last.stamp = j.state.Stamp()
+		t.last = last
+		j.allNeutral = last.noted == 0 && j.saysNothing()
 	}
 }
 
@@ -155,7 +168,7 @@ func (j *judgement) evaluateGroups(p *partition, cells []cell) {
 	for _, row := range g.leaders {
 		known := false
 		if cells == nil {
-			s.results[row], known = j.groups.Get(j.groupKey(p, row))
+			j.results[row], known = j.groups.Get(j.groupKey(p, row))
 		}
 		if !known {
 			s.missing = append(s.missing, row)
@@ -169,10 +182,10 @@ func (j *judgement) evaluateGroups(p *partition, cells []cell) {
 		return
 	}
 	for _, row := range s.missing {
-		j.store(p, cells, row, s.results[row])
+		j.store(p, cells, row, j.results[row])
 	}
 	for i, row := range s.pending {
-		s.results[row] = s.results[g.leaders[g.of[i]]]
+		j.results[row] = j.results[g.leaders[g.of[i]]]
 	}
 	j.rows = nil
 }
@@ -192,7 +205,7 @@ func (j *judgement) evaluateRows(rows []int32) {
 	}
 	results, keys := j.evaluate(j.run, j.rule, s.sampled)
 	for i, row := range rows {
-		s.results[row] = results[i]
+		j.results[row] = results[i]
 	}
 	j.learn(j.table, j.rule, keys)
 }
@@ -243,7 +256,7 @@ func (j *judgement) lookUp(pending []int32, p *partition, cells []cell) []int32 
 	if cells == nil {
 		return append(pending, j.rows...)
 	}
-	classes, stamps, results, slots := p.Class, p.stamps, j.scratch.results, j.slots
+	classes, stamps, results, slots := p.Class, p.stamps, j.results, j.slots
 	for _, row := range j.rows {
 		class := classes[slots[row]]
 		if c := &cells[class]; c.stamp == stamps[class] {
@@ -254,6 +267,7 @@ func (j *judgement) lookUp(pending []int32, p *partition, cells []cell) []int32 
 	}
 	return pending
 }
+
 func (j *judgement) store(p *partition, cells []cell, row int32, r result) {
 	switch class := p.Class[j.slots[row]]; {
 	case r.note != nil && r.note.timedOut:

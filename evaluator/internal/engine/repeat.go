@@ -7,7 +7,7 @@ import (
 )
 
 // lastRun is a table's results for the nodes that it was last asked about. The replicas of a workload ask about
-// the same nodes one after another, so each need look only at the node that the one before it went to.
+// nearly the same nodes one after another, so each need look only at the node that the one before it went to.
 type lastRun struct {
 	slots   []int32 // ascending
 	results []result
@@ -15,58 +15,109 @@ type lastRun struct {
 	stamp   cluster.Stamp
 }
 
-const lastRunBytesPerNode = 20
+const (
+	lastRunBytesPerNode = 20
+	// maxRunEdits is the most nodes that are added to a last run or taken out of it. Each moves half its memory.
+	maxRunEdits = 4
+)
 
-// repeatLastRun fills in the results that still hold, and leaves only the changed nodes' rows open.
-// It does nothing if the table was last asked about other nodes.
-func (j *judgement) repeatLastRun(t *table) {
-	last, s := t.last, &j.scratch
-	if last == nil || !slices.Equal(last.slots, j.slots) {
-		return
+// repeatLastRun makes the last run's results those of this judgement, and leaves only the changed nodes' rows open.
+// It reports false, and leaves all rows open, if the table was last asked about other nodes.
+func (j *judgement) repeatLastRun(last *lastRun) bool {
+	s := &j.scratch
+	open, fits := last.fitTo(j.slots, s.reopened[:0])
+	if !fits {
+		return false
 	}
 	s.changed = j.state.ChangedNodes(s.changed[:0], last.stamp)
 	s.changed = j.appendFedChanges(s.changed, j.rule.ByNode, last.stamp)
-	s.reopened = s.reopened[:0]
 	for _, slot := range s.changed {
 		if row, found := slices.BinarySearch(j.slots, slot); found {
-			s.reopened = append(s.reopened, int32(row))
+			open = append(open, int32(row))
 		}
 	}
-	copy(s.results, last.results)
+	slices.Sort(open)
+	s.reopened = slices.Compact(open)
+	for _, row := range s.reopened {
+		last.forget(int(row))
+	}
 	j.rows = s.reopened
+	j.results = last.results
+	return true
 }
 
-// rememberRun stores the results of rows, which are all the rows unless the last run was repeated.
-// It reports whether the table now holds this run.
-func (j *judgement) rememberRun(t *table, rows []int32) bool {
-	last, results := t.last, j.scratch.results
-	if len(rows) == len(j.slots) {
-		if len(rows) < manyClasses || !slices.IsSorted(j.slots) {
-			return false
-		}
-		if last == nil {
-			last = &lastRun{}
-			j.tables.Charge(lastRunBytesPerNode * len(rows))
-		}
-		last.slots = append(last.slots[:0], j.slots...)
-		last.results = resize(last.results, len(rows))
-		clear(last.results)
-		last.noted = 0
+// fitTo adds and removes a few nodes so that the run has the given slots, and appends the added rows to added.
+// If it reports false, the run is of no further use but for its memory.
+func (l *lastRun) fitTo(slots, added []int32) (_ []int32, fits bool) {
+	if max(len(slots)-len(l.slots), len(l.slots)-len(slots)) > maxRunEdits {
+		return nil, false
 	}
-	t.last = nil
+	row := 0
+	for edits := 0; ; edits++ {
+		row += commonPrefix(l.slots[row:], slots[row:])
+		switch {
+		case row == len(slots) && row == len(l.slots):
+			return added, true
+		case edits == maxRunEdits:
+			return nil, false
+		case row == len(slots), row < len(l.slots) && l.slots[row] < slots[row]:
+			l.forget(row)
+			l.slots = slices.Delete(l.slots, row, row+1)
+			l.results = slices.Delete(l.results, row, row+1)
+		case row > 0 && slots[row] <= slots[row-1]: // they are not ascending
+			return nil, false
+		default:
+			l.slots = slices.Insert(l.slots, row, slots[row])
+			l.results = slices.Insert(l.results, row, result{})
+			added = append(added, int32(row))
+		}
+	}
+}
+
+// commonPrefix returns the number of leading elements that a and b share.
+func commonPrefix(a, b []int32) int {
+	const stride = 64 // arrays are compared many elements at a time
+	limit := min(len(a), len(b))
+	n := 0
+	for n+stride <= limit && *(*[stride]int32)(a[n:]) == *(*[stride]int32)(b[n:]) {
+		n += stride
+	}
+	for n < limit && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+func (l *lastRun) forget(row int) {
+	if l.results[row].note != nil {
+		l.noted--
+	}
+	l.results[row] = result{}
+}
+
+// copyRun returns a run with this judgement's results, in the memory of old unless that is nil.
+// It returns nil if the run would not pay to keep. The caller must call count with all rows.
+func (j *judgement) copyRun(old *lastRun) *lastRun {
+	if j.unfamiliar || !slices.IsSorted(j.slots) {
+		return nil
+	}
+	if old == nil {
+		old = &lastRun{}
+		j.tables.Charge(lastRunBytesPerNode * len(j.slots))
+	}
+	*old = lastRun{slots: append(old.slots[:0], j.slots...), results: append(old.results[:0], j.results...)}
+	return old
+}
+
+// count adds the notes of rows to l.noted. It reports false if one is a time-out, which must not be kept.
+func (l *lastRun) count(rows []int32) bool {
 	for _, row := range rows {
-		if note := results[row].note; note != nil && note.timedOut {
-			return false
+		if note := l.results[row].note; note != nil {
+			if note.timedOut {
+				return false
+			}
+			l.noted++
 		}
-		if last.results[row].note != nil {
-			last.noted--
-		}
-		if results[row].note != nil {
-			last.noted++
-		}
-		last.results[row] = results[row]
 	}
-	last.stamp = j.state.Stamp()
-	t.last = last
 	return true
 }

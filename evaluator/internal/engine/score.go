@@ -3,7 +3,6 @@ package engine
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
@@ -39,7 +38,12 @@ func (a *attempt) rawScores(r *run, feasible []int32, use scoreUse) ([]result, s
 		return use == forComparing && same.note == nil && valid
 	}
 	results := a.judgeNodes(canLeaveOut, r, rule, feasible)
-	low, high := int64(math.MaxInt64), int64(noScore)
+	low, high := scoreRange(results)
+	if floor <= low && high <= ceiling {
+		return results, scale{r.Normalize, low, high}
+	}
+	low, high = math.MaxInt64, noScore
+	results = append(a.scratch.results[:0], results...) // reportScore must not change a cache's results
 	for i := range results {
 		score := results[i].score
 		if floor <= score && score <= ceiling {
@@ -50,6 +54,18 @@ func (a *attempt) rawScores(r *run, feasible []int32, use scoreUse) ([]result, s
 		}
 	}
 	return results, scale{r.Normalize, low, high}
+}
+
+// scoreRange returns the least and the greatest score. The least is noScore if any result has none.
+//
+//go:noinline // Inside a larger function, its variables would not stay in registers.
+func scoreRange(results []result) (low, high int64) {
+	low, high = math.MaxInt64, noScore
+	for i := range results {
+		low = min(low, results[i].score)
+		high = max(high, results[i].score)
+	}
+	return low, high
 }
 
 // allowedScores returns the least and the greatest raw score that a way of normalizing accepts.
@@ -148,9 +164,7 @@ func (a *attempt) total(feasible []int32, also *run) []int64 {
 			continue
 		}
 		if scale.how == policy.NormalizeNone {
-			for i := range results {
-				totals[i] += r.Weight * max(results[i].score, 0)
-			}
+			addWeighted(totals, results, r.Weight)
 			continue
 		}
 		// Scaling divides, so a run of equal scores is scaled once.
@@ -166,20 +180,28 @@ func (a *attempt) total(feasible []int32, also *run) []int64 {
 	return totals
 }
 
+//go:noinline // Inside a larger function, its variables would not stay in registers.
+func addWeighted(totals []int64, results []result, weight int64) {
+	totals = totals[:len(results)]
+	for i := range results {
+		totals[i] += weight * max(results[i].score, 0)
+	}
+}
+
 // pick returns the index of one of the highest totals, each as likely as the next.
 func (a *attempt) pick(totals []int64) int {
-	best := slices.Max(totals)
-	ties := 0
-	for _, total := range totals {
-		if total == best {
-			ties++
+	ties := a.scratch.ties[:0]
+	best := totals[0]
+	for i, total := range totals {
+		if total < best {
+			continue
 		}
+		if total > best {
+			best = total
+			ties = ties[:0]
+		}
+		ties = append(ties, int32(i))
 	}
-	skip := a.random.IntN(ties)
-	return slices.IndexFunc(totals, func(total int64) bool {
-		if total == best {
-			skip--
-		}
-		return skip < 0
-	})
+	a.scratch.ties = ties
+	return int(ties[a.random.IntN(len(ties))])
 }
