@@ -47,11 +47,11 @@ type needs []need
 func needsOf(pod *corev1.Pod) needs {
 	pod = withResizes(pod)
 	var all needs
-	requested := podresource.PodRequests(pod, podresource.PodResourcesOptions{})
+	totals := totalsOf(pod)
 	for m, list := range [measures]corev1.ResourceList{
-		requests: requested,
-		limits:   podresource.PodLimits(pod, podresource.PodResourcesOptions{}),
-		scoring:  scoringRequests(pod, requested),
+		requests: totals.Requests,
+		limits:   totals.Limits,
+		scoring:  scoringRequests(pod, totals.Requests),
 	} {
 		for name, quantity := range list {
 			all.entry(string(name)).of[m] = amountOf(name, quantity)
@@ -59,6 +59,18 @@ func needsOf(pod *corev1.Pod) needs {
 	}
 	all.entry(podSlot).of = [measures]int64{requests: 1, scoring: 1}
 	return slices.Clip(all)
+}
+
+// totalsOf returns the requests and limits of the whole pod. The lists may be the pod's own.
+func totalsOf(pod *corev1.Pod) corev1.ResourceRequirements {
+	spec := &pod.Spec
+	if len(spec.Containers) == 1 && len(spec.InitContainers) == 0 && len(spec.Overhead) == 0 && spec.Resources == nil {
+		return spec.Containers[0].Resources
+	}
+	return corev1.ResourceRequirements{
+		Requests: podresource.PodRequests(pod, podresource.PodResourcesOptions{}),
+		Limits:   podresource.PodLimits(pod, podresource.PodResourcesOptions{}),
+	}
 }
 
 // scoringRequests returns the pod's requests, with defaults for the containers that name no CPU or memory.
