@@ -34,6 +34,7 @@ type attempt struct {
 
 	runs         []*run // the policies that apply, by order
 	asked        []*run // the policies that were asked whether they apply
+	runMemory    []run  // what those point to, parallel to the profile's policies
 	victimJudges []*run // see evictionRuns; nil until then
 	errors       []PolicyError
 	timedOut     bool // a refusal came of a time-out, so a retry may fare better
@@ -148,11 +149,13 @@ func (a *attempt) preparePolicies() {
 		standIn := &link.Policy{Name: "set", Mode: policy.Enforce}
 		a.runs = append(a.runs, &run{Policy: standIn, broken: &note{err: "no policies are in force; call Use"}})
 	}
-	for _, p := range a.profile.Policies {
+	a.runMemory = resize(a.runMemory, len(a.profile.Policies))
+	for i, p := range a.profile.Policies {
 		if !takesPartInPlacing(p) {
 			continue
 		}
-		r := &run{Policy: p}
+		r := &a.runMemory[i]
+		*r = run{Policy: p}
 		a.asked = append(a.asked, r)
 		if a.prepare(r) {
 			a.runs = append(a.runs, r)
