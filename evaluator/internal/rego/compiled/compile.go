@@ -88,6 +88,11 @@ type source struct {
 
 func literal(v value.Value) source { return source{register: -1, literal: v} }
 
+// isShort reports whether s is a literal with few elements, or none.
+func (s source) isShort() bool {
+	return s.register < 0 && (!s.literal.IsCollection() || s.literal.Len() <= value.ShortList)
+}
+
 func (m *machine) get(s *source) value.Value {
 	if s.register < 0 {
 		return s.literal
@@ -113,6 +118,7 @@ type compiler struct {
 type frame struct {
 	operations []operation // of the current body
 	variables  map[ast.Var]source
+	search     *search // that the current expression starts, or nil
 	// open lists the rule, and the comprehensions and negations around the current expression.
 	open []*closure
 }

@@ -1,6 +1,8 @@
 package compiled
 
 import (
+	"slices"
+
 	"github.com/open-policy-agent/opa/v1/ast"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
@@ -8,18 +10,32 @@ import (
 )
 
 func (c *compiler) expressions(body ast.Body) {
-	for _, expr := range body {
-		if expr.Location != nil {
-			c.location = expr.Location
+	var moved []*ast.Expr // in front of a loop, and so compiled already
+	for i, expr := range body {
+		if slices.Contains(moved, expr) {
+			continue
 		}
-		if len(expr.With) > 0 {
-			c.refuse("the keyword with")
+		found := c.findSearch(body[i:])
+		c.search = found
+		c.statement(expr)
+		if found != nil && found.compiled {
+			moved = append(moved, found.independent...)
 		}
-		if expr.Negated {
-			c.negation(func() { c.expression(expr) })
-		} else {
-			c.expression(expr)
-		}
+	}
+}
+
+// statement compiles one expression of a body, negated or not.
+func (c *compiler) statement(expr *ast.Expr) {
+	if expr.Location != nil {
+		c.location = expr.Location
+	}
+	if len(expr.With) > 0 {
+		c.refuse("the keyword with")
+	}
+	if expr.Negated {
+		c.negation(func() { c.expression(expr) })
+	} else {
+		c.expression(expr)
 	}
 }
 
@@ -107,7 +123,6 @@ func (c *compiler) every(every *ast.Every) {
 
 // loop runs the rest of the body for each element of a collection.
 func (c *compiler) loop(collection source) (key, item source) {
-	const short = 16
 	s := c.use(collection)
 	if s.class&unsorted != 0 {
 		inner := c.open[len(c.open)-1]
@@ -116,8 +131,7 @@ func (c *compiler) loop(collection source) (key, item source) {
 		}
 		inner.stopsEarly = false // it could stop before an error that OPA meets
 	}
-	isShort := s.register < 0 && (!s.literal.IsCollection() || s.literal.Len() <= short)
-	c.note(0, s.class&onNode == 0 && !isShort)
+	c.note(0, s.class&onNode == 0 && !s.isShort())
 	key, item = c.newRegister(s.class|onTurn), c.newRegister(s.class|onTurn)
 	c.emit(func(next step) step {
 		l := &loop{key: key.register, item: item.register, wantsKey: c.used[key.register], next: next}

@@ -115,7 +115,7 @@ func (c *compiler) reference(ref ast.Ref) source {
 			keys = append(keys, c.term(part))
 			continue
 		}
-		key, item := c.loop(c.lookUp(lookup, base, keys...))
+		key, item := c.loop(c.narrow(c.lookUp(lookup, base, keys...), part))
 		c.match(part, key)
 		base, keys = item, nil
 	}

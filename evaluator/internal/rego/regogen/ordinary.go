@@ -63,6 +63,21 @@ var sorts = map[string]sort{
 		"[<text>, <text>]", "{<text>}", "[$k | some $k, _ in input.node.metadata.labels]", `split(<text>, "-")`,
 		"{$t | some $t in <texts>; $t != <text>}", "object.keys({$n.name: <num> | some $n in input.neighbors})", `(_teams - {<text>})`,
 	}},
+	// These search lists that are long enough to get an index.
+	"found": {3, []string{
+		"[$i | data.listed[$i] == <wanted>]", "[[$i, $w.size] | some $i, $w in data.windows; $w.node == <wanted>]",
+		"[$v | some $k, $v in data.sizes; <wanted> == $k]",
+		"[$x | some $w in data.windows; $w.node == <wanted>; $x := $w.size * <num>]",
+		"[$i | some $i, $w in data.windows; $w.size > <num>; not $w.over; $w.node == <wanted>]",
+		"[$i | some $i, $w in data.windows; $w.over == true; $t := <wanted>; $w.node = $t; $w.size == <int>]",
+		"[$i | some $i, $w in data.windows; 10 / $w.size > 1; $w.node == <wanted>]",
+		"[$i | some $i, $w in data.windows; $w.size != <num>; <condition>; $w.node == <wanted>]",
+		"[$x | data.windows[$i].node == <wanted>; $x := data.windows[$i].size]", `[$i | data.windows[$i].node["0"] == <wanted>]`,
+		"[$w | $s := {$w | some $w in data.windows}; $s[$w]; $w.node == <wanted>]", "_windows_of(data.windows, <wanted>)",
+		"[[$n.name, $i] | some $n in input.neighbors; some $i, $t in data.listed; $t == $n.labels.team]",
+		"[$i | $l := array.concat(data.listed, [input.pod.metadata.labels.team]); some $i, $t in $l; $t == <wanted>]",
+	}},
+	"wanted": {3, []string{"input.node.metadata.name", "<text>", "<mixed>", "<text>", "<num>", "[<text>]"}},
 	"condition": {3, []string{
 		"input.node.metadata.labels.pool", "input.counts.peers.has_domain", "_crowded",
 		"<num> < <num>", "<num> <= <num>", "<num> == <num>", "<num> != <num>", "<int> > <int>", "<int> >= <int>", "not <num> > <num>",
@@ -112,6 +127,8 @@ _teams contains n.labels.team if some n in input.neighbors
 
 _by_team[n.labels.team] := n.priority if some n in input.neighbors
 
+_windows_of(windows, node) := [w | some w in windows; w.node == node]
+
 _crowded if count([n | some n in input.neighbors; n.priority > 0]) > 1
 `
 
@@ -145,8 +162,10 @@ prices: {a: 0.34, spot: 2}
 numbered: {"1": 10, "3": 30}
 steps: [0, 0.5, 100, 250]
 listed: [a, b, c, d, e, f, g, h, i, j, k, l, m, n1, n3, o, p, spot]
-windows: [{node: n1}, {node: n2}, {node: n1}, {node: a}, {node: b}, {node: c}, {node: d}, {node: e}, {node: f}, {node: g},
-  {node: h}, {node: i}, {node: j}, {node: k}, {node: l}, {node: m}, {node: n5}, {node: n4}]
+windows: [{node: n1, size: 2}, {node: n2, size: 1, over: true}, {node: n1, size: 0.5}, {node: a, size: 3}, {node: b, size: 0}, {node: c},
+  {node: d}, {node: e}, {node: f}, {node: g}, {node: h}, {node: i}, {node: j}, {node: k}, {node: l}, {node: m}, {node: n5, size: 100},
+  {node: n4}, {node: 1, size: 1}, {node: "1", size: 4}, {node: null, size: 5}, {node: [a], size: 6}, {size: 7}, spot]
+sizes: {a: 1, b: 2, c: 3, d: 4, e: 5, f: 6, g: 7, h: 8, i: 9, j: 10, k: 11, l: 12, m: 13, n0: 14, n1: 15, n3: 16, spot: 17}
 `
 )
 
@@ -158,7 +177,8 @@ func Ordinary(r *rand.Rand, name string) string {
 		"deny contains <text> if { <condition> }",
 		"deny contains json.marshal([<num>, <nums>])", // shows every digit
 		`deny contains "no" if { <condition> }`,
-	}[r.IntN(3)]
+		"deny contains json.marshal(<found>)",
+	}[r.IntN(4)]
 	rules += "\n\n" + []string{
 		"score := <num>", "score := <int>", "score := <num> if { <condition> } else := <num>",
 		"default score := 1\n\nscore := <num> if { <condition> }", "score := <int> if { <condition> }\n\nscore := <int> if { <condition> }",

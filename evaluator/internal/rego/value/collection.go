@@ -9,6 +9,9 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
 
+// ShortList is the length up to which a collection is searched item by item.
+const ShortList = 16
+
 // collection is the content of an array, an object or a set.
 //
 // One that views the input is filled when it is first needed, and belongs to one goroutine.
@@ -30,7 +33,8 @@ type collection struct {
 // derived is what a collection works out on demand. Each version is read-only.
 type derived struct {
 	term    *ast.Term
-	strings map[string]bool // the strings among the items
+	strings map[string]bool  // the strings among the items
+	indexes map[string]Value // by the name of the Selector
 	id      uint64
 }
 
@@ -183,14 +187,13 @@ func (v Value) Walk(keys []Value) (Value, bool) {
 
 // Contains is Rego's "item in v". Nothing may vary. A long list is searched through a set of its strings.
 func (v Value) Contains(item Value) bool {
-	const short = 16
 	switch {
 	case !v.IsCollection():
 		return false
 	case v.kind == Set:
 		found, _ := v.Get(item)
 		return found.Defined()
-	case item.kind != String || v.Len() <= short:
+	case item.kind != String || v.Len() <= ShortList:
 		return slices.ContainsFunc(v.Items(), func(other Value) bool { return Equal(item, other) })
 	}
 	c := v.content()
