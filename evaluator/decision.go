@@ -96,7 +96,7 @@ func sparedOf(spared []engine.Spared) []Spared {
 
 // Ranking is a pod's place in the queue, which [Evaluator.Rerank] keeps up to date. Its methods are:
 //
-//	Rank() int64   // as Evaluator.Rank gives it
+//	Rank() float64 // as Evaluator.Rank gives it
 //	Class() string // empty unless the rank reads counts; pods with the same value can share one Ranking
 type Ranking = engine.Ranking
 

@@ -47,7 +47,7 @@ func (e *Evaluator) BoundMembers(ctx context.Context, pod *corev1.Pod) (*Gang, [
 
 // Rank sums the enforced queue_rank rules. Of pods of equal priority, the highest goes first.
 // A rule that fails adds nothing.
-func (e *Evaluator) Rank(ctx context.Context, pod *corev1.Pod) (int64, []PolicyError) {
+func (e *Evaluator) Rank(ctx context.Context, pod *corev1.Pod) (float64, []PolicyError) {
 	ranking, errs := e.Ranking(ctx, pod)
 	return ranking.Rank(), errs
 }

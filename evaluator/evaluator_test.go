@@ -113,7 +113,7 @@ func TestNormalize(t *testing.T) {
 		"none": "[20 80 0]", "max": "[50 200 0]", "max_reversed": "[150 0 0]",
 		"spread": "[200 50 0]", "range": "[0 200 0]", "range_reversed": "[200 0 0]",
 	} {
-		set := setOf(t, load(t, source("p.rego", "package scheduler.p\n"+`score := {"1": 10.9, "4": 40}[input.node.metadata.labels.n]`,
+		set := setOf(t, load(t, source("p.rego", "package scheduler.p\n"+`score := {"1": 10.1, "4": 40.4}[input.node.metadata.labels.n]`,
 			"settings.yaml", "settings: {p: {weight: 2, normalize: "+how+"}}")))
 		var totals []int64
 		for _, node := range evaluatorOf(set, patient, threeNodes()...).Explain(t.Context(), ct.Pod("pod", "", "")).Nodes {

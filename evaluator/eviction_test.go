@@ -56,8 +56,8 @@ func TestRulesChooseVictims(t *testing.T) {
 		"an equal, in audit":      {"allow_eviction := true", "mode: audit", 0, "1", "", "would have evicted default/d"},
 		"never a higher priority": {"allow_eviction := true", "", -1, "1", "", "No preemption victims"},
 		"deny_eviction wins":      {`allow_eviction if input.victim.name == "d"` + "\n" + keepD, "", 0, "1", "", "1 kept"},
-		"a filter evicts":         {avoidA, "", 1, "1", "a", ""},
-		"unless preempt is false": {avoidA, "preempt: false", 1, "1", "", "1 near a"},
+		"a filter that may evict": {avoidA, "preempt: true", 1, "1", "a", ""},
+		"a filter by default":     {avoidA, "", 1, "1", "", "1 near a"},
 	} {
 		for _, plain := range []bool{false, true} {
 			opts := patient

@@ -58,18 +58,18 @@ type Remark struct {
 
 // Score is one policy's score for one node.
 type Score struct {
-	Policy     string `json:"policy"`
-	Raw        *int64 `json:"raw"`        // what the rule gave; nil if it was undefined or failed
-	Normalized int64  `json:"normalized"` // from 0 to 100
-	Weighted   int64  `json:"weighted"`   // Normalized times the policy's weight
+	Policy     string   `json:"policy"`
+	Raw        *float64 `json:"raw"`        // what the rule gave; nil if it was undefined or failed
+	Normalized int64    `json:"normalized"` // from 0 to 100
+	Weighted   int64    `json:"weighted"`   // Normalized times the policy's weight
 }
 
 // DeviceScore is the sum of the enforced policies' device_score for one device.
 type DeviceScore struct {
-	Driver string `json:"driver"`
-	Pool   string `json:"pool"`
-	Device string `json:"device"`
-	Score  int64  `json:"score"`
+	Driver string  `json:"driver"`
+	Pool   string  `json:"pool"`
+	Device string  `json:"device"`
+	Score  float64 `json:"score"`
 }
 
 // ExplainDevices completes an explanation of the pod with the devices that it gets on the winning node, their scores,

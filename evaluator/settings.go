@@ -12,7 +12,7 @@ import (
 //	Order     *int64         // filters run from the lowest to the highest; the default is 1000
 //	Mode      Mode           // the default is ModeEnforce
 //	Filter    *bool          // false turns deny and node_names off
-//	Preempt   *bool          // false keeps the policy's refusals from leading to an eviction
+//	Preempt   *bool          // true lets the policy's refusals lead to an eviction
 //	Profiles  []string       // the scheduler names that it serves: all if nil, none if empty
 //	Params    map[string]any // replace the policy's own, name by name
 type Settings = policy.Settings

@@ -3,6 +3,7 @@
 # custom:
 #   order: 25
 #   weight: 10
+#   preempt: false
 #   params:
 #     # With true, CronJob pods prefer the dedicated nodes and may go elsewhere.
 #     spill: false

@@ -2,6 +2,7 @@
 # description: From Kubernetes 1.36, a pod goes only to nodes that declare the kubelet features that it needs.
 # custom:
 #   order: 95
+#   preempt: false
 package scheduler.declared_features
 
 applies if {

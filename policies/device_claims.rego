@@ -2,6 +2,7 @@
 # description: A pod waits until each of its ResourceClaims exists, is its to use, and names classes that exist.
 # custom:
 #   order: 6
+#   preempt: false
 package scheduler.device_claims
 
 applies if count(input.device_claims) > 0

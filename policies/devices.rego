@@ -6,6 +6,7 @@
 #   order: 90
 #   weight: 2
 #   normalize: max
+#   preempt: true
 package scheduler.devices
 
 applies if count(input.device_claims) > 0

@@ -2,6 +2,7 @@
 # description: Pods with one policy-scheduler/gang label, or of one PodGroup, are bound together or not at all.
 # custom:
 #   order: 7
+#   preempt: false
 package scheduler.gang
 
 applies if _name

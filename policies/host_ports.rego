@@ -2,6 +2,7 @@
 # description: No two pods on a node hold the same host port.
 # custom:
 #   order: 40
+#   preempt: true
 package scheduler.host_ports
 
 applies if count(input.host_ports) > 0

@@ -4,6 +4,7 @@
 #   order: 30
 #   weight: 2
 #   normalize: max
+#   preempt: false
 #   params:
 #     # A NodeAffinity that holds for every pod, on top of its own.
 #     added_affinity: {}

@@ -4,6 +4,7 @@
 #   order: 80
 #   weight: 2
 #   normalize: range
+#   preempt: true
 #   params:
 #     # What another pod's required affinity for this pod adds to the score.
 #     hard_pod_affinity_weight: 1

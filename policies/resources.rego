@@ -2,6 +2,7 @@
 # description: A pod goes only where its requests fit, and by default prefers the emptiest node.
 # custom:
 #   order: 50
+#   preempt: true
 #   params:
 #     strategy: LeastAllocated
 #     # What the score covers.

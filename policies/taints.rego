@@ -4,6 +4,7 @@
 #   order: 20
 #   weight: 3
 #   normalize: max_reversed
+#   preempt: false
 #   params:
 #     # Tolerations that a pod gets from the kind of any of its owners.
 #     # For a kind outside Kubernetes' own API groups, write Kind.group.

@@ -2,6 +2,7 @@
 # description: A cordoned node takes only pods that tolerate the cordon.
 # custom:
 #   order: 10
+#   preempt: false
 package scheduler.unschedulable
 
 import data.lib.tolerations

@@ -2,6 +2,7 @@
 # description: A pod goes where its bound volumes can be reached, and its other claims can be matched or provisioned.
 # custom:
 #   order: 62
+#   preempt: false
 package scheduler.volume_binding
 
 applies if count(input.claims) > 0

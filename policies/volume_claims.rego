@@ -2,6 +2,7 @@
 # description: A pod waits until each of its claims exists, is its to use, and is bound or waits for a consumer.
 # custom:
 #   order: 5
+#   preempt: false
 package scheduler.volume_claims
 
 applies if count(input.claims) > 0

@@ -2,6 +2,7 @@
 # description: A node takes no more volumes of a CSI driver than it can attach, and none if it lacks a required driver.
 # custom:
 #   order: 61
+#   preempt: true
 package scheduler.volume_limits
 
 applies if count(input.claims) + count(input.disks) > 0

@@ -2,6 +2,7 @@
 # description: A disk or claim that cannot be shared is used by one pod at a time.
 # custom:
 #   order: 60
+#   preempt: true
 package scheduler.volume_restrictions
 
 applies if count(input.claims) + count(input.disks) > 0

@@ -2,6 +2,7 @@
 # description: A pod goes to the zone and region that the labels of its bound volumes name.
 # custom:
 #   order: 63
+#   preempt: false
 package scheduler.volume_zone
 
 applies if count(_wanted) > 0

@@ -6,13 +6,13 @@ type RankClass struct {
 	// Record is the caller's means to work out the rank again.
 	Record any
 	// Rank may be set at any time.
-	Rank int64
+	Rank float64
 
 	members itemHeap
 }
 
 // SetRankClass is SetRank for a pod whose rank changes while it is active. key names its class.
-func (q *Queue) SetRankClass(it *Item, key string, rank int64, record any) {
+func (q *Queue) SetRankClass(it *Item, key string, rank float64, record any) {
 	class := q.classByKey[key]
 	if class == nil {
 		class = &RankClass{members: itemHeap{order: ahead}}
@@ -70,7 +70,7 @@ func (q *Queue) firstOfClasses(best *Item) *Item {
 }
 
 // currentRank is the item's own, or that of its class.
-func (it *Item) currentRank() int64 {
+func (it *Item) currentRank() float64 {
 	if it.class != nil {
 		return it.class.Rank
 	}

@@ -61,7 +61,7 @@ func (q *Queue) Begin(it *Item) {
 }
 
 // SetRank orders an active pod among those of its priority, highest first.
-func (q *Queue) SetRank(it *Item, rank int64) {
+func (q *Queue) SetRank(it *Item, rank float64) {
 	it.leaveHeap()
 	it.rank = rank
 	it.ranked = true

@@ -52,7 +52,7 @@ type Item struct {
 
 	demoted  bool // it goes after all others, until it has had an attempt
 	priority int32
-	rank     int64
+	rank     float64
 	ranked   bool
 	class    *RankClass // whose rank it has, while it is in that class's heap
 	since    time.Time  // its creation or last failure

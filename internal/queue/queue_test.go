@@ -31,7 +31,7 @@ func (f *fixture) expect(want string) (items []*Item) {
 	var names []string
 	for it, _ := f.Next(); it != nil; it, _ = f.Next() {
 		if !it.Ranked() {
-			f.SetRank(it, int64(len(it.Pod.Labels)))
+			f.SetRank(it, float64(len(it.Pod.Labels)))
 			continue
 		}
 		f.Begin(it)

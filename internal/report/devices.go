@@ -38,7 +38,7 @@ func deviceScoreSection(x *simulate.Explanation) section {
 	scores := slices.Clone(x.DeviceScores)
 	slices.SortStableFunc(scores, func(a, b evaluator.DeviceScore) int { return cmp.Compare(b.Score, a.Score) })
 	for _, d := range scores {
-		s.Rows = append(s.Rows, textRow(deviceName(d.Driver, d.Pool, d.Device), strconv.FormatInt(d.Score, 10)))
+		s.Rows = append(s.Rows, textRow(deviceName(d.Driver, d.Pool, d.Device), strconv.FormatFloat(d.Score, 'f', -1, 64)))
 	}
 	return s
 }

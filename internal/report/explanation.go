@@ -125,7 +125,7 @@ func rawScore(score evaluator.Score) string {
 	if score.Raw == nil {
 		return "none"
 	}
-	return strconv.FormatInt(*score.Raw, 10)
+	return strconv.FormatFloat(*score.Raw, 'f', -1, 64)
 }
 
 func scoreSection(x *simulate.Explanation, all bool) section {

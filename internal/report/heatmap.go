@@ -54,7 +54,7 @@ func heatCell(node evaluator.NodeVerdict, policy string) cell {
 func scoreCell(score evaluator.Score) cell {
 	const shades = 5
 	detail := "raw " + rawScore(score)
-	if score.Raw != nil && *score.Raw != score.Normalized {
+	if score.Raw != nil && *score.Raw != float64(score.Normalized) {
 		detail += fmt.Sprintf(" → %d", score.Normalized)
 	}
 	shade := min(max(score.Normalized, 0)*shades/100, shades-1)

@@ -14,7 +14,7 @@ parts:
     order: {type: integer, default: 1000, description: "Filters run by order, then by name."}
     mode: {enum: [enforce, audit, disabled], description: A policy in audit mode only reports what it would have changed.}
     filter: {<<: *switch, description: "false turns deny and node_names off, and keeps score."}
-    preempt: {<<: *switch, description: false keeps this policy's refusals from leading to an eviction.}
+    preempt: {<<: *switch, description: true lets this policy's refusals lead to an eviction.}
     profiles: {type: array, items: {type: string}, description: The scheduler names that the policy serves. The default is all.}
     params: {type: [object, "null"], description: Values for the input's params.}
   settingsByPolicy: &settingsByPolicy

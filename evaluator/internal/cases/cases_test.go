@@ -17,7 +17,7 @@ func TestFindings(t *testing.T) {
   counts: {a: "{'selector': {'app': 'web'}}"}
   gang: "{'name': 'g', 'min': 2}"
   deny: [{message: full}]
-  score: data.points / params.divisor`)})
+  score: "params.divisor == 9 ? dyn(2.0 / 3.0) : data.points / params.divisor"`)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -26,9 +26,13 @@ func TestFindings(t *testing.T) {
 		"expect: {score: 6, deny: [full], node_names: [], gang: {name: g, min: 2}}": "",
 		"expect: {counts: {a: {selector: {matchLabels: {app: web}}}}}":              "",
 		"params: {divisor: 2}, data: {points: 8}, expect: {score: 4}":               "",
+		"params: {divisor: 9}, expect: {score: 0}":                                  "",
+		"params: {divisor: 9}, expect: {score: 0.66}":                               "",
+		"params: {divisor: 9}, expect: {score: 0.67}":                               "",
+		"params: {divisor: 9}, expect: {score: 0.5}":                                "expected 0.5",
 		"input: {now: 60}, expect: {deny: [], score: null}":                         "",
 		"params: {divisor: 0}, expect: {error: by zero}":                            "",
-		"params: {divisor: 0}, expect: {score: 0}":                                  "score failed: p.cel.yaml:8:22: division by zero",
+		"params: {divisor: 0}, expect: {score: 0}":                                  "score failed: p.cel.yaml:8:62: division by zero",
 		"params: {divisor: 0}, expect: {error: overflow}":                           "score failed",
 		"expect: {error: by zero}":                                                  "no rule failed",
 		"expect: {score: 5}":                                                        "t:2:22: score is 6, expected 5",

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,7 +28,7 @@ func (c Case) Run(ctx context.Context, p *policy.Policy, data *policy.Data) erro
 			failed = true
 		case err != nil:
 			errs = append(errs, c.Pos.Errorf("%s failed: %v", kind, err))
-		case want != nil && show(got) != show(want.verdict):
+		case want != nil && !matches(kind, got, want.verdict):
 			errs = append(errs, want.pos.Errorf("%s is %s, expected %s", kind, show(got), show(want.verdict)))
 		}
 	}
@@ -52,6 +54,19 @@ func (c Case) Run(ctx context.Context, p *policy.Policy, data *policy.Data) erro
 		errs = append(errs, c.Pos.Errorf("no rule failed with %q", c.failure))
 	}
 	return errors.Join(errs...)
+}
+
+// matches compares a number to as many decimals as the case gives, so that 33 and 33.3 both match 100/3.
+func matches(kind policy.Kind, got, want policy.Verdict) bool {
+	gotText, wantText := kind.Form().Show(got), kind.Form().Show(want)
+	if kind.Form() != policy.Number || !got.Defined || !want.Defined {
+		return gotText == wantText
+	}
+	_, decimals, hasFraction := strings.Cut(wantText, ".")
+	if !hasFraction {
+		return math.Trunc(got.Number) == want.Number
+	}
+	return strings.HasPrefix(gotText, wantText) || strconv.FormatFloat(got.Number, 'f', len(decimals), 64) == wantText
 }
 
 func (c Case) call(p *policy.Policy, data *policy.Data) policy.Call {

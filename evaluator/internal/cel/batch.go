@@ -91,14 +91,7 @@ func (p *pass) deliver(result any) bool {
 	case *column[int64]:
 		return p.batch.Each(p.nodes, c.values)
 	case *column[float64]:
-		numbers := p.ints.Take(len(c.values))
-		for _, node := range p.nodes {
-			if c.values[node] < -policy.MaxNumber || c.values[node] > policy.MaxNumber {
-				return false
-			}
-			numbers[node] = int64(c.values[node])
-		}
-		return p.batch.Each(p.nodes, numbers)
+		return p.batch.EachFloat(p.nodes, c.values)
 	}
 	return p.batch.Same(p.nodes, result)
 }

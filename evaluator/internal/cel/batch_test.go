@@ -57,6 +57,13 @@ func onColumnsOf(t *testing.T, p *program, nodes []facts.Input) (results map[int
 			}
 			return true
 		},
+		EachFloat: func(some []int32, numbers []float64) bool {
+			passes++
+			for _, node := range some {
+				results[node] = numbers[node]
+			}
+			return true
+		},
 	}
 	for i := range nodes {
 		batch.Slots = append(batch.Slots, int32(i))
@@ -93,10 +100,6 @@ func compareWithStock(t *testing.T, seed uint64) int {
 	results, _ := onColumnsOf(t, fast, nodes)
 	for node, got := range results {
 		want, err := stock.Eval(t.Context(), &policy.Call{Input: &nodes[node]})
-		_, cut := got.(int64)
-		if double, ok := want.(float64); ok && cut && math.Abs(double) <= policy.MaxNumber {
-			want = int64(double)
-		}
 		if err != nil || fmt.Sprintf("%T %[1]v", got) != fmt.Sprintf("%T %[1]v", want) {
 			t.Fatalf("seed %d: %s\non %v and %v: got %v; cel-go gives %v, %v", seed, expression, nodes[node].Allocatable, nodes[node].Requested, got, want, err)
 		}

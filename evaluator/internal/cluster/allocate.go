@@ -281,7 +281,7 @@ func (v *View) NeedsDevices(slot int32) bool {
 
 // allocateOn returns copies of the claims that need devices on a node, each with its allocation, or nil if they cannot
 // have them. scores is parallel to DevicesOn, or nil.
-func (v *View) allocateOn(n *node, scores []int64) []*resourcev1.ResourceClaim {
+func (v *View) allocateOn(n *node, scores []float64) []*resourcev1.ResourceClaim {
 	if !v.NeedsDevices(n.slot) {
 		return nil
 	}

@@ -69,11 +69,11 @@ func (s *State) offer(slot int32, extra []hold) *offer {
 //
 // The allocator takes the first devices that fit, going by the names of drivers, pools and slices. So each device gets
 // a slice and a pool that are named after its rank. A pool that must be judged as a whole takes its best device's rank.
-func (s *State) rankedOffer(slot int32, extra []hold, scores []int64) *offer {
+func (s *State) rankedOffer(slot int32, extra []hold, scores []float64) *offer {
 	type scored struct {
 		slice *deviceSlice
 		index int
-		score int64
+		score float64
 	}
 	o := s.newOffer(slot, extra)
 	inv := s.inventory(slot)

@@ -250,9 +250,9 @@ func (h *deviceHistory) reserve(t *testing.T, view *View, pod *corev1.Pod, slot 
 	if !view.DeviceFit(slot).Allocatable {
 		return
 	}
-	var scores []int64
+	var scores []float64
 	for range h.state.DevicesOn(slot) {
-		scores = append(scores, h.Int64N(5))
+		scores = append(scores, float64(h.Int64N(5)))
 	}
 	if ranked, err := h.state.rankedOffer(slot, nil, scores).allocate(t.Context(), view.search.claims); ranked == nil {
 		t.Fatalf("ranking lost the allocation: %v", err)

@@ -83,7 +83,7 @@ func (p promises[K, V]) removeFunc(key K, match func(*Reservation) bool) (found 
 func (v *View) Reservation(slot int32) *Reservation { return v.RankedReservation(slot, nil) }
 
 // RankedReservation is like Reservation, but prefers the devices with higher scores, which are parallel to DevicesOn.
-func (v *View) RankedReservation(slot int32, scores []int64) *Reservation {
+func (v *View) RankedReservation(slot int32, scores []float64) *Reservation {
 	if len(v.Input.Claims)+len(v.Input.DeviceClaims) == 0 {
 		return nil
 	}
@@ -102,7 +102,7 @@ func (v *View) RankedReservation(slot int32, scores []int64) *Reservation {
 	return r
 }
 
-func (v *View) addDevices(r *Reservation, n *node, scores []int64) {
+func (v *View) addDevices(r *Reservation, n *node, scores []float64) {
 	d := &v.state.devices
 	for _, claim := range v.search.claims {
 		if allocated(claim) {

@@ -77,7 +77,7 @@ type run struct {
 	gang        policy.Verdict       // what the gang rule gave
 	counts      []count              // by name
 	feasible    []int32              // the nodes that passed the filters, once it is scoring them
-	sameScore   int64                // the raw score of all those nodes, if rawScores left the policy out
+	sameScore   float64              // the raw score of all those nodes, if rawScores left the policy out
 	prints      []string             // the output of rules that see only the pod
 	spent       time.Duration        // how much of Options.Timeout is used up
 	inputTables [policy.Kinds]*table // the computed keys that each rule has used; see judgeInput

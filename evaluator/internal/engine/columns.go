@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -33,6 +34,7 @@ func (j *judgement) byColumns(rows []int32) (rest []int32) {
 		call.Print = func(string) {} // a rule that prints must then run on each node
 	}
 	batch := policy.Batch{Nodes: nodeFacts{j.state, j.Engine, j.rule}, Kept: &j.kept, Same: j.takeSame, Each: j.takeEach}
+	batch.EachFloat = j.takeEachFloat
 	batch.Pairs = func() []policy.PairColumn { return j.pairsBySlot(batch.Slots) }
 	groups := j.batches(rows)
 	for _, slots := range groups {
@@ -96,17 +98,29 @@ func (j *judgement) takeEach(slots []int32, numbers []int64) bool {
 	var shifted uint64 // its high bits are clear while all numbers are in range
 	if len(slots) == len(j.slots) {
 		for row, slot := range j.slots {
-			results[row] = result{score: numbers[slot]}
+			results[row] = result{score: float64(numbers[slot])}
 			shifted |= uint64(numbers[slot] + policy.MaxNumber)
 		}
 	} else {
 		rowOf := j.rowOf()
 		for _, slot := range slots {
-			results[rowOf[slot]] = result{score: numbers[slot]}
+			results[rowOf[slot]] = result{score: float64(numbers[slot])}
 			shifted |= uint64(numbers[slot] + policy.MaxNumber)
 		}
 	}
 	return j.rule.Kind == policy.Score && shifted < 2*policy.MaxNumber
+}
+
+// takeEachFloat implements policy.Batch.EachFloat.
+func (j *judgement) takeEachFloat(slots []int32, numbers []float64) bool {
+	results, rowOf := j.results, j.rowOf()
+	for _, slot := range slots {
+		if inRange := math.Abs(numbers[slot]) <= policy.MaxNumber; !inRange { // NaN is not
+			return false
+		}
+		results[rowOf[slot]] = result{score: numbers[slot]}
+	}
+	return j.rule.Kind == policy.Score
 }
 
 // batches returns the rows' slots, in groups that agree on the pair-scope facts that the program cannot take as columns.

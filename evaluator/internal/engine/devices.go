@@ -23,10 +23,10 @@ func (a *attempt) reservation(slot int32) *cluster.Reservation {
 
 // DeviceScore is the sum of the enforced policies' device_score for one device.
 type DeviceScore struct {
-	Driver string `json:"driver"`
-	Pool   string `json:"pool"`
-	Device string `json:"device"`
-	Score  int64  `json:"score"`
+	Driver string  `json:"driver"`
+	Pool   string  `json:"pool"`
+	Device string  `json:"device"`
+	Score  float64 `json:"score"`
 }
 
 // ExplainDevices completes an explanation of the pod with the devices that it gets on the winning node, their scores,
@@ -62,8 +62,8 @@ func (e *Engine) ExplainDevices(ctx context.Context, pod *corev1.Pod, x *Explana
 
 // deviceScores sums the device_score of the enforced policies, for each device of a node.
 // It returns nil if no policy has that rule, or if no device is to be allocated.
-func (a *attempt) deviceScores(slot int32) []int64 {
-	var totals []int64
+func (a *attempt) deviceScores(slot int32) []float64 {
+	var totals []float64
 	for _, r := range a.runs {
 		rule := r.Rules[policy.DeviceScore]
 		if rule == nil || !r.enforced() || r.broken != nil || !a.view.NeedsDevices(slot) {
@@ -71,7 +71,7 @@ func (a *attempt) deviceScores(slot int32) []int64 {
 		}
 		scores := a.scoreDevices(r, rule, slot)
 		if totals == nil {
-			totals = make([]int64, len(scores))
+			totals = make([]float64, len(scores))
 		}
 		for i, score := range scores {
 			totals[i] = min(max(totals[i]+score, -policy.MaxNumber), policy.MaxNumber)
@@ -82,7 +82,7 @@ func (a *attempt) deviceScores(slot int32) []int64 {
 
 // scoreDevices runs one policy's device_score on each device of a node. An undefined score is 0. If the rule fails
 // on any device, the policy has no say, since a 0 in its place could outrank every real score.
-func (a *attempt) scoreDevices(r *run, rule *link.Rule, slot int32) []int64 {
+func (a *attempt) scoreDevices(r *run, rule *link.Rule, slot int32) []float64 {
 	devices := a.state.DevicesOn(slot)
 	defer r.meter(len(devices))()
 	if r.feasible == nil {
@@ -92,7 +92,7 @@ func (a *attempt) scoreDevices(r *run, rule *link.Rule, slot int32) []int64 {
 	input := a.view.Input
 	a.fill(&input, r, slot, wants, counts)
 
-	scores := make([]int64, len(devices))
+	scores := make([]float64, len(devices))
 	common := a.podKey(nil, rule)
 	common = rule.Node.AppendKey(common, input.Value())
 	common = rule.Counts.AppendKey(common, input.Value())

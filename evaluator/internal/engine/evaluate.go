@@ -25,7 +25,7 @@ const (
 
 // result is what deny or score said of one node.
 type result struct {
-	score int64
+	score float64
 	note  *note // nil for most results
 }
 

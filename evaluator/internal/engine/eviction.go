@@ -131,7 +131,7 @@ func (a *attempt) mayReclaim() bool {
 // prospect is a pod that might be evicted.
 type prospect struct {
 	*cluster.Pod
-	cost      int64
+	cost      float64
 	allowedBy *run // the policy that offers it, if it has the pod's own priority
 }
 
@@ -158,7 +158,7 @@ func (h *hearing) prospects() []prospect {
 }
 
 // costOf sums eviction_cost. A pod that has been evicted already costs nothing more.
-func (h *hearing) costOf(pod *cluster.Pod) (cost int64) {
+func (h *hearing) costOf(pod *cluster.Pod) (cost float64) {
 	if pod.Preempted {
 		return 0
 	}
@@ -168,7 +168,7 @@ func (h *hearing) costOf(pod *cluster.Pod) (cost int64) {
 	return cost
 }
 
-func addCosts(a, b int64) int64 { return min(max(a+b, -policy.MaxNumber), policy.MaxNumber) }
+func addCosts(a, b float64) float64 { return min(max(a+b, -policy.MaxNumber), policy.MaxNumber) }
 
 // compareWorth puts the higher priority first, then the higher cost, and then the pod that has run longer.
 func compareWorth(a, b prospect) int {

@@ -32,7 +32,7 @@ func (s *victimSearch) causeOf(c *candidate, victim prospect) string {
 	h := hearing{attempt: s.attempt, rules: s.rules, slot: c.slot}
 	for _, e := range s.rules.cost {
 		if verdict := h.verdictOn(e, victim.Pod); verdict.Defined {
-			parts = append(parts, fmt.Sprintf("eviction_cost of policy %s was %d", e.run.Name, verdict.Number))
+			parts = append(parts, "eviction_cost of policy "+e.run.Name+" was "+policy.FormatNumber(verdict.Number))
 		}
 	}
 	spared := s.sparedFor(c)

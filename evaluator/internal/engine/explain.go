@@ -47,10 +47,10 @@ type Remark struct {
 
 // Score is the engine's side of evaluator.Score, which documents the fields.
 type Score struct {
-	Policy     string `json:"policy"`
-	Raw        *int64 `json:"raw"`
-	Normalized int64  `json:"normalized"`
-	Weighted   int64  `json:"weighted"`
+	Policy     string   `json:"policy"`
+	Raw        *float64 `json:"raw"`
+	Normalized int64    `json:"normalized"`
+	Weighted   int64    `json:"weighted"`
 }
 
 func appendRemarks(remarks []Remark, r *run, messages []string) []Remark {
@@ -187,7 +187,7 @@ func (a *attempt) explainScore(r *run, feasible []int32, nodes []*NodeVerdict) {
 		node := nodes[i]
 		score := Score{Policy: r.Name, Normalized: scale.of(result.score), Weighted: r.Weight * scale.of(result.score)}
 		if result.score != noScore {
-			score.Raw = new(result.score)
+			score.Raw = new(result.score + 0) // adding 0 turns -0 into 0
 		}
 		if result.note != nil {
 			node.Prints = appendRemarks(node.Prints, r, result.note.prints)

@@ -15,7 +15,7 @@ import (
 
 // Ranking is a pod's queue_rank, with what is needed to tell when it changes.
 type Ranking struct {
-	rank    int64
+	rank    float64
 	class   string
 	subject *cluster.Subject
 	watches []cluster.Watch
@@ -23,7 +23,7 @@ type Ranking struct {
 }
 
 // Rank is the sum of the enforced policies' queue_rank.
-func (r *Ranking) Rank() int64 { return r.rank }
+func (r *Ranking) Rank() float64 { return r.rank }
 
 // Class is equal for the pods of one namespace that have equal ranks, whatever the counts are.
 // It is empty if the rank reads no counts.

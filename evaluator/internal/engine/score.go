@@ -59,22 +59,28 @@ func (a *attempt) rawScores(r *run, feasible []int32, use scoreUse) ([]result, s
 // scoreRange returns the least and the greatest score. The least is noScore if any result has none.
 //
 //go:noinline // Inside a larger function, its variables would not stay in registers.
-func scoreRange(results []result) (low, high int64) {
+func scoreRange(results []result) (low, high float64) {
 	low, high = math.MaxInt64, noScore
 	for i := range results {
-		low = min(low, results[i].score)
-		high = max(high, results[i].score)
+		// No score is NaN, so these do what min and max would, and are quicker.
+		score := results[i].score
+		if score < low {
+			low = score
+		}
+		if score > high {
+			high = score
+		}
 	}
 	return low, high
 }
 
 // allowedScores returns the least and the greatest raw score that a way of normalizing accepts.
-func allowedScores(how policy.Normalize) (floor, ceiling int64) {
+func allowedScores(how policy.Normalize) (floor, ceiling float64) {
 	switch how {
 	case policy.NormalizeNone:
-		return 0, topScore
+		return math.Nextafter(-1, 0), math.Nextafter(topScore+1, 0) // all that are cut to 0..100
 	case policy.Range, policy.RangeReversed:
-		return noScore + 1, math.MaxInt64
+		return -policy.MaxNumber, math.MaxInt64
 	}
 	return 0, math.MaxInt64
 }
@@ -86,7 +92,8 @@ func (a *attempt) reportScore(r *run, result *result, slot int32) {
 		if r.Normalize == policy.NormalizeNone {
 			advice = "return 0 to 100, or set normalize"
 		}
-		result.note = &note{err: fmt.Sprintf("%s: score is %d; %s", r.Rules[policy.Score].Pos, result.score, advice)}
+		score := policy.FormatNumber(result.score)
+		result.note = &note{err: fmt.Sprintf("%s: score is %s; %s", r.Rules[policy.Score].Pos, score, advice)}
 		result.score = noScore
 	}
 	if result.note.err != "" {
@@ -94,18 +101,18 @@ func (a *attempt) reportScore(r *run, result *result, slot int32) {
 	}
 }
 
-// scale maps raw scores, from low to high, onto 0..100.
+// scale maps raw scores, from low to high, onto the whole numbers from 0 to 100.
 type scale struct {
 	how       policy.Normalize
-	low, high int64
+	low, high float64
 }
 
-func (s scale) of(raw int64) int64 {
+func (s scale) of(raw float64) int64 {
 	switch {
 	case raw == noScore:
 		return 0
 	case s.how == policy.NormalizeNone:
-		return raw
+		return int64(raw)
 	case s.how == policy.Max:
 		return s.ofMax(raw)
 	case s.how == policy.MaxReversed:
@@ -119,26 +126,29 @@ func (s scale) of(raw int64) int64 {
 }
 
 // ofSpread gives the lowest raw score the most, as kube-scheduler's PodTopologySpread does.
-func (s scale) ofSpread(raw int64) int64 {
+func (s scale) ofSpread(raw float64) int64 {
 	if s.high == 0 {
 		return topScore
 	}
-	return s.ofMax(s.high + s.low - raw)
+	return s.ofMax(s.high - (raw - s.low))
 }
 
-func (s scale) ofMax(raw int64) int64 {
+func (s scale) ofMax(raw float64) int64 {
 	if s.high == 0 {
 		return 0
 	}
-	return topScore * raw / s.high
+	// The slack makes up for rounding, by which 100 * x / x can fall short of 100. It is too small to change
+	// the result for whole numbers below 10^12.
+	const slack = 1e-13
+	return int64(topScore*raw/s.high + slack)
 }
 
-// ofRange divides in floating point first, as kube-scheduler does; the rounding differs otherwise.
-func (s scale) ofRange(raw int64) int64 {
+// ofRange divides first, as kube-scheduler does; the rounding differs otherwise.
+func (s scale) ofRange(raw float64) int64 {
 	if s.high == s.low {
 		return 0
 	}
-	return int64(topScore * (float64(raw-s.low) / float64(s.high-s.low)))
+	return int64(topScore * ((raw - s.low) / (s.high - s.low)))
 }
 
 // total sums the weighted scores of the enforced policies, and of also unless it is nil.
@@ -168,7 +178,7 @@ func (a *attempt) total(feasible []int32, also *run) []int64 {
 			continue
 		}
 		// Scaling divides, so a run of equal scores is scaled once.
-		raw, weighted := int64(noScore), int64(0)
+		raw, weighted := float64(noScore), int64(0)
 		for i := range results {
 			if results[i].score != raw {
 				raw = results[i].score
@@ -184,7 +194,7 @@ func (a *attempt) total(feasible []int32, also *run) []int64 {
 func addWeighted(totals []int64, results []result, weight int64) {
 	totals = totals[:len(results)]
 	for i := range results {
-		totals[i] += weight * max(results[i].score, 0)
+		totals[i] += weight * max(int64(results[i].score), 0)
 	}
 }
 

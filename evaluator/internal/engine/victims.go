@@ -28,7 +28,7 @@ func compareHarm(a, b *candidate) int {
 	)
 }
 
-func (c *candidate) cost() (sum int64) {
+func (c *candidate) cost() (sum float64) {
 	for _, victim := range c.victims {
 		sum = addCosts(sum, victim.cost)
 	}

@@ -33,7 +33,7 @@ type RuleInfo struct {
 	Slowdowns []*policy.Error `json:"-"`
 	// PerNode is the first of Slowdowns, or nil.
 	PerNode *policy.Error `json:"-"`
-	// Liftable marks a deny that evicting pods can lift, unless the setting preempt is given.
+	// Liftable marks a deny that evicting pods could lift, if no settings give preempt.
 	Liftable *policy.Error `json:"-"`
 }
 
@@ -122,12 +122,12 @@ func slowdowns(p *policy.Policy, kind policy.Kind) (found []*policy.Error) {
 	return found
 }
 
-// liftable points out a rule that can get pods evicted, since its author may mean only to avoid them.
+// liftable points out a rule that eviction could lift, since its author may expect that.
 func (p *Policy) liftable(kind policy.Kind) *policy.Error {
 	rule := p.Rules[kind]
 	if kind != policy.Deny || rule == nil || !rule.Evictable || p.Preempt != nil {
 		return nil
 	}
-	return &policy.Error{Pos: rule.Pos, Message: "deny of " + p.Name + " depends on other pods, so a pod of higher " +
-		"priority may evict them to pass; set preempt to false to prevent that, or to true if it is meant"}
+	return &policy.Error{Pos: rule.Pos, Message: "deny of " + p.Name + " depends on other pods, and none is " +
+		"evicted to pass it; set preempt to true to let a pod of higher priority do that, or to false if it should wait"}
 }

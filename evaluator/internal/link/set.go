@@ -83,7 +83,7 @@ type Policy struct {
 }
 
 // Preempts reports whether pods may be evicted to lift the policy's refusals.
-func (p *Policy) Preempts() bool { return p.Preempt == nil || *p.Preempt }
+func (p *Policy) Preempts() bool { return p.Preempt != nil && *p.Preempt }
 
 // Profile returns the profile called name, or else the first.
 func (s *Set) Profile(name string) *Profile {
@@ -94,6 +94,16 @@ func (s *Set) Profile(name string) *Profile {
 type definition struct {
 	*policy.Policy
 	layer int
+	// replaced is the policy of the same name in an earlier bundle, or nil.
+	replaced *definition
+}
+
+// preempt is the policy's own setting, or else that of the policy that it replaces. It is nil if none says.
+func (d definition) preempt() *bool {
+	if d.Settings.Preempt != nil || d.replaced == nil {
+		return d.Settings.Preempt
+	}
+	return d.replaced.preempt()
 }
 
 type linker struct {
@@ -120,7 +130,11 @@ func linkWith(bundles []*Bundle, profiles []ProfileSettings, lint func(*linker, 
 	revision, structure := sha256.New(), sha256.New()
 	for layer, b := range bundles {
 		for _, p := range b.policies {
-			l.definitions[p.Name] = definition{p, layer}
+			d := definition{Policy: p, layer: layer}
+			if earlier, exists := l.definitions[p.Name]; exists {
+				d.replaced = &earlier
+			}
+			l.definitions[p.Name] = d
 		}
 		for _, o := range b.overrides {
 			o.layer = layer

@@ -82,6 +82,7 @@ func (l *linker) overridesFor(given ProfileSettings) ([]override, error) {
 // settingsOf lays the overrides over a policy's own settings.
 func (l *linker) settingsOf(d definition, overrides []override) (policy.Settings, error) {
 	settings := policy.Defaults().Merge(d.Settings)
+	settings.Preempt = d.preempt()
 	setBy := map[string]override{}
 	modeLayer := d.layer
 	for _, o := range overrides {

@@ -64,10 +64,11 @@ type Batch struct {
 	// Kept outlives the batch. It is where a language keeps the columns that depend on the nodes alone.
 	Kept *Kept
 
-	// Same takes one result, of the types that Eval returns, for several nodes. Each takes
-	// a column of numbers, by slot. Either may refuse. Neither keeps its arguments.
-	Same func(slots []int32, result any) bool
-	Each func(slots []int32, numbers []int64) bool
+	// Same takes one result, of the types that Eval returns, for several nodes. Each and EachFloat
+	// take a column of numbers, by slot. Any of them may refuse. None keeps its arguments.
+	Same      func(slots []int32, result any) bool
+	Each      func(slots []int32, numbers []int64) bool
+	EachFloat func(slots []int32, numbers []float64) bool
 }
 
 // Nodes is the cluster's nodes, by slot. It does not change while a batch runs.

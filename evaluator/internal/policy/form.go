@@ -27,7 +27,7 @@ type Form struct {
 var (
 	// Condition is true or false. False and undefined are the same.
 	Condition = &Form{facts.Bool, showCondition, convertCondition}
-	// Number is a number, of which the whole part counts.
+	// Number is a number, with its fraction.
 	Number = &Form{facts.Float, showNumber, convertNumber}
 	// Names is a set of names. An empty set is not the same as an undefined one.
 	Names = &Form{facts.List, showNames, convertNames}
@@ -53,11 +53,11 @@ func convertNumber(rule string, result any) (Verdict, error) {
 	switch n := result.(type) {
 	case int64:
 		if -MaxNumber <= n && n <= MaxNumber {
-			return Verdict{Defined: true, Number: n}, nil
+			return Verdict{Defined: true, Number: float64(n)}, nil
 		}
 	case float64:
 		if math.Abs(n) <= MaxNumber {
-			return Verdict{Defined: true, Number: int64(n)}, nil
+			return Verdict{Defined: true, Number: n}, nil
 		}
 	default:
 		return Verdict{}, fmt.Errorf("%s is %s; return a number", rule, Describe(result))
@@ -69,7 +69,12 @@ func showNumber(v Verdict) string {
 	if !v.Defined {
 		return "null"
 	}
-	return strconv.FormatInt(v.Number, 10)
+	return FormatNumber(v.Number)
+}
+
+// FormatNumber spells a score, cost or rank in full, without an exponent.
+func FormatNumber(n float64) string {
+	return strconv.FormatFloat(n+0, 'f', -1, 64) // adding 0 turns -0 into 0
 }
 
 func convertNames(rule string, result any) (Verdict, error) {

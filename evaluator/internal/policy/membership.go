@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -37,8 +38,9 @@ func convertMembership(rule string, result any) (Verdict, error) {
 	if err != nil {
 		return Verdict{}, err
 	}
+	least.Number = math.Trunc(least.Number)
 	if least.Number < 1 {
-		return Verdict{}, fmt.Errorf("%s.min is %d; return at least 1", rule, least.Number)
+		return Verdict{}, fmt.Errorf("%s.min is %s; return at least 1", rule, showNumber(least))
 	}
 	placement, err := convertPlacement(rule, members)
 	if err != nil {
@@ -85,7 +87,7 @@ func showMembership(v Verdict) string {
 	if !v.Defined {
 		return "null"
 	}
-	text := fmt.Sprintf("{name: %q, min: %d", v.Name, v.Number)
+	text := fmt.Sprintf("{name: %q, min: %s", v.Name, showNumber(v))
 	if v.Placement.Within != "" {
 		text += fmt.Sprintf(", within: %q", v.Placement.Within)
 	}

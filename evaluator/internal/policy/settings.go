@@ -45,7 +45,7 @@ type Settings struct {
 	Order     *int64         `json:"order,omitempty"`
 	Mode      Mode           `json:"mode,omitempty"`
 	Filter    *bool          `json:"filter,omitempty"`
-	Preempt   *bool          `json:"preempt,omitempty"`  // nil is like true
+	Preempt   *bool          `json:"preempt,omitempty"`  // nil is like false
 	Profiles  []string       `json:"profiles,omitempty"` // nil serves all; empty serves none
 	Params    map[string]any `json:"params,omitempty"`   // see facts.Free
 }

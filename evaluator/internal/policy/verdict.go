@@ -16,7 +16,7 @@ const (
 	MaxReasonBytes = 256     // a longer reason is cut
 	MaxReasons     = 32      // for one node; further ones are dropped
 	MaxQuestions   = 64      // in one counts rule
-	MaxNumber      = 1 << 55 // of a score or rank, so that scaling by 100 cannot overflow
+	MaxNumber      = 1 << 55 // of a score, cost or rank
 )
 
 // Verdict is the checked result of a rule, the same for both languages.
@@ -24,7 +24,7 @@ type Verdict struct {
 	// Defined is false for an undefined or null result, and for a false applies.
 	Defined   bool
 	Strings   []string                  // node_names and deny: sorted, without repeats
-	Number    int64                     // score and queue_rank; the minimum of a gang
+	Number    float64                   // a score, cost or rank; the minimum of a gang
 	Name      string                    // of a gang
 	Placement GangPlacement             // of a gang
 	Questions map[string]facts.Question // counts

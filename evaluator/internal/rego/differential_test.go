@@ -163,6 +163,12 @@ func (c *comparison) runOnColumns(bound columnProgram, input *facts.Input, slots
 			}
 			return true
 		},
+		EachFloat: func(some []int32, numbers []float64) bool {
+			for _, slot := range some {
+				results[slot] = numbers[slot]
+			}
+			return true
+		},
 	}
 	rest := bound.code.EvalColumns(c.t.Context(), &policy.Call{Input: input, Data: c.data}, batch)
 	for _, slot := range rest {
@@ -174,7 +180,7 @@ func (c *comparison) runOnColumns(bound columnProgram, input *facts.Input, slots
 	return results
 }
 
-// asTheEngineTakesIt drops a score's fraction, and makes all that are out of range alike.
+// asTheEngineTakesIt makes a score a float64, and all that are out of range alike.
 func asTheEngineTakesIt(result any) any {
 	switch result.(type) {
 	case int64, float64:
@@ -182,7 +188,7 @@ func asTheEngineTakesIt(result any) any {
 		if err != nil {
 			return "out of range"
 		}
-		return verdict.Number
+		return verdict.Number + 0 // -0 is 0
 	}
 	return result
 }

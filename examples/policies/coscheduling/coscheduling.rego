@@ -2,6 +2,7 @@
 # description: The pods of a scheduler-plugins PodGroup are bound together or not at all.
 # custom:
 #   order: 7
+#   preempt: false
 package scheduler.coscheduling
 
 applies if _name != ""

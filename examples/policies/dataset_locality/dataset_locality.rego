@@ -3,6 +3,7 @@
 # custom:
 #   weight: 5
 #   normalize: max
+#   preempt: false
 #   params:
 #     # On a pod, this lists data sets with commas between.
 #     annotation: example.com/datasets

@@ -1,6 +1,7 @@
 gpu_packing:
   description: GPU pods fill one GPU node before the next, and other pods stay off GPU nodes.
   weight: 10 # enough to outvote the shipped resources policy, which spreads
+  preempt: false
   params:
     resource: nvidia.com/gpu
 

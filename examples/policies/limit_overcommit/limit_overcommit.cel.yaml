@@ -1,5 +1,6 @@
 limit_overcommit:
   description: The limits of a node's pods add up to at most a multiple of what the node offers.
+  preempt: true
   params:
     max_percent: {cpu: 200, memory: 125}
 

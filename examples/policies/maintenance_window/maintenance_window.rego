@@ -1,6 +1,7 @@
 # METADATA
 # description: No pod starts on a node during its MaintenanceWindow, or shortly before.
 # custom:
+#   preempt: false
 #   params:
 #     lead_seconds: 900
 package scheduler.maintenance_window

@@ -1,6 +1,7 @@
 # METADATA
 # description: A node or a zone runs at most so many replicas of one workload.
 # custom:
+#   preempt: false
 #   params:
 #     # 0 is no limit. The pod annotations <prefix>per_node and <prefix>per_zone override these.
 #     per_node: 2

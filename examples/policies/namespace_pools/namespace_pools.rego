@@ -1,6 +1,7 @@
 # METADATA
 # description: The pods of a namespace run only in the node pools that its annotation lists.
 # custom:
+#   preempt: false
 #   params:
 #     annotation: example.com/node-pools
 #     pool_label: pool

@@ -1,6 +1,7 @@
 # METADATA
 # description: Batch pods start only between two hours of the local clock.
 # custom:
+#   preempt: false
 #   params:
 #     label: workload
 #     value: batch

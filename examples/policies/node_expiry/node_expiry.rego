@@ -1,6 +1,7 @@
 # METADATA
 # description: A Job's pod does not start on a node that expires before the Job's deadline could pass.
 # custom:
+#   preempt: false
 #   params:
 #     annotation: example.com/expires-at
 #     margin_seconds: 300

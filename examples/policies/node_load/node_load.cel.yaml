@@ -1,6 +1,7 @@
 node_load:
   description: Pods avoid nodes whose measured load is high, and trust only fresh figures.
   weight: 3
+  preempt: false
   params:
     max_percent: 80
     max_age_seconds: 300

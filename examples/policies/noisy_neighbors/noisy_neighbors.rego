@@ -1,6 +1,7 @@
 # METADATA
 # description: Noisy pods and sensitive pods never share a node, whichever comes first.
 # custom:
+#   preempt: false
 #   params:
 #     annotation: example.com/noise
 package scheduler.noisy_neighbors

@@ -1,6 +1,7 @@
 resources:
   description: A pod goes only where its requests fit, and by default prefers the emptiest node.
   order: 50
+  preempt: true
   params:
     strategy: LeastAllocated # or MostAllocated, or RequestedToCapacityRatio
     resources: # what the score covers

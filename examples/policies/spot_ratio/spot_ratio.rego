@@ -2,6 +2,7 @@
 # description: Each Deployment runs a set share of its replicas on spot nodes, and never more.
 # custom:
 #   weight: 5
+#   preempt: false
 #   params:
 #     percent: 50
 #     # On a Deployment, this overrides percent.

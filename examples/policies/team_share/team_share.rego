@@ -1,6 +1,7 @@
 # METADATA
 # description: One team's pods, over all its namespaces, request at most a share of a node pool.
 # custom:
+#   preempt: false
 #   params:
 #     # A label of namespaces.
 #     team_label: team

@@ -2,6 +2,7 @@
 # description: The pods of a Volcano PodGroup are bound together or not at all.
 # custom:
 #   order: 7
+#   preempt: false
 package scheduler.volcano_gang
 
 applies if _name != ""

@@ -2,7 +2,6 @@ package compiled
 
 import (
 	"context"
-	"math"
 	"slices"
 	"sync"
 
@@ -111,28 +110,19 @@ func (m *machine) deliver(result value.Value, rows column.Rows) {
 }
 
 func (m *machine) deliverNumbers(numbers operand, rows column.Rows) {
-	ints := numbers.ints.Values()
+	var taken bool
 	if numbers.isReal {
-		ints = m.newInts()
+		m.floats = slices.Grow(m.floats[:0], m.space.size)[:m.space.size]
 		for _, row := range rows {
-			ints[row] = truncateAsResult(numbers.reals.At(row))
+			m.floats[row] = numbers.reals.At(row).Float64()
 		}
+		taken = m.batch.EachFloat(rows, m.floats)
+	} else {
+		taken = m.batch.Each(rows, numbers.ints.Values())
 	}
-	if !m.batch.Each(rows, ints) {
+	if !taken {
 		m.fail(rows)
 	}
-}
-
-// truncateAsResult drops a fraction as a rule's result has it dropped: after it has become a float64.
-func truncateAsResult(r value.Real) int64 {
-	if n, whole := r.Truncate(); whole {
-		return n
-	}
-	f := r.Float64()
-	if math.Abs(f) > policy.MaxNumber {
-		return math.MaxInt64
-	}
-	return int64(f)
 }
 
 // deliverStrings sorts the rows by the strings that they have, such as reasons, and delivers each group once.

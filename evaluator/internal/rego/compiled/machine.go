@@ -41,6 +41,7 @@ type machine struct {
 	rowStack  column.Stack[int32]
 	intStack  column.Stack[int64]
 	realStack column.Stack[value.Real]
+	floats    []float64 // a column of results, on its way to the engine
 	// A loop gives back the scratch memory that one turn took, unless one of these has grown. retained counts
 	// the times that some was stored in the result being built, and pinned those for the rest of the run.
 	retained, pinned int

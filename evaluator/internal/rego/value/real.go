@@ -211,7 +211,13 @@ func (r Real) Float64() float64 {
 		f, _ := r.text().Float64()
 		return f
 	}
-	f := math.Ldexp(float64(r.mantissa), int(r.exponent))
+	// The last bit of a halved mantissa keeps the lost one, so that the quick signed conversion rounds the same.
+	f := float64(int64(r.mantissa>>1 | r.mantissa&1))
+	if power := int(r.exponent) + 1; -900 < power && power < 900 {
+		f *= math.Float64frombits(uint64(1023+power) << 52)
+	} else {
+		f = math.Ldexp(f, power)
+	}
 	if r.negative {
 		return -f
 	}
