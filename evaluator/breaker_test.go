@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/cputime"
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
@@ -27,6 +28,9 @@ func (s sleeper) Eval(ctx context.Context, call *policy.Call) (any, error) {
 		return nil, ctx.Err()
 	}
 }
+
+// working returns a context under which a sleeper counts as at work. Under any other it counts as paused.
+func working(t *testing.T) context.Context { return cputime.CountWallTime(t.Context()) }
 
 // Each of these rules reads the pod's label "takes". Those that see nodes favour node b.
 const (
@@ -104,8 +108,8 @@ func TestSlowRulesHoldUpNobodyElse(t *testing.T) {
 					rig := newBreakerRig(set)
 					began := time.Now()
 					for i := range 40 {
-						_, errs := rig.Rank(t.Context(), slowPod(i))
-						d := rig.Decide(t.Context(), slowPod(i))
+						_, errs := rig.Rank(working(t), slowPod(i))
+						d := rig.Decide(working(t), slowPod(i))
 						if (d.Node == "") != c.refuses || d.TimedOut != c.refuses || len(errs)+len(d.Errors) != 1 {
 							t.Fatalf("slow pod %d: %+v, %v", i, d, errs)
 						}
@@ -119,8 +123,8 @@ func TestSlowRulesHoldUpNobodyElse(t *testing.T) {
 					}
 
 					quick := podTaking("quick", time.Millisecond)
-					rank, errs := rig.Rank(t.Context(), quick)
-					d := rig.Decide(t.Context(), quick)
+					rank, errs := rig.Rank(working(t), quick)
+					d := rig.Decide(working(t), quick)
 					heeded := d.Node == "b" || rank == 7 || len(d.Audits) == 1
 					if !heeded || len(errs)+len(d.Errors) > 0 {
 						t.Errorf("the quick pod lost the rule: rank %d, %+v, %v", rank, d, errs)
@@ -138,16 +142,16 @@ func TestASlowFilterKeepsItsBudgetForOtherPods(t *testing.T) {
 		expectPlaced := func(when, namespace string, takes time.Duration) {
 			pod := podTaking("other", takes)
 			pod.Namespace = namespace
-			if d := rig.Decide(t.Context(), pod); d.Node != "b" {
+			if d := rig.Decide(working(t), pod); d.Node != "b" {
 				t.Errorf("%s: %+v", when, d)
 			}
 		}
 		for range 40 {
-			rig.Decide(t.Context(), endlessPod(0))
+			rig.Decide(working(t), endlessPod(0))
 		}
 		expectPlaced("beside one slow workload", "default", 100*time.Millisecond)
 		for i := range 40 {
-			rig.Decide(t.Context(), endlessPod(i))
+			rig.Decide(working(t), endlessPod(i))
 		}
 		expectPlaced("in another namespace than many slow ones", "elsewhere", 101*time.Millisecond)
 		time.Sleep(5 * time.Second)
@@ -166,7 +170,7 @@ func TestAGangUnderASlowScore(t *testing.T) {
 				members = append(members, pod)
 			}
 			began := time.Now()
-			d := newBreakerRig(set).DecideGang(t.Context(), members, nil)
+			d := newBreakerRig(set).DecideGang(working(t), members, nil)
 			if took := time.Since(began); !d.Complete || took > 1500*time.Millisecond {
 				t.Errorf("at %v an evaluation: complete is %t after %v", takes, d.Complete, took)
 			}
@@ -180,7 +184,7 @@ func TestAScoreThatStaysJustUnderItsLimit(t *testing.T) {
 		rig := newBreakerRig(set)
 		began := time.Now()
 		for i := range 40 {
-			rig.Decide(t.Context(), podTaking("pod", 100*time.Millisecond+time.Duration(i)))
+			rig.Decide(working(t), podTaking("pod", 100*time.Millisecond+time.Duration(i)))
 		}
 		if took := time.Since(began); took > 2*time.Second {
 			t.Errorf("40 slow pods took %v", took)
@@ -199,14 +203,14 @@ func TestABreakerCloses(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				rig := newBreakerRig(set)
-				rig.Decide(t.Context(), endlessPod(0))
+				rig.Decide(working(t), endlessPod(0))
 				rig.Use(same)
 				pod := podTaking("pod", 20*time.Millisecond)
-				if d := rig.Decide(t.Context(), pod); len(d.Errors) != 1 || !strings.Contains(d.Errors[0].Message, "breaker") {
+				if d := rig.Decide(working(t), pod); len(d.Errors) != 1 || !strings.Contains(d.Errors[0].Message, "breaker") {
 					t.Errorf("while it is open: %+v", d)
 				}
 				step(rig)
-				if d := rig.Decide(t.Context(), pod); d.Node != "b" || len(d.Errors) > 0 {
+				if d := rig.Decide(working(t), pod); d.Node != "b" || len(d.Errors) > 0 {
 					t.Errorf("once it has closed: %+v", d)
 				}
 				rig.expectChanges(t, "slow.score open=true, slow.score open=false")
@@ -219,17 +223,32 @@ func TestOnlyDecisionsMeetTheBreaker(t *testing.T) {
 	set := slowSet(t, slowScore, "enforce")
 	synctest.Test(t, func(t *testing.T) {
 		rig := newBreakerRig(set)
-		rig.Explain(t.Context(), endlessPod(0))
-		impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		rig.Explain(working(t), endlessPod(0))
+		impatient, cancel := context.WithTimeout(working(t), time.Millisecond)
 		defer cancel()
 		rig.Decide(impatient, endlessPod(0))
 		rig.expectChanges(t, "")
 
-		rig.Decide(t.Context(), endlessPod(0))
-		if x := rig.Explain(t.Context(), podTaking("pod", 100*time.Millisecond)); x.Winner != "b" || len(x.Errors) > 0 {
+		rig.Decide(working(t), endlessPod(0))
+		if x := rig.Explain(working(t), podTaking("pod", 100*time.Millisecond)); x.Winner != "b" || len(x.Errors) > 0 {
 			t.Errorf("the open breaker cut an explanation short: %+v", x)
 		}
 	})
+}
+
+func TestAPauseIsNoTimeout(t *testing.T) {
+	for _, rule := range []string{slowDeny, slowScore} {
+		set := slowSet(t, rule, "enforce")
+		synctest.Test(t, func(t *testing.T) {
+			rig := newBreakerRig(set)
+			for i := range 5 {
+				if d := rig.Decide(t.Context(), podTaking("pod", time.Minute+time.Duration(i))); d.Node != "b" || len(d.Errors) > 0 {
+					t.Errorf("%s: %+v", rule, d)
+				}
+			}
+			rig.expectChanges(t, "")
+		})
+	}
 }
 
 func TestADecisionInsideAnother(t *testing.T) {

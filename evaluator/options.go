@@ -13,7 +13,7 @@ type Options struct {
 	Seed uint64
 	// Plain runs every rule on every node with the stock interpreters, and caches nothing.
 	Plain bool
-	// Timeout is each policy's budget for one decision; the default is 2 s. A single evaluation may
+	// Timeout is each policy's CPU time for one decision; the default is 2 s. A single evaluation may
 	// take a quarter of it, and a score, a rank or a rule in audit mode half. See also BreakerChange.
 	Timeout time.Duration
 	// Now is the clock that policies and breakers go by. It defaults to time.Now.
@@ -29,6 +29,8 @@ type Options struct {
 	ObserveStage func(profile, stage string, helped bool, took time.Duration)
 	// ObserveBreaker, if set, is told when a slow rule's breaker opens or closes.
 	ObserveBreaker func(BreakerChange)
+	// ObserveTimeout, if set, is told each time that something runs out of time, as in "rule score of policy p".
+	ObserveTimeout func(what string)
 }
 
 // PolicyStats is one policy's part in one decision.
@@ -66,7 +68,7 @@ type BreakerChange struct {
 func (o Options) forEngine() engine.Options {
 	opts := engine.Options{
 		Seed: o.Seed, Plain: o.Plain, Timeout: o.Timeout, Now: o.Now, Print: o.Print, ObserveStage: o.ObserveStage,
-		RecordChoice: o.RecordChoice,
+		RecordChoice: o.RecordChoice, ObserveTimeout: o.ObserveTimeout,
 	}
 	if o.Observe != nil {
 		opts.Observe = func(stats engine.PolicyStats) { o.Observe(PolicyStats(stats)) }

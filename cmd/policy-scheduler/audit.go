@@ -83,7 +83,7 @@ func runAudit(ctx context.Context, flags *auditFlags, std streams) error {
 		return failureError{err}
 	}
 	report.Warnings(std.err, simulate.MissingNodeWarnings(audit.LeftOut))
-	if err := printed(report.Audit(std.out, flags.report, audit)); err != nil {
+	if err := cmp.Or(printed(report.Audit(std.out, flags.report, audit)), world.timeouts.err()); err != nil {
 		return err
 	}
 	if len(audit.Violations) > 0 {

@@ -96,11 +96,11 @@ func runExplain(ctx context.Context, flags *explainFlags, std streams) error {
 		if err != nil {
 			return err
 		}
-		return printed(report.Data(std.out, flags.report.Format, json.RawMessage(document)))
+		return cmp.Or(printed(report.Data(std.out, flags.report.Format, json.RawMessage(document))), world.timeouts.err())
 	}
 	x := world.Explain(ctx, pod)
 	if flags.node != "" && !slices.ContainsFunc(x.Nodes, func(n evaluator.NodeVerdict) bool { return n.Name == flags.node }) {
 		return fmt.Errorf("there is no node %q", flags.node)
 	}
-	return printed(report.Explanation(std.out, flags.report, x, flags.node))
+	return cmp.Or(printed(report.Explanation(std.out, flags.report, x, flags.node)), world.timeouts.err())
 }

@@ -51,7 +51,7 @@ func (f *policyFlags) registerShared(set *pflag.FlagSet) {
 		"time for which a running scheduler keeps a filter, or its settings or data, after it vanishes from the sources")
 	set.StringSliceVar(&f.required, "require", nil,
 		"place no pod unless these policies are enforced and these keys exist, as `NAME,data.KEY`; repeatable")
-	set.DurationVar(&f.timeout, "policy-timeout", 2*time.Second, "time that one policy may take for one pod")
+	set.DurationVar(&f.timeout, "policy-timeout", 2*time.Second, "CPU time that one policy may take for one pod")
 	set.BoolVar(&f.plain, "plain-evaluation", false, "evaluate every rule afresh on every node; slow, for checking the cache")
 }
 

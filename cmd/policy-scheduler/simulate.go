@@ -205,8 +205,8 @@ func runSimulate(ctx context.Context, flags *simulateFlags, std streams) error {
 	if err := printed(report.Simulation(std.out, flags.report, result)); err != nil {
 		return err
 	}
-	if failures := flags.failures(result); len(failures) > 0 {
-		return failureError{errors.Join(failures...)}
+	if err := errors.Join(append(flags.failures(result), world.timeouts.err())...); err != nil {
+		return failureError{err}
 	}
 	if flags.failOnDiff && result.Comparison.Differs() {
 		return errFindings

@@ -74,12 +74,14 @@ type loaded struct {
 	progress    *report.Progress
 	files       *manifest.Result // nil without -f
 	feedServers feed.Servers
+	timeouts    timeouts
 }
 
 // load reads the files, the cluster or both, and the policies. It prints warnings as they come.
 func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	w := &loaded{progress: report.NewProgress(std.err)}
 	w.Progress, w.Options = w.progress.Step, f.policies.options()
+	w.Options.ObserveTimeout = w.timeouts.add
 	now, err := f.clock()
 	if err != nil {
 		return nil, err

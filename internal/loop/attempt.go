@@ -14,7 +14,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
 
-// slowRules is the time past which one pod's rules count as holding up the loop.
+// slowRules is the CPU time past which one pod's rules count as holding up the loop.
 const slowRules = 200 * time.Millisecond
 
 // attempt decides on one pod and carries the decision out.
@@ -26,12 +26,14 @@ func (l *Loop) attempt(ctx context.Context, item *queue.Item) {
 		return
 	}
 	l.waker.attempted(l.now())
+	watch := startStopwatch(l.workClock)
 	decision := l.decide(ctx, pod)
+	took := watch.stop()
 	if ctx.Err() != nil {
 		return
 	}
 	l.reportErrors(pod, decision.Errors)
-	l.demoteIfSlow(pod, l.now().Sub(l.attemptBegan), decision.Errors)
+	l.demoteIfSlow(pod, took, decision.Errors)
 
 	outcome := outcomeOf(decision)
 	l.announce(item, outcome, decision)
@@ -116,7 +118,7 @@ func (l *Loop) deallocate(item *queue.Item, claim *resourcev1.ResourceClaim) {
 }
 
 // demoteIfSlow puts a pod's siblings last if its rules were slow, since each would hold up the loop as
-// long. One slow run with no error may be a cold cache or a busy machine, so that takes two.
+// long. One slow run with no error may be a cold cache, so that takes two.
 func (l *Loop) demoteIfSlow(pod *corev1.Pod, took time.Duration, errs []evaluator.PolicyError) {
 	if took < slowRules {
 		return

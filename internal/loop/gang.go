@@ -77,9 +77,9 @@ func (l *Loop) joinGang(ctx context.Context, item *queue.Item, gang *evaluator.G
 	// leave it to a recheck, so that a large gang is not tried once for each member.
 	group := l.queue.Group(key)
 	if len(group.Members())+gang.Placed == gang.Min {
-		began := l.now()
+		watch := startStopwatch(l.workClock)
 		l.tryGang(ctx, group, record)
-		record.spent(began, l.now())
+		record.spent(watch.stop(), l.now())
 	}
 }
 

@@ -52,8 +52,8 @@ type Options struct {
 	// Names are the schedulerNames to serve. With none, every pod is served.
 	Names     []string
 	Evaluator evaluator.Options
-	// Now times backoffs, budgets and deadlines. The default is time.Now. Policies
-	// see the same time, unless Evaluator.Now is set.
+	// Now times backoffs, budgets and deadlines. The default is time.Now, and CPU time for budgets.
+	// Policies see the same time, unless Evaluator.Now is set.
 	Now                        func() time.Time
 	InitialBackoff, MaxBackoff time.Duration
 	// VolumeTimeouts says, by scheduler name, how long a pod waits for its volumes. The default is 10 minutes.
@@ -81,6 +81,8 @@ type Loop struct {
 	inbox  inbox
 	loaded atomic.Bool
 	shadow *shadow // nil unless the loop is from NewShadow
+	// workClock is for startStopwatch.
+	workClock func() time.Time
 	// wholePods is set while the policies need all fields of the pods on nodes.
 	wholePods atomic.Bool
 
@@ -112,6 +114,7 @@ type Loop struct {
 
 // New returns a loop that knows of no object yet. It starts nothing.
 func New(writer Writer, opts Options) *Loop {
+	workClock := opts.Now
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
@@ -123,6 +126,7 @@ func New(writer Writer, opts Options) *Loop {
 		writer:      writer,
 		log:         cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
 		now:         opts.Now,
+		workClock:   workClock,
 		inbox:       inbox{signal: make(chan struct{}, 1)},
 		state:       evaluator.NewCluster(),
 		waker:       waker{creditedAt: opts.Now()},

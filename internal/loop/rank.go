@@ -12,7 +12,7 @@ const (
 	// rerankBudget bounds the time before each attempt that goes into following counts.
 	// Classes that it leaves out keep their ranks, and are the first to be looked at next time.
 	rerankBudget = 5 * time.Millisecond
-	// minReranks is how many classes are ranked again whatever that takes, so that a busy machine changes no order.
+	// minReranks is how many classes are ranked again whatever that takes, so that a slow machine changes no order.
 	minReranks = 8
 	// overtimeTurns is how many waiting groups are rechecked without credit once one has woken, while
 	// ranks follow counts. New room then goes by rank, and not to the group that was rechecked first.
@@ -21,8 +21,9 @@ const (
 
 // rank runs a pod's queue_rank rules. That takes a step of its own, so that a slow rule can put the pod's siblings last.
 func (l *Loop) rank(ctx context.Context, item *queue.Item) {
-	began := l.now()
+	watch := startStopwatch(l.workClock)
 	ranking, errs := l.evaluator.Ranking(ctx, item.Pod)
+	took := watch.stop()
 	if ranking.Class() == "" {
 		l.queue.SetRank(item, ranking.Rank())
 	} else {
@@ -30,7 +31,7 @@ func (l *Loop) rank(ctx context.Context, item *queue.Item) {
 	}
 	item.RankErrors = errs
 	l.reportErrors(item.Pod, errs)
-	l.demoteIfSlow(item.Pod, l.now().Sub(began), errs)
+	l.demoteIfSlow(item.Pod, took, errs)
 }
 
 // next returns the pod to work on, as queue.Next does, by ranks that follow the counts as they are now.
@@ -39,7 +40,8 @@ func (l *Loop) next(ctx context.Context) (*queue.Item, time.Time) {
 	if item == nil || !item.Ranked() || !l.queue.TakingTurns() {
 		return item, readyAt
 	}
-	began := l.now()
+	watch := startStopwatch(l.workClock)
+	defer watch.stop()
 	minute := evaluator.Minute(l.opts.Evaluator.Now())
 	reranked := 0
 	l.queue.VisitRankClasses(func(class *queue.RankClass) bool {
@@ -49,7 +51,7 @@ func (l *Loop) next(ctx context.Context) (*queue.Item, time.Time) {
 		}
 		class.Rank = ranking.Rank()
 		reranked++
-		return reranked < minReranks || l.now().Sub(began) < rerankBudget
+		return reranked < minReranks || watch.elapsed() < rerankBudget
 	})
 	return l.queue.Next()
 }

@@ -49,12 +49,12 @@ type OwnerReader interface {
 // schedulers and the pods that they leave pending, and reports in the log and the metrics.
 // opts.Names are only its profiles: it judges pods of every schedulerName.
 func NewShadow(owners OwnerReader, opts Options) *Loop {
-	if opts.Now == nil {
-		opts.Now = time.Now
-	}
 	policyClock := opts.Evaluator.Now
 	if policyClock == nil {
 		policyClock = opts.Now
+	}
+	if policyClock == nil {
+		policyClock = time.Now
 	}
 	opts.Evaluator.Now = func() time.Time { return policyClock().Add(-shadowDelay) }
 

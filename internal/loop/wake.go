@@ -45,8 +45,8 @@ type recheckCost struct {
 	endedAt time.Time
 }
 
-func (c *recheckCost) spent(began, ended time.Time) {
-	c.took = ended.Sub(began)
+func (c *recheckCost) spent(took time.Duration, ended time.Time) {
+	c.took = took
 	c.endedAt = ended
 }
 
@@ -99,6 +99,9 @@ func (l *Loop) wake(ctx context.Context) time.Duration {
 	w.earn(now)
 	asleep := l.queue.Count(queue.Unschedulable)
 	overtime := overtimeTurns
+	watch := startStopwatch(l.workClock)
+	defer watch.stop()
+	var charged time.Duration
 	for ctx.Err() == nil {
 		if w.credit <= 0 {
 			contested := l.queue.TakingTurns() && l.queue.Count(queue.Unschedulable) < asleep
@@ -116,9 +119,10 @@ func (l *Loop) wake(ctx context.Context) time.Duration {
 		default:
 			return w.nextRound.Sub(now)
 		}
-		began := now
+		took := watch.elapsed() - charged
+		w.charge(took)
+		charged += took
 		now = l.now()
-		w.charge(now.Sub(began))
 		w.creditedAt = now
 	}
 	return min(busySpell, time.Millisecond+w.timeToEarn(-w.credit, now))
@@ -177,12 +181,13 @@ func (l *Loop) takeTurn(ctx context.Context, group *queue.Group, now time.Time) 
 	gang, isGang := group.Record.(*waitingGang)
 	allowed := cost.took < costlyRecheck || group == l.waker.costly
 	if allowed && l.outdated(group) {
+		watch := startStopwatch(l.workClock)
 		if isGang {
 			l.tryGang(ctx, group, gang)
 		} else {
 			l.recheck(ctx, group)
 		}
-		cost.spent(now, l.now())
+		cost.spent(watch.stop(), l.now())
 		l.waker.charge(max(leastCharge-cost.took, 0))
 	}
 	if isGang && !now.Before(gang.tellAt) {

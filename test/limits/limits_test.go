@@ -109,13 +109,13 @@ func TestRulesAreStopped(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// A slow machine must meet the limit under test before that on time.
-			timeout := "--policy-timeout=4m"
+			timeout, wantStatus := "--policy-timeout=4m", 0
 			if c.want == "timed out" {
-				timeout = "--policy-timeout=2s"
+				timeout, wantStatus = "--policy-timeout=2s", 1
 			}
 			out, status := simulate(t, c.file, c.content, timeout)
 			stopped := regexp.MustCompile(`(?m)^\S+ +hit .*(` + c.want + ")").MatchString(out)
-			if status != 0 || !stopped || !regexp.MustCompile(`other +only`).MatchString(out) {
+			if status != wantStatus || !stopped || !regexp.MustCompile(`other +only`).MatchString(out) {
 				t.Errorf("got status %d and %.900s\nwant hit refused with %q, and other placed", status, out, c.want)
 			}
 		})

@@ -2,6 +2,7 @@
 package cel
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
+	"github.com/policyscheduler/policy-scheduler/internal/cputime"
 )
 
 const variablePrefix = "variables."
@@ -31,7 +33,8 @@ func Compile(file policy.File) ([]*policy.Policy, error) {
 
 // compileWithin looks at the time between expressions, whose sizes are bounded.
 func compileWithin(limit time.Duration, file policy.File) (policies []*policy.Policy, err error) {
-	deadline := time.Now().Add(limit)
+	budget := cputime.Limit(context.Background(), limit)
+	defer budget.Stop()
 	defer func() {
 		if cause := recover(); cause != nil {
 			policies, err = nil, policy.Pos{File: file.Name}.Errorf("internal error: %v", cause)
@@ -52,7 +55,7 @@ func compileWithin(limit time.Duration, file policy.File) (policies []*policy.Po
 	var errs []error
 	locator := yamldoc.NewLocator(file)
 	for _, entry := range entries {
-		c := &compiler{language: l, scope: l.env, locator: locator, deadline: deadline, variables: &variables{index: map[string]int{}}}
+		c := &compiler{language: l, scope: l.env, locator: locator, budget: budget, variables: &variables{index: map[string]int{}}}
 		p, err := c.policy(entry)
 		if errors.Is(err, errOverdue) {
 			return nil, entry.Pos.Errorf("the file took more than %v to compile; simplify it, or move values to a data file", limit)
@@ -74,7 +77,7 @@ type compiler struct {
 	scope     *celgo.Env // knows the variables compiled so far
 	locator   *yamldoc.Locator
 	variables *variables
-	deadline  time.Time
+	budget    *cputime.Budget
 }
 
 var errOverdue = errors.New("out of time")

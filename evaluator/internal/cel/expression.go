@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common"
@@ -71,7 +70,7 @@ func (x *expression) resultType() *types.Type { return x.checked.GetType(x.check
 func (c *compiler) expression(what string, n *yamldoc.Node) (*expression, error) {
 	text, ok := n.Text()
 	switch {
-	case !time.Now().Before(c.deadline):
+	case c.budget.Err() != nil:
 		return nil, errOverdue
 	case !ok:
 		return nil, n.Pos().Errorf("%s must be an expression; quote one that starts with [ or {, or holds \": \"", what)

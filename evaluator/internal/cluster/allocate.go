@@ -10,6 +10,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/internal/cputime"
 )
 
 // fitCacheBytes is the size of one generation of the cache of fit tables.
@@ -238,14 +239,12 @@ func (v *View) searchOn(n *node, wanted *demand, held []hold) *facts.DeviceFit {
 func (v *View) allocateInTime(
 	o *offer, claims []*resourcev1.ResourceClaim,
 ) (allocations []resourcev1.AllocationResult, timedOut bool, err error) {
-	started := time.Now()
-	ctx, cancel := context.WithTimeout(v.ctx, v.DeviceTimeout-v.search.spent)
-	defer cancel()
+	ctx := cputime.Limit(v.ctx, v.DeviceTimeout-v.search.spent)
+	defer func() { v.search.spent += ctx.Stop() }()
 	err = ctx.Err()
 	if err == nil {
 		allocations, err = o.allocate(ctx, claims)
 	}
-	v.search.spent += time.Since(started)
 	return allocations, err != nil && ctx.Err() != nil, err
 }
 

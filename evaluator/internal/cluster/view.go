@@ -58,7 +58,7 @@ func (s *Subject) Pod() *Pod { return s.pod }
 type View struct {
 	// Input has the pod-scope fields filled, but for params.
 	Input facts.Input
-	// DeviceTimeout bounds the search for devices, over all nodes.
+	// DeviceTimeout bounds the CPU time of the search for devices, over all nodes.
 	DeviceTimeout time.Duration
 	// Repelling lists the nodes whose taints keep the pod off, as policies judge. honor_taints leaves them out.
 	Repelling []int32

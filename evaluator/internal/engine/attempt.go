@@ -91,7 +91,7 @@ func (e *Engine) start(ctx context.Context, subject *cluster.Subject) *attempt {
 	now := e.opts.Now()
 	e.attempts++
 	e.fitCaches()
-	e.closeExpiredBreakers(now)
+	e.breakers.CloseExpired(now)
 
 	a := e.idleAttempt()
 	a.ctx = ctx
@@ -122,7 +122,12 @@ func (e *Engine) idleAttempt() *attempt {
 }
 
 // end lets a later attempt reuse this one's memory.
-func (a *attempt) end() { a.idle = append(a.idle, a) }
+func (a *attempt) end() {
+	if a.view.TimedOut() && a.ctx.Err() == nil {
+		a.opts.ObserveTimeout("the search for devices")
+	}
+	a.idle = append(a.idle, a)
+}
 
 func (a *attempt) forgetRefusals() {
 	a.excluded = a.excluded[:0]
@@ -232,12 +237,11 @@ func (a *attempt) ask(r *run, kind policy.Kind) policy.Verdict {
 
 // evaluateInput runs a rule once, within the policy's budget. It also returns the computed keys that the rule used.
 func (a *attempt) evaluateInput(r *run, rule *link.Rule, input *facts.Input) (podVerdict, []string) {
-	granted := a.grant(r, rule)
-	started := time.Now()
-	out := a.evaluateOne(rule, input, started.Add(a.opts.Timeout-r.spent))
-	a.charge(r, started, 1, out.timedOut)
+	granted := newGrant(a, r, rule)
+	out := a.evaluateOne(rule, input, a.opts.Timeout-r.spent)
+	a.charge(r, out.took, 1, out.timedOut)
 	n := a.noteOf(out, rule.Kind.Form() == policy.Reasons)
-	return podVerdict{out.verdict, a.settle(r, granted, n)}, out.keys
+	return podVerdict{out.verdict, granted.settle(n)}, out.keys
 }
 
 // cacheable is false for a time-out, which says nothing of the rule's result.
@@ -245,9 +249,9 @@ func (a *attempt) cacheable(v podVerdict) bool { return !v.note.isTimeout() && !
 
 // judgeNodes is judgeUnless, under the rule's breaker.
 func (a *attempt) judgeNodes(uniform func(result) bool, r *run, rule *link.Rule, slots []int32) []result {
-	granted := a.grant(r, rule)
+	granted := newGrant(a, r, rule)
 	results := a.judgeUnless(uniform, r, rule, slots)
-	a.settleResults(r, granted, results)
+	granted.settleResults(results)
 	return results
 }
 

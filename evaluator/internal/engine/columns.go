@@ -1,15 +1,14 @@
 package engine
 
 import (
-	"context"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/cputime"
 )
 
 const (
@@ -24,9 +23,7 @@ const (
 // byColumns runs the rule on many rows at once, and fills in their results. It returns the rows that
 // must be evaluated one by one, and learns the keys that the rule used.
 func (j *judgement) byColumns(rows []int32) (rest []int32) {
-	started := time.Now()
-	ctx, cancel := context.WithTimeout(j.ctx, min(j.opts.Timeout-j.run.spent, j.opts.Timeout/4))
-	defer cancel()
+	ctx := cputime.Limit(j.ctx, min(j.opts.Timeout-j.run.spent, j.opts.Timeout/evaluationShare))
 	j.batchRows, j.rowsIndexed = rows, false
 	input := j.view.Input
 	call := policy.Call{Input: &input, Data: j.rule.Values}
@@ -54,7 +51,7 @@ func (j *judgement) byColumns(rows []int32) (rest []int32) {
 			j.results[rows[i]] = *same
 		}
 	}
-	j.charge(j.run, started, len(groups), false)
+	j.charge(j.run, ctx.Stop(), len(groups), false)
 	j.run.stats.Evaluations += len(rows) - len(rest) - len(groups) // a node that a batch served is no cache hit
 	j.learn(j.table, j.rule, call.Keys)
 	slices.Sort(rest)

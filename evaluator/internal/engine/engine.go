@@ -9,13 +9,14 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/breaker"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-// DefaultTimeout is a policy's time budget for one decision.
+// DefaultTimeout is a policy's CPU time for one decision.
 const DefaultTimeout = 2 * time.Second
 
 // The size of one generation of each cache, in bytes. They grow with the cluster; see memo.Scale.
@@ -41,6 +42,7 @@ type Options struct {
 	Observe        func(PolicyStats)
 	ObserveStage   func(profile, stage string, helped bool, took time.Duration)
 	ObserveBreaker func(BreakerChange)
+	ObserveTimeout func(what string)
 }
 
 // Engine decides for one cluster. It belongs to the goroutine that owns the cluster's state.
@@ -68,7 +70,7 @@ type Engine struct {
 
 	fittedTo int // the number of nodes that the caches' limits were last scaled to
 
-	breakers map[breakerID]*breaker
+	breakers *breaker.Set
 
 	attempts, evaluations uint64     // how many there have been
 	idle                  []*attempt // ended attempts, whose buffers the next ones reuse
@@ -83,10 +85,13 @@ func New(state *cluster.State, opts Options) *Engine {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
+	if opts.ObserveTimeout == nil {
+		opts.ObserveTimeout = func(string) {}
+	}
 	return &Engine{
 		state: state, set: noPolicies, opts: opts, random: rand.New(rand.NewPCG(opts.Seed, 0)),
 		fedNodes:    map[string]*cluster.SideLog{},
-		breakers:    map[breakerID]*breaker{},
+		breakers:    breaker.NewSet(opts.Timeout, opts.Now, opts.ObserveBreaker),
 		podVerdicts: memo.New(podVerdictBytes, podVerdict.bytes),
 		tables:      memo.New(tableBytes, (*table).bytes),
 		groups:      memo.New(groupBytes, func(r result) int { return r.note.bytes() }),
@@ -116,7 +121,7 @@ func (e *Engine) fitCaches() {
 // Use puts a set of policies in force.
 func (e *Engine) Use(set *link.Set) {
 	e.set = e.withFeeds(cmp.Or(set, noPolicies))
-	e.closeEditedBreakers()
+	e.breakers.CloseEdited(breakersOf(e.set))
 	e.prepareSet()
 }
 

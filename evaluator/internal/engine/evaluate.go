@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"context"
-	"fmt"
 	"math"
 	"runtime"
 	"sync"
@@ -13,6 +11,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/cputime"
 )
 
 const (
@@ -57,18 +56,19 @@ type outcome struct {
 	verdict  policy.Verdict
 	err      error
 	timedOut bool
+	took     time.Duration // of CPU time
 	prints   []string
 	keys     []string
 }
 
-// evaluateOne is safe for concurrent use.
-func (a *attempt) evaluateOne(rule *link.Rule, input *facts.Input, deadline time.Time) (out outcome) {
-	limit := min(time.Until(deadline), a.opts.Timeout/4)
+// evaluateOne runs a rule within what is left of its CPU time. It is safe for concurrent use.
+func (a *attempt) evaluateOne(rule *link.Rule, input *facts.Input, left time.Duration) (out outcome) {
+	limit := min(left, a.opts.Timeout/evaluationShare)
 	if limit <= 0 {
 		return outcome{timedOut: true}
 	}
-	ctx, cancel := context.WithTimeout(a.ctx, limit)
-	defer cancel()
+	ctx := cputime.Limit(a.ctx, limit)
+	defer func() { out.took = ctx.Stop() }()
 	call := policy.Call{Input: input, Data: rule.Values, Plain: a.opts.Plain}
 	if a.opts.Plain {
 		call.Data = a.set.Data
@@ -94,10 +94,10 @@ func (a *attempt) evaluateOne(rule *link.Rule, input *facts.Input, deadline time
 }
 
 // charge books time against the policy's budget. One time-out uses up all of it.
-func (a *attempt) charge(r *run, started time.Time, evaluations int, timedOut bool) {
+func (a *attempt) charge(r *run, took time.Duration, evaluations int, timedOut bool) {
 	a.evaluations += uint64(evaluations)
 	r.stats.Evaluations += evaluations
-	if r.spent += time.Since(started); timedOut {
+	if r.spent += took; timedOut {
 		r.spent = a.opts.Timeout
 	}
 }
@@ -107,7 +107,7 @@ func (a *attempt) noteOf(out outcome, withReasons bool) *note {
 	n := note{prints: out.prints, timedOut: out.timedOut}
 	switch {
 	case out.timedOut:
-		n.err = fmt.Sprintf("timed out (the limit is %v for one evaluation and %v for one pod)", a.opts.Timeout/4, a.opts.Timeout)
+		n.err = timeoutMessage(a.opts.Timeout, a.opts.Timeout)
 	case out.err != nil:
 		n.err = policy.Tidy(out.err.Error(), maxErrorBytes)
 	case withReasons:
@@ -161,11 +161,11 @@ func (a *attempt) fill(input *facts.Input, r *run, slot int32, wants cluster.Wan
 // evaluate runs a rule on each of slots, and returns the results and the computed keys that it used.
 func (a *attempt) evaluate(r *run, rule *link.Rule, slots []int32) ([]result, []string) {
 	wants, counts := a.wantsOf(rule)
-	started := time.Now()
-	deadline := started.Add(a.opts.Timeout - r.spent)
+	budget := a.opts.Timeout - r.spent
 	outcomes := make([]outcome, len(slots))
 	var (
 		next     atomic.Int64
+		took     atomic.Int64 // by all goroutines, so that the number of free cores changes no result
 		timedOut atomic.Bool
 		filling  sync.Mutex // facts are derived on demand, by one goroutine at a time
 	)
@@ -179,7 +179,9 @@ func (a *attempt) evaluate(r *run, rule *link.Rule, slots []int32) ([]result, []
 			filling.Lock()
 			a.fill(&input, r, slots[i], wants, counts)
 			filling.Unlock()
-			if outcomes[i] = a.evaluateOne(rule, &input, deadline); outcomes[i].timedOut {
+			outcomes[i] = a.evaluateOne(rule, &input, budget-time.Duration(took.Load()))
+			took.Add(int64(outcomes[i].took))
+			if outcomes[i].timedOut {
 				timedOut.Store(true)
 			}
 		}
@@ -190,7 +192,7 @@ func (a *attempt) evaluate(r *run, rule *link.Rule, slots []int32) ([]result, []
 	}
 	work()
 	helpers.Wait()
-	a.charge(r, started, len(slots), timedOut.Load())
+	a.charge(r, time.Duration(took.Load()), len(slots), timedOut.Load())
 
 	results := make([]result, len(slots))
 	var keys keySet

@@ -101,3 +101,12 @@ func (g *gangTrial) leastBusyFirst(slots []int32) []int32 {
 		return cmp.Or(cmp.Compare(busy[a], busy[b]), cmp.Compare(held[nameB], held[nameA]), cmp.Compare(nameA, nameB))
 	})
 }
+
+func countFunc[T any](items []T, match func(T) bool) (n int) {
+	for _, item := range items {
+		if match(item) {
+			n++
+		}
+	}
+	return n
+}

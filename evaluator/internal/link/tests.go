@@ -9,6 +9,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cases"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego"
+	"github.com/policyscheduler/policy-scheduler/internal/cputime"
 )
 
 // TestResult is the outcome of one Rego test or one table case.
@@ -78,8 +79,8 @@ func runCase(parent context.Context, c cases.Case, policies map[string]*policy.P
 		hint := policy.Suggest(c.Policy, slices.Sorted(maps.Keys(policies)))
 		return TestResult{Err: c.Pos.Errorf("there is no policy %s%s", c.Policy, hint)}
 	}
-	ctx, cancel := context.WithTimeout(parent, rego.TestTimeout)
-	defer cancel()
+	ctx := cputime.Limit(parent, rego.TestTimeout)
+	defer ctx.Stop()
 	c.Print = func(line string) {
 		if len(result.Output) < rego.MaxPrintedLines {
 			result.Output = append(result.Output, policy.Tidy(line, 1000))

@@ -2,5 +2,5 @@ package policy
 
 import "time"
 
-// CompileTimeout bounds the compilation of one CEL file, and of a source's Rego files together.
+// CompileTimeout bounds the CPU time for compiling one CEL file, and a source's Rego files together.
 const CompileTimeout = 30 * time.Second

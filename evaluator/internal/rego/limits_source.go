@@ -3,6 +3,7 @@ package rego
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"regexp"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/cputime"
 )
 
 // Limits on source text. OPA's time grows much faster than any of these.
@@ -99,28 +101,28 @@ func compileWithin(limit time.Duration, files, libraries []policy.File) (*Bundle
 	if _, running := overdue.Load(digest); running {
 		return nil, tooSlow
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	defer cancel()
 	var (
-		bundle *Bundle
-		err    error
-		done   = make(chan struct{})
+		bundle  *Bundle
+		err     error
+		started = make(chan context.Context)
+		done    = make(chan struct{})
 	)
 	go func() {
 		defer close(done)
-		bundle, err = compileFiles(ctx, files, libraries)
+		budget := cputime.Limit(context.Background(), limit)
+		defer budget.Stop()
+		started <- budget
+		bundle, err = compileFiles(budget, files, libraries)
 	}()
-	select {
-	case <-done:
-		if err != nil && ctx.Err() != nil {
-			return nil, tooSlow
-		}
-		return bundle, err
-	case <-ctx.Done():
+	budget := <-started
+	<-budget.Done() // at the limit, or at the end of the work
+	if errors.Is(budget.Err(), context.DeadlineExceeded) {
 		overdue.Store(digest, true)
 		go func() { <-done; overdue.Delete(digest) }()
 		return nil, tooSlow
 	}
+	<-done
+	return bundle, err
 }
 
 // stopWith makes the compiler give up between its costly stages once ctx has ended.

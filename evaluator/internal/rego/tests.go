@@ -12,11 +12,12 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/cputime"
 )
 
 // Limits on one test.
 const (
-	TestTimeout     = 5 * time.Second // as in opa test
+	TestTimeout     = 5 * time.Second // of CPU time
 	MaxPrintedLines = 1000            // further lines are dropped
 )
 
@@ -165,8 +166,8 @@ func (b *Bundle) TestEach(ctx context.Context, data *policy.Data, pick func(name
 func (t test) check(parent context.Context, e evaluation) (err error) {
 	defer t.recoverInto(&err)
 	cases := ast.NewSet()
-	ctx, cancel := context.WithTimeout(context.WithValue(parent, casesKey{}, cases), TestTimeout)
-	defer cancel()
+	ctx := cputime.Limit(context.WithValue(parent, casesKey{}, cases), TestTimeout)
+	defer ctx.Stop()
 	value, err := t.run(ctx, e)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded) && parent.Err() == nil:

@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/cputime"
 )
 
-// testLimit is the time that all of one source's tests may take.
+// testLimit is the CPU time that all of one source's tests may take.
 const testLimit = 10 * time.Second
 
 // Content is one version of a source, compiled. It is read-only once offered.
@@ -91,9 +92,9 @@ func salvageDataKeys(ctx context.Context, src evaluator.Source) dataKeys {
 
 // test gives the tests only their own source's data, so that every replica
 // reaches the same verdict whatever the other sources hold at the time.
-func (c *Content) test(ctx context.Context, source string) error {
-	ctx, cancel := context.WithTimeout(ctx, testLimit)
-	defer cancel()
+func (c *Content) test(parent context.Context, source string) error {
+	ctx := cputime.Limit(parent, testLimit)
+	defer ctx.Stop()
 	var errs []error
 	for _, result := range c.Bundle.Test(ctx) {
 		switch {
