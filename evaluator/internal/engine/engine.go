@@ -141,7 +141,7 @@ func (e *Engine) preparePlain() {
 					continue
 				}
 				if preparer, ok := rule.Program.(policy.PlainPreparer); ok {
-					preparer.PreparePlain(e.set.Data)
+					preparer.PreparePlain(e.set.PlainData(rule))
 				}
 			}
 		}

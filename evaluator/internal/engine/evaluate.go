@@ -71,7 +71,7 @@ func (a *attempt) evaluateOne(rule *link.Rule, input *facts.Input, left time.Dur
 	defer func() { out.took = ctx.Stop() }()
 	call := policy.Call{Input: input, Data: rule.Values, Plain: a.opts.Plain}
 	if a.opts.Plain {
-		call.Data = a.set.Data
+		call.Data = a.set.PlainData(rule)
 	}
 	if a.opts.Print {
 		call.Print = func(line string) {

@@ -38,6 +38,7 @@ type evictionRule struct {
 type evictionRules struct {
 	deny, allow, cost []*evictionRule
 	barred            map[string]bool // the workloads that the pod may not reclaim from; nil until needed
+	keptProtector     *run            // a kept policy that has spared a pod, if any
 }
 
 // evictionRuns returns the policies that judge victims and apply to the pod. Most attempts evict nobody,
@@ -227,6 +228,9 @@ func (h *hearing) objections(p prospect) (objections []Spared) {
 		if n := h.verdictOn(e, p.Pod).note; n.refuses() {
 			for _, message := range n.messages(e.run) {
 				spare(e.run.Name, message)
+			}
+			if e.run.Kept {
+				h.rules.keptProtector = e.run
 			}
 			return objections
 		}

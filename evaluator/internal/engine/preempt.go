@@ -45,8 +45,8 @@ type preemptionOutcome struct {
 // There are four outcomes:
 //
 //   - The profile has preemption off, or there are no nodes. The outcome is empty.
-//   - The pod is not eligible, by its preemptionPolicy or because the victims of its last preemption
-//     or their volumes are still there. whyNot says which, and in the second case awaitsVictims is set.
+//   - The pod is not eligible, by its preemptionPolicy, because the victims of its last preemption or their
+//     volumes are still there, or because of a kept policy. whyNot says which; the second case sets awaitsVictims.
 //   - No eviction would help. whyNot gives the nodes' reasons.
 //   - Some would. preemption names the node and its victims.
 func (a *attempt) preempt(goal searchGoal) preemptionOutcome {
@@ -65,10 +65,16 @@ func (a *attempt) preempt(goal searchGoal) preemptionOutcome {
 	if a.awaitsEvicted() {
 		return preemptionOutcome{awaitsVictims: true, whyNot: "not eligible due to a terminating pod on the nominated node."}
 	}
+	if r := a.keptObjector(); r != nil {
+		return waitsForKept(r)
+	}
 
 	// 2) Search, and report.
 	search := &victimSearch{attempt: a, rules: a.rulesOfEviction(nil), start: unchosen}
 	best := search.run(goal)
+	if best != nil && search.rules.keptProtector != nil {
+		return waitsForKept(search.rules.keptProtector)
+	}
 	outcome := preemptionOutcome{spared: search.sparedFor(best)}
 	if best == nil {
 		outcome.whyNot = unavailable(nodes, search.rejected)

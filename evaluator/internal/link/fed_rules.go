@@ -110,16 +110,27 @@ func (r *Rule) WithFeeds(data *policy.Data, version uint64) *Rule {
 			return &fed
 		}
 	}
-	fed.bind(data)
+	fed.bind(r.ownData(data))
 	return fed.Follow(data)
+}
+
+// ownData joins the rule's data files, which for a kept rule are not the set's, with the feeds that it reads.
+func (r *Rule) ownData(data *policy.Data) *policy.Data {
+	feeds := map[string]*policy.Fed{}
+	for _, read := range r.Feeds {
+		if values := data.Feeds[read.Feed.Key]; values != nil {
+			feeds[read.Feed.Key] = values
+		}
+	}
+	return r.files.WithFeeds(feeds)
 }
 
 // Follow returns a result of WithFeeds for data that differs only in the feeds that the rule reads by node.
 func (r *Rule) Follow(data *policy.Data) *Rule {
 	next := *r
-	next.Values = data
+	next.Values = r.ownData(data)
 	if follower, ok := r.Program.(policy.Follower); ok && len(r.ByNode) > 0 {
-		next.Program = follower.Follow(data, r.ByNode)
+		next.Program = follower.Follow(next.Values, r.ByNode)
 		next.OnColumns, _ = next.Program.(policy.ColumnProgram)
 	}
 	return &next

@@ -46,12 +46,14 @@ type Rule struct {
 	Evictable  bool // taking pods off a node can change its result there
 
 	params map[string]any
+	files  *policy.Data // the data files that it was linked with
 }
 
 func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, data *dataDigests) *Rule {
 	r := &Rule{
 		Kind: kind, Program: compiled.Program, Pos: compiled.Pos, params: params, Feeds: feedReadsOf(compiled, data.feeds),
 		Pod: &facts.Reads{}, Node: &facts.Reads{}, Counts: &facts.Reads{}, Pair: &facts.Reads{}, Data: &facts.Reads{},
+		files: data.linked,
 	}
 	for _, read := range r.Feeds {
 		if (kind == policy.Deny || kind == policy.Score) && compiled.Entries.OnlyOwnNode(read.Feed.Key) {

@@ -50,6 +50,7 @@ type Set struct {
 	Data      *policy.Data
 	Feeds     map[string]feed.Feed // by key
 	Warnings  []Warning            // sorted by place
+	HasKept   bool                 // some policy is kept
 
 	// What it was linked from, so that a Handover can link it again with more.
 	bundles  []*Bundle
@@ -78,12 +79,26 @@ type Policy struct {
 	Preempt   *bool // nil if no settings say
 	Params    map[string]any
 	Rules     [policy.Kinds]*Rule // nil also where the settings turn a rule off
+	// Kept marks an old version that runs beside the present policies for a grace period.
+	Kept bool
 
 	bundle *Bundle
 }
 
 // Preempts reports whether pods may be evicted to lift the policy's refusals.
 func (p *Policy) Preempts() bool { return p.Preempt != nil && *p.Preempt }
+
+// KeptNotice stands before a kept policy's name in the message of a pod that waits for it to go.
+const KeptNotice = "while the grace period keeps the old rules of policy "
+
+// PlainData returns the data for plain evaluation of a rule. That is all of the set's, whatever the rule is known
+// to read, unless some policy is kept: then there are several versions of the data, and each rule needs its own.
+func (s *Set) PlainData(rule *Rule) *policy.Data {
+	if s.HasKept {
+		return rule.Values
+	}
+	return s.Data
+}
 
 // Profile returns the profile called name, or else the first.
 func (s *Set) Profile(name string) *Profile {
