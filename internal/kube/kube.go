@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
@@ -23,6 +24,7 @@ import (
 type Scheduler struct {
 	client     kubernetes.Interface
 	loop       *loop.Loop
+	intake     intake
 	log        *slog.Logger
 	background sync.WaitGroup
 	pods       atomic.Pointer[cache.Store]
@@ -32,6 +34,16 @@ type Scheduler struct {
 
 	seenMu sync.Mutex // guards seen
 	seen   versions   // what the watches have delivered; nil once leading
+}
+
+// intake is told of the cluster and the policies: the loop itself, or a shadow that stands before it.
+type intake interface {
+	Slim(runtime.Object)
+	Observe(before, after runtime.Object)
+	Synced()
+	SetPolicies(set *evaluator.PolicySet, first ...loop.Fed) (podsAgain bool)
+	Feed(loop.Fed)
+	Run(context.Context)
 }
 
 // writer is the loop's Writer: the binder, and reads of owners.
@@ -49,20 +61,21 @@ func New(client kubernetes.Interface, writes *binder.Binder, opts loop.Options) 
 		seen:    versions{},
 	}
 	s.loop = loop.New(writer{Binder: writes, scheduler: s}, opts)
+	s.intake = s.loop
 	return s
 }
 
 // Run watches and schedules until ctx ends, and returns once its goroutines have.
 func (s *Scheduler) Run(ctx context.Context) error {
 	s.watch(ctx)
-	s.loop.Run(ctx)
+	s.intake.Run(ctx)
 	s.background.Wait()
 	return nil
 }
 
 // SetPolicies puts a set in force from the next attempt, with the first content of its new feeds.
 func (s *Scheduler) SetPolicies(set *evaluator.PolicySet, first ...loop.Fed) {
-	podsAgain := s.loop.SetPolicies(set, first...)
+	podsAgain := s.intake.SetPolicies(set, first...)
 	watching := s.pods.Load() != nil
 	if podsAgain && watching {
 		s.log.Info("Reading all pods again, because a gang rule reads their spec or status")
@@ -71,7 +84,7 @@ func (s *Scheduler) SetPolicies(set *evaluator.PolicySet, first ...loop.Fed) {
 }
 
 // Feed changes what a feed in force holds.
-func (s *Scheduler) Feed(update loop.Fed) { s.loop.Feed(update) }
+func (s *Scheduler) Feed(update loop.Fed) { s.intake.Feed(update) }
 
 // Lead lets the scheduler decide.
 func (s *Scheduler) Lead() {

@@ -7,11 +7,13 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
+	"github.com/policyscheduler/policy-scheduler/internal/shadow"
 )
 
-// NewShadow is New for a scheduler that only reads: see loop.NewShadow. It starts nothing, and never leads.
+// NewShadow is New for a scheduler that only reads: see package shadow. It starts nothing, and never leads.
 func NewShadow(client kubernetes.Interface, opts loop.Options) *Scheduler {
 	s := &Scheduler{client: client, log: cmp.Or(opts.Log, slog.New(slog.DiscardHandler))}
-	s.loop = loop.NewShadow(writer{scheduler: s}, opts)
+	watcher := shadow.New(writer{scheduler: s}, opts)
+	s.intake, s.loop = watcher, watcher.Loop()
 	return s
 }

@@ -24,7 +24,7 @@ func (s *Scheduler) watch(ctx context.Context) {
 	}
 	s.background.Go(func() {
 		if cache.WaitForCacheSync(ctx.Done(), synced...) {
-			s.loop.Synced()
+			s.intake.Synced()
 			s.leadOnceCaughtUp(ctx)
 		}
 	})
@@ -97,7 +97,7 @@ func (s *Scheduler) inform(ctx context.Context, kind kinds.Kind) cache.InformerS
 // slim lets the informers keep only what the loop needs.
 func (s *Scheduler) slim(object any) (any, error) {
 	if o, ok := object.(runtime.Object); ok {
-		s.loop.Slim(o)
+		s.intake.Slim(o)
 	}
 	return object, nil
 }
@@ -106,6 +106,6 @@ func (s *Scheduler) slim(object any) (any, error) {
 func (s *Scheduler) observe(before, after any) {
 	was, _ := before.(runtime.Object)
 	is, _ := after.(runtime.Object)
-	s.loop.Observe(was, is)
+	s.intake.Observe(was, is)
 	s.noteVersion(was, is)
 }

@@ -32,15 +32,11 @@ func (l *Loop) attempt(ctx context.Context, item *queue.Item) {
 	if ctx.Err() != nil {
 		return
 	}
-	l.reportErrors(pod, decision.Errors)
+	l.ReportErrors(pod, decision.Errors)
 	l.demoteIfSlow(pod, took, decision.Errors)
 
 	outcome := outcomeOf(decision)
 	l.announce(item, outcome, decision)
-	if l.shadow != nil && outcome != JoinGang {
-		l.notePlan(item, outcome, decision)
-		return
-	}
 	switch outcome {
 	case Bind:
 		l.commit(item, decision)

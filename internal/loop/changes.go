@@ -22,29 +22,7 @@ func (l *Loop) Slim(object runtime.Object) {
 // Observe tells the loop of a change to an object, which has been through Slim and must not change
 // afterwards. before is nil for a new object, and after for a deleted one. Any goroutine may call it.
 func (l *Loop) Observe(before, after runtime.Object) {
-	if l.shadow == nil {
-		l.inbox.post(func() { l.apply(before, after) })
-		return
-	}
-	arrived := l.now()
-	l.inbox.post(func() { l.hold(before, after, arrived) })
-}
-
-// postChange has the loop apply a change to the policies or their data. A shadow does so
-// after the changes to the cluster that have arrived so far. Any goroutine may call it.
-func (l *Loop) postChange(apply func()) {
-	if l.shadow == nil {
-		l.inbox.post(apply)
-		return
-	}
-	arrived := l.now()
-	l.inbox.post(func() {
-		if l.ready() {
-			l.shadow.timeline.add(&change{apply: apply, arrived: arrived}, 0)
-		} else {
-			apply()
-		}
-	})
+	l.inbox.post(func() { l.apply(before, after) })
 }
 
 func (l *Loop) apply(before, after runtime.Object) {
@@ -65,12 +43,12 @@ func sameUID(before, after runtime.Object) bool {
 	return after != nil && before.(metav1.Object).GetUID() == after.(metav1.Object).GetUID()
 }
 
-// toPlace reports whether a pod is waiting for this loop to give it a node. A shadow judges the pods of every scheduler.
+// toPlace reports whether a pod is waiting for this loop to give it a node.
 func (l *Loop) toPlace(pod *corev1.Pod) bool {
 	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || evaluator.Finished(pod) {
 		return false
 	}
-	return l.shadow != nil || len(l.opts.Names) == 0 || slices.Contains(l.opts.Names, pod.Spec.SchedulerName)
+	return l.opts.AllPods || len(l.opts.Names) == 0 || slices.Contains(l.opts.Names, pod.Spec.SchedulerName)
 }
 
 func (l *Loop) remove(object runtime.Object) {
@@ -85,8 +63,6 @@ func (l *Loop) set(object runtime.Object) {
 	l.state.Set(object)
 	pod, isPod := object.(*corev1.Pod)
 	switch {
-	case isPod && l.toPlace(pod) && l.shadow != nil:
-		l.followPending(pod)
 	case isPod && l.toPlace(pod):
 		l.enqueue(pod)
 	case isPod:
@@ -124,9 +100,6 @@ func (l *Loop) enqueue(pod *corev1.Pod) {
 
 // dequeue forgets a pod that is no longer this loop's to place.
 func (l *Loop) dequeue(pod *corev1.Pod) {
-	if l.shadow != nil {
-		l.forgetPending(pod)
-	}
 	if l.queue.Get(pod.UID) == nil {
 		return
 	}

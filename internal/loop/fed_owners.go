@@ -14,7 +14,7 @@ type Fed struct {
 
 // Feed is UpdateFeed for objects that may also own pods. Any goroutine may call it.
 func (l *Loop) Feed(update Fed) {
-	l.postChange(func() { l.feed(update) })
+	l.inbox.post(func() { l.feed(update) })
 }
 
 // useFeeds follows a change of policies. first is the content of the set's new feeds, as far as it is known.

@@ -95,12 +95,7 @@ func (l *Loop) tryGang(ctx context.Context, group *queue.Group, record *waitingG
 	if ctx.Err() != nil {
 		return
 	}
-	l.reportErrors(pods[0], decision.Errors)
-	if l.shadow != nil {
-		l.noteGangPlan(items, decision)
-		record.tried = l.gangMoment(group)
-		return
-	}
+	l.ReportErrors(pods[0], decision.Errors)
 	if !decision.Complete && !decision.Short && !decision.Stale {
 		l.attemptEnded(pods[0], metrics.Unschedulable, l.attemptBegan)
 	}

@@ -50,7 +50,9 @@ type Writer interface {
 // Options configure a Loop. The zero value is usable.
 type Options struct {
 	// Names are the schedulerNames to serve. With none, every pod is served.
-	Names     []string
+	Names []string
+	// AllPods serves the pods of every schedulerName, each by the profile that ProfileOf names.
+	AllPods   bool
 	Evaluator evaluator.Options
 	// Now times backoffs, budgets and deadlines. The default is time.Now, and CPU time for budgets.
 	// Policies see the same time, unless Evaluator.Now is set.
@@ -80,7 +82,6 @@ type Loop struct {
 	now    func() time.Time
 	inbox  inbox
 	loaded atomic.Bool
-	shadow *shadow // nil unless the loop is from NewShadow
 	// workClock is for startStopwatch.
 	workClock func() time.Time
 	// wholePods is set while the policies need all fields of the pods on nodes.
@@ -154,14 +155,11 @@ func New(writer Writer, opts Options) *Loop {
 func (l *Loop) SetPolicies(set *evaluator.PolicySet, first ...Fed) (podsAgain bool) {
 	needsWhole := set.NeedsWholePods()
 	keptWhole := l.wholePods.Swap(needsWhole)
-	l.postChange(func() {
+	l.inbox.post(func() {
 		l.policies = set
 		l.evaluator.Use(set)
 		l.useFeeds(set, first)
 		l.opts.Metrics.UsePolicies(set)
-		if l.shadow != nil {
-			l.shadow.metrics.UsePolicies(set)
-		}
 		l.queue.SetTakingTurns(l.evaluator.RanksFollowCounts())
 		l.queue.Rerank()
 		l.changed()
@@ -188,12 +186,21 @@ func (l *Loop) Loaded() bool { return l.loaded.Load() }
 // State returns the cluster as the loop sees it. A caller that changes it must undo that before the next Step.
 func (l *Loop) State() *evaluator.Cluster { return l.state }
 
+// Evaluator returns the evaluator of the loop's state and policies.
+func (l *Loop) Evaluator() *evaluator.Evaluator { return l.evaluator }
+
+// Post has the loop's goroutine do some work, after all that has been posted so far. Any goroutine may call it.
+func (l *Loop) Post(work func()) { l.inbox.post(work) }
+
 // Run calls Step until ctx ends, and sleeps whenever there is nothing to do.
-func (l *Loop) Run(ctx context.Context) {
+func (l *Loop) Run(ctx context.Context) { l.RunSteps(ctx, l.Step) }
+
+// RunSteps is Run with another function in the place of Step. That function must call CatchUp.
+func (l *Loop) RunSteps(ctx context.Context, step func(context.Context) time.Duration) {
 	timer := time.NewTimer(idle)
 	defer timer.Stop()
 	for ctx.Err() == nil {
-		pause := l.Step(ctx)
+		pause := step(ctx)
 		if pause <= 0 {
 			continue
 		}
@@ -221,14 +228,7 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 	if !l.ready() {
 		return idle
 	}
-	pause := idle
-	if l.shadow != nil {
-		pause = min(l.replay(ctx), l.scanPending())
-	}
-	if pause <= 0 {
-		return 0 // binds go before pending pods
-	}
-	pause = min(pause, l.expireHolds(), l.checkVolumes(), l.reportPartialGangs(ctx), l.wake(ctx))
+	pause := min(l.expireHolds(), l.checkVolumes(), l.reportPartialGangs(ctx), l.wake(ctx))
 	if l.backlog.full(l.now()) {
 		return min(pause, stallAfter/4)
 	}
@@ -258,7 +258,7 @@ func (l *Loop) Busy() bool {
 	return l.queue.Busy() || len(l.awaitingVolumes) > 0 || l.rechecksDue()
 }
 
-func (l *Loop) ready() bool { return l.synced && (l.leading || l.shadow != nil) && l.policies != nil }
+func (l *Loop) ready() bool { return l.synced && l.leading && l.policies != nil }
 
 // changed records a lasting change to the cluster or the policies, as opposed to one made for a what-if.
 func (l *Loop) changed() {

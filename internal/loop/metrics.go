@@ -37,7 +37,7 @@ func (l *Loop) census() metrics.Census {
 		}
 	}
 	if !l.leading {
-		return c // a shadow's refusals keep no pod waiting
+		return c
 	}
 	for group := range l.queue.Groups() {
 		if record, ordinary := group.Record.(*waitingPods); ordinary {

@@ -30,7 +30,7 @@ func (l *Loop) rank(ctx context.Context, item *queue.Item) {
 		l.queue.SetRankClass(item, ranking.Class(), ranking.Rank(), ranking)
 	}
 	item.RankErrors = errs
-	l.reportErrors(item.Pod, errs)
+	l.ReportErrors(item.Pod, errs)
 	l.demoteIfSlow(item.Pod, took, errs)
 }
 

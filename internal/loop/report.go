@@ -23,10 +23,10 @@ func (l *Loop) tell(item *queue.Item, reason, message string) {
 	l.writer.Refuse(binder.Refusal{Pod: item.Pod, Reason: reason, Message: message, NominatedNode: &nominated})
 }
 
-// reportErrors tells a policy's author of its errors, without one log line and one event for every pod.
-func (l *Loop) reportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
+// ReportErrors tells a policy's author of its errors, without one log line and one event for every pod.
+func (l *Loop) ReportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
 	for _, e := range errs {
-		l.opts.Metrics.PolicyFailed(l.profileOf(pod), e.Policy)
+		l.opts.Metrics.PolicyFailed(l.ProfileOf(pod), e.Policy)
 		if l.opts.PolicyFailed != nil {
 			l.opts.PolicyFailed(l.policies, pod, e)
 		}
@@ -44,8 +44,8 @@ func (l *Loop) reportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
 	}
 }
 
-// profileOf names the profile that judges a pod: the one with its schedulerName, or else the first.
-func (l *Loop) profileOf(pod *corev1.Pod) string {
+// ProfileOf names the profile that judges a pod: the one with its schedulerName, or else the first.
+func (l *Loop) ProfileOf(pod *corev1.Pod) string {
 	if len(l.opts.Names) == 0 || slices.Contains(l.opts.Names, pod.Spec.SchedulerName) {
 		return pod.Spec.SchedulerName
 	}

@@ -1,4 +1,4 @@
-package loop_test
+package shadow_test
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,15 +17,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
+	"github.com/policyscheduler/policy-scheduler/internal/shadow"
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
-// shadowRig plays an API server's watches for a shadow, on a clock that only run moves.
-type shadowRig struct {
+// rig plays an API server's watches for a shadow, on a clock that only run moves.
+type rig struct {
 	t       *testing.T
-	loop    *loop.Loop
+	shadow  *shadow.Shadow
 	metrics *metrics.Metrics
 	log     strings.Builder
 	now     time.Time
@@ -34,24 +37,24 @@ type shadowRig struct {
 	lookUp func(done func(runtime.Object, error))
 }
 
-// newShadowRig returns a shadow that has synced. It has the shipped policies and, unless it is empty, one more.
-func newShadowRig(t *testing.T, rego string, objects ...runtime.Object) *shadowRig {
+// newRig returns a shadow that has synced. It has the shipped policies and, unless it is empty, one more.
+func newRig(t *testing.T, rego string, objects ...runtime.Object) *rig {
 	profiles := []string{"policy-scheduler"}
-	r := &shadowRig{t: t, metrics: metrics.New(profiles), now: time.Unix(1_800_000_000, 0), stored: map[string]runtime.Object{}}
+	r := &rig{t: t, metrics: metrics.New(profiles), now: time.Unix(1_800_000_000, 0), stored: map[string]runtime.Object{}}
 	r.lookUp = func(done func(runtime.Object, error)) { done(nil, nil) }
 	opts := loop.Options{
 		Names: profiles, Metrics: r.metrics, Now: func() time.Time { return r.now }, Log: slog.New(slog.NewTextHandler(&r.log, nil)),
 	}
 	opts.Evaluator.Timeout = time.Hour
-	r.loop = loop.NewShadow(r, opts)
-	r.loop.SetPolicies(compile(t, rego))
+	r.shadow = shadow.New(r, opts)
+	r.shadow.SetPolicies(compile(t, rego))
 	r.set(objects...)
-	r.loop.Synced()
-	r.loop.CatchUp()
+	r.shadow.Synced()
+	r.shadow.Step(t.Context())
 	return r
 }
 
-func (r *shadowRig) LookUpOwner(_ context.Context, _ string, _ metav1.OwnerReference, done func(runtime.Object, error)) {
+func (r *rig) LookUpOwner(_ context.Context, _ string, _ metav1.OwnerReference, done func(runtime.Object, error)) {
 	r.lookUp(done)
 }
 
@@ -60,45 +63,45 @@ func storageKey(object runtime.Object) string {
 }
 
 // stamp returns the object as a watch gives it, with the next resource version.
-func (r *shadowRig) stamp(object runtime.Object) runtime.Object {
+func (r *rig) stamp(object runtime.Object) runtime.Object {
 	object = object.DeepCopyObject()
 	r.version++
 	object.(metav1.Object).SetResourceVersion(strconv.Itoa(r.version))
-	r.loop.Slim(object)
+	r.shadow.Slim(object)
 	return object
 }
 
 // store writes an object. The shadow hears of that when deliver is called.
-func (r *shadowRig) store(object runtime.Object) (deliver func()) {
+func (r *rig) store(object runtime.Object) (deliver func()) {
 	before := r.stored[storageKey(object)]
 	after := r.stamp(object)
 	r.stored[storageKey(object)] = after
-	return func() { r.loop.Observe(before, after) }
+	return func() { r.shadow.Observe(before, after) }
 }
 
-func (r *shadowRig) set(objects ...runtime.Object) {
+func (r *rig) set(objects ...runtime.Object) {
 	for _, object := range objects {
 		r.store(object)()
 	}
 }
 
-func (r *shadowRig) delete(object runtime.Object) {
-	r.loop.Observe(r.stamp(r.stored[storageKey(object)]), nil)
+func (r *rig) delete(object runtime.Object) {
+	r.shadow.Observe(r.stamp(r.stored[storageKey(object)]), nil)
 	delete(r.stored, storageKey(object))
 }
 
 // place creates a pod and binds it.
-func (r *shadowRig) place(node string, pod *corev1.Pod) { r.set(pod, ct.On(node, pod)) }
+func (r *rig) place(node string, pod *corev1.Pod) { r.set(pod, ct.On(node, pod)) }
 
-func (r *shadowRig) run(d time.Duration) {
+func (r *rig) run(d time.Duration) {
 	for end := r.now.Add(d); r.now.Before(end); {
-		pause := r.loop.Step(r.t.Context())
+		pause := r.shadow.Step(r.t.Context())
 		r.now = r.now.Add(min(max(pause, time.Microsecond), 100*time.Millisecond))
 	}
 }
 
 // wantSamples takes lines of /metrics, without the prefix policy_scheduler_.
-func (r *shadowRig) wantSamples(samples ...string) {
+func (r *rig) wantSamples(samples ...string) {
 	r.t.Helper()
 	scrape := httptest.NewRecorder()
 	r.metrics.Handler(nil).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
@@ -112,15 +115,43 @@ func (r *shadowRig) wantSamples(samples ...string) {
 }
 
 // wantVerdicts lets the shadow catch up first.
-func (r *shadowRig) wantVerdicts(allowed, refused int) {
+func (r *rig) wantVerdicts(allowed, refused int) {
 	r.t.Helper()
 	r.run(4 * time.Second)
 	r.wantSamples(fmt.Sprint(`shadow_binds_total{verdict="allowed"} `, allowed), fmt.Sprint(`shadow_binds_total{verdict="refused"} `, refused))
 }
 
-func (r *shadowRig) wantLogged(times int, pattern string) {
+func (r *rig) wantLogged(times int, pattern string) {
 	r.t.Helper()
 	if got := regexp.MustCompile(pattern).FindAllString(r.log.String(), -1); len(got) != times {
 		r.t.Errorf("the log has %q %d times, want %d:\n%s", pattern, len(got), times, &r.log)
+	}
+}
+
+var shipped = sync.OnceValues(func() (*evaluator.Bundle, error) {
+	return evaluator.Load(context.Background(), evaluator.Builtin(), nil)
+})
+
+// compile returns the shipped policies and, unless it is empty, one more in Rego.
+func compile(t *testing.T, rego string) *evaluator.PolicySet {
+	t.Helper()
+	builtin, err := shipped()
+	must(t, err)
+	bundles := []*evaluator.Bundle{builtin}
+	if rego != "" {
+		source := evaluator.Source{Name: "dir", Files: []evaluator.File{{Name: "own.rego", Data: []byte(rego)}}}
+		own, err := evaluator.Load(t.Context(), source, nil)
+		must(t, err)
+		bundles = append(bundles, own)
+	}
+	set, err := evaluator.Link(bundles, nil)
+	must(t, err)
+	return set
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

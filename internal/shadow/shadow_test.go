@@ -1,4 +1,4 @@
-package loop_test
+package shadow_test
 
 import (
 	"errors"
@@ -48,7 +48,7 @@ func cordonedNode(name string) *corev1.Node {
 }
 
 func TestShadowJudgesOnlyBinds(t *testing.T) {
-	r := newShadowRig(t, closesNodeB, ct.Node("a", ""), ct.Node("b", ""), ct.On("b", theirPod("old", "", "")))
+	r := newRig(t, closesNodeB, ct.Node("a", ""), ct.Node("b", ""), ct.On("b", theirPod("old", "", "")))
 	r.set(ct.On("b", theirPod("static", "", "")), ct.On("b", theirPod("old", "edited=yes", "")))
 	namesake := ct.On("b", theirPod("again", "", ""))
 	namesake.UID = "another"
@@ -65,7 +65,7 @@ func TestShadowJudgesOnlyBinds(t *testing.T) {
 }
 
 func TestShadowJudgesTheStateJustBeforeABind(t *testing.T) {
-	r := newShadowRig(t, "", ct.Node("a", ""), ct.Node("b", ""))
+	r := newRig(t, "", ct.Node("a", ""), ct.Node("b", ""))
 	first := theirPod("first", "", "cpu=4")
 	r.place("a", first)
 	r.place("a", theirPod("second", "", "cpu=1"))
@@ -89,16 +89,16 @@ func TestShadowJudgesTheStateJustBeforeABind(t *testing.T) {
 }
 
 func TestShadowUsesThePoliciesOfTheBindsTime(t *testing.T) {
-	r := newShadowRig(t, "", ct.Node("b", ""))
+	r := newRig(t, "", ct.Node("b", ""))
 	r.place("b", theirPod("early", "", ""))
-	r.loop.SetPolicies(compile(t, closesNodeB))
+	r.shadow.SetPolicies(compile(t, closesNodeB))
 	r.place("b", theirPod("late", "", ""))
 	r.wantVerdicts(1, 1)
 	r.wantLogged(1, `pod=default/late .*policy=closed`)
 }
 
 func TestShadowSeesTheWholePod(t *testing.T) {
-	r := newShadowRig(t, `package scheduler.env
+	r := newRig(t, `package scheduler.env
 deny contains "debugging" if input.pod.spec.containers[0].env[0].name == "DEBUG"`, ct.Node("a", ""))
 	pod := theirPod("pod", "", "")
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "DEBUG"}}
@@ -107,7 +107,7 @@ deny contains "debugging" if input.pod.spec.containers[0].env[0].name == "DEBUG"
 }
 
 func TestShadowAllowsForBindsOutOfOrder(t *testing.T) {
-	r := newShadowRig(t, "", ct.Node("a", ""), ct.Node("b", ""))
+	r := newRig(t, "", ct.Node("a", ""), ct.Node("b", ""))
 	r.set(spreadPod("one"), spreadPod("two"), spreadPod("three"))
 	r.set(ct.On("a", spreadPod("one")), ct.On("a", spreadPod("three")), ct.On("b", spreadPod("two")))
 	r.wantVerdicts(3, 0)
@@ -121,7 +121,7 @@ func TestShadowAllowsForBindsOutOfOrder(t *testing.T) {
 
 func TestShadowCountsAPodThatWaitsForItsVolume(t *testing.T) {
 	claim := ct.Claim("data", "disk")
-	r := newShadowRig(t, "", ct.Node("a", ""), ct.Node("b", ""), ct.Class("disk"), claim, ct.On("a", spreadPod("one")))
+	r := newRig(t, "", ct.Node("a", ""), ct.Node("b", ""), ct.Class("disk"), claim, ct.On("a", spreadPod("one")))
 	slow := ct.WithClaim("data", spreadPod("slow"))
 	selected := claim.DeepCopy()
 	metav1.SetMetaDataAnnotation(&selected.ObjectMeta, "volume.kubernetes.io/selected-node", "b")
@@ -138,7 +138,7 @@ func TestShadowCountsAPodThatWaitsForItsVolume(t *testing.T) {
 }
 
 func TestShadowDoesNotHoldAPodsDevicesAgainstIt(t *testing.T) {
-	r := newShadowRig(t, `package scheduler.unused
+	r := newRig(t, `package scheduler.unused
 deny contains "a device was in use" if {
 	some device in input.devices
 	device.claims > 0
@@ -153,7 +153,7 @@ deny contains "a device was in use" if {
 }
 
 func TestShadowReadsAMissingOwner(t *testing.T) {
-	r := newShadowRig(t, `package scheduler.nightly
+	r := newRig(t, `package scheduler.nightly
 deny contains "no CronJobs" if input.owners[_].kind == "CronJob"`, ct.Node("a", ""))
 	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "job", UID: "job", OwnerReferences: ct.Controller("batch/v1", "CronJob", "cron")}}
 	var answer func(runtime.Object, error)
@@ -176,13 +176,13 @@ deny contains "no CronJobs" if input.owners[_].kind == "CronJob"`, ct.Node("a", 
 }
 
 func TestShadowReportsAuditsAndFailures(t *testing.T) {
-	r := newShadowRig(t, "# METADATA\n# custom: {mode: audit}\n"+closesNodeB, ct.Node("b", ""))
+	r := newRig(t, "# METADATA\n# custom: {mode: audit}\n"+closesNodeB, ct.Node("b", ""))
 	r.place("b", theirPod("audited", "", ""))
 	r.wantVerdicts(1, 0)
 	r.wantSamples(`policy_audit_findings_total{policy="closed",profile="policy-scheduler"} 1`)
 	r.wantLogged(1, `audit mode would have refused a bind" pod=default/audited node=b .*policy=closed`)
 
-	r.loop.SetPolicies(compile(t, `package scheduler.torn
+	r.shadow.SetPolicies(compile(t, `package scheduler.torn
 deny contains _reason
 _reason := "one" if input.node.metadata.name == "b"
 _reason := "two" if input.node.metadata.name != "a"`))
@@ -193,7 +193,7 @@ _reason := "two" if input.node.metadata.name != "a"`))
 }
 
 func TestShadowComparesScores(t *testing.T) {
-	r := newShadowRig(t, "", ct.Node("a", ""), ct.Node("b", ""))
+	r := newRig(t, "", ct.Node("a", ""), ct.Node("b", ""))
 	r.place("a", theirPod("tie", "", "cpu=1 memory=2Gi"))
 	r.place("a", theirPod("crowding", "", "cpu=1 memory=2Gi"))
 	r.place("b", theirPod("best", "", "cpu=1 memory=2Gi"))
@@ -202,7 +202,7 @@ func TestShadowComparesScores(t *testing.T) {
 }
 
 func TestShadowJudgesWhetherAGangCouldStart(t *testing.T) {
-	r := newShadowRig(t, "", ct.Node("a", ""), ct.Node("b", ""))
+	r := newRig(t, "", ct.Node("a", ""), ct.Node("b", ""))
 	member := func(gang string, i int, requests string) *corev1.Pod {
 		return ct.InGang(gang, 2, theirPod(fmt.Sprint(gang, i), "", requests))
 	}
@@ -219,7 +219,7 @@ func TestShadowJudgesWhetherAGangCouldStart(t *testing.T) {
 }
 
 func TestShadowSkipsBindsWhenFarBehind(t *testing.T) {
-	r := newShadowRig(t, "", ct.Node("a", ""))
+	r := newRig(t, "", ct.Node("a", ""))
 	r.place("a", theirPod("stale", "", "cpu=4"))
 	r.now = r.now.Add(time.Minute)
 	r.place("a", theirPod("fresh", "", "cpu=1"))
@@ -229,7 +229,7 @@ func TestShadowSkipsBindsWhenFarBehind(t *testing.T) {
 	r.place("a", theirPod("buried", "", ""))
 	service := &corev1.Service{}
 	for range 100_000 {
-		r.loop.Observe(service, service)
+		r.shadow.Observe(service, service)
 	}
 	r.wantVerdicts(0, 1)
 	r.wantSamples(`shadow_skipped_binds_total{reason="backlog"} 2`)
@@ -238,7 +238,7 @@ func TestShadowSkipsBindsWhenFarBehind(t *testing.T) {
 func TestShadowReportsPendingPodsThatItWouldPlace(t *testing.T) {
 	gated := theirPod("gated", "", "")
 	gated.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "wait"}}
-	r := newShadowRig(t, closesNodeB, ct.Node("a", ""), ct.Node("b", ""), gated,
+	r := newRig(t, closesNodeB, ct.Node("a", ""), ct.Node("b", ""), gated,
 		markedUnschedulable(theirPod("refused", "", "cpu=1")), theirPod("ignored", "", ""),
 		markedUnschedulable(theirPod("giant", "", "cpu=9")), markedUnschedulable(theirPod("retried", "", "")))
 	r.run(2 * time.Second)
@@ -264,7 +264,7 @@ func TestShadowReportsPendingPodsThatItWouldPlace(t *testing.T) {
 func TestShadowFollowsPreemptionByOthers(t *testing.T) {
 	victim := ct.On("a", theirPod("victim", "", "cpu=4"))
 	urgent := markedUnschedulable(ct.WithPriority(100, theirPod("urgent", "", "cpu=4")))
-	r := newShadowRig(t, "", ct.Node("a", ""), victim, urgent, markedUnschedulable(theirPod("humble", "", "cpu=1")))
+	r := newRig(t, "", ct.Node("a", ""), victim, urgent, markedUnschedulable(theirPod("humble", "", "cpu=1")))
 	r.run(time.Minute)
 	r.wantLogged(1, `pod=default/urgent node=a victims=1`)
 
@@ -282,7 +282,7 @@ func TestShadowPlacesPendingGangsWhole(t *testing.T) {
 	member := func(name string) *corev1.Pod {
 		return markedUnschedulable(ct.InGang("job", 2, theirPod(name, "", "cpu=3")))
 	}
-	r := newShadowRig(t, "", ct.Node("a", ""), member("one"), member("two"))
+	r := newRig(t, "", ct.Node("a", ""), member("one"), member("two"))
 	r.run(time.Minute)
 	r.wantSamples(`shadow_placements_total 0`, `shadow_pending_pods{verdict="refused"} 2`)
 	r.set(ct.Node("b", ""))

@@ -1,4 +1,4 @@
-package loop
+package shadow
 
 import (
 	"context"
@@ -39,45 +39,40 @@ func bindIn(before, after runtime.Object) *observedBind {
 }
 
 // awaitsOwner reports whether a bind must wait for an owner that the watch has not delivered, and has that owner read.
-func (l *Loop) awaitsOwner(ctx context.Context, b *observedBind) bool {
-	ref, missing := l.state.MissingOwner(b.pod)
+func (s *Shadow) awaitsOwner(ctx context.Context, b *observedBind) bool {
+	ref, missing := s.state.MissingOwner(b.pod)
 	if !missing || b.lookingUp {
 		return missing
 	}
 	b.lookingUp = true
-	l.writer.LookUpOwner(ctx, b.pod.Namespace, ref, func(owner runtime.Object, err error) {
-		l.inbox.post(func() {
-			b.lookingUp = false
-			b.ownerErr = err
-			if err == nil {
-				l.state.LookedUp(ref.UID, owner)
-			}
-		})
+	s.readOwner(ctx, b.pod.Namespace, ref, func(err error) {
+		b.lookingUp = false
+		b.ownerErr = err
 	})
 	return true
 }
 
 // judgeBind reports whether the policies allow a bind that the cluster state does not show yet.
-func (l *Loop) judgeBind(ctx context.Context, b *observedBind) {
-	restore := l.withoutOwnDevices(b.pod)
+func (s *Shadow) judgeBind(ctx context.Context, b *observedBind) {
+	restore := s.withoutOwnDevices(b.pod)
 	defer restore()
-	review, exists := l.evaluator.Review(ctx, b.pod, b.node)
+	review, exists := s.evaluator.Review(ctx, b.pod, b.node)
 	if !exists {
-		l.skip(b, metrics.SkippedNode)
+		s.skip(b, metrics.SkippedNode)
 		return
 	}
 	if dependsOnOtherPods(review) {
-		l.allowForPodsInFlight(ctx, b, &review)
+		s.allowForPodsInFlight(ctx, b, &review)
 	}
 	if lacksMembers(review) {
-		review.Denials = append(review.Denials, l.gangDenials(ctx, b.pod, review.Gang)...)
+		review.Denials = append(review.Denials, s.gangDenials(ctx, b.pod, review.Gang)...)
 	}
 	var own evaluator.Decision
 	if len(review.Denials) == 0 {
-		own = l.evaluator.Prefer(ctx, b.pod, b.node)
+		own = s.evaluator.Prefer(ctx, b.pod, b.node)
 	}
 	if ctx.Err() == nil {
-		l.reportBind(b, review, own)
+		s.reportBind(b, review, own)
 	}
 }
 
@@ -92,21 +87,21 @@ func dependsOnOtherPods(review evaluator.Review) bool {
 // allowForPodsInFlight withdraws the objections that pods on their way to a node explain. A scheduler counts a pod from its
 // decision on, and its binds land in any order: a pod may be bound before the pod that it has an affinity to.
 // So those pods are put on their nodes one by one, and a policy objects only if it does so at every step.
-func (l *Loop) allowForPodsInFlight(ctx context.Context, b *observedBind, review *evaluator.Review) {
-	inFlight := l.shadow.inFlight(b.pod)
+func (s *Shadow) allowForPodsInFlight(ctx context.Context, b *observedBind, review *evaluator.Review) {
+	inFlight := s.inFlight(b.pod)
 	for i, other := range inFlight {
-		nominated := l.state.Nomination(other.pod.UID)
-		l.state.Assume(other.pod, other.node)
+		nominated := s.state.Nomination(other.pod.UID)
+		s.state.Assume(other.pod, other.node)
 		defer func() {
-			l.state.Forget(other.pod.UID)
+			s.state.Forget(other.pod.UID)
 			if nominated != "" {
-				l.state.Nominate(other.pod, nominated)
+				s.state.Nominate(other.pod, nominated)
 			}
 		}()
 		if i >= reviewEvery && i%reviewEvery != 0 && i < len(inFlight)-1 {
 			continue
 		}
-		again, _ := l.evaluator.Review(ctx, b.pod, b.node)
+		again, _ := s.evaluator.Review(ctx, b.pod, b.node)
 		review.Denials = upheld(review.Denials, again.Denials)
 		review.Audits = upheld(review.Audits, again.Audits)
 		if !lacksMembers(again) {
@@ -127,7 +122,7 @@ func upheld(remarks, later []evaluator.Remark) []evaluator.Remark {
 
 // inFlight returns the pending pods, other than this one, whose nodes are known already: first
 // those whose volumes are being made, and then those whose binds are in the timeline.
-func (s *shadow) inFlight(besides *corev1.Pod) []observedBind {
+func (s *Shadow) inFlight(besides *corev1.Pod) []observedBind {
 	var pods []observedBind
 	if len(s.selectedNodes) > 0 {
 		for uid, p := range s.pending {
@@ -147,18 +142,18 @@ func (s *shadow) inFlight(besides *corev1.Pod) []observedBind {
 }
 
 // gangDenials returns why a pod's gang, of which too few members have a node, could not have started. It is empty if it could.
-func (l *Loop) gangDenials(ctx context.Context, pod *corev1.Pod, gang *evaluator.Gang) []evaluator.Remark {
+func (s *Shadow) gangDenials(ctx context.Context, pod *corev1.Pod, gang *evaluator.Gang) []evaluator.Remark {
 	members := []*corev1.Pod{pod}
-	for uid, p := range l.shadow.pending {
+	for uid, p := range s.pending {
 		if uid == pod.UID || p.pod.Namespace != pod.Namespace || len(p.pod.Spec.SchedulingGates) > 0 {
 			continue
 		}
-		theirs, _ := l.evaluator.BoundMembers(ctx, p.pod)
+		theirs, _ := s.evaluator.BoundMembers(ctx, p.pod)
 		if theirs != nil && theirs.Key() == gang.Key() {
 			members = append(members, p.pod)
 		}
 	}
-	decision := l.evaluator.DecideGang(ctx, members, nil)
+	decision := s.evaluator.DecideGang(ctx, members, nil)
 	if decision.Complete || decision.Stale {
 		return nil
 	}
@@ -166,36 +161,36 @@ func (l *Loop) gangDenials(ctx context.Context, pod *corev1.Pod, gang *evaluator
 }
 
 // reportBind logs and counts a verdict. own is the policies' own decision on the pod, if they allow the bind.
-func (l *Loop) reportBind(b *observedBind, review evaluator.Review, own evaluator.Decision) {
+func (s *Shadow) reportBind(b *observedBind, review evaluator.Review, own evaluator.Decision) {
 	errs := review.Errors
 	for _, e := range own.Errors {
 		if !slices.ContainsFunc(errs, func(known evaluator.PolicyError) bool { return known.Policy == e.Policy && known.Rule == e.Rule }) {
 			errs = append(errs, e)
 		}
 	}
-	l.reportErrors(b.pod, errs)
+	s.loop.ReportErrors(b.pod, errs)
 
-	log := l.log.With("pod", nameOf(b.pod), "node", b.node, "scheduler", b.pod.Spec.SchedulerName, "revision", l.policies.Revision())
+	log := s.log.With("pod", nameOf(b.pod), "node", b.node, "scheduler", b.pod.Spec.SchedulerName, "revision", s.policies.Revision())
 	for _, audit := range review.Audits {
 		log.Info("A policy in audit mode would have refused a bind", "policy", audit.Policy, "message", audit.Message)
 	}
 	for _, policy := range policiesOf(review.Audits) {
-		l.opts.Metrics.Audited(l.profileOf(b.pod), policy)
+		s.audited(s.loop.ProfileOf(b.pod), policy)
 	}
 	for _, denial := range review.Denials {
 		log.Info("Would have refused a bind", "policy", denial.Policy, "message", denial.Message)
 	}
 	if len(review.Denials) > 0 {
-		l.shadow.metrics.Refused(policiesOf(review.Denials))
+		s.metrics.Refused(policiesOf(review.Denials))
 		return
 	}
 	if own.Node != "" {
-		l.shadow.metrics.Compared(own.Node == b.node)
+		s.metrics.Compared(own.Node == b.node)
 	}
 	if own.Node != "" && own.Node != b.node {
 		log.Debug("Would have preferred another node", "preferred", own.Node)
 	}
-	l.shadow.metrics.Allowed()
+	s.metrics.Allowed()
 }
 
 // policiesOf names each policy once.

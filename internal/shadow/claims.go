@@ -1,4 +1,4 @@
-package loop
+package shadow
 
 import (
 	corev1 "k8s.io/api/core/v1"
@@ -21,14 +21,14 @@ func selectionIn(object runtime.Object) (claim types.NamespacedName, node string
 }
 
 // beginSelection is called when a change arrives.
-func (s *shadow) beginSelection(object runtime.Object) {
+func (s *Shadow) beginSelection(object runtime.Object) {
 	if claim, node := selectionIn(object); node != "" {
 		s.selectedNodes[claim] = node
 	}
 }
 
 // endSelection is called when a change is applied. By then the bind that waited for the volume has arrived.
-func (s *shadow) endSelection(before, after runtime.Object) {
+func (s *Shadow) endSelection(before, after runtime.Object) {
 	claim, was := selectionIn(before)
 	_, is := selectionIn(after)
 	if was != "" && is == "" {
@@ -38,7 +38,7 @@ func (s *shadow) endSelection(before, after runtime.Object) {
 }
 
 // selectedNode returns the node that one of a pod's volumes is being made for, or "".
-func (s *shadow) selectedNode(pod *corev1.Pod) string {
+func (s *Shadow) selectedNode(pod *corev1.Pod) string {
 	for i := range pod.Spec.Volumes {
 		claim := types.NamespacedName{Namespace: pod.Namespace}
 		switch volume := &pod.Spec.Volumes[i]; {
@@ -55,7 +55,7 @@ func (s *shadow) selectedNode(pod *corev1.Pod) string {
 }
 
 // followAllocation keeps, for each pending pod, the ResourceClaims that were allocated for it and that it alone uses.
-func (s *shadow) followAllocation(before, after runtime.Object) {
+func (s *Shadow) followAllocation(before, after runtime.Object) {
 	was, _ := before.(*resourcev1.ResourceClaim)
 	is, _ := after.(*resourcev1.ResourceClaim)
 	if was == nil {
@@ -77,7 +77,7 @@ func (s *shadow) followAllocation(before, after runtime.Object) {
 }
 
 // onlyUser returns the pending pod that is all that an allocated claim is reserved for, or nil. claim may be nil.
-func (s *shadow) onlyUser(claim *resourcev1.ResourceClaim) *pendingPod {
+func (s *Shadow) onlyUser(claim *resourcev1.ResourceClaim) *pendingPod {
 	if claim == nil || claim.Status.Allocation == nil || len(claim.Status.ReservedFor) != 1 {
 		return nil
 	}
@@ -86,19 +86,19 @@ func (s *shadow) onlyUser(claim *resourcev1.ResourceClaim) *pendingPod {
 
 // withoutOwnDevices frees the devices that were allocated for a pod, until restore is called.
 // Otherwise a rule that counts a node's free devices would hold the pod's own against it.
-func (l *Loop) withoutOwnDevices(pod *corev1.Pod) (restore func()) {
-	p := l.shadow.pending[pod.UID]
+func (s *Shadow) withoutOwnDevices(pod *corev1.Pod) (restore func()) {
+	p := s.pending[pod.UID]
 	if p == nil {
 		return func() {}
 	}
 	for _, claim := range p.allocated {
 		unallocated := *claim
 		unallocated.Status = resourcev1.ResourceClaimStatus{}
-		l.state.Set(&unallocated)
+		s.state.Set(&unallocated)
 	}
 	return func() {
 		for _, claim := range p.allocated {
-			l.state.Set(claim)
+			s.state.Set(claim)
 		}
 	}
 }
