@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/cputime"
 	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 )
@@ -29,7 +30,7 @@ type Options struct {
 	Feeds feed.Snapshot
 	// Controllers are those that Run and Settle keep running.
 	Controllers Controllers
-	// InstantSteps stops the clock while the loop works. Otherwise the clock counts the real time
+	// InstantSteps stops the clock while the loop works. Otherwise the clock counts the CPU time
 	// that evaluation takes, and then the order of attempts can depend on the speed of the machine.
 	InstantSteps bool
 	// Start is the clock's first time. The default is the Unix epoch.
@@ -47,8 +48,8 @@ type Cluster struct {
 	loop  *loop.Loop
 	feeds []evaluator.Feed // of the policies, but for those that are unread
 
-	now       time.Time
-	stepBegan time.Time // in real time; zero unless the clock is counting a step
+	now  time.Time
+	step *cputime.Stopwatch // nil unless the clock is counting a step
 
 	objects   map[key]runtime.Object
 	version   uint64              // the latest resource version
@@ -118,10 +119,10 @@ func (c *Cluster) State() *evaluator.Cluster { return c.loop.State() }
 
 // Now returns the cluster's time.
 func (c *Cluster) Now() time.Time {
-	if c.stepBegan.IsZero() {
+	if c.step == nil {
 		return c.now
 	}
-	return c.now.Add(time.Since(c.stepBegan))
+	return c.now.Add(c.step.Elapsed())
 }
 
 // Advance moves the clock on, and does nothing else.
@@ -130,12 +131,10 @@ func (c *Cluster) Advance(d time.Duration) { c.now = c.now.Add(d) }
 // Step lets the loop take one step, and returns how long it then wants to sleep.
 func (c *Cluster) Step(ctx context.Context) time.Duration {
 	if !c.opts.InstantSteps {
-		c.stepBegan = time.Now()
+		c.step = new(cputime.Start())
+		defer func() { c.now, c.step = c.now.Add(c.step.Stop()), nil }()
 	}
-	pause := c.loop.Step(ctx)
-	c.now = c.Now()
-	c.stepBegan = time.Time{}
-	return pause
+	return c.loop.Step(ctx)
 }
 
 // Sync lands the writes, runs the controllers and has the loop take in the changes, without

@@ -28,6 +28,8 @@ const (
 	spareNode = "spare"
 )
 
+const cpuSeconds = "process_cpu_seconds_total"
+
 const slowRule = `%s
 package scheduler.slow_%s
 
@@ -58,6 +60,7 @@ func TestSlowRules(t *testing.T) {
 		if rule == "gang" {
 			count = 100
 		}
+		cpuBefore := r.leader.gauges()[cpuSeconds]
 		r.createNoisy(count, func(pod *corev1.Pod) {
 			pod.Labels["slow"] = rule
 			pod.Labels["spin"] = "100000"
@@ -66,6 +69,10 @@ func TestSlowRules(t *testing.T) {
 			}
 		})
 		figures = append(figures, fmt.Sprintf("%s: %v", rule, r.timeUnrelatedPod(rule)))
+		// With no breaker, each slow pod would take half a second.
+		if used := r.leader.gauges()[cpuSeconds] - cpuBefore; used <= 0 || used > float64(count)/4 {
+			t.Errorf("%d pods under a slow %s took %.1f s of CPU before the unrelated pod was bound", count, rule, used)
+		}
 		await(t, func() error {
 			trips := r.leader.gauges()["policy_scheduler_breaker_trips_total"]
 			return unless(int(trips) > i, "the breaker of the slow %s has not opened", rule)
@@ -228,7 +235,7 @@ func (r *run) timeUnrelatedPod(name string) time.Duration {
 	return r.timeBind(pod, func() { r.createIn(pod) })
 }
 
-// timeBind returns how long after a change a pod is bound, and fails the test if that is past the scale's limit.
+// timeBind returns how long after a change a pod is bound. That is a figure to print, since it depends on the machine.
 func (r *run) timeBind(pod *corev1.Pod, change func()) time.Duration {
 	change()
 	began := time.Now()
@@ -239,11 +246,7 @@ func (r *run) timeBind(pod *corev1.Pod, change func()) time.Duration {
 		}
 		return unless(stored.Spec.NodeName != "", "%s is not bound", pod.Name)
 	}, r.leader.Process)
-	took := since(began)
-	if r.prompt > 0 && took > r.prompt {
-		r.t.Errorf("the unrelated pod %s was bound after %v, want at most %v", pod.Name, took, r.prompt)
-	}
-	return took
+	return since(began)
 }
 
 // addWebhook puts a real webhook on the bindings of the noisy namespace, and returns once the API server calls it.

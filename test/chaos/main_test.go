@@ -35,12 +35,11 @@ type scale struct {
 	pods, nodes int
 	rounds      int           // of the faults that repeat
 	lease       time.Duration // where a standby has to wait it out
-	prompt      time.Duration // how soon an unrelated pod must be bound; 0 where the machine may be loaded
 }
 
 func currentScale() scale {
 	if *full {
-		return scale{pods: 2000, nodes: 30, rounds: 3, lease: 15 * time.Second, prompt: 2 * time.Second}
+		return scale{pods: 2000, nodes: 30, rounds: 3, lease: 15 * time.Second}
 	}
 	return scale{pods: 80, nodes: 6, rounds: 1, lease: 9 * time.Second}
 }

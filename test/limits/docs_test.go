@@ -63,9 +63,9 @@ var constants = map[string]map[string]string{
 		"Cost of one evaluation":           "MaxCost",
 	},
 	"Results of rules": {
-		"A policy's time for one pod": "DefaultTimeout",
-		"Size of a score or rank":     "MaxNumber",
-		"Questions in `counts`":       "MaxQuestions",
+		"A policy's CPU time for one pod": "DefaultTimeout",
+		"Size of a score or rank":         "MaxNumber",
+		"Questions in `counts`":           "MaxQuestions",
 	},
 	"Messages": {
 		"One reason":                           "MaxReasonBytes",

@@ -65,7 +65,12 @@ func TestPausesChangeNoAnswer(t *testing.T) {
 
 func TestACommandFailsIfAScoreRunsOutOfTime(t *testing.T) {
 	const endless = "package scheduler.own\nscore := 1 if { r := numbers.range(1, 9999); r[_] + r[_] + r[_] < 0 }"
-	out, status := simulate(t, "own.rego", endless, "--policy-timeout=200ms")
+	second := filepath.Join(t.TempDir(), "node.yaml") // a lone node is not scored
+	const node = "{apiVersion: v1, kind: Node, metadata: {name: second}}"
+	if err := os.WriteFile(second, []byte(node), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	out, status := simulate(t, "own.rego", endless, "--policy-timeout=200ms", "-f", second)
 	if status != 1 || !strings.Contains(out, "time ran out for rule score of policy own") {
 		t.Errorf("got status %d and %s", status, out)
 	}
