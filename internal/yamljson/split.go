@@ -23,6 +23,7 @@ func Split(stream io.Reader, limit int) iter.Seq2[Document, error] {
 	return func(yield func(Document, error) bool) {
 		lines := bufio.NewScanner(stream)
 		lines.Buffer(nil, limit)
+		lines.Split(scanLinesOnce())
 		document := Document{Line: 1}
 		hasContent := false
 		for number := 1; len(document.Text) <= limit && lines.Scan(); number++ {
@@ -49,6 +50,19 @@ func Split(stream io.Reader, limit int) iter.Seq2[Document, error] {
 		case err != nil, hasContent:
 			yield(document, err)
 		}
+	}
+}
+
+// scanLinesOnce is bufio.ScanLines, which after each read would search a long line again from its start.
+func scanLinesOnce() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
 	}
 }
 
