@@ -12,9 +12,9 @@ func TestLastRunKeepsEachNodesResult(t *testing.T) {
 	refusal := &note{reasons: []string{"no"}}
 	resultOf := func(slot int32) result {
 		if slot%3 == 0 {
-			return result{score: int64(slot), note: refusal}
+			return result{score: float64(slot), note: refusal}
 		}
-		return result{score: int64(slot)}
+		return result{score: float64(slot)}
 	}
 	for range rounds {
 		var last lastRun
