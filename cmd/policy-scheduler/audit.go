@@ -77,7 +77,7 @@ func runAudit(ctx context.Context, flags *auditFlags, std streams) error {
 	if err != nil {
 		return err
 	}
-	audit, err := world.Audit(ctx, simulate.AuditScope{Namespace: flags.namespace, Only: flags.only, Except: flags.except})
+	audit, err := world.Audit(ctx, simulate.AuditScope{Namespace: world.scope.Only, Only: flags.only, Except: flags.except})
 	world.progress.Clear()
 	if err != nil {
 		return failureError{err}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
@@ -91,7 +92,23 @@ func namesInCluster(cmd *cobra.Command, resource, namespace string) (names []str
 }
 
 func typedConnection(cmd *cobra.Command) apiclient.Connection {
-	return apiclient.Connection{Kubeconfig: typedFlag(cmd, "kubeconfig"), Context: typedFlag(cmd, "context")}
+	connection := apiclient.Connection{Kubeconfig: typedFlag(cmd, "kubeconfig"), Context: typedFlag(cmd, "context")}
+	overrides := pflag.NewFlagSet("", pflag.ContinueOnError)
+	connection.RegisterOverrides(overrides)
+	overrides.VisitAll(func(own *pflag.Flag) {
+		typed := cmd.Flag(own.Name)
+		if typed == nil || !typed.Changed {
+			return
+		}
+		values := []string{typed.Value.String()}
+		if list, isList := typed.Value.(pflag.SliceValue); isList {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			_ = own.Value.Set(value) // the same kind of flag has accepted it
+		}
+	})
+	return connection
 }
 
 // typedFlag returns "" if cmd has no such flag.

@@ -47,6 +47,7 @@ type worldFlags struct {
 	set       *pflag.FlagSet
 	// pendingOnly says that no pod that has a node will be judged, so those need not be kept whole.
 	pendingOnly bool
+	everywhere  bool
 }
 
 func (f *worldFlags) register(set *pflag.FlagSet) {
@@ -55,6 +56,7 @@ func (f *worldFlags) register(set *pflag.FlagSet) {
 	set.BoolVar(&f.live, "live", false, "with -f, read the cluster too, and lay the files over it")
 	set.StringVarP(&f.namespace, "namespace", "n", "",
 		"`namespace` of a named pod, and of manifests that have none (default: with a cluster, the context's)")
+	set.BoolVarP(&f.everywhere, "all-namespaces", "A", false, "look in every namespace, whatever -n says")
 	set.VarP(&f.report.Format, "output", "o", "table, json, yaml or html")
 	set.Uint64Var(&f.seed, "seed", 1, "`number` that decides between nodes with equal scores")
 	set.StringVar(&f.now, "now", "", "the `time` that policies see, as in 2030-01-02T22:00:00Z (default: the present)")
@@ -98,7 +100,9 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 			return nil, err
 		}
 	}
-	w.scope.Only = f.namespace
+	if !f.everywhere {
+		w.scope.Only = f.namespace
+	}
 
 	var server cluster
 	var connection *apiclient.Connection
@@ -112,7 +116,7 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	if w.feedServers, err = feedServers(connection, f.policies.prometheus); err != nil {
 		return nil, err
 	}
-	for _, name := range []string{"kubeconfig", "context"} {
+	for _, name := range []string{"kubeconfig", "context", "server", "cluster", "user", "as"} {
 		if server.client == nil && f.set.Changed(name) {
 			report.Warnings(std.err, []string{"--" + name + " is ignored, because -f reads only files; add --live to read the cluster too"})
 		}
@@ -177,7 +181,7 @@ func connect(connection apiclient.Connection, timeout time.Duration) (cluster, e
 	if err != nil {
 		return cluster{}, err
 	}
-	rest.Timeout = timeout
+	rest.Timeout = cmp.Or(rest.Timeout, timeout)
 	client, err := kubernetes.NewForConfig(rest)
 	if err != nil {
 		return cluster{}, err
@@ -205,7 +209,7 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 		return objects, nil
 	}
 	options := manifest.Options{Stdin: std.in, Live: objects, KubernetesVersion: f.version}
-	options.Namespace = cmp.Or(w.scope.Only, w.scope.First)
+	options.Namespace = cmp.Or(f.namespace, w.scope.First)
 	if f.pendingOnly {
 		options.Slim = func(pod *corev1.Pod) { evaluator.Slim(pod, false) }
 	}

@@ -2,6 +2,7 @@
 package apiclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,9 +13,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spf13/pflag"
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // the oidc provider of kubeconfigs, as in kubectl
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -27,6 +30,30 @@ type Connection struct {
 	QPS                             float32
 	Burst                           int
 	ContentType, AcceptContentTypes string
+	// Overrides is what kubectl's other flags, such as --as, lay over the kubeconfig.
+	Overrides clientcmd.ConfigOverrides
+}
+
+// RegisterOverrides adds kubectl's connection flags to set, except --kubeconfig, --context and --namespace.
+// Only the common ones show in the help.
+func (c *Connection) RegisterOverrides(set *pflag.FlagSet) {
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.CurrentContext = clientcmd.FlagInfo{}
+	names.ContextOverrideFlags.Namespace = clientcmd.FlagInfo{}
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	own := pflag.NewFlagSet("", pflag.ContinueOnError)
+	clientcmd.BindOverrideFlags(&c.Overrides, own, names)
+	shown := map[string]string{
+		clientcmd.FlagImpersonate:  "`user` to impersonate; kubectl's other connection flags work too",
+		clientcmd.FlagAuthInfoName: "`name` of the kubeconfig's user, in place of the context's",
+		clientcmd.FlagClusterName:  "`name` of the kubeconfig's cluster, in place of the context's",
+		clientcmd.FlagAPIServer:    "API server `URL`, in place of the kubeconfig's",
+		clientcmd.FlagTimeout:      "`duration` after which a request is given up; 0 leaves that to the command",
+	}
+	own.VisitAll(func(flag *pflag.Flag) {
+		flag.Usage, flag.Hidden = cmp.Or(shown[flag.Name], flag.Usage), shown[flag.Name] == ""
+		set.AddFlag(flag)
+	})
 }
 
 // Clients share one connection, and each has a rate limit of its own. That way
@@ -41,8 +68,9 @@ func (c Connection) kubeconfig() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = c.Kubeconfig
 	rules.MigrationRules = nil // these would write to the home folder
-	overrides := clientcmd.ConfigOverrides{CurrentContext: c.Context}
-	overrides.ClusterInfo.Server = c.Master
+	overrides := c.Overrides
+	overrides.CurrentContext = c.Context
+	overrides.ClusterInfo.Server = cmp.Or(c.Master, overrides.ClusterInfo.Server)
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &overrides)
 }
 

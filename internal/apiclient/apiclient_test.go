@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 )
 
@@ -91,5 +92,35 @@ func TestOutageIsLoggedOnceAndSoIsItsEnd(t *testing.T) {
 	}
 	if clients.Main.CoreV1().RESTClient().GetRateLimiter() == clients.Status.CoreV1().RESTClient().GetRateLimiter() {
 		t.Error("binds and status updates share a rate limit")
+	}
+}
+
+func TestKubectlFlagsAndProviders(t *testing.T) {
+	c := Connection{Kubeconfig: write(t, filepath.Join(t.TempDir(), "kubeconfig"), `
+current-context: x
+contexts: [{name: x, context: {cluster: x}}]
+clusters: [{name: x, cluster: {server: "https://x.test"}}, {name: other, cluster: {server: "https://other.test"}}]
+users: [{name: sso, user: {auth-provider: {name: oidc, config: {idp-issuer-url: "https://idp.test", client-id: x}}}}]`)}
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	c.RegisterOverrides(set)
+	for _, step := range []struct{ args, want string }{
+		{"--cluster=other --user=sso --as=ann --as-group=ops --request-timeout=7s", "https://other.test oidc ann [ops] 7s"},
+		{"-s https://named.test", "https://named.test oidc ann [ops] 7s"},
+	} {
+		if err := set.Parse(strings.Fields(step.args)); err != nil {
+			t.Fatal(err)
+		}
+		config, err := c.RESTConfig()
+		if err != nil {
+			t.Fatal(err)
+		}
+		as := config.Impersonate
+		got := fmt.Sprintln(config.Host, config.AuthProvider.Name, as.UserName, as.Groups, config.Timeout)
+		if got != step.want+"\n" {
+			t.Errorf("%s: got %s, want %s", step.args, got, step.want)
+		}
+	}
+	if _, err := c.Clients(slog.New(slog.DiscardHandler)); err != nil {
+		t.Error(err)
 	}
 }

@@ -55,6 +55,7 @@ func (f *Flags) RegisterProfiles(set *pflag.FlagSet) {
 	for _, name := range []string{kubeconfig.flag, "context", "config", schedulerName.flag} {
 		set.AddFlag(all.Lookup(name))
 	}
+	f.values.Connection.RegisterOverrides(set)
 }
 
 // Load reads the file, if one was named, and returns the checked settings. As

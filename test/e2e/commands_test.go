@@ -99,10 +99,14 @@ data: {closed.rego: %q}}`
 
 	u.expect(2, list+" --context guest", `^warning: cannot look for the scheduler.*set --policy-namespace: deployments.apps is forbidden`,
 		`list the ConfigMaps of policies in kube-system.*forbidden`)
+	u.expect(2, list+" --user guest", `is forbidden: User "system:serviceaccount:default:guest"`)
+	u.expect(2, list+" --as ann --request-timeout 1m", `is forbidden: User "ann"`)
+	u.expect(0, "policy-scheduler audit --builtin-policies=false --policy-namespace shop -n shop -A")
 
 	u.expect(0, "policy-scheduler", `^  kubectl policy-scheduler \[command\]$`)
 	u.expect(0, "__complete policy-scheduler explain -n shop pod/", `^pod/web$`)
 	u.expect(0, "__complete policy-scheduler explain -n sh", `^shop$`)
+	u.expect(0, "__complete policy-scheduler explain --as ann -n sh", `^Completion ended.*\n:4$`)
 }
 
 func TestDecisionIsExplainedAndCanBeTurnedOff(t *testing.T) {
