@@ -11,7 +11,7 @@ for file in access/flow-schema.yaml access/metrics-reader.yaml access/scheduler.
   objects=$(helm template policy-scheduler "$root/deploy/chart" --namespace policy-scheduler --show-only "templates/$file")
   {
     echo "# Written by \`make manifests\` from deploy/chart/templates/$file. Do not edit."
-    # Helm's versions differ in the blank lines that they print.
-    grep -v -e '^# Source: ' -e '^$' <<<"$objects"
+    # Helm's versions differ in the blank lines that they print. These labels are true only of a Helm release.
+    grep -Ev -e '^# Source: ' -e '^$' -e '^ *(helm.sh/chart|app.kubernetes.io/(managed-by|version|instance)):' <<<"$objects"
   } >"$folder/$file"
 done

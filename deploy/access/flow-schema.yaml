@@ -6,6 +6,8 @@ apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
   name: policy-scheduler-lease
+  labels:
+    app.kubernetes.io/name: policy-scheduler
 spec:
   priorityLevelConfiguration: {name: leader-election}
   matchingPrecedence: 200

@@ -5,6 +5,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: policy-scheduler-metrics-reader
+  labels:
+    app.kubernetes.io/name: policy-scheduler
 rules:
 - nonResourceURLs: [/metrics, /metrics/resources, /metrics/slis]
   verbs: [get]

@@ -5,11 +5,15 @@ kind: ServiceAccount
 metadata:
   name: policy-scheduler
   namespace: policy-scheduler
+  labels:
+    app.kubernetes.io/name: policy-scheduler
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: policy-scheduler
+  labels:
+    app.kubernetes.io/name: policy-scheduler
 rules:
 # The facts that policies read.
 - apiGroups: [""]
@@ -79,6 +83,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: policy-scheduler
+  labels:
+    app.kubernetes.io/name: policy-scheduler
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: policy-scheduler}
 subjects:
 - {kind: ServiceAccount, name: policy-scheduler, namespace: policy-scheduler}
@@ -88,6 +94,8 @@ kind: Role
 metadata:
   name: policy-scheduler
   namespace: policy-scheduler
+  labels:
+    app.kubernetes.io/name: policy-scheduler
 rules:
 # Policies, their status and their last good copies, whose names are not known in advance.
 - apiGroups: [""]
@@ -107,6 +115,8 @@ kind: RoleBinding
 metadata:
   name: policy-scheduler
   namespace: policy-scheduler
+  labels:
+    app.kubernetes.io/name: policy-scheduler
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: policy-scheduler}
 subjects:
 - {kind: ServiceAccount, name: policy-scheduler, namespace: policy-scheduler}

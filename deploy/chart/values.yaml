@@ -13,6 +13,7 @@ image:
 imagePullSecrets: []
 
 # The name of the objects. Empty means the release's name, with -policy-scheduler added unless it has that.
+# Outside the namespace policy-scheduler, cluster-wide objects then also get the namespace's name.
 fullnameOverride: ""
 
 # The spec.schedulerName to serve, and the one that routing sets.
@@ -24,6 +25,11 @@ shadow: false
 # Policy, settings, data, feed and test files, as name: text. They are added to the files in the chart's folder policies.
 # On the command line, escape the dots: --set-file 'policies.spot\.rego=spot.rego'
 policies: {}
+# Helm stores the files twice in one compressed Secret of 1 MiB. This much always fits. Files that compress well may have 1024.
+policiesMaxKiB: 400
+# Place no pod unless these policies are enforced and these keys exist: [no_spot, data.blocked_pools]
+# A change restarts the pods.
+require: []
 
 feeds:
   # The server that prometheus feeds query, such as http://prometheus.monitoring:9090.
@@ -37,6 +43,8 @@ routing:
   enabled: false
   # The share of workloads that are routed, from 0 to 100.
   percent: 100
+  # Route the pods of DaemonSets too.
+  daemonSets: false
   # v1 or v1beta1, of MutatingAdmissionPolicy. Empty means the newest that the cluster serves.
   apiVersion: ""
 
@@ -56,7 +64,7 @@ monitoring:
     labels: {}
     interval: 30s
     # The Secret, in the release's namespace, that holds the scraper's token: {name: scraper-token, key: token}
-    # Empty means the token of Prometheus's own pod.
+    # Empty means that the chart makes an account that may only read the metrics, and its Secret.
     tokenSecret: {}
   alerts:
     enabled: false

@@ -162,6 +162,8 @@ func TestChartRefusesBadValues(t *testing.T) {
 		routing + `config: {profiles: [{schedulerName: other}]}`: "serves [other] but not",
 
 		`policies: {big.yaml: ` + strings.Repeat("x", 1<<20+1) + `}`: "a ConfigMap holds 1 MiB",
+		`policies: {big.yaml: ` + strings.Repeat("x", 401<<10) + `}`: "over the 400 KiB of policiesMaxKiB",
+		`require: ["a,b"]`: "require",
 
 		`feeds: {extraRules: [{apiGroups: [""], resources: [secrets]}]}`: "extraRules[0]: Secrets cannot be fed",
 		`feeds: {extraRules: [{apiGroups: [""], resources: ["*"]}]}`:     "resources",
@@ -202,7 +204,8 @@ imagePullSecrets: [{name: login}]
 feeds: {prometheusURL: "http://[fd00::1]:9090"}
 config: {podMaxBackoffSeconds: 1000000}
 extraArgs: [--logging-format=json]
-extraEnv: [{name: GOGC, value: "200"}]
+require: [no_spot, data.pools]
+extraEnv: [{name: GOMEMLIMIT, value: 1GiB}]
 extraVolumes: [{name: token, secret: {secretName: token}}]
 extraVolumeMounts: [{name: token, mountPath: /token}]
 podLabels: {team: platform, app.kubernetes.io/name: other}
@@ -224,7 +227,8 @@ priorityClassName: system-cluster-critical
 		"the arguments":      slices.Equal(container.Args[len(container.Args)-2:], lastArgs),
 		"config":             strings.Contains(config, "podMaxBackoffSeconds: 1000000"),
 		"a change to config": !maps.Equal(pod.Annotations, changed.Annotations),
-		"extraEnv":           container.Env[len(container.Env)-1].Value == "200",
+		"extraEnv":           len(container.Env) == 2 && container.Env[1].Value == "1GiB",
+		"require":            slices.Contains(container.Args, "--require=no_spot,data.pools"),
 		"extraVolumes":       len(pod.Spec.Volumes) == 2 && len(container.VolumeMounts) == 2,
 		"podLabels":          maps.Equal(pod.Labels, map[string]string{"team": "platform", "app.kubernetes.io/name": installed}),
 		"podSecurityContext": pod.Spec.SecurityContext.RunAsUser == nil && *pod.Spec.SecurityContext.RunAsNonRoot,
@@ -234,6 +238,48 @@ priorityClassName: system-cluster-critical
 	} {
 		if !passed {
 			t.Errorf("%s did not reach the pod:\n%s", value, objects[key])
+		}
+	}
+}
+
+func TestChartLabelsEveryObject(t *testing.T) {
+	t.Parallel()
+	for key, text := range render(t, chartFolder, chartValues+"routing: {enabled: true, apiVersion: v1}") {
+		var object metav1.PartialObjectMetadata
+		must(t, yaml.Unmarshal([]byte(text), &object))
+		for _, label := range []string{"name", "instance", "version", "managed-by"} {
+			if object.Labels["app.kubernetes.io/"+label] == "" || object.Labels["helm.sh/chart"] == "" {
+				t.Errorf("%s has only the labels %v", key, object.Labels)
+			}
+		}
+	}
+}
+
+func TestChartScrapesWithATokenOfItsOwn(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		"{serviceMonitor: {enabled: true}}":                                 `{"key":"token","name":"policy-scheduler-scraper"}`,
+		"{serviceMonitor: {enabled: true, tokenSecret: {name: a, key: b}}}": `{"key":"b","name":"a"}`,
+		"{serviceMonitor: {enabled: true}, publicMetrics: true}":            "",
+	} {
+		objects := render(t, chartFolder, "monitoring: "+values)
+		monitor := objects["ServiceMonitor/policy-scheduler/policy-scheduler"]
+		_, got, _ := strings.Cut(monitor, "credentials: ")
+		made := objects["Secret/policy-scheduler/policy-scheduler-scraper"] != ""
+		if strings.TrimSpace(got) != want || strings.Contains(monitor, "bearerToken") || made != strings.Contains(want, "scraper") {
+			t.Errorf("%s: want the credentials %q; got a Secret: %t, and:\n%s", values, want, made, monitor)
+		}
+	}
+}
+
+func TestChartAsksForServerSideApplyOfLargePolicies(t *testing.T) {
+	t.Parallel()
+	// A quote takes two bytes in the copy that client-side apply makes.
+	for quotes, want := range map[int]string{100 << 10: "", 130 << 10: "ServerSideApply=true"} {
+		objects := render(t, chartFolder, `policies: {big.yaml: '`+strings.Repeat(`"`, quotes)+`'}`)
+		policies := rendered[corev1.ConfigMap](t, objects, "ConfigMap/policy-scheduler/policies")
+		if got := policies.Annotations["argocd.argoproj.io/sync-options"]; got != want {
+			t.Errorf("%d quotes: got the options %q, want %q", quotes, got, want)
 		}
 	}
 }
@@ -258,6 +304,10 @@ func TestChartBesideAnotherRelease(t *testing.T) {
 	alerts := second["PrometheusRule/trial/trial"]
 	if !strings.Contains(alerts, `job="trial"`) || strings.Contains(alerts, `job="policy-scheduler"`) || strings.Contains(alerts, "NoLeader") {
 		t.Errorf("the shadow's alerts must be about its own job, and expect no leader:\n%s", alerts)
+	}
+	namesake := render(t, chartFolder, chartValues, "--namespace=trial")
+	if alerts := namesake["PrometheusRule/trial/policy-scheduler"]; !strings.Contains(alerts, `namespace="trial"`) {
+		t.Errorf("the alerts of a release of the same name must be about its own namespace:\n%s", alerts)
 	}
 	dashboard, err := os.ReadFile(chartFolder + "/monitoring/dashboard.json")
 	must(t, err)

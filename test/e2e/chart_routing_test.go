@@ -9,7 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const routedNamespace = "shop"
+const (
+	routedNamespace = "shop"
+	daemonPod       = `{metadata: {generateName: agent-,
+		ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: agent, uid: a, controller: true}]}}`
+)
 
 // checkRouting turns routing on, and asks the API server which scheduler each kind of pod gets.
 func (in *installation) checkRouting() {
@@ -25,6 +29,7 @@ func (in *installation) checkRouting() {
 	}
 	half := in.lowerPercent(50, all, all)
 	in.checkWorkloadsStayTogether(all[:10], half)
+	in.checkRoutingFollowsWebhooks(all[:10], half)
 	tenth := in.lowerPercent(10, all, half)
 	// Each range is three standard deviations of a fair draw.
 	if len(half) < 124 || len(half) > 176 || len(tenth) < 15 || len(tenth) > 45 {
@@ -39,7 +44,8 @@ func (in *installation) checkRouting() {
 		in.t.Errorf("%q are routed at 0 percent", left)
 	}
 
-	in.upgrade("--set", "routing.percent=100")
+	in.upgrade("--set", "routing.percent=100,routing.daemonSets=true")
+	in.expectRouted(routedNamespace, daemonPod, true)
 	in.expectRouted(routedNamespace, `{metadata: {name: web}}`, true)
 }
 
@@ -60,6 +66,7 @@ func (in *installation) checkWhatIsRouted() {
 	} {
 		in.expectRouted(routedNamespace, pod, routed)
 	}
+	in.expectRouted(routedNamespace, daemonPod, false)
 
 	// schedulerName cannot change, so the policy must leave an update alone.
 	in.create(`{kind: Pod, metadata: {name: old, namespace: shop, labels: {policy-scheduler/route: "false"}},
@@ -76,6 +83,7 @@ func (in *installation) checkWorkloadsStayTogether(workloads, routed []string) {
 		for _, pod := range []string{
 			fmt.Sprintf(owned, "generateName: a-, labels: {pod-template-hash: 5d9c7b6f4}", "ReplicaSet", name+"-5d9c7b6f4"),
 			fmt.Sprintf(owned, "generateName: b-, labels: {pod-template-hash: 77f8bd9c5d}", "ReplicaSet", name+"-77f8bd9c5d"),
+			fmt.Sprintf(owned, "generateName: r-, labels: {rollouts-pod-template-hash: 6cb88c6bcf}", "ReplicaSet", name+"-6cb88c6bcf"),
 			fmt.Sprintf(owned, "generateName: c-", "ReplicaSet", name),
 			fmt.Sprintf(owned, "name: db-0", "StatefulSet", name),
 			fmt.Sprintf(owned, "name: db-1", "StatefulSet", name),
@@ -134,8 +142,13 @@ func (in *installation) expectRouted(namespace, pod string, want bool) {
 	})
 }
 
-// isRouted creates a pod as a dry run. The pod meets the restricted Pod Security level, which the scheduler's namespace enforces.
 func (in *installation) isRouted(ctx context.Context, namespace, text string) (bool, error) {
+	created, err := in.dryRun(ctx, namespace, text)
+	return err == nil && created.Spec.SchedulerName == installed, err
+}
+
+// dryRun returns a pod as it would be stored. It meets the Pod Security level that the scheduler's namespace enforces.
+func (in *installation) dryRun(ctx context.Context, namespace, text string) (*corev1.Pod, error) {
 	pod := parseAll[corev1.Pod](in.t, []string{text})[0]
 	pod.Spec.Containers = []corev1.Container{{Name: "main", Image: "pause", SecurityContext: &corev1.SecurityContext{
 		RunAsNonRoot:             new(true),
@@ -143,9 +156,5 @@ func (in *installation) isRouted(ctx context.Context, namespace, text string) (b
 		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}}}
-	created, err := in.Client.CoreV1().Pods(namespace).Create(ctx, &pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	if err != nil {
-		return false, err
-	}
-	return created.Spec.SchedulerName == installed, nil
+	return in.Client.CoreV1().Pods(namespace).Create(ctx, &pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }

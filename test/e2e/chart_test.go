@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"os/exec"
@@ -88,13 +90,28 @@ func TestChart(t *testing.T) {
 	in.placePods()
 	in.checkLeasePriority()
 	in.expectStatus(leader, "/metrics", in.token("ops", "prometheus"), http.StatusOK)
+	in.expectStatus(leader, "/metrics", in.token(installed, installed+"-scraper"), http.StatusOK)
 	in.checkFeeds()
 	in.editChartPolicies()
 	leader.checkNothingForbidden(t)
 	leader.Kill()
 
+	in.checkSecondRelease()
 	in.checkRouting()
 	in.uninstall()
+}
+
+// checkSecondRelease installs a shadow of the same name in another namespace. It also has the largest policies that
+// the chart accepts, in the form that Helm stores worst, and a variable that the chart sets too.
+func (in *installation) checkSecondRelease() {
+	chart := in.t.TempDir()
+	must(in.t, os.CopyFS(chart, os.DirFS(chartFolder)))
+	noise := make([]byte, 399<<10/4*3)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it never fails
+	writeFile(in.t, filepath.Join(chart, "policies/noise.yaml"), "noise: "+base64.StdEncoding.EncodeToString(noise))
+	in.helm("install", installed, chart, "--namespace=second", "--create-namespace", "--values", filepath.Join(in.dir, "values.yaml"),
+		"--set", "shadow=true,extraEnv[0].name=GOMEMLIMIT,extraEnv[0].value=1GiB")
+	in.helm("uninstall", installed, "--namespace=second")
 }
 
 // prepareForChart makes what the release expects to find: its namespace, the CRDs, and the objects that are fed.
@@ -206,14 +223,15 @@ func (in *installation) checkFeeds() {
 	in.expect(`{pod: careful, node: [n1]}`)
 }
 
-// editChartPolicies adds a policy from a file, and rolls the release back. Neither may replace the pods.
+// editChartPolicies adds a policy from a file, and rolls back over a hand edit. Neither may replace the pods.
 func (in *installation) editChartPolicies() {
 	before := in.deployment().Generation
 	in.upgrade("--set-file", `policies.example\.rego=`+projectRoot+"/deploy/policies/example.rego")
 	in.expectLoaded("example.rego")
 	in.create(examplePod("waiting"))
 	in.expect(`{pod: waiting, pending: [example label]}`)
-	in.helm("rollback", installed)
+	in.kubectl("", "-n", installed, "patch", "configmap", "policies", "-p", `{"data": {"upkeep.feed.yaml": "# by hand"}}`)
+	in.helm("rollback", installed, "--force-conflicts")
 	in.expect(`{pod: waiting, node: [n1]}`, installedStatus(`"status":"ok"`))
 	if after := in.deployment().Generation; after != before {
 		in.t.Errorf("a change to the policies took the Deployment from generation %d to %d", before, after)
@@ -239,7 +257,7 @@ func (in *installation) expectLoaded(file string) {
 
 // uninstall expects every object that Helm made to go.
 func (in *installation) uninstall() {
-	const kinds = "clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,configmaps,services,deployments," +
+	const kinds = "clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,secrets,configmaps,services,deployments," +
 		"poddisruptionbudgets,priorityclasses,flowschemas,servicemonitors,prometheusrules," +
 		"mutatingadmissionpolicies,mutatingadmissionpolicybindings"
 	kubectl, err := controlplane.FindBinary("kubectl")

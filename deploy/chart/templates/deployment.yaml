@@ -14,6 +14,12 @@
 {{- $volumes = append $volumes (dict "name" "config" "configMap" (dict "name" (printf "%s-config" $name))) }}
 {{- end }}
 
+{{- /* Server-side apply refuses two variables of one name, so the chart's own give way. */}}
+{{- $givenEnv := list }}
+{{- range .Values.extraEnv }}
+{{- $givenEnv = append $givenEnv .name }}
+{{- end }}
+
 {{- /* These flags would leave the roles or the routing out of step with the scheduler. */}}
 {{- range .Values.extraArgs }}
 {{- $flag := splitList "=" . | first }}
@@ -29,7 +35,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ include "policy-scheduler.namespace" . }}
   labels:
-    app.kubernetes.io/name: policy-scheduler
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
 spec:
   {{- /* A second replica in shadow mode would count each bind again. */}}
   replicas: {{ .Values.shadow | ternary (min 1 .Values.replicas) (int .Values.replicas) }}
@@ -50,7 +56,7 @@ spec:
       # It cannot place its own first pod.
       schedulerName: default-scheduler
       serviceAccountName: {{ $name }}
-      priorityClassName: {{ .Values.priorityClassName | default $name | toYaml }}
+      priorityClassName: {{ .Values.priorityClassName | default (include "policy-scheduler.clusterName" .) | toYaml }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets:
         {{- toYaml . | nindent 8 }}
@@ -116,6 +122,9 @@ spec:
         {{- if .Values.config }}
         - --config=/etc/policy-scheduler/config.yaml
         {{- end }}
+        {{- with .Values.require }}
+        - {{ printf "--require=%s" (join "," .) | quote }}
+        {{- end }}
         {{- with .Values.feeds.prometheusURL }}
         - {{ printf "--prometheus-url=%s" . | quote }}
         {{- end }}
@@ -126,13 +135,17 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
         env:
+        {{- if not (has "POD_NAMESPACE" $givenEnv) }}
         - name: POD_NAMESPACE
           valueFrom:
             fieldRef: {fieldPath: metadata.namespace}
+        {{- end }}
+        {{- if not (has "GOMEMLIMIT" $givenEnv) }}
         # Makes Go collect garbage harder as it nears the limit.
         - name: GOMEMLIMIT
           valueFrom:
             resourceFieldRef: {resource: limits.memory, divisor: "1"}
+        {{- end }}
         {{- with .Values.extraEnv }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

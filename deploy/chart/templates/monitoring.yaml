@@ -3,6 +3,32 @@
 
 {{- if .Values.monitoring.serviceMonitor.enabled }}
 {{- $monitor := .Values.monitoring.serviceMonitor }}
+{{- $token := $monitor.tokenSecret }}
+{{- if include "policy-scheduler.makesScraper" . }}
+{{- $token = dict "name" (printf "%s-scraper" $name) "key" "token" }}
+---
+# This account may only read metrics. The Prometheus Operator can be set to refuse a monitor that uses Prometheus's own.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $token.name }}
+  namespace: {{ $namespace }}
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
+automountServiceAccountToken: false
+---
+# Kubernetes fills in the token.
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: {{ $token.name }}
+  namespace: {{ $namespace }}
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
+  annotations:
+    kubernetes.io/service-account.name: {{ $token.name }}
+{{- end }}
 ---
 # Prometheus scrapes each replica at its pod's address, IPv4 or IPv6. The job is named after the Service.
 apiVersion: monitoring.coreos.com/v1
@@ -10,7 +36,7 @@ kind: ServiceMonitor
 metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
-  labels: {{ $monitor.labels | default dict | toJson }}
+  labels: {{ include "policy-scheduler.labelsWith" (list . $monitor.labels) }}
 spec:
   selector:
     matchLabels:
@@ -21,11 +47,9 @@ spec:
     interval: {{ $monitor.interval }}
     # The certificate is self-signed.
     tlsConfig: {insecureSkipVerify: true}
-    {{- if $monitor.tokenSecret }}
+    {{- with $token }}
     authorization:
-      credentials: {{ toJson $monitor.tokenSecret }}
-    {{- else if not .Values.monitoring.publicMetrics }}
-    bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      credentials: {{ toJson . }}
     {{- end }}
 {{- end }}
 
@@ -36,7 +60,12 @@ spec:
 {{- else if lt (int .Values.replicas) 2 }}
 {{- $omitted = list "PolicySchedulerNoStandby" }}
 {{- end }}
-{{- $spec := .Files.Get "monitoring/alerts.yaml" | replace "job=\"policy-scheduler\"" (printf "job=%q" $name) | fromYaml }}
+{{- /* Releases in two namespaces may have one job name. A ServiceMonitor's series also carry the namespace. */}}
+{{- $own := printf "job=%q" $name }}
+{{- if .Values.monitoring.serviceMonitor.enabled }}
+{{- $own = printf "%s, namespace=%q" $own .Release.Namespace }}
+{{- end }}
+{{- $spec := .Files.Get "monitoring/alerts.yaml" | replace "job=\"policy-scheduler\"" $own | fromYaml }}
 {{- range $group := $spec.groups }}
 {{- $kept := list }}
 {{- range $group.rules }}
@@ -52,7 +81,7 @@ kind: PrometheusRule
 metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
-  labels: {{ .Values.monitoring.alerts.labels | default dict | toJson }}
+  labels: {{ include "policy-scheduler.labelsWith" (list . .Values.monitoring.alerts.labels) }}
 spec:
   {{- toYaml $spec | nindent 2 }}
 {{- end }}
@@ -62,9 +91,9 @@ spec:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: {{ $name }}-dashboard
+  name: {{ include "policy-scheduler.clusterName" . }}-dashboard
   namespace: {{ .Values.monitoring.dashboard.namespace | default .Release.Namespace | quote }}
-  labels: {{ .Values.monitoring.dashboard.labels | default dict | toJson }}
+  labels: {{ include "policy-scheduler.labelsWith" (list . .Values.monitoring.dashboard.labels) }}
 data:
   policy-scheduler.json: {{ .Files.Get "monitoring/dashboard.json" | toJson }}
 {{- end }}

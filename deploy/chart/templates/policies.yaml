@@ -13,8 +13,23 @@
 {{- end }}
 {{- $size = add $size (len $text) }}
 {{- end }}
+{{- $maxKiB := .Values.policiesMaxKiB | default 1024 | int }}
+{{- $advice := "move some to a ConfigMap of their own" }}
 {{- if gt $size 1048576 }}
-{{- fail (printf "policies: the files have %d bytes, and a ConfigMap holds 1 MiB; move some to a ConfigMap of their own" $size) }}
+{{- fail (printf "policies: the files have %d bytes, and a ConfigMap holds 1 MiB; %s" $size $advice) }}
+{{- else if gt $size (mul $maxKiB 1024) }}
+{{- $limit := printf "over the %d KiB of policiesMaxKiB" $maxKiB }}
+{{- $cause := "Helm stores them twice in one Secret, so raise it only if they compress well" }}
+{{- fail (printf "policies: the files have %d bytes, %s. %s; or %s" $size $limit $cause $advice) }}
+{{- end }}
+
+{{- $annotations := dict }}
+{{- with $paths }}
+{{- $_ := set $annotations "policy-scheduler/paths" (toJson .) }}
+{{- end }}
+{{- /* Client-side apply, which is Argo CD's default, copies the object into annotations that hold 256 KiB. */}}
+{{- if gt (len (toJson (list $data $annotations))) 245760 }}
+{{- $_ := set $annotations "argocd.argoproj.io/sync-options" "ServerSideApply=true" }}
 {{- end -}}
 
 apiVersion: v1
@@ -24,9 +39,9 @@ metadata:
   namespace: {{ include "policy-scheduler.namespace" . }}
   labels:
     policy-scheduler/policies: "true"
-  {{- with $paths }}
-  annotations:
-    policy-scheduler/paths: {{ toJson . | toJson }}
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
+  {{- with $annotations }}
+  annotations: {{ toJson . }}
   {{- end }}
 {{- with $data }}
 data:

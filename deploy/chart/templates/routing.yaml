@@ -1,5 +1,5 @@
 {{- if .Values.routing.enabled }}
-{{- $name := printf "%s-routing" (include "policy-scheduler.name" .) }}
+{{- $name := printf "%s-routing" (include "policy-scheduler.clusterName" .) }}
 {{- $percent := int .Values.routing.percent }}
 
 {{- /* A pod that is routed to a name that nobody serves stays pending for good. */}}
@@ -34,10 +34,15 @@ apiVersion: admissionregistration.k8s.io/{{ $version }}
 kind: MutatingAdmissionPolicy
 metadata:
   name: {{ $name }}
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
 spec:
   # If the policy fails, the pod is created as it is, for the default scheduler.
   failurePolicy: Ignore
-  reinvocationPolicy: Never
+  # The API server runs policies before webhooks, and once more after them if a policy changed the pod. Only that second
+  # run sees the labels and the scheduler that webhooks give. So the first run just leaves a mark, in the pod's status,
+  # which the server clears before it stores the pod.
+  reinvocationPolicy: IfNeeded
   matchConstraints:
     resourceRules:
     - apiGroups: [""]
@@ -59,7 +64,16 @@ spec:
   # The API server fills in this name before admission.
   - name: names-no-other-scheduler
     expression: object.spec.schedulerName == 'default-scheduler'
+  {{- if not .Values.routing.daemonSets }}
+  # Such a pod has one possible node. If a rule refuses it, the DaemonSet's rollout stalls.
+  - name: is-not-of-a-daemonset
+    expression: |
+      !object.metadata.?ownerReferences.orValue([])
+        .exists(owner, owner.?controller.orValue(false) && owner.kind == 'DaemonSet')
+  {{- end }}
   variables:
+  - name: mark
+    expression: "'seen by {{ $name }}'"
   # The members of a gang must share a scheduler, whatever their owners are.
   # The spec is read as dyn because schedulingGroup is unknown to older servers.
   - name: gang
@@ -70,11 +84,12 @@ spec:
         .or(dyn(object.spec).?schedulingGroup.?podGroupName)
         .orValue('')
   # A ReplicaSet's name ends in the hash of its template, and the name of a CronJob's Job in its start time.
-  # Without those endings, the name is the same after a rollout and for each run.
+  # Without those endings, the name is the same after a rollout and for each run. Argo Rollouts has a label of its own.
   - name: owners
     expression: |
       object.metadata.?ownerReferences.orValue([]).filter(owner, owner.?controller.orValue(false)).map(owner,
-        owner.kind == 'ReplicaSet' && owner.name.endsWith('-' + object.metadata.?labels['pod-template-hash'].orValue(''))
+        owner.kind == 'ReplicaSet' && ['pod-template-hash', 'rollouts-pod-template-hash']
+          .exists(label, owner.name.endsWith('-' + object.metadata.?labels[label].orValue('')))
         || owner.kind == 'Job' && owner.name.matches('-[0-9]{8}$')
           ? owner.name.substring(0, owner.name.lastIndexOf('-'))
           : owner.name)
@@ -101,7 +116,9 @@ spec:
     jsonPatch:
       expression: |
         {{- /* Variables are evaluated on first use, so at 100 percent nothing is hashed. */}}
-        {{ $percent }} == 100 || variables.bucket < {{ $percent }}
+        object.?status.?message.orValue('') != variables.mark
+          ? [JSONPatch{op: 'add', path: '/status', value: {'message': variables.mark}}]
+          : {{ $percent }} == 100 || variables.bucket < {{ $percent }}
           ? [JSONPatch{op: 'replace', path: '/spec/schedulerName', value: '{{ .Values.schedulerName }}'}]
           : []
 ---
@@ -109,6 +126,8 @@ apiVersion: admissionregistration.k8s.io/{{ $version }}
 kind: MutatingAdmissionPolicyBinding
 metadata:
   name: {{ $name }}
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
 spec:
   policyName: {{ $name }}
 {{- end }}

@@ -5,7 +5,7 @@ metadata:
   name: {{ include "policy-scheduler.name" . }}
   namespace: {{ include "policy-scheduler.namespace" . }}
   labels:
-    app.kubernetes.io/name: policy-scheduler
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true

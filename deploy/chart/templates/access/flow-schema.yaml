@@ -4,7 +4,9 @@
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
-  name: {{ include "policy-scheduler.name" . }}-lease
+  name: {{ include "policy-scheduler.clusterName" . }}-lease
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
 spec:
   priorityLevelConfiguration: {name: leader-election}
   matchingPrecedence: 200

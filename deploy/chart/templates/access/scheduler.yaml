@@ -1,15 +1,20 @@
 {{- $name := include "policy-scheduler.name" . }}
+{{- $clusterName := include "policy-scheduler.clusterName" . }}
 {{- $namespace := include "policy-scheduler.namespace" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ $name }}
+  name: {{ $clusterName }}
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
 rules:
 # The facts that policies read.
 - apiGroups: [""]
@@ -91,8 +96,10 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: {{ $name }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+  name: {{ $clusterName }}
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName }}}
 subjects:
 - {{ include "policy-scheduler.subject" . }}
 ---
@@ -101,6 +108,8 @@ kind: Role
 metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
 rules:
 {{- if .Values.shadow }}
 # Policies.
@@ -127,6 +136,8 @@ kind: RoleBinding
 metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
 - {{ include "policy-scheduler.subject" . }}
@@ -136,7 +147,9 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: {{ $name }}-auth-delegator
+  name: {{ $clusterName }}-auth-delegator
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
 subjects:
 - {{ include "policy-scheduler.subject" . }}
