@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 )
 
 // Eviction is a pod that was preempted.
@@ -61,9 +60,8 @@ func (c *Cluster) Evict(victim, preemptor *corev1.Pod, node, cause string) {
 
 // disrupt takes a running pod out of its budgets, and returns those that had no disruption left.
 func (c *Cluster) disrupt(victim *corev1.Pod) (exceeded []string) {
-	for _, k := range c.budgets[victim.Namespace] {
-		budget, exists := c.objects[k].(*policyv1.PodDisruptionBudget)
-		if !exists || !covers(budget, victim) {
+	for _, budget := range c.Budgets(victim) {
+		if _, counted := budget.Status.DisruptedPods[victim.Name]; counted {
 			continue
 		}
 		if budget.Status.DisruptionsAllowed <= 0 {
@@ -77,9 +75,7 @@ func (c *Cluster) disrupt(victim *corev1.Pod) (exceeded []string) {
 	return exceeded
 }
 
-// covers reports whether a budget selects a pod, and has not counted its disruption yet.
-func covers(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
-	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-	_, counted := budget.Status.DisruptedPods[pod.Name]
-	return err == nil && !counted && selector.Matches(labels.Set(pod.Labels))
+// Budgets returns the PodDisruptionBudgets that cover a pod, by name.
+func (c *Cluster) Budgets(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
+	return c.budgets.Covering(pod.Namespace, pod.Labels)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/cputime"
+	"github.com/policyscheduler/policy-scheduler/internal/disruption"
 	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 )
@@ -57,9 +58,9 @@ type Cluster struct {
 	writes    []*Write            // not yet answered, oldest first
 	unsettled []key               // the objects that controllers have yet to look at
 	claimsOf  map[types.UID][]key // by pod, the ResourceClaims that have been reserved for it
-	budgets   map[string][]key    // by namespace
 	placed    map[types.UID]bool  // the pods that the loop has bound
 	deleted   map[types.UID]bool  // the pods that were here and are gone
+	budgets   disruption.Index
 	evictions []Eviction
 	events    []Event
 }
@@ -72,7 +73,6 @@ func New(opts Options, objects ...runtime.Object) *Cluster {
 		now:      cmp.Or(opts.Start, time.Unix(0, 0)),
 		objects:  make(map[key]runtime.Object, len(objects)),
 		claimsOf: map[types.UID][]key{},
-		budgets:  map[string][]key{},
 		placed:   map[types.UID]bool{},
 		deleted:  map[types.UID]bool{},
 	}

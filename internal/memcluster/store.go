@@ -107,6 +107,9 @@ func (c *Cluster) Delete(object runtime.Object) {
 	if pod, ok := stored.(*corev1.Pod); ok {
 		c.releaseClaimsOf(pod)
 	}
+	if budget, ok := stored.(*policyv1.PodDisruptionBudget); ok {
+		c.budgets.Delete(budget.Namespace, budget.Name)
+	}
 }
 
 // load stores an object that was there from the start, as it is. Such a pod that is
@@ -129,12 +132,14 @@ func (c *Cluster) load(object runtime.Object) runtime.Object {
 func (c *Cluster) store(k key, object runtime.Object) {
 	c.objects[k] = object
 	switch o := object.(type) {
+	case *corev1.Pod:
+		delete(c.deleted, o.UID) // a simulation lets a pod stand for its own replacement
 	case *resourcev1.ResourceClaim:
 		for _, consumer := range o.Status.ReservedFor {
 			c.claimsOf[consumer.UID] = appendNew(c.claimsOf[consumer.UID], k)
 		}
 	case *policyv1.PodDisruptionBudget:
-		c.budgets[o.Namespace] = appendNew(c.budgets[o.Namespace], k)
+		c.budgets.Set(o)
 	}
 }
 

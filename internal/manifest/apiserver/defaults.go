@@ -93,6 +93,9 @@ func defaultPod(pod *corev1.Pod) {
 	spec.SchedulerName = cmp.Or(spec.SchedulerName, corev1.DefaultSchedulerName)
 	spec.RestartPolicy = cmp.Or(spec.RestartPolicy, corev1.RestartPolicyAlways)
 	OrDefault(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	if spec.NodeName != "" {
+		pod.Status.Phase = cmp.Or(pod.Status.Phase, corev1.PodRunning) // as its kubelet would report
+	}
 	pod.Status.Phase = cmp.Or(pod.Status.Phase, corev1.PodPending)
 	for c := range Containers(spec) {
 		fillResources(&c.Resources.Requests, c.Resources.Limits)
