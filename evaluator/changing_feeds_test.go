@@ -192,7 +192,8 @@ func TestAChangeCostsOnlyTheNodesWhoseEntriesChanged(t *testing.T) {
 }
 
 func TestPreemptionFollowsAFeed(t *testing.T) {
-	set := setOf(t, load(t, source("p.rego", fedFilter, "a.feed.yaml", changingFeeds)))
+	const evicting = "# METADATA\n# custom: {preempt: true}\n" + fedFilter
+	set := setOf(t, load(t, source("p.rego", evicting, "a.feed.yaml", changingFeeds)))
 	low, urgent := ct.On("a", ct.Pod("low", "", "")), ct.Pod("urgent", "", "")
 	other := ct.On("a", ct.Pod("other", "", ""))
 	urgent.Spec.Priority, other.Spec.Priority = new(int32(5)), new(int32(9))

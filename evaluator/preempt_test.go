@@ -86,7 +86,8 @@ func TestPreemptionRerunsCustomRules(t *testing.T) {
 			cpu:   "0", victims: "small",
 		},
 	} {
-		set := setOf(t, builtin(t), load(t, source("p.rego", "package scheduler.p\n"+c.rules, "settings.yaml", "settings: {p: {"+c.settings+"}}")))
+		settings := "settings: {p: {preempt: true, " + c.settings + "}}"
+		set := setOf(t, builtin(t), load(t, source("p.rego", "package scheduler.p\n"+c.rules, "settings.yaml", settings)))
 		e := evaluatorOf(set, patient, ct.Node("n", "zone=a"), ct.On("n", ct.Pod("big", "", "cpu=3")),
 			ct.On("n", ct.Pod("small", "app=noisy", "")), ct.On("n", ct.WithPriority(10, ct.Pod("peer", "", ""))))
 		d, got := e.Decide(t.Context(), ct.WithPriority(10, ct.Pod("urgent", "", "cpu="+c.cpu))), ""
