@@ -1,6 +1,7 @@
 package rego
 
 import (
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -193,10 +194,12 @@ func asTheEngineTakesIt(result any) any {
 	return result
 }
 
+var firstSeed = flag.Uint64("first-seed", 0, "the seed of the first random policy that is compared with OPA")
+
 func TestCompiledCodeEqualsOPA(t *testing.T) {
 	var s shares
 	for seed := range 8 * *seeds {
-		compareWithOPA(t, seed, &s)
+		t.Run(fmt.Sprint(*firstSeed+seed), func(t *testing.T) { compareWithOPA(t, *firstSeed+seed, &s) })
 	}
 	t.Logf("%+v", s)
 	if answerable := s.all - s.failed; s.all < 5000 || s.failed < s.all/50 || s.onOneNode < answerable*9/10 || s.onColumns < answerable*8/10 {
@@ -213,7 +216,23 @@ func TestAwkwardRulesEqualOPA(t *testing.T) {
 			names := {n.labels.team: n.name | some n in input.neighbors; n.priority < input.requests.cpu}
 			is_object(names) }`,
 		"a fraction between -1 and 0": `deny contains json.marshal([floor(-1 / input.allocatable.cpu), ceil(-1 / input.allocatable.cpu)])`,
-		"a number as a key of data":   `deny contains "no" if data.numbered[input.requested.cpu]`,
+		"an error left of an undefined value": `_cores := to_number(input.node.metadata.labels.pool)
+			deny contains "no" if _cores == data.prices[input.pod.metadata.labels.key]`,
+		"an error in a search before an undefined value": `_cores := to_number(input.node.metadata.labels.pool)
+			deny contains "no" if { some w in data.windows; w.size == _cores; name := input.pod.metadata.labels.absent; w.node == name }`,
+		"two loops in one equality": `_liked := ["spot", "b", "a", "1", "7"]
+			deny contains json.marshal([i | _liked[i] == input.node.metadata.labels[_]])`,
+		"a set of computed members": `deny contains json.marshal([t | some t in {input.pod.metadata.labels.team, input.node.metadata.labels.pool}])`,
+		"such a set as a rule's value": `_both := {input.pod.metadata.labels.team, input.node.metadata.labels.pool}
+			deny contains json.marshal([t | some t in _both])`,
+		"such a set as a function's value": `_both(a, b) := {a, b}
+			deny contains json.marshal([t | some t in _both(input.pod.metadata.labels.team, input.node.metadata.labels.pool)])`,
+		"a key that is passed into a rule": `_taken contains i if data.steps[i]
+			deny contains "no" if _taken[input.node.metadata.labels.size]`,
+		"a key that picks a function's branch": `_tier(n) := "a" if n >= 0 else := "spot"
+			_tiers contains _tier(n.priority) if some n in input.neighbors
+			deny contains "no" if _tiers[input.pod.metadata.labels.team]`,
+		"a number as a key of data": `deny contains "no" if data.numbered[input.requested.cpu]`,
 	} {
 		var counted shares
 		for seed := range uint64(3) {

@@ -142,17 +142,19 @@ func constructor(name string, kind value.Kind) *builtin {
 		}
 		return args[len(args)/2:], args[: len(args)/2 : len(args)/2]
 	}
+	// An object with a repeated key is left to OPA, where it has both entries for some purposes and one for others.
+	construct := func(keys, items []value.Value) (value.Value, bool) {
+		built, ok := build(kind, keys, items)
+		return built, ok && (kind != value.Object || built.Len() == len(keys))
+	}
 	return &builtin{name: name, native: native{
-		one: func(args []value.Value) (value.Value, bool) {
-			keys, items := split(args)
-			return build(kind, keys, items)
-		},
+		one: func(args []value.Value) (value.Value, bool) { return construct(split(args)) },
 		many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 			keys, items := split(args)
 			if !canHold(kind, keys, items) {
 				return value.Value{}, nil, false
 			}
-			built, ok := build(kind, keys, items)
+			built, ok := construct(keys, items)
 			return built, rows, ok && built.Size() <= m.bound.limits.Literal
 		},
 	}}

@@ -70,8 +70,8 @@ const (
 	onPair // a fact about the pod on the node
 	// onTurn marks what differs between the turns of a loop, or the calls of a function.
 	onTurn
-	// unsorted marks what may be, or hold, a literal with computed keys. OPA loops over one as it was
-	// written: not in the order of its keys, and with any repeats.
+	// unsorted marks what may be, or hold, a set or object literal with computed keys. OPA loops over one as it was
+	// written: not in the order of its keys, and with any repeats. A built-in or a comprehension ends that.
 	unsorted
 
 	onInput = onPod | onNode | onPair
@@ -84,6 +84,8 @@ type source struct {
 	class    class
 	isInput  bool // it is the whole input
 	isField  bool // it is a top-level field of the input
+	// filledBy is the multi-value rule of which it is the whole result, or nil.
+	filledBy *function
 }
 
 func literal(v value.Value) source { return source{register: -1, literal: v} }
@@ -118,7 +120,8 @@ type compiler struct {
 type frame struct {
 	operations []operation // of the current body
 	variables  map[ast.Var]source
-	search     *search // that the current expression starts, or nil
+	search     *search   // that the current expression starts, or nil
+	headKey    *ast.Term // of the current definition of a multi-value rule, or nil
 	// open lists the rule, and the comprehensions and negations around the current expression.
 	open []*closure
 }
@@ -237,6 +240,7 @@ func (c *compiler) emitClosureValue(out source, ran *closure, op operation) sour
 // yieldValue ends a body that gives a rule or function its value.
 func (c *compiler) yieldValue(f *function, choice int, result source) {
 	s := c.use(result)
+	f.yields |= s.class & unsorted
 	c.emit(func(step) step {
 		return func(m *machine, rows column.Rows) bool {
 			target := &m.choices[choice]

@@ -47,6 +47,10 @@ func (c *compiler) callInRego(operator ast.Ref, operands []*ast.Term) {
 	if _, isVariable := operands[arity].Value.(ast.Var); !isVariable || !c.isPattern(operands[arity]) {
 		c.refuse("a function's result given as its last argument")
 	}
+	hasBranches := func(rule *ast.Rule) bool { return rule.Default || rule.Else != nil }
+	if c.bindsKey(operands[arity]) && slices.ContainsFunc(node.Values, hasBranches) {
+		c.definedRule().keyUse |= keyAsResult
+	}
 	c.match(operands[arity], result)
 }
 
@@ -145,9 +149,9 @@ func (c *compiler) require(b *builtin, sources ...source) {
 // apply emits a call of a built-in, and returns where its result is.
 func (c *compiler) apply(b *builtin, sources ...source) source {
 	args := c.arguments(sources)
-	out := c.newRegister(args.class)
+	out := c.newRegister(args.class &^ unsorted)
 	if b.name == ast.ObjectGet.Name {
-		out.class = lookUpClass(sources[0], args.class)
+		out.class = lookUpClass(sources[0], out.class)
 	}
 	return c.emitValue(out, func(next step) step {
 		return func(m *machine, rows column.Rows) bool {

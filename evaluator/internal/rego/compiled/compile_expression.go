@@ -154,12 +154,16 @@ func (c *compiler) isPattern(term *ast.Term) bool {
 	return false
 }
 
+// unify evaluates the sides in OPA's order: references before anything else, and otherwise the left one first.
+// That decides how loops nest, and whether an error on one side is met when the other is undefined.
 func (c *compiler) unify(a, b *ast.Term) {
+	_, leftIsRef := a.Value.(ast.Ref)
+	_, rightIsRef := b.Value.(ast.Ref)
 	switch {
+	case !c.isPattern(a) && (leftIsRef || !rightIsRef):
+		c.match(b, c.term(a))
 	case !c.isPattern(b):
 		c.match(a, c.term(b))
-	case !c.isPattern(a):
-		c.match(b, c.term(a))
 	default:
 		left, _ := a.Value.(*ast.Array)
 		right, _ := b.Value.(*ast.Array)

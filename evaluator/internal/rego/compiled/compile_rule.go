@@ -37,11 +37,16 @@ func (c *compiler) rule(node *ast.TreeNode, path ast.Ref) source {
 		c.program.sizes.rules++
 	}
 	out := c.newRegister(f.reads)
-	return c.emitClosureValue(out, &closure{function: f}, func(next step) step {
+	result := c.emitClosureValue(out, &closure{function: f}, func(next step) step {
 		return func(m *machine, rows column.Rows) bool {
 			return m.forEachValue(m.ruleResult(f, index, rows), rows, out.register, next)
 		}
 	})
+	result.class |= f.yields
+	if f.collects != value.Undefined {
+		result.filledBy = f
+	}
+	return result
 }
 
 // callFunction compiles a call of a function that is written in Rego.
@@ -56,8 +61,10 @@ func (c *compiler) callFunction(node *ast.TreeNode, path ast.Ref, args []source)
 			ran.constants = append(ran.constants, arg.register)
 		}
 	}
-	out := c.newRegister(f.reads | ran.outer)
-	return c.emitClosureValue(out, ran, calling(f, sources, out.register))
+	out := c.newRegister((f.reads | ran.outer) &^ unsorted)
+	result := c.emitClosureValue(out, ran, calling(f, sources, out.register))
+	result.class |= f.yields
+	return result
 }
 
 // calling returns the operation that calls f, and runs the rest of the body for each of its values.
@@ -177,12 +184,18 @@ func (c *compiler) definition(f *function, choice int, rule *ast.Rule, parameter
 		for i, parameter := range parameters {
 			c.match(rule.Head.Args[i], parameter)
 		}
-		c.expressions(rule.Body)
 		switch ref := rule.Head.Ref(); f.collects {
 		case value.Set:
-			c.yieldTerms(f, nil, rule.Head.Key)
+			c.headKey = rule.Head.Key
 		case value.Object:
-			c.yieldTerms(f, ref[len(ref)-1], rule.Head.Value)
+			c.headKey = ref[len(ref)-1]
+		}
+		c.expressions(rule.Body)
+		switch f.collects {
+		case value.Set:
+			c.yieldTerms(f, nil, c.headKey)
+		case value.Object:
+			c.yieldTerms(f, c.headKey, rule.Head.Value)
 		default:
 			c.yieldValue(f, choice, c.term(rule.Head.Value))
 		}

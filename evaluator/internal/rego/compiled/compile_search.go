@@ -28,6 +28,7 @@ type search struct {
 type comparison struct {
 	part   value.Selector
 	wanted *ast.Term
+	after  int // how many of the independent expressions stand before it
 }
 
 // neverFail names the tests that give no error on any operands.
@@ -109,7 +110,7 @@ func selectFields(part value.Selector, path ast.Ref) (value.Selector, bool) {
 // readEquals reads the other side of an equality that has a part of the element on one side.
 func (f *searchFinder) readEquals(part value.Selector, other *ast.Term) bool {
 	if f.isKnown(other) {
-		f.found.comparisons = append(f.found.comparisons, comparison{part, other})
+		f.found.comparisons = append(f.found.comparisons, comparison{part, other, len(f.moved)})
 		f.found.independent = f.moved
 		return true
 	}
@@ -209,11 +210,12 @@ func (c *compiler) narrow(collection source, key *ast.Term) source {
 	}
 	found.compiled = true
 	location := c.location
-	for _, expr := range found.independent {
-		c.statement(expr)
-	}
-	c.location = location
-	for _, compared := range found.comparisons {
+	done := 0
+	for _, compared := range found.comparisons { // in the written order, so that no undefined value hides an error
+		for ; done < compared.after; done++ {
+			c.statement(found.independent[done])
+		}
+		c.location = location
 		collection = c.narrowBy(collection, compared.part, c.term(compared.wanted))
 	}
 	return collection

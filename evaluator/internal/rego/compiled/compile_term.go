@@ -24,14 +24,14 @@ func (c *compiler) term(term *ast.Term) source {
 		return c.reference(t)
 	case *ast.Array:
 		t.Foreach(add)
-		return c.construct(term, value.Array, parts)
+		return c.construct(value.Array, nil, parts)
 	case ast.Set:
 		t.Foreach(add)
-		return c.apply(constructors[value.Set], parts...)
+		return c.construct(value.Set, t.Slice(), parts)
 	case ast.Object:
 		t.Foreach(func(_, item *ast.Term) { add(item) })
 		t.Foreach(func(key, _ *ast.Term) { add(key) })
-		return c.construct(term, value.Object, parts)
+		return c.construct(value.Object, t.Keys(), parts)
 	case *ast.ArrayComprehension:
 		return c.comprehension(value.Array, t.Body, nil, t.Term)
 	case *ast.SetComprehension:
@@ -43,21 +43,13 @@ func (c *compiler) term(term *ast.Term) source {
 	return source{}
 }
 
-func (c *compiler) construct(written *ast.Term, kind value.Kind, parts []source) source {
+// construct builds a literal that is not constant. keys holds an object's keys or a set's members, as written.
+func (c *compiler) construct(kind value.Kind, keys []*ast.Term, parts []source) source {
 	built := c.apply(constructors[kind], parts...)
-	ast.WalkTerms(written, func(term *ast.Term) bool {
-		var keys []*ast.Term
-		switch t := term.Value.(type) {
-		case ast.Object:
-			keys = t.Keys()
-		case ast.Set:
-			keys = t.Slice()
-		}
-		if len(keys) > 1 && slices.ContainsFunc(keys, func(key *ast.Term) bool { return !ast.IsConstant(key.Value) }) {
-			built.class |= unsorted
-		}
-		return false
-	})
+	built.class |= classOf(parts) & unsorted
+	if len(keys) > 1 && slices.ContainsFunc(keys, func(key *ast.Term) bool { return !ast.IsConstant(key.Value) }) {
+		built.class |= unsorted
+	}
 	return built
 }
 
@@ -87,7 +79,7 @@ func (c *compiler) collection(kind value.Kind, bodies ...func(f *function)) sour
 			f.definitions = append(f.definitions, []step{c.body(func() { compile(f) })})
 		}
 	})
-	out := c.newRegister(ran.reads | ran.outer)
+	out := c.newRegister((ran.reads | ran.outer) &^ unsorted)
 	return c.emitClosureValue(out, ran, calling(f, nil, out.register))
 }
 
@@ -101,6 +93,8 @@ func (c *compiler) reference(ref ast.Ref) source {
 		base, path = c.data(ref)
 		if c.packageOf(ref) == nil {
 			lookup = dataLookup
+		} else if base.filledBy != nil && len(path) > 0 {
+			c.passKey(base.filledBy, path[0])
 		}
 	case !isVariable:
 		base = c.term(ref[0])
@@ -114,6 +108,9 @@ func (c *compiler) reference(ref ast.Ref) source {
 		if !c.isPattern(part) {
 			keys = append(keys, c.term(part))
 			continue
+		}
+		if lookup == dataLookup && c.bindsKey(part) {
+			c.definedRule().keyUse |= keyInData
 		}
 		key, item := c.loop(c.narrow(c.lookUp(lookup, base, keys...), part))
 		c.match(part, key)

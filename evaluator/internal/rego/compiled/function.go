@@ -20,6 +20,8 @@ type function struct {
 	// stopsEarly tells that all bodies give the same value, and that OPA stops at the first to do so.
 	stopsEarly bool
 
+	keyUse    keyUse
+	yields    class // unsorted, if its value may be
 	reads     class // of the input
 	loopsData bool  // it may loop over a long list that is the same for all nodes
 }

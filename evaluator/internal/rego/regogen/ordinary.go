@@ -36,7 +36,7 @@ var sorts = map[string]sort{
 		"0.1234567890123456789012", "to_number(input.node.metadata.labels.size)", "units.parse(input.node.metadata.labels.size)",
 		"_pick(<num>, <num>)", "_step(<num>)", "_either(<num>)", "_held", "_free", "_price", "_busiest", "_by_team[<text>]",
 		`{"a": <num>, "spot": <num>}[<text>]`, "object.get(data.prices, <text>, <num>)", "(<mixed> + 1)",
-		"data.numbered[<int>]", "data.steps[<int>]", "[{<num>, <num>}][0][<num>]",
+		"data.numbered[<int>]", "data.steps[<int>]", "[{<num>, <num>}][0][<num>]", "count(<joined>)", "count(<looped>)",
 	}},
 	"mixed":    {3, []string{"input.params.mixed[0]", "input.params.mixed[1]", "data.mixed[input.node.metadata.name]"}},
 	"resource": {4, []string{`"cpu"`, `"memory"`, `"gpu"`, "input.params.resource"}},
@@ -77,6 +77,35 @@ var sorts = map[string]sort{
 		"[[$n.name, $i] | some $n in input.neighbors; some $i, $t in data.listed; $t == $n.labels.team]",
 		"[$i | $l := array.concat(data.listed, [input.pod.metadata.labels.team]); some $i, $t in $l; $t == <wanted>]",
 	}},
+	// A reference may loop, fail or be undefined. Which side of an equality is evaluated first decides the result.
+	"reference": {6, []string{
+		"input.node.metadata.labels[_]", "input.pod.metadata.labels[_]", "data.steps[_]", "_size", "_ratio", "data.prices[input.pod.metadata.labels.team]",
+		"data.listed[_]", "data.windows[_].node", "data.windows[_].size", "input.neighbors[_].labels.team", "input.neighbors[_].priority",
+		"input.neighbors[0].labels.app", "input.requested[_]", "_teams[_]", "_by_team[<text>]", "_by_team[_]", "_pair[_]", "_named[_]",
+		"data.mixed[input.node.metadata.name]", "data.sizes[<text>]", "data.numbered[<key>]", "data.steps[<key>]", "_either(<num>)", "<nums>",
+	}},
+	"joined": {2, []string{
+		"[$i | data.listed[$i] == <reference>]", "[$k | <reference> == input.node.metadata.labels[$k]]",
+		"[[$i, $k] | data.listed[$i] == input.node.metadata.labels[$k]]", "[[$i, $k] | input.pod.metadata.labels[$k] = data.listed[$i]]",
+		"[[$i, $j] | input.neighbors[$i].labels.team == input.neighbors[$j].labels.team]", "[$i | <reference> == data.windows[$i].size]",
+		"[[$i, $r] | input.requested[$r] == data.steps[$i]]", "[[$i, $r] | data.steps[$i] < input.requested[$r]]",
+		"[[$x, $y] | [$x, <reference>] = [<reference>, $y]]", "[$x | $x := <reference>; <reference> == $x]",
+		"[$i | some $i, $w in data.windows; $w.size == <reference>; <reference>; $w.node == <reference>]",
+		"[$i | some $i, $w in data.windows; <reference> == $w.node; $x := <reference>; $w.size == $x]",
+	}},
+	// OPA loops over a literal with computed keys as it is written.
+	"literal": {4, []string{
+		"{<text>, <text>}", "{<text>: 1, <text>: 1}", "_pair", "_named",
+		"{<int>, <int>, 1}", "{<text>: <int>, \"a\": 3}", "_set_of(<text>, <text>)", "_same(<literal>)", "[<literal>][0]",
+		`{"in": <literal>}.in`, "{[<text>], [<text>]}", "(<literal> | {1})", "[$x | $x := <literal>][0]", "{<reference>, <text>}",
+	}},
+	"looped": {2, []string{
+		"[$x | some $x in <literal>]", "{$x | some $x in <literal>}",
+		"[[$k, $v] | some $k, $v in <literal>]", "{$k: $v | some $k, $v in <literal>}", "_items(<literal>)",
+		"[$x | $l := <literal>; $x := $l[_]]", "{$y | some $x in <literal>; $y := 6 / count($x)}", "[<literal>]",
+	}},
+	// OPA passes a key into the body of a multi-value rule, and may take "1" for 1 in data.
+	"key":    {5, []string{`"1"`, "1", `"a"`, "input.node.metadata.labels.size", "input.requested.cpu", "<text>", "<num>", "<mixed>"}},
 	"wanted": {3, []string{"input.node.metadata.name", "<text>", "<mixed>", "<text>", "<num>", "[<text>]"}},
 	"condition": {3, []string{
 		"input.node.metadata.labels.pool", "input.counts.peers.has_domain", "_crowded",
@@ -88,6 +117,9 @@ var sorts = map[string]sort{
 		"[$a, $b] := [<num>, <num>]; $a < $b", "[$a, _] = sort(<nums>); $a > 0", "$b := <num> > <num>; $b == true", "_teams[<text>]",
 		"(<num> < <num>) != (<text> == <text>)", "is_object({$n.labels.team: $n.name | some $n in input.neighbors; $n.priority < <int>})",
 		"is_number(<mixed>)", "<condition>; <condition>", "time.now_ns() > <num>",
+		"<reference> == <reference>", "<reference> = <reference>", "<reference> != <reference>", "not _size == _price", "not _price == _ratio",
+		"<literal> == <literal>", "<text> in <literal>", "some $x in <literal>; 6 / count($x) > 1", "every $x in <literal> { 6 / count($x) > 1 }",
+		"_indexes[<key>]", "not _indexes[<key>]", "_numbers[<key>] > 1", "_passed[<key>]", "_tiers[<text>]", "_pairs[[<key>, _]]",
 	}},
 }
 
@@ -130,6 +162,30 @@ _by_team[n.labels.team] := n.priority if some n in input.neighbors
 _windows_of(windows, node) := [w | some w in windows; w.node == node]
 
 _crowded if count([n | some n in input.neighbors; n.priority > 0]) > 1
+
+_size := to_number(input.node.metadata.labels.size)
+
+_ratio := input.requests.cpu / input.requested.cpu
+
+_pair := {<text>, <text>}
+
+_named := {<text>: 1, <text>: 1}
+
+_set_of(a, b) := {b, a}
+
+_same(x) := x
+
+_items(collection) := [x | some x in collection]
+
+_indexes contains i if data.steps[i]
+
+_numbers[k] := v if some k, v in data.numbered
+
+_passed contains i if _indexes[i]
+
+_pairs contains [i, step] if some i, step in data.steps
+
+_tiers contains _tier(n.requests.cpu) if some n in input.neighbors
 `
 
 var hole, variable = regexp.MustCompile(`<[a-z]+>`), regexp.MustCompile(`\$[a-z]`)
@@ -178,7 +234,9 @@ func Ordinary(r *rand.Rand, name string) string {
 		"deny contains json.marshal([<num>, <nums>])", // shows every digit
 		`deny contains "no" if { <condition> }`,
 		"deny contains json.marshal(<found>)",
-	}[r.IntN(4)]
+		"deny contains json.marshal(<joined>)",
+		"deny contains json.marshal(<looped>)",
+	}[r.IntN(6)]
 	rules += "\n\n" + []string{
 		"score := <num>", "score := <int>", "score := <num> if { <condition> } else := <num>",
 		"default score := 1\n\nscore := <num> if { <condition> }", "score := <int> if { <condition> }\n\nscore := <int> if { <condition> }",
