@@ -13,7 +13,7 @@ type Controllers uint
 
 // The controllers.
 const (
-	// Kubelets finish the deletion of terminating pods, with no grace period.
+	// Kubelets finish the deletion of terminating pods, with no grace period. A Lifecycle takes their place.
 	Kubelets Controllers = 1 << iota
 	// Finalizers does the same for terminating pods that have finalizers.
 	Finalizers
@@ -25,7 +25,7 @@ const (
 	DeviceClaims
 	// DeviceDrivers make the binding conditions of allocated devices true.
 	DeviceDrivers
-	// Budgets takes evicted pods out of their PodDisruptionBudgets.
+	// Budgets takes evicted pods out of their PodDisruptionBudgets at once. A Lifecycle takes its place.
 	Budgets
 
 	AllControllers = Kubelets | Finalizers | VolumeBinder | Provisioners | DeviceClaims | DeviceDrivers | Budgets
@@ -74,6 +74,9 @@ func (c *Cluster) workOn(object runtime.Object) (controller Controllers, work fu
 	}
 	switch o := object.(type) {
 	case *corev1.Pod:
+		if c.pods != nil {
+			return 0, nil
+		}
 		if len(o.Finalizers) > 0 {
 			return Finalizers, func() { c.Delete(o) }
 		}
@@ -88,8 +91,11 @@ func (c *Cluster) workOn(object runtime.Object) (controller Controllers, work fu
 	return 0, nil
 }
 
-// releaseClaimsOf gives DeviceClaims the claims of a pod that has been deleted.
+// releaseClaimsOf gives DeviceClaims the claims of a pod that has ended.
 func (c *Cluster) releaseClaimsOf(pod *corev1.Pod) {
+	if len(pod.Spec.ResourceClaims) == 0 && len(c.claimsOf[pod.UID]) == 0 {
+		return
+	}
 	c.unsettled = append(c.unsettled, c.claimsOf[pod.UID]...)
 	c.deleted[pod.UID] = true
 	delete(c.claimsOf, pod.UID)

@@ -13,11 +13,13 @@ import (
 type Eviction struct {
 	Victim, Preemptor *corev1.Pod
 	Node              string
+	At                time.Time
 	// Cause says which rules chose the victim, if any did.
 	Cause string
 	// ExceededBudgets names the PodDisruptionBudgets that did not allow it.
 	ExceededBudgets []string
 	// NeverRan tells that the victim had its node from this cluster's loop, not from the start.
+	// With a Lifecycle such a pod does run, so it tells that the victim had no node.
 	NeverRan bool
 }
 
@@ -37,9 +39,15 @@ func (c *Cluster) Evict(victim, preemptor *corev1.Pod, node, cause string) {
 	if victim == nil {
 		return
 	}
-	eviction := Eviction{Victim: victim, Preemptor: preemptor, Node: node, Cause: cause}
+	eviction := Eviction{Victim: victim, Preemptor: preemptor, Node: node, Cause: cause, At: c.now}
 	eviction.NeverRan = c.placed[victim.UID] || victim.Spec.NodeName == ""
-	if c.opts.Controllers&Budgets != 0 && !eviction.NeverRan && victim.DeletionTimestamp == nil {
+	switch {
+	case victim.DeletionTimestamp != nil:
+	case c.pods != nil:
+		eviction.NeverRan = victim.Spec.NodeName == ""
+		eviction.ExceededBudgets = c.pods.budgets.exceededBy(victim)
+		c.pods.replace(victim)
+	case c.opts.Controllers&Budgets != 0 && !eviction.NeverRan:
 		eviction.ExceededBudgets = c.disrupt(victim)
 	}
 	c.evictions = append(c.evictions, eviction)
@@ -50,8 +58,10 @@ func (c *Cluster) Evict(victim, preemptor *corev1.Pod, node, cause string) {
 	}
 	leaving := shallowCopy(victim)
 	grace := *cmp.Or(victim.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
-	leaving.DeletionGracePeriodSeconds = &grace
-	leaving.DeletionTimestamp = new(metav1.NewTime(c.Now().Add(time.Duration(grace) * time.Second)))
+	if leaving.DeletionTimestamp == nil { // a second deletion does not prolong the first
+		leaving.DeletionGracePeriodSeconds = &grace
+		leaving.DeletionTimestamp = new(metav1.NewTime(c.Now().Add(time.Duration(grace) * time.Second)))
+	}
 	setCondition(leaving, corev1.PodCondition{
 		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonPreemptionByScheduler,
 	})

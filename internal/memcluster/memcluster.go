@@ -2,8 +2,11 @@
 // loop's writes, does what the controllers would do about them, and tells the loop of each change.
 // Simulations run on it, and so do the loop's tests.
 //
-// Nothing happens by itself. Run and Settle move everything along in a fixed order. A test can
+// Nothing happens by itself. Run, Settle and Play move everything along in a fixed order. A test can
 // instead call Land, Reconcile, Deliver and Step in any order, as a real cluster would interleave them.
+//
+// For a history, give Options a Lifecycle, put arrivals and other events on the timeline
+// with Arrive and At, and call Play. The hooks Changed and Rested show what happens.
 package memcluster
 
 import (
@@ -36,6 +39,10 @@ type Options struct {
 	InstantSteps bool
 	// Start is the clock's first time. The default is the Unix epoch.
 	Start time.Time
+	// Lifecycle, if set, has pods start, end, linger and be replaced as time passes.
+	Lifecycle *Lifecycle
+	// DropEvents leaves Events empty, so that a long history takes no memory for them.
+	DropEvents bool
 }
 
 // Cluster belongs to one goroutine. It never changes an object that it was given or has returned; nor may the caller.
@@ -44,6 +51,11 @@ type Cluster struct {
 	Stuck func(*Write) bool
 	// Lagging, if set, picks the kinds whose changes Run and Settle do not deliver.
 	Lagging func(kind string) bool
+	// Changed, if set, is told of each change to an object as it is stored. before is nil
+	// for a new object, and after for a deleted one. It must not change the cluster.
+	Changed func(before, after runtime.Object)
+	// Rested, if set, is called by Play whenever the loop has no work left, before the clock jumps.
+	Rested func()
 
 	opts  Options
 	loop  *loop.Loop
@@ -59,7 +71,10 @@ type Cluster struct {
 	unsettled []key               // the objects that controllers have yet to look at
 	claimsOf  map[types.UID][]key // by pod, the ResourceClaims that have been reserved for it
 	placed    map[types.UID]bool  // the pods that the loop has bound
-	deleted   map[types.UID]bool  // the pods that were here and are gone
+	deleted   map[types.UID]bool  // the pods with claims that were here, and have ended
+	unbound   int                 // how many pods wait for a node
+	timeline  timeline
+	pods      *podLives // nil without a Lifecycle
 	budgets   disruption.Index
 	evictions []Eviction
 	events    []Event
@@ -77,6 +92,9 @@ func New(opts Options, objects ...runtime.Object) *Cluster {
 		deleted:  map[types.UID]bool{},
 	}
 	c.opts.Loop.Now = c.Now
+	if opts.Lifecycle != nil {
+		c.pods = newPodLives(c, *opts.Lifecycle)
+	}
 	stored := make([]runtime.Object, len(objects))
 	for i, object := range objects {
 		stored[i] = c.load(object)
@@ -137,10 +155,11 @@ func (c *Cluster) Step(ctx context.Context) time.Duration {
 	return c.loop.Step(ctx)
 }
 
-// Sync lands the writes, runs the controllers and has the loop take in the changes, without
-// letting it decide. It reports whether there was anything to do.
+// Sync lands the writes, fires the timeline's due events, runs the controllers and has the loop
+// take in the changes, without letting it decide. It reports whether there was anything to do.
 func (c *Cluster) Sync() bool {
 	landed := c.landAll()
+	c.timeline.fireDue(c.now)
 	c.Reconcile(c.opts.Controllers)
 	delivered := c.deliverAll()
 	c.loop.CatchUp()
@@ -156,7 +175,10 @@ func (c *Cluster) Run(ctx context.Context, d time.Duration) {
 		pause := c.Step(ctx)
 		moved := c.Sync()
 		if !moved {
-			c.Advance(max(0, min(pause, end.Sub(c.now))))
+			c.Advance(max(0, min(pause, earliest(end, c.timeline.next()).Sub(c.now))))
+		}
+		if c.timeline.fireDue(c.now) {
+			c.Sync()
 		}
 	}
 }

@@ -86,8 +86,9 @@ func (c *Cluster) Set(objects ...runtime.Object) {
 		c.version++
 		metaOf(object).SetResourceVersion(strconv.FormatUint(c.version, 10))
 		k := keyOf(object)
-		c.changes = append(c.changes, change{before: c.objects[k], after: object})
-		c.store(k, object)
+		before := c.objects[k]
+		object = c.store(k, object)
+		c.publish(change{before: before, after: object})
 		if needsController(object) {
 			c.unsettled = append(c.unsettled, k)
 		}
@@ -103,17 +104,46 @@ func (c *Cluster) Delete(object runtime.Object) {
 	}
 	c.version++
 	delete(c.objects, k)
-	c.changes = append(c.changes, change{before: stored})
-	if pod, ok := stored.(*corev1.Pod); ok {
-		c.releaseClaimsOf(pod)
-	}
+	c.publish(change{before: stored})
+	c.track(stored, nil)
 	if budget, ok := stored.(*policyv1.PodDisruptionBudget); ok {
 		c.budgets.Delete(budget.Namespace, budget.Name)
 	}
 }
 
+func (c *Cluster) publish(ch change) {
+	c.changes = append(c.changes, ch)
+	if c.Changed != nil {
+		c.Changed(ch.before, ch.after)
+	}
+}
+
+// track keeps what the cluster knows of pods up to date with a change. Either object may be nil.
+func (c *Cluster) track(before, after runtime.Object) {
+	was, _ := before.(*corev1.Pod)
+	is, _ := after.(*corev1.Pod)
+	if Waits(was) {
+		c.unbound--
+	}
+	if Waits(is) {
+		c.unbound++
+	}
+	if was != nil && (is == nil || is.UID != was.UID) {
+		c.releaseClaimsOf(was)
+		delete(c.placed, was.UID)
+	}
+	if c.pods != nil {
+		c.pods.track(before, after)
+	}
+}
+
+// Waits reports whether a pod, which may be nil, needs a node.
+func Waits(pod *corev1.Pod) bool {
+	return pod != nil && pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !evaluator.Finished(pod)
+}
+
 // load stores an object that was there from the start, as it is. Such a pod that is
-// terminating stays, since nobody can know when it will go.
+// terminating stays, since nobody can know when it will go, unless there is a Lifecycle.
 func (c *Cluster) load(object runtime.Object) runtime.Object {
 	object = withUID(object)
 	version, err := strconv.ParseUint(cmp.Or(metaOf(object).GetResourceVersion(), "0"), 10, 64)
@@ -121,15 +151,19 @@ func (c *Cluster) load(object runtime.Object) runtime.Object {
 		c.version = max(c.version, version)
 	}
 	k := keyOf(object)
-	c.store(k, object)
+	object = c.store(k, object)
 	if k.kind != "Pod" && needsController(object) {
 		c.unsettled = append(c.unsettled, k)
 	}
 	return object
 }
 
-// store also keeps the indexes.
-func (c *Cluster) store(k key, object runtime.Object) {
+// store also keeps the indexes. It returns the object as stored.
+func (c *Cluster) store(k key, object runtime.Object) runtime.Object {
+	if pod, isPod := object.(*corev1.Pod); isPod && c.pods != nil {
+		object = c.pods.admit(pod)
+	}
+	before := c.objects[k]
 	c.objects[k] = object
 	switch o := object.(type) {
 	case *corev1.Pod:
@@ -141,6 +175,8 @@ func (c *Cluster) store(k key, object runtime.Object) {
 	case *policyv1.PodDisruptionBudget:
 		c.budgets.Set(o)
 	}
+	c.track(before, object)
+	return object
 }
 
 func appendNew(keys []key, k key) []key {

@@ -114,7 +114,14 @@ func (w writer) Bind(binding binder.Binding, done func(error)) {
 		pod.Annotations = annotations
 		pod.Spec.NodeName = binding.Node
 		pod.Status.NominatedNodeName = ""
-		setCondition(pod, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue})
+		scheduled := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue}
+		if w.pods != nil {
+			scheduled.LastTransitionTime = w.timestamp()
+		}
+		setCondition(pod, scheduled)
+		if w.pods != nil && w.pods.StartDelay == 0 {
+			markRunning(pod, w.timestamp())
+		}
 		w.Set(pod)
 		w.placed[pod.UID] = true
 		w.record(pod, "Scheduled", "")
@@ -148,7 +155,9 @@ func (w writer) Event(regarding, _ runtime.Object, _, _, reason, _, note string)
 }
 
 func (c *Cluster) record(regarding runtime.Object, reason, note string) {
-	c.events = append(c.events, Event{Regarding: metaOf(regarding).GetUID(), Reason: reason, Note: note})
+	if !c.opts.DropEvents {
+		c.events = append(c.events, Event{Regarding: metaOf(regarding).GetUID(), Reason: reason, Note: note})
+	}
 }
 
 func (w writer) LookUpOwner(_ context.Context, namespace string, ref metav1.OwnerReference,
