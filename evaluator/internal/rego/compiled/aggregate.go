@@ -17,9 +17,9 @@ func (m *machine) entriesOf(v value.Value, rows column.Rows) *gathered {
 	if !v.IsCollection() {
 		return nil
 	}
-	g := &gathered{kind: v.Kind(), space: m.space, rows: rows, entries: make([]entry, v.Len())}
+	g := &gathered{kind: v.Kind(), space: m.scratch.space, rows: rows, entries: make([]entry, v.Len())}
 	for i, item := range v.Items() {
-		g.entries[i] = entry{space: m.space, rows: rows, item: item}
+		g.entries[i] = entry{space: m.scratch.space, rows: rows, item: item}
 	}
 	return g
 }
@@ -31,12 +31,12 @@ func (g *gathered) distinct() bool {
 
 // operandsOf returns each entry's numbers, all as reals if any is. It reports false if some item is no number.
 func (m *machine) operandsOf(g *gathered) (operands []operand, all operand, ok bool) {
-	outer := m.space
-	defer func() { m.space = outer }()
+	outer := m.scratch.space
+	defer func() { m.scratch.space = outer }()
 	operands = make([]operand, len(g.entries))
 	for i, e := range g.entries {
-		m.space = e.space
-		m.spend(1)
+		m.scratch.space = e.space
+		m.guard.spend(1)
 		if operands[i], ok = m.operandOf(e.item, e.rows); !ok {
 			return nil, all, false
 		}
@@ -45,8 +45,8 @@ func (m *machine) operandsOf(g *gathered) (operands []operand, all operand, ok b
 	}
 	for i, e := range g.entries {
 		if all.isReal {
-			m.space = e.space
-			operands[i].reals = m.asReals(operands[i], e.rows)
+			m.scratch.space = e.space
+			operands[i].reals = m.scratch.asReals(operands[i], e.rows)
 		}
 	}
 	return operands, all, true
@@ -78,7 +78,7 @@ var count = native{
 		if g == nil || !g.distinct() {
 			return value.Value{}, nil, false
 		}
-		counts := fill(m.intStack.Take(g.space.size), g.rows, 0)
+		counts := fill(m.scratch.intStack.Take(g.space.size), g.rows, 0)
 		for _, e := range g.entries {
 			up := e.space.rowsIn(g.space)
 			for _, row := range e.rows {
@@ -113,7 +113,7 @@ var sum = native{
 		switch {
 		case !ok:
 		case all.isReal:
-			result.reals, ok = m.sumReals(g, operands)
+			result.reals, ok = m.scratch.sumReals(g, operands)
 		default:
 			result.ints, ok = m.sumInts(g, operands)
 		}
@@ -129,8 +129,8 @@ func (m *machine) foldInts(op column.Operator, g *gathered, operands []operand) 
 	}
 	total := operands[0].ints
 	for _, next := range operands[1:] {
-		out := m.intStack.Take(g.space.size)
-		m.spend(len(g.rows) / 64)
+		out := m.scratch.intStack.Take(g.space.size)
+		m.guard.spend(len(g.rows) / 64)
 		if len(column.Integers(out, op, total, next.ints, g.rows)) > 0 {
 			return nil
 		}
@@ -148,7 +148,7 @@ func (m *machine) sumInts(g *gathered, operands []operand) ([]int64, bool) {
 	if totals := m.foldInts(column.Add, g, operands); totals != nil {
 		return totals, true
 	}
-	totals := fill(m.intStack.Take(g.space.size), g.rows, 0)
+	totals := fill(m.scratch.intStack.Take(g.space.size), g.rows, 0)
 	var overflow int64
 	for i, e := range g.entries {
 		up, items := e.space.rowsIn(g.space), operands[i].ints
@@ -163,8 +163,8 @@ func (m *machine) sumInts(g *gathered, operands []operand) ([]int64, bool) {
 }
 
 // sumReals reports false if a total grows too large, or if the order, on which rounding depends, is not OPA's.
-func (m *machine) sumReals(g *gathered, operands []operand) ([]value.Real, bool) {
-	totals := fill(m.realStack.Take(g.space.size), g.rows, value.Real{})
+func (sc *scratch) sumReals(g *gathered, operands []operand) ([]value.Real, bool) {
+	totals := fill(sc.realStack.Take(g.space.size), g.rows, value.Real{})
 	ok := g.inOrder()
 	for i, e := range g.entries {
 		up, items := e.space.rowsIn(g.space), operands[i].reals
@@ -214,11 +214,11 @@ func extreme(wanted int) native {
 			}
 			result := &numbers{space: g.space, respelled: all.respelled}
 			if all.isReal {
-				m.extremeReals(result, g, operands, wanted)
+				m.scratch.extremeReals(result, g, operands, wanted)
 			} else {
 				result.ints = m.extremeInts(g, operands, wanted)
 			}
-			return value.OfVarying(result), m.whereNotEmpty(g, rows), true
+			return value.OfVarying(result), m.scratch.whereNotEmpty(g, rows), true
 		},
 	}
 }
@@ -231,7 +231,7 @@ func (m *machine) extremeInts(g *gathered, operands []operand, wanted int) []int
 	if best := m.foldInts(op, g, operands); best != nil {
 		return best
 	}
-	best := fill(m.intStack.Take(g.space.size), g.rows, beyondAll)
+	best := fill(m.scratch.intStack.Take(g.space.size), g.rows, beyondAll)
 	for i, e := range g.entries {
 		up, items := e.space.rowsIn(g.space), operands[i].ints
 		for _, row := range e.rows {
@@ -245,12 +245,12 @@ func (m *machine) extremeInts(g *gathered, operands []operand, wanted int) []int
 	return best
 }
 
-func (m *machine) extremeReals(result *numbers, g *gathered, operands []operand, wanted int) {
+func (sc *scratch) extremeReals(result *numbers, g *gathered, operands []operand, wanted int) {
 	beyondAll := value.RealOf(math.MinInt64)
 	if wanted < 0 {
 		beyondAll = beyondAll.Abs()
 	}
-	best := fill(m.realStack.Take(g.space.size), g.rows, beyondAll)
+	best := fill(sc.realStack.Take(g.space.size), g.rows, beyondAll)
 	for i, e := range g.entries {
 		up, items := e.space.rowsIn(g.space), operands[i].reals
 		for _, row := range e.rows {
@@ -267,17 +267,17 @@ func (m *machine) extremeReals(result *numbers, g *gathered, operands []operand,
 }
 
 // whereNotEmpty returns those of the current rows on which g has an item.
-func (m *machine) whereNotEmpty(g *gathered, rows column.Rows) column.Rows {
+func (sc *scratch) whereNotEmpty(g *gathered, rows column.Rows) column.Rows {
 	if slices.ContainsFunc(g.entries, g.isEverywhere) {
 		return rows
 	}
-	filled := fill(m.rowStack.Take(g.space.size), g.rows, 0)
+	filled := fill(sc.rowStack.Take(g.space.size), g.rows, 0)
 	for _, e := range g.entries {
 		up := e.space.rowsIn(g.space)
 		for _, row := range e.rows {
 			filled[up.at(row)] = 1
 		}
 	}
-	up := m.space.rowsIn(g.space)
-	return m.where(rows, func(row int32) bool { return filled[up.at(row)] != 0 })
+	up := sc.space.rowsIn(g.space)
+	return sc.where(rows, func(row int32) bool { return filled[up.at(row)] != 0 })
 }

@@ -15,9 +15,11 @@ type builtin struct {
 	stock stockFunc
 }
 
-// native is our own implementation of a built-in. Any part may be nil. Each reports false for arguments that it does not handle.
+// native is our own implementation of a built-in. Any part may be nil. Each reports false for arguments that it does
+// not handle.
 type native struct {
-	// scans tells that one may pass over all of its first or last argument, which then counts towards the next look at the deadline.
+	// scans tells that one may pass over all of its first or last argument, which then counts towards the next look
+	// at the deadline.
 	scans bool
 	// one takes arguments that do not vary. The result may be undefined.
 	one func(args []value.Value) (value.Value, bool)
@@ -30,18 +32,18 @@ type native struct {
 const scannedBytesPerWork = 2 << 10
 
 // run makes one call. The result may be undefined. It reports false if OPA must judge.
-func (b *builtin) run(m *machine, args []value.Value) (result value.Value, ok bool) {
+func (b *builtin) run(gd *guard, args []value.Value) (result value.Value, ok bool) {
 	if b.one != nil {
 		if b.scans {
-			m.spend(max(args[0].Size(), args[len(args)-1].Size()) / scannedBytesPerWork)
+			gd.spend(max(args[0].Size(), args[len(args)-1].Size()) / scannedBytesPerWork)
 		}
 		result, ok = b.one(args)
 	}
 	if !ok && b.stock != nil {
-		m.spend(workBetweenChecks / 8)
-		result, ok = b.stock(m, args)
+		gd.spend(workBetweenChecks / 8)
+		result, ok = b.stock(gd.ctx, args)
 	}
-	if !ok || result.Size() > m.bound.limits.Literal {
+	if !ok || result.Size() > gd.limits.Literal {
 		return value.Value{}, false
 	}
 	return result, true
@@ -62,18 +64,18 @@ type flags struct {
 	values []int64
 }
 
-func (m *machine) newBoxed(s *space) *boxed {
-	m.spend(s.size / 16)
-	m.hold(boxedBytes * s.size)
+func (gd *guard) newBoxed(s *space) *boxed {
+	gd.spend(s.size / 16)
+	gd.hold(boxedBytes * s.size)
 	return &boxed{s, make([]value.Value, s.size)}
 }
 
 // apply calls a built-in, and returns the result and the rows on which it is defined.
 func (m *machine) apply(b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
 	if !slices.ContainsFunc(args, value.Value.Varies) {
-		result, ok := b.run(m, args)
+		result, ok := b.run(&m.guard, args)
 		if !ok {
-			m.fail(rows)
+			m.guard.fail(rows)
 		}
 		if !result.Defined() {
 			return result, nil
@@ -85,8 +87,8 @@ func (m *machine) apply(b *builtin, args []value.Value, rows column.Rows) (value
 			return result, defined
 		}
 	}
-	if r, ok := m.derive(b, args); ok {
-		return value.OfVarying(r), m.whereDefined(r, rows)
+	if r, ok := m.terms.derive(b, args); ok {
+		return value.OfVarying(r), m.terms.whereDefined(r, rows)
 	}
 	return m.applyByRow(b, args, rows)
 }
@@ -97,7 +99,7 @@ func (m *machine) applyByRow(b *builtin, args []value.Value, rows column.Rows) (
 	for i, arg := range args {
 		readers[i] = m.reader(arg, rows)
 	}
-	out, values := m.newBoxed(m.space), make([]value.Value, len(args))
+	out, values := m.guard.newBoxed(m.scratch.space), make([]value.Value, len(args))
 	var failed column.Rows
 	for _, row := range rows {
 		ok := true
@@ -105,15 +107,15 @@ func (m *machine) applyByRow(b *builtin, args []value.Value, rows column.Rows) (
 			values[i], ok = readers[i](row)
 		}
 		if ok {
-			out.values[row], ok = b.run(m, values)
+			out.values[row], ok = b.run(&m.guard, values)
 		}
 		if !ok {
 			failed = append(failed, row)
 		}
-		m.collect(out.values[row])
+		m.guard.collect(out.values[row])
 	}
-	m.fail(failed)
-	return value.OfVarying(out), m.where(rows, func(row int32) bool { return out.values[row].Defined() })
+	m.guard.fail(failed)
+	return value.OfVarying(out), m.scratch.where(rows, func(row int32) bool { return out.values[row].Defined() })
 }
 
 // whereTrue calls a built-in, and returns the rows on which its result is defined and not false.
@@ -139,12 +141,12 @@ func (m *machine) reader(v value.Value, rows column.Rows) reader {
 	}
 	switch varying := v.Varying().(type) {
 	case *termRef:
-		entities := m.load(varying, rows)
+		entities := m.terms.load(varying, rows)
 		return func(row int32) (value.Value, bool) { return varying.get(entities.at(row)) }
 	case *numbers:
 		return m.numbersReader(varying)
 	case *flags:
-		up := m.space.rowsIn(varying.space)
+		up := m.scratch.space.rowsIn(varying.space)
 		return func(row int32) (value.Value, bool) { return value.OfBool(varying.values[up.at(row)] != 0), true }
 	case *boxed:
 		return m.boxedReader(varying)
@@ -156,7 +158,7 @@ func (m *machine) reader(v value.Value, rows column.Rows) reader {
 
 func (m *machine) numbersReader(n *numbers) reader {
 	m.divideNow(n)
-	up := m.space.rowsIn(n.space)
+	up := m.scratch.space.rowsIn(n.space)
 	return func(row int32) (value.Value, bool) {
 		if n.reals != nil {
 			return value.OfReal(n.reals[up.at(row)]), !n.respelled
@@ -166,7 +168,7 @@ func (m *machine) numbersReader(n *numbers) reader {
 }
 
 func (m *machine) boxedReader(b *boxed) reader {
-	up := m.space.rowsIn(b.space)
+	up := m.scratch.space.rowsIn(b.space)
 	return func(row int32) (value.Value, bool) {
 		v := b.values[up.at(row)]
 		return v, v.Defined()
@@ -178,14 +180,14 @@ func (m *machine) collectionReader(v value.Value, rows column.Rows) reader {
 	readers := make([]reader, v.Len())
 	var keys []value.Value
 	for i, item := range v.Items() {
-		m.spend(1)
+		m.guard.spend(1)
 		readers[i] = m.reader(item, rows)
 		if v.Kind() == value.Object {
 			keys = append(keys, v.Key(i))
 		}
 	}
 	return func(row int32) (value.Value, bool) {
-		m.spend(len(readers))
+		m.guard.spend(len(readers))
 		items := make([]value.Value, len(readers))
 		for i, read := range readers {
 			var ok bool

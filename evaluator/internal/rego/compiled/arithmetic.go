@@ -17,8 +17,8 @@ func arithmetic(op column.Operator) native {
 			if !aOK || !bOK || op == column.Remainder && (a.isReal || b.isReal) {
 				return value.Value{}, nil, false
 			}
-			result, failed := m.calculateColumns(op, a, b, rows)
-			return result, m.dropFailed(rows, failed), true
+			result, failed := m.scratch.calculateColumns(op, a, b, rows)
+			return result, m.guard.dropFailed(rows, failed), true
 		},
 	}
 }
@@ -48,27 +48,31 @@ func calculateReal(op column.Operator, a, b value.Real) value.Real {
 	return a.Divide(b)
 }
 
-func (m *machine) calculateColumns(op column.Operator, a, b operand, rows column.Rows) (result value.Value, failed column.Rows) {
+func (sc *scratch) calculateColumns(
+	op column.Operator, a, b operand, rows column.Rows,
+) (result value.Value, failed column.Rows) {
 	switch {
 	case a.isReal || b.isReal:
-		return m.calculateReals(op, m.asReals(a, rows), m.asReals(b, rows), rows)
+		return sc.calculateReals(op, sc.asReals(a, rows), sc.asReals(b, rows), rows)
 	case op == column.Divide:
 		q := &quotient{dividend: a.ints, divisor: b.ints}
-		q.rows = m.selectInts(column.Greater, b.ints, column.One[int64](0), rows)
+		q.rows = sc.selectInts(column.Greater, b.ints, column.One[int64](0), rows)
 		q.positive = len(q.rows) == len(rows)
 		if !q.positive {
-			q.rows = m.selectInts(column.NotEqual, b.ints, column.One[int64](0), rows)
+			q.rows = sc.selectInts(column.NotEqual, b.ints, column.One[int64](0), rows)
 		}
-		return value.OfVarying(&numbers{space: m.space, quotient: q}), m.without(rows, q.rows)
+		return value.OfVarying(&numbers{space: sc.space, quotient: q}), sc.without(rows, q.rows)
 	case op == column.Multiply && a.ints.IsOne() && a.ints.At(0) == 1: // as weights often are
-		return m.ofInts(b.ints.Values()), nil
+		return sc.ofInts(b.ints.Values()), nil
 	}
-	out := m.newInts()
-	return m.ofInts(out), column.Integers(out, op, a.ints, b.ints, rows)
+	out := sc.newInts()
+	return sc.ofInts(out), column.Integers(out, op, a.ints, b.ints, rows)
 }
 
-func (m *machine) calculateReals(op column.Operator, a, b column.Operand[value.Real], rows column.Rows) (value.Value, column.Rows) {
-	out := m.newReals()
+func (sc *scratch) calculateReals(
+	op column.Operator, a, b column.Operand[value.Real], rows column.Rows,
+) (value.Value, column.Rows) {
+	out := sc.newReals()
 	var failed column.Rows
 	for _, row := range rows {
 		x, y := a.At(row), b.At(row)
@@ -90,7 +94,7 @@ func (m *machine) calculateReals(op column.Operator, a, b column.Operand[value.R
 			failed = append(failed, row)
 		}
 	}
-	return m.ofReals(out), failed
+	return sc.ofReals(out), failed
 }
 
 // rounding returns the built-in for floor, ceil or round. quotients, which may be nil, is a quicker way
@@ -108,9 +112,9 @@ func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, 
 		},
 		many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 			n, _ := args[0].Varying().(*numbers)
-			if n != nil && n.quotient != nil && n.space == m.space && quotients != nil {
+			if n != nil && n.quotient != nil && n.space == m.scratch.space && quotients != nil {
 				if out := quotients(m, n.quotient, rows); out != nil {
-					return m.ofInts(out), rows, true
+					return m.scratch.ofInts(out), rows, true
 				}
 			}
 			a, ok := m.operandOf(args[0], rows)
@@ -118,9 +122,9 @@ func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, 
 				return value.Value{}, nil, false
 			}
 			if !a.isReal {
-				return m.ofInts(a.ints.Values()), rows, true
+				return m.scratch.ofInts(a.ints.Values()), rows, true
 			}
-			out := m.newInts()
+			out := m.scratch.newInts()
 			var failed column.Rows
 			for _, row := range rows {
 				out[row] = round(a.reals.At(row))
@@ -128,7 +132,7 @@ func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, 
 					failed = append(failed, row)
 				}
 			}
-			return m.ofInts(out), m.dropFailed(rows, failed), true
+			return m.scratch.ofInts(out), m.guard.dropFailed(rows, failed), true
 		},
 	}
 }
@@ -136,10 +140,10 @@ func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, 
 // floorQuotients divides as integers. That is exact, since rounding a quotient of two int64s to
 // 64 bits never reaches a whole number. It returns nil if any operand is negative.
 func floorQuotients(m *machine, q *quotient, rows column.Rows) []int64 {
-	if !q.positive || len(m.selectInts(column.Less, q.dividend, column.One[int64](0), rows)) > 0 {
+	if !q.positive || len(m.scratch.selectInts(column.Less, q.dividend, column.One[int64](0), rows)) > 0 {
 		return nil
 	}
-	out := m.newInts()
+	out := m.scratch.newInts()
 	column.Integers(out, column.Divide, q.dividend, q.divisor, rows)
 	return out
 }
@@ -158,22 +162,22 @@ var absolute = native{
 		}
 		var failed column.Rows
 		if a.isReal {
-			out := m.newReals()
+			out := m.scratch.newReals()
 			for _, row := range rows {
 				out[row] = a.reals.At(row).Abs()
 				if !out[row].Usable() {
 					failed = append(failed, row)
 				}
 			}
-			return m.ofReals(out), m.dropFailed(rows, failed), true
+			return m.scratch.ofReals(out), m.guard.dropFailed(rows, failed), true
 		}
-		out := m.newInts()
+		out := m.scratch.newInts()
 		for _, row := range rows {
 			out[row] = max(a.ints.At(row), -a.ints.At(row))
 			if out[row] == math.MinInt64 {
 				failed = append(failed, row)
 			}
 		}
-		return m.ofInts(out), m.dropFailed(rows, failed), true
+		return m.scratch.ofInts(out), m.guard.dropFailed(rows, failed), true
 	},
 }

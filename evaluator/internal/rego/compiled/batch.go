@@ -46,7 +46,10 @@ func (b *Bound) EvalColumns(ctx context.Context, call *policy.Call, batch *polic
 	pairs := sync.OnceValue(batch.Pairs)
 	work := []column.Rows{batch.Slots}
 	for len(work) > 0 {
-		run := &batchRun{Batch: batch, id: cache.newID(), cache: cache, root: &space{size: batch.Nodes.Slots()}, rows: work[0], pairs: pairs}
+		run := &batchRun{
+			Batch: batch, id: cache.newID(), cache: cache,
+			root: &space{size: batch.Nodes.Slots()}, rows: work[0], pairs: pairs,
+		}
 		work = work[1:]
 		switch {
 		case b.runBatch(ctx, call, run):
@@ -62,13 +65,12 @@ func (b *Bound) EvalColumns(ctx context.Context, call *policy.Call, batch *polic
 }
 
 func (b *Bound) runBatch(ctx context.Context, call *policy.Call, run *batchRun) bool {
-	m := b.start(ctx, call)
-	m.batch, m.space = run, run.root
-	ok := m.attempt(func() {
+	m := b.start(ctx, call, run)
+	ok := m.guard.attempt(func() {
 		undefined := run.rows
 		for _, a := range m.call(b.main, run.rows, nil) {
 			m.deliver(a.value, a.rows)
-			undefined = m.without(undefined, a.rows)
+			undefined = m.scratch.without(undefined, a.rows)
 		}
 		m.deliver(value.NullValue, undefined)
 	})
@@ -87,7 +89,7 @@ func (m *machine) deliver(result value.Value, rows column.Rows) {
 	if !result.Varies() {
 		free, ok := result.Free()
 		if !ok || result.ExactSize() > m.bound.limits.Result || !m.batch.Same(rows, free) {
-			m.fail(rows)
+			m.guard.fail(rows)
 		}
 		return
 	}
@@ -104,7 +106,7 @@ func (m *machine) deliver(result value.Value, rows column.Rows) {
 		if own, ok := read(row); ok {
 			m.deliver(own, rows[i:i+1])
 		} else {
-			m.fail(rows[i : i+1])
+			m.guard.fail(rows[i : i+1])
 		}
 	}
 }
@@ -112,7 +114,7 @@ func (m *machine) deliver(result value.Value, rows column.Rows) {
 func (m *machine) deliverNumbers(numbers operand, rows column.Rows) {
 	var taken bool
 	if numbers.isReal {
-		m.floats = slices.Grow(m.floats[:0], m.space.size)[:m.space.size]
+		m.floats = slices.Grow(m.floats[:0], m.scratch.space.size)[:m.scratch.space.size]
 		for _, row := range rows {
 			m.floats[row] = numbers.reals.At(row).Float64()
 		}
@@ -121,7 +123,7 @@ func (m *machine) deliverNumbers(numbers operand, rows column.Rows) {
 		taken = m.batch.Each(rows, numbers.ints.Values())
 	}
 	if !taken {
-		m.fail(rows)
+		m.guard.fail(rows)
 	}
 }
 
@@ -133,15 +135,15 @@ func (m *machine) deliverStrings(g *gathered, rows column.Rows) {
 		text    string
 	}
 	groups, numbers := []group{{}}, map[group]int32{}
-	groupOf := fill(m.rowStack.Take(g.space.size), g.rows, 0)
+	groupOf := fill(m.scratch.rowStack.Take(g.space.size), g.rows, 0)
 	for _, e := range g.entries {
-		m.space = e.space
+		m.scratch.space = e.space
 		read, up := m.reader(e.item, e.rows), e.space.rowsIn(g.space)
 		var last int32
 		for i, row := range e.rows {
 			item, ok := read(row)
 			if !ok || item.Kind() != value.String {
-				m.fail(e.rows[i : i+1])
+				m.guard.fail(e.rows[i : i+1])
 				continue
 			}
 			next := group{groupOf[up.at(row)], item.Text()}
@@ -150,14 +152,14 @@ func (m *machine) deliverStrings(g *gathered, rows column.Rows) {
 					last = int32(len(groups))
 					groups = append(groups, next)
 					numbers[next] = last
-					m.collect(item)
+					m.guard.collect(item)
 				}
 			}
 			groupOf[up.at(row)] = last
 		}
 	}
-	m.space = g.space
-	for number, members := range m.splitBy(groupOf, len(groups), rows) {
+	m.scratch.space = g.space
+	for number, members := range m.scratch.splitBy(groupOf, len(groups), rows) {
 		var items []value.Value
 		for at := int32(number); at != 0 && len(members) > 0; at = groups[at].earlier {
 			items = append(items, value.OfString(groups[at].text))
@@ -167,7 +169,7 @@ func (m *machine) deliverStrings(g *gathered, rows column.Rows) {
 }
 
 // splitBy returns, for each number below count, the rows that have it.
-func (m *machine) splitBy(numbers []int32, count int, rows column.Rows) []column.Rows {
+func (sc *scratch) splitBy(numbers []int32, count int, rows column.Rows) []column.Rows {
 	if count == 1 {
 		return []column.Rows{rows}
 	}
@@ -176,7 +178,7 @@ func (m *machine) splitBy(numbers []int32, count int, rows column.Rows) []column
 		sizes[numbers[row]]++
 	}
 	for i := range parts {
-		parts[i] = m.newRows(sizes[i])
+		parts[i] = sc.newRows(sizes[i])
 	}
 	for _, row := range rows {
 		parts[numbers[row]] = append(parts[numbers[row]], row)

@@ -30,10 +30,12 @@ var (
 		value.Array: constructor(":array", value.Array), value.Set: constructor(":set", value.Set),
 		value.Object: constructor(":object", value.Object),
 	}
-	isCollection = &builtin{name: ":collection", native: kindTest(value.Value.IsCollection, value.Array, value.Object, value.Set)}
-	isArray      = &builtin{name: ":is-array", native: kindIs(value.Array)}
-	isObject     = &builtin{name: ":is-object", native: kindIs(value.Object)}
-	length       *builtin
+	isCollection = &builtin{
+		name: ":collection", native: kindTest(value.Value.IsCollection, value.Array, value.Object, value.Set),
+	}
+	isArray  = &builtin{name: ":is-array", native: kindIs(value.Array)}
+	isObject = &builtin{name: ":is-object", native: kindIs(value.Object)}
+	length   *builtin
 )
 
 // These refer to the machine, which refers to them, and an initializer may not.
@@ -54,16 +56,18 @@ func init() {
 		"count": count, "sum": sum, "max": extreme(1), "min": extreme(-1),
 		"object.get": {one: objectGet, many: objectGetInParts},
 
-		"startswith": onStrings(strings.HasPrefix), "endswith": onStrings(strings.HasSuffix), "contains": onStrings(strings.Contains),
-		"is_array": isArray.native, "is_object": isObject.native, "is_set": kindIs(value.Set), "is_string": kindIs(value.String),
+		"startswith": onStrings(strings.HasPrefix), "endswith": onStrings(strings.HasSuffix),
+		"contains": onStrings(strings.Contains),
+		"is_array": isArray.native, "is_object": isObject.native,
+		"is_set": kindIs(value.Set), "is_string": kindIs(value.String),
 	}
 }
 
 // stockFunc calls OPA's implementation of a built-in. It reports false for an error.
-type stockFunc func(m *machine, args []value.Value) (value.Value, bool)
+type stockFunc func(ctx context.Context, args []value.Value) (value.Value, bool)
 
 func stock(implementation topdown.BuiltinFunc, location *ast.Location) stockFunc {
-	return func(m *machine, args []value.Value) (result value.Value, ok bool) {
+	return func(ctx context.Context, args []value.Value) (result value.Value, ok bool) {
 		// OPA will meet the same panic, and its caller makes that the rule's error.
 		defer func() {
 			if recover() != nil {
@@ -75,7 +79,7 @@ func stock(implementation topdown.BuiltinFunc, location *ast.Location) stockFunc
 			operands[i] = arg.Term()
 		}
 		call := topdown.BuiltinContext{
-			Context: m.ctx, Cancel: ContextCancel{m.ctx}, Metrics: metrics.NoOp(), Location: location, Cache: builtins.Cache{},
+			Context: ctx, Cancel: ContextCancel{ctx}, Metrics: metrics.NoOp(), Location: location, Cache: builtins.Cache{},
 		}
 		err := implementation(call, operands, func(term *ast.Term) error {
 			result = value.True // of a built-in that has no result

@@ -24,29 +24,29 @@ type choice struct {
 
 func (m *machine) beginChoice(index int, rows column.Rows) *choice {
 	c := &m.choices[index]
-	*c = choice{space: m.space, rows: rows, open: len(rows), alternatives: c.alternatives[:0]}
+	*c = choice{space: m.scratch.space, rows: rows, open: len(rows), alternatives: c.alternatives[:0]}
 	return c
 }
 
 // choose gives rows, of the current space, a value.
 func (m *machine) choose(c *choice, rows column.Rows, v value.Value) {
-	if m.space != c.space {
+	if m.scratch.space != c.space {
 		if v.Varies() {
 			v = m.agree(rows, v, c.space)
 		}
-		rows = m.project(rows, c.space)
+		rows = m.scratch.project(rows, c.space)
 	}
 	switch {
 	case len(c.alternatives) == 0:
 		c.alternatives = append(c.alternatives, alternative{rows, v})
 		c.open -= len(rows)
-		m.retained++
+		m.scratch.retained++
 	case c.open == 0 && len(c.alternatives) == 1 && knownEqual(c.alternatives[0].value, v):
 	default:
-		outer := m.space
-		m.space = c.space
+		outer := m.scratch.space
+		m.scratch.space = c.space
 		m.chooseByRow(c, rows, v)
-		m.space = outer
+		m.scratch.space = outer
 	}
 }
 
@@ -54,8 +54,8 @@ func knownEqual(a, b value.Value) bool { return !a.Varies() && !b.Varies() && va
 
 func (m *machine) chooseByRow(c *choice, rows column.Rows, v value.Value) {
 	if c.chosen == nil {
-		c.chosen = m.rowStack.Take(c.space.size)
-		m.retained++
+		c.chosen = m.scratch.rowStack.Take(c.space.size)
+		m.scratch.retained++
 		for _, row := range c.rows {
 			c.chosen[row] = 0
 		}
@@ -66,7 +66,7 @@ func (m *machine) chooseByRow(c *choice, rows column.Rows, v value.Value) {
 	last := c.alternatives[len(c.alternatives)-1].value
 	if !knownEqual(last, v) || v.IsCollection() || v.Respelled() || last.Respelled() {
 		c.alternatives = append(c.alternatives, alternative{value: v})
-		m.retained++
+		m.scratch.retained++
 	}
 	number := int32(len(c.alternatives))
 	var conflicts column.Rows
@@ -79,13 +79,13 @@ func (m *machine) chooseByRow(c *choice, rows column.Rows, v value.Value) {
 			conflicts = append(conflicts, row)
 		}
 	}
-	m.fail(conflicts)
+	m.guard.fail(conflicts)
 }
 
 // agree returns, in an ancestor space, the one value that v has on all the rows below each row there.
 func (m *machine) agree(rows column.Rows, v value.Value, ancestor *space) value.Value {
-	read, up := m.reader(v, rows), m.space.rowsIn(ancestor)
-	agreed := m.newBoxed(ancestor)
+	read, up := m.reader(v, rows), m.scratch.space.rowsIn(ancestor)
+	agreed := m.guard.newBoxed(ancestor)
 	var conflicts column.Rows
 	for _, row := range rows {
 		item, ok := read(row)
@@ -97,21 +97,21 @@ func (m *machine) agree(rows column.Rows, v value.Value, ancestor *space) value.
 			*earlier = item
 		}
 	}
-	m.fail(conflicts)
+	m.guard.fail(conflicts)
 	return value.OfVarying(agreed)
 }
 
 // undecided returns the rows that have no value yet.
-func (m *machine) undecided(c *choice) column.Rows {
+func (sc *scratch) undecided(c *choice) column.Rows {
 	switch {
 	case c.open == len(c.rows):
 		return c.rows
 	case c.open == 0:
 		return nil
 	case c.chosen == nil:
-		return m.without(c.rows, c.alternatives[0].rows)
+		return sc.without(c.rows, c.alternatives[0].rows)
 	}
-	return m.where(c.rows, func(row int32) bool { return c.chosen[row] == 0 })
+	return sc.where(c.rows, func(row int32) bool { return c.chosen[row] == 0 })
 }
 
 // endChoice appends the alternatives to out. Those that are all numbers become one.
@@ -120,7 +120,7 @@ func (m *machine) endChoice(c *choice, out []alternative) []alternative {
 		return append(out, c.alternatives...)
 	}
 	first := len(out)
-	for i, rows := range m.splitBy(c.chosen, len(c.alternatives)+1, c.rows)[1:] {
+	for i, rows := range m.scratch.splitBy(c.chosen, len(c.alternatives)+1, c.rows)[1:] {
 		if len(rows) > 0 {
 			out = append(out, alternative{rows, c.alternatives[i].value})
 		}
@@ -132,5 +132,5 @@ func (m *machine) endChoice(c *choice, out []alternative) []alternative {
 	if !ok {
 		return out
 	}
-	return append(out[:first], alternative{m.without(c.rows, m.undecided(c)), merged})
+	return append(out[:first], alternative{m.scratch.without(c.rows, m.scratch.undecided(c)), merged})
 }

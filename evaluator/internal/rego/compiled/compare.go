@@ -16,9 +16,9 @@ func comparing(how column.Comparison) native {
 		},
 		test: func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool) {
 			if how == column.Equal || how == column.NotEqual {
-				equal, ok := m.whereSameText(args[0], args[1], rows)
+				equal, ok := m.terms.whereSameText(args[0], args[1], rows)
 				if ok && how == column.NotEqual {
-					return m.without(rows, equal), true
+					return m.scratch.without(rows, equal), true
 				}
 				if ok {
 					return equal, true
@@ -39,20 +39,20 @@ func (m *machine) compareNumbers(how column.Comparison, left, right value.Value,
 		return nil, false
 	}
 	if !a.isReal && !b.isReal {
-		return m.selectInts(how, a.ints, b.ints, rows), true
+		return m.scratch.selectInts(how, a.ints, b.ints, rows), true
 	}
-	x, y := m.asReals(a, rows), m.asReals(b, rows)
-	held := m.newRows(len(rows))
+	x, y := m.scratch.asReals(a, rows), m.scratch.asReals(b, rows)
+	held := m.scratch.newRows(len(rows))
 	for _, row := range rows {
 		if how.Holds(x.At(row).Compare(y.At(row))) {
 			held = append(held, row)
 		}
 	}
-	return m.keepRows(held), true
+	return m.scratch.keepRows(held), true
 }
 
 // whereSameText compares a term with a fixed string or boolean, by the code of its cells.
-func (m *machine) whereSameText(a, b value.Value, rows column.Rows) (column.Rows, bool) {
+func (tr *termReader) whereSameText(a, b value.Value, rows column.Rows) (column.Rows, bool) {
 	if b.Varies() {
 		a, b = b, a
 	}
@@ -60,7 +60,7 @@ func (m *machine) whereSameText(a, b value.Value, rows column.Rows) (column.Rows
 	if !isTerm || b.Kind() != value.String && b.Kind() != value.Bool {
 		return nil, false
 	}
-	entities := m.load(r, rows)
+	entities := tr.load(r, rows)
 	code := falseCell
 	switch {
 	case b.Kind() == value.String:
@@ -72,24 +72,24 @@ func (m *machine) whereSameText(a, b value.Value, rows column.Rows) (column.Rows
 		return nil, true
 	}
 	if entities == nil {
-		if found, ok := m.lookUpHolders(&r.cells, code, rows); ok {
+		if found, ok := tr.scratch.lookUpHolders(&r.cells, code, rows); ok {
 			return found, true
 		}
 	}
-	equal, count, codes := m.rowStack.Take(len(rows)), 0, r.codes
+	equal, count, codes := tr.scratch.rowStack.Take(len(rows)), 0, r.codes
 	for _, row := range rows {
 		equal[count] = row
 		if codes[entities.at(row)] == code {
 			count++
 		}
 	}
-	return m.keepRows(equal[:count]), true
+	return tr.scratch.keepRows(equal[:count]), true
 }
 
 // lookUpHolders serves a loop that compares the same term with each entry of a list, such as
 // "some window in data.windows; window.node == input.node.metadata.name". It finds the few nodes
 // with a value through an index, so that the loop does not pass over all nodes for each entry.
-func (m *machine) lookUpHolders(c *cells, code int32, rows column.Rows) (column.Rows, bool) {
+func (sc *scratch) lookUpHolders(c *cells, code int32, rows column.Rows) (column.Rows, bool) {
 	const oftenEnough, sparse = 16, 16
 	c.searches++
 	if c.searches < oftenEnough {
@@ -107,7 +107,7 @@ func (m *machine) lookUpHolders(c *cells, code int32, rows column.Rows) (column.
 	if sparse*len(holders) > len(rows) {
 		return nil, false
 	}
-	return m.where(holders, func(row int32) bool {
+	return sc.where(holders, func(row int32) bool {
 		_, found := slices.BinarySearch(rows, row)
 		return found
 	}), true
@@ -121,20 +121,20 @@ var membership = native{
 		if args[1].Varies() {
 			return m.whereAmongEntries(args[0], args[1], rows)
 		}
-		return m.whereAmongStrings(args[0], args[1], rows)
+		return m.terms.whereAmongStrings(args[0], args[1], rows)
 	},
 }
 
 // whereAmongStrings looks for a term among a few fixed strings, such as a pod's node selector lists.
 // A longer list is better made a term of its own.
-func (m *machine) whereAmongStrings(item, collection value.Value, rows column.Rows) (column.Rows, bool) {
+func (tr *termReader) whereAmongStrings(item, collection value.Value, rows column.Rows) (column.Rows, bool) {
 	const few = 64
 	r, isTerm := item.Varying().(*termRef)
 	if !isTerm || !collection.IsCollection() || collection.Len() > few {
 		return nil, false
 	}
-	entities := m.load(r, rows)
-	wanted := m.rowStack.Take(int(firstListed) + len(r.listed))
+	entities := tr.load(r, rows)
+	wanted := tr.scratch.rowStack.Take(int(firstListed) + len(r.listed))
 	clear(wanted)
 	for _, candidate := range collection.Items() {
 		if candidate.Kind() != value.String {
@@ -142,46 +142,46 @@ func (m *machine) whereAmongStrings(item, collection value.Value, rows column.Ro
 		}
 		wanted[r.byText[candidate.Text()]] = 1 // no row has the code of a string that no cell holds
 	}
-	found, count, codes := m.rowStack.Take(len(rows)), int32(0), r.codes
+	found, count, codes := tr.scratch.rowStack.Take(len(rows)), int32(0), r.codes
 	for _, row := range rows {
 		found[count] = row
 		count += wanted[codes[entities.at(row)]]
 	}
-	return m.keepRows(found[:count]), true
+	return tr.scratch.keepRows(found[:count]), true
 }
 
 // whereAmongEntries compares an item with each entry of a collection that varies.
 func (m *machine) whereAmongEntries(item, collection value.Value, rows column.Rows) (column.Rows, bool) {
 	g := m.entriesOf(collection, rows)
-	if g == nil || g.kind == value.Object || g.space != m.space {
+	if g == nil || g.kind == value.Object || g.space != m.scratch.space {
 		return nil, false
 	}
-	found := fill(m.rowStack.Take(g.space.size), rows, 0)
+	found := fill(m.scratch.rowStack.Take(g.space.size), rows, 0)
 	for _, e := range g.entries {
 		up := e.space.rowsIn(g.space)
-		m.spend(1)
-		m.within(e.space, m.belonging(e.rows, up, rows), func(m *machine, rows column.Rows) bool {
+		m.guard.spend(1)
+		m.within(e.space, m.scratch.belonging(e.rows, up, rows), func(m *machine, rows column.Rows) bool {
 			for _, row := range m.whereTrue(equality, []value.Value{item, e.item}, rows) {
 				found[up.at(row)] = 1
 			}
 			return false
 		})
 	}
-	return m.where(rows, func(row int32) bool { return found[row] != 0 }), true
+	return m.scratch.where(rows, func(row int32) bool { return found[row] != 0 }), true
 }
 
 // whereTruthy returns the rows on which a defined value is not false.
 func (m *machine) whereTruthy(v value.Value, rows column.Rows) column.Rows {
 	switch varying := v.Varying().(type) {
 	case *termRef:
-		isFalse, _ := m.whereSameText(v, value.False, rows)
-		return m.without(rows, isFalse)
+		isFalse, _ := m.terms.whereSameText(v, value.False, rows)
+		return m.scratch.without(rows, isFalse)
 	case *boxed:
-		up := m.space.rowsIn(varying.space)
-		return m.where(rows, func(row int32) bool { return varying.values[up.at(row)].Truthy() })
+		up := m.scratch.space.rowsIn(varying.space)
+		return m.scratch.where(rows, func(row int32) bool { return varying.values[up.at(row)].Truthy() })
 	case *flags:
-		up := m.space.rowsIn(varying.space)
-		return m.where(rows, func(row int32) bool { return varying.values[up.at(row)] != 0 })
+		up := m.scratch.space.rowsIn(varying.space)
+		return m.scratch.where(rows, func(row int32) bool { return varying.values[up.at(row)] != 0 })
 	}
 	if v.Truthy() {
 		return rows

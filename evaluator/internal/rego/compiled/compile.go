@@ -1,14 +1,12 @@
 package compiled
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
 )
 
@@ -49,16 +47,17 @@ func Compile(rules *ast.Compiler, ref ast.Ref, options Options) (program *Progra
 			panic(cause)
 		}
 	}()
+	out := &emitter{program: &Program{limits: options.Limits}, used: map[int]bool{}}
 	c := &compiler{
-		Options: options, rules: rules, program: &Program{limits: options.Limits},
-		functions: map[string]*function{}, ruleIndexes: map[*function]int{}, used: map[int]bool{},
+		Options: options, rules: rules, out: out,
+		functions: map[string]*function{}, ruleIndexes: map[*function]int{},
 	}
-	c.main = c.newFunction(value.Undefined)
-	c.program.main = c.main
-	c.define(c.main, func() {
-		c.main.definitions = [][]step{{c.body(func() { c.yieldValue(c.main, c.main.result, c.reference(ref)) })}}
+	main := out.newFunction(value.Undefined)
+	out.main, out.program.main = main, main
+	c.define(main, func() {
+		main.definitions = [][]step{{c.body(func() { out.yieldValue(main, main.result, c.reference(ref)) })}}
 	})
-	return c.program, nil
+	return out.program, nil
 }
 
 // class says what a value depends on. The zero class is that of constants, params and data.
@@ -102,163 +101,45 @@ func (m *machine) get(s *source) value.Value {
 	return m.registers[s.register]
 }
 
+// compiler walks OPA's syntax tree, and has an emitter build the program.
 type compiler struct {
 	Options
-	rules   *ast.Compiler
-	program *Program
-	main    *function
+	rules *ast.Compiler
+	out   *emitter
 
 	functions   map[string]*function // by path and the classes of the arguments; nil while being compiled
 	ruleIndexes map[*function]int
-	used        map[int]bool // the registers that some step reads
 
 	frame
-	location *ast.Location // of the expression being compiled
 }
 
 // frame is the state of compiling one rule or function.
 type frame struct {
-	operations []operation // of the current body
-	variables  map[ast.Var]source
-	search     *search   // that the current expression starts, or nil
-	headKey    *ast.Term // of the current definition of a multi-value rule, or nil
-	// open lists the rule, and the comprehensions and negations around the current expression.
-	open []*closure
-}
-
-// closure collects what a function's bodies read from outside.
-type closure struct {
-	*function
-	firstRegister int
-	outer         class // of the variables that it reads from enclosing bodies
-	constants     []int // the registers of those that are constant
-}
-
-func (c *compiler) refuse(format string, args ...any) {
-	panic(&Obstacle{c.location, fmt.Sprintf(format, args...)})
-}
-
-func (c *compiler) newRegister(of class) source {
-	if c.program.sizes.registers >= maxRegisters {
-		c.refuse("the size of the rule and its functions")
-	}
-	c.program.sizes.registers++
-	return source{register: c.program.sizes.registers - 1, class: of}
-}
-
-// use notes that a step reads s, and returns it.
-func (c *compiler) use(s source) *source {
-	if s.register < 0 {
-		return &s
-	}
-	c.used[s.register] = true
-	if s.isInput {
-		c.note(s.class, false)
-	}
-	for _, open := range c.open {
-		if s.register >= open.firstRegister {
-			continue
-		}
-		open.outer |= s.class
-		if s.class == 0 && !slices.Contains(open.constants, s.register) {
-			open.constants = append(open.constants, s.register)
-		}
-	}
-	return &s
-}
-
-// note passes on to the enclosing functions what a part of them reads and does.
-func (c *compiler) note(reads class, loopsData bool) {
-	for _, open := range c.open {
-		open.reads |= reads
-		open.loopsData = open.loopsData || loopsData
-	}
-}
-
-func (c *compiler) newFunction(collects value.Kind) *function {
-	count := &c.program.sizes.choices
-	if collects != value.Undefined {
-		count = &c.program.sizes.gatherings
-	}
-	*count++
-	return &function{collects: collects, result: *count - 1, branches: *count - 1}
+	variables map[ast.Var]source
+	search    *search   // that the current expression starts, or nil
+	headKey   *ast.Term // of the current definition of a multi-value rule, or nil
 }
 
 // define compiles a rule or function, which sees no variable of its caller.
 func (c *compiler) define(f *function, compile func()) {
-	caller, location := c.frame, c.location
-	c.frame = frame{}
-	c.enclose(f, compile)
-	c.frame, c.location = caller, location
-}
-
-// enclose compiles a function's bodies, and returns what they read.
-func (c *compiler) enclose(f *function, compile func()) *closure {
-	own := &closure{function: f, firstRegister: c.program.sizes.registers}
-	c.open = append(c.open, own)
-	compile()
-	c.open = c.open[:len(c.open)-1]
-	return own
+	caller, open, location := c.frame, c.out.open, c.out.location
+	c.frame, c.out.open = frame{}, nil
+	c.out.enclose(f, compile)
+	c.frame, c.out.open, c.out.location = caller, open, location
 }
 
 // body chains the operations that compile emits. The variables that it binds end with it.
 func (c *compiler) body(compile func()) step {
-	operations, variables := c.operations, c.variables
-	c.operations, c.variables = nil, map[ast.Var]source{}
+	operations, variables := c.out.operations, c.variables
+	c.out.operations, c.variables = nil, map[ast.Var]source{}
 	maps.Copy(c.variables, variables)
 	compile()
 	first := step(stop)
-	for _, op := range slices.Backward(c.operations) {
+	for _, op := range slices.Backward(c.out.operations) {
 		first = op(first)
 	}
-	c.operations, c.variables = operations, variables
+	c.out.operations, c.variables = operations, variables
 	return first
-}
-
-func (c *compiler) emit(op operation) { c.operations = append(c.operations, op) }
-
-// emitValue emits an operation that sets out. If out is constant, the operation runs only once.
-func (c *compiler) emitValue(out source, op operation) source {
-	if out.class == 0 {
-		op = computedOnce(op, out.register, c.program.sizes.constants)
-		c.program.sizes.constants++
-	}
-	c.emit(op)
-	return out
-}
-
-// emitClosureValue is emitValue for an operation that runs a closure. If that depends on the node alone, its result
-// is kept for each node. A loop over data is not: it is quicker on all nodes at once than on each.
-func (c *compiler) emitClosureValue(out source, ran *closure, op operation) source {
-	isResult := len(c.open) == 1 && c.open[0].function == c.main // the engine keeps those
-	if ran.reads == onNode && ran.outer == 0 && !ran.loopsData && !isResult {
-		op = keptByNode(op, out.register, ran.constants)
-	}
-	return c.emitValue(out, op)
-}
-
-// yieldValue ends a body that gives a rule or function its value.
-func (c *compiler) yieldValue(f *function, choice int, result source) {
-	s := c.use(result)
-	f.yields |= s.class & unsorted
-	c.emit(func(step) step {
-		return func(m *machine, rows column.Rows) bool {
-			target := &m.choices[choice]
-			m.choose(target, rows, m.get(s))
-			return f.stopsEarly && target.open == 0
-		}
-	})
-}
-
-// yieldItem ends a body that adds to a collection. Only an object's items have a key.
-func (c *compiler) yieldItem(f *function, key, item source) {
-	k, i := c.use(key), c.use(item)
-	c.emit(func(step) step {
-		return func(m *machine, rows column.Rows) bool {
-			m.gather(&m.gatherings[f.result], rows, m.get(k), m.get(i))
-			return false
-		}
-	})
 }
 
 var noKey = literal(value.Value{})

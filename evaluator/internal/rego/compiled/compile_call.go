@@ -19,8 +19,8 @@ func (c *compiler) call(operator ast.Ref, operands []*ast.Term) {
 	switch name := operator.String(); {
 	case slices.Contains(c.SizeChecks, name):
 	case name == c.RecordKey || name == c.RecordPath:
-		key, mayBePath := c.use(c.term(operands[0])), name == c.RecordPath
-		c.emit(func(next step) step {
+		key, mayBePath := c.out.use(c.term(operands[0])), name == c.RecordPath
+		c.out.emit(func(next step) step {
 			return func(m *machine, rows column.Rows) bool {
 				return m.proceed(next, m.recordKeys(m.get(key), mayBePath, rows))
 			}
@@ -35,21 +35,21 @@ func (c *compiler) call(operator ast.Ref, operands []*ast.Term) {
 func (c *compiler) callInRego(operator ast.Ref, operands []*ast.Term) {
 	node := c.rules.RuleTree.Find(operator)
 	if node == nil || len(node.Values) == 0 {
-		c.refuse("a call of %v", operator)
+		c.out.refuse("a call of %v", operator)
 	}
 	arity := len(node.Values[0].Head.Args)
 	result := c.callFunction(node, operator, c.terms(operands[:arity]))
 	if len(operands) == arity {
-		c.requireTruthy(result)
+		c.out.requireTruthy(result)
 		return
 	}
 	// OPA would try only the definitions whose value unifies with anything else.
 	if _, isVariable := operands[arity].Value.(ast.Var); !isVariable || !c.isPattern(operands[arity]) {
-		c.refuse("a function's result given as its last argument")
+		c.out.refuse("a function's result given as its last argument")
 	}
 	hasBranches := func(rule *ast.Rule) bool { return rule.Default || rule.Else != nil }
 	if c.bindsKey(operands[arity]) && slices.ContainsFunc(node.Values, hasBranches) {
-		c.definedRule().keyUse |= keyAsResult
+		c.out.definedRule().keyUse |= keyAsResult
 	}
 	c.match(operands[arity], result)
 }
@@ -64,29 +64,30 @@ func (c *compiler) terms(terms []*ast.Term) []source {
 
 func (c *compiler) callBuiltin(name string, implementation topdown.BuiltinFunc, operands []*ast.Term) {
 	declared := ast.BuiltinMap[name]
-	if declared == nil || implementation == nil || declared.Relation || declared.Nondeterministic && declared != ast.NowNanos {
-		c.refuse("the built-in %s", name)
+	if declared == nil || implementation == nil || declared.Relation ||
+		declared.Nondeterministic && declared != ast.NowNanos {
+		c.out.refuse("the built-in %s", name)
 	}
 	arity := declared.Decl.Arity()
-	b := &builtin{name: name, native: natives[name], stock: stock(implementation, c.location)}
+	b := &builtin{name: name, native: natives[name], stock: stock(implementation, c.out.location)}
 	args := c.terms(operands[:arity])
 	if declared == ast.NowNanos {
 		b, args = nanoseconds, []source{c.reference(ast.InputRootRef.Append(ast.StringTerm("now")))}
 	}
 	if declared == ast.InternalPrint { // it has nowhere to print to, but its limit of size holds
-		c.program.Prints = true
+		c.out.program.Prints = true
 		b.native = native{many: alwaysTrue}
 	}
 	if declared == ast.ObjectGet {
 		args[0] = narrowInput(args[0], operands[1])
 	}
 	if reads := classOf(args) & onInput; b.one == nil && b.many == nil && reads&onNode != 0 && reads != onNode {
-		c.program.PerNodeCalls = append(c.program.PerNodeCalls, Obstacle{c.location, name})
+		c.out.program.PerNodeCalls = append(c.out.program.PerNodeCalls, Obstacle{c.out.location, name})
 	}
 	if len(operands) == arity {
-		c.require(b, args...)
+		c.out.require(b, args...)
 	} else {
-		c.match(operands[arity], c.apply(b, args...))
+		c.match(operands[arity], c.out.apply(b, args...))
 	}
 }
 
@@ -104,11 +105,11 @@ type arguments struct {
 	class   class
 }
 
-func (c *compiler) arguments(sources []source) *arguments {
-	args := &arguments{first: c.program.sizes.registers, class: classOf(sources)}
+func (e *emitter) arguments(sources []source) *arguments {
+	args := &arguments{first: e.program.sizes.registers, class: classOf(sources)}
 	for _, s := range sources {
-		args.sources = append(args.sources, c.use(s))
-		c.newRegister(0)
+		args.sources = append(args.sources, e.use(s))
+		e.newRegister(0)
 	}
 	return args
 }
@@ -135,36 +136,36 @@ func (a *arguments) onlyNode(values []value.Value) bool {
 }
 
 // require continues on the rows on which a built-in's result is defined and not false.
-func (c *compiler) require(b *builtin, sources ...source) {
+func (e *emitter) require(b *builtin, sources ...source) {
 	if classOf(sources) == 0 {
-		c.requireTruthy(c.apply(b, sources...))
+		e.requireTruthy(e.apply(b, sources...))
 		return
 	}
-	args := c.arguments(sources)
-	c.emit(func(next step) step {
+	args := e.arguments(sources)
+	e.emit(func(next step) step {
 		return func(m *machine, rows column.Rows) bool { return m.proceed(next, m.whereTrue(b, args.load(m), rows)) }
 	})
 }
 
 // apply emits a call of a built-in, and returns where its result is.
-func (c *compiler) apply(b *builtin, sources ...source) source {
-	args := c.arguments(sources)
-	out := c.newRegister(args.class &^ unsorted)
+func (e *emitter) apply(b *builtin, sources ...source) source {
+	args := e.arguments(sources)
+	out := e.newRegister(args.class &^ unsorted)
 	if b.name == ast.ObjectGet.Name {
 		out.class = lookUpClass(sources[0], out.class)
 	}
-	return c.emitValue(out, func(next step) step {
+	return e.emitValue(out, func(next step) step {
 		return func(m *machine, rows column.Rows) bool {
 			values := args.load(m)
 			if m.batch != nil && args.onlyNode(values) {
-				if r, ok := m.derive(b, values); ok {
+				if r, ok := m.terms.derive(b, values); ok {
 					m.registers[out.register] = value.OfVarying(r)
-					return m.proceed(next, m.whereDefined(r, rows))
+					return m.proceed(next, m.terms.whereDefined(r, rows))
 				}
 			}
 			if m.batch != nil && b.test != nil && slices.ContainsFunc(values, value.Value.Varies) {
 				if held, ok := b.test(m, values, rows); ok {
-					m.registers[out.register] = m.ofHeld(held, rows)
+					m.registers[out.register] = m.scratch.ofHeld(held, rows)
 					return next(m, rows)
 				}
 			}
@@ -175,9 +176,9 @@ func (c *compiler) apply(b *builtin, sources ...source) source {
 }
 
 // ofHeld returns the boolean that is true on held, a part of rows.
-func (m *machine) ofHeld(held, rows column.Rows) value.Value {
+func (sc *scratch) ofHeld(held, rows column.Rows) value.Value {
 	if len(held) == 0 || len(held) == len(rows) {
 		return value.OfBool(len(held) > 0)
 	}
-	return value.OfVarying(&flags{m.space, fill(fill(m.newInts(), rows, 0), held, 1)})
+	return value.OfVarying(&flags{sc.space, fill(fill(sc.newInts(), rows, 0), held, 1)})
 }

@@ -27,10 +27,10 @@ func (c *compiler) expressions(body ast.Body) {
 // statement compiles one expression of a body, negated or not.
 func (c *compiler) statement(expr *ast.Expr) {
 	if expr.Location != nil {
-		c.location = expr.Location
+		c.out.location = expr.Location
 	}
 	if len(expr.With) > 0 {
-		c.refuse("the keyword with")
+		c.out.refuse("the keyword with")
 	}
 	if expr.Negated {
 		c.negation(func() { c.expression(expr) })
@@ -43,7 +43,7 @@ func (c *compiler) statement(expr *ast.Expr) {
 func (c *compiler) expression(expr *ast.Expr) {
 	switch terms := expr.Terms.(type) {
 	case *ast.Term:
-		c.requireTruthy(c.term(terms))
+		c.out.requireTruthy(c.term(terms))
 	case []*ast.Term:
 		if expr.IsEquality() {
 			c.unify(terms[1], terms[2])
@@ -60,26 +60,26 @@ func (c *compiler) expression(expr *ast.Expr) {
 	case *ast.LogicalOr:
 		c.someOf(terms.Lhs, terms.Rhs)
 	default:
-		c.refuse("this kind of expression")
+		c.out.refuse("this kind of expression")
 	}
 }
 
-func (c *compiler) requireTruthy(tested source) {
+func (e *emitter) requireTruthy(tested source) {
 	if tested.register < 0 && tested.literal.Truthy() {
 		return
 	}
-	s := c.use(tested)
-	c.emit(func(next step) step {
+	s := e.use(tested)
+	e.emit(func(next step) step {
 		return func(m *machine, rows column.Rows) bool { return m.proceed(next, m.whereTruthy(m.get(s), rows)) }
 	})
 }
 
 // negation continues on the rows on which a body has no solution. As in OPA, it looks for all of them.
-func (c *compiler) negation(compile func()) { c.unless(c.newFunction(value.Undefined), compile) }
+func (c *compiler) negation(compile func()) { c.unless(c.out.newFunction(value.Undefined), compile) }
 
 // noneOf is negation for bodies that OPA leaves at their first solution.
 func (c *compiler) noneOf(bodies ...func()) {
-	f := c.newFunction(value.Undefined)
+	f := c.out.newFunction(value.Undefined)
 	f.stopsEarly = true
 	c.unless(f, bodies...)
 }
@@ -94,15 +94,15 @@ func (c *compiler) someOf(bodies ...ast.Body) {
 }
 
 func (c *compiler) unless(f *function, bodies ...func()) {
-	c.enclose(f, func() {
+	c.out.enclose(f, func() {
 		for _, compile := range bodies {
 			f.definitions = append(f.definitions, []step{c.body(func() {
 				compile()
-				c.yieldValue(f, f.result, literal(value.True))
+				c.out.yieldValue(f, f.result, literal(value.True))
 			})})
 		}
 	})
-	c.emit(func(next step) step {
+	c.out.emit(func(next step) step {
 		return func(m *machine, rows column.Rows) bool { return m.proceed(next, m.whereUndefined(f, rows)) }
 	})
 }
@@ -110,9 +110,9 @@ func (c *compiler) unless(f *function, bodies ...func()) {
 // every holds if the domain is a collection, and has no element for which the body has no solution.
 func (c *compiler) every(every *ast.Every) {
 	domain := c.term(every.Domain)
-	c.require(isCollection, domain)
+	c.out.require(isCollection, domain)
 	c.noneOf(func() {
-		key, item := c.loop(domain)
+		key, item := c.out.loop(domain)
 		if every.Key != nil {
 			c.match(every.Key, key)
 		}
@@ -122,19 +122,19 @@ func (c *compiler) every(every *ast.Every) {
 }
 
 // loop runs the rest of the body for each element of a collection.
-func (c *compiler) loop(collection source) (key, item source) {
-	s := c.use(collection)
+func (e *emitter) loop(collection source) (key, item source) {
+	s := e.use(collection)
 	if s.class&unsorted != 0 {
-		inner := c.open[len(c.open)-1]
+		inner := e.open[len(e.open)-1]
 		if inner.collects == value.Array {
-			c.refuse("a list made by looping over a literal with computed keys")
+			e.refuse("a list made by looping over a literal with computed keys")
 		}
 		inner.stopsEarly = false // it could stop before an error that OPA meets
 	}
-	c.note(0, s.class&onNode == 0 && !s.isShort())
-	key, item = c.newRegister(s.class|onTurn), c.newRegister(s.class|onTurn)
-	c.emit(func(next step) step {
-		l := &loop{key: key.register, item: item.register, wantsKey: c.used[key.register], next: next}
+	e.note(0, s.class&onNode == 0 && !s.isShort())
+	key, item = e.newRegister(s.class|onTurn), e.newRegister(s.class|onTurn)
+	e.emit(func(next step) step {
+		l := &loop{key: key.register, item: item.register, wantsKey: e.used[key.register], next: next}
 		return func(m *machine, rows column.Rows) bool { return l.run(m, m.get(s), rows) }
 	})
 	return key, item
@@ -168,7 +168,7 @@ func (c *compiler) unify(a, b *ast.Term) {
 		left, _ := a.Value.(*ast.Array)
 		right, _ := b.Value.(*ast.Array)
 		if left == nil || right == nil || left.Len() != right.Len() {
-			c.refuse("a unification with unbound variables on both sides")
+			c.out.refuse("a unification with unbound variables on both sides")
 		}
 		for i := range left.Len() {
 			c.unify(left.Elem(i), right.Elem(i))
@@ -179,27 +179,27 @@ func (c *compiler) unify(a, b *ast.Term) {
 // match unifies a term with a value.
 func (c *compiler) match(term *ast.Term, with source) {
 	if !c.isPattern(term) {
-		c.require(equality, c.term(term), with)
+		c.out.require(equality, c.term(term), with)
 		return
 	}
-	requireLength := func(n int) { c.require(equality, c.apply(length, with), literal(value.OfInt(int64(n)))) }
+	requireLength := func(n int) { c.out.require(equality, c.out.apply(length, with), literal(value.OfInt(int64(n)))) }
 	switch pattern := term.Value.(type) {
 	case ast.Var:
 		c.variables[pattern] = with
 	case *ast.Array:
-		c.require(isArray, with)
+		c.out.require(isArray, with)
 		requireLength(pattern.Len())
 		for i := range pattern.Len() {
-			c.match(pattern.Elem(i), c.lookUp(pathLookup, with, literal(value.OfInt(int64(i)))))
+			c.match(pattern.Elem(i), c.out.lookUp(pathLookup, with, literal(value.OfInt(int64(i)))))
 		}
 	case ast.Object:
-		c.require(isObject, with)
+		c.out.require(isObject, with)
 		requireLength(pattern.Len())
 		pattern.Foreach(func(key, item *ast.Term) {
 			if !ast.IsConstant(key.Value) {
-				c.refuse("a pattern with a computed key")
+				c.out.refuse("a pattern with a computed key")
 			}
-			c.match(item, c.lookUp(pathLookup, with, c.term(key)))
+			c.match(item, c.out.lookUp(pathLookup, with, c.term(key)))
 		})
 	}
 }

@@ -22,9 +22,6 @@ const (
 	keyAsResult
 )
 
-// definedRule returns the rule or function that is being compiled.
-func (c *compiler) definedRule() *function { return c.open[0].function }
-
 // bindsKey reports whether a pattern gives a value to a variable in the key of the rule that is being compiled.
 func (c *compiler) bindsKey(pattern *ast.Term) bool {
 	if c.headKey == nil {
@@ -45,14 +42,14 @@ func (c *compiler) passKey(rule *function, key *ast.Term) {
 	case rule.keyUse == 0:
 	case isVariable && c.isPattern(key):
 		if c.bindsKey(key) {
-			c.definedRule().keyUse |= rule.keyUse
+			c.out.definedRule().keyUse |= rule.keyUse
 		}
 	case rule.keyUse&keyAsResult != 0:
-		c.refuse("a look-up in a rule whose keys come from a function with else or default")
+		c.out.refuse("a look-up in a rule whose keys come from a function with else or default")
 	case c.isPattern(key):
-		c.refuse("a pattern as the key of a rule that loops over data")
+		c.out.refuse("a pattern as the key of a rule that loops over data")
 	default:
-		c.require(hasOneMeaning, c.term(key))
+		c.out.require(hasOneMeaning, c.term(key))
 	}
 }
 

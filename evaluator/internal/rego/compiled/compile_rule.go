@@ -19,10 +19,10 @@ func (c *compiler) document(node *ast.TreeNode, path ast.Ref) source {
 	for _, key := range node.Sorted {
 		child, name := node.Child(key), ast.NewTerm(key)
 		if child.Hide || !ast.IsConstant(key) {
-			c.refuse("a reference to this package as a whole")
+			c.out.refuse("a reference to this package as a whole")
 		}
 		if len(child.Values) == 0 || len(child.Values[0].Head.Args) == 0 {
-			bodies = append(bodies, func(f *function) { c.yieldItem(f, c.term(name), c.document(child, path.Append(name))) })
+			bodies = append(bodies, func(f *function) { c.out.yieldItem(f, c.term(name), c.document(child, path.Append(name))) })
 		}
 	}
 	return c.collection(value.Object, bodies...)
@@ -32,12 +32,12 @@ func (c *compiler) rule(node *ast.TreeNode, path ast.Ref) source {
 	f := c.function(node, path, nil)
 	index, known := c.ruleIndexes[f]
 	if !known {
-		index = c.program.sizes.rules
+		index = c.out.program.sizes.rules
 		c.ruleIndexes[f] = index
-		c.program.sizes.rules++
+		c.out.program.sizes.rules++
 	}
-	out := c.newRegister(f.reads)
-	result := c.emitClosureValue(out, &closure{function: f}, func(next step) step {
+	out := c.out.newRegister(f.reads)
+	result := c.out.emitClosureValue(out, &closure{function: f}, func(next step) step {
 		return func(m *machine, rows column.Rows) bool {
 			return m.forEachValue(m.ruleResult(f, index, rows), rows, out.register, next)
 		}
@@ -55,14 +55,14 @@ func (c *compiler) callFunction(node *ast.TreeNode, path ast.Ref, args []source)
 	ran := &closure{function: f}
 	sources := make([]*source, len(args))
 	for i, arg := range args {
-		sources[i] = c.use(arg)
+		sources[i] = c.out.use(arg)
 		ran.outer |= arg.class
 		if arg.register >= 0 {
 			ran.constants = append(ran.constants, arg.register)
 		}
 	}
-	out := c.newRegister((f.reads | ran.outer) &^ unsorted)
-	result := c.emitClosureValue(out, ran, calling(f, sources, out.register))
+	out := c.out.newRegister((f.reads | ran.outer) &^ unsorted)
+	result := c.out.emitClosureValue(out, ran, calling(f, sources, out.register))
 	result.class |= f.yields
 	return result
 }
@@ -71,7 +71,7 @@ func (c *compiler) callFunction(node *ast.TreeNode, path ast.Ref, args []source)
 func calling(f *function, args []*source, out int) operation {
 	return func(next step) step {
 		return func(m *machine, rows column.Rows) bool {
-			m.spend(1)
+			m.guard.spend(1)
 			for i, arg := range args {
 				m.registers[f.parameters[i]] = m.get(arg)
 			}
@@ -101,27 +101,27 @@ func (c *compiler) function(node *ast.TreeNode, path ast.Ref, args []source) *fu
 		c.functions[name] = f
 	}
 	if f == nil {
-		c.refuse("a rule that refers to its own package")
+		c.out.refuse("a rule that refers to its own package")
 	}
-	c.note(f.reads, f.loopsData)
+	c.out.note(f.reads, f.loopsData)
 	return f
 }
 
 func (c *compiler) compileFunction(node *ast.TreeNode, path ast.Ref, classes []class) *function {
-	f := c.newFunction(c.formOf(node, path, len(classes)))
+	f := c.out.newFunction(c.formOf(node, path, len(classes)))
 	// The index lists the definitions in the order in which OPA tries them.
 	all, err := c.rules.RuleIndex(path).AllRules(nil)
 	if err != nil {
-		c.refuse("this rule")
+		c.out.refuse("this rule")
 	}
 	f.stopsEarly = f.collects == value.Undefined && all.EarlyExit && haveOneValue(all.Rules)
 	if len(all.Rules) > 1 && f.collects == value.Undefined {
-		f.branches = c.newFunction(value.Undefined).result
+		f.branches = c.out.newFunction(value.Undefined).result
 	}
 	c.define(f, func() {
 		parameters := make([]source, len(classes))
 		for i, of := range classes {
-			parameters[i] = c.newRegister(of)
+			parameters[i] = c.out.newRegister(of)
 			f.parameters = append(f.parameters, parameters[i].register)
 		}
 		for _, rule := range all.Rules {
@@ -156,13 +156,13 @@ func (c *compiler) formOf(node *ast.TreeNode, path ast.Ref, arity int) value.Kin
 		}
 		if form == value.Undefined && keys != 0 || len(node.Children) > 0 || len(rule.Head.Args) != arity ||
 			form != value.Undefined && (rule.Default || rule.Else != nil) {
-			c.location = rule.Location
-			c.refuse("a rule head with a variable before its last key, or that mixes fixed and computed keys")
+			c.out.location = rule.Location
+			c.out.refuse("a rule head with a variable before its last key, or that mixes fixed and computed keys")
 		}
 		forms = append(forms, form)
 	}
 	if len(slices.Compact(forms)) > 1 {
-		c.refuse("a rule whose definitions have different forms")
+		c.out.refuse("a rule whose definitions have different forms")
 	}
 	return forms[0]
 }
@@ -180,7 +180,7 @@ func haveOneValue(rules []*ast.Rule) bool {
 
 func (c *compiler) definition(f *function, choice int, rule *ast.Rule, parameters []source) step {
 	return c.body(func() {
-		c.location = rule.Location
+		c.out.location = rule.Location
 		for i, parameter := range parameters {
 			c.match(rule.Head.Args[i], parameter)
 		}
@@ -197,7 +197,7 @@ func (c *compiler) definition(f *function, choice int, rule *ast.Rule, parameter
 		case value.Object:
 			c.yieldTerms(f, c.headKey, rule.Head.Value)
 		default:
-			c.yieldValue(f, choice, c.term(rule.Head.Value))
+			c.out.yieldValue(f, choice, c.term(rule.Head.Value))
 		}
 	})
 }

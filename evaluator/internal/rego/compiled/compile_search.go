@@ -202,30 +202,31 @@ var candidates = &builtin{name: ":candidates", native: native{one: func(args []v
 	return args[0].Candidates(args[1]), true
 }}}
 
-// narrow returns what to loop over in place of a collection. That is the collection itself, unless the loop that key makes is a search.
+// narrow returns what to loop over in place of a collection. That is the collection itself, unless the loop that key
+// makes is a search.
 func (c *compiler) narrow(collection source, key *ast.Term) source {
 	found := c.search
 	if found == nil || found.key != key || collection.class&(onNode|onPair|unsorted) != 0 || collection.isShort() {
 		return collection
 	}
 	found.compiled = true
-	location := c.location
+	location := c.out.location
 	done := 0
 	for _, compared := range found.comparisons { // in the written order, so that no undefined value hides an error
 		for ; done < compared.after; done++ {
 			c.statement(found.independent[done])
 		}
-		c.location = location
-		collection = c.narrowBy(collection, compared.part, c.term(compared.wanted))
+		c.out.location = location
+		collection = c.out.narrowBy(collection, compared.part, c.term(compared.wanted))
 	}
 	return collection
 }
 
 // narrowBy emits the look-up in an index. A collection that gets no index passes through.
-func (c *compiler) narrowBy(collection source, part value.Selector, wanted source) source {
-	args := c.arguments([]source{collection, wanted})
-	out := c.newRegister(collection.class | onTurn)
-	c.emit(func(next step) step {
+func (e *emitter) narrowBy(collection source, part value.Selector, wanted source) source {
+	args := e.arguments([]source{collection, wanted})
+	out := e.newRegister(collection.class | onTurn)
+	e.emit(func(next step) step {
 		return func(m *machine, rows column.Rows) bool {
 			values := args.load(m)
 			m.registers[out.register] = values[0]

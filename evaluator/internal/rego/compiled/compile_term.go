@@ -10,7 +10,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
 )
 
-// term emits what computes a term, and returns where the result is. The rest of the body runs only where that is defined.
+// term emits what computes a term, and returns where the result is. The rest of the body runs only where that is
+// defined.
 func (c *compiler) term(term *ast.Term) source {
 	if ast.IsConstant(term.Value) {
 		return literal(value.OfTerm(term))
@@ -39,13 +40,13 @@ func (c *compiler) term(term *ast.Term) source {
 	case *ast.ObjectComprehension:
 		return c.comprehension(value.Object, t.Body, t.Key, t.Value)
 	}
-	c.refuse("this kind of term")
+	c.out.refuse("this kind of term")
 	return source{}
 }
 
 // construct builds a literal that is not constant. keys holds an object's keys or a set's members, as written.
 func (c *compiler) construct(kind value.Kind, keys []*ast.Term, parts []source) source {
-	built := c.apply(constructors[kind], parts...)
+	built := c.out.apply(constructors[kind], parts...)
 	built.class |= classOf(parts) & unsorted
 	if len(keys) > 1 && slices.ContainsFunc(keys, func(key *ast.Term) bool { return !ast.IsConstant(key.Value) }) {
 		built.class |= unsorted
@@ -55,32 +56,32 @@ func (c *compiler) construct(kind value.Kind, keys []*ast.Term, parts []source) 
 
 func (c *compiler) comprehension(kind value.Kind, body ast.Body, key, item *ast.Term) source {
 	return c.collection(kind, func(f *function) {
-		location := c.location
+		location := c.out.location
 		c.expressions(body)
 		c.yieldTerms(f, key, item)
-		c.location = location
+		c.out.location = location
 	})
 }
 
 // yieldTerms ends a body that adds to a collection. key may be nil.
 func (c *compiler) yieldTerms(f *function, key, item *ast.Term) {
 	if key == nil {
-		c.yieldItem(f, noKey, c.term(item))
+		c.out.yieldItem(f, noKey, c.term(item))
 	} else {
-		c.yieldItem(f, c.term(key), c.term(item))
+		c.out.yieldItem(f, c.term(key), c.term(item))
 	}
 }
 
 // collection gathers what some bodies yield.
 func (c *compiler) collection(kind value.Kind, bodies ...func(f *function)) source {
-	f := c.newFunction(kind)
-	ran := c.enclose(f, func() {
+	f := c.out.newFunction(kind)
+	ran := c.out.enclose(f, func() {
 		for _, compile := range bodies {
 			f.definitions = append(f.definitions, []step{c.body(func() { compile(f) })})
 		}
 	})
-	out := c.newRegister((ran.reads | ran.outer) &^ unsorted)
-	return c.emitClosureValue(out, ran, calling(f, nil, out.register))
+	out := c.out.newRegister((ran.reads | ran.outer) &^ unsorted)
+	return c.out.emitClosureValue(out, ran, calling(f, nil, out.register))
 }
 
 func (c *compiler) reference(ref ast.Ref) source {
@@ -99,7 +100,7 @@ func (c *compiler) reference(ref ast.Ref) source {
 	case !isVariable:
 		base = c.term(ref[0])
 	case c.isPattern(ref[0]):
-		c.refuse("a variable that is used before it is bound")
+		c.out.refuse("a variable that is used before it is bound")
 	default:
 		base = c.variables[name]
 	}
@@ -110,28 +111,28 @@ func (c *compiler) reference(ref ast.Ref) source {
 			continue
 		}
 		if lookup == dataLookup && c.bindsKey(part) {
-			c.definedRule().keyUse |= keyInData
+			c.out.definedRule().keyUse |= keyInData
 		}
-		key, item := c.loop(c.narrow(c.lookUp(lookup, base, keys...), part))
+		key, item := c.out.loop(c.narrow(c.out.lookUp(lookup, base, keys...), part))
 		c.match(part, key)
 		base, keys = item, nil
 	}
-	return c.lookUp(lookup, base, keys...)
+	return c.out.lookUp(lookup, base, keys...)
 }
 
 // lookUp emits base[key][key] and so on.
-func (c *compiler) lookUp(lookup *builtin, base source, keys ...source) source {
+func (e *emitter) lookUp(lookup *builtin, base source, keys ...source) source {
 	if len(keys) == 0 {
 		return base
 	}
-	args := c.arguments(append([]source{base}, keys...))
-	out := c.newRegister(lookUpClass(base, args.class))
+	args := e.arguments(append([]source{base}, keys...))
+	out := e.newRegister(lookUpClass(base, args.class))
 	// A loop over data may name the same field of the node on each of thousands of turns.
 	sameAllBatch := base.isField && base.class == onNode && classOf(keys) == 0
-	return c.emitValue(out, func(next step) step {
+	return e.emitValue(out, func(next step) step {
 		return func(m *machine, rows column.Rows) bool {
 			if known, ok := m.registers[out.register].Varying().(*termRef); ok && sameAllBatch && m.batch.made(known) {
-				return m.proceed(next, m.whereDefined(known, rows))
+				return m.proceed(next, m.terms.whereDefined(known, rows))
 			}
 			m.registers[out.register], rows = m.lookUp(lookup, args.load(m), rows)
 			return m.proceed(next, rows)
@@ -163,15 +164,15 @@ func (c *compiler) input(path ast.Ref) (source, ast.Ref) {
 	field := facts.Schema.Field(name)
 	switch {
 	case field == nil:
-		whole := c.load(onInput, (*machine).wholeInput)
+		whole := c.out.load(onInput, (*machine).wholeInput)
 		whole.isInput = true // what is read of it is noted where it is used
 		return whole, path
 	case name == "params":
-		return c.load(0, func(m *machine) value.Value { return m.bound.params }), path[1:]
+		return c.out.load(0, func(m *machine) value.Value { return m.bound.params }), path[1:]
 	}
-	c.note(classOfField(field), false)
+	c.out.note(classOfField(field), false)
 	index := slices.Index(facts.Schema.Fields, field)
-	s := c.load(classOfField(field), func(m *machine) value.Value { return m.field(index) })
+	s := c.out.load(classOfField(field), func(m *machine) value.Value { return m.field(index) })
 	s.isField = true
 	return s, path[1:]
 }
@@ -199,9 +200,9 @@ func narrowInput(input source, key *ast.Term) source {
 }
 
 // load emits a read of the input or of data, which may be undefined.
-func (c *compiler) load(of class, read func(*machine) value.Value) source {
-	out := c.newRegister(of)
-	c.emit(func(next step) step {
+func (e *emitter) load(of class, read func(*machine) value.Value) source {
+	out := e.newRegister(of)
+	e.emit(func(next step) step {
 		return func(m *machine, rows column.Rows) bool {
 			m.registers[out.register] = read(m)
 			return m.registers[out.register].Defined() && next(m, rows)
@@ -215,24 +216,24 @@ func (c *compiler) load(of class, read func(*machine) value.Value) source {
 func (c *compiler) data(ref ast.Ref) (source, ast.Ref) {
 	key, named := constantText(ref[1:])
 	if !named {
-		c.refuse("a reference to all of data")
+		c.out.refuse("a reference to all of data")
 	}
 	node := c.packageOf(ref)
 	if node == nil {
-		index := slices.Index(c.program.dataKeys, key)
+		index := slices.Index(c.out.program.dataKeys, key)
 		if index < 0 {
-			index = len(c.program.dataKeys)
-			c.program.dataKeys = append(c.program.dataKeys, key)
+			index = len(c.out.program.dataKeys)
+			c.out.program.dataKeys = append(c.out.program.dataKeys, key)
 		}
-		return c.load(0, func(m *machine) value.Value { return m.bound.data[index] }), ref[2:]
+		return c.out.load(0, func(m *machine) value.Value { return m.bound.data[index] }), ref[2:]
 	}
 	depth := 2
 	for ; len(node.Values) == 0 && depth < len(ref); depth++ {
 		if _, named := constantText(ref[depth:]); !named {
-			c.refuse("a computed name of a package or rule")
+			c.out.refuse("a computed name of a package or rule")
 		}
 		if node = node.Child(ref[depth].Value); node == nil {
-			return c.load(0, func(*machine) value.Value { return value.Value{} }), nil
+			return c.out.load(0, func(*machine) value.Value { return value.Value{} }), nil
 		}
 	}
 	return c.document(node, ref[:depth]), ref[depth:]

@@ -28,10 +28,10 @@ type span struct {
 	known         bool
 }
 
-func (m *machine) newDomain(of *term) *domain {
+func (tr *termReader) newDomain(of *term) *domain {
 	d := &domain{outer: of.domain}
-	d.keyTerm = &term{id: m.batch.cache.newID(), domain: d, element: func(i int32) value.Value { return d.keys[i] }}
-	d.itemTerm = &term{id: m.batch.cache.newID(), domain: d, element: func(i int32) value.Value { return d.items[i] }}
+	d.keyTerm = &term{id: tr.batch.cache.newID(), domain: d, element: func(i int32) value.Value { return d.keys[i] }}
+	d.itemTerm = &term{id: tr.batch.cache.newID(), domain: d, element: func(i int32) value.Value { return d.items[i] }}
 	return d
 }
 
@@ -72,10 +72,10 @@ func (d *domain) add(owner int32, collection value.Value) {
 const maxElementsPerNode = 500
 
 // expandTerm opens a space with a row for each element of a term's collection on each of rows.
-func (m *machine) expandTerm(r *termRef, rows column.Rows) (s *space, key, item value.Value) {
-	owners := m.load(r, rows)
+func (tr *termReader) expandTerm(r *termRef, rows column.Rows) (s *space, key, item value.Value) {
+	owners := tr.load(r, rows)
 	if r.elements == nil {
-		r.elements = m.newDomain(r.term)
+		r.elements = tr.newDomain(r.term)
 	}
 	d := r.elements
 	d.spans = lengthen(d.spans, len(r.codes))
@@ -85,14 +85,15 @@ func (m *machine) expandTerm(r *termRef, rows column.Rows) (s *space, key, item 
 		if !d.spans[owner].known {
 			collection, _ := r.get(owner)
 			d.add(owner, collection)
-			m.spend(int(d.spans[owner].length))
+			tr.guard.spend(int(d.spans[owner].length))
 		}
 		total += int(d.spans[owner].length)
-		m.checkRows(total)
+		tr.guard.checkRows(total)
 	}
-	m.batch.cache.largestDomain = max(m.batch.cache.largestDomain, len(d.items))
+	tr.batch.cache.largestDomain = max(tr.batch.cache.largestDomain, len(d.items))
 
-	s = &space{size: total, parent: m.space, origin: r.space, up: m.rowStack.Take(total), entities: m.rowStack.Take(total)}
+	s = &space{size: total, parent: tr.scratch.space, origin: r.space}
+	s.up, s.entities = tr.scratch.rowStack.Take(total), tr.scratch.rowStack.Take(total)
 	next := 0
 	for _, row := range rows {
 		elements := d.spans[owners.at(row)]
@@ -105,9 +106,9 @@ func (m *machine) expandTerm(r *termRef, rows column.Rows) (s *space, key, item 
 }
 
 // checkRows gives up on a space that would be too large. Fewer nodes at a time may do.
-func (m *machine) checkRows(rows int) {
-	if rows > maxElementsPerNode*m.batch.root.size {
-		m.batch.outgrown = true
-		m.decline()
+func (gd *guard) checkRows(rows int) {
+	if rows > maxElementsPerNode*gd.batch.root.size {
+		gd.batch.outgrown = true
+		decline()
 	}
 }

@@ -28,7 +28,7 @@ type function struct {
 
 // call appends to out the function's values on rows. The parameters have been set.
 func (m *machine) call(f *function, rows column.Rows, out []alternative) []alternative {
-	retained := m.retained
+	retained := m.scratch.retained
 	if f.collects == value.Undefined {
 		out = m.endChoice(m.decide(f, rows), out)
 	} else {
@@ -40,7 +40,7 @@ func (m *machine) call(f *function, rows column.Rows, out []alternative) []alter
 			out = append(out, alternative{rows, collection})
 		}
 	}
-	m.retained = retained
+	m.scratch.retained = retained
 	return out
 }
 
@@ -48,7 +48,7 @@ func (m *machine) decide(f *function, rows column.Rows) *choice {
 	c := m.beginChoice(f.result, rows)
 	for _, branches := range f.definitions {
 		if f.stopsEarly {
-			rows = m.undecided(c)
+			rows = m.scratch.undecided(c)
 		}
 		switch {
 		case len(branches) == 1:
@@ -64,22 +64,22 @@ func (m *machine) decide(f *function, rows column.Rows) *choice {
 		}
 	}
 	if f.fallback != nil {
-		m.proceed(f.fallback, m.undecided(c))
+		m.proceed(f.fallback, m.scratch.undecided(c))
 	}
 	return c
 }
 
 func (m *machine) tryInTurn(c *choice, branches []step) {
 	for _, branch := range branches {
-		m.proceed(branch, m.undecided(c))
+		m.proceed(branch, m.scratch.undecided(c))
 	}
 }
 
 // whereUndefined returns the rows on which the function gives no value.
 func (m *machine) whereUndefined(f *function, rows column.Rows) column.Rows {
-	retained := m.retained
-	undefined := m.undecided(m.decide(f, rows))
-	m.retained = retained
+	retained := m.scratch.retained
+	undefined := m.scratch.undecided(m.decide(f, rows))
+	m.scratch.retained = retained
 	return undefined
 }
 
@@ -102,20 +102,20 @@ func (m *machine) ruleResult(f *function, index int, rows column.Rows) *ruleResu
 	if len(r.rows) == len(m.batch.rows) {
 		return r
 	}
-	wanted := m.project(rows, m.batch.root)
-	if r.rows != nil && len(m.belonging(wanted, nil, r.rows)) == len(wanted) {
+	wanted := m.scratch.project(rows, m.batch.root)
+	if r.rows != nil && len(m.scratch.belonging(wanted, nil, r.rows)) == len(wanted) {
 		return r
 	}
 	// A rule that is needed for further nodes is run for all, so that it is never run a third time.
 	if r.rows != nil || f.reads&^onPod == 0 {
 		wanted = m.batch.rows
 	}
-	outer := m.space
-	m.space = m.batch.root
+	outer := m.scratch.space
+	m.scratch.space = m.batch.root
 	r.alternatives = m.call(f, wanted, nil)
-	m.space = outer
+	m.scratch.space = outer
 	r.rows = wanted
-	m.pinned++
+	m.scratch.pinned++
 	return r
 }
 
@@ -125,7 +125,7 @@ func (m *machine) forEachValue(r *ruleResult, rows column.Rows, register int, ne
 	for _, a := range r.alternatives {
 		own := rows
 		if len(a.rows) < covered {
-			own = m.belonging(rows, m.space.rowsIn(m.batch.root), a.rows)
+			own = m.scratch.belonging(rows, m.scratch.space.rowsIn(m.batch.root), a.rows)
 		}
 		m.registers[register] = a.value
 		if m.proceed(next, own) {

@@ -37,27 +37,28 @@ const entryBytes = 4
 
 func (m *machine) beginGathering(index int, kind value.Kind, rows column.Rows) *gathering {
 	g := &m.gatherings[index]
-	*g = gathering{gathered: gathered{kind: kind, space: m.space, rows: rows}, keys: g.keys[:0], items: g.items[:0]}
+	g.gathered = gathered{kind: kind, space: m.scratch.space, rows: rows}
+	g.keys, g.items = g.keys[:0], g.items[:0]
 	return g
 }
 
 func (m *machine) gather(g *gathering, rows column.Rows, key, item value.Value) {
-	m.collected += key.Size() + item.Size()
-	if len(g.entries) == 0 && m.space == g.space && len(rows) == len(g.rows) {
+	m.guard.collected += key.Size() + item.Size()
+	if len(g.entries) == 0 && m.scratch.space == g.space && len(rows) == len(g.rows) {
 		g.items = append(g.items, item)
 		if g.kind == value.Object {
 			g.keys = append(g.keys, key)
 		}
 	} else {
 		g.itemsToEntries()
-		g.entries = append(g.entries, entry{m.space, rows, key, item})
-		m.collected += entryBytes * len(rows)
+		g.entries = append(g.entries, entry{m.scratch.space, rows, key, item})
+		m.guard.collected += entryBytes * len(rows)
 	}
 	if len(g.entries) > 0 || key.Varies() || item.Varies() {
-		m.retained++
+		m.scratch.retained++
 	}
-	if m.collected > m.bound.limits.Collected {
-		m.decline()
+	if m.guard.collected > m.bound.limits.Collected {
+		decline()
 	}
 }
 
@@ -79,13 +80,13 @@ func (m *machine) endGathering(g *gathering) value.Value {
 		result := new(g.gathered)
 		if result.kind == value.Object && !result.distinct() { // a key with two values is an error even if nothing reads it
 			built := m.buildEach(result).values
-			m.fail(m.where(result.rows, func(row int32) bool { return !built[row].Defined() }))
+			m.guard.fail(m.scratch.where(result.rows, func(row int32) bool { return !built[row].Defined() }))
 		}
 		return value.OfVarying(result)
 	}
 	built, ok := build(g.kind, slices.Clone(g.keys), slices.Clone(g.items))
 	if !ok {
-		m.fail(g.rows)
+		m.guard.fail(g.rows)
 	}
 	return built
 }
@@ -132,16 +133,16 @@ func (m *machine) buildEach(g *gathered) *boxed {
 		return g.built
 	}
 	if g.kind == value.Array && !g.inOrder() {
-		m.decline()
+		decline()
 	}
 	type parts struct {
 		keys, items []value.Value
 		failed      bool
 	}
 	byRow := make([]parts, g.space.size)
-	outer := m.space
+	outer := m.scratch.space
 	for _, e := range g.entries {
-		m.space = e.space
+		m.scratch.space = e.space
 		readKey, readItem, up := m.reader(e.key, e.rows), m.reader(e.item, e.rows), e.space.rowsIn(g.space)
 		for _, row := range e.rows {
 			key, keyOK := readKey(row)
@@ -152,30 +153,15 @@ func (m *machine) buildEach(g *gathered) *boxed {
 			if g.kind == value.Object {
 				p.keys = append(p.keys, key)
 			}
-			m.collect(item)
+			m.guard.collect(item)
 		}
 	}
-	m.space = outer
-	g.built = m.newBoxed(g.space)
+	m.scratch.space = outer
+	g.built = m.guard.newBoxed(g.space)
 	for _, row := range g.rows {
 		if p := &byRow[row]; !p.failed {
 			g.built.values[row], _ = build(g.kind, p.keys, p.items)
 		}
 	}
 	return g.built
-}
-
-// collect counts a value that a run on many nodes has built for one of them.
-func (m *machine) collect(v value.Value) {
-	m.spend(1)
-	m.hold(v.Size())
-}
-
-// hold counts memory that a run on many nodes takes outside its scratch columns. Past the limit, fewer nodes at a time may do.
-func (m *machine) hold(bytes int) {
-	m.collected += bytes
-	if m.collected > m.bound.limits.Collected {
-		m.batch.outgrown = true
-		m.decline()
-	}
 }

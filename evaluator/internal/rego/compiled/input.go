@@ -16,7 +16,11 @@ func (m *machine) field(index int) value.Value {
 	}
 	field := facts.Schema.Fields[index]
 	if m.batch != nil && field.Scope == facts.NodeScope {
-		m.fields[index] = m.fieldTerm(field)
+		m.fields[index] = m.terms.fieldTerm(field)
+		return m.fields[index]
+	}
+	if m.madeUp.Defined() {
+		m.fields[index], _ = m.madeUp.Get(value.OfString(field.Name))
 		return m.fields[index]
 	}
 	fact, present := m.request.Input.Value().Field(field)
@@ -60,6 +64,9 @@ func replace(object value.Value, path []string, v value.Value) value.Value {
 
 // wholeInput returns the input as one object.
 func (m *machine) wholeInput() value.Value {
+	if m.madeUp.Defined() {
+		return m.madeUp
+	}
 	if m.batch == nil {
 		return value.OfFact(m.request.Input.Value())
 	}
@@ -116,5 +123,5 @@ func (m *machine) recordKeys(key value.Value, mayBePath bool, rows column.Rows) 
 			failed = append(failed, row)
 		}
 	}
-	return m.dropFailed(rows, failed)
+	return m.guard.dropFailed(rows, failed)
 }

@@ -51,7 +51,7 @@ func (m *machine) lookUp(lookup *builtin, args []value.Value, rows column.Rows) 
 	reached, rest, ok := descend(args[0], args[1:])
 	switch {
 	case !ok:
-		m.fail(rows)
+		m.guard.fail(rows)
 		return reached, nil
 	case !reached.Defined():
 		return reached, nil

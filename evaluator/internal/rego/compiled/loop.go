@@ -15,10 +15,10 @@ type loop struct {
 func (l *loop) run(m *machine, collection value.Value, rows column.Rows) bool {
 	switch varying := collection.Varying().(type) {
 	case *termRef:
-		s, key, item := m.expandTerm(varying, rows)
+		s, key, item := m.terms.expandTerm(varying, rows)
 		return l.enter(m, s, key, item)
 	case *gathered:
-		if varying.kind == value.Array && !l.wantsKey && varying.space == m.space {
+		if varying.kind == value.Array && !l.wantsKey && varying.space == m.scratch.space {
 			return l.overEntries(m, varying, rows)
 		}
 		return l.overRows(m, collection, rows)
@@ -42,25 +42,25 @@ func (l *loop) run(m *machine, collection value.Value, rows column.Rows) bool {
 
 // turn runs the rest of the body once, and takes back its scratch memory unless some was kept.
 func (l *loop) turn(m *machine, rows column.Rows) bool {
-	m.spend(1 + len(rows)/64)
+	m.guard.spend(1 + len(rows)/64)
 	if m.batch == nil {
 		return l.next(m, rows)
 	}
-	mark, kept := m.mark(), m.retained+m.pinned
+	mark, kept := m.scratch.mark(), m.scratch.retained+m.scratch.pinned
 	done := l.next(m, rows)
-	if m.retained+m.pinned == kept {
-		m.release(mark)
+	if m.scratch.retained+m.scratch.pinned == kept {
+		m.scratch.release(mark)
 	}
 	return done
 }
 
 // enter runs the rest of the body on all rows of a new space.
 func (l *loop) enter(m *machine, s *space, key, item value.Value) bool {
-	rows := m.rowStack.Take(s.size)
+	rows := m.scratch.rowStack.Take(s.size)
 	for i := range rows {
 		rows[i] = int32(i)
 	}
-	m.spend(s.size / 64)
+	m.guard.spend(s.size / 64)
 	m.registers[l.key], m.registers[l.item] = key, item
 	return m.within(s, rows, l.next)
 }
@@ -68,7 +68,7 @@ func (l *loop) enter(m *machine, s *space, key, item value.Value) bool {
 func (l *loop) overEntries(m *machine, g *gathered, rows column.Rows) bool {
 	for _, e := range g.entries {
 		m.registers[l.item] = e.item
-		if m.within(e.space, m.belonging(e.rows, e.space.rowsIn(g.space), rows), l.turn) {
+		if m.within(e.space, m.scratch.belonging(e.rows, e.space.rowsIn(g.space), rows), l.turn) {
 			return true
 		}
 	}
@@ -78,7 +78,7 @@ func (l *loop) overEntries(m *machine, g *gathered, rows column.Rows) bool {
 // overRows builds the collection of each row, and opens a space for their elements.
 func (l *loop) overRows(m *machine, collection value.Value, rows column.Rows) bool {
 	read := m.reader(collection, rows)
-	s := &space{parent: m.space, up: mapping{}}
+	s := &space{parent: m.scratch.space, up: mapping{}}
 	keys, items := &boxed{space: s}, &boxed{space: s}
 	var failed column.Rows
 	for _, row := range rows {
@@ -94,10 +94,10 @@ func (l *loop) overRows(m *machine, collection value.Value, rows column.Rows) bo
 			keys.values = append(keys.values, own.Key(i))
 			items.values = append(items.values, item)
 		}
-		m.checkRows(len(s.up))
-		m.hold(2 * boxedBytes * own.Len())
+		m.guard.checkRows(len(s.up))
+		m.guard.hold(2 * boxedBytes * own.Len())
 	}
-	m.fail(failed)
+	m.guard.fail(failed)
 	s.size = len(s.up)
 	return l.enter(m, s, value.OfVarying(keys), value.OfVarying(items))
 }

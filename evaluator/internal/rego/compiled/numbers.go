@@ -31,15 +31,15 @@ type operand struct {
 	respelled bool
 }
 
-func (m *machine) newInts() []int64       { return m.intStack.Take(m.space.size) }
-func (m *machine) newReals() []value.Real { return m.realStack.Take(m.space.size) }
+func (sc *scratch) newInts() []int64       { return sc.intStack.Take(sc.space.size) }
+func (sc *scratch) newReals() []value.Real { return sc.realStack.Take(sc.space.size) }
 
-func (m *machine) ofInts(ints []int64) value.Value {
-	return value.OfVarying(&numbers{space: m.space, ints: ints})
+func (sc *scratch) ofInts(ints []int64) value.Value {
+	return value.OfVarying(&numbers{space: sc.space, ints: ints})
 }
 
-func (m *machine) ofReals(reals []value.Real) value.Value {
-	return value.OfVarying(&numbers{space: m.space, reals: reals})
+func (sc *scratch) ofReals(reals []value.Real) value.Value {
+	return value.OfVarying(&numbers{space: sc.space, reals: reals})
 }
 
 // operandOf reports false unless v is a number, of a size that a Real holds, on all of rows.
@@ -53,21 +53,22 @@ func (m *machine) operandOf(v value.Value, rows column.Rows) (operand, bool) {
 	switch varying := v.Varying().(type) {
 	case *numbers:
 		m.divideNow(varying)
-		up := m.space.rowsIn(varying.space)
+		up := m.scratch.space.rowsIn(varying.space)
 		if varying.reals != nil {
-			return operand{isReal: true, reals: pick(varying.reals, up, rows, m.newReals), respelled: varying.respelled}, true
+			reals := pick(varying.reals, up, rows, m.scratch.newReals)
+			return operand{isReal: true, reals: reals, respelled: varying.respelled}, true
 		}
-		return operand{ints: pick(varying.ints, up, rows, m.newInts), respelled: varying.respelled}, true
+		return operand{ints: pick(varying.ints, up, rows, m.scratch.newInts), respelled: varying.respelled}, true
 	case *termRef:
-		entities := m.load(varying, rows)
+		entities := m.terms.load(varying, rows)
 		if varying.allAre(intCell, entities, rows) {
-			return operand{ints: pick(varying.ints, entities, rows, m.newInts)}, true
+			return operand{ints: pick(varying.ints, entities, rows, m.scratch.newInts)}, true
 		}
 		if varying.allAre(realCell, entities, rows) {
-			return operand{isReal: true, reals: pick(varying.reals, entities, rows, m.newReals)}, true
+			return operand{isReal: true, reals: pick(varying.reals, entities, rows, m.scratch.newReals)}, true
 		}
 		if varying.tally[intCell]+varying.tally[realCell] == len(varying.codes) {
-			return m.mixedOperand(&varying.cells, entities, rows), true
+			return m.scratch.mixedOperand(&varying.cells, entities, rows), true
 		}
 		return m.readOperand(v, rows)
 	case *boxed:
@@ -101,8 +102,8 @@ func (c *cells) allAre(code int32, entities mapping, rows column.Rows) bool {
 }
 
 // mixedOperand reads cells of which some hold ints and the others reals.
-func (m *machine) mixedOperand(c *cells, entities mapping, rows column.Rows) operand {
-	reals := m.newReals()
+func (sc *scratch) mixedOperand(c *cells, entities mapping, rows column.Rows) operand {
+	reals := sc.newReals()
 	for _, row := range rows {
 		if entity := entities.at(row); c.codes[entity] == intCell {
 			reals[row] = value.RealOf(c.ints[entity])
@@ -119,7 +120,7 @@ func (m *machine) readOperand(v value.Value, rows column.Rows) (operand, bool) {
 	if first, _ := read(rows[0]); !first.IsNumber() {
 		return operand{}, false
 	}
-	ints, reals := m.newInts(), m.newReals()
+	ints, reals := m.scratch.newInts(), m.scratch.newReals()
 	o := operand{ints: column.Each(ints), reals: column.Each(reals)}
 	for _, row := range rows {
 		number, _ := read(row)
@@ -133,14 +134,14 @@ func (m *machine) readOperand(v value.Value, rows column.Rows) (operand, bool) {
 	return o, true
 }
 
-func (m *machine) asReals(o operand, rows column.Rows) column.Operand[value.Real] {
+func (sc *scratch) asReals(o operand, rows column.Rows) column.Operand[value.Real] {
 	if o.isReal {
 		return o.reals
 	}
 	if o.ints.IsOne() {
 		return column.One(value.RealOf(o.ints.At(0)))
 	}
-	reals := m.newReals()
+	reals := sc.newReals()
 	for _, row := range rows {
 		reals[row] = value.RealOf(o.ints.At(row))
 	}
@@ -153,8 +154,8 @@ func (m *machine) divideNow(n *numbers) {
 	if q == nil || n.reals != nil {
 		return
 	}
-	n.reals = m.realStack.Take(n.space.size)
-	m.pinned++
+	n.reals = m.scratch.realStack.Take(n.space.size)
+	m.scratch.pinned++
 	// A pod's request is often divided by the sizes of nodes, which are few. Recent results spare most divisions.
 	var recent [64]struct {
 		dividend, divisor int64
@@ -173,16 +174,16 @@ func (m *machine) divideNow(n *numbers) {
 			failed = append(failed, row)
 		}
 	}
-	outer := m.space
-	m.space = n.space
-	m.fail(failed)
-	m.space = outer
+	outer := m.scratch.space
+	m.scratch.space = n.space
+	m.guard.fail(failed)
+	m.scratch.space = outer
 }
 
 // mergeNumbers makes one column of alternatives, if they are all numbers.
 func (m *machine) mergeNumbers(alternatives []alternative) (value.Value, bool) {
 	operands := make([]operand, len(alternatives))
-	merged := &numbers{space: m.space}
+	merged := &numbers{space: m.scratch.space}
 	anyReal := false
 	for i, a := range alternatives {
 		var ok bool
@@ -193,13 +194,13 @@ func (m *machine) mergeNumbers(alternatives []alternative) (value.Value, bool) {
 		merged.respelled = merged.respelled || operands[i].respelled
 	}
 	if anyReal {
-		merged.reals = m.newReals()
+		merged.reals = m.scratch.newReals()
 	} else {
-		merged.ints = m.newInts()
+		merged.ints = m.scratch.newInts()
 	}
 	for i, a := range alternatives {
 		if anyReal {
-			copyRows(merged.reals, m.asReals(operands[i], a.rows), a.rows)
+			copyRows(merged.reals, m.scratch.asReals(operands[i], a.rows), a.rows)
 		} else {
 			copyRows(merged.ints, operands[i].ints, a.rows)
 		}

@@ -71,9 +71,22 @@ func (p *Program) Bind(params value.Value, data func(key string) value.Value) *B
 
 // Eval runs the rule on call.Input. The result may be undefined. It reports false if it declines.
 func (b *Bound) Eval(ctx context.Context, call *policy.Call) (result value.Value, ok bool) {
-	m := b.start(ctx, call)
+	return b.start(ctx, call, nil).runOnce()
+}
+
+// EvalOn is Eval on an input that a test has made up, which need not fit the schema. The params are those given to
+// Bind.
+func (b *Bound) EvalOn(ctx context.Context, input value.Value) (result value.Value, ok bool) {
+	m := b.start(ctx, &policy.Call{}, nil)
+	m.madeUp = input
+	return m.runOnce()
+}
+
+// runOnce runs the rule on one node, and gives the machine back.
+func (m *machine) runOnce() (result value.Value, ok bool) {
+	b := m.bound
 	defer m.finish()
-	ok = m.attempt(func() {
+	ok = m.guard.attempt(func() {
 		if found := m.call(b.main, onlyRow, nil); len(found) > 0 {
 			result = found[0].value
 		}

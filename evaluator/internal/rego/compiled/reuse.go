@@ -23,11 +23,11 @@ func computedOnce(op operation, register, index int) operation {
 		return func(m *machine, rows column.Rows) bool {
 			known := m.bound.constants[index].Load()
 			if known == nil {
-				failures := m.failures
+				failures := m.guard.failures
 				m.registers[register] = value.Value{}
 				compute(m, rows)
-				if m.failures > failures {
-					m.decline()
+				if m.guard.failures > failures {
+					decline()
 				}
 				known = new(m.registers[register])
 				m.bound.constants[index].Store(known)
@@ -59,9 +59,10 @@ func keptByNode(op operation, register int, constants []int) operation {
 			c := m.batch.cache
 			c.key = binary.AppendUvarint(binary.AppendUvarint(append(c.key[:0], 'n'), m.bound.id), uint64(register))
 			r := &termRef{space: m.batch.root, term: c.find(func() *term {
-				return &term{closure: &nodeClosure{compute: compute, result: register, constants: constants}, fed: len(m.bound.feeds) > 0}
+				closure := &nodeClosure{compute: compute, result: register, constants: constants}
+				return &term{closure: closure, fed: len(m.bound.feeds) > 0}
 			})}
-			rows = m.whereDefined(r, rows)
+			rows = m.terms.whereDefined(r, rows)
 			for _, key := range r.closure.keys {
 				m.record(key)
 			}
@@ -78,22 +79,22 @@ type oneNodeRun struct {
 	input facts.Input
 }
 
-func (m *machine) runOnNode(closure *nodeClosure, slot int32) (value.Value, bool) {
-	if m.batch.single == nil {
+func (tr *termReader) runOnNode(closure *nodeClosure, slot int32) (value.Value, bool) {
+	if tr.batch.single == nil {
 		single := &oneNodeRun{}
 		single.call.Input = &single.input
-		single.machine = m.bound.start(m.ctx, &single.call)
-		m.batch.single = single
+		single.machine = tr.bound.start(tr.guard.ctx, &single.call, nil)
+		tr.batch.single = single
 	}
-	single := m.batch.single
+	single := tr.batch.single
 	single.reset()
 	single.call.Keys = single.call.Keys[:0]
-	m.batch.Nodes.Fill(&single.input, slot, nil)
+	tr.batch.Nodes.Fill(&single.input, slot, nil)
 	for _, register := range closure.constants {
-		single.registers[register] = m.registers[register]
+		single.registers[register] = tr.registers[register]
 	}
 	single.registers[closure.result] = value.Value{}
-	ok := single.attempt(func() { closure.compute(single.machine, onlyRow) })
+	ok := single.guard.attempt(func() { closure.compute(single.machine, onlyRow) })
 	for _, key := range single.call.Keys {
 		if i, known := slices.BinarySearch(closure.keys, key); !known && len(closure.keys) <= policy.MaxKeys {
 			closure.keys = slices.Insert(closure.keys, i, key)

@@ -63,12 +63,12 @@ func (s *space) rowsIn(ancestor *space) mapping {
 }
 
 // project returns the rows of an ancestor of the current space that rows belong to.
-func (m *machine) project(rows column.Rows, ancestor *space) column.Rows {
-	up := m.space.rowsIn(ancestor)
+func (sc *scratch) project(rows column.Rows, ancestor *space) column.Rows {
+	up := sc.space.rowsIn(ancestor)
 	if up == nil {
 		return rows
 	}
-	projected := m.newRows(len(rows))
+	projected := sc.newRows(len(rows))
 	last := int32(-1)
 	for _, row := range rows {
 		if up[row] != last {
@@ -76,19 +76,19 @@ func (m *machine) project(rows column.Rows, ancestor *space) column.Rows {
 			projected = append(projected, last)
 		}
 	}
-	return m.keepRows(projected)
+	return sc.keepRows(projected)
 }
 
 // belonging returns the rows that up maps into allowed.
-func (m *machine) belonging(rows column.Rows, up mapping, allowed column.Rows) column.Rows {
+func (sc *scratch) belonging(rows column.Rows, up mapping, allowed column.Rows) column.Rows {
 	if up == nil {
 		if len(rows) == len(allowed) && &rows[0] == &allowed[0] {
 			return rows
 		}
-		return m.keepRows(column.Common(m.newRows(len(rows)), rows, allowed))
+		return sc.keepRows(column.Common(sc.newRows(len(rows)), rows, allowed))
 	}
 	next := 0
-	return m.where(rows, func(row int32) bool {
+	return sc.where(rows, func(row int32) bool {
 		for next < len(allowed) && allowed[next] < up[row] {
 			next++
 		}
@@ -98,9 +98,9 @@ func (m *machine) belonging(rows column.Rows, up mapping, allowed column.Rows) c
 
 // within runs next in another space.
 func (m *machine) within(s *space, rows column.Rows, next step) bool {
-	outer := m.space
-	m.space = s
+	outer := m.scratch.space
+	m.scratch.space = s
 	done := m.proceed(next, rows)
-	m.space = outer
+	m.scratch.space = outer
 	return done
 }

@@ -28,6 +28,15 @@ type termCache struct {
 	input   facts.Input
 }
 
+// termReader finds the terms that a run on many nodes needs, and fills their cells.
+type termReader struct {
+	bound     *Bound
+	batch     *batchRun
+	registers []value.Value // the machine's, from which closures take their constants
+	scratch   *scratch
+	guard     *guard
+}
+
 // termRef is a term as a value. Its entities are those of the rows of a space.
 type termRef struct {
 	*term
@@ -58,14 +67,14 @@ func (c *termCache) find(create func() *term) *term {
 }
 
 // fieldTerm returns a node-scope field of the input.
-func (m *machine) fieldTerm(field *facts.Field) value.Value {
-	c := m.batch.cache
+func (tr *termReader) fieldTerm(field *facts.Field) value.Value {
+	c := tr.batch.cache
 	c.key = append(append(c.key[:0], 'f'), field.Name...)
-	return value.OfVarying(&termRef{c.find(func() *term { return &term{field: field} }), m.batch.root})
+	return value.OfVarying(&termRef{c.find(func() *term { return &term{field: field} }), tr.batch.root})
 }
 
 // derive returns the term for a call, if all arguments that vary are terms about the same node and element.
-func (m *machine) derive(b *builtin, args []value.Value) (*termRef, bool) {
+func (tr *termReader) derive(b *builtin, args []value.Value) (*termRef, bool) {
 	operands := make([]termOperand, len(args))
 	var deepest *termRef
 	for i, arg := range args {
@@ -73,7 +82,7 @@ func (m *machine) derive(b *builtin, args []value.Value) (*termRef, bool) {
 			operands[i].fixed = arg
 			continue
 		}
-		ref, ok := m.asTerm(arg)
+		ref, ok := tr.asTerm(arg)
 		switch {
 		case !ok:
 			return nil, false
@@ -84,10 +93,10 @@ func (m *machine) derive(b *builtin, args []value.Value) (*termRef, bool) {
 		}
 		operands[i].term = ref.term
 	}
-	c := m.batch.cache
-	fed := m.spellCall(b, operands)
+	c := tr.batch.cache
+	fed := tr.spellCall(b, operands)
 	if fed && deepest.domain != nil { // a cell about an element is never redone, so it serves one version of the feeds
-		c.key = binary.AppendUvarint(append(c.key, 'v'), m.bound.version)
+		c.key = binary.AppendUvarint(append(c.key, 'v'), tr.bound.version)
 	}
 	t := c.find(func() *term { return &term{domain: deepest.domain, builtin: b, fed: fed} })
 	t.operands = operands // they may hold a later version of a feed
@@ -95,11 +104,11 @@ func (m *machine) derive(b *builtin, args []value.Value) (*termRef, bool) {
 }
 
 // spellCall sets the cache's key to that of a call, and reports whether the call depends on a NodeFeed.
-func (m *machine) spellCall(b *builtin, operands []termOperand) (fed bool) {
-	c := m.batch.cache
+func (tr *termReader) spellCall(b *builtin, operands []termOperand) (fed bool) {
+	c := tr.batch.cache
 	c.key = facts.AppendText(append(c.key[:0], 'c'), b.name)
 	for _, operand := range operands {
-		switch lineage := m.bound.lineageOf(operand.fixed); {
+		switch lineage := tr.bound.lineageOf(operand.fixed); {
 		case operand.term != nil:
 			c.key = binary.AppendUvarint(append(c.key, 't'), operand.term.id)
 			fed = fed || operand.term.fed
@@ -124,7 +133,7 @@ func (r *termRef) isWithin(other *termRef) bool {
 }
 
 // asTerm returns a value that varies as a term, if it is one or is a collection of some.
-func (m *machine) asTerm(v value.Value) (*termRef, bool) {
+func (tr *termReader) asTerm(v value.Value) (*termRef, bool) {
 	if v.Kind() == value.Varying {
 		ref, ok := v.Varying().(*termRef)
 		return ref, ok
@@ -136,27 +145,27 @@ func (m *machine) asTerm(v value.Value) (*termRef, bool) {
 			parts = append(parts, v.Key(i))
 		}
 	}
-	return m.derive(constructors[v.Kind()], parts)
+	return tr.derive(constructors[v.Kind()], parts)
 }
 
 // entitiesOf maps the current rows to a term's entities.
-func (m *machine) entitiesOf(r *termRef) mapping {
-	return m.space.rowsIn(r.space).then(r.space.entities)
+func (tr *termReader) entitiesOf(r *termRef) mapping {
+	return tr.scratch.space.rowsIn(r.space).then(r.space.entities)
 }
 
 // refresh forgets the cells of nodes that have changed, and makes room for new entities.
-func (m *machine) refresh(t *term) {
+func (tr *termReader) refresh(t *term) {
 	if t.domain != nil {
 		t.grow(len(t.domain.items))
 	}
-	if t.batchID == m.batch.id {
+	if t.batchID == tr.batch.id {
 		return
 	}
-	t.batchID, t.searches = m.batch.id, 0
+	t.batchID, t.searches = tr.batch.id, 0
 	if t.domain != nil {
 		return
 	}
-	nodes, c := m.batch.Nodes, m.batch.cache
+	nodes, c := tr.batch.Nodes, tr.batch.cache
 	if len(t.listed) > 2*nodes.Slots()+64 { // most of these values are no longer any node's
 		t.cells = cells{}
 		t.dropElements()
@@ -182,12 +191,12 @@ func (m *machine) refresh(t *term) {
 }
 
 // load makes sure that a term's cells are known on rows, and returns the rows' entities.
-func (m *machine) load(r *termRef, rows column.Rows) mapping {
-	t, entities := r.term, m.entitiesOf(r)
+func (tr *termReader) load(r *termRef, rows column.Rows) mapping {
+	t, entities := r.term, tr.entitiesOf(r)
 	before := t.bytes()
-	m.refresh(t)
+	tr.refresh(t)
 	if t.tally[unknownCell] > 0 {
-		fill := m.filler(t)
+		fill := tr.filler(t)
 		switch {
 		case len(t.stale) == t.tally[unknownCell] && len(t.stale) <= 4*len(rows):
 			stale := t.stale
@@ -208,21 +217,21 @@ func (m *machine) load(r *termRef, rows column.Rows) mapping {
 		}
 	}
 	if grown := t.bytes() - before; grown > 0 {
-		m.batch.cache.terms.Charge(grown)
+		tr.batch.cache.terms.Charge(grown)
 	}
 	return entities
 }
 
 // filler returns a function that computes a cell unless it is known. If the term is a function of
 // one term that holds strings, it computes once for each distinct string.
-func (m *machine) filler(t *term) func(entity int32) {
+func (tr *termReader) filler(t *term) func(entity int32) {
 	const many = 16
 	var (
 		source *term
 		done   []int32 // by the source's code: 1 + an entity that is filled
 	)
 	if t.tally[unknownCell] >= many {
-		source = m.onlyOperand(t)
+		source = tr.onlyOperand(t)
 	}
 	if source != nil {
 		done = make([]int32, int(firstListed)+len(source.listed))
@@ -231,7 +240,7 @@ func (m *machine) filler(t *term) func(entity int32) {
 		if t.codes[entity] != unknownCell {
 			return
 		}
-		if t.domain == nil && !m.batch.Nodes.Exists(entity) { // no row will ask for it
+		if t.domain == nil && !tr.batch.Nodes.Exists(entity) { // no row will ask for it
 			t.set(entity, value.OfInt(0))
 			return
 		}
@@ -243,13 +252,13 @@ func (m *machine) filler(t *term) func(entity int32) {
 			t.copyCell(entity, done[code]-1)
 			return
 		}
-		if v, ok := m.compute(t, entity); ok {
-			if t.listedBytes > m.bound.limits.Collected { // too much to keep, so the rule runs node by node
-				m.decline()
+		if v, ok := tr.compute(t, entity); ok {
+			if t.listedBytes > tr.bound.limits.Collected { // too much to keep, so the rule runs node by node
+				decline()
 			}
 			t.set(entity, v)
 		} else {
-			m.checkDeadline() // running out of time says nothing about the node
+			tr.guard.checkDeadline() // running out of time says nothing about the node
 			t.setCode(entity, failedCell)
 		}
 		if code >= firstListed {
@@ -259,12 +268,12 @@ func (m *machine) filler(t *term) func(entity int32) {
 }
 
 // onlyOperand returns the one term that t is computed from, if its cells are up to date.
-func (m *machine) onlyOperand(t *term) (only *term) {
+func (tr *termReader) onlyOperand(t *term) (only *term) {
 	for _, operand := range t.operands {
 		if operand.term == nil {
 			continue
 		}
-		if only != nil || operand.term.batchID != m.batch.id {
+		if only != nil || operand.term.batchID != tr.batch.id {
 			return nil
 		}
 		only = operand.term
@@ -273,18 +282,18 @@ func (m *machine) onlyOperand(t *term) (only *term) {
 }
 
 // compute works out one cell. The result may be undefined. It reports false if OPA must judge.
-func (m *machine) compute(t *term, entity int32) (value.Value, bool) {
-	m.spend(4)
+func (tr *termReader) compute(t *term, entity int32) (value.Value, bool) {
+	tr.guard.spend(4)
 	switch {
 	case t.element != nil:
 		return t.element(entity), true
-	case t.builtin == nil && !m.batch.Nodes.Exists(entity):
+	case t.builtin == nil && !tr.batch.Nodes.Exists(entity):
 		return value.Value{}, true
 	case t.closure != nil:
-		return m.runOnNode(t.closure, entity)
+		return tr.runOnNode(t.closure, entity)
 	case t.field != nil:
-		input := &m.batch.cache.input
-		m.batch.Nodes.Fill(input, entity, t.field)
+		input := &tr.batch.cache.input
+		tr.batch.Nodes.Fill(input, entity, t.field)
 		fact, _ := input.Value().Field(t.field)
 		return value.OfFact(fact), true
 	}
@@ -298,39 +307,39 @@ func (m *machine) compute(t *term, entity int32) (value.Value, bool) {
 		for d := t.domain; d != operand.term.domain; d = d.outer {
 			at = d.owners[at]
 		}
-		arg, ok := m.valueAt(operand.term, at)
+		arg, ok := tr.valueAt(operand.term, at)
 		if !arg.Defined() {
 			return arg, ok
 		}
 		args[i] = arg
 	}
-	return t.builtin.run(m, args)
+	return t.builtin.run(tr.guard, args)
 }
 
 // valueAt takes a value from its cell if it is there. It stores nothing, so that steps on the way take no memory.
-func (m *machine) valueAt(t *term, entity int32) (value.Value, bool) {
-	if t.batchID == m.batch.id && int(entity) < len(t.codes) && t.codes[entity] != unknownCell {
+func (tr *termReader) valueAt(t *term, entity int32) (value.Value, bool) {
+	if t.batchID == tr.batch.id && int(entity) < len(t.codes) && t.codes[entity] != unknownCell {
 		return t.get(entity)
 	}
-	return m.compute(t, entity)
+	return tr.compute(t, entity)
 }
 
 // whereDefined fails the rows on which computing a term failed, and returns those on which it has a value.
-func (m *machine) whereDefined(r *termRef, rows column.Rows) column.Rows {
-	entities := m.load(r, rows)
+func (tr *termReader) whereDefined(r *termRef, rows column.Rows) column.Rows {
+	entities := tr.load(r, rows)
 	if r.tally[undefinedCell]+r.tally[failedCell] == 0 {
 		return rows
 	}
 	codes := r.codes
 	if r.tally[failedCell] > 0 {
-		m.fail(m.where(rows, func(row int32) bool { return codes[entities.at(row)] == failedCell }))
+		tr.guard.fail(tr.scratch.where(rows, func(row int32) bool { return codes[entities.at(row)] == failedCell }))
 	}
-	kept, count := m.rowStack.Take(len(rows)), 0
+	kept, count := tr.scratch.rowStack.Take(len(rows)), 0
 	for _, row := range rows {
 		kept[count] = row
 		if codes[entities.at(row)] > failedCell {
 			count++
 		}
 	}
-	return m.keepRows(kept[:count])
+	return tr.scratch.keepRows(kept[:count])
 }
