@@ -149,3 +149,11 @@ func (r *Reads) Reaches(path Path) bool {
 	}
 	return r.Member(path[0].Name).Reaches(path[1:]) || r.Each.Reaches(path[1:]) || r.Computed.Reaches(path[1:])
 }
+
+// StaticPrefix returns the steps before the first one that names no member.
+func (p Path) StaticPrefix() Path {
+	if i := slices.IndexFunc(p, func(s Step) bool { return s.Kind != Member }); i >= 0 {
+		return p[:i]
+	}
+	return p
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cases"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cel"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lint"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
@@ -125,7 +126,7 @@ type Bundle struct {
 	data      data
 	cases     []cases.Case
 	warnings  []*policy.Error // those that no other source can change
-	misfiled  []misfiled
+	misfiled  []lint.Misfiled
 
 	rego       *rego.Bundle
 	regoDigest digest

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lint"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
 )
@@ -47,7 +48,7 @@ func (b *Bundle) addData(file policy.File, folder string) error {
 	b.warnOfFeedsAsData(file, value)
 	if folder != "." {
 		names := strings.Split(folder, "/")
-		b.noteMisfiled(file, names, value)
+		b.misfiled = append(b.misfiled, lint.FindMisfiled(file, names, value)...)
 		for _, name := range slices.Backward(names[1:]) {
 			value = map[string]any{name: value}
 		}
@@ -55,12 +56,12 @@ func (b *Bundle) addData(file policy.File, folder string) error {
 	}
 	members, isMap := value.(map[string]any)
 	switch {
-	case !isMap && isRegoText(file.Text):
+	case !isMap && lint.LooksLikeRego(file.Text):
 		return origin{file: file}.pos().Errorf("a data file must hold a map; this looks like Rego, so name it *.rego")
 	case !isMap:
 		return origin{file: file}.pos().Errorf("a data file must hold a map; put its content under a key")
 	}
-	b.noteMisfiled(file, nil, value)
+	b.misfiled = append(b.misfiled, lint.FindMisfiled(file, nil, value)...)
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		if err := b.data.merge(key, members[key], origin{file, key}); err != nil {
 			return err

@@ -168,7 +168,7 @@ func settingsAmongParams(p *policy.Policy) (warnings []*policy.Error) {
 
 func readsParam(p *policy.Policy, name string) bool {
 	return slices.ContainsFunc(p.Rules[:], func(rule *policy.Rule) bool {
-		return rule != nil && inputReads(rule).Reaches(facts.Path{{Name: "params"}, {Name: name}})
+		return rule != nil && rule.InputReads().Reaches(facts.Path{{Name: "params"}, {Name: name}})
 	})
 }
 

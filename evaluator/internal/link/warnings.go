@@ -1,57 +1,77 @@
 package link
 
 import (
-	"cmp"
-	"slices"
+	"path"
+	"strings"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lint"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 // Warning is something that is allowed, but is probably a slip.
-type Warning struct {
-	// Source names the source that holds the slip. It is empty if none does, as for a profile's settings.
-	Source string
-	// Pos has no line if the warning is about a whole file, and no file if it is about the whole set.
-	Pos     policy.Pos
-	Message string
-	// MissingData is the path, such as data.prices, if the warning is that no source defines it.
-	MissingData string
+type Warning = lint.Warning
+
+// SniffSize is how much of the start of a file LooksLikePolicy needs.
+const SniffSize = lint.SniffSize
+
+// LooksLikePolicy reports whether a file that Load skips was probably meant to be read, by its name or its start.
+func LooksLikePolicy(name string, start []byte) bool { return adviceOnSkipped(name, start) != "" }
+
+func adviceOnSkipped(name string, start []byte) string {
+	base := path.Base(name)
+	isClusterCases := strings.Contains(strings.ToLower(base), "_test.cluster.") && IsDataFile("x"+path.Ext(base))
+	if IsPolicyFile(base) || isClusterCases {
+		return ""
+	}
+	return lint.AdviceOnName(base, start)
 }
 
-// String gives the place and the message.
-func (w Warning) String() string {
-	if w.Pos.File == "" {
-		return w.Message
+func (b *Bundle) noteSkipped(name string, start []byte) {
+	if advice := adviceOnSkipped(name, start); advice != "" {
+		b.warnings = append(b.warnings, policy.Pos{File: name}.Findingf("the file is skipped: %s", advice))
 	}
-	return w.Pos.String() + ": " + w.Message
 }
 
 // lint adds the warnings that are not about one policy's settings.
 func (l *linker) lint(profile *Profile) {
+	linted := &lint.Profile{Name: profile.Name, Data: l.data.root}
 	for layer, b := range l.bundles {
 		for _, warning := range b.warnings {
 			l.warn(layer, warning.Pos, "%s", warning.Message)
 		}
+		linted.Sources = append(linted.Sources, b.forLint())
 	}
-	l.warnMisfiled()
-	l.warnMissingData(profile)
-	l.warnUnchecked(profile)
+	for _, p := range profile.Policies {
+		one := lint.Policy{Policy: p.Compiled, Source: linted.Sources[l.definitions[p.Name].layer], Mode: p.Mode}
+		for kind, rule := range p.Rules {
+			one.Runs[kind] = rule != nil
+		}
+		linted.Policies = append(linted.Policies, one)
+	}
+	l.warnings = append(l.warnings, linted.Warnings()...)
+}
+
+func (b *Bundle) forLint() *lint.Source {
+	source := &lint.Source{Name: b.name, Policies: b.policies, Misfiled: b.misfiled, Rego: b.rego}
+	for _, o := range b.overrides {
+		source.Overrides = append(source.Overrides, lint.Override{Policy: o.policy, Settings: o.settings, Pos: o.pos})
+	}
+	for _, file := range b.files {
+		if IsDataFile(file.Name) {
+			source.DataFiles = append(source.DataFiles, file.Name)
+		}
+	}
+	return source
 }
 
 // warn records a warning about the bundle at layer, or about none if that is -1.
 func (l *linker) warn(layer int, pos policy.Pos, format string, args ...any) {
-	w := Warning{Pos: pos, Message: pos.Findingf(format, args...).Message}
+	source := ""
 	if layer >= 0 {
-		w.Source = l.bundles[layer].name
+		source = l.bundles[layer].name
 	}
-	l.warnings = append(l.warnings, w)
+	l.warnings = append(l.warnings, lint.Warnf(source, pos, format, args...))
 }
 
 // sortedWarnings drops the repeats that several profiles give.
-func (l *linker) sortedWarnings() []Warning {
-	slices.SortFunc(l.warnings, func(a, b Warning) int {
-		return cmp.Or(cmp.Compare(a.Pos.File, b.Pos.File), cmp.Compare(a.Pos.Line, b.Pos.Line),
-			cmp.Compare(a.Pos.Column, b.Pos.Column), cmp.Compare(a.Message, b.Message), cmp.Compare(a.Source, b.Source))
-	})
-	return slices.Compact(l.warnings)
-}
+func (l *linker) sortedWarnings() []Warning { return lint.Sorted(l.warnings) }

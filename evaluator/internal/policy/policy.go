@@ -48,6 +48,17 @@ type Rule struct {
 	Entries EntryReads
 }
 
+// InputReads merges the rule's reads of the input.
+func (r *Rule) InputReads() *facts.Reads {
+	input := &facts.Reads{}
+	for _, read := range r.Reads {
+		if !read.Data {
+			input.Add(read.Path, read.Whole)
+		}
+	}
+	return input
+}
+
 // Read is one place where a rule reads the input or data.
 type Read struct {
 	Data  bool // the path starts at data, not at the input

@@ -1,4 +1,4 @@
-package link
+package lint
 
 import (
 	"slices"
@@ -29,43 +29,49 @@ var kubeletChecks = []kubeletCheck{
 	{"NoExecute taints", "TaintToleration", [][]string{{"node.spec.taints"}, {"pod.spec.tolerations"}}},
 }
 
-// warnUnchecked names the kubelet's tests that no enforced deny rule can be making.
+// unchecked names the kubelet's tests that no enforced deny rule can be making.
 // Reading the facts does not prove that a rule judges them well, so silence is no promise.
-func (l *linker) warnUnchecked(profile *Profile) {
+func (p *Profile) unchecked() (warnings []Warning) {
 	prefix := ""
-	if profile.Name != "" {
-		prefix = "profile " + profile.Name + ": "
+	if p.Name != "" {
+		prefix = "profile " + p.Name + ": "
 	}
 	for _, check := range kubeletChecks {
-		enforces := func(p *Policy) bool {
-			return p.Mode == policy.Enforce && p.Rules[policy.Deny] != nil && check.madeBy(p.Compiled)
+		enforces := func(one Policy) bool {
+			return one.Mode == policy.Enforce && one.Runs[policy.Deny] && check.madeBy(one.Policy)
 		}
-		if slices.ContainsFunc(profile.Policies, enforces) {
+		if slices.ContainsFunc(p.Policies, enforces) {
 			continue
 		}
-		layer, pos := l.whoDropped(check)
-		l.warn(layer, pos, "%sno enforced policy checks %s; the kubelet does, and fails a misplaced pod with %s",
-			prefix, check.what, check.outcome)
+		source, pos := p.whoDropped(check)
+		warnings = append(warnings, Warnf(source, pos,
+			"%sno enforced policy checks %s; the kubelet does, and fails a misplaced pod with %s",
+			prefix, check.what, check.outcome))
 	}
+	return warnings
 }
 
-// whoDropped finds the policy or the setting that took a check away. The layer is -1 if no source did.
-func (l *linker) whoDropped(check kubeletCheck) (layer int, pos policy.Pos) {
-	for _, b := range slices.Backward(l.bundles) {
-		i := slices.IndexFunc(b.policies, check.madeBy)
+// whoDropped finds the policy or the setting that took a check away. The results are empty if no source did.
+func (p *Profile) whoDropped(check kubeletCheck) (source string, pos policy.Pos) {
+	for _, s := range slices.Backward(p.Sources) {
+		i := slices.IndexFunc(s.Policies, check.madeBy)
 		if i < 0 {
 			continue
 		}
-		inForce := l.definitions[b.policies[i].Name]
-		if inForce.Policy != b.policies[i] || turnsFilterOff(inForce.Settings) {
-			return inForce.layer, inForce.Pos
+		maker := s.Policies[i]
+		inForce := p.Policies[slices.IndexFunc(p.Policies, func(one Policy) bool { return one.Name == maker.Name })]
+		if inForce.Policy != maker || turnsFilterOff(maker.Settings) {
+			return inForce.Source.Name, inForce.Pos
 		}
-		layer, pos = l.whoSet(inForce, turnsFilterOff)
-		if pos != inForce.Pos {
-			return layer, pos
+		for _, setter := range slices.Backward(p.Sources) {
+			for _, o := range slices.Backward(setter.Overrides) {
+				if o.Policy == maker.Name && turnsFilterOff(o.Settings) {
+					return setter.Name, o.Pos
+				}
+			}
 		}
 	}
-	return -1, policy.Pos{}
+	return "", policy.Pos{}
 }
 
 func turnsFilterOff(s policy.Settings) bool {
@@ -77,7 +83,7 @@ func (c kubeletCheck) madeBy(p *policy.Policy) bool {
 	if rule == nil {
 		return false
 	}
-	input := inputReads(rule)
+	input := rule.InputReads()
 	reads := func(dotted string) bool {
 		var path facts.Path
 		for name := range strings.SplitSeq(dotted, ".") {
@@ -86,14 +92,4 @@ func (c kubeletCheck) madeBy(p *policy.Policy) bool {
 		return input.Reaches(path)
 	}
 	return !slices.ContainsFunc(c.needs, func(paths []string) bool { return !slices.ContainsFunc(paths, reads) })
-}
-
-func inputReads(rule *policy.Rule) *facts.Reads {
-	input := &facts.Reads{}
-	for _, read := range rule.Reads {
-		if !read.Data {
-			input.Add(read.Path, read.Whole)
-		}
-	}
-	return input
 }

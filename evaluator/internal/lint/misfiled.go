@@ -1,8 +1,6 @@
-package link
+package lint
 
 import (
-	"maps"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,7 +11,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
-// SniffSize is how much of the start of a file LooksLikePolicy needs.
+// SniffSize is how much of the start of a file AdviceOnName needs.
 const SniffSize = 4 << 10
 
 var (
@@ -30,13 +28,9 @@ var (
 		`\b(params|data|variables|counts|requests|requested|allocatable|owners|neighbors)(\.[a-z?]|\[)`)
 )
 
-// LooksLikePolicy reports whether a file that Load skips was probably meant to be read, by its name or its start.
-func LooksLikePolicy(name string, start []byte) bool { return adviceOnSkipped(name, start) != "" }
-
-func adviceOnSkipped(name string, start []byte) string {
-	base := path.Base(name)
-	isClusterCases := strings.Contains(strings.ToLower(base), "_test.cluster.") && IsDataFile("x"+path.Ext(base))
-	if IsPolicyFile(base) || isClusterCases || setAside.MatchString(base) {
+// AdviceOnName says how to rename a file that is not read, if its name or its start looks like a policy's.
+func AdviceOnName(base string, start []byte) string {
+	if setAside.MatchString(base) {
 		return ""
 	}
 	start = start[:min(len(start), SniffSize)]
@@ -45,7 +39,7 @@ func adviceOnSkipped(name string, start []byte) string {
 	}
 	lower := strings.ToLower(base)
 	switch {
-	case isRegoText(start) || nearName.MatchString(base) && strings.Contains(lower, ".rego"):
+	case LooksLikeRego(start) || nearName.MatchString(base) && strings.Contains(lower, ".rego"):
 		return "a Rego file's name must end in .rego"
 	case celText.Match(start) || nearName.MatchString(base) && strings.Contains(lower, ".cel"):
 		return "a CEL file's name must end in .cel.yaml"
@@ -55,23 +49,18 @@ func adviceOnSkipped(name string, start []byte) string {
 	return ""
 }
 
-func isRegoText(text []byte) bool { return regoText.Match(text[:min(len(text), SniffSize)]) }
+// LooksLikeRego reports whether a file starts with the package line of a policy or a library.
+func LooksLikeRego(text []byte) bool { return regoText.Match(text[:min(len(text), SniffSize)]) }
 
-func (b *Bundle) noteSkipped(name string, start []byte) {
-	if advice := adviceOnSkipped(name, start); advice != "" {
-		b.warnings = append(b.warnings, policy.Pos{File: name}.Findingf("the file is skipped: %s", advice))
-	}
-}
-
-// misfiled is data that has the shape of a policy, of settings or of tests.
-type misfiled struct {
+// Misfiled is data that has the shape of a policy, of settings or of tests.
+type Misfiled struct {
 	path    facts.Path // within data
 	pos     policy.Pos
 	message string
 }
 
-// noteMisfiled records the first top-level key of a data file that does not look like data.
-func (b *Bundle) noteMisfiled(file policy.File, folders []string, value any) {
+// FindMisfiled returns the first top-level key of a data file that does not look like data, if there is one.
+func FindMisfiled(file policy.File, folders []string, value any) []Misfiled {
 	members, _ := value.(map[string]any)
 	var key, message string
 	for name, member := range members {
@@ -80,17 +69,17 @@ func (b *Bundle) noteMisfiled(file policy.File, folders []string, value any) {
 			message = found
 		}
 	}
-	if isRegoText(file.Text) {
+	if LooksLikeRego(file.Text) {
 		message = "it looks like Rego, so name it *.rego"
 	}
 	if message == "" {
-		return
+		return nil
 	}
 	var steps facts.Path
 	for _, name := range append(slices.Clone(folders), key) {
 		steps = append(steps, facts.Step{Name: name})
 	}
-	b.misfiled = append(b.misfiled, misfiled{steps, yamldoc.KeyPos(file, key), message})
+	return []Misfiled{{steps, yamldoc.KeyPos(file, key), message}}
 }
 
 // shapeOf says what an entry of a data file looks like, or "" if it looks like data.
@@ -148,29 +137,27 @@ func anyEntry(members map[string]any, test func(name string, value any) bool) bo
 	return false
 }
 
-// warnMisfiled reports data that looks like something else. If a rule reads it, it is data after all.
-func (l *linker) warnMisfiled() {
-	var read facts.Reads
-	for d := range maps.Values(l.definitions) {
-		for _, rule := range d.Rules {
-			if rule != nil {
-				addDataReads(&read, rule)
+// unreadMisfiled reports data that looks like something else. If a rule reads it, it is data after all.
+func (p *Profile) unreadMisfiled() (warnings []Warning) {
+	var used facts.Reads
+	for _, one := range p.Policies {
+		for _, rule := range one.Rules {
+			if rule == nil {
+				continue
+			}
+			for _, read := range rule.Reads {
+				if read.Data {
+					used.Add(read.Path, read.Whole)
+				}
 			}
 		}
 	}
-	for layer, b := range l.bundles {
-		for _, m := range b.misfiled {
-			if !read.Reaches(m.path) {
-				l.warn(layer, m.pos, "the file is read as data, which no rule uses; %s", m.message)
+	for _, s := range p.Sources {
+		for _, m := range s.Misfiled {
+			if !used.Reaches(m.path) {
+				warnings = append(warnings, Warnf(s.Name, m.pos, "the file is read as data, which no rule uses; %s", m.message))
 			}
 		}
 	}
-}
-
-func addDataReads(set *facts.Reads, rule *policy.Rule) {
-	for _, read := range rule.Reads {
-		if read.Data {
-			set.Add(read.Path, read.Whole)
-		}
-	}
+	return warnings
 }

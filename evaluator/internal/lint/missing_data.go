@@ -1,4 +1,4 @@
-package link
+package lint
 
 import (
 	"cmp"
@@ -11,72 +11,81 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-// warnMissingData reports the paths into data that rules read and no source defines.
+// missingData reports the paths into data that rules read and no source defines.
 // In Rego such a path is merely undefined, which switches a deny rule off.
-func (l *linker) warnMissingData(profile *Profile) {
-	for _, p := range profile.Policies {
-		for kind, rule := range p.Rules {
-			if rule == nil {
+func (p *Profile) missingData() (warnings []Warning) {
+	for _, one := range p.Policies {
+		for kind, runs := range one.Runs {
+			if !runs {
 				continue
 			}
-			for _, read := range p.Compiled.Rules[kind].Reads {
+			for _, read := range one.Rules[kind].Reads {
 				if read.Data && !read.Lenient {
-					l.checkDataRead(l.definitions[p.Name], read)
-					l.checkDataCondition(l.definitions[p.Name], read)
+					warnings = slices.Concat(warnings, p.checkDataRead(one, read), p.checkDataCondition(one, read))
 				}
 			}
 		}
 	}
+	return warnings
 }
 
-func (l *linker) checkDataRead(d definition, read policy.Read) {
+func (p *Profile) checkDataRead(reader Policy, read policy.Read) []Warning {
 	if len(read.Path) == 0 || read.Path[0].Kind != facts.Member {
-		return
+		return nil
 	}
-	depth, keys, missing := missingStep([]any{l.data.root}, read.Path)
+	depth, keys, missing := missingStep([]any{p.Data}, read.Path)
 	if !missing {
-		return
+		return nil
 	}
 	name := dataPath(read.Path[:depth+1])
 	hint := policy.Suggest(read.Path[depth].Name, keys)
-	code := l.bundles[d.layer].rego
-	isRego := d.Language == "rego"
-	static := staticPrefix(read.Path)
+	code := reader.Source.Rego
+	isRego := reader.Language == "rego"
+	static := read.Path.StaticPrefix()
 	writtenOut := isRego && depth < len(static) && code.Findings.DataRefs[dataPath(static)]
 	switch {
 	case depth == 0 && isRego && slices.Contains(code.DataRoots, read.Path[0].Name):
 		name = dataPath(static)
-		hint = cmp.Or(policy.Suggest(name, code.Findings.RulePaths), "; a source sees only its own packages and the shipped data.lib")
+		hint = cmp.Or(policy.Suggest(name, code.Findings.RulePaths),
+			"; a source sees only its own packages and the shipped data.lib")
 	case depth == 0:
-		hint = cmp.Or(l.hintFromFileName(read.Path), hint)
+		hint = cmp.Or(p.hintFromFileName(read.Path), hint)
 	case hint == "" && !writtenOut:
 		// The rule may give a default, as object.get and CEL's ? do.
-		return
+		return nil
 	}
-	l.warn(d.layer, read.Pos, "no source defines %s%s", name, hint)
-	l.warnings[len(l.warnings)-1].MissingData = name
+	warning := Warnf(reader.Source.Name, read.Pos, "no source defines %s%s", name, hint)
+	warning.MissingData = name
+	return []Warning{warning}
 }
 
 // checkDataCondition reports a word such as no where Rego wants a boolean. It is text, which passes
 // for true on its own and equals neither true nor false.
-func (l *linker) checkDataCondition(d definition, read policy.Read) {
+func (p *Profile) checkDataCondition(reader Policy, read policy.Read) []Warning {
 	name := dataPath(read.Path)
-	if d.Language != "rego" || !l.bundles[d.layer].rego.Findings.Conditions[name] {
-		return
-	}
-	values := []any{l.data.root}
-	for _, step := range read.Path {
-		values = descend(values, step)
+	if reader.Language != "rego" || !reader.Source.Rego.Findings.Conditions[name] {
+		return nil
 	}
 	var words []string
-	for _, value := range values {
+	for _, value := range valuesAt(p.Data, read.Path) {
 		if _, isWord := policy.BooleanWord(value); isWord {
 			words = append(words, value.(string))
 		}
 	}
-	if len(words) > 0 {
-		l.warn(d.layer, read.Pos, "%s is the text %q, which is not a boolean; write true or false in the data", name, slices.Min(words))
+	if len(words) == 0 {
+		return nil
 	}
+	return []Warning{Warnf(reader.Source.Name, read.Pos,
+		"%s is the text %q, which is not a boolean; write true or false in the data", name, slices.Min(words))}
+}
+
+// valuesAt returns all that a path can reach in params or data.
+func valuesAt(root any, steps facts.Path) []any {
+	values := []any{root}
+	for _, step := range steps {
+		values = descend(values, step)
+	}
+	return values
 }
 
 func dataPath(steps facts.Path) string { return append(facts.Path{{Name: "data"}}, steps...).String() }
@@ -125,12 +134,11 @@ func descend(values []any, step facts.Step) (next []any) {
 }
 
 // hintFromFileName explains a path that starts with the name of a data file.
-func (l *linker) hintFromFileName(steps facts.Path) string {
-	for _, b := range l.bundles {
-		for _, file := range b.files {
-			base := path.Base(file.Name)
-			if roleOf(base) == dataFile && strings.TrimSuffix(base, path.Ext(base)) == steps[0].Name {
-				return "; the keys of " + file.Name + " are not under the file's name"
+func (p *Profile) hintFromFileName(steps facts.Path) string {
+	for _, s := range p.Sources {
+		for _, file := range s.DataFiles {
+			if strings.TrimSuffix(path.Base(file), path.Ext(file)) == steps[0].Name {
+				return "; the keys of " + file + " are not under the file's name"
 			}
 		}
 	}
