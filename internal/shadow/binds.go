@@ -76,7 +76,10 @@ func (s *Shadow) judgeBind(ctx context.Context, b *observedBind) {
 	}
 }
 
-func lacksMembers(review evaluator.Review) bool { return review.Gang != nil && review.Gang.Together }
+// lacksMembers reports whether the pod's gang is below its minimum even with the pod.
+func lacksMembers(review evaluator.Review) bool {
+	return review.Gang != nil && review.Gang.Placed+1 < review.Gang.Min
+}
 
 // dependsOnOtherPods reports whether a review has an objection that more pods could lift, and is quick enough to repeat.
 func dependsOnOtherPods(review evaluator.Review) bool {
@@ -145,6 +148,11 @@ func (s *Shadow) inFlight(besides *corev1.Pod) []observedBind {
 func (s *Shadow) gangDenials(ctx context.Context, pod *corev1.Pod, gang *evaluator.Gang) []evaluator.Remark {
 	members := []*corev1.Pod{pod}
 	for uid, p := range s.pending {
+		// Nominations hold no room against a bind: a scheduler changes them in its memory first, and writes them later.
+		if node := s.state.Nomination(uid); node != "" {
+			s.state.Nominate(p.pod, "")
+			defer s.state.Nominate(p.pod, node)
+		}
 		if uid == pod.UID || p.pod.Namespace != pod.Namespace || len(p.pod.Spec.SchedulingGates) > 0 {
 			continue
 		}

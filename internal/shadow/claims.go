@@ -7,6 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/storage/ephemeral"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
+
+	"github.com/policyscheduler/policy-scheduler/binder"
 )
 
 // A scheduler writes a pod's volumes and devices before it binds the pod. This file follows those writes for a shadow.
@@ -92,6 +94,11 @@ func (s *Shadow) withoutOwnDevices(pod *corev1.Pod) (restore func()) {
 		return func() {}
 	}
 	for _, claim := range p.allocated {
+		if binder.IsExtendedClaim(claim, pod.UID) {
+			// It was made for this bind. Left without devices, it would suit no node.
+			s.state.Delete(claim)
+			continue
+		}
 		unallocated := *claim
 		unallocated.Status = resourcev1.ResourceClaimStatus{}
 		s.state.Set(&unallocated)

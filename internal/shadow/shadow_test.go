@@ -152,6 +152,28 @@ deny contains "a device was in use" if {
 	r.wantLogged(1, `pod=default/next .*policy=unused`)
 }
 
+func TestShadowAllowsAnExtendedResourceFromADevice(t *testing.T) {
+	r := newRig(t, "", ct.Node("a", ""), ct.DeviceClass(), ct.Slice("a"))
+	const gpu = resourcev1.ResourceDeviceClassPrefix + "gpu"
+	pod := theirPod("pod", "", gpu+"=1")
+	made, allocated := ct.DeviceClaim("made", ""), ct.DeviceClaim("made", "a")
+	for _, claim := range []*resourcev1.ResourceClaim{made, allocated} {
+		claim.Annotations = map[string]string{resourcev1.ExtendedResourceClaimAnnotation: "true"}
+		claim.OwnerReferences = []metav1.OwnerReference{{Kind: "Pod", Name: pod.Name, UID: pod.UID, Controller: new(true)}}
+	}
+	allocated.Status.ReservedFor = []resourcev1.ResourceClaimConsumerReference{{Resource: "pods", Name: pod.Name, UID: pod.UID}}
+	r.set(pod, made, allocated)
+	pod.Status.ExtendedResourceClaimStatus = &corev1.PodExtendedResourceClaimStatus{
+		ResourceClaimName: made.Name, RequestMappings: []corev1.ContainerExtendedResourceRequest{{ResourceName: gpu}},
+	}
+	r.place("a", pod)
+	r.wantVerdicts(1, 0)
+
+	// The device is taken from then on.
+	r.place("a", theirPod("next", "", gpu+"=1"))
+	r.wantVerdicts(1, 1)
+}
+
 func TestShadowReadsAMissingOwner(t *testing.T) {
 	r := newRig(t, `package scheduler.nightly
 deny contains "no CronJobs" if input.owners[_].kind == "CronJob"`, ct.Node("a", ""))
@@ -216,6 +238,24 @@ func TestShadowJudgesWhetherAGangCouldStart(t *testing.T) {
 	r.wantVerdicts(2, 2)
 	r.wantLogged(1, `pod=default/short0 .*policy=gang message=".*it has 1 of the 2 members`)
 	r.wantLogged(1, `pod=default/big0 .*policy=gang message=".*of the 2 members that it needs have room`)
+}
+
+func TestShadowAllowsAGangThatStartsOnRoomOnceNominated(t *testing.T) {
+	// The members' binds are seen together, or so far apart that the shadow has to search for the second's room.
+	for _, gap := range []time.Duration{0, 10 * time.Second} {
+		holder := ct.WithPriority(100, theirPod("holder", "", "cpu=4"))
+		holder.Status.NominatedNodeName = "a"
+		r := newRig(t, "", ct.Node("a", "rack=1"), holder)
+		member := func(name string) *corev1.Pod {
+			pod := ct.InGang("job", 2, theirPod(name, "", "cpu=2"))
+			pod.Annotations[ct.GangLabel+"-within"] = "rack"
+			return pod
+		}
+		r.set(member("one"), member("two"), ct.On("a", member("one")))
+		r.run(gap)
+		r.set(ct.On("a", member("two")))
+		r.wantVerdicts(2, 0)
+	}
 }
 
 func TestShadowSkipsBindsWhenFarBehind(t *testing.T) {

@@ -244,3 +244,28 @@ func TestShadowAllowsKubeSchedulersBinds(t *testing.T) {
 		}
 	})
 }
+
+// TestShadowAllowsTheLeadersBinds gives a shadow the policies of the scheduler that it watches.
+func TestShadowAllowsTheLeadersBinds(t *testing.T) {
+	r := newRun(t, 0)
+	shadow := r.startShadow("--policy-dir=" + r.policyDir)
+	r.stream.confined = true
+	before := len(r.checker.bound(anyPod))
+	r.begin()
+	r.end("")
+	await(t, func() error {
+		skipped := int(shadow.gauges()["policy_scheduler_shadow_skipped_binds_total"])
+		seen, bound := shadow.sample(shadowAllowed)+shadow.sample(shadowRefused)+skipped, len(r.checker.bound(anyPod))-before
+		return unless(seen == bound, "the shadow counted %d binds, and there were %d", seen, bound)
+	}, shadow.Process)
+	fmt.Printf("%-26s %d allowed, %d refused\n", "", shadow.sample(shadowAllowed), shadow.sample(shadowRefused))
+	for _, match := range shadowRefusal.FindAllStringSubmatch(shadow.Log(), -1) {
+		// A node may be cordoned, and a pod that was counted may go, between a decision and its bind.
+		memberWent := match[1] == "gang" && strings.Contains(match[0], "it has")
+		if memberWent || slices.Contains([]string{"unschedulable", "topology_spread"}, match[1]) {
+			t.Log(match[0])
+		} else {
+			t.Error(match[0])
+		}
+	}
+}

@@ -53,7 +53,7 @@ func newShadowRun(t *testing.T, nodes int) *run {
 }
 
 // startShadow leaves leader election and ConfigMaps on, as they are by default.
-func (r *run) startShadow() *replica {
+func (r *run) startShadow(flags ...string) *replica {
 	t := r.t
 	ports, err := controlplane.FreePorts(1)
 	must(t, err)
@@ -68,8 +68,9 @@ func (r *run) startShadow() *replica {
 		}
 		return passed
 	})
-	s.Process = startProcess(t, schedulerBinary, "--shadow", "--kubeconfig="+s.proxy.kubeconfig, "--policy-namespace="+namespace,
+	flags = append(flags, "--shadow", "--kubeconfig="+s.proxy.kubeconfig, "--policy-namespace="+namespace,
 		"--policy-timeout=1m", "--secure-port=0", "--bind-address=127.0.0.1", fmt.Sprint("--port=", ports[0]))
+	s.Process = startProcess(t, schedulerBinary, flags...)
 	for _, path := range []string{"/readyz", "/healthz"} {
 		await(t, func() error {
 			_, err := s.get(path)

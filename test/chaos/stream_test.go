@@ -34,6 +34,8 @@ type stream struct {
 	client  kubernetes.Interface
 	checker *checker
 	rival   bool
+	// confined makes gangs common, keeps each to a zone, and has it hold room.
+	confined bool
 
 	created, goal, churned atomic.Int64
 	settled                atomic.Bool // the goal is reached, and the checker has seen every pod
@@ -166,7 +168,15 @@ func (s *stream) finish(pods []*corev1.Pod) {
 
 func (s *stream) submit(waiting int) {
 	for waiting < s.window() && s.created.Load() < s.goal.Load() {
-		for _, pod := range randomPods(s.random, int(s.created.Load()), s.rival) {
+		pods := randomPods(s.random, int(s.created.Load()), s.rival)
+		if s.confined && s.random.IntN(3) == 0 {
+			pods = newGang(int(s.created.Load()))
+		}
+		for _, pod := range pods {
+			if s.confined && pod.Labels[gangLabel] != "" {
+				pod.Annotations[gangLabel+"-within"], pod.Annotations[gangLabel+"-hold-after"] = corev1.LabelTopologyZone, "0s"
+				pod.Spec.Containers[0].Resources.Requests = room{cpu: 2000, memory: 512}.list()
+			}
 			waiting++
 			s.add(pod)
 		}
