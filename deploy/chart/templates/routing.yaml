@@ -93,13 +93,13 @@ spec:
         || owner.kind == 'Job' && owner.name.matches('-[0-9]{8}$')
           ? owner.name.substring(0, owner.name.lastIndexOf('-'))
           : owner.name)
-  # A pod with generateName has no name yet.
+  # generateName goes before the name, since afterwards nobody can tell whether the name was generated.
   - name: workload
     expression: |
       variables.gang != '' ? variables.gang
         : size(variables.owners) > 0 ? variables.owners[0]
-        : object.metadata.?name.orValue('') != '' ? object.metadata.name
-        : object.metadata.?generateName.orValue('')
+        : object.metadata.?generateName.orValue('') != '' ? object.metadata.generateName
+        : object.metadata.?name.orValue('')
   # A hash of the namespace and the workload, from 0 to 99. CEL has no hash function, so each character is numbered
   # with its position, scrambled modulo the prime 2^31 - 1, and added up.
   - name: bucket

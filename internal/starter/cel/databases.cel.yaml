@@ -3,7 +3,8 @@ databases:
   description: Databases stay off spot nodes, and prefer fast disks.
   weight: 2
 
-  # Other pods skip this policy.
+  # Other pods skip this policy. A rule for all pods should skip DaemonSets', which have no other node to go to:
+  #   applies: "!owners.exists(owner, owner.kind == 'DaemonSet')"
   applies: pod.metadata.labels[?'tier'].orValue('') == 'db'
 
   # Any reason refuses the node, and shows in a pending pod's message.

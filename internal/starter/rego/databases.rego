@@ -4,7 +4,8 @@
 #   weight: 2
 package scheduler.databases
 
-# Other pods skip this policy.
+# Other pods skip this policy. A rule for all pods should skip DaemonSets', which have no other node to go to:
+#   applies if not input.owners[0].kind == "DaemonSet"
 applies if input.pod.metadata.labels.tier == "db"
 
 # Any reason refuses the node, and shows in a pending pod's message.
