@@ -98,10 +98,10 @@ func TestValuesOutliveAReloadThatKeepsTheFeed(t *testing.T) {
 	}
 }
 
-func TestAFeedThatAFilterReadsLingers(t *testing.T) {
+func TestAFeedThatAFilterReadsIsKept(t *testing.T) {
 	const rule = "package scheduler.p\n\ndeny contains \"frozen\" if data.windows.freeze\n"
 	var h Handover
-	keep := HandoverTerms{Keep: func(Lingering) bool { return true }}
+	keep := HandoverTerms{Keep: func(KeptFilter) bool { return true }}
 	with := h.Next(setOf(t, load(t, source("p.rego", rule, "a.feed.yaml", windowsFeed))), keep).Set
 	e := evaluatorOf(with, patient, threeNodes()...)
 	e.UpdateFeed(FeedUpdate{Feed: with.Feeds()[0], Replace: true, Set: entries(t, "freeze", "{}")})
@@ -110,8 +110,8 @@ func TestAFeedThatAFilterReadsLingers(t *testing.T) {
 	outcome := h.Next(without, keep)
 	e.Use(outcome.Set)
 	d := e.Decide(t.Context(), ct.Pod("p", "", ""))
-	if len(outcome.Lingering) != 1 || outcome.Lingering[0].Name != "data.windows" || !strings.Contains(d.Message, "3 frozen") {
-		t.Errorf("lingering %v, decision %+v", outcome.Lingering, d)
+	if len(outcome.Kept) != 1 || !strings.Contains(d.Message, "3 frozen") {
+		t.Errorf("kept %v, decision %+v", outcome.Kept, d)
 	}
 	if feeds := h.Next(without, HandoverTerms{}).Set.Feeds(); len(feeds) > 0 {
 		t.Errorf("after the grace period: %v", feeds)

@@ -1,81 +1,75 @@
 package evaluator
 
-import "github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+import (
+	"strings"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/handover"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+)
 
 // Handover passes from each PolicySet to the next without a moment in which a filter is off.
-// Sources change one at a time, so a filter, or a setting or data that it depends on, can be in
-// neither its old place nor its new one. A Handover keeps such parts in force until they come back,
-// or its caller lets them go. The zero value is ready. It is not safe for concurrent use.
+// When a filter vanishes, or loses a file, a setting or data that it read, its old version is kept: it runs whole
+// beside the new policies until it is back, or the caller lets it go. It never leads to an eviction.
+// The zero value is ready. It is not safe for concurrent use.
 type Handover struct {
-	handover link.Handover
+	handover handover.Handover
 	inForce  *PolicySet
 }
 
-// HandoverTerms are what a Handover needs to know besides the sources' content.
-type HandoverTerms struct {
-	// Keep says whether a part may still stay in force. Nil keeps nothing.
-	Keep func(Lingering) bool
-	// Withheld lists the data of the sources that are broken and have nothing in force.
-	// A filter fails if it reads an undefined key that one of them may define.
-	Withheld []WithheldData
-	// Required lists policies, and paths that start with "data.". Every node is refused
-	// unless the policies are enforced in some profile and the paths exist.
-	Required []string
-}
+// HandoverTerms are what a Handover needs to know besides the sources' content. Its fields are:
+//
+//	Now      time.Time
+//	Keep     func(KeptFilter) bool // says whether an old filter may still run; nil keeps none
+//	Withheld []WithheldData        // a filter fails if it reads an undefined key that one of these may define
+//	Required []string              // policies and data.KEY paths without which every node is refused
+//	Awaited  []string              // broken sources without which every node is refused
+type HandoverTerms = handover.Terms
 
-// Lingering is a filter, a setting or some data that is in force although no source gives it any more.
-type Lingering struct {
-	Name   string // such as "policy nospot" or "data.blocked"
-	Source string // that last gave it
-	// AwaitsData marks the old version of a filter whose new version reads data that does not exist yet.
-	AwaitsData bool
-}
+// KeptFilter is an old version of a filter that runs beside the present policies. Its fields are:
+//
+//	Policy string
+//	Source string    // that defined it
+//	Since  time.Time // when it lapsed
+type KeptFilter = handover.Kept
 
-// WithheldData is the data that a source would give if it were not broken.
-type WithheldData struct {
-	Source     string
-	Keys       []string // top-level
-	Unreadable bool     // a data file cannot be read, so it may define any key
-}
+// WithheldData is the data that a source would give if it were not broken. Its fields are:
+//
+//	Source     string
+//	Keys       []string // top-level
+//	Unreadable bool     // a data file cannot be read, so it may define any key
+type WithheldData = handover.WithheldData
 
-// BlockedFilter is a filter that fails, because it reads a key that a broken source withholds.
-type BlockedFilter struct {
-	Policy       string
-	Source       string // of the policy
-	BrokenSource string
-	Reason       string
-}
+// BlockedFilter is a filter that fails, because it reads a key that a broken source withholds. Its fields are:
+//
+//	Policy       string
+//	Source       string // of the policy
+//	BrokenSource string
+//	Reason       string
+type BlockedFilter = handover.Blocked
 
 // HandoverOutcome is the set to put in force, and how it differs from what the sources give.
 type HandoverOutcome struct {
-	Set       *PolicySet
-	Lingering []Lingering // sorted by name
-	Blocked   []BlockedFilter
-	Unmet     []string // why the requirements are not met
+	Set     *PolicySet
+	Kept    []KeptFilter // oldest first
+	Blocked []BlockedFilter
+	Unmet   []string // why the requirements are not met
 }
 
 // Next returns what to put in force now that the sources give linked. Call it again whenever
 // the terms change. If nothing has changed, the outcome has the same Set as before.
 func (h *Handover) Next(linked *PolicySet, terms HandoverTerms) HandoverOutcome {
-	given := link.Terms{Required: terms.Required}
-	if terms.Keep != nil {
-		given.Keep = func(part link.Lingering) bool { return terms.Keep(Lingering(part)) }
-	}
-	for _, data := range terms.Withheld {
-		given.Withheld = append(given.Withheld, link.WithheldData(data))
-	}
-	next := h.handover.Next(linked.set, given)
+	next := h.handover.Next(linked.set, terms)
 	if h.inForce == nil || h.inForce.set != next.Set {
 		h.inForce = &PolicySet{set: next.Set}
 	}
-	outcome := HandoverOutcome{Set: h.inForce, Unmet: next.Unmet}
-	for _, part := range next.Lingering {
-		outcome.Lingering = append(outcome.Lingering, Lingering(part))
-	}
-	for _, filter := range next.Blocked {
-		outcome.Blocked = append(outcome.Blocked, BlockedFilter(filter))
-	}
-	return outcome
+	return HandoverOutcome{Set: h.inForce, Kept: next.Kept, Blocked: next.Blocked, Unmet: next.Unmet}
+}
+
+// KeptPolicyIn returns the name of the kept policy that a pending pod's message tells of, or "".
+func KeptPolicyIn(message string) string {
+	_, rest, _ := strings.Cut(message, link.KeptNotice)
+	name, _, _ := strings.Cut(rest, " ")
+	return strings.TrimSuffix(name, ".")
 }
 
 // Provenance returns the name of the source that defines a policy, or "" if none does.
@@ -83,3 +77,6 @@ func (h *Handover) Next(linked *PolicySet, terms HandoverTerms) HandoverOutcome 
 func (s *PolicySet) Provenance(policy string) (source, fingerprint string) {
 	return s.set.Provenance(policy)
 }
+
+// SwitchedOff describes each filter of a source that another source's settings take out of force.
+func (s *PolicySet) SwitchedOff(source string) []string { return s.set.SwitchedOff(source) }

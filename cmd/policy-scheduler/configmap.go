@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +16,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/config"
+	"github.com/policyscheduler/policy-scheduler/internal/kinds"
 	"github.com/policyscheduler/policy-scheduler/internal/policytest"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
@@ -26,10 +30,13 @@ Nothing is printed unless they compile, and their Rego tests and table cases (*_
 The scheduler runs the same tests. Cluster cases (*_test.cluster.yaml) are neither run nor included:
 run 'policy-scheduler test' for those. Warnings go to standard error.
 
+Without -n, it asks the kubeconfig's cluster which namespace the installed scheduler reads.
+If there is no kubeconfig, the namespace is kube-system.
+
 Exit status: 0 on success, 2 on bad input or usage.`
 
-const configMapExamples = `  # Ship a folder to the standard installation.
-  policy-scheduler configmap team-rules ./my-policies -n policy-scheduler | kubectl apply --server-side -f -
+const configMapExamples = `  # Ship a folder to the installed scheduler.
+  policy-scheduler configmap team-rules ./my-policies | kubectl apply --server-side -f -
 
   # See whether it is in force.
   kubectl -n policy-scheduler describe configmap team-rules`
@@ -37,11 +44,16 @@ const configMapExamples = `  # Ship a folder to the standard installation.
 // statusRoom is what the scheduler's status may need of a ConfigMap's annotations.
 const statusRoom = 20 << 10
 
+// namespaceTimeout bounds each request in the search for the installed scheduler.
+const namespaceTimeout = 10 * time.Second
+
 type configMapFlags struct {
 	namespace     string
 	output        string
 	builtin       bool
 	dataElsewhere []string
+	config        config.Flags
+	set           *pflag.FlagSet
 }
 
 func newConfigMapCommand() *cobra.Command {
@@ -53,8 +65,11 @@ func newConfigMapCommand() *cobra.Command {
 	}
 	var flags configMapFlags
 	set := flagsOf(cmd)
-	set.StringVarP(&flags.namespace, "namespace", "n", metav1.NamespaceSystem,
-		"the scheduler's --policy-namespace; empty leaves the `namespace` to kubectl")
+	flags.set = set
+	set.StringVarP(&flags.namespace, "namespace", "n", "",
+		"`namespace` of the ConfigMap; empty leaves it to kubectl (default: the one that the installed scheduler reads)")
+	set.StringVar(&flags.namespace, "policy-namespace", "", "the same `namespace`, as the other commands call it")
+	flags.config.RegisterProfiles(set)
 	set.StringVarP(&flags.output, "output", "o", "yaml", "yaml or json")
 	set.BoolVar(&flags.builtin, "builtin-policies", true, "check on top of the shipped policies")
 	registerDataElsewhere(set, &flags.dataElsewhere)
@@ -88,6 +103,11 @@ func runConfigMap(ctx context.Context, flags *configMapFlags, name string, dirs 
 		return err
 	}
 	warnings = append(warnings, skippedWarnings(ctx, skipped)...)
+	if !flags.set.Changed("namespace") && !flags.set.Changed("policy-namespace") {
+		if object.Namespace, err = flags.findNamespace(ctx, std); err != nil {
+			return err
+		}
+	}
 	text, err := yaml.Marshal(object)
 	if err != nil {
 		return err
@@ -100,6 +120,39 @@ func runConfigMap(ctx context.Context, flags *configMapFlags, name string, dirs 
 	}
 	_, err = std.out.Write(text)
 	return err
+}
+
+// findNamespace returns the namespace that the cluster's scheduler reads. A ConfigMap can be made without a cluster,
+// so one that cannot be reached gives the default and a warning.
+func (f *configMapFlags) findNamespace(ctx context.Context, std streams) (string, error) {
+	settings, err := f.config.Load()
+	if err != nil {
+		return "", err
+	}
+	connection := settings.Connection
+	named := connection.Kubeconfig != "" || connection.Context != ""
+	if !named && noKubeconfig() {
+		return metav1.NamespaceSystem, nil
+	}
+	server, err := connect(connection, namespaceTimeout)
+	if err == nil {
+		_, err = kinds.ServerVersion(ctx, server.client)
+	}
+	if err != nil && !named {
+		const format = "cannot look for the scheduler, so the namespace is %s; set it with -n: %v"
+		report.Warnings(std.err, []string{fmt.Sprintf(format, metav1.NamespaceSystem, err)})
+		return metav1.NamespaceSystem, nil
+	}
+	var place policyPlace
+	if err == nil {
+		place, err = server.policyPlace(ctx, f.set)
+	}
+	if err != nil {
+		return "", fmt.Errorf("find the scheduler's namespace, which -n would give: %w", err)
+	}
+	fmt.Fprintln(std.err, textfile.Printable(fmt.Sprintf("Namespace: %s (%s)", place.namespace, place.reason)))
+	report.Warnings(std.err, place.warnings)
+	return place.namespace, nil
 }
 
 // skippedWarnings says why each file that looks like a policy was left out.

@@ -98,6 +98,11 @@ func runExplain(ctx context.Context, flags *explainFlags, std streams) error {
 		}
 		return cmp.Or(printed(report.Data(std.out, flags.report.Format, json.RawMessage(document))), world.timeouts.err())
 	}
+	for _, condition := range pod.Status.Conditions {
+		if name := evaluator.KeptPolicyIn(condition.Message); name != "" && pod.Spec.NodeName == "" {
+			report.Warnings(std.err, []string{keptWarning("policy "+name) + ", and the pod's status says that they bear on it"})
+		}
+	}
 	x := world.Explain(ctx, pod)
 	if flags.node != "" && !slices.ContainsFunc(x.Nodes, func(n evaluator.NodeVerdict) bool { return n.Name == flags.node }) {
 		return fmt.Errorf("there is no node %q", flags.node)

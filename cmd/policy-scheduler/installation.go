@@ -61,6 +61,11 @@ func (c cluster) findPolicies(ctx context.Context, sources *source.Options, set 
 		}
 		list := "no ConfigMap"
 		for i, meta := range found {
+			for _, kept := range configmap.Kept(meta) {
+				if warning := keptWarning(kept); !slices.Contains(warnings, warning) {
+					warnings = append(warnings, warning)
+				}
+			}
 			if i == 0 {
 				list = "ConfigMap " + meta.Name
 			} else {
@@ -75,6 +80,11 @@ func (c cluster) findPolicies(ctx context.Context, sources *source.Options, set 
 	fmt.Fprintln(stderr, "Policies:", textfile.Printable(cmp.Or(strings.Join(names, "; "), "none")))
 	report.Warnings(stderr, warnings)
 	return nil
+}
+
+// keptWarning tells of an old filter, which only the scheduler has in memory.
+func keptWarning(filter string) string {
+	return "the scheduler keeps the old rules of " + filter + " for a grace period; they are not shown here"
 }
 
 // policyPlace goes by --policy-namespace, or else the installation, or else where the labelled ConfigMaps are.

@@ -48,7 +48,7 @@ func (f *policyFlags) registerShared(set *pflag.FlagSet) {
 	set.BoolVar(&f.configMaps, "policy-configmaps", true, "read the cluster's ConfigMaps labelled "+configmap.Label+"=true")
 	set.StringVar(&f.namespace, "policy-namespace", "", "`namespace` of those ConfigMaps (default: this pod's own, or kube-system outside a cluster)")
 	set.DurationVar(&f.grace, "policy-grace", 5*time.Second,
-		"time for which a running scheduler keeps a filter, or its settings or data, after it vanishes from the sources")
+		"time for which a running scheduler keeps an old filter after it, or something that it read, vanishes")
 	set.StringSliceVar(&f.required, "require", nil,
 		"place no pod unless these policies are enforced and these keys exist, as `NAME,data.KEY`; repeatable")
 	set.DurationVar(&f.timeout, "policy-timeout", 2*time.Second, "CPU time that one policy may take for one pod")

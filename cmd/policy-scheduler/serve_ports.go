@@ -24,6 +24,7 @@ func (s *server) openPorts(ctx context.Context, settings config.Config, effectiv
 		Serving: settings.Serving, Connection: settings.Connection, Config: effective,
 		Metrics: s.metrics.Handler(disabled), Resources: metrics.Resources(s.podsIfLeading, disabled),
 		Lease: s.election.Watchdog, Loaded: s.scheduler.Loaded, Stopping: s.stopping, Log: s.log,
+		Held: func() bool { return s.policies.Stats().Held },
 	})
 	if err != nil {
 		return nil, err

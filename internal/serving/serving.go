@@ -34,6 +34,8 @@ type Options struct {
 	Lease healthz.HealthChecker
 	// Loaded reports whether the cluster's state and the policies have been read.
 	Loaded func() bool
+	// Held, if set, reports whether no pod is placed because a source of policies was broken at the start.
+	Held func() bool
 	// Stopping is closed when shutdown begins.
 	Stopping <-chan struct{}
 	Log      *slog.Logger
@@ -123,6 +125,9 @@ func (o Options) basicRoutes() *http.ServeMux {
 	loaded := healthz.NamedCheck("sched-handler-sync", func(*http.Request) error {
 		if !o.Loaded() {
 			return errors.New("the cluster's state or the policies are not loaded yet")
+		}
+		if o.Held != nil && o.Held() {
+			return errors.New("a ConfigMap of policies was broken at the start, and has no usable last good copy")
 		}
 		return nil
 	})

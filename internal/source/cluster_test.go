@@ -73,7 +73,7 @@ func (s space) copyOf(name string) string {
 	list, err := s.api.List(s.Context(), metav1.ListOptions{LabelSelector: configmap.Label + "=last-good"})
 	s.must(err)
 	for _, object := range list.Items {
-		if object.OwnerReferences[0].UID == s.get(name).UID {
+		if len(object.OwnerReferences) > 0 && object.OwnerReferences[0].UID == s.get(name).UID {
 			return object.Name
 		}
 	}

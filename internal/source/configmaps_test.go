@@ -1,6 +1,7 @@
 package source
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
@@ -17,6 +18,7 @@ import (
 const (
 	statusOK    = `{"status":"ok","revision":"`
 	statusError = `{"status":"error","error":"`
+	noWarning   = `","content":"` // follows the revision
 )
 
 const endlessTest = `package slow_test
@@ -36,12 +38,14 @@ func TestConfigMaps(t *testing.T) {
 	t.Cleanup(plane.Stop)
 	for name, test := range map[string]func(space){
 		"last-good": lastGoodSurvives, "standby": standbyCatchesUp, "missed-version": standbyTakesANewerCopy,
-		"conflict": firstToDefineKeepsAName, "recreated": staleCopyStaysGone, "unlabelled": labelRemoved,
+		"conflict": firstToDefineKeepsAName, "recreated": namesakeStartsAfresh, "unlabelled": labelRemoved,
 		"newer-format": newerFormatIsKept, "corrupt": corruptCopyIsReplaced, "full": fullConfigMapIsStored,
 		"data": changingDataWritesLittle, "slow": slowTestsHoldBackNoOther, "needed": removalEvictsADependant,
 		"moved": movedRuleNeverLapses, "expired": removedRuleLapsesAfterTheGrace, "compiling": compilingExtendsTheGrace,
 		"renamed-broken": brokenWithoutCopyKeepsWhatVanished, "withheld": brokenDataFailsItsReaders,
 		"pruned": hashSuffixWithPruning, "unpruned": hashSuffixWithoutPruning, "failing": failingPolicyIsReported,
+		"broken-start": brokenStartHoldsPods, "born-broken": bornBrokenGetsAnEmptyCopy, "restored": restoredCopyIsUsed,
+		"typo": brokenEditProlongsOnlyItsOwnTime, "switched-off": statusSaysWhoSwitchedOff, "content": statusNamesItsContent,
 		"warnings": warningsFollowOtherSources, "files": eventNamesChangedFiles, "random-edits": randomEditsKeepTheRule,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -59,7 +63,7 @@ func (s space) begin() replica {
 	s.Helper()
 	leader := s.start(true)
 	s.create("a", rule("a", 1))
-	s.wantStatus("a", statusOK+s.revisionOf(rule("a", 1))+`"}`)
+	s.wantStatus("a", statusOK+s.revisionOf(rule("a", 1))+noWarning)
 	return leader
 }
 
@@ -106,7 +110,7 @@ func standbyTakesANewerCopy(s space) {
 	s.wantInForce(early, rule("a", 1))
 	s.edit("a", "a.rego", brokenPolicy)
 	late := s.start(false)
-	s.wantInForce(late)
+	s.wantHeld(late, "a")
 	early.SetLeading(true)
 	s.wantInForce(late, rule("a", 1))
 }
@@ -128,14 +132,124 @@ func firstToDefineKeepsAName(s space) {
 	s.wantInForce(leader, second, files{"e.json": `{"prices": 2}`})
 }
 
-func staleCopyStaysGone(s space) {
-	s.begin().stop()
+func namesakeStartsAfresh(s space) {
+	leader := s.begin()
 	s.remove("a")
 	s.create("a", files{"a.rego": brokenPolicy})
-	s.wantAfterRestart()
-	s.start(true)
-	s.wantCopies(0)
 	s.await("Not in force", s.events)
+	s.wantStatus("a", statusError)
+	s.wantInForce(leader)
+	s.wantCopies(1)
+	s.wantAfterRestart()
+}
+
+// wantHeld checks that a replica is not ready, and refuses pods with a message that names a ConfigMap.
+func (s space) wantHeld(r replica, name string) {
+	s.Helper()
+	if got := verdict(r.Current(), "steady"); !r.Stats().Held || !strings.Contains(got, "configmap/"+name+" failed") {
+		s.Errorf("got %q and %+v, want pods held for %s", got, r.Stats(), name)
+	}
+}
+
+func brokenStartHoldsPods(s space) {
+	s.create("a", files{"a.rego": brokenPolicy})
+	s.create("b", files{"b.rego": brokenPolicy})
+	first := s.start(true)
+	s.wantStatus("a", "no pod is placed until configmap/a is mended or deleted")
+	s.edit("a", "a.rego", "still broken")
+	s.wantStatus("a", "a.rego:1:")
+	s.wantHeld(first, "a")
+	first.stop()
+	s.wantCopies(0)
+
+	second := s.start(true)
+	s.wantHeld(second, "a")
+	s.edit("a", "a.rego", policy("a", "x", 1))
+	s.wantStatus("a", statusOK)
+	s.wantHeld(second, "b")
+	s.remove("b")
+	s.wantInForce(second, rule("a", 1))
+	if second.Stats().Held {
+		s.Error("the replica is still not ready")
+	}
+}
+
+func bornBrokenGetsAnEmptyCopy(s space) {
+	early := s.start(false)
+	s.create("a", files{"a.rego": brokenPolicy})
+	s.await("a.rego:3:", func() string { return fmt.Sprint(early.Problems()) })
+	s.wantInForce(early)
+	late := s.start(false)
+	s.wantHeld(late, "a")
+
+	early.SetLeading(true)
+	s.wantStatus("a", statusError)
+	s.wantAfterRestart()
+	s.wantInForce(late)
+
+	s.edit("a", "a.rego", policy("a", "x", 1))
+	s.wantStatus("a", statusOK)
+	s.edit("a", "a.rego", brokenPolicy)
+	s.wantAfterRestart(rule("a", 1))
+}
+
+// A restored ConfigMap has a new UID. It may come before or after its copy, and before or after the scheduler.
+func restoredCopyIsUsed(s space) {
+	leader := s.begin()
+	s.edit("a", "a.rego", brokenPolicy)
+	s.wantStatus("a", statusError)
+	source, stored := s.get("a"), s.get(s.copyOf("a"))
+	restore := func(object *corev1.ConfigMap) {
+		object = object.DeepCopy()
+		object.UID, object.ResourceVersion, object.OwnerReferences = "", "", nil
+		delete(object.Annotations, configmap.StatusAnnotation)
+		_, err := s.api.Create(s.Context(), object, metav1.CreateOptions{})
+		s.must(err)
+	}
+	for round, steps := range []func(){
+		func() { restore(source); s.wantStatus("a", statusError); restore(stored) },
+		func() {
+			restore(stored)
+			s.create("mark", files{"a.json": "{}"})
+			s.wantStatus("mark", statusOK) // the leader has seen the copy without its source
+			s.remove("mark")
+			restore(source)
+		},
+		func() { leader.stop(); restore(source); restore(stored); leader = s.start(true) },
+	} {
+		s.Logf("round %d", round)
+		s.remove("a")
+		s.wantCopies(0)
+		s.wantInForce(leader)
+		steps()
+		s.wantInForce(leader, rule("a", 1))
+		s.wantAfterRestart(rule("a", 1))
+		s.wantStatus("a", statusError)
+		s.wantCopies(2)
+	}
+	s.edit("a", "a.rego", policy("a", "x", 2))
+	s.wantStatus("a", statusOK)
+	s.wantCopies(1)
+}
+
+func statusSaysWhoSwitchedOff(s space) {
+	s.start(true)
+	s.create("a", files{"nospot.rego": noSpot})
+	s.wantStatus("a", statusOK)
+	s.create("b", files{"settings.yaml": "settings: {nospot: {mode: audit}}"})
+	s.wantStatus("a", `"warning":"configmap/b switches off the filter of policy nospot, with mode: audit"`)
+	s.remove("b")
+	s.wantStatus("a", s.revisionOf(files{"nospot.rego": noSpot})+noWarning)
+}
+
+func statusNamesItsContent(s space) {
+	s.start(true)
+	s.create("a", nil)
+	for _, text := range []string{"{", "{ ", "{}"} { // the first two get the same error
+		s.edit("a", "a.json", text)
+		sum := sha256.Sum256(fmt.Appendf(nil, `{"a.json":%q}`, text))
+		s.wantStatus("a", fmt.Sprintf(`"content":"%x"`, sum[:6]))
+	}
 }
 
 func labelRemoved(s space) {
@@ -148,7 +262,7 @@ func labelRemoved(s space) {
 	s.patch("a", label)
 	standby.SetLeading(true)
 	s.wantStatus("a", statusError)
-	s.wantCopies(0)
+	s.wantAfterRestart()
 	s.wantInForce(standby)
 	s.patch("a", unlabel)
 	s.wantStatus("a", "<>")
@@ -166,7 +280,7 @@ func newerFormatIsKept(s space) {
 		s.Error("the copy was overwritten")
 	}
 	s.remove(name)
-	s.wantStatus("a", leader.Current().Revision()+`"}`)
+	s.wantStatus("a", leader.Current().Revision()+noWarning)
 	s.wantCopies(1)
 }
 
@@ -176,7 +290,7 @@ func corruptCopyIsReplaced(s space) {
 	s.edit("a", "a.rego", brokenPolicy)
 	leader := s.start(true)
 	s.wantStatus("a", "is corrupt")
-	s.wantInForce(leader)
+	s.wantHeld(leader, "a")
 	s.edit("a", "a.rego", policy("a", "x", 2))
 	s.wantStatus("a", statusOK)
 	s.edit("a", "a.rego", brokenPolicy)
@@ -189,7 +303,7 @@ func fullConfigMapIsStored(s space) {
 	full := files{"d.json": `{"d":"` + base64.StdEncoding.EncodeToString(noise)[:corev1.MaxSecretSize-len(`{"d":""}`)] + `"}`}
 	s.start(true)
 	s.create("a", full)
-	s.wantStatus("a", statusOK+s.revisionOf(full)+`"}`)
+	s.wantStatus("a", statusOK+s.revisionOf(full)+noWarning)
 	s.edit("a", "d.json", "{")
 	s.wantAfterRestart(full)
 }

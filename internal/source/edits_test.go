@@ -12,6 +12,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
+	"github.com/policyscheduler/policy-scheduler/internal/source/layers"
 )
 
 const (
@@ -39,13 +40,26 @@ func (s space) wantVerdict(r replica, pool, want string) {
 // leadKeepingSpotClosed starts a leader, and fails the test if a set that it publishes lets a pod onto a spot node.
 func (s space) leadKeepingSpotClosed(opts Options) replica {
 	s.Helper()
-	r := s.startWith(opts, func(set *evaluator.PolicySet) {
-		if verdict(set, "spot") == "placed" {
-			s.Errorf("revision %s lets a pod onto a spot node", set.Revision())
-		}
-	})
+	r := s.startWith(opts, s.keepingSpotClosed)
 	r.SetLeading(true)
 	return r
+}
+
+func (s space) keepingSpotClosed(set *evaluator.PolicySet) {
+	if verdict(set, "spot") == "placed" {
+		s.Errorf("revision %s lets a pod onto a spot node", set.Revision())
+	}
+}
+
+// leadOnClock starts a leader whose time stands still until the test advances it. check sees each set.
+func (s space) leadOnClock(dirs []string, check func(*evaluator.PolicySet)) (replica, *clock) {
+	s.Helper()
+	c := &clock{}
+	kinds := append(Options{Dirs: dirs, ConfigMaps: s.cluster()}.kinds(), c)
+	r, err := layers.Open(s.Context(), layers.Options{Grace: worldGrace, Now: c.now}, kinds...)
+	s.must(err)
+	r.SetLeading(true)
+	return s.watch(r, check), c
 }
 
 func (s space) wantSources(r replica, contents ...files) {
@@ -77,10 +91,11 @@ func removedRuleLapsesAfterTheGrace(s space) {
 
 func compilingExtendsTheGrace(s space) {
 	s.create("a", files{"nospot.rego": noSpot})
-	r := s.leadKeepingSpotClosed(Options{})
+	r, clock := s.leadOnClock(nil, s.keepingSpotClosed)
 	s.create("b", files{"slow_test.rego": endlessTest})
 	s.remove("a")
 	s.wantSources(r)
+	clock.advance(2 * worldGrace)
 	s.patch("b", fmt.Sprintf(`{"data": {"slow_test.rego": null, "nospot.rego": %q}}`, noSpot))
 	s.wantInForce(r, files{"nospot.rego": noSpot})
 }
@@ -88,12 +103,18 @@ func compilingExtendsTheGrace(s space) {
 func brokenWithoutCopyKeepsWhatVanished(s space) {
 	s.create("v1", files{"nospot.rego": noSpot})
 	s.create("other", rule("other", 1))
-	r := s.startWith(Options{}, func(*evaluator.PolicySet) {})
-	r.SetLeading(true)
+	r, clock := s.leadOnClock(nil, func(*evaluator.PolicySet) {})
 	s.create("v2", files{"nospot.rego": noSpot + "oops {"})
 	s.wantStatus("v2", statusError)
 	s.remove("v1")
-	s.wantStatus("v2", "stays in force while configmap/v2 is broken, or until a restart: policy nospot (from configmap/v1)")
+	s.wantStatus("v2", "in force while configmap/v2 is broken, or until a restart: policy nospot (from configmap/v1)")
+	if got := fmt.Sprint(configmap.Kept(s.get("v2").ObjectMeta)); got != "[policy nospot (from configmap/v1)]" {
+		s.Errorf("the status lists %s as kept", got)
+	}
+	clock.advance(time.Hour)
+	s.edit("v2", "nospot.rego", "another typo")
+	s.wantStatus("v2", "nospot.rego:1:")
+	clock.advance(time.Hour)
 	s.wantVerdict(r, "spot", "closed")
 
 	s.edit("other", "other.rego", policy("other", "x", 2)) // nothing else is held back
@@ -103,11 +124,32 @@ func brokenWithoutCopyKeepsWhatVanished(s space) {
 	s.wantInForce(r, rule("other", 2))
 }
 
+func brokenEditProlongsOnlyItsOwnTime(s space) {
+	s.create("moved", files{"nospot.rego": noSpot})
+	s.create("deleted", files{"old.rego": closePool("old", "old")})
+	s.create("target", rule("a", 1))
+	r, clock := s.leadOnClock(nil, s.keepingSpotClosed)
+	s.remove("moved")
+	s.edit("target", "nospot.rego", noSpot+"oops {")
+	s.wantStatus("target", "policy nospot (from configmap/moved)")
+	clock.advance(worldGrace)
+
+	s.remove("deleted")
+	s.wantSources(r, rule("a", 1))
+	s.wantVerdict(r, "old", "closed")
+	clock.advance(worldGrace)
+	s.wantVerdict(r, "old", "placed")
+}
+
+func closePool(name, pool string) string {
+	return strings.NewReplacer("nospot", name, "spot", pool).Replace(noSpot)
+}
+
 func brokenDataFailsItsReaders(s space) {
 	const blocked = "policy blocked fails, and refuses every node: it reads data.blocked, which "
+	r := s.start(true)
 	s.create("rules", files{"blocked.rego": blockedPools})
 	s.create("lists", files{"d.yaml": "blocked: [spot"})
-	r := s.start(true)
 	s.wantVerdict(r, "steady", "policy blocked failed: it reads data.blocked, which may be in a data file of configmap/lists")
 	s.wantStatus("rules", blocked+"may be in")
 	s.wantStatus("lists", blocked+"may be in")
@@ -132,7 +174,7 @@ func version(n int) files {
 
 func hashSuffixWithPruning(s space) {
 	s.create("rules-22222bbbbb", version(1))
-	r := s.leadKeepingSpotClosed(Options{})
+	r := s.leadKeepingSpotClosed(Options{Grace: time.Hour})
 	s.create("rules-44444ccccc", version(2))
 	s.remove("rules-22222bbbbb")
 	s.wantStatus("rules-44444ccccc", statusOK)
@@ -174,10 +216,10 @@ func failingPolicyIsReported(s space) {
 	s.await("a Warning PolicyError In force, but "+failure, s.events)
 
 	s.edit("b", "b.rego", policy("b", "x", 2))
-	s.wantStatus("b", s.revisionOf(rule("a", 1), rule("b", 2))+`"}`)
+	s.wantStatus("b", s.revisionOf(rule("a", 1), rule("b", 2))+noWarning)
 	s.wantStatus("a", "divide by zero")
 	s.edit("a", "a.rego", policy("a", "x", 2))
-	s.wantStatus("a", s.revisionOf(rule("a", 2), rule("b", 2))+`"}`)
+	s.wantStatus("a", s.revisionOf(rule("a", 2), rule("b", 2))+noWarning)
 	if events := s.events(); strings.Count(events, "PolicyError") != 1 {
 		s.Errorf("got events:\n%s", events)
 	}
@@ -189,8 +231,8 @@ func warningsFollowOtherSources(s space) {
 	s.create("tuning", tuning)
 	s.wantStatus("tuning", `"warning":"configmap/tuning/settings.yaml:1:12: there is no policy a`)
 	s.create("z", rule("a", 1))
-	s.wantStatus("z", s.revisionOf(tuning, rule("a", 1))+`"}`)
-	s.wantStatus("tuning", s.revisionOf(tuning)+`"}`)
+	s.wantStatus("z", s.revisionOf(tuning, rule("a", 1))+noWarning)
+	s.wantStatus("tuning", s.revisionOf(tuning)+noWarning)
 	s.remove("z")
 	s.wantStatus("tuning", "there is no policy a")
 	s.edit("tuning", "a.rego.txt", policy("a", "x", 1))

@@ -2,6 +2,8 @@ package source
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -18,13 +20,18 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
 	"github.com/policyscheduler/policy-scheduler/internal/source/layers"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
-// randomEditsKeepTheRule makes random edits to real ConfigMaps and folders. Before and after each, the
-// sources keep pods off spot nodes; in the middle they do not. No published set may let a pod on.
+// randomEditsKeepTheRule makes random edits to real ConfigMaps and folders, breaks some, and restarts the replica.
+// Before and after each edit, the sources keep pods off spot nodes; in the middle they do not. All along:
+//
+//   - no published set lets a pod onto a spot node;
+//   - none evicts a pod that the sources evict neither before the edit nor after it;
+//   - an edit to another filter comes into force, whatever is kept or broken at the time.
 //
 // The clock stands still during an edit, so a slow machine cannot use up the grace period.
-// It jumps between edits, so what lingers from one cannot hide a lapse in the next.
+// It jumps between edits, so what is kept from one cannot hide a lapse in the next.
 func randomEditsKeepTheRule(s space) {
 	const seeds, editsPerSeed = 3, 20
 	for seed := range uint64(seeds) {
@@ -37,9 +44,7 @@ func randomEditsKeepTheRule(s space) {
 			}
 		}
 		w.replica.stop()
-		for _, name := range w.configMaps() {
-			s.remove(name)
-		}
+		s.must(s.api.DeleteCollection(s.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	}
 }
 
@@ -49,6 +54,7 @@ type layout struct {
 	rule, data, settings string
 	policy, key          string
 	inCEL                bool
+	preempt              bool // as the settings say; the policy itself says true
 }
 
 func (l layout) filesAt(place string) files {
@@ -57,17 +63,20 @@ func (l layout) filesAt(place string) files {
 	case l.rule != place:
 	case l.inCEL:
 		content[l.policy+".cel.yaml"] = fmt.Sprintf(
-			"%s:\n  mode: audit\n  deny:\n  - {when: \"has(data.%s) && node.metadata.labels.pool in data.%[2]s\", message: closed}\n",
+			"%s:\n  mode: audit\n  preempt: true\n  deny:\n"+
+				"  - {when: \"has(data.%s) && node.metadata.labels.pool in data.%[2]s\", message: spot}\n"+
+				"  - {when: \"size(neighbors) > 0\", message: busy}\n",
 			l.policy, l.key)
 	default:
-		content[l.policy+".rego"] = fmt.Sprintf("# METADATA\n# custom:\n#   mode: audit\npackage scheduler.%s\n\n"+
-			"deny contains \"closed\" if input.node.metadata.labels.pool in data.%s\n", l.policy, l.key)
+		content[l.policy+".rego"] = fmt.Sprintf("# METADATA\n# custom:\n#   mode: audit\n#   preempt: true\n"+
+			"package scheduler.%s\n\ndeny contains \"busy\" if count(input.neighbors) > 0\n\n"+
+			"deny contains \"spot\" if input.node.metadata.labels.pool in data.%s\n", l.policy, l.key)
 	}
 	if l.data == place {
 		content["pools.yaml"] = l.key + ": [spot]\n"
 	}
 	if l.settings == place {
-		content["settings.yaml"] = fmt.Sprintf("settings: {%s: {mode: enforce}}\n", l.policy)
+		content["settings.yaml"] = fmt.Sprintf("settings: {%s: {mode: enforce, preempt: %t}}\n", l.policy, l.preempt)
 	}
 	return content
 }
@@ -75,14 +84,16 @@ func (l layout) filesAt(place string) files {
 // world is a replica, its sources, and what they should hold.
 type world struct {
 	space
-	replica replica
-	clock   *clock
-	random  *rand.Rand
-	folders []string
-	layout  layout
-	held    map[string]files // by place
-	names   int              // counts the names made up
-	history []string
+	replica  replica
+	clock    *clock
+	random   *rand.Rand
+	folders  []string
+	layout   layout
+	held     map[string]files // by place
+	names    int              // counts the names made up
+	history  []string
+	fenced   string      // the pool that the fence closes
+	mayEvict atomic.Bool // the sources evict before the present edit, or after it
 }
 
 // clock is a kind of source that has no layers, so that it can tell the Registry that time has passed.
@@ -105,10 +116,13 @@ func (c *clock) advance(d time.Duration) {
 	c.slot.Change(func(*layers.Edit) {})
 }
 
-const worldGrace = 5 * time.Second
+const (
+	worldGrace = 5 * time.Second
+	fence      = "fence" // a ConfigMap, and its one policy
+)
 
 func newWorld(s space, seed uint64) *world {
-	w := &world{space: s, clock: &clock{}, random: rand.New(rand.NewPCG(seed, 0)), held: map[string]files{}}
+	w := &world{space: s, random: rand.New(rand.NewPCG(seed, 0)), held: map[string]files{}}
 	for range 2 {
 		dir := s.TempDir()
 		w.folders = append(w.folders, dir)
@@ -118,16 +132,81 @@ func newWorld(s space, seed uint64) *world {
 	for _, place := range []string{"first", w.folders[0], "second"} {
 		w.put(place, w.layout.filesAt(place))
 	}
-	kinds := append(Options{Dirs: w.folders, ConfigMaps: s.cluster()}.kinds(), w.clock)
-	r, err := layers.Open(s.Context(), layers.Options{Grace: worldGrace, Now: w.clock.now}, kinds...)
-	s.must(err)
-	r.SetLeading(true)
-	w.replica = s.watch(r, func(set *evaluator.PolicySet) {
-		if verdict(set, "spot") == "placed" {
-			s.Errorf("revision %s lets a pod onto a spot node", set.Revision())
+	w.moveFence()
+	w.start()
+	w.rest()
+	return w
+}
+
+func (w *world) start() {
+	w.history = append(w.history, "start")
+	w.replica, w.clock = w.leadOnClock(w.folders, func(set *evaluator.PolicySet) {
+		w.keepingSpotClosed(set)
+		if evicts(set) && !w.mayEvict.Load() {
+			w.Errorf("revision %s evicts a pod that neither the old nor the new rules would", set.Revision())
 		}
 	})
-	return w
+}
+
+// evicts reports whether an urgent pod would evict a delicate one from the only node.
+func evicts(set *evaluator.PolicySet) bool {
+	cluster := evaluator.NewCluster(ct.Node("n", "pool=steady"), ct.On("n", ct.Pod("delicate", "delicate=true", "")))
+	e := evaluator.New(cluster, evaluator.Options{Timeout: time.Minute})
+	e.Use(set)
+	urgent := ct.Pod("urgent", "", "")
+	urgent.Spec.Priority = new(int32(100))
+	return e.Decide(context.Background(), urgent).Preemption != nil
+}
+
+// moveFence has a filter of its own ConfigMap close another pool. It returns that pool and the one before.
+func (w *world) moveFence() (closed, opened string) {
+	opened, w.fenced = w.fenced, w.newName("pool")
+	w.put(fence, files{"fence.rego": closePool(fence, w.fenced)})
+	return w.fenced, opened
+}
+
+// wantNewestInForce edits the fence, and waits for the edit to take effect while the clock stands still.
+func (w *world) wantNewestInForce() {
+	closed, opened := w.moveFence()
+	w.await("<true false>", func() string {
+		set := w.replica.Current()
+		// The fence filters first, by its name, so no other policy can hide it.
+		fenced := func(pool string) bool { return strings.Contains(verdict(set, pool), "1 closed") }
+		return fmt.Sprintf("<%t %t>", fenced(closed), fenced(opened))
+	})
+}
+
+// restart stops the replica while some ConfigMap is broken, and starts another.
+func (w *world) restart() {
+	typo := files{"typo.rego": brokenPolicy}
+	name := w.newName("cm")
+	switch w.random.IntN(3) {
+	case 0: // born broken
+		w.put(name, typo)
+		w.wantStatus(name, statusError)
+		w.replica.stop()
+		w.start()
+		w.wantInForce(w.replica, w.inOrder(name)...)
+		w.wantNewestInForce()
+		w.put(name, nil)
+	case 1: // broken at the start
+		w.replica.stop()
+		w.put(name, typo)
+		w.start()
+		w.wantHeld(w.replica, name)
+		w.put(name, nil)
+	case 2: // broken after it was good
+		names := slices.DeleteFunc(w.configMaps(), func(name string) bool { return name == fence })
+		name = names[w.random.IntN(len(names))]
+		good, before := w.held[name], w.inOrder("")
+		w.put(name, typo)
+		w.wantStatus(name, statusError)
+		w.replica.stop()
+		w.start()
+		w.wantInForce(w.replica, before...)
+		w.wantNewestInForce()
+		w.put(name, good)
+	}
 }
 
 func (w *world) newName(prefix string) string {
@@ -142,12 +221,13 @@ func (w *world) configMaps() []string {
 // anyPlace returns a folder, a ConfigMap, or the name of a new one.
 func (w *world) anyPlace() string {
 	places := slices.Concat(w.folders, w.configMaps(), []string{w.newName("cm")})
+	places = slices.DeleteFunc(places, func(place string) bool { return place == fence })
 	return places[w.random.IntN(len(places))]
 }
 
 func (w *world) editAtRandom() {
 	next := w.layout
-	switch w.random.IntN(9) {
+	switch w.random.IntN(13) {
 	case 0:
 		next.rule = w.anyPlace()
 	case 1:
@@ -170,6 +250,12 @@ func (w *world) editAtRandom() {
 	case 6:
 		w.moveThroughBrokenConfigMap()
 		return
+	case 7, 8:
+		w.restart()
+		return
+	case 9:
+		next.preempt = !next.preempt
+		w.mayEvict.Store(true)
 	default:
 		w.blink()
 		return
@@ -208,6 +294,7 @@ func (w *world) moveThroughBrokenConfigMap() {
 	}
 	w.wantSources(w.replica, w.inOrder(name)...)
 	w.clock.advance(time.Hour)
+	w.wantNewestInForce()
 	w.moveTo(next)
 }
 
@@ -238,6 +325,7 @@ func (w *world) pause(place string) {
 	if w.random.IntN(4) == 0 {
 		return
 	}
+	defer w.wantNewestInForce()
 	time.Sleep(50 * time.Millisecond)
 	if filepath.IsAbs(place) {
 		time.Sleep(250 * time.Millisecond) // a folder is read again before a lost file is believed
@@ -286,7 +374,7 @@ func (w *world) inOrder(except string) []files {
 	return contents
 }
 
-// rest waits until the replica has read the sources as they are, and lets what lingers go.
+// rest waits until the replica has read the sources as they are, and lets what is kept go.
 func (w *world) rest() {
 	// An edit can end where it began, so a mark tells that the replica has got past it.
 	mark := w.newName("mark")
@@ -300,4 +388,13 @@ func (w *world) rest() {
 	w.await("<0>", func() string { return fmt.Sprintf("<%d>", w.replica.Stats().Broken) })
 	w.clock.advance(worldGrace)
 	w.wantInForce(w.replica, w.inOrder("")...)
+	w.mayEvict.Store(w.layout.preempt)
+	if got := evicts(w.replica.Current()); got != w.layout.preempt {
+		w.Errorf("with preempt: %t, a pod is evicted: %t", w.layout.preempt, got)
+	}
+	for _, name := range w.configMaps() { // a restart needs the copies, which are stored before the status is set
+		content, _ := json.Marshal(w.held[name])
+		sum := sha256.Sum256(content)
+		w.wantStatus(name, fmt.Sprintf(`"content":"%x"`, sum[:6]))
+	}
 }

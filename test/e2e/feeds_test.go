@@ -89,7 +89,7 @@ func TestPodsFollowLoadFromPrometheus(t *testing.T) {
 	}
 
 	must(t, prometheus.Start(t.Context()))
-	c.expect(fmt.Sprintf(status, `{"status":"ok","revision":"`+revision+`"}`))
+	c.expect(fmt.Sprintf(status, `~{"status":"ok","revision":"`+revision+`","content":"`))
 	if strings.Contains(s.Log(), strings.TrimPrefix(prometheus.URL, "http://")) {
 		t.Error("the log has the address of Prometheus")
 	}

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
@@ -62,19 +61,4 @@ func (s *Set) SortedFeeds() []feed.Feed {
 		feeds = append(feeds, s.Feeds[key])
 	}
 	return feeds
-}
-
-// isFed reports whether a path into data starts at a feed.
-func (s *Set) isFed(path facts.Path) bool {
-	if len(path) == 0 {
-		return false
-	}
-	_, fed := s.Feeds[path[0].Name]
-	return fed
-}
-
-// defines reports whether there is data at a path of constant keys. A feed may come to have any entry.
-func (s *Set) defines(path facts.Path) bool {
-	_, defined := valueAt(s.Data.Root, path)
-	return defined || s.isFed(path)
 }

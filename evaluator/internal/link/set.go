@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -52,9 +53,7 @@ type Set struct {
 	Warnings  []Warning            // sorted by place
 	HasKept   bool                 // some policy is kept
 
-	// What it was linked from, so that a Handover can link it again with more.
-	bundles  []*Bundle
-	profiles []ProfileSettings
+	bundles []*Bundle // what it was linked from
 }
 
 // Profile holds the policies as one scheduler name has them.
@@ -132,15 +131,6 @@ type linker struct {
 
 // Link layers bundles, later over earlier. Errors are a *SourceError.
 func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
-	return linkWith(bundles, profiles, (*linker).lint)
-}
-
-// linkOverlaid is Link for bundles that a Handover has made. They are no sources, so it looks for no slips.
-func linkOverlaid(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
-	return linkWith(bundles, profiles, func(*linker, *Profile) {})
-}
-
-func linkWith(bundles []*Bundle, profiles []ProfileSettings, lint func(*linker, *Profile)) (*Set, error) {
 	l := &linker{bundles: bundles, definitions: map[string]definition{}, data: newDataDigests()}
 	revision, structure := sha256.New(), sha256.New()
 	for layer, b := range bundles {
@@ -170,15 +160,15 @@ func linkWith(bundles []*Bundle, profiles []ProfileSettings, lint func(*linker, 
 	if len(profiles) == 0 {
 		profiles = []ProfileSettings{{}}
 	}
-	set := &Set{Data: l.data.linked, Feeds: l.data.feeds, bundles: slices.Clone(bundles), profiles: profiles}
+	set := &Set{Data: l.data.linked, Feeds: l.data.feeds, bundles: slices.Clone(bundles)}
 	for _, given := range profiles {
 		profile, err := l.profile(given)
 		if err != nil {
 			return nil, err
 		}
 		set.Profiles = append(set.Profiles, profile)
-		lint(l, profile)
-		if len(given.Settings) > 0 {
+		l.lint(profile)
+		if l.departsFromSources(given) {
 			_ = json.NewEncoder(revision).Encode(given) // a hash accepts every write
 		}
 		for _, p := range profile.Policies {
@@ -194,6 +184,25 @@ func linkWith(bundles []*Bundle, profiles []ProfileSettings, lint func(*linker, 
 	set.Structure = digest(structure.Sum(nil))
 	set.Warnings = l.sortedWarnings()
 	return set, nil
+}
+
+// departsFromSources reports whether a profile changes what the sources alone give, and so belongs in the revision.
+// Its name does that if some policy does not serve it.
+func (l *linker) departsFromSources(given ProfileSettings) bool {
+	name := given.Name
+	leftOut := func(s policy.Settings) bool {
+		return name != "" && s.Profiles != nil && !slices.Contains(s.Profiles, name)
+	}
+	for _, d := range l.definitions {
+		if leftOut(d.Settings) {
+			return true
+		}
+	}
+	if len(given.Settings) > 0 || slices.ContainsFunc(l.overrides, func(o override) bool { return leftOut(o.settings) }) {
+		return true
+	}
+	given.Name, given.Settings = "", nil
+	return !reflect.ValueOf(given).IsZero()
 }
 
 func (l *linker) blame(layer int, err error) error {

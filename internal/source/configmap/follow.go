@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -29,18 +28,24 @@ type follower struct {
 	cluster *Cluster
 	slot    *layers.Slot
 	store   cache.Store
-	copies  map[string]*storedCopy
-	// retired gives, by copy name, the version at which a source lost its label.
-	// A copy from before then must not come back with the label.
-	retired      map[string]string
+	copies  copies
+	// retired gives, by a copy's UID, the version at which its source was deleted or lost its label.
+	// A copy from before then must not come back with the name or the label.
+	retired      map[types.UID]string
 	predecessors predecessors
 	results      chan func(*layers.Edit) // from finished jobs
 	running      sync.WaitGroup
 
 	// The reporter reads these too, so they are touched only within the slot's Change or Inspect.
 	entries  map[types.UID]*entry
-	orphans  []*storedCopy       // copies whose source has gone
+	orphans  []orphan
 	released []*corev1.ConfigMap // former sources whose status has yet to be removed
+}
+
+// orphan is a copy that no source needs.
+type orphan struct {
+	*storedCopy
+	wait time.Duration // from its creation, for a source that may be on its way back from a backup
 }
 
 // entry is one ConfigMap that is a source.
@@ -48,7 +53,9 @@ type entry struct {
 	layer    *layers.Layer
 	object   *corev1.ConfigMap // as last seen
 	stored   *storedCopy       // its copy as last seen, or nil
+	backup   *storedCopy       // see copies.backupOf
 	loaded   *corev1.ConfigMap // whose content was last given to a job
+	content  string            // see contentDigest; of loaded
 	restored *storedCopy       // the copy that was last given to a job
 	job      *job              // nil if idle
 	appeared time.Time
@@ -63,7 +70,7 @@ func newFollower(cluster *Cluster, slot *layers.Slot) *follower {
 	return &follower{
 		cluster:      cluster,
 		slot:         slot,
-		retired:      map[string]string{},
+		retired:      map[types.UID]string{},
 		predecessors: predecessors{},
 		results:      make(chan func(*layers.Edit)),
 		entries:      map[types.UID]*entry{},
@@ -130,7 +137,7 @@ func (f *follower) watch(ctx context.Context) (changed chan struct{}, synced boo
 
 // list returns the sources, oldest first, and brings f.copies up to date.
 func (f *follower) list() (sources []*corev1.ConfigMap) {
-	copies := map[string]*storedCopy{}
+	listed := copies{}
 	for _, item := range f.store.List() {
 		object := item.(*corev1.ConfigMap)
 		known := f.copies[object.Name]
@@ -138,12 +145,12 @@ func (f *follower) list() (sources []*corev1.ConfigMap) {
 		case IsSource(object):
 			sources = append(sources, object)
 		case known != nil && known.object == object:
-			copies[object.Name] = known
-		case strings.Contains(object.Name, copyInfix): // never delete what is not ours
-			copies[object.Name] = decodeCopy(object)
+			listed[object.Name] = known
+		case isCopy(object):
+			listed[object.Name] = decodeCopy(object)
 		}
 	}
-	f.copies = copies
+	f.copies = listed
 	slices.SortFunc(sources, byAge)
 	return sources
 }
@@ -153,7 +160,8 @@ func (f *follower) addExisting(ctx context.Context) error {
 	sources := f.list()
 	var all []*existing
 	for _, object := range sources {
-		all = append(all, &existing{object: object, stored: f.copyOf(object)})
+		best := lastGood(f.copies[copyName(object)], f.copies.backupOf(object))
+		all = append(all, &existing{object: object, stored: best})
 	}
 	if err := loadAll(ctx, all); err != nil {
 		return err
@@ -161,7 +169,9 @@ func (f *follower) addExisting(ctx context.Context) error {
 	f.slot.Change(func(edit *layers.Edit) {
 		addAll(edit, f.slot, all)
 		for _, e := range all {
-			f.entries[e.object.UID] = &entry{layer: e.layer, loaded: e.object, restored: e.stored}
+			f.entries[e.object.UID] = &entry{
+				layer: e.layer, loaded: e.object, content: contentDigest(e.object), restored: e.stored,
+			}
 		}
 		f.reconcile(ctx, edit, sources)
 		f.slot.Log().Info("Read the ConfigMaps of policies",
@@ -171,36 +181,35 @@ func (f *follower) addExisting(ctx context.Context) error {
 	return nil
 }
 
-func (f *follower) copyOf(source *corev1.ConfigMap) *storedCopy {
-	name := copyName(source)
-	stored := f.copies[name]
-	retiredAt, retired := f.retired[name]
-	if stored != nil && retired && !laterVersion(stored.version, retiredAt) {
-		return nil
-	}
-	return stored
+// usableCopies leaves out those that are retired.
+func (f *follower) usableCopies() copies {
+	usable := maps.Clone(f.copies)
+	maps.DeleteFunc(usable, func(_ string, c *storedCopy) bool {
+		retiredAt, retired := f.retired[c.object.UID]
+		return retired && !laterVersion(c.version, retiredAt)
+	})
+	return usable
 }
 
 // reconcile notes what has come and gone, and starts a job for what has changed.
 func (f *follower) reconcile(ctx context.Context, edit *layers.Edit, sources []*corev1.ConfigMap) {
 	gone := maps.Clone(f.entries)
-	unused := maps.Clone(f.copies)
 	for _, object := range sources {
 		delete(gone, object.UID)
+	}
+	for _, e := range gone {
+		f.remove(edit, e)
+	}
+	usable := f.usableCopies()
+	for _, object := range sources {
 		e := f.entries[object.UID]
 		if e == nil {
 			e = &entry{layer: edit.AddPeer(sourceName(object)), appeared: time.Now()}
 			f.entries[object.UID] = e
 		}
 		e.object = object
-		e.stored = f.copyOf(object)
-		if e.stored != nil {
-			delete(unused, copyName(object))
-		}
+		e.stored, e.backup = usable[copyName(object)], usable.backupOf(object)
 		f.loadEdit(ctx, edit, e)
-	}
-	for _, e := range gone {
-		f.remove(edit, e)
 	}
 	edit.Settle()
 	for _, e := range f.entries {
@@ -212,8 +221,31 @@ func (f *follower) reconcile(ctx context.Context, edit *layers.Edit, sources []*
 		f.findLastGood(ctx, edit, f.entries[object.UID])
 	}
 	f.predecessors.forget(f.entries)
-	maps.DeleteFunc(f.retired, func(name, _ string) bool { return unused[name] == nil })
-	f.orphans = slices.Collect(maps.Values(unused))
+	f.findOrphans(edit)
+}
+
+// findOrphans lists the copies to delete. That of a backup stays until its source is good and has one of its own.
+func (f *follower) findOrphans(edit *layers.Edit) {
+	unused := map[*storedCopy]time.Duration{}
+	for _, c := range f.copies {
+		unused[c] = restoreWindow
+	}
+	for _, e := range f.entries {
+		delete(unused, e.stored)
+		delete(unused, e.backup)
+		if e.backup != nil && e.job == nil && e.stored.hasContent() && edit.State(e.layer).Failure == "" {
+			unused[e.backup] = 0
+		}
+	}
+	f.orphans = nil
+	retired := map[types.UID]string{}
+	for c, wait := range unused {
+		if version, is := f.retired[c.object.UID]; is {
+			retired[c.object.UID], wait = version, 0
+		}
+		f.orphans = append(f.orphans, orphan{c, wait})
+	}
+	f.retired = retired
 }
 
 func (f *follower) remove(edit *layers.Edit, e *entry) {
@@ -223,7 +255,12 @@ func (f *follower) remove(edit *layers.Edit, e *entry) {
 	}
 	f.predecessors.add(e.object, edit.Good(e.layer))
 	edit.Remove(e.layer)
-	f.retired[copyName(e.object)] = e.object.ResourceVersion
+	if own := f.copies[copyName(e.object)]; own != nil {
+		f.retired[own.object.UID] = e.object.ResourceVersion
+	}
+	if e.backup != nil {
+		f.retired[e.backup.object.UID] = e.backup.version
+	}
 	if edit.Leading() {
 		f.released = append(f.released, e.object)
 	}
@@ -242,7 +279,7 @@ func (f *follower) loadEdit(ctx context.Context, edit *layers.Edit, e *entry) {
 		}
 		return
 	}
-	e.loaded = object
+	e.loaded, e.content = object, contentDigest(object)
 	previous := edit.Begin(e.layer)
 	f.start(ctx, e, func(ctx context.Context) func(*layers.Edit) {
 		loaded := load(ctx, object, previous)
@@ -259,12 +296,20 @@ func (f *follower) findLastGood(ctx context.Context, edit *layers.Edit, e *entry
 	if state.Failure == "" {
 		return
 	}
-	var stored *storedCopy
-	if e.stored != e.restored && e.stored.newerThan(state.Good) {
-		// The leader saw a good version that this replica missed.
-		stored = e.stored
+	stored := e.stored
+	if state.Good == nil {
+		stored = lastGood(e.stored, e.backup)
+	}
+	switch {
+	case stored != e.restored && !stored.isEmpty() && stored.newerThan(state.Good):
+		// The leader saw a good version that this replica missed, or a backup has brought one.
 		e.restored = stored
-	} else if state.Good == nil {
+	case state.Good != nil:
+		return
+	default:
+		if stored.isEmpty() {
+			edit.Excuse(e.layer)
+		}
 		stored = f.predecessors.take(e)
 	}
 	if stored == nil {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	goruntime "runtime"
 	"slices"
 	"sync"
 
@@ -118,19 +119,20 @@ func (k *kind) list(ctx context.Context) ([]*existing, error) {
 			k.cluster.Namespace, err)
 	}
 	var sources []*corev1.ConfigMap
-	copies := map[string]*storedCopy{}
+	stored := copies{}
 	for i := range list.Items {
 		object := &list.Items[i]
 		if IsSource(object) {
 			sources = append(sources, object)
-		} else {
-			copies[object.Name] = decodeCopy(object)
+		} else if isCopy(object) {
+			stored[object.Name] = decodeCopy(object)
 		}
 	}
 	slices.SortFunc(sources, byAge)
 	var found []*existing
 	for _, object := range sources {
-		found = append(found, &existing{object: object, stored: copies[copyName(object)]})
+		best := lastGood(stored[copyName(object)], stored.backupOf(object))
+		found = append(found, &existing{object: object, stored: best})
 	}
 	return found, nil
 }
@@ -159,11 +161,14 @@ type existing struct {
 	layer *layers.Layer // set by addAll
 }
 
-// loadAll compiles the ConfigMaps and their copies side by side. It fails only if ctx ends.
+// loadAll compiles the ConfigMaps and their copies, one on each core. It fails only if ctx ends.
 func loadAll(ctx context.Context, all []*existing) error {
 	var loading sync.WaitGroup
+	cores := make(chan struct{}, goruntime.GOMAXPROCS(0))
 	for _, e := range all {
+		cores <- struct{}{}
 		loading.Go(func() {
+			defer func() { <-cores }()
 			e.restored, e.restoreErr = restore(ctx, e.object, e.stored, nil)
 			e.newest = load(ctx, e.object, e.restored)
 		})
@@ -173,7 +178,8 @@ func loadAll(ctx context.Context, all []*existing) error {
 }
 
 // addAll adds the ConfigMaps, oldest first. Their stored copies go in first,
-// so that each keeps the names that it had before a restart.
+// so that each keeps the names that it had before a restart. One that is left with nothing in force
+// holds every pod back, unless an empty copy says that it never had anything.
 func addAll(edit *layers.Edit, slot *layers.Slot, all []*existing) {
 	for _, e := range all {
 		e.layer = edit.AddPeer(sourceName(e.object))
@@ -188,6 +194,11 @@ func addAll(edit *layers.Edit, slot *layers.Slot, all []*existing) {
 		edit.Offer(e.layer, e.newest)
 	}
 	edit.Settle()
+	for _, e := range all {
+		if !e.stored.isEmpty() {
+			edit.Await(e.layer)
+		}
+	}
 }
 
 func rejectCopy(edit *layers.Edit, slot *layers.Slot, layer *layers.Layer, source *corev1.ConfigMap, err error) {
@@ -213,7 +224,7 @@ func load(ctx context.Context, object *corev1.ConfigMap, previous *layers.Conten
 
 // restore compiles a stored copy, if there is one. Its tests passed before it was stored.
 func restore(ctx context.Context, source *corev1.ConfigMap, stored *storedCopy, previous *layers.Content) (*layers.Content, error) {
-	if stored == nil {
+	if stored == nil || stored.isEmpty() {
 		return nil, nil
 	}
 	if stored.err != nil {
@@ -223,6 +234,8 @@ func restore(ctx context.Context, source *corev1.ConfigMap, stored *storedCopy, 
 	if err != nil {
 		return nil, fmt.Errorf("the stored copy %s does not compile: %w", stored.object.Name, err)
 	}
-	c.Version = stored.version
+	if stored.object.Name == copyName(source) { // another's version may be from another cluster
+		c.Version = stored.version
+	}
 	return c, nil
 }

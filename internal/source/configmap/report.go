@@ -1,6 +1,7 @@
 package configmap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,7 @@ type record struct {
 type view struct {
 	layers.State
 	object       *corev1.ConfigMap
+	content      string      // see contentDigest
 	stored       *storedCopy // nil if it has no copy
 	storeProblem string      // why Good would not survive a restart
 }
@@ -78,14 +80,14 @@ func (p *reporter) run(ctx context.Context) {
 }
 
 // snapshot returns nothing unless this replica leads.
-func (p *reporter) snapshot() (views []view, orphans []*storedCopy, released []*corev1.ConfigMap) {
+func (p *reporter) snapshot() (views []view, orphans []orphan, released []*corev1.ConfigMap) {
 	f := p.sources
 	f.slot.Inspect(func(registry layers.View) {
 		if !registry.Leading() {
 			return
 		}
 		for _, e := range f.entries {
-			v := view{State: registry.State(e.layer), object: e.object, stored: e.stored}
+			v := view{State: registry.State(e.layer), object: e.object, content: e.content, stored: e.stored}
 			v.Loading = v.Loading || e.job != nil // a job may also be restoring its last good content
 			views = append(views, v)
 		}
@@ -103,6 +105,9 @@ func (p *reporter) pass(ctx context.Context) {
 	p.failed = map[string]bool{}
 	views, orphans, released := p.snapshot()
 	for _, orphan := range orphans {
+		if orphan.wait > 0 && p.within(orphan.wait, orphan.object.CreationTimestamp.Time) {
+			continue
+		}
 		p.write(ctx, "delete the unused copy", orphan.object, func(ctx context.Context) error {
 			return p.api.Delete(ctx, orphan.object.Name, *metav1.NewRVDeletionPrecondition(orphan.object.ResourceVersion))
 		})
@@ -149,7 +154,8 @@ func (p *reporter) within(pause time.Duration, since time.Time) bool {
 	return left > 0
 }
 
-// keep stores a ConfigMap's good content, or notes in v why it cannot.
+// keep stores a ConfigMap's good content, or notes in v why it cannot. One that was born broken gets an empty copy,
+// which tells the next start that no rules are missing.
 // It returns false if the watch is behind, so that v is not worth reporting.
 func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 	rec, stored := p.recordOf(*v), v.stored
@@ -163,7 +169,7 @@ func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 		v.storeProblem = stored.err.Error()
 		p.complain("store the last good policies", v.object, stored.err)
 		return true
-	case v.Good == nil:
+	case v.Good == nil && (stored != nil || v.Awaited || v.Loading || v.Failure == "" || v.RestoreProblem != ""):
 		v.storeProblem = v.RestoreProblem
 		return true
 	case v.object.DeletionTimestamp != nil:
@@ -177,25 +183,33 @@ func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 			return true
 		}
 	}
+	good := cmp.Or(v.Good, &layers.Content{})
 	var failure error
 	ok := p.write(ctx, "store the last good policies", v.object, func(ctx context.Context) error {
 		var written *corev1.ConfigMap
-		written, failure = p.put(ctx, *v, stored)
+		written, failure = p.put(ctx, v.object, good, stored)
 		if failure == nil {
-			rec.stored = &storedCopy{object: written, files: v.Good.Files, version: v.Good.Version}
+			rec.stored = &storedCopy{object: written, files: good.Files, version: good.Version}
 			rec.storedAt = time.Now()
 		}
 		return failure
 	})
-	if !ok && !outdated(failure) {
+	switch {
+	case ok || outdated(failure):
+	case v.Good == nil:
+		v.storeProblem = fmt.Sprintf("it has no stored copy, so a restart while it is broken "+
+			"would hold every pod back: %v", failure)
+	default:
 		v.storeProblem = fmt.Sprintf("the content in force is not stored, so a restart while the ConfigMap is broken "+
-			"would lose it: %v", failure)
+			"could lose it: %v", failure)
 	}
 	return !outdated(failure)
 }
 
-func (p *reporter) put(ctx context.Context, v view, stored *storedCopy) (*corev1.ConfigMap, error) {
-	object, err := encodeCopy(v.object, v.Good)
+func (p *reporter) put(
+	ctx context.Context, source *corev1.ConfigMap, good *layers.Content, stored *storedCopy,
+) (*corev1.ConfigMap, error) {
+	object, err := encodeCopy(source, good)
 	if err != nil {
 		return nil, err
 	}

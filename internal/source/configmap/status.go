@@ -2,6 +2,8 @@ package configmap
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -19,12 +21,41 @@ import (
 // maxStatusText is the limit, in bytes, on a status's error and on its warning.
 const maxStatusText = 4096
 
+// maxKept is the most kept filters that a status lists.
+const maxKept = 20
+
 // status is the value of StatusAnnotation.
 type status struct {
 	Status   string `json:"status"`
 	Revision string `json:"revision,omitempty"`
 	Error    string `json:"error,omitempty"`
 	Warning  string `json:"warning,omitempty"`
+	// Kept names the old filters in force that came from this ConfigMap, or may have been moving to it.
+	Kept    []string `json:"kept,omitempty"`
+	Content string   `json:"content"` // see contentDigest
+}
+
+// contentDigest names a ConfigMap's content, so that a reader can tell a status from before an edit. It is the start
+// of the SHA-256 of what kubectl prints for {.data}{.binaryData}{.metadata.annotations.policy-scheduler/paths}.
+func contentDigest(object *corev1.ConfigMap) string {
+	hash := sha256.New()
+	if len(object.Data) > 0 {
+		text, _ := json.Marshal(object.Data) // strings always encode
+		hash.Write(text)
+	}
+	if len(object.BinaryData) > 0 {
+		text, _ := json.Marshal(object.BinaryData)
+		hash.Write(text)
+	}
+	hash.Write([]byte(object.Annotations[pathsAnnotation]))
+	return hex.EncodeToString(hash.Sum(nil)[:6])
+}
+
+// Kept returns the old filters that the leader keeps in force, as far as a ConfigMap's status tells.
+func Kept(object metav1.ObjectMeta) []string {
+	var s status
+	_ = json.Unmarshal([]byte(object.Annotations[StatusAnnotation]), &s) // it may have no status
+	return s.Kept
 }
 
 func (v view) status() string {
@@ -33,6 +64,7 @@ func (v view) status() string {
 		s = status{Status: "error", Error: clip(v.Failure, maxStatusText)}
 	}
 	s.Warning = clip(strings.Join(slices.Concat(v.FeedProblems, v.Failing, v.allWarnings()), "\n"), maxStatusText)
+	s.Kept, s.Content = v.Kept[:min(len(v.Kept), maxKept)], v.content
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)

@@ -32,7 +32,7 @@ const (
 
 var errNewerFormat = errors.New("a newer policy-scheduler wrote it")
 
-// copyName depends on the UID, so a ConfigMap never inherits a namesake's copy.
+// copyName depends on the UID, so that a ConfigMap's own copy can be told from a namesake's.
 func copyName(source *corev1.ConfigMap) string {
 	sum := sha256.Sum256([]byte(source.UID))
 	return fmt.Sprintf("%s%s%x", shortName(source), copyInfix, sum[:5])

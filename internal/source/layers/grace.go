@@ -2,7 +2,6 @@ package layers
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,8 +19,10 @@ const maxCompileWait = time.Minute
 func (r *Registry) handOver() {
 	now := r.opts.Now()
 	terms := evaluator.HandoverTerms{
-		Keep:     func(part evaluator.Lingering) bool { return r.mayLinger(part, now) },
+		Now:      now,
+		Keep:     func(kept evaluator.KeptFilter) bool { return r.mayKeep(kept, now) },
 		Required: r.opts.Required,
+		Awaited:  r.awaited(),
 	}
 	for _, l := range r.layers {
 		if l.brokenWithNothing() {
@@ -33,45 +34,43 @@ func (r *Registry) handOver() {
 	r.outcome = r.handover.Next(r.linked, terms)
 	r.handedOver = now
 	r.failing.forget(r.outcome.Set, now)
-
-	vanished := map[string]time.Time{}
-	for _, part := range r.outcome.Lingering {
-		since, known := r.vanished[part.Name]
-		if !known {
-			since = now
-		}
-		vanished[part.Name] = since
-	}
-	r.vanished = vanished
+	r.forgetEdits(now)
 
 	// Pods carry the revision in force, so each one must be in the log.
 	revision := r.outcome.Set.Revision()
 	switch {
 	case r.outcome.Set == before.Set:
-	case len(vanished) > 0:
-		parts := strings.Join(slices.Sorted(maps.Keys(vanished)), ", ")
-		r.log.Info("Parts of the old policies stay in force for now", "parts", parts, "revision", revision)
-	case len(before.Lingering) > 0:
-		r.log.Info("No part of the old policies is in force any more", "revision", revision)
+	case len(r.outcome.Kept) > 0:
+		kept := strings.Join(describeKept(r.outcome.Kept), ", ")
+		r.log.Info("Old filters are kept in force for now", "kept", kept, "revision", revision)
+	case len(before.Kept) > 0:
+		r.log.Info("No old filter is kept any more", "revision", revision)
 	}
 }
 
-// mayLinger reports whether a part that no source gives could still turn up in one.
-func (r *Registry) mayLinger(part evaluator.Lingering, now time.Time) bool {
-	var age time.Duration
-	if since, known := r.vanished[part.Name]; known {
-		age = now.Sub(since)
-	}
-	compiling := slices.ContainsFunc(r.layers, func(l *Layer) bool { return l.loading })
-	switch {
-	case age < r.opts.Grace:
-		return true
-	case compiling && age < r.opts.Grace+maxCompileWait:
-		return true
-	case part.AwaitsData:
-		return false // its new version takes over, and fails if a broken source has the data
-	default:
-		return slices.ContainsFunc(r.layers, (*Layer).brokenWithNothing)
+// mayKeep reports whether an old filter could still turn up in some source.
+func (r *Registry) mayKeep(kept evaluator.KeptFilter, now time.Time) bool {
+	age := now.Sub(kept.Since)
+	return age < r.opts.Grace || slices.ContainsFunc(r.layers, func(l *Layer) bool {
+		compiling := l.loading && age < r.opts.Grace+maxCompileWait
+		return (l.broken() || compiling) && r.mayHaveMoved(kept, l)
+	})
+}
+
+// mayHaveMoved reports whether a layer has an edit that is not in force, from about the time that a filter lapsed.
+func (r *Registry) mayHaveMoved(kept evaluator.KeptFilter, to *Layer) bool {
+	return slices.ContainsFunc(to.edits, func(edit time.Time) bool { return r.near(edit, kept.Since) })
+}
+
+func (r *Registry) near(a, b time.Time) bool { return a.Sub(b).Abs() < r.opts.Grace }
+
+// forgetEdits drops the times that can no longer prolong a grace period.
+func (r *Registry) forgetEdits(now time.Time) {
+	for _, l := range r.layers {
+		l.edits = slices.DeleteFunc(l.edits, func(edit time.Time) bool {
+			prolongs := func(kept evaluator.KeptFilter) bool { return r.near(edit, kept.Since) }
+			return !l.broken() && !l.loading || !r.near(edit, now) && !slices.ContainsFunc(r.outcome.Kept, prolongs)
+		})
 	}
 }
 
@@ -81,8 +80,8 @@ func (r *Registry) untilNextExpiry() time.Duration {
 	defer r.mu.Unlock()
 	now := r.opts.Now()
 	ends := r.failing.expiries()
-	for _, since := range r.vanished {
-		ends = append(ends, since.Add(r.opts.Grace), since.Add(r.opts.Grace+maxCompileWait))
+	for _, kept := range r.outcome.Kept {
+		ends = append(ends, kept.Since.Add(r.opts.Grace), kept.Since.Add(r.opts.Grace+maxCompileWait))
 	}
 	wait := time.Hour
 	for _, end := range ends {
@@ -94,36 +93,50 @@ func (r *Registry) untilNextExpiry() time.Duration {
 	return wait
 }
 
-// heldBackBy describes the filters that linger or fail for as long as some layer is broken,
-// if this layer is the broken one or gave the filter.
-func (r *Registry) heldBackBy(l *Layer) []string {
-	var notes []string
-	for _, filter := range r.outcome.Blocked {
-		if filter.Source == l.name || filter.BrokenSource == l.name {
-			notes = append(notes, describeBlocked(filter))
-		}
-	}
-	var broken, kept []string
+// keptFor describes the kept filters that a layer gave, or may have been meant to take over.
+// The warnings name the broken layers that prolong their time.
+func (r *Registry) keptFor(l *Layer) (descriptions, warnings []string) {
+	concerned := slices.DeleteFunc(slices.Clone(r.outcome.Kept), func(kept evaluator.KeptFilter) bool {
+		return kept.Source != l.name && !r.mayHaveMoved(kept, l)
+	})
 	for _, other := range r.layers {
-		if other.brokenWithNothing() {
-			broken = append(broken, other.name)
+		prolonged := slices.DeleteFunc(slices.Clone(concerned), func(kept evaluator.KeptFilter) bool {
+			return !other.broken() || !r.mayHaveMoved(kept, other)
+		})
+		if len(prolonged) > 0 {
+			warnings = append(warnings, fmt.Sprintf("old rules stay in force while %s is broken, or until a restart: %s",
+				other.name, strings.Join(describeKept(prolonged), ", ")))
 		}
 	}
-	for _, part := range r.outcome.Lingering {
-		if !part.AwaitsData && (l.brokenWithNothing() || part.Source == l.name) {
-			kept = append(kept, fmt.Sprintf("%s (from %s)", part.Name, part.Source))
+	return describeKept(concerned), warnings
+}
+
+func describeKept(filters []evaluator.KeptFilter) (descriptions []string) {
+	for _, kept := range filters {
+		descriptions = append(descriptions, fmt.Sprintf("policy %s (from %s)", kept.Policy, kept.Source))
+	}
+	slices.Sort(descriptions)
+	return slices.Compact(descriptions)
+}
+
+// awaited names the layers that hold every pod back. A layer that has once stopped doing so never does again.
+func (r *Registry) awaited() (names []string) {
+	for _, l := range r.layers {
+		if l.awaited = l.awaited && l.brokenWithNothing(); l.awaited {
+			names = append(names, l.name)
 		}
 	}
-	if len(broken) > 0 && len(kept) > 0 {
-		notes = append(notes, fmt.Sprintf("what has vanished stays in force while %s is broken, or until a restart: %s",
-			strings.Join(broken, " or "), strings.Join(kept, ", ")))
-	}
-	return notes
+	return names
 }
 
 // refusals describes why pods are refused that the sources' own rules might allow.
 func (r *Registry) refusals() []string {
 	var reasons []string
+	for _, l := range r.layers {
+		if l.awaited {
+			reasons = append(reasons, describeAwaited(l))
+		}
+	}
 	for _, filter := range r.outcome.Blocked {
 		reasons = append(reasons, describeBlocked(filter))
 	}
@@ -131,6 +144,24 @@ func (r *Registry) refusals() []string {
 		reasons = append(reasons, "--require is not met, so no pod is placed: "+unmet)
 	}
 	return reasons
+}
+
+// refusalsOf is the part of refusals that has to do with one layer.
+func (r *Registry) refusalsOf(l *Layer) (reasons []string) {
+	if l.awaited {
+		reasons = append(reasons, describeAwaited(l))
+	}
+	for _, filter := range r.outcome.Blocked {
+		if filter.Source == l.name || filter.BrokenSource == l.name {
+			reasons = append(reasons, describeBlocked(filter))
+		}
+	}
+	return reasons
+}
+
+func describeAwaited(l *Layer) string {
+	return "no pod is placed until " + l.name +
+		" is mended or deleted, because it was broken at the start and has no usable last good copy"
 }
 
 func describeBlocked(filter evaluator.BlockedFilter) string {

@@ -146,6 +146,7 @@ func (e *Edit) AddPeer(name string) *Layer {
 func (e *Edit) Begin(l *Layer) *Content {
 	e.registry.arrivals++
 	l.arrival = e.registry.arrivals
+	l.edits = append(l.edits, e.registry.opts.Now())
 	return l.begin()
 }
 
@@ -162,6 +163,13 @@ func (e *Edit) Offer(l *Layer, loaded Loaded) {
 
 // Restore offers content that was good earlier or elsewhere, for as long as the newest is not.
 func (e *Edit) Restore(l *Layer, good *Content) { l.fallback = good }
+
+// Await is for a peer that is there at the start, after Offer and Settle. If it is broken and has nothing in force,
+// no pod is placed until that changes, or Excuse is called.
+func (e *Edit) Await(l *Layer) { l.awaited = l.brokenWithNothing() }
+
+// Excuse lets pods be placed without a broken peer, because it is known never to have had any content in force.
+func (e *Edit) Excuse(l *Layer) { l.awaited = false }
 
 // SetRestoreProblem notes why there is nothing to restore, or with "" that there is no such problem.
 func (e *Edit) SetRestoreProblem(l *Layer, problem string) { l.restoreProblem = problem }

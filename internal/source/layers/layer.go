@@ -3,6 +3,8 @@ package layers
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"time"
 )
 
 // Layer is one source. The Registry's lock guards it. Its newest content is in one of three states:
@@ -30,6 +32,9 @@ type Layer struct {
 	arrival int  // orders the layers' newest contents
 	loading bool // newer files are being compiled, so the fields above describe earlier ones
 	leaving bool // the source has gone
+	awaited bool // see Edit.Await
+
+	edits []time.Time // when it changed, since its newest content was last in force
 }
 
 // begin drops content that a newer one supersedes, and returns the best to compile from.
@@ -40,9 +45,11 @@ func (l *Layer) begin() *Content {
 	return previous
 }
 
+// broken reports whether the source is there, and its newest content has been refused.
+func (l *Layer) broken() bool { return l.failure != "" && !l.leaving }
+
 // brokenWithNothing reports whether the layer is broken and has no last good content.
-// Whatever has vanished from the other layers may then have moved to this one.
-func (l *Layer) brokenWithNothing() bool { return l.failure != "" && l.good == nil && !l.leaving }
+func (l *Layer) brokenWithNothing() bool { return l.broken() && l.good == nil }
 
 // State is a layer at one moment.
 type State struct {
@@ -52,7 +59,11 @@ type State struct {
 	Failure        string   // why the newest content is not in force
 	RestoreProblem string   // as given to Edit.SetRestoreProblem
 	Loading        bool     // newer files are being compiled
-	// Warnings are the probable slips in Good, and what the layer has to do with filters that linger or are blocked.
+	Awaited        bool     // it holds every pod back; see Edit.Await
+	// Kept describes the old filters in force that came from this layer, or may have been moving to it.
+	Kept []string
+	// Warnings tell of filters that are blocked, kept for a broken layer or switched off by another,
+	// and of the probable slips in Good.
 	Warnings []string
 	// Failing describes each of its policies that has lately failed for a pod.
 	Failing []string
@@ -61,6 +72,7 @@ type State struct {
 }
 
 func (r *Registry) stateOf(l *Layer) State {
+	kept, prolonged := r.keptFor(l)
 	state := State{
 		Good:           l.good,
 		Revision:       l.revision,
@@ -68,7 +80,9 @@ func (r *Registry) stateOf(l *Layer) State {
 		Failure:        l.failure,
 		RestoreProblem: l.restoreProblem,
 		Loading:        l.loading,
-		Warnings:       r.heldBackBy(l),
+		Awaited:        l.awaited,
+		Kept:           kept,
+		Warnings:       slices.Concat(r.refusalsOf(l), prolonged, r.linked.SwitchedOff(l.name)),
 		Failing:        r.failing.describe(l.name, r.outcome.Set),
 		FeedProblems:   r.feedProblemsOf(l),
 	}

@@ -118,6 +118,7 @@ func (r *Registry) dropLeaving() bool {
 		t[victim] = nil
 	}
 	for l, was := range evicted {
+		l.edits = append(l.edits, r.opts.Now()) // its filters are kept until it links again
 		if l.failure == "" && !l.loading {
 			l.waiting = was
 		} else if l.fallback == nil {

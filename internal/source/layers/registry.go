@@ -50,7 +50,6 @@ type Registry struct {
 	handover   evaluator.Handover
 	outcome    evaluator.HandoverOutcome  // its Set is the one in force
 	handedOver time.Time                  // when outcome was worked out
-	vanished   map[string]time.Time       // when each part that lingers did
 	publish    func(*evaluator.PolicySet) // nil unless Watch is running
 	published  *evaluator.PolicySet
 	warned     []string      // the warnings last logged
@@ -138,8 +137,9 @@ func (r *Registry) Problems() []string {
 // Stats is a Registry's state at one moment.
 type Stats struct {
 	Ready bool // every source has been read
+	Held  bool // no pod is placed, because of a source that was broken at the start
 	// Revision names the set in force, and SourcesRevision what the sources alone give.
-	// They differ while a filter lingers or is blocked.
+	// They differ while a filter is kept or blocked.
 	Revision, SourcesRevision string
 	Reloads                   uint64 // contents put in force since Ready
 	Failures                  uint64 // contents refused
@@ -161,6 +161,7 @@ func (r *Registry) Stats() Stats {
 		if l.failure != "" {
 			stats.Broken++
 		}
+		stats.Held = stats.Held || l.awaited
 	}
 	return stats
 }

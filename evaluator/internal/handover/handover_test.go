@@ -1,4 +1,4 @@
-package evaluator_test
+package handover_test
 
 import (
 	"fmt"
@@ -8,9 +8,10 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 // sourceFiles holds files under "SOURCE/FILE". The sources are layered by name.
@@ -35,10 +36,21 @@ func (s sourceFiles) link(t *testing.T, profiles ...evaluator.Profile) *evaluato
 }
 
 func decideInPool(t *testing.T, set *evaluator.PolicySet, pool string) evaluator.Decision {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pool, Labels: map[string]string{"pool": pool}}}
-	e := evaluator.New(evaluator.NewCluster(node), evaluator.Options{})
-	e.Use(set)
-	return e.Decide(t.Context(), &corev1.Pod{})
+	return decide(t, set, &corev1.Pod{}, ct.Node(pool, "pool="+pool))
+}
+
+// decide also checks that plain evaluation gives the same answer.
+func decide(t *testing.T, set *evaluator.PolicySet, pod *corev1.Pod, objects ...runtime.Object) evaluator.Decision {
+	var decisions []evaluator.Decision
+	for _, plain := range []bool{false, true} {
+		e := evaluator.New(evaluator.NewCluster(objects...), evaluator.Options{Plain: plain})
+		e.Use(set)
+		decisions = append(decisions, e.Decide(t.Context(), pod))
+	}
+	if decisions[0].Message != decisions[1].Message {
+		t.Errorf("got %q, but %q from plain evaluation", decisions[0].Message, decisions[1].Message)
+	}
+	return decisions[0]
 }
 
 // closedPools lists those of the pools red and blue that take no pod.
@@ -57,33 +69,34 @@ func closing(name, pools string) string {
 	return fmt.Sprintf("package scheduler.%s\n\ndeny contains \"closed\" if input.node.metadata.labels.pool in %s\n", name, pools)
 }
 
-func lingeringNames(outcome evaluator.HandoverOutcome) string {
+func keptNames(outcome evaluator.HandoverOutcome) string {
 	var names []string
-	for _, part := range outcome.Lingering {
-		names = append(names, part.Name)
+	for _, kept := range outcome.Kept {
+		names = append(names, kept.Policy)
 	}
 	return strings.Join(names, ", ")
 }
 
-var keepAll = evaluator.HandoverTerms{Keep: func(evaluator.Lingering) bool { return true }}
+var keepAll = evaluator.HandoverTerms{Keep: func(evaluator.KeptFilter) bool { return true }}
 
 func TestHandover(t *testing.T) {
 	const (
 		audited   = "# METADATA\n# custom:\n#   mode: audit\n"
 		withPools = "# METADATA\n# custom:\n#   params: {pools: [none]}\n"
+		toAudit   = "settings: {x: {mode: audit}}"
 		scoreOnly = "package scheduler.x\n\nscore := 1\n"
 	)
 	red := closing("x", `["red"]`)
 	blue := closing("x", `["blue"]`)
 	for name, test := range map[string]struct {
 		before, after sourceFiles
-		lingering     string
-		closed        string // while they linger
+		kept          string
+		closed        string // while they are kept
 	}{
-		"a filter vanishes":    {sourceFiles{"a/x.rego": red}, nil, "policy x", "red"},
+		"a filter vanishes":    {sourceFiles{"a/x.rego": red}, nil, "x", "red"},
 		"a filter moves":       {sourceFiles{"a/x.rego": red}, sourceFiles{"b/y.rego": blue}, "", "blue"},
 		"a filter is edited":   {sourceFiles{"a/x.rego": red}, sourceFiles{"a/x.rego": blue}, "", "blue"},
-		"only a score is left": {sourceFiles{"a/x.rego": red}, sourceFiles{"a/x.rego": scoreOnly}, "policy x", "red"},
+		"only a score is left": {sourceFiles{"a/x.rego": red}, sourceFiles{"a/x.rego": scoreOnly}, "x", "red"},
 		"a score vanishes":     {sourceFiles{"a/x.rego": scoreOnly}, nil, "", ""},
 		"an audit vanishes":    {sourceFiles{"a/x.rego": audited + red}, nil, "", ""},
 		"a filter is audited":  {sourceFiles{"a/x.rego": red}, sourceFiles{"a/x.rego": audited + red}, "", ""},
@@ -93,29 +106,29 @@ func TestHandover(t *testing.T) {
 		},
 		"one filter goes and another is edited": {
 			sourceFiles{"a/x.rego": red, "a/y.rego": closing("y", `["none"]`)},
-			sourceFiles{"a/x.rego": blue}, "policy y", "blue",
+			sourceFiles{"a/x.rego": blue}, "y", "blue",
 		},
-		"a replacement vanishes": {sourceFiles{"a/x.rego": blue, "b/x.rego": red}, sourceFiles{"a/x.rego": blue}, "policy x", "red"},
+		"a replacement vanishes": {sourceFiles{"a/x.rego": blue, "b/x.rego": red}, sourceFiles{"a/x.rego": blue}, "x", "red blue"},
 		"one file of a package vanishes": {
-			sourceFiles{"a/x.rego": blue, "a/x2.rego": red}, sourceFiles{"a/x.rego": blue}, "policy x", "red blue",
+			sourceFiles{"a/x.rego": blue, "a/x2.rego": red}, sourceFiles{"a/x.rego": blue}, "x", "red blue",
 		},
 		"a library vanishes": {
 			sourceFiles{"a/x.rego": closing("x", "data.mine.pools"), "a/lib.rego": "package mine\n\npools := [\"red\"]\n"},
-			sourceFiles{"a/x.rego": closing("x", "data.mine.pools")}, "policy x", "red",
+			sourceFiles{"a/x.rego": closing("x", "data.mine.pools")}, "x", "red",
 		},
 		"the setting that enforces vanishes": {
 			sourceFiles{"a/x.rego": audited + red, "a/settings.yaml": "settings: {x: {mode: enforce, weight: 2}}"},
-			sourceFiles{"a/x.rego": audited + red, "a/settings.yaml": ""}, "setting x.mode", "red",
+			sourceFiles{"a/x.rego": audited + red, "a/settings.yaml": ""}, "x", "red",
 		},
 		"a param vanishes": {
 			sourceFiles{"a/x.rego": withPools + closing("x", "input.params.pools"), "b/settings.yaml": "settings: {x: {params: {pools: [red]}}}"},
-			sourceFiles{"a/x.rego": withPools + closing("x", "input.params.pools")}, "setting x.params.pools", "red",
+			sourceFiles{"a/x.rego": withPools + closing("x", "input.params.pools")}, "x", "red",
 		},
 		"the setting that disables vanishes": {
 			sourceFiles{"a/x.rego": red, "b/settings.yaml": "settings: {x: {mode: disabled}}"}, sourceFiles{"a/x.rego": red}, "", "red",
 		},
 		"a filter vanishes with its data": {
-			sourceFiles{"a/x.rego": closing("x", "data.pools"), "a/d.yaml": "{pools: [red], unread: 1}"}, nil, "data.pools, policy x", "red",
+			sourceFiles{"a/x.rego": closing("x", "data.pools"), "a/d.yaml": "{pools: [red], unread: 1}"}, nil, "x", "red",
 		},
 		"data is edited": {
 			sourceFiles{"a/x.rego": closing("x", "data.pools"), "b/d.yaml": "pools: {a: red, b: blue}"},
@@ -124,32 +137,49 @@ func TestHandover(t *testing.T) {
 		"a nested key vanishes": {
 			sourceFiles{"a/x.rego": closing("x", "data.p.one"), "a/y.rego": closing("y", "data.p.two"), "b/d.yaml": "p: {one: [red], two: []}"},
 			sourceFiles{"a/x.rego": closing("x", "data.p.one"), "a/y.rego": closing("y", "data.p.two"), "b/d.yaml": "p: {two: [blue]}"},
-			"data.p.one", "red blue",
+			"x", "red blue",
 		},
 		"data that replaced other data vanishes": {
 			sourceFiles{"a/x.rego": closing("x", "data.pools"), "a/d.yaml": "pools: []", "b/d.yaml": "pools: [red]"},
-			sourceFiles{"a/x.rego": closing("x", "data.pools"), "a/d.yaml": "pools: []"}, "data.pools", "red",
+			sourceFiles{"a/x.rego": closing("x", "data.pools"), "a/d.yaml": "pools: []"}, "x", "red",
 		},
 		"one of a key's files is empty": {
 			sourceFiles{"a/x.rego": closing("x", "data.pools"), "a/pools/1.yaml": "a: red", "a/pools/2.yaml": "b: none"},
 			sourceFiles{"a/x.rego": closing("x", "data.pools"), "a/pools/1.yaml": "", "a/pools/2.yaml": "b: blue"},
-			"data.pools of a/pools/1.yaml", "red blue",
+			"x", "red blue",
 		},
 		"a key is renamed before its reader": {
 			sourceFiles{"a/x.rego": closing("x", "data.old"), "b/d.yaml": "old: [red]"},
-			sourceFiles{"a/x.rego": closing("x", "data.old"), "b/d.yaml": "new: [red]"}, "data.old", "red",
+			sourceFiles{"a/x.rego": closing("x", "data.old"), "b/d.yaml": "new: [red]"}, "x", "red",
 		},
 		"a reader is renamed before its key": {
 			sourceFiles{"a/x.rego": closing("x", "data.old"), "b/d.yaml": "old: [red]"},
-			sourceFiles{"a/x.rego": closing("x", "data.new"), "b/d.yaml": "old: [red]"}, "policy x", "red",
+			sourceFiles{"a/x.rego": closing("x", "data.new"), "b/d.yaml": "old: [red]"}, "x", "red",
+		},
+		"a filter is renamed and tightened": {
+			sourceFiles{"a/x.rego": red}, sourceFiles{"a/y.rego": closing("y", `["red", "blue"]`)}, "x", "red blue",
+		},
+		"a filter is tightened as its file is renamed": {
+			sourceFiles{"a/x.rego": red}, sourceFiles{"a/z.rego": closing("x", `["red", "blue"]`)}, "x", "red blue",
+		},
+		"a filter vanishes and its data changes": {
+			sourceFiles{"a/x.rego": closing("x", "data.pools"), "b/d.yaml": "pools: [red]"},
+			sourceFiles{"a/y.rego": closing("y", "data.pools"), "b/d.yaml": "pools: [blue]"}, "x", "red blue",
+		},
+		"a setting that only scores depend on vanishes": {
+			sourceFiles{"a/x.rego": red, "b/settings.yaml": "settings: {x: {weight: 2}}"}, sourceFiles{"a/x.rego": blue}, "", "blue",
+		},
+		"the setting that outweighed an audit vanishes": {
+			sourceFiles{"a/x.rego": red, "a/settings.yaml": toAudit, "b/settings.yaml": "settings: {x: {mode: enforce}}"},
+			sourceFiles{"a/x.rego": red, "a/settings.yaml": toAudit}, "x", "red",
 		},
 		"both are renamed at once": {
 			sourceFiles{"a/x.rego": closing("x", "data.old"), "a/d.yaml": "old: [red]"},
 			sourceFiles{"a/x.rego": closing("x", "data.new"), "a/d.yaml": "new: [blue]"}, "", "blue",
 		},
-		"new settings do not fit the filter that lingers": {
+		"new settings do not fit the filter that is kept": {
 			sourceFiles{"a/x.rego": red},
-			sourceFiles{"b/settings.yaml": "settings: {x: {params: {added: 1}}}"}, "policy x", "red",
+			sourceFiles{"b/settings.yaml": "settings: {x: {params: {added: 1}}}"}, "x", "red",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -158,26 +188,28 @@ func TestHandover(t *testing.T) {
 			after := test.after.link(t)
 			h.Next(before, keepAll)
 			during := h.Next(after, keepAll)
-			if names, closed := lingeringNames(during), closedPools(t, during.Set); names != test.lingering || closed != test.closed {
-				t.Errorf("got %q lingering and %q closed, want %q and %q", names, closed, test.lingering, test.closed)
+			if names, closed := keptNames(during), closedPools(t, during.Set); names != test.kept || closed != test.closed {
+				t.Errorf("got %q kept and %q closed, want %q and %q", names, closed, test.kept, test.closed)
 			}
 			if h.Next(after, keepAll).Set != during.Set {
 				t.Error("the set changed although nothing else did")
 			}
 			back := h.Next(before, keepAll)
-			if test.lingering != "" && back.Set.Revision() != before.Revision() {
-				t.Errorf("after the edit was undone, %q lingers", lingeringNames(back))
+			var reverse evaluator.Handover // undoing an edit may be a lapse of its own
+			reverse.Next(after, keepAll)
+			if back.Set.Revision() != reverse.Next(before, keepAll).Set.Revision() {
+				t.Errorf("after the edit was undone, %q is kept", keptNames(back))
 			}
 			h.Next(after, keepAll)
-			ended := h.Next(after, evaluator.HandoverTerms{Keep: func(evaluator.Lingering) bool { return false }})
-			if ended.Set.Revision() != after.Revision() || len(h.Next(after, keepAll).Lingering) > 0 {
-				t.Errorf("%q lingers after it was let go", lingeringNames(ended))
+			ended := h.Next(after, evaluator.HandoverTerms{Keep: func(evaluator.KeptFilter) bool { return false }})
+			if ended.Set.Revision() != after.Revision() || len(h.Next(after, keepAll).Kept) > 0 {
+				t.Errorf("%q is kept after it was let go", keptNames(ended))
 			}
 		})
 	}
 }
 
-func TestLingeringFilterCanBeDisabled(t *testing.T) {
+func TestKeptFilterCanBeDisabled(t *testing.T) {
 	var h evaluator.Handover
 	h.Next(sourceFiles{"a/x.rego": closing("x", `["red"]`)}.link(t), keepAll)
 	h.Next(sourceFiles{}.link(t), keepAll)
@@ -236,5 +268,64 @@ func TestRequirements(t *testing.T) {
 		if want == "" && decision.Node == "" || want != "" && (!decision.Failed || !strings.Contains(decision.Message, "--require failed: "+want)) {
 			t.Errorf("%s: got node %q and the message %q", required, decision.Node, decision.Message)
 		}
+	}
+}
+
+func TestKeptFilterEvictsNobody(t *testing.T) {
+	const (
+		quiet = "# METADATA\n# custom:\n#   preempt: true\npackage scheduler.quiet\n\n" +
+			"deny contains \"busy\" if count(input.neighbors) > 0\n"
+		protect = "package scheduler.protect\n\ndeny_eviction contains \"protected\"\n"
+		waits   = "settings: {quiet: {preempt: false}}"
+	)
+	pod := ct.Pod("loud", "", "")
+	pod.Spec.Priority = new(int32(100))
+	outcomeOf := func(set *evaluator.PolicySet) evaluator.Decision {
+		return decide(t, set, pod, ct.Node("n", ""), ct.On("n", ct.Pod("delicate", "", "")))
+	}
+	evicting := sourceFiles{"a/quiet.rego": quiet}
+	if outcomeOf(evicting.link(t)).Preemption == nil {
+		t.Fatal("the filter evicts nobody even when it is in force")
+	}
+	for name, test := range map[string]struct {
+		before, after sourceFiles
+		kept          string
+	}{
+		"a filter that evicts vanishes": {evicting, nil, "quiet"},
+		"a filter that waits vanishes":  {sourceFiles{"a/quiet.rego": quiet, "a/settings.yaml": waits}, nil, "quiet"},
+		"preempt: false vanishes":       {sourceFiles{"a/quiet.rego": quiet, "b/settings.yaml": waits}, evicting, "quiet"},
+		"a protection vanishes":         {sourceFiles{"a/quiet.rego": quiet, "b/p.rego": protect}, evicting, "protect"},
+	} {
+		var h evaluator.Handover
+		h.Next(test.before.link(t), keepAll)
+		outcome := h.Next(test.after.link(t), keepAll)
+		d := outcomeOf(outcome.Set)
+		if d.Node != "" || d.Preemption != nil || keptNames(outcome) != test.kept {
+			t.Errorf("%s: with %q kept, got %+v", name, keptNames(outcome), d)
+		}
+		if named := evaluator.KeptPolicyIn(d.Message); test.kept == "quiet" && named != "quiet" {
+			t.Errorf("%s: the message %q names %q", name, d.Message, named)
+		}
+	}
+}
+
+func TestKeptFilterStandsInForItsPolicyAndData(t *testing.T) {
+	terms := keepAll
+	terms.Required = []string{"x", "data.pools"}
+	terms.Withheld = []evaluator.WithheldData{{Source: "c", Unreadable: true}}
+	reader := sourceFiles{"a/x.rego": closing("x", "data.pools")}
+	for _, after := range []sourceFiles{reader, nil} {
+		var h evaluator.Handover
+		h.Next(sourceFiles{"a/x.rego": reader["a/x.rego"], "b/d.yaml": "pools: [red]"}.link(t), terms)
+		if closed := closedPools(t, h.Next(after.link(t), terms).Set); closed != "red" {
+			t.Errorf("%v: got %q closed, want red", after, closed)
+		}
+	}
+}
+
+func TestAwaitedSourceRefusesEveryNode(t *testing.T) {
+	outcome := new(evaluator.Handover).Next(sourceFiles{}.link(t), evaluator.HandoverTerms{Awaited: []string{"configmap/a"}})
+	if d := decideInPool(t, outcome.Set, "red"); !d.Failed || !strings.Contains(d.Message, "configmap/a failed") {
+		t.Errorf("got %+v", d)
 	}
 }

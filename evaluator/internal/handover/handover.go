@@ -1,0 +1,138 @@
+// Package handover turns what the sources give into what is put in force, so that no filter fails open on the way.
+//
+// Sources change one at a time, so a filter, or a setting or data that it reads, can be in neither its old place
+// nor its new one. The old filter is then kept: it runs whole, as it was linked, beside the new content. Nothing is
+// merged, and the new content is always in force at once. Where there is no old filter to keep, pods are held back.
+//
+// A filter here is an enforced policy with a rule for which link.Guards holds.
+package handover
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+)
+
+// Handover follows a sequence of linked sets. The zero value is ready. It is not safe for concurrent use.
+type Handover struct {
+	present version
+	kept    []keptFilter
+	inputs  string // describes all but the linked set that last was made from
+	last    Outcome
+}
+
+// Terms are what a Handover needs to know besides the sources' content.
+type Terms struct {
+	Now time.Time
+	// Keep says whether an old filter may still run. Nil keeps none.
+	Keep func(Kept) bool
+	// Withheld lists the data of the sources that are broken and have nothing in force.
+	Withheld []WithheldData
+	// Required lists the policies, and the paths that start with "data.", without which no pod is placed.
+	Required []string
+	// Awaited lists the broken sources without which no pod is placed.
+	Awaited []string
+}
+
+// Kept is an old version of a filter that runs beside the present policies.
+type Kept struct {
+	Policy string
+	Source string    // that defined it
+	Since  time.Time // when it lapsed
+}
+
+type keptFilter struct {
+	Kept
+	from version
+}
+
+// Outcome is the set to put in force, and how it differs from what the sources give.
+type Outcome struct {
+	Set     *link.Set
+	Kept    []Kept // oldest first
+	Blocked []Blocked
+	Unmet   []string // why the requirements are not met
+}
+
+// Next returns what to put in force now that the sources give linked. Call it again whenever the
+// terms change. If nothing has changed, it returns the same Set as before.
+func (h *Handover) Next(linked *link.Set, terms Terms) Outcome {
+	changed := linked != h.present.Set
+	if changed {
+		h.moveTo(version{linked, linked.Outlines()}, terms.Now)
+	}
+	h.kept = slices.DeleteFunc(h.kept, func(k keptFilter) bool { return terms.Keep == nil || !terms.Keep(k.Kept) })
+	var kept []Kept
+	for _, k := range h.kept {
+		kept = append(kept, k.Kept)
+	}
+	if inputs := fmt.Sprint(kept, terms.Withheld, terms.Required, terms.Awaited); changed || inputs != h.inputs {
+		h.inputs = inputs
+		h.last = Outcome{Kept: kept, Unmet: h.unmet(terms.Required)}
+		h.last.Set, h.last.Blocked = h.blockReaders(linked, terms.Withheld)
+		for _, k := range h.kept {
+			h.last.Set = k.beside(h.last.Set)
+		}
+		h.last.Set = holdBack(h.last.Set, h.last.Unmet, terms.Awaited)
+	}
+	return h.last
+}
+
+// moveTo keeps the present filters that lapse in next, and lets go of the kept ones that next makes whole again.
+func (h *Handover) moveTo(next version, now time.Time) {
+	for _, p := range h.present.filters() {
+		h.kept = append(h.kept, keptFilter{Kept{Policy: p.Name, Source: p.Source, Since: now}, h.present})
+	}
+	h.kept = slices.DeleteFunc(h.kept, func(k keptFilter) bool { return !lapses(k.Policy, k.from, next) })
+	h.present = next
+}
+
+// beside returns a set in which the old filter comes after all other policies, and neither scores nor evicts.
+// Its feeds go on being read, unless the set has another feed under the same key.
+func (k keptFilter) beside(set *link.Set) *link.Set {
+	next := derive(set, "keep "+k.Policy+" of "+k.from.Revision)
+	next.HasKept = true
+	next.Feeds = maps.Clone(set.Feeds)
+	for _, profile := range next.Profiles {
+		old := find(k.from.Profile(profile.Name), k.Policy)
+		if !isFilter(old) {
+			continue
+		}
+		kept := *old
+		kept.Kept = true
+		kept.Preempt = new(false)
+		kept.Rules = filterRules(old)
+		for _, rule := range kept.Rules {
+			if rule == nil {
+				continue
+			}
+			for _, read := range rule.Feeds {
+				if _, taken := next.Feeds[read.Feed.Key]; !taken {
+					next.Feeds[read.Feed.Key] = read.Feed
+				}
+			}
+		}
+		profile.Policies = append(profile.Policies, &kept)
+	}
+	return next
+}
+
+// derive returns a copy of a set whose lists of policies may be changed. The change goes into its revision.
+func derive(set *link.Set, change string) *link.Set {
+	next := *set
+	revision := sha256.Sum256([]byte(set.Revision + change))
+	next.Revision = hex.EncodeToString(revision[:])[:len(set.Revision)]
+	next.Structure = sha256.Sum256(append(set.Structure[:], change...))
+	next.Profiles = nil
+	for _, profile := range set.Profiles {
+		copied := *profile
+		copied.Policies = slices.Clone(profile.Policies)
+		next.Profiles = append(next.Profiles, &copied)
+	}
+	return &next
+}
