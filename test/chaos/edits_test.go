@@ -43,16 +43,16 @@ func TestRuleMoves(t *testing.T) {
 
 	must(t, r.writePolicy(policyClosing(r.closedPool)))
 	must(t, m.deleteConfigMaps(t.Context()))
-	await(t, func() error { return unless(r.probe() == original, "parts of the moved rule are still in force") })
+	await(t, func() error { return unless(r.probe() == original, "the moved rule is still kept") })
 	log := r.leader.Log()
 	for _, match := range regexp.MustCompile(`revision="?([0-9a-f]{12})`).FindAllStringSubmatch(log, -1) {
 		r.closed[match[1]] = r.closedPool
 	}
-	gaps := strings.Count(log, "Parts of the old policies stay in force")
+	gaps := strings.Count(log, "Old filters are kept in force")
 	if gaps == 0 {
 		t.Error("the scheduler saw no moment without the rule")
 	}
-	r.end("%d moves, %d revisions with kept parts", moves.Load(), gaps)
+	r.end("%d moves, %d revisions with kept filters", moves.Load(), gaps)
 }
 
 // mover knows where the rule is. It starts in the folder, with the pool written into it.

@@ -102,7 +102,7 @@ func (r *Rule) WithFeeds(data *policy.Data, version uint64) *Rule {
 	fed.ID = [16]byte(sum[:16])
 	for _, read := range r.Feeds {
 		if data.Feeds[read.Feed.Key] == nil {
-			name := dataPath(facts.Path{{Name: read.Feed.Key}})
+			name := facts.Path{{Name: "data"}, {Name: read.Feed.Key}}.String()
 			fed.Program = failingProgram{fmt.Sprintf("the feed %s has not been read yet", name)}
 			fed.OnColumns = nil
 			fed.ByNode = nil

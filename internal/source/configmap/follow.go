@@ -169,6 +169,9 @@ func (f *follower) addExisting(ctx context.Context) error {
 	f.slot.Change(func(edit *layers.Edit) {
 		addAll(edit, f.slot, all)
 		for _, e := range all {
+			if !e.stored.isEmpty() { // else it is known that no rules are missing
+				edit.Await(e.layer)
+			}
 			f.entries[e.object.UID] = &entry{
 				layer: e.layer, loaded: e.object, content: contentDigest(e.object), restored: e.stored,
 			}

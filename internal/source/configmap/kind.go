@@ -99,6 +99,12 @@ func (k *kind) readOnce(ctx context.Context, slot *layers.Slot) error {
 	var errs []error
 	slot.Change(func(edit *layers.Edit) {
 		addAll(edit, slot, all)
+		for _, e := range live {
+			if state := edit.State(e.layer); state.Good == nil && !e.stored.isEmpty() {
+				why := cmp.Or(state.RestoreProblem, "it has no usable last good copy")
+				edit.SetRestoreProblem(e.layer, why+"; a scheduler that started so places no pod")
+			}
+		}
 		for _, e := range fromFiles {
 			if failure := edit.State(e.layer).Failure; failure != "" {
 				errs = append(errs, errors.New(failure))
@@ -178,8 +184,7 @@ func loadAll(ctx context.Context, all []*existing) error {
 }
 
 // addAll adds the ConfigMaps, oldest first. Their stored copies go in first,
-// so that each keeps the names that it had before a restart. One that is left with nothing in force
-// holds every pod back, unless an empty copy says that it never had anything.
+// so that each keeps the names that it had before a restart.
 func addAll(edit *layers.Edit, slot *layers.Slot, all []*existing) {
 	for _, e := range all {
 		e.layer = edit.AddPeer(sourceName(e.object))
@@ -194,11 +199,6 @@ func addAll(edit *layers.Edit, slot *layers.Slot, all []*existing) {
 		edit.Offer(e.layer, e.newest)
 	}
 	edit.Settle()
-	for _, e := range all {
-		if !e.stored.isEmpty() {
-			edit.Await(e.layer)
-		}
-	}
 }
 
 func rejectCopy(edit *layers.Edit, slot *layers.Slot, layer *layers.Layer, source *corev1.ConfigMap, err error) {
