@@ -92,6 +92,8 @@ func addCommands(root *cobra.Command) {
 	root.AddCommand(
 		newExplainCommand(),
 		newSimulateCommand(),
+		newReplayCommand(),
+		newSnapshotCommand(),
 		newAuditCommand(),
 		newCheckCommand(),
 		newTestCommand(),

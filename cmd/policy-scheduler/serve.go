@@ -31,6 +31,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/logging"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
+	"github.com/policyscheduler/policy-scheduler/internal/recording"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
 	"github.com/policyscheduler/policy-scheduler/internal/version"
 )
@@ -60,6 +61,7 @@ const stuckLeaderGrace = 20 * time.Second
 type serveFlags struct {
 	config.Flags
 	policies policyFlags
+	record   recordFlags
 	writeTo  string
 	version  string
 	shadow   bool
@@ -79,6 +81,7 @@ func newServeCommand() *cobra.Command {
 	flags.Register(set)
 	set.BoolVar(&flags.shadow, "shadow", false,
 		"write nothing, and report where the policies differ from what other schedulers do")
+	flags.record.register(set)
 	set.StringVar(&flags.writeTo, "write-config-to", "",
 		"write the settings in force to a `file`, as a KubeSchedulerConfiguration, and exit")
 	set.StringVar(&flags.version, "version", "false", "print the version and exit")
@@ -113,7 +116,7 @@ func runServe(ctx context.Context, flags *serveFlags, std streams) error {
 	}
 	settings.Shadow = flags.shadow
 	log := settings.Logging.Logger(std.err)
-	err = serve(ctx, settings, flags.Effective(settings), &flags.policies, log)
+	err = serve(ctx, settings, flags, log)
 	if err != nil && settings.Logging.Format == logging.JSON {
 		log.Error("Exiting", "err", err)
 		return loggedError{err}
@@ -140,22 +143,26 @@ func writeConfig(path string, effective *schedulerv1.KubeSchedulerConfiguration)
 	return nil
 }
 
-func serve(ctx context.Context, settings config.Config, effective *schedulerv1.KubeSchedulerConfiguration, policies *policyFlags, log *slog.Logger) error {
+func serve(ctx context.Context, settings config.Config, flags *serveFlags, log *slog.Logger) error {
 	ctx, restore := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer restore()
 	context.AfterFunc(ctx, restore) // a second signal ends the process at once
-	s, err := newServer(ctx, settings, policies, log)
+	s, err := newServer(ctx, settings, flags, log)
 	if ctx.Err() != nil {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	closePorts, err := s.openPorts(ctx, settings, effective)
+	closePorts, err := s.openPorts(ctx, settings, flags.Effective(settings))
 	if err != nil {
 		return err
 	}
 	defer closePorts()
+	if s.recorder != nil {
+		stop := start(ctx, s.recorder.Run)
+		defer func() { _ = stop() }() // the recorder logs its own failure
+	}
 	run := s.run
 	if settings.Shadow {
 		run = s.runShadow
@@ -173,13 +180,15 @@ type server struct {
 	feeds     *feed.Readers
 	binder    *binder.Binder // nil in shadow mode
 	scheduler *kube.Scheduler
+	recorder  *recording.Recorder // nil without --record
 	election  election.Options
 	metrics   *metrics.Metrics // nil if no port is open
 	leading   atomic.Bool
 	stopping  chan struct{}
 }
 
-func newServer(ctx context.Context, settings config.Config, policies *policyFlags, log *slog.Logger) (*server, error) {
+func newServer(ctx context.Context, settings config.Config, flags *serveFlags, log *slog.Logger) (*server, error) {
+	policies := &flags.policies
 	settings.Logging.CaptureKlog(log)
 	for _, warning := range settings.Warnings {
 		log.Warn("Configuration warning", "warning", warning)
@@ -225,6 +234,12 @@ func newServer(ctx context.Context, settings config.Config, policies *policyFlag
 			Instance: instance, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
 		})
 		s.scheduler = kube.New(clients.Main, s.binder, loopOptions)
+	}
+	if s.recorder, err = flags.record.open(flags.Effective(settings), log); err != nil {
+		return nil, err
+	} else if s.recorder != nil {
+		s.scheduler.RecordWith(s.recorder)
+		s.metrics.WatchRecording(s.recorder.Active)
 	}
 	if err := s.addFeeds(settings.Connection, policies.prometheus); err != nil {
 		return nil, err

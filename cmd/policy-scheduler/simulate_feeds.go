@@ -10,6 +10,9 @@ import (
 
 // readFeeds fills the feeds of a set that the world will run, and warns of those that it cannot.
 func (w *loaded) readFeeds(ctx context.Context, set *evaluator.PolicySet, std streams) error {
+	if err := w.useRecordedFeeds(set, std); err != nil {
+		return err
+	}
 	if len(set.Feeds()) == 0 {
 		return nil
 	}

@@ -47,13 +47,19 @@ type worldFlags struct {
 	set       *pflag.FlagSet
 	// pendingOnly says that no pod that has a node will be judged, so those need not be kept whole.
 	pendingOnly bool
-	everywhere  bool
+	// overTime says that the input is a history, and not one instant.
+	overTime bool
+	// withAdmission reads from a cluster what manifests need, though there are none.
+	withAdmission bool
+	revision      string
+	everywhere    bool
 }
 
 func (f *worldFlags) register(set *pflag.FlagSet) {
 	f.set, f.report.Format = set, report.Table
 	set.StringArrayVarP(&f.paths, "filename", "f", nil, "`path` of a file, a folder (read with its sub-folders), or - for standard input, in place of a cluster; repeatable")
 	set.BoolVar(&f.live, "live", false, "with -f, read the cluster too, and lay the files over it")
+	set.StringVar(&f.revision, "revision", "", "use this `revision` of a recording's policies (default: its last)")
 	set.StringVarP(&f.namespace, "namespace", "n", "",
 		"`namespace` of a named pod, and of manifests that have none (default: with a cluster, the context's)")
 	set.BoolVarP(&f.everywhere, "all-namespaces", "A", false, "look in every namespace, whatever -n says")
@@ -75,6 +81,7 @@ type loaded struct {
 	scope       simulate.Scope
 	progress    *report.Progress
 	files       *manifest.Result // nil without -f
+	recorded    *recorded        // nil unless -f names a recording
 	feedServers feed.Servers
 	timeouts    timeouts
 }
@@ -84,6 +91,9 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	w := &loaded{progress: report.NewProgress(std.err)}
 	w.Progress, w.Options = w.progress.Step, f.policies.options()
 	w.Options.ObserveTimeout = w.timeouts.add
+	if err := f.readRecording(ctx, w, std); err != nil {
+		return nil, err
+	}
 	now, err := f.clock()
 	if err != nil {
 		return nil, err
@@ -106,7 +116,7 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 
 	var server cluster
 	var connection *apiclient.Connection
-	if len(f.paths) == 0 || f.live {
+	if len(f.paths) == 0 && w.recorded == nil || f.live {
 		if server, err = connect(settings.Connection, requestTimeout); err != nil {
 			return nil, fmt.Errorf("%w; to do without a cluster, name the input with -f", err)
 		}
@@ -122,6 +132,9 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 		}
 	}
 	if w.sources, err = f.policies.sourceOptions(settings.Profiles, server.client); err != nil {
+		return nil, err
+	}
+	if err := f.useRecordedPolicies(w); err != nil {
 		return nil, err
 	}
 	w.Objects, err = f.readObjects(ctx, server.client, w, std)
@@ -191,10 +204,13 @@ func connect(connection apiclient.Connection, timeout time.Duration) (cluster, e
 
 func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interface, w *loaded, std streams) ([]runtime.Object, error) {
 	var objects []runtime.Object
+	if w.recorded != nil {
+		objects = w.recorded.state.Objects
+	}
 	if client != nil {
 		w.progress.Begin("Reading the cluster")
 		var err error
-		if objects, err = live.Read(ctx, client); err == nil && len(f.paths) > 0 {
+		if objects, err = live.Read(ctx, client); err == nil && (len(f.paths) > 0 || f.withAdmission) {
 			var classes []runtime.Object
 			classes, err = live.ReadAdmission(ctx, client)
 			objects = append(objects, classes...)

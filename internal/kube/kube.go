@@ -18,6 +18,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
+	"github.com/policyscheduler/policy-scheduler/internal/recording"
 )
 
 // Scheduler is the loop on a real cluster. Its methods are safe for concurrent use.
@@ -31,6 +32,7 @@ type Scheduler struct {
 	podLists   relister
 	elected    chan struct{} // closed by TakeOver
 	fedOwners  FedOwnerFinder
+	recorder   *recording.Recorder // may be nil
 
 	seenMu sync.Mutex // guards seen
 	seen   versions   // what the watches have delivered; nil once leading
@@ -75,6 +77,10 @@ func (s *Scheduler) Run(ctx context.Context) error {
 
 // SetPolicies puts a set in force from the next attempt, with the first content of its new feeds.
 func (s *Scheduler) SetPolicies(set *evaluator.PolicySet, first ...loop.Fed) {
+	s.recorder.SetPolicies(set)
+	for _, content := range first {
+		s.recorder.Feed(content.FeedUpdate)
+	}
 	podsAgain := s.intake.SetPolicies(set, first...)
 	watching := s.pods.Load() != nil
 	if podsAgain && watching {
@@ -84,7 +90,13 @@ func (s *Scheduler) SetPolicies(set *evaluator.PolicySet, first ...loop.Fed) {
 }
 
 // Feed changes what a feed in force holds.
-func (s *Scheduler) Feed(update loop.Fed) { s.intake.Feed(update) }
+func (s *Scheduler) Feed(update loop.Fed) {
+	s.recorder.Feed(update.FeedUpdate)
+	s.intake.Feed(update)
+}
+
+// RecordWith has a recorder told of all that the scheduler is. Call it before any other method.
+func (s *Scheduler) RecordWith(recorder *recording.Recorder) { s.recorder = recorder }
 
 // Lead lets the scheduler decide.
 func (s *Scheduler) Lead() {

@@ -37,6 +37,7 @@ func (s *Scheduler) followVersion(ctx context.Context) cache.InformerSynced {
 				known = version
 				s.log.Info("Following the server's release of Kubernetes", "version", version.String())
 				s.loop.SetKubernetesVersion(version)
+				s.recorder.SetKubernetesVersion(version.String())
 			}
 			asked.Store(true)
 			pause := versionInterval

@@ -24,6 +24,7 @@ func (s *Scheduler) watch(ctx context.Context) {
 	}
 	s.background.Go(func() {
 		if cache.WaitForCacheSync(ctx.Done(), synced...) {
+			s.recorder.Synced()
 			s.intake.Synced()
 			s.leadOnceCaughtUp(ctx)
 		}
@@ -97,6 +98,7 @@ func (s *Scheduler) inform(ctx context.Context, kind kinds.Kind) cache.InformerS
 // slim lets the informers keep only what the loop needs.
 func (s *Scheduler) slim(object any) (any, error) {
 	if o, ok := object.(runtime.Object); ok {
+		s.recorder.Set(o)
 		s.intake.Slim(o)
 	}
 	return object, nil
@@ -107,5 +109,6 @@ func (s *Scheduler) observe(before, after any) {
 	was, _ := before.(runtime.Object)
 	is, _ := after.(runtime.Object)
 	s.intake.Observe(was, is)
+	s.recorder.Observe(was, is)
 	s.noteVersion(was, is)
 }

@@ -33,6 +33,9 @@ func (c *Cluster) usePolicies() (podsAgain bool) {
 	return c.loop.SetPolicies(c.opts.Policies, contents...)
 }
 
+// Feed changes what a feed holds, until the next Restart or SetPolicies. The loop takes it in at its next step.
+func (c *Cluster) Feed(update loop.Fed) { c.loop.Feed(update) }
+
 // deliverToFeeds plays the watch of each feed that reads the changed object's kind.
 func (c *Cluster) deliverToFeeds(ch change) {
 	object := cmp.Or(ch.after, ch.before)

@@ -62,6 +62,9 @@ func (c *Cluster) Lookup(kind, namespace, name string) runtime.Object {
 	return c.objects[key{kind, namespace, name}]
 }
 
+// Namesake returns the stored object that has the kind and name of another, or nil.
+func (c *Cluster) Namesake(object runtime.Object) runtime.Object { return c.objects[keyOf(object)] }
+
 // List returns the stored objects that are a T, by kind, namespace and name.
 func List[T runtime.Object](c *Cluster) []T {
 	keys := slices.SortedFunc(maps.Keys(c.objects), func(a, b key) int {

@@ -28,6 +28,7 @@ type page struct {
 	// Totals, if it has rows, comes first.
 	Totals   section
 	Facts    []fact
+	Plots    []plot
 	Sections []section
 }
 

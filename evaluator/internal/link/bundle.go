@@ -119,6 +119,7 @@ func digestOf(files ...policy.File) digest {
 // Bundle is one compiled source. It is read-only.
 type Bundle struct {
 	name      string
+	source    *Source // nil unless Load made it
 	files     []policy.File
 	content   digest // of the files under their names within the source
 	policies  []*policy.Policy
@@ -138,7 +139,7 @@ func Load(ctx context.Context, source Source, previous *Bundle) (*Bundle, error)
 	if previous == nil {
 		previous = &Bundle{}
 	}
-	b := &Bundle{name: source.Name, cel: map[digest][]*policy.Policy{}, data: newData()}
+	b := &Bundle{name: source.Name, source: &source, cel: map[digest][]*policy.Policy{}, data: newData()}
 	var (
 		errs              []error
 		modules, relative []policy.File

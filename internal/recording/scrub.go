@@ -1,0 +1,139 @@
+package recording
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+)
+
+// sensitive are the fields, at any depth of any kind, that may hold a secret or the output of a program.
+var sensitive = setOf(
+	"env", "envFrom", "command", "args", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe",
+	"state", "lastState", // of a container, with its last words
+	"gitRepo", "options", "volumeAttributes", "mountOptions", "parameters", "attachmentMetadata",
+	"data", "binaryData", "stringData",
+)
+
+// userKeyed are the fields whose keys people choose. A label called env is no environment.
+var userKeyed = setOf(
+	"labels", "matchLabels", "nodeSelector", "selector", "requests", "limits", "allocatable", "capacity",
+	"attributes", "counters", "overhead",
+)
+
+// noise are the fields that change all the time, or are large, and that mean nothing to scheduling.
+var noise = setOf("managedFields", "resourceVersion", "lastHeartbeatTime", "lastProbeTime")
+
+// plainDomains are those whose annotations are known to hold no secret.
+var plainDomains = []string{"policy-scheduler", "kubernetes.io", "k8s.io", "karpenter.sh"}
+
+// quoting are the annotations of those domains that repeat a manifest, a command line or a piece of configuration.
+var quoting = []string{corev1.LastAppliedConfigAnnotation, "kubernetes.io/change-cause", "ingress.kubernetes.io/"}
+
+func setOf(names ...string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
+}
+
+// wanted is what rules read of some objects, among the things that would otherwise be withheld.
+type wanted struct {
+	names          map[string]bool // fields and annotations
+	allAnnotations bool
+}
+
+// add takes in a path that a rule reads. In it, "" stands for any key.
+func (w *wanted) add(path []string) {
+	if w.names == nil {
+		w.names = map[string]bool{}
+	}
+	for i, step := range path {
+		switch {
+		case userKeyed[step]:
+			return
+		case step == "annotations" && i+1 < len(path):
+			w.names[path[i+1]] = true
+			w.allAnnotations = w.allAnnotations || path[i+1] == ""
+			return
+		case sensitive[step]:
+			w.names[step] = true
+		}
+	}
+}
+
+// wantedBy returns what a set's rules read of the cluster's objects, and of its feeds' entries.
+func wantedBy(set *evaluator.PolicySet) (ofObjects, ofFeeds wanted) {
+	fed := map[string]bool{}
+	for _, f := range set.Feeds() {
+		fed[f.Key] = true
+	}
+	for _, path := range set.Reads() {
+		switch root := path[0]; {
+		case root == "data" && len(path) > 3 && fed[path[1]]:
+			ofFeeds.add(path[3:])
+		case root == "input" && len(path) > 1 && path[1] != "params":
+			ofObjects.add(path[1:])
+			if path[1] == "owners" { // a feed may provide them
+				ofFeeds.add(path[1:])
+			}
+		}
+	}
+	return ofObjects, ofFeeds
+}
+
+// scrubber takes out of objects what could be a secret.
+type scrubber struct {
+	wanted
+	keep []string // what the user asks for besides
+	// withhold is told the name of each field and annotation that is left out.
+	withhold func(name string)
+}
+
+// scrub returns a copy of a JSON value. field is the name under which the value stands.
+func (s *scrubber) scrub(field string, value any) any {
+	switch v := value.(type) {
+	case []any:
+		clean := make([]any, len(v))
+		for i, item := range v {
+			clean[i] = s.scrub("", item)
+		}
+		return clean
+	case map[string]any:
+		if userKeyed[field] {
+			return v
+		}
+		clean := make(map[string]any, len(v))
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			switch {
+			case noise[key]:
+			case s.allows(field, key, v[key]):
+				clean[key] = s.scrub(key, v[key])
+			default:
+				s.withhold(key)
+			}
+		}
+		return clean
+	}
+	return value
+}
+
+func (s *scrubber) allows(field, key string, value any) bool {
+	if s.names[key] || slices.Contains(s.keep, key) {
+		return true
+	}
+	if field != "annotations" {
+		_, isWord := value.(string)
+		return !sensitive[key] || key == "state" && isWord // a custom resource's state, and not a container's
+	}
+	if slices.ContainsFunc(quoting, func(part string) bool { return strings.Contains(key, part) }) {
+		return false
+	}
+	domain, _, _ := strings.Cut(key, "/")
+	isPlain := func(plain string) bool { return domain == plain || strings.HasSuffix(domain, "."+plain) }
+	return s.allAnnotations || slices.ContainsFunc(plainDomains, isPlain)
+}
