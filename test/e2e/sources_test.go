@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
+)
+
+// policyConfigMap holds one file, closed.rego, in kube-system.
+func policyConfigMap(name, text string) string {
+	return fmt.Sprintf(`{kind: ConfigMap, metadata: {name: %s, namespace: kube-system, `+
+		`labels: {policy-scheduler/policies: "true"}}, data: {closed.rego: %q}}`, name, text)
+}
+
+func TestBrokenStartIsNotReady(t *testing.T) {
+	c := newCluster(t)
+	c.create(`{kind: Node, metadata: {name: a}}`, `{kind: Pod, metadata: {name: p}}`, policyConfigMap("rules", brokenPolicy))
+	s := c.startServing("--builtin-policies=false")
+	c.expect(`{object: {kind: Pod, metadata: {name: p}, spec: {nodeName: null}, status: {conditions: [
+		{type: PodScheduled, reason: SchedulerError, message: "~configmap/rules failed: it has been broken since"}]}}}`)
+	s.await(s.plain+"/readyz", "", http.StatusInternalServerError)
+	s.await(s.plain+"/healthz", "", http.StatusOK)
+	newWhatIf(c).expect([]string{"explain", "p", "--builtin-policies=false"},
+		`^warning: configmap/rules is broken.*a scheduler that started so places no pod`)
+
+	c.kubectl("", "-n", "kube-system", "delete", "configmap", "rules")
+	s.await(s.plain+"/readyz", "", http.StatusOK)
+	c.expect(`{pod: p, node: [a]}`)
+}
+
+func TestExplainTellsOfAKeptRule(t *testing.T) {
+	c := newCluster(t)
+	c.create(`{kind: Node, metadata: {name: a}}`, `{kind: Pod, metadata: {name: p}}`, policyConfigMap("v1", closeNode("a")))
+	c.startScheduler("--builtin-policies=false", "--policy-grace=1h")
+	c.expect(`{pod: p, pending: [were closed]}`)
+	explain := []string{"explain", "p", "--builtin-policies=false"}
+
+	c.kubectl("", "-n", "kube-system", "delete", "configmap", "v1")
+	c.expect(`{pod: p, pending: [were closed, grace period]}`)
+	newWhatIf(c).expect(explain, `^warning: the scheduler keeps the old rules of policy closed for a grace period`)
+
+	c.create(policyConfigMap("v2", brokenPolicy))
+	c.expect(`{object: {kind: ConfigMap, metadata: {name: v2, namespace: kube-system,
+		annotations: {policy-scheduler/status: '~"kept"'}}}}`)
+	newWhatIf(c).expect(explain, `^warning: the scheduler keeps the old rules of policy closed \(from configmap/v1\)`)
+}
+
+// The command under test is the one that the page on sources gives.
+func TestStatusNamesTheContentAsDocumented(t *testing.T) {
+	page, err := os.ReadFile("../../docs/sources.md")
+	must(t, err)
+	_, rest, _ := strings.Cut(string(page), "when `content` equals this")
+	script := strings.TrimPrefix(strings.Split(rest, "```")[1], "sh\n")
+	kubectl, err := controlplane.FindBinary("kubectl")
+	must(t, err)
+
+	c := newCluster(t)
+	c.create(`{kind: ConfigMap, metadata: {name: team-rules, namespace: kube-system,
+		labels: {policy-scheduler/policies: "true"}, annotations: {policy-scheduler/paths: '{"b.yaml": "sub/b.yaml"}'}},
+		data: {b.yaml: "text: <é & \"x\">\n", a.yaml: "n: 1"}, binaryData: {c.json: e30=}}`)
+	cmd := exec.Command("sh", "-ec", `kubectl() { "$KUBECTL" "$@"; }; `+script)
+	cmd.Env = append(os.Environ(), "HOME="+t.TempDir(), "KUBECONFIG="+c.Kubeconfig, "KUBECTL="+kubectl)
+	digest, err := cmd.Output()
+	must(t, err)
+	c.startScheduler("--builtin-policies=false")
+	c.expect(fmt.Sprintf(`{object: {kind: ConfigMap, metadata: {name: team-rules, namespace: kube-system,
+		annotations: {policy-scheduler/status: '~"content":"%s"'}}}}`, strings.TrimSpace(string(digest))))
+}
+
+func TestConfigMapCommandFindsTheNamespace(t *testing.T) {
+	c := newCluster(t)
+	dir := t.TempDir()
+	writeFile(t, filepath.Join(dir, "closed.rego"), closeNode("a"))
+	u := newPluginUser(c)
+	command := "policy-scheduler configmap --builtin-policies=false rules " + dir
+
+	u.expect(0, command, `^  namespace: kube-system$`)
+	c.create(schedulerDeployment("default", `--policy-namespace=placing`))
+	u.expect(0, command, `^Namespace: placing \(read by Deployment default/placer\)$`, `^  namespace: placing$`)
+	c.create(schedulerDeployment("kube-system", `--scheduler-name=other, --policy-namespace=shop`))
+	u.expect(2, command, `several installations`)
+	u.expect(0, command+" --scheduler-name=other", `^  namespace: shop$`)
+	u.expect(0, command+" -n mine", `^  namespace: mine$`)
+}
