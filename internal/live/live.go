@@ -41,11 +41,16 @@ func ReadAdmission(ctx context.Context, client kubernetes.Interface) ([]runtime.
 		{Client: client.NodeV1().RESTClient(), Resource: "runtimeclasses", Example: &nodev1.RuntimeClass{}},
 		{Client: client.StorageV1().RESTClient(), Resource: "storageclasses", Example: &storagev1.StorageClass{}},
 	}
-	for _, kind := range needed {
+	// Only pods with device claims need these, and a warning names a template that is missing.
+	templates := kinds.Kind{Client: client.ResourceV1().RESTClient(), Resource: "resourceclaimtemplates", Optional: true}
+	for _, kind := range append(slices.Clip(needed), templates) {
 		err := pager.New(kind.Source().ListWithContext).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 			objects = append(objects, object)
 			return nil
 		})
+		if kind.Optional && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)) {
+			continue
+		}
 		if apierrors.IsForbidden(err) {
 			return nil, forbidden(fmt.Errorf("list %s: %w", kind.Resource, err), needed)
 		} else if err != nil {

@@ -33,31 +33,33 @@ var expansions = map[string]struct {
 	documents []string
 	pods      int // that wait for a node
 }{
-	"one replica by default": {[]string{workloadOf("Deployment", selectX)}, 1},
-	"scaled to zero":         {[]string{workloadOf("Deployment", "replicas: 0")}, 0},
-	"ReplicaSet":             {[]string{workloadOf("ReplicaSet", "replicas: 3")}, 3},
-	"ReplicationController":  {[]string{workloadOf("ReplicationController", "replicas: 2")}, 2},
-	"StatefulSet":            {[]string{workloadOf("StatefulSet", "replicas: 2, volumeClaimTemplates: [{metadata: {name: d}}]")}, 2},
-	"DaemonSet":              {[]string{workloadOf("DaemonSet", selectX), flowNode}, 1},
-	"being deleted":          {[]string{`{kind: Deployment, metadata: {name: w, deletionTimestamp: "2024-01-01T00:00:00Z"}}`}, 0},
-	"with its ReplicaSet":    {[]string{fmt.Sprintf(replicaSet, 3), workloadOf("Deployment", "replicas: 3")}, 3},
-	"with an old ReplicaSet": {[]string{fmt.Sprintf(replicaSet, 0), workloadOf("Deployment", "replicas: 3")}, 3},
-	"with its pods":          {[]string{runningPod("ownerReferences: [{kind: ReplicaSet, name: rs}]"), fmt.Sprintf(replicaSet, 1), workloadOf("Deployment", selectX)}, 0},
-	"pods but no ReplicaSet": {[]string{workloadOf("Deployment", selectX), runningPod("labels: {pod-template-hash: h}, ownerReferences: [{kind: ReplicaSet, name: w-h, uid: u}]")}, 0},
-	"a similar name's pods":  {[]string{workloadOf("Deployment", selectX), runningPod("ownerReferences: [{kind: ReplicaSet, name: w-api-h}]")}, 1},
-	"another namespace":      {[]string{workloadOf("ReplicaSet", selectX), runningPod("namespace: other, ownerReferences: [{kind: ReplicaSet, name: w}]")}, 1},
-	"adopts an orphan":       {[]string{workloadOf("ReplicaSet", selectX), runningPod("labels: {app: x}")}, 0},
-	"adopts no bare pod":     {[]string{workloadOf("Deployment", selectX), runningPod("labels: {app: x}")}, 1},
-	"Job":                    {[]string{jobWithStatus("completions: 5", "")}, 1},
-	"Job near its end":       {[]string{jobWithStatus("parallelism: 4, completions: 5", "succeeded: 3")}, 2},
-	"indexed Job":            {[]string{jobWithStatus("parallelism: 4, completions: 3, completionMode: Indexed", "")}, 3},
-	"drained work queue":     {[]string{jobWithStatus("parallelism: 4", "succeeded: 1")}, 0},
-	"suspended Job":          {[]string{jobWithStatus("suspend: true", "")}, 0},
-	"failed Job":             {[]string{jobWithStatus("parallelism: 1", `conditions: [{type: Failed, status: "True"}]`)}, 0},
-	"CronJob":                {[]string{cronJob}, 2},
-	"suspended CronJob":      {[]string{`{kind: CronJob, metadata: {name: w}, spec: {suspend: true}}`}, 0},
-	"CronJob with its Job":   {[]string{cronJob, `{kind: Job, metadata: {name: j, ownerReferences: [{kind: CronJob, name: w}]}}`}, 1},
-	"CronJob with its pods":  {[]string{cronJob, runningPod("ownerReferences: [{kind: Job, name: w-29000000}]")}, 0},
+	"one replica by default":    {[]string{workloadOf("Deployment", selectX)}, 1},
+	"paused":                    {[]string{workloadOf("Deployment", "paused: true")}, 0},
+	"Job of another controller": {[]string{jobWithStatus("managedBy: example.com/other", "")}, 0},
+	"scaled to zero":            {[]string{workloadOf("Deployment", "replicas: 0")}, 0},
+	"ReplicaSet":                {[]string{workloadOf("ReplicaSet", "replicas: 3")}, 3},
+	"ReplicationController":     {[]string{workloadOf("ReplicationController", "replicas: 2")}, 2},
+	"StatefulSet":               {[]string{workloadOf("StatefulSet", "replicas: 2, volumeClaimTemplates: [{metadata: {name: d}}]")}, 2},
+	"DaemonSet":                 {[]string{workloadOf("DaemonSet", selectX), flowNode}, 1},
+	"being deleted":             {[]string{`{kind: Deployment, metadata: {name: w, deletionTimestamp: "2024-01-01T00:00:00Z"}}`}, 0},
+	"with its ReplicaSet":       {[]string{fmt.Sprintf(replicaSet, 3), workloadOf("Deployment", "replicas: 3")}, 3},
+	"with an old ReplicaSet":    {[]string{fmt.Sprintf(replicaSet, 0), workloadOf("Deployment", "replicas: 3")}, 3},
+	"with its pods":             {[]string{runningPod("ownerReferences: [{kind: ReplicaSet, name: rs}]"), fmt.Sprintf(replicaSet, 1), workloadOf("Deployment", selectX)}, 0},
+	"pods but no ReplicaSet":    {[]string{workloadOf("Deployment", selectX), runningPod("labels: {pod-template-hash: h}, ownerReferences: [{kind: ReplicaSet, name: w-h, uid: u}]")}, 0},
+	"a similar name's pods":     {[]string{workloadOf("Deployment", selectX), runningPod("ownerReferences: [{kind: ReplicaSet, name: w-api-h}]")}, 1},
+	"another namespace":         {[]string{workloadOf("ReplicaSet", selectX), runningPod("namespace: other, ownerReferences: [{kind: ReplicaSet, name: w}]")}, 1},
+	"adopts an orphan":          {[]string{workloadOf("ReplicaSet", selectX), runningPod("labels: {app: x}")}, 0},
+	"adopts no bare pod":        {[]string{workloadOf("Deployment", selectX), runningPod("labels: {app: x}")}, 1},
+	"Job":                       {[]string{jobWithStatus("completions: 5", "")}, 1},
+	"Job near its end":          {[]string{jobWithStatus("parallelism: 4, completions: 5", "succeeded: 3")}, 2},
+	"indexed Job":               {[]string{jobWithStatus("parallelism: 4, completions: 3, completionMode: Indexed", "")}, 3},
+	"drained work queue":        {[]string{jobWithStatus("parallelism: 4", "succeeded: 1")}, 0},
+	"suspended Job":             {[]string{jobWithStatus("suspend: true", "")}, 0},
+	"failed Job":                {[]string{jobWithStatus("parallelism: 1", `conditions: [{type: Failed, status: "True"}]`)}, 0},
+	"CronJob":                   {[]string{cronJob}, 2},
+	"suspended CronJob":         {[]string{`{kind: CronJob, metadata: {name: w}, spec: {suspend: true}}`}, 0},
+	"CronJob with its Job":      {[]string{cronJob, `{kind: Job, metadata: {name: j, ownerReferences: [{kind: CronJob, name: w}]}}`}, 1},
+	"CronJob with its pods":     {[]string{cronJob, runningPod("ownerReferences: [{kind: Job, name: w-29000000}]")}, 0},
 }
 
 func TestExpansion(t *testing.T) {
@@ -112,7 +114,7 @@ func TestStatefulSetPodsGetClaims(t *testing.T) {
 		workloadOf("StatefulSet", "replicas: 2, ordinals: {start: 4}, volumeClaimTemplates: [{metadata: {name: data}}]"),
 		`{kind: PersistentVolumeClaim, metadata: {name: data-w-4}}`, `{kind: StorageClass, metadata: {name: unused}}`)
 	wantEqual(t, keys(result), "StatefulSet default/w, Pod default/w-4, PersistentVolumeClaim default/data-w-5, Pod default/w-5, PersistentVolumeClaim default/data-w-4, StorageClass unused")
-	wantYAML(t, all[*corev1.Pod](result)[1].Spec.Volumes, `[{name: data, persistentVolumeClaim: {claimName: data-w-5}}]`)
+	wantYAML(t, all[*corev1.Pod](result)[1].Spec.Volumes[0], `{name: data, persistentVolumeClaim: {claimName: data-w-5}}`)
 }
 
 func TestDaemonSetPodsArePinnedToEligibleNodes(t *testing.T) {

@@ -95,6 +95,10 @@ func keyOf(k inventory.Kind, namespace, name string) inventory.Key {
 
 func (r *reader) warnOfUnknownFields(at inventory.Place, k inventory.Kind, obj inventory.Object, slips []error) {
 	for _, slip := range slips {
+		// Of a custom resource, only the templates are declared whole.
+		if inventory.IsCustom(obj) && !strings.Contains(strings.ToLower(pathOf(slip)), "template.spec.") {
+			continue
+		}
 		parent, name, known := splitAtUnknown(k.GoType, pathOf(slip))
 		text := fmt.Sprintf("unknown field %q is ignored", name)
 		topic := k.Kind + text

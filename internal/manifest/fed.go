@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -41,7 +42,11 @@ func (r *reader) skipUnused(at inventory.Place, t objectType, label string, text
 	if kind.Kind == "CustomResourceDefinition" {
 		r.unused.noteScope(text)
 	}
-	r.unused.objects = append(r.unused.objects, unusedObject{at: at, kind: kind, label: label, text: bytes.Clone(text)})
+	r.unused.keep(at, kind, label, text)
+}
+
+func (u *unused) keep(at inventory.Place, kind schema.GroupVersionKind, label string, text []byte) {
+	u.objects = append(u.objects, unusedObject{at: at, kind: kind, label: label, text: bytes.Clone(text)})
 }
 
 func (u *unused) noteScope(definition []byte) {
@@ -62,6 +67,26 @@ func (u *unused) noteScope(definition []byte) {
 
 // Skipped returns the one of Warnings that counts the objects of unused kinds, or "".
 func (r *Result) Skipped() string { return r.unused.warnings.Skipped() }
+
+// UnusedKinds returns the kinds of the objects that Take has left.
+func (r *Result) UnusedKinds() []schema.GroupVersionKind {
+	var kinds []schema.GroupVersionKind
+	for _, object := range r.unused.objects {
+		if !slices.Contains(kinds, object.kind) {
+			kinds = append(kinds, object.kind)
+		}
+	}
+	return kinds
+}
+
+// DefinedKinds returns the kinds whose CustomResourceDefinitions were read.
+func (r *Result) DefinedKinds() map[schema.GroupKind]bool {
+	defined := map[schema.GroupKind]bool{}
+	for kind := range r.unused.namespaced {
+		defined[kind] = true
+	}
+	return defined
+}
 
 // Take returns the objects of a kind that scheduling does not use, for a feed, and takes them out of Warnings.
 // A second call returns none. namespaced tells that the caller knows the kind to be so.
@@ -88,7 +113,7 @@ func (r *Result) Take(kind schema.GroupVersionKind, namespaced bool) ([]*unstruc
 
 	// Without its definition, a kind is taken to have the scope of a built-in one of its name, as PodGroup does.
 	builtin, _ := inventory.KindNamed(kind.Kind)
-	namespaced = namespaced || builtin.Namespaced
+	namespaced = namespaced || builtin.Namespaced || inventory.CustomKinds[kind.Kind].Group == kind.Group && kind.Group != ""
 	if defined, known := u.namespaced[kind.GroupKind()]; known {
 		namespaced = defined
 	}

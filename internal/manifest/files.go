@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -30,6 +31,8 @@ type reader struct {
 	slim      func(*corev1.Pod)   // may be nil
 	version   kubeversion.Version // zero unless the caller names one
 	namespace string              // for objects that name none; empty for the default
+	now       time.Time           // see Options
+	rollouts  bool                // see Options
 	unused    unused
 	bytesLeft int64
 	seen      map[string]bool // real paths, so that links and overlapping arguments read nothing twice

@@ -12,6 +12,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -54,6 +56,10 @@ type Result struct {
 	Warnings []string
 	// LeftOut is what was skipped although it may matter. Each is among the warnings too.
 	LeftOut []inventory.Omission
+	// Rollouts follow from changes to running workloads, if Options ask for them. Their new pods are not in Objects.
+	Rollouts []*controllers.Rollout
+	// AssumedNamespaces names those of Objects that the input lacks. They have no labels but their name.
+	AssumedNamespaces map[string]bool
 
 	unused unused
 }
@@ -78,6 +84,10 @@ type Options struct {
 	Slim func(*corev1.Pod)
 	// KubernetesVersion is the release of the API server to stand in for. The default is that of the newest kubelet.
 	KubernetesVersion kubeversion.Version
+	// Now, unless it is zero, is the creation time of the pods that have none.
+	Now time.Time
+	// Rollouts asks for those of Result. Otherwise a workload that has pods is left as it is.
+	Rollouts bool
 }
 
 // Load is the function Load, with these options.
@@ -86,6 +96,7 @@ func (o Options) Load(paths []string) (*Result, error) {
 	r.slim = o.Slim
 	r.namespace = o.Namespace
 	r.version = o.KubernetesVersion
+	r.now, r.rollouts = o.Now, o.Rollouts
 	for _, obj := range o.Live {
 		r.inventory.PutLive(obj.(inventory.Object))
 	}
@@ -106,10 +117,11 @@ func LoadWith(paths []string, objects []Inline) (*Result, error) {
 }
 
 func (r *reader) load(paths []string, objects []Inline) (*Result, error) {
+	var rollouts []*controllers.Rollout
 	err := r.readAll(paths, objects)
 	if err == nil {
 		r.warnOfTemplates()
-		err = complete(r.inventory, r.release(), r.warnings)
+		rollouts, err = r.complete()
 	}
 	if err != nil {
 		// Names and keys may hold line breaks, which would pass for further errors.
@@ -118,8 +130,15 @@ func (r *reader) load(paths []string, objects []Inline) (*Result, error) {
 	r.unused.namespace = r.namespace
 	r.unused.warnings = r.warnings
 	result := &Result{Warnings: r.warnings.Lines(), LeftOut: r.warnings.Omissions(), unused: r.unused}
+	result.Rollouts = slices.DeleteFunc(rollouts, (*controllers.Rollout).Refused)
+	result.AssumedNamespaces = map[string]bool{}
 	for _, e := range r.inventory.All() {
-		result.Objects = append(result.Objects, e.Object)
+		if !e.Held && !inventory.IsCustom(e.Object) {
+			result.Objects = append(result.Objects, e.Object)
+		}
+		if e.Assumed {
+			result.AssumedNamespaces[e.Object.GetName()] = true
+		}
 	}
 	return result, nil
 }
@@ -153,27 +172,30 @@ func (r *reader) release() kubeversion.Version {
 }
 
 // complete does the control plane's work on the objects that were read.
-func complete(inv *inventory.Inventory, version kubeversion.Version, warn *inventory.Warnings) error {
+func (r *reader) complete() ([]*controllers.Rollout, error) {
+	inv, warn := r.inventory, r.warnings
 	inv.AssignIdentities(warn)
 	for _, e := range inv.Entries {
 		if e.Live {
 			continue
 		}
 		if err := apiserver.Validate(e, warn); err != nil {
-			return err
+			return nil, err
 		}
 		if claim, ok := e.Object.(*corev1.PersistentVolumeClaim); ok {
 			e.Unbound = claim.Status.Phase != "" && claim.Status.Phase != corev1.ClaimBound
 		}
+		apiserver.KeepReplicas(e)
 		apiserver.SetDefaults(e.Object)
 	}
 	// Workloads are expanded first because admission applies to their pods too.
-	if err := controllers.Expand(inv, warn); err != nil {
-		return err
+	rollouts, err := controllers.Expand(inv, warn, r.rollouts)
+	if err != nil {
+		return nil, err
 	}
 	inv.AddMissingNamespaces()
-	apiserver.Admit(inv, version, warn)
+	apiserver.Admit(inv, r.release(), r.now, warn)
 	controllers.BindClaims(inv, warn)
 	controllers.FillBudgets(inv)
-	return nil
+	return rollouts, nil
 }

@@ -88,6 +88,10 @@ func (r *reader) readSingle(from origin, written objectType, text []byte) error 
 		return at.Errorf("the object has no kind")
 	case !kindSyntax.MatchString(name):
 		return at.Errorf("%.60q is not a kind; a kind is one word of ASCII letters and digits", name)
+	case !known && inventory.CustomKinds[name].GoType != nil && apiVersion == inventory.CustomKinds[name].GroupVersion().String():
+		k = inventory.CustomKinds[name]
+		r.unused.keep(at, k.GroupVersionKind, "", text)
+		return r.add(at, k, text)
 	case !known:
 		r.skipUnused(at, objectType{apiVersion, name}, name, text)
 		r.noteTemplates(at, name, text)

@@ -70,7 +70,7 @@ func TestBrokenManifestsInAFolderAreErrors(t *testing.T) {
 }
 
 func TestWhatIsLeftOut(t *testing.T) {
-	const rollout = `{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {name: web}, spec: {` + template + `}}`
+	const rollout = `{apiVersion: example.com/v1, kind: Rollout, metadata: {name: web}, spec: {` + template + `}}`
 	const itsPod = `{kind: Pod, metadata: {name: p, ownerReferences: [{kind: Rollout, name: web}]}, spec: {containers: [{name: c}]}}`
 	for name, tc := range map[string]struct {
 		documents    []string

@@ -92,7 +92,7 @@ func (r *reader) warnOfTemplates() {
 	for _, e := range r.inventory.Entries {
 		_, isPod := e.Object.(*corev1.Pod)
 		_, isWorkload := apiserver.AsWorkload(e.Object)
-		if isPod || isWorkload {
+		if isPod || isWorkload || inventory.IsCustom(e.Object) {
 			noteOwners(e.Object.GetNamespace(), e.Object.GetOwnerReferences())
 		}
 	}

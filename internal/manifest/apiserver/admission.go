@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
@@ -27,15 +28,16 @@ type admission struct {
 	inventory           *inventory.Inventory
 	warnings            *inventory.Warnings
 	version             kubeversion.Version
+	now                 time.Time
 	limitRanges         map[string][]*corev1.LimitRange // by namespace
 	defaultPriority     *schedulingv1.PriorityClass
 	defaultStorageClass *storagev1.StorageClass
 }
 
-// Admit applies admission to every object that no server has stored.
-func Admit(inv *inventory.Inventory, version kubeversion.Version, warn *inventory.Warnings) {
+// Admit applies admission to every object that no server has stored. Pods are created at now, unless that is zero.
+func Admit(inv *inventory.Inventory, version kubeversion.Version, now time.Time, warn *inventory.Warnings) {
 	admission := newAdmission(inv, warn)
-	admission.version = version
+	admission.version, admission.now = version, now
 	for _, e := range inv.All() {
 		admission.admit(e)
 	}
@@ -79,12 +81,20 @@ func (a *admission) admit(e *inventory.Entry) {
 	}
 	switch o := e.Object.(type) {
 	case *corev1.Pod:
+		DefaultPodSpec(&o.Spec)
+		OrDefault(&o.Spec.EnableServiceLinks, corev1.DefaultEnableServiceLinks)
 		a.defaultResources(o)
+		// A pod that is written with a node stands for one that runs, and may be older than the LimitRanges.
+		if err := checkResources(o, a.limitRanges[o.Namespace]); err != nil && o.Spec.NodeName == "" {
+			a.warnings.Refuse(e, "%v", err)
+			e.Refused = true
+		}
+		applyServiceAccount(&o.Spec)
 		a.applyPriority(e, &o.Spec)
 		addDefaultTolerations(&o.Spec)
 		a.applyRuntimeClass(e, &o.Spec)
 		mergeLabelKeys(o)
-		o.Spec.ServiceAccountName = cmp.Or(o.Spec.ServiceAccountName, o.Spec.DeprecatedServiceAccount, "default")
+		prepareForCreation(o, a.now)
 	case *corev1.PersistentVolumeClaim:
 		if a.defaultStorageClass != nil && !metav1.HasAnnotation(o.ObjectMeta, corev1.BetaStorageClassAnnotation) {
 			OrDefault(&o.Spec.StorageClassName, a.defaultStorageClass.Name)
@@ -105,16 +115,7 @@ func (a *admission) defaultResources(pod *corev1.Pod) {
 
 func (a *admission) applyLimitRanges(pod *corev1.Pod) {
 	for _, limits := range a.limitRanges[pod.Namespace] {
-		// Within one LimitRange the last item wins.
-		for _, item := range slices.Backward(limits.Spec.Limits) {
-			if item.Type != corev1.LimitTypeContainer {
-				continue
-			}
-			for c := range Containers(&pod.Spec) {
-				fillResources(&c.Resources.Limits, item.Default)
-				fillResources(&c.Resources.Requests, item.DefaultRequest)
-			}
-		}
+		applyLimitRange(limits, pod)
 	}
 }
 
@@ -183,7 +184,7 @@ func (a *admission) applyRuntimeClass(e *inventory.Entry, spec *corev1.PodSpec) 
 	for _, label := range slices.Sorted(maps.Keys(class.Scheduling.NodeSelector)) {
 		want := class.Scheduling.NodeSelector[label]
 		if own, set := spec.NodeSelector[label]; set && own != want {
-			a.warnings.About(e, "nodeSelector %s=%s conflicts with RuntimeClass %q, whose value is used; %s", label, own, class.Name, serverRefuses)
+			a.warnings.Refuse(e, "nodeSelector %s=%s conflicts with RuntimeClass %q, whose value is used", label, own, class.Name)
 		}
 		if spec.NodeSelector == nil {
 			spec.NodeSelector = map[string]string{}

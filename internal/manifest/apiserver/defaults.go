@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"iter"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -17,8 +15,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
-// SetDefaults fills in what the API server would and placement can depend on.
-// It only sets what is absent, so an exported object is left as it is.
+// SetDefaults fills in what the API server would. It only sets what is absent, so an exported object
+// is left as it is. A pod gets what placement depends on, and the rest from Admit.
 func SetDefaults(obj inventory.Object) {
 	switch o := obj.(type) {
 	case *corev1.Pod:
@@ -136,46 +134,5 @@ func defaultDeviceRequests(requests []resourcev1.DeviceRequest) {
 			option := &request.FirstAvailable[i]
 			fill(&option.AllocationMode, &option.Count, option.Tolerations)
 		}
-	}
-}
-
-func defaultWorkload(obj inventory.Object) {
-	switch o := obj.(type) {
-	case *appsv1.Deployment:
-		OrDefault(&o.Spec.Replicas, 1)
-	case *appsv1.ReplicaSet:
-		OrDefault(&o.Spec.Replicas, 1)
-	case *appsv1.StatefulSet:
-		OrDefault(&o.Spec.Replicas, 1)
-	case *corev1.ReplicationController:
-		OrDefault(&o.Spec.Replicas, 1)
-		OrDefault(&o.Spec.Template, corev1.PodTemplateSpec{})
-		if len(o.Spec.Selector) == 0 {
-			o.Spec.Selector = o.Spec.Template.DeepCopy().Labels
-		}
-	case *batchv1.Job:
-		defaultJob(o)
-	}
-}
-
-func defaultJob(job *batchv1.Job) {
-	spec := &job.Spec
-	if spec.Parallelism == nil {
-		OrDefault(&spec.Completions, 1)
-		spec.Parallelism = new(int32(1))
-	}
-	if len(job.Labels) == 0 {
-		job.Labels = spec.Template.DeepCopy().Labels
-	}
-	if spec.Selector != nil {
-		return
-	}
-	uid := string(job.UID)
-	spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{batchv1.ControllerUidLabel: uid}}
-	for label, text := range map[string]string{
-		batchv1.ControllerUidLabel: uid, "controller-uid": uid,
-		batchv1.JobNameLabel: job.Name, "job-name": job.Name,
-	} {
-		metav1.SetMetaDataLabel(&spec.Template.ObjectMeta, label, text)
 	}
 }

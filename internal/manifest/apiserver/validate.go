@@ -1,7 +1,7 @@
 package apiserver
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,8 +13,6 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
-const serverRefuses = "an API server would refuse this"
-
 // Validate catches the slips in a hand-written object that would otherwise
 // show only as a puzzling placement. It is not the API server's full
 // validation, and it only warns where a placement can still be worked out.
@@ -23,7 +21,7 @@ func Validate(e *inventory.Entry, warn *inventory.Warnings) error {
 	case *corev1.Node:
 		validateNode(e, o, warn)
 	case *corev1.Pod:
-		validatePodSpec(e, &o.Spec, warn)
+		ValidatePodSpec(e, &o.Spec, warn)
 	}
 	w, isWorkload := AsWorkload(e.Object)
 	if !isWorkload {
@@ -35,7 +33,7 @@ func Validate(e *inventory.Entry, warn *inventory.Warnings) error {
 	if w.Size != nil && *w.Size < 0 {
 		return e.Errorf("asks for %d pods; the number cannot be negative", *w.Size)
 	}
-	validatePodSpec(e, &w.Template.Spec, warn)
+	ValidatePodSpec(e, &w.Template.Spec, warn)
 	return nil
 }
 
@@ -44,6 +42,24 @@ type Workload struct {
 	Template *corev1.PodTemplateSpec
 	Selector *metav1.LabelSelector
 	Size     *int32 // replicas or parallelism
+}
+
+// KeepReplicas gives a workload that names no replicas those of the stored one that it replaces, as kubectl apply does.
+func KeepReplicas(e *inventory.Entry) {
+	if e.Replaces == nil || !e.Replaces.Exported {
+		return
+	}
+	stored, _ := AsWorkload(e.Replaces.Object)
+	switch o := e.Object.(type) {
+	case *appsv1.Deployment:
+		o.Spec.Replicas = cmp.Or(o.Spec.Replicas, stored.Size)
+	case *appsv1.StatefulSet:
+		o.Spec.Replicas = cmp.Or(o.Spec.Replicas, stored.Size)
+	case *appsv1.ReplicaSet:
+		o.Spec.Replicas = cmp.Or(o.Spec.Replicas, stored.Size)
+	case *corev1.ReplicationController:
+		o.Spec.Replicas = cmp.Or(o.Spec.Replicas, stored.Size)
+	}
 }
 
 // AsWorkload is false for a kind that makes no pods.
@@ -81,7 +97,7 @@ func validateNode(e *inventory.Entry, node *corev1.Node, warn *inventory.Warning
 	}
 	for _, taint := range node.Spec.Taints {
 		if !isTaintEffect(taint.Effect) {
-			warn.About(e, "unknown taint effect %q; %s", taint.Effect, serverRefuses)
+			warn.Refuse(e, "unknown taint effect %q", taint.Effect)
 		}
 	}
 }
@@ -90,35 +106,29 @@ func isTaintEffect(effect corev1.TaintEffect) bool {
 	return effect == corev1.TaintEffectNoSchedule || effect == corev1.TaintEffectPreferNoSchedule || effect == corev1.TaintEffectNoExecute
 }
 
-func validatePodSpec(e *inventory.Entry, spec *corev1.PodSpec, warn *inventory.Warnings) {
+// ValidatePodSpec is the part of Validate for a pod or a pod template.
+func ValidatePodSpec(e *inventory.Entry, spec *corev1.PodSpec, warn *inventory.Warnings) {
 	if e.Exported {
 		return
 	}
 	if len(spec.Containers) == 0 {
-		warn.About(e, "the pod has no containers; %s", serverRefuses)
-	}
-	for c := range Containers(spec) {
-		for _, name := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
-			if request := c.Resources.Requests[name]; request.Cmp(c.Resources.Limits[name]) > 0 {
-				warn.About(e, "container %q requests more %s than its limit; %s", c.Name, name, serverRefuses)
-			}
-		}
+		warn.About(e, "the pod has no containers; an API server would refuse this")
 	}
 	operators := []corev1.TolerationOperator{"", corev1.TolerationOpEqual, corev1.TolerationOpExists, corev1.TolerationOpLt, corev1.TolerationOpGt}
 	for _, toleration := range spec.Tolerations {
 		if !slices.Contains(operators, toleration.Operator) {
-			warn.About(e, "unknown toleration operator %q; %s", toleration.Operator, serverRefuses)
+			warn.Refuse(e, "unknown toleration operator %q", toleration.Operator)
 		}
 		if toleration.Effect != "" && !isTaintEffect(toleration.Effect) {
-			warn.About(e, "unknown toleration effect %q; %s", toleration.Effect, serverRefuses)
+			warn.Refuse(e, "unknown toleration effect %q", toleration.Effect)
 		}
 	}
 	if err := checkNodeAffinity(spec.Affinity); err != nil {
-		warn.About(e, "node affinity: %v; %s", err, serverRefuses)
+		warn.Refuse(e, "node affinity: %v", err)
 	}
 	for _, term := range podAffinityTerms(spec) {
 		if _, err := metav1.LabelSelectorAsSelector(term.LabelSelector); err != nil {
-			warn.About(e, "pod affinity: %v; %s", err, serverRefuses)
+			warn.Refuse(e, "pod affinity: %v", err)
 		}
 	}
 }

@@ -10,13 +10,21 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
-// FillBudgets counts for each PodDisruptionBudget that was written with no status. It would otherwise allow no disruption.
+// lacksStatus is also true of an export that was edited, and laid over the original.
+func lacksStatus(e *inventory.Entry, budget *policyv1.PodDisruptionBudget) bool {
+	if e.Replaces != nil && !equality.Semantic.DeepEqual(e.Replaces.Object.(*policyv1.PodDisruptionBudget).Spec, budget.Spec) {
+		return true
+	}
+	return !e.Exported && equality.Semantic.DeepEqual(budget.Status, policyv1.PodDisruptionBudgetStatus{})
+}
+
+// FillBudgets counts for each PodDisruptionBudget that has no status of its own. It would otherwise allow no disruption.
 func FillBudgets(inv *inventory.Inventory) {
 	var unfilled disruption.Index
 	covered := map[*policyv1.PodDisruptionBudget][]*corev1.Pod{}
 	for _, e := range inv.Entries {
 		budget, ok := e.Object.(*policyv1.PodDisruptionBudget)
-		if ok && !e.Exported && equality.Semantic.DeepEqual(budget.Status, policyv1.PodDisruptionBudgetStatus{}) {
+		if ok && lacksStatus(e, budget) {
 			unfilled.Set(budget)
 			covered[budget] = nil
 		}
@@ -25,7 +33,7 @@ func FillBudgets(inv *inventory.Inventory) {
 		return
 	}
 	for _, e := range inv.All() {
-		if pod, ok := e.Object.(*corev1.Pod); ok {
+		if pod, ok := e.Object.(*corev1.Pod); ok && !e.Held {
 			for _, budget := range unfilled.Covering(pod.Namespace, pod.Labels) {
 				covered[budget] = append(covered[budget], disruption.Presume(pod))
 			}

@@ -14,14 +14,14 @@ import (
 // attachSetClaims gives a StatefulSet's pod one volume for each claim
 // template. A claim that is in the input is reused, as after a restart.
 func (c *controllers) attachSetClaims(e *inventory.Entry, set *appsv1.StatefulSet, pod *corev1.Pod) {
+	var volumes []corev1.Volume
 	for i := range set.Spec.VolumeClaimTemplates {
 		template := set.Spec.VolumeClaimTemplates[i].DeepCopy()
 		name := template.Name + "-" + pod.Name
-		pod.Spec.Volumes = append(
-			slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == template.Name }),
-			corev1.Volume{Name: template.Name, VolumeSource: corev1.VolumeSource{
-				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
-			}})
+		volumes = append(volumes, corev1.Volume{Name: template.Name, VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
+		}})
+		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == template.Name })
 		if inventory.Lookup[*corev1.PersistentVolumeClaim](c.inventory, pod.Namespace, name) != nil {
 			continue
 		}
@@ -36,6 +36,7 @@ func (c *controllers) attachSetClaims(e *inventory.Entry, set *appsv1.StatefulSe
 		}
 		c.inventory.Create(e, claim)
 	}
+	pod.Spec.Volumes = append(volumes, pod.Spec.Volumes...)
 }
 
 // createPodClaims creates the claims that a new pod describes by template.
@@ -55,7 +56,8 @@ func (c *controllers) createEphemeralVolumes(e *inventory.Entry, pod *corev1.Pod
 		template := volume.Ephemeral.VolumeClaimTemplate.DeepCopy()
 		claim := &corev1.PersistentVolumeClaim{ObjectMeta: ownedBy(pod, template.ObjectMeta), Spec: template.Spec}
 		claim.Name = pod.Name + "-" + volume.Name
-		if inventory.Lookup[*corev1.PersistentVolumeClaim](c.inventory, pod.Namespace, claim.Name) == nil {
+		// The claim of a pod that a rollout replaces under the same name goes with that pod.
+		if e.Held || inventory.Lookup[*corev1.PersistentVolumeClaim](c.inventory, pod.Namespace, claim.Name) == nil {
 			c.inventory.Create(e, claim)
 		}
 	}

@@ -4,6 +4,7 @@ package controllers
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -27,65 +28,79 @@ const (
 // controllers creates the objects that kube-controller-manager would: the pods
 // of workloads that have none in the input, and the claims of pods.
 type controllers struct {
-	inventory *inventory.Inventory
-	warnings  *inventory.Warnings
-	nodes     []*corev1.Node
-	podCount  map[inventory.Key]int    // the input's pods, under each of their ancestors
-	orphans   map[string][]*corev1.Pod // pods with no controller, by namespace
-	delegated map[inventory.Key]bool   // owners of a ReplicaSet or Job that wants pods
-	pods      int                      // created so far
-	bytes     int
+	inventory   *inventory.Inventory
+	warnings    *inventory.Warnings
+	nodes       []*corev1.Node
+	owned       map[inventory.Key][]*corev1.Pod        // the input's pods, under each of their ancestors
+	orphans     map[string][]*corev1.Pod               // pods with no controller, by namespace
+	replicaSets map[inventory.Key][]*appsv1.ReplicaSet // by controller
+	delegated   map[inventory.Key]bool                 // owners of another workload that wants pods
+	pods        int                                    // created so far
+	bytes       int
+
+	plansRollouts bool
+	rollouts      []*Rollout
 }
 
 // Expand creates the pods of workloads that have none in the input, and the claims of pods.
-func Expand(inv *inventory.Inventory, warn *inventory.Warnings) error {
+// If asked to, it also plans a rollout for each workload that has pods, and whose template or size has changed.
+func Expand(inv *inventory.Inventory, warn *inventory.Warnings, planRollouts bool) ([]*Rollout, error) {
 	c := &controllers{
-		inventory: inv,
-		warnings:  warn,
-		nodes:     inventory.ObjectsOf[*corev1.Node](inv),
-		podCount:  map[inventory.Key]int{},
-		orphans:   map[string][]*corev1.Pod{},
-		delegated: map[inventory.Key]bool{},
+		inventory:     inv,
+		warnings:      warn,
+		nodes:         inventory.ObjectsOf[*corev1.Node](inv),
+		owned:         map[inventory.Key][]*corev1.Pod{},
+		orphans:       map[string][]*corev1.Pod{},
+		replicaSets:   map[inventory.Key][]*appsv1.ReplicaSet{},
+		delegated:     map[inventory.Key]bool{},
+		plansRollouts: planRollouts,
 	}
 	for _, e := range inv.Entries {
 		c.index(e.Object)
 	}
 	for _, e := range inv.Entries {
-		if err := c.expandIfEmpty(e); err != nil {
-			return err
+		if err := c.reconcile(e); err != nil {
+			return nil, err
 		}
 	}
 	for _, e := range inv.All() {
 		if pod, ok := e.Object.(*corev1.Pod); ok && !e.Live {
 			if err := c.createPodClaims(e, pod); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
-	return nil
+	return c.rollouts, nil
 }
 
 // index goes by owners' names, not UIDs, so that a manifest can be simulated
 // beside an export of the cluster that already runs it.
 func (c *controllers) index(obj inventory.Object) {
 	ref := controllerOf(obj)
+	if ref == nil {
+		if pod, ok := obj.(*corev1.Pod); ok {
+			c.orphans[pod.Namespace] = append(c.orphans[pod.Namespace], pod)
+		}
+		return
+	}
+	parent := inventory.OwnerKey(obj, ref)
+	wantsPods := false
 	switch o := obj.(type) {
 	case *corev1.Pod:
-		if ref == nil {
-			c.orphans[o.Namespace] = append(c.orphans[o.Namespace], o)
-			return
+		c.owned[parent] = append(c.owned[parent], o)
+		if above := c.grandparent(o, parent); above.Kind != "" {
+			c.owned[above] = append(c.owned[above], o)
 		}
-		parent := inventory.OwnerKey(o, ref)
-		c.podCount[parent]++
-		c.podCount[c.grandparent(o, parent)]++
 	case *appsv1.ReplicaSet:
-		if ref != nil && *o.Spec.Replicas > 0 {
-			c.delegated[inventory.OwnerKey(o, ref)] = true
-		}
+		c.replicaSets[parent] = append(c.replicaSets[parent], o)
+		wantsPods = *o.Spec.Replicas > 0
+	case *appsv1.StatefulSet:
+		wantsPods = *o.Spec.Replicas > 0
 	case *batchv1.Job:
-		if ref != nil && activePods(o) > 0 {
-			c.delegated[inventory.OwnerKey(o, ref)] = true
-		}
+		wantsPods = ActivePods(o) > 0 || parent.Kind == "JobSet" // which makes each Job once
+	}
+	if wantsPods {
+		c.delegated[parent] = true
 	}
 }
 
@@ -101,6 +116,9 @@ func controllerOf(obj inventory.Object) *metav1.OwnerReference {
 // `kubectl get deployments,pods` leaves out the object in between, whose name
 // then tells.
 func (c *controllers) grandparent(pod *corev1.Pod, parent inventory.Key) inventory.Key {
+	if name := pod.Labels[lwsPrefix+"name"]; name != "" { // a worker is two more steps below it
+		return inventory.Key{Kind: "LeaderWorkerSet", Namespace: pod.Namespace, Name: name}
+	}
 	if e := c.inventory.ByKey[parent]; e != nil {
 		if ref := controllerOf(e.Object); ref != nil {
 			return inventory.OwnerKey(e.Object, ref)
@@ -114,6 +132,10 @@ func (c *controllers) grandparent(pod *corev1.Pod, parent inventory.Key) invento
 	name, suffix := parent.Name[:dash], parent.Name[dash+1:]
 	hash, hasHash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 	switch {
+	case parent.Kind == "ReplicaSet" && suffix == pod.Labels[argoHashLabel]:
+		return inventory.Key{Kind: "Rollout", Namespace: pod.Namespace, Name: name}
+	case parent.Kind == "Job" && pod.Labels[jobSetPrefix+"jobset-name"] != "":
+		return inventory.Key{Kind: "JobSet", Namespace: pod.Namespace, Name: pod.Labels[jobSetPrefix+"jobset-name"]}
 	case parent.Kind == "ReplicaSet" && (!hasHash || suffix == hash):
 		return inventory.Key{Kind: "Deployment", Namespace: pod.Namespace, Name: name}
 	case parent.Kind == "Job" && strings.Trim(suffix, "0123456789") == "":
@@ -123,19 +145,19 @@ func (c *controllers) grandparent(pod *corev1.Pod, parent inventory.Key) invento
 	}
 }
 
-// existingPods counts the workload's pods, and those that it would adopt.
-func (c *controllers) existingPods(e *inventory.Entry, w apiserver.Workload) int {
-	count := c.podCount[e.Key()]
+// existingPods returns the workload's pods, and those that it would adopt.
+func (c *controllers) existingPods(e *inventory.Entry, w apiserver.Workload) []*corev1.Pod {
+	pods := slices.Clip(c.owned[e.Key()])
 	selector, err := metav1.LabelSelectorAsSelector(w.Selector)
 	if err != nil || selector.Empty() {
-		return count
+		return pods
 	}
 	for _, pod := range c.orphans[e.Object.GetNamespace()] {
 		if selector.Matches(labels.Set(pod.Labels)) && adopts(e.Object, pod) {
-			count++
+			pods = append(pods, pod)
 		}
 	}
-	return count
+	return pods
 }
 
 // adopts reports whether a workload takes over an orphan that it selects.
@@ -151,24 +173,33 @@ func adopts(obj inventory.Object, pod *corev1.Pod) bool {
 	}
 }
 
-func (c *controllers) expandIfEmpty(e *inventory.Entry) error {
-	w, isWorkload := apiserver.AsWorkload(e.Object)
-	if !isWorkload || e.Live || e.Object.GetDeletionTimestamp() != nil {
+// reconcile does the work of an object's controller, if it is a workload of the files.
+func (c *controllers) reconcile(e *inventory.Entry) error {
+	if e.Live || e.Object.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	if existing := c.existingPods(e, w); existing > 0 {
-		if !e.Exported && w.Size != nil && existing < int(*w.Size) {
-			text := fmt.Sprintf("not expanded, because the input already has %d of its %d pods", existing, *w.Size)
-			c.warnings.LeaveOut(inventory.NotExpanded, text, fmt.Sprintf("%s: %s: %s", e.At, e.Key(), text))
+	w, isWorkload := apiserver.AsWorkload(e.Object)
+	if !isWorkload {
+		return c.expandCustom(e)
+	}
+	if existing := c.existingPods(e, w); len(existing) > 0 {
+		if c.plansRollouts {
+			if changed, err := c.update(e, w, existing); changed {
+				return err
+			}
+		}
+		if w.Size != nil {
+			c.checkComplete(e, len(existing), int(*w.Size))
 		}
 		return nil
 	}
-	if c.delegated[e.Key()] {
+	// The ReplicaSets and Jobs of a cluster are not expanded, so a workload that replaces their owner stands for them.
+	if c.delegated[e.Key()] && (e.Replaces == nil || !e.Replaces.Live || !c.plansRollouts) {
 		return nil
 	}
 	switch o := e.Object.(type) {
 	case *appsv1.Deployment:
-		return c.expandDeployment(e, o)
+		return c.expandDeployment(e, deploymentOf(o))
 	case *appsv1.StatefulSet:
 		return c.expandStatefulSet(e, o)
 	case *appsv1.DaemonSet:
@@ -180,6 +211,17 @@ func (c *controllers) expandIfEmpty(e *inventory.Entry) error {
 	default:
 		return c.expandReplicas(e, e, w.Template, int(*w.Size))
 	}
+}
+
+// checkComplete leaves out the missing pods of a written workload of which the input has only some.
+func (c *controllers) checkComplete(e *inventory.Entry, existing, wanted int) {
+	if !e.Exported && existing < wanted {
+		c.leaveOut(e, fmt.Sprintf("not expanded, because the input already has %d of its %d pods", existing, wanted))
+	}
+}
+
+func (c *controllers) leaveOut(e *inventory.Entry, why string) {
+	c.warnings.LeaveOut(inventory.NotExpanded, why, fmt.Sprintf("%s: %s: %s", e.At, e.Key(), why))
 }
 
 // reserve counts objects against the limits before they are made.
@@ -211,6 +253,10 @@ func newPod(owner inventory.Object, template *corev1.PodTemplateSpec) *corev1.Po
 	template = template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: ownedBy(owner, template.ObjectMeta), Spec: template.Spec}
 	pod.GenerateName = owner.GetName() + "-"
+	pod.Finalizers = template.Finalizers
+	if _, ofJob := owner.(*batchv1.Job); ofJob {
+		pod.Finalizers = append(pod.Finalizers, batchv1.JobTrackingFinalizer)
+	}
 	return pod
 }
 

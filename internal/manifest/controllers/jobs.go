@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
@@ -24,7 +26,7 @@ func (c *controllers) expandCronJob(e *inventory.Entry, cron *batchv1.CronJob) e
 }
 
 func (c *controllers) expandJob(cause, owner *inventory.Entry, job *batchv1.Job) error {
-	count := activePods(job)
+	count := ActivePods(job)
 	if mode := job.Spec.CompletionMode; mode == nil || *mode != batchv1.IndexedCompletion {
 		return c.expandReplicas(cause, owner, &job.Spec.Template, count)
 	}
@@ -38,14 +40,30 @@ func (c *controllers) expandJob(cause, owner *inventory.Entry, job *batchv1.Job)
 		pod.Spec.Hostname = job.Name + "-" + index
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, index)
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, index)
+		if job.Spec.BackoffLimitPerIndex != nil {
+			pod.Annotations[batchv1.JobIndexFailureCountAnnotation] = "0"
+		}
+		for container := range apiserver.Containers(&pod.Spec) {
+			addIndexVariable(container)
+		}
 		c.inventory.Create(owner, pod)
 	}
 	return nil
 }
 
-// activePods returns how many pods the Job wants to be running now.
-func activePods(job *batchv1.Job) int {
-	if (job.Spec.Suspend != nil && *job.Spec.Suspend) || hasEnded(job) {
+func addIndexVariable(container *corev1.Container) {
+	const name = "JOB_COMPLETION_INDEX"
+	if slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool { return variable.Name == name }) {
+		return
+	}
+	label := &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + batchv1.JobCompletionIndexAnnotation + "']"}
+	container.Env = append(container.Env, corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: label}})
+}
+
+// ActivePods returns how many pods the Job wants to be running now.
+func ActivePods(job *batchv1.Job) int {
+	managedElsewhere := job.Spec.ManagedBy != nil && *job.Spec.ManagedBy != batchv1.JobControllerName
+	if managedElsewhere || (job.Spec.Suspend != nil && *job.Spec.Suspend) || hasEnded(job) {
 		return 0
 	}
 	parallelism, succeeded := int(*job.Spec.Parallelism), int(job.Status.Succeeded)

@@ -1,12 +1,16 @@
 package controllers
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
@@ -27,71 +31,129 @@ func (c *controllers) expandReplicas(cause, owner *inventory.Entry, template *co
 	return nil
 }
 
-func (c *controllers) expandDeployment(e *inventory.Entry, deployment *appsv1.Deployment) error {
-	spec := deployment.Spec.DeepCopy()
-	if *spec.Replicas == 0 {
+// deployment is a Deployment or an Argo Rollout: a workload that has a ReplicaSet for each revision.
+type deployment struct {
+	replicas                 int32
+	selector                 *metav1.LabelSelector
+	template                 *corev1.PodTemplateSpec
+	paused                   bool
+	hashLabel                string
+	maxSurge, maxUnavailable *intstr.IntOrString
+}
+
+func deploymentOf(o *appsv1.Deployment) deployment {
+	d := deployment{
+		replicas: *o.Spec.Replicas, selector: o.Spec.Selector, template: &o.Spec.Template, paused: o.Spec.Paused,
+		hashLabel: appsv1.DefaultDeploymentUniqueLabelKey,
+	}
+	if rolling := o.Spec.Strategy.RollingUpdate; o.Spec.Strategy.Type == appsv1.RollingUpdateDeploymentStrategyType {
+		d.maxSurge, d.maxUnavailable = rolling.MaxSurge, rolling.MaxUnavailable
+	} else {
+		d.maxUnavailable = new(intstr.FromString("100%")) // Recreate
+	}
+	return d
+}
+
+func (c *controllers) expandDeployment(e *inventory.Entry, d deployment) error {
+	if d.replicas == 0 || d.paused {
 		return nil
 	}
-	hash := templateHash(&spec.Template)
-	for c.inventory.ByKey[inventory.Key{Kind: "ReplicaSet", Namespace: deployment.Namespace, Name: deployment.Name + "-" + hash}] != nil {
+	set := c.createReplicaSet(e, d)
+	return c.expandReplicas(e, set, &set.Object.(*appsv1.ReplicaSet).Spec.Template, int(d.replicas))
+}
+
+func (c *controllers) createReplicaSet(e *inventory.Entry, d deployment) *inventory.Entry {
+	owner, template := e.Object, d.template.DeepCopy()
+	hash := templateHash(template)
+	for inventory.Lookup[*appsv1.ReplicaSet](c.inventory, owner.GetNamespace(), owner.GetName()+"-"+hash) != nil {
 		hash = inventory.ShortHash(hash, len(hash))
 	}
-	metav1.SetMetaDataLabel(&spec.Template.ObjectMeta, appsv1.DefaultDeploymentUniqueLabelKey, hash)
-	apiserver.OrDefault(&spec.Selector, metav1.LabelSelector{MatchLabels: spec.Template.DeepCopy().Labels})
+	metav1.SetMetaDataLabel(&template.ObjectMeta, d.hashLabel, hash)
+	selector := cmp.Or(d.selector.DeepCopy(), &metav1.LabelSelector{MatchLabels: maps.Clone(template.Labels)})
 	set := &appsv1.ReplicaSet{
-		ObjectMeta: ownedBy(deployment, metav1.ObjectMeta{Labels: spec.Template.DeepCopy().Labels, Annotations: deployment.DeepCopy().Annotations}),
+		ObjectMeta: ownedBy(owner, metav1.ObjectMeta{Labels: maps.Clone(template.Labels), Annotations: maps.Clone(owner.GetAnnotations())}),
 		Spec: appsv1.ReplicaSetSpec{
-			Replicas: spec.Replicas,
-			Selector: metav1.AddLabelToSelector(spec.Selector, appsv1.DefaultDeploymentUniqueLabelKey, hash),
-			Template: spec.Template,
+			Replicas: new(d.replicas),
+			Selector: metav1.AddLabelToSelector(selector, d.hashLabel, hash),
+			Template: *template,
 		},
 	}
-	set.Name = deployment.Name + "-" + hash
-	return c.expandReplicas(e, c.inventory.Create(e, set), &set.Spec.Template, int(*spec.Replicas))
+	set.Name = owner.GetName() + "-" + hash
+	return c.inventory.Create(e, set)
 }
 
 // expandStatefulSet creates every replica at once: the state that an ordered
 // start reaches if each pod becomes ready.
 func (c *controllers) expandStatefulSet(e *inventory.Entry, set *appsv1.StatefulSet) error {
-	count, first := int(*set.Spec.Replicas), 0
-	if set.Spec.Ordinals != nil {
-		first = int(set.Spec.Ordinals.Start)
-	}
+	count := int(*set.Spec.Replicas)
 	if err := c.reserve(e, count, count*set.Spec.Size()); err != nil {
 		return err
 	}
-	revision := set.Name + "-" + templateHash(&set.Spec.Template)
-	for ordinal := first; ordinal < first+count; ordinal++ {
-		pod := newPod(set, &set.Spec.Template)
-		pod.Name = set.Name + "-" + strconv.Itoa(ordinal)
-		if inventory.Lookup[*corev1.Pod](c.inventory, pod.Namespace, pod.Name) != nil {
-			c.warnings.About(e, "cannot create pod %s, because another pod has that name", pod.Name)
+	for i := range count {
+		if name := statefulPodName(set, i); c.podNamed(set.Namespace, name) != nil {
+			c.warnings.About(e, "cannot create pod %s, because another pod has that name", name)
 			continue
 		}
-		pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, set.Spec.ServiceName
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.StatefulSetPodNameLabel, pod.Name)
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.PodIndexLabel, strconv.Itoa(ordinal))
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.ControllerRevisionHashLabelKey, revision)
-		c.attachSetClaims(e, set, pod)
-		c.inventory.Create(e, pod)
+		c.inventory.Create(e, c.statefulPod(e, set, i))
 	}
 	return nil
 }
 
+// ordinal returns that of a StatefulSet's ith pod.
+func ordinal(set *appsv1.StatefulSet, i int) string {
+	if set.Spec.Ordinals != nil {
+		i += int(set.Spec.Ordinals.Start)
+	}
+	return strconv.Itoa(i)
+}
+
+func statefulPodName(set *appsv1.StatefulSet, i int) string { return set.Name + "-" + ordinal(set, i) }
+
+// WantsPod reports whether a name is that of one of a StatefulSet's replicas.
+func WantsPod(set *appsv1.StatefulSet, name string) bool {
+	number, err := strconv.Atoi(strings.TrimPrefix(name, set.Name+"-"))
+	if set.Spec.Ordinals != nil {
+		number -= int(set.Spec.Ordinals.Start)
+	}
+	return err == nil && number >= 0 && number < int(*cmp.Or(set.Spec.Replicas, new(int32(1))))
+}
+
+// statefulPod returns a StatefulSet's ith pod, and creates the claims that it lacks.
+func (c *controllers) statefulPod(e *inventory.Entry, set *appsv1.StatefulSet, i int) *corev1.Pod {
+	pod := newPod(set, &set.Spec.Template)
+	pod.Name = statefulPodName(set, i)
+	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, set.Spec.ServiceName
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.StatefulSetPodNameLabel, pod.Name)
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.PodIndexLabel, ordinal(set, i))
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.ControllerRevisionHashLabelKey, set.Name+"-"+templateHash(&set.Spec.Template))
+	c.attachSetClaims(e, set, pod)
+	return pod
+}
+
 func (c *controllers) expandDaemonSet(e *inventory.Entry, set *appsv1.DaemonSet) error {
+	pods, err := c.daemonPods(e, set)
+	for _, pod := range pods {
+		c.inventory.Create(e, pod)
+	}
+	return err
+}
+
+// daemonPods returns a pod for each node that should have one.
+func (c *controllers) daemonPods(e *inventory.Entry, set *appsv1.DaemonSet) ([]*corev1.Pod, error) {
 	template := set.Spec.Template.DeepCopy()
 	metav1.SetMetaDataLabel(&template.ObjectMeta, appsv1.ControllerRevisionHashLabelKey, templateHash(template))
+	template.Labels["pod-template-generation"] = "1"
 	addDaemonTolerations(&template.Spec)
 	nodes := daemonNodes(&template.Spec, c.nodes)
 	if err := c.reserve(e, len(nodes), len(nodes)*template.Size()); err != nil {
-		return err
+		return nil, err
 	}
-	for _, node := range nodes {
-		pod := newPod(set, template)
-		pinToNode(&pod.Spec, node.Name)
-		c.inventory.Create(e, pod)
+	pods := make([]*corev1.Pod, len(nodes))
+	for i, node := range nodes {
+		pods[i] = newPod(set, template)
+		pinToNode(&pods[i].Spec, node.Name)
 	}
-	return nil
+	return pods, nil
 }
 
 func addDaemonTolerations(spec *corev1.PodSpec) {
@@ -133,4 +195,24 @@ func pinToNode(spec *corev1.PodSpec, node string) {
 			MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},
 		}},
 	}
+}
+
+// DaemonNode returns the node that a DaemonSet made a pod for, or else "".
+func DaemonNode(pod *corev1.Pod) string {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil || owner.Kind != "DaemonSet" || pod.Spec.Affinity == nil || pod.Spec.Affinity.NodeAffinity == nil {
+		return ""
+	}
+	required := pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	if required == nil {
+		return ""
+	}
+	for _, term := range required.NodeSelectorTerms {
+		for _, field := range term.MatchFields {
+			if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
+				return field.Values[0]
+			}
+		}
+	}
+	return ""
 }

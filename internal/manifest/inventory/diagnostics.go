@@ -40,6 +40,7 @@ type Warnings struct {
 	skipped map[string]int // objects by kind
 
 	omissions []Omission
+	refused   map[string]bool // by place and reason
 }
 
 type warning struct {
@@ -49,7 +50,7 @@ type warning struct {
 
 // NewWarnings returns an empty collection.
 func NewWarnings() *Warnings {
-	return &Warnings{byTopic: map[string]*warning{}, skipped: map[string]int{}}
+	return &Warnings{byTopic: map[string]*warning{}, skipped: map[string]int{}, refused: map[string]bool{}}
 }
 
 // Add records text, or counts a repeat if the topic has come up before.

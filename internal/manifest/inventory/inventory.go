@@ -3,6 +3,7 @@
 package inventory
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"strconv"
@@ -50,6 +51,10 @@ type Entry struct {
 	Exported bool     // a server stored it, so it has been through admission
 	Live     bool     // it was read from a running cluster
 	Unbound  bool     // it is a claim whose written status says so
+	Replaces *Entry   // the first earlier definition of the object, if there was one
+	Held     bool     // it does not exist until a rollout creates it
+	Refused  bool     // it is a pod that a server would not create
+	Assumed  bool     // it is a namespace that objects are in, and that the input lacks
 	created  []*Entry // what controllers made for it
 }
 
@@ -80,6 +85,9 @@ func New(setDefaults func(Object)) *Inventory {
 // Object takes the earlier one's place and keeps its UID.
 func (inv *Inventory) Put(e *Entry, warn *Warnings) {
 	earlier := inv.ByKey[e.Key()]
+	if earlier != nil {
+		e.Replaces = cmp.Or(earlier.Replaces, new(*earlier))
+	}
 	switch {
 	case earlier == nil:
 		inv.Entries = append(inv.Entries, e)
@@ -116,8 +124,16 @@ func (inv *Inventory) PutLive(obj Object) {
 // Create adds an object that a controller makes for parent.
 func (inv *Inventory) Create(parent *Entry, obj Object) *Entry {
 	e := inv.register(obj)
-	e.At = parent.At
+	e.At, e.Held = parent.At, parent.Held
 	parent.created = append(parent.created, e)
+	return e
+}
+
+// Hold is Create for a pod of a rollout. It may have the name of the pod that it replaces, but never the UID.
+func (inv *Inventory) Hold(parent *Entry, pod *corev1.Pod) *Entry {
+	e := inv.Create(parent, pod)
+	e.Held = true
+	pod.UID = Key{"NextPod", pod.Namespace, pod.Name}.uid()
 	return e
 }
 
@@ -209,22 +225,25 @@ func (inv *Inventory) resolveOwners(obj Object) {
 func (inv *Inventory) AddMissingNamespaces() {
 	for _, e := range inv.Entries {
 		if name := e.Object.GetNamespace(); name != "" && inv.ByKey[Key{"Namespace", "", name}] == nil {
-			inv.Entries = append(inv.Entries, inv.register(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+			added := inv.register(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+			added.Assumed = true
+			inv.Entries = append(inv.Entries, added)
 		}
 	}
 }
 
-// All returns every entry, each followed by those created for it.
-func (inv *Inventory) All() []*Entry {
-	var all []*Entry
-	var visit func([]*Entry)
-	visit = func(entries []*Entry) {
-		for _, e := range entries {
-			all = append(all, e)
-			visit(e.created)
+// All returns every entry but the refused ones, each followed by those created for it.
+func (inv *Inventory) All() []*Entry { return appendAll(nil, inv.Entries) }
+
+// Created is like All, for what was created for one entry.
+func (e *Entry) Created() []*Entry { return appendAll(nil, e.created) }
+
+func appendAll(all, entries []*Entry) []*Entry {
+	for _, e := range entries {
+		if !e.Refused {
+			all = appendAll(append(all, e), e.created)
 		}
 	}
-	visit(inv.Entries)
 	return all
 }
 

@@ -16,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/custom"
 )
 
 // Object is a pointer to an API type.
@@ -58,16 +60,34 @@ var Kinds = func() map[string]Kind {
 	return all
 }()
 
+// CustomKinds are the custom resources that are expanded into pods, by name. Only feeds see the objects themselves.
+var CustomKinds = map[string]Kind{
+	"JobSet":          customKind[custom.JobSet]("jobset.x-k8s.io/v1alpha2"),
+	"LeaderWorkerSet": customKind[custom.LeaderWorkerSet]("leaderworkerset.x-k8s.io/v1"),
+	"Rollout":         customKind[custom.Rollout]("argoproj.io/v1alpha1"),
+}
+
+func customKind[T any](apiVersion string) Kind {
+	t := reflect.TypeFor[T]()
+	return Kind{schema.FromAPIVersionAndKind(apiVersion, t.Name()), t, true}
+}
+
+// IsCustom reports whether an object's type is in CustomKinds.
+func IsCustom(obj Object) bool { return CustomKinds[reflect.TypeOf(obj).Elem().Name()].GoType != nil }
+
 // KindNamed finds a kind by its name, in any case.
 func KindNamed(name string) (Kind, bool) {
 	k, ok := Kinds[strings.ToLower(name)]
 	return k, ok
 }
 
-// KindOf returns the kind of an object whose type is in Kinds.
+// KindOf returns the kind of an object whose type is in Kinds or CustomKinds.
 func KindOf(obj Object) Kind {
-	k, _ := KindNamed(reflect.TypeOf(obj).Elem().Name())
-	return k
+	name := reflect.TypeOf(obj).Elem().Name()
+	if k, builtIn := KindNamed(name); builtIn {
+		return k
+	}
+	return CustomKinds[name]
 }
 
 // NewObject returns an empty object of the kind.

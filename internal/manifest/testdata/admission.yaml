@@ -110,3 +110,38 @@ spec:
     podAntiAffinity:
       preferredDuringSchedulingIgnoredDuringExecution:
       - {weight: 1, podAffinityTerm: {topologyKey: zone, labelSelector: {}, mismatchLabelKeys: [tenant]}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: every-default}
+spec:
+  serviceAccount: default
+  schedulingGates: [{name: wait}]
+  initContainers:
+  - {name: digest, image: "i@sha256:0000000000000000000000000000000000000000000000000000000000000000"}
+  - {name: latest, image: "i:latest", volumeMounts: [{name: bare, mountPath: /var/run/secrets/kubernetes.io/serviceaccount}]}
+  - {name: port, image: "registry.example:5000/i"}
+  containers:
+  - name: c
+    image: i:1
+    env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
+    livenessProbe: {httpGet: {port: 80}}
+    readinessProbe: {grpc: {port: 81}}
+    lifecycle: {preStop: {httpGet: {port: 80}}}
+  volumes:
+  - {name: bare}
+  - {name: secret, secret: {secretName: s}}
+  - {name: config, configMap: {name: c}}
+  - {name: host, hostPath: {path: /data}}
+  - {name: down, downwardAPI: {items: [{path: name, fieldRef: {fieldPath: metadata.name}}]}}
+  - {name: token, projected: {sources: [{serviceAccountToken: {path: token}}]}}
+  - {name: rbd, rbd: {monitors: [m], image: i}}
+  - {name: iscsi, iscsi: {targetPortal: p, iqn: "iqn.2001-04.com.example:disk", lun: 0}}
+  - {name: azure, azureDisk: {diskName: d, diskURI: "https://disks.example/d"}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: guaranteed}
+spec:
+  automountServiceAccountToken: false
+  containers: [{name: c, image: i, resources: {limits: {cpu: 1, memory: 1Gi}}}]

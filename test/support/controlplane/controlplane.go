@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -123,6 +124,12 @@ func (cp *ControlPlane) start(ctx context.Context) error {
 }
 
 func (cp *ControlPlane) startAPIServer(ctx context.Context) (err error) {
+	const disable = "--disable-admission-plugins="
+	flags := cp.flags
+	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, disable) }) {
+		// Each of these plugins leaves work for a controller, and none is running.
+		flags = append(slices.Clip(flags), disable+"ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection")
+	}
 	cp.apiserver, err = cp.run("kube-apiserver", append([]string{
 		"--etcd-servers=" + cp.etcdURL,
 		"--bind-address=" + loopback,
@@ -138,9 +145,7 @@ func (cp *ControlPlane) startAPIServer(ctx context.Context) (err error) {
 		"--service-account-issuer=https://localhost",
 		"--service-account-key-file=" + cp.path(signingKeyFile),
 		"--service-account-signing-key-file=" + cp.path(signingKeyFile),
-		// Each of these plugins leaves work for a controller, and none is running.
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
-	}, cp.flags...)...)
+	}, flags...)...)
 	if err != nil {
 		return err
 	}

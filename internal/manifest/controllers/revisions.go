@@ -1,0 +1,119 @@
+package controllers
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
+)
+
+// previous returns the workload that an entry replaces, if there is one.
+func previous(e *inventory.Entry) (w apiserver.Workload, known bool) {
+	if e.Replaces == nil {
+		return w, false
+	}
+	w, known = apiserver.AsWorkload(e.Replaces.Object)
+	return w, known && w.Template != nil
+}
+
+// byRevision divides a workload's pods into those that have its template, and those that have an earlier one.
+// It finds no old pods if the input only shows a rollout that the cluster has begun by itself.
+func (c *controllers) byRevision(e *inventory.Entry, template *corev1.PodTemplateSpec, pods []*corev1.Pod) (current, old []*corev1.Pod) {
+	before, known := previous(e)
+	if known && sameTemplate(before.Template, template) {
+		return pods, nil
+	}
+	upToDate := map[*appsv1.ReplicaSet]bool{}
+	isCurrent := func(pod *corev1.Pod) bool {
+		set := c.replicaSetOf(pod)
+		if set == nil {
+			return !known && (e.Exported || madeFrom(pod, template))
+		}
+		if _, compared := upToDate[set]; !compared {
+			upToDate[set] = sameTemplate(&set.Spec.Template, template)
+		}
+		return upToDate[set]
+	}
+	for _, pod := range pods {
+		switch {
+		case !isCurrent(pod):
+			old = append(old, pod)
+		case !known:
+			return pods, nil
+		default:
+			current = append(current, pod)
+		}
+	}
+	return current, old
+}
+
+// replicaSetOf returns the ReplicaSet that controls a pod, if the input has it with its template.
+func (c *controllers) replicaSetOf(pod *corev1.Pod) *appsv1.ReplicaSet {
+	ref := controllerOf(pod)
+	if ref == nil || ref.Kind != "ReplicaSet" {
+		return nil
+	}
+	set := inventory.Lookup[*appsv1.ReplicaSet](c.inventory, pod.Namespace, ref.Name)
+	if set == nil || len(set.Spec.Template.Spec.Containers) == 0 {
+		return nil
+	}
+	return set
+}
+
+// sameTemplate reports whether applying one template over the other would start no rollout.
+func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
+	stored := func(template *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
+		template = template.DeepCopy()
+		apiserver.DefaultPodSpec(&template.Spec)
+		delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+		delete(template.Labels, argoHashLabel)
+		delete(template.Annotations, "kubectl.kubernetes.io/restartedAt") // kubectl apply leaves it in place
+		return template
+	}
+	return equality.Semantic.DeepEqual(stored(a), stored(b))
+}
+
+// madeFrom guesses whether a pod comes from a template, for an input that has no earlier template. Admission adds
+// to a pod, so it asks only that the pod has what the template says of images, resources and placement.
+func madeFrom(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool {
+	has := equality.Semantic.DeepDerivative
+	spec := &template.Spec
+	containers := map[string]corev1.Container{}
+	for c := range apiserver.Containers(&pod.Spec) {
+		containers[c.Name] = *c
+	}
+	for c := range apiserver.Containers(spec) {
+		own := containers[c.Name]
+		if own.Image != "" && !strings.HasSuffix(own.Image, c.Image) || !has(c.Resources, own.Resources) {
+			return false
+		}
+	}
+	affinity := spec.Affinity.DeepCopy()
+	if ref := controllerOf(pod); affinity != nil && ref != nil && ref.Kind == "DaemonSet" {
+		affinity.NodeAffinity = nil // the controller replaces it
+	}
+	return has(spec.NodeSelector, pod.Spec.NodeSelector) && has(affinity, pod.Spec.Affinity) &&
+		has(spec.Resources, pod.Spec.Resources) && has(spec.PriorityClassName, pod.Spec.PriorityClassName) &&
+		has(spec.TopologySpreadConstraints, pod.Spec.TopologySpreadConstraints)
+}
+
+// active returns the pods that have neither finished nor begun to terminate.
+func active(pods []*corev1.Pod) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	})
+}
+
+// withEntries returns a copy of a map of labels or annotations, with more entries.
+func withEntries(own, more map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, own)
+	maps.Copy(all, more)
+	return all
+}
