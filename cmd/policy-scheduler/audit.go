@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,9 +26,9 @@ It reads files, the cluster or both, as simulate does.
 Some rules only govern arrival: a cordon, a NoSchedule taint or a spread's skew
 refuses pods that Kubernetes lets run on. Leave those out with --skip-policy.
 
-The exit status is 0 if no pod is refused; 1 if one is, or a policy fails for one;
-and 2 on bad input, or if the cluster cannot be read. Policies in audit mode are
-listed apart, and do not change it.`
+The exit status is 0 if no pod is refused; 1 if one is, a policy fails for one, or
+the files lack objects that a policy reads; and 2 on bad input, or if the cluster
+cannot be read. Policies in audit mode are listed apart, and do not change it.`
 
 const auditExamples = `  policy-scheduler audit --skip-policy unschedulable,taints,topology_spread
 
@@ -82,12 +83,15 @@ func runAudit(ctx context.Context, flags *auditFlags, std streams) error {
 	if err != nil {
 		return failureError{err}
 	}
-	report.Warnings(std.err, simulate.MissingNodeWarnings(audit.LeftOut))
+	report.Warnings(std.err, simulate.MissingWarnings(audit.LeftOut))
 	if err := cmp.Or(printed(report.Audit(std.out, flags.report, audit)), world.timeouts.err()); err != nil {
 		return err
 	}
 	if len(audit.Violations) > 0 {
 		return errFindings
+	}
+	if audit.Incomplete() {
+		return failureError{errors.New("the answer is incomplete, because the input lacks what the policies read")}
 	}
 	return nil
 }

@@ -18,7 +18,8 @@ import (
 
 const simulateHelp = `Places every pod that has no node, whatever its schedulerName, and prints where
 each went or why it is pending, and who would be evicted. It changes nothing.
---drain and --repack first take running pods off their nodes, to place them too.
+--drain and --repack take running pods off their nodes, to place them too.
+If the files change a running workload, its rollout is played.
 
 With -f it reads only files. Without, it reads the kubeconfig's cluster and the
 policy ConfigMaps there. With -f and --live it lays the files over the cluster.
@@ -35,8 +36,11 @@ const simulateExamples = `  policy-scheduler simulate -f nodes.yaml -f app/ --po
   # How many replicas of a new workload fit in the cluster?
   policy-scheduler simulate --live -f app.yaml --replicas 500
 
-  # Can the cluster do without a zone?
+  # Can a zone be drained?
   policy-scheduler simulate --drain topology.kubernetes.io/zone=b --fail-on=pending,error
+
+  # Would this change roll out?
+  policy-scheduler simulate --live -f app.yaml --fail-on=pending
 
   # How many nodes would the policies in ./packing save?
   policy-scheduler simulate --repack --compare ./packing
@@ -76,10 +80,10 @@ func newSimulateCommand() *cobra.Command {
 	set := flagsOf(cmd)
 	set.IntVar(&f.replicas, "replicas", 0, "try this `number` of copies of a pod, and say how many fit and what stops the next")
 	set.StringVar(&f.pod, "pod", "", "`[namespace/]name` of the pod or workload to copy (default: the only pending one)")
-	set.StringArrayVar(&f.drain, "drain", nil, "remove the nodes that this label `selector` matches, and place their pods again; repeatable")
+	set.StringArrayVar(&f.drain, "drain", nil, "play kubectl drain on the nodes that this label `selector` matches; repeatable")
 	set.BoolVar(&f.repack, "repack", false, "place every movable pod afresh, and count the nodes in use")
 	set.StringSliceVar(&f.failOn, "fail-on", nil,
-		"exit 1 on these `findings`: pending (a pod ends with no node), error (a policy fails); with either, also if objects are left out")
+		"exit 1 on these `findings`: pending (a pod ends with no node, or a drain or rollout cannot finish), error (a policy fails); with either, also if objects are left out")
 	set.StringArrayVar(&f.compare, "compare", nil, "show what changes if this `folder` replaces every --policy-dir and overrides the ConfigMaps; repeatable")
 	set.StringArrayVar(&f.replaces, "replaces", nil, "`name` of a ConfigMap that --compare also replaces whole; repeatable")
 	set.BoolVar(&f.failOnDiff, "fail-on-diff", false, "exit 1 if --compare finds a difference")
@@ -147,6 +151,12 @@ func (f *simulateFlags) failures(result *simulate.Result) []error {
 	if slices.Contains(f.failOn, failOnPending) && result.LeavesPodsWithoutNode() {
 		found = append(found, errors.New("--fail-on=pending: some pods end with no node"))
 	}
+	if slices.Contains(f.failOn, failOnPending) && result.DrainHangs() {
+		found = append(found, errors.New("--fail-on=pending: the drain cannot finish"))
+	}
+	if slices.Contains(f.failOn, failOnPending) && result.RolloutStalls() {
+		found = append(found, errors.New("--fail-on=pending: a rollout cannot finish"))
+	}
 	if slices.Contains(f.failOn, failOnError) && result.HasPolicyErrors() {
 		found = append(found, errors.New("--fail-on=error: a policy failed"))
 	}
@@ -195,7 +205,7 @@ func runSimulate(ctx context.Context, flags *simulateFlags, std streams) error {
 		return failureError{err}
 	}
 
-	report.Warnings(std.err, simulate.MissingNodeWarnings(result.LeftOut))
+	report.Warnings(std.err, simulate.MissingWarnings(result.LeftOut))
 	report.Warnings(std.err, simulate.PolicyErrors(result.Outcomes))
 	if c := result.Comparison; c != nil {
 		for _, line := range simulate.PolicyErrors(slices.Concat(c.Outcomes, c.RunningErrors)) {

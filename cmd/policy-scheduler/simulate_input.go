@@ -226,6 +226,9 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 	}
 	options := manifest.Options{Stdin: std.in, Live: objects, KubernetesVersion: f.version}
 	options.Namespace = cmp.Or(f.namespace, w.scope.First)
+	if !f.overTime {
+		options.Now, options.Rollouts = w.Options.Now(), true
+	}
 	if f.pendingOnly {
 		options.Slim = func(pod *corev1.Pod) { evaluator.Slim(pod, false) }
 	}
@@ -236,7 +239,8 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 	skipped := input.Skipped() // see warnOfSkippedKinds
 	report.Warnings(std.err, slices.DeleteFunc(slices.Clone(input.Warnings), func(line string) bool { return line == skipped }))
 	w.files = input
-	w.LeftOut = input.LeftOut
+	w.LeftOut, w.Rollouts = input.LeftOut, input.Rollouts
+	w.Gaps = simulate.Gaps{Namespaces: input.AssumedNamespaces, Any: client == nil && w.recorded == nil, Defined: input.DefinedKinds()}
 	return input.Objects, nil
 }
 
@@ -254,11 +258,24 @@ func (f *worldFlags) defaultToServerVersion(ctx context.Context, client kubernet
 }
 
 // pod finds the pod that the user named or else, if it is plain which is meant, the pending one.
+// For a workload that the files change, that is the first pod of its rollout, which then takes the rollout's place.
 func (w *loaded) pod(ref, howToName string) (*corev1.Pod, error) {
-	if ref != "" {
-		return simulate.Find(w.Objects, ref, w.scope)
+	var objects []runtime.Object
+	for _, next := range w.NextPods() {
+		objects = append(objects, next)
 	}
-	objects := slices.DeleteFunc(slices.Clone(w.Objects), func(o runtime.Object) bool {
+	pod, err := w.podAmong(append(objects, w.Objects...), ref, howToName)
+	if err == nil {
+		w.Preview(pod)
+	}
+	return pod, err
+}
+
+func (w *loaded) podAmong(objects []runtime.Object, ref, howToName string) (*corev1.Pod, error) {
+	if ref != "" {
+		return simulate.Find(objects, ref, w.scope)
+	}
+	objects = slices.DeleteFunc(objects, func(o runtime.Object) bool {
 		return w.scope.Only != "" && o.(metav1.Object).GetNamespace() != w.scope.Only
 	})
 	// A pod that no server has stored is meant before any that waits in the cluster.

@@ -17,8 +17,16 @@ func (p *page) addMoves(r *simulate.Result) {
 		if blocking := blockingBudgets(d); len(blocking) > 0 {
 			p.Facts = append(p.Facts, fact{"Blocked by", "PodDisruptionBudget " + brief(blocking)})
 		}
-		p.Sections = append(p.Sections, lostSection(d.Lost), budgetSection(d.Budgets))
+		if len(d.EmptyDir) > 0 {
+			p.Facts = append(p.Facts, fact{"Needs", "--delete-emptydir-data, for " + brief(d.EmptyDir)})
+		}
+		if d.PlacedOnceDeleted > 0 {
+			p.Facts = append(p.Facts, fact{"Once deleted", plural(d.PlacedOnceDeleted, "pending pod") + " would find a node"})
+		}
+		p.Sections = append(p.Sections,
+			drainedSection("Would be lost", d.Lost), drainedSection("Cannot be evicted", d.Stuck), budgetSection(d.Budgets))
 	}
+	p.Sections = append(p.Sections, rolloutSection(r.Rollouts))
 	if repack := r.Repack; repack != nil {
 		text := fmt.Sprintf("%s to place afresh, %d unmovable", plural(repack.Moved, "pod"), repack.Unmovable)
 		p.Facts = append(p.Facts, fact{"Repacked", text})
@@ -28,7 +36,9 @@ func (p *page) addMoves(r *simulate.Result) {
 	}
 }
 
-func movesPods(r *simulate.Result) bool { return r.Drain != nil || r.Repack != nil }
+func movesPods(r *simulate.Result) bool {
+	return r.Drain != nil || r.Repack != nil || len(r.Rollouts) > 0
+}
 
 // strandedSection lists the moved pods that find no node, for a report that does not list every pod.
 func strandedSection(r *simulate.Result) section {
@@ -54,9 +64,21 @@ func nodesFact(s simulate.Summary) fact {
 	return fact{"Nodes in use", fmt.Sprintf("%d before, %d after", s.NodesUsedBefore, s.NodesUsed)}
 }
 
-func lostSection(lost []simulate.LostPod) section {
-	s := section{Title: "Would be lost", Head: []string{"Namespace", "Pod", "Node", "Why"}}
-	for _, pod := range lost {
+func rolloutSection(rollouts []simulate.Rollout) section {
+	s := section{Title: "Rollouts", Head: []string{"Namespace", "Workload", "New pods ready", "Old pods left", "Result"}}
+	for _, r := range rollouts {
+		result := "completes"
+		if r.Stalls {
+			result = "stalls: " + r.Message
+		}
+		s.Rows = append(s.Rows, textRow(r.Namespace, r.Kind+"/"+r.Name, fmt.Sprintf("%d of %d", r.Ready, r.New), strconv.Itoa(r.Old), result))
+	}
+	return s
+}
+
+func drainedSection(title string, pods []simulate.DrainedPod) section {
+	s := section{Title: title, Head: []string{"Namespace", "Pod", "Node", "Why"}}
+	for _, pod := range pods {
 		s.Rows = append(s.Rows, textRow(pod.Namespace, pod.Name, pod.Node, pod.Message))
 	}
 	return s
@@ -66,10 +88,8 @@ func budgetSection(budgets []simulate.Budget) section {
 	s := section{Title: "Disruption budgets", Head: []string{"Namespace", "Budget", "To evict", "Allowed", "Effect"}}
 	for _, budget := range budgets {
 		effect := "slows the drain, which waits for replacements"
-		if budget.Allowed == 0 {
-			effect = "blocks the drain: it allows no disruption"
-		} else if budget.Blocks {
-			effect = "blocks the drain: too few replacements find a node"
+		if budget.Blocks {
+			effect = "blocks the drain: " + budget.Message
 		}
 		s.Rows = append(s.Rows, textRow(budget.Namespace, budget.Name, strconv.Itoa(budget.Pods), strconv.Itoa(budget.Allowed), effect))
 	}

@@ -34,6 +34,7 @@ type simulation struct {
 	LeftOut   []inventory.Omission `json:"leftOut,omitempty"`
 	Drain     *simulate.Drain      `json:"drain,omitempty"`
 	Repack    *simulate.Repack     `json:"repack,omitempty"`
+	Rollouts  []simulate.Rollout   `json:"rollouts,omitempty"`
 	Pods      []placement          `json:"pods"`
 	Evictions []simulate.Eviction  `json:"evictions,omitempty"`
 	Revision  string               `json:"revision,omitempty"`
@@ -56,7 +57,7 @@ func Simulation(w io.Writer, opts Options, r *simulate.Result) error {
 func simulationData(r *simulate.Result) simulation {
 	data := simulation{
 		Summary: r.Summary, LeftOut: r.LeftOut, Drain: r.Drain, Repack: r.Repack, Pods: make([]placement, len(r.Outcomes)),
-		Evictions: simulate.Evictions(r.Outcomes), Replicas: r.Capacity, Compare: r.Comparison,
+		Evictions: simulate.Evictions(r.Outcomes), Replicas: r.Capacity, Compare: r.Comparison, Rollouts: r.Rollouts,
 	}
 	for i, o := range r.Outcomes {
 		data.Pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message, o.From, o.EvictedFrom, o.Devices}

@@ -17,6 +17,12 @@ func tally(s simulate.Summary) string {
 	if s.Lost > 0 {
 		text += fmt.Sprintf(", %d lost", s.Lost)
 	}
+	if s.Stuck > 0 {
+		text += fmt.Sprintf(", %d stuck", s.Stuck)
+	}
+	if s.Stalled > 0 {
+		text += "; " + plural(s.Stalled, "stalled rollout")
+	}
 	return text + leftOutNote(s.LeftOut)
 }
 
@@ -49,8 +55,14 @@ func totalsSection(present simulate.Summary, c *simulate.Comparison) section {
 	add("Pods placed", present.Placed, c.Summary.Placed)
 	add("Pods pending", present.Pending, c.Summary.Pending)
 	add("Pods evicted", present.Evicted, c.Summary.Evicted)
-	if present.Lost > 0 {
+	if present.Lost+c.Summary.Lost > 0 {
 		add("Pods lost", present.Lost, c.Summary.Lost)
+	}
+	if present.Stuck+c.Summary.Stuck > 0 {
+		add("Pods stuck", present.Stuck, c.Summary.Stuck)
+	}
+	if present.Stalled+c.Summary.Stalled > 0 {
+		add("Rollouts stalled", present.Stalled, c.Summary.Stalled)
 	}
 	add("Nodes in use", present.NodesUsed, c.Summary.NodesUsed)
 	return s

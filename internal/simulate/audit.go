@@ -62,6 +62,8 @@ func (w World) Audit(ctx context.Context, scope AuditScope) (*Audit, error) {
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
+	running := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !isRunning(pod) || isStatic(pod) })
+	audit.LeftOut = append(audit.LeftOut, w.missingReads(w.Policies, running, scope.covers)...)
 	err := r.eachRunning(ctx, pods, func(fresh *corev1.Pod, node string) {
 		verdict, _, _ := judge.Judge(ctx, fresh, node)
 		found := scope.violations(fresh, node, verdict.Denials)
@@ -76,6 +78,13 @@ func (w World) Audit(ctx context.Context, scope AuditScope) (*Audit, error) {
 		return nil, fmt.Errorf("audit stopped: %w", err)
 	}
 	return audit, nil
+}
+
+// Incomplete reports whether something that could change the answer was left out. Pods that are yet to be made cannot.
+func (a *Audit) Incomplete() bool {
+	return slices.ContainsFunc(a.LeftOut, func(o inventory.Omission) bool {
+		return o.MayChangeAnswer() && !slices.Contains([]string{inventory.PodTemplate, inventory.NotExpanded, inventory.Refused}, o.Reason)
+	})
 }
 
 func (s AuditScope) violations(pod *corev1.Pod, node string, refusals []evaluator.Remark) []Violation {

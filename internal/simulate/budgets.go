@@ -1,69 +1,109 @@
 package simulate
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/disruption"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 )
 
-// Budget is a PodDisruptionBudget that a drain has to wait for.
-type Budget struct {
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-	// Pods counts its pods on the drained nodes, and Allowed the disruptions that it allows at once.
-	Pods    int `json:"pods"`
-	Allowed int `json:"allowed"`
-	// Blocks tells that the wait would not end: it allows no disruption, or too few replacements find a node.
-	Blocks bool `json:"blocks"`
+// budgets keeps the status of a cluster's PodDisruptionBudgets in step with their pods.
+type budgets struct {
+	cluster  *memcluster.Cluster
+	records  map[types.NamespacedName]*budgetRecord
+	outdated []*budgetRecord
 }
 
-// budgets returns those that hold up the drain, given where the evicted pods went. It is not nil.
-func (m *mover) budgets(outcomes []Outcome) []Budget {
-	replaced := map[types.UID]bool{}
-	for _, o := range outcomes {
-		replaced[evaluator.PodID(o.Pod)] = o.Node != ""
-	}
-	evicted := map[string][]*corev1.Pod{}
-	for _, pod := range m.evicted {
-		evicted[pod.Namespace] = append(evicted[pod.Namespace], pod)
-	}
-	budgets := []Budget{}
-	for _, pdb := range objectsOf[*policyv1.PodDisruptionBudget](m.objects) {
-		selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
-		if err != nil {
-			continue // the API server's evictions pass over such a budget too
-		}
-		budget := Budget{Namespace: pdb.Namespace, Name: pdb.Name, Allowed: int(pdb.Status.DisruptionsAllowed)}
-		unreplaced := 0
-		for _, pod := range evicted[pdb.Namespace] {
-			if !selector.Matches(labels.Set(pod.Labels)) || goesFreely(pod, pdb) {
-				continue
-			}
-			budget.Pods++
-			if !replaced[evaluator.PodID(pod)] {
-				unreplaced++
-			}
-		}
-		budget.Blocks = budget.Allowed == 0 || unreplaced > budget.Allowed
-		if budget.Pods > budget.Allowed {
-			budgets = append(budgets, budget)
-		}
-	}
-	return budgets
+type budgetRecord struct {
+	given     *policyv1.PodDisruptionBudget
+	givenPods []*corev1.Pod
+	names     map[string]bool // of all the pods that it has covered
+	outdated  bool
 }
 
-// goesFreely reports whether a budget lets a pod be evicted, because it is not ready, without using up a disruption.
-func goesFreely(pod *corev1.Pod, budget *policyv1.PodDisruptionBudget) bool {
-	unready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue
-	})
-	policy := budget.Spec.UnhealthyPodEvictionPolicy
-	always := policy != nil && *policy == policyv1.AlwaysAllow
-	return unready && (always || budget.Status.CurrentHealthy >= budget.Status.DesiredHealthy)
+func newBudgets(cluster *memcluster.Cluster, objects []runtime.Object) *budgets {
+	b := &budgets{cluster: cluster, records: map[types.NamespacedName]*budgetRecord{}}
+	for _, budget := range objectsOf[*policyv1.PodDisruptionBudget](objects) {
+		b.records[keyOf(budget)] = &budgetRecord{given: budget, names: map[string]bool{}}
+	}
+	for _, pod := range podsOf(objects) {
+		for _, budget := range cluster.Budgets(pod) {
+			record := b.records[keyOf(budget)]
+			record.givenPods = append(record.givenPods, disruption.Presume(pod))
+			record.names[pod.Name] = true
+		}
+	}
+	return b
+}
+
+// touch notes that a pod has come, gone or changed.
+func (b *budgets) touch(pod *corev1.Pod) {
+	for _, budget := range b.cluster.Budgets(pod) {
+		record := b.records[keyOf(budget)]
+		record.names[pod.Name] = true
+		if !record.outdated {
+			record.outdated = true
+			b.outdated = append(b.outdated, record)
+		}
+	}
+}
+
+// update stores the status of each budget whose pods were touched.
+func (b *budgets) update() {
+	for _, record := range b.outdated {
+		record.outdated = false
+		var selects disruption.Index // a new pod may have an old one's name, and other labels
+		selects.Set(record.given)
+		var pods []*corev1.Pod
+		for name := range record.names {
+			pod := memcluster.Get[*corev1.Pod](b.cluster, record.given.Namespace, name)
+			if pod != nil && len(selects.Covering(pod.Namespace, pod.Labels)) > 0 {
+				pods = append(pods, disruption.Presume(pod))
+			}
+		}
+		updated := *record.given
+		updated.Status = record.status(pods, b.cluster.Lookup)
+		b.cluster.Set(&updated)
+	}
+	b.outdated = nil
+}
+
+// status starts from the status that was given, since the input may lack pods and owners
+// that the controller counted, and adds what has changed since.
+func (r *budgetRecord) status(pods []*corev1.Pod, owners disruption.Lookup) policyv1.PodDisruptionBudgetStatus {
+	given := r.given.Status
+	if disruption.SyncFailure(r.given) != "" {
+		return given
+	}
+	now := disruption.Status(r.given, pods, owners)
+	if given.ObservedGeneration < r.given.Generation || now.ExpectedPods == 0 && given.DisruptionsAllowed == 0 {
+		return now
+	}
+	if modelled := (&policyv1.PodDisruptionBudget{Status: now}); disruption.SyncFailure(modelled) != "" {
+		return now
+	}
+	start := disruption.Status(r.given, r.givenPods, owners)
+	moreHealthy, moreDesired := now.CurrentHealthy-start.CurrentHealthy, now.DesiredHealthy-start.DesiredHealthy
+	spare := given.DisruptionsAllowed
+	if spare <= 0 {
+		spare = min(given.CurrentHealthy-given.DesiredHealthy, 0)
+	}
+	now.CurrentHealthy, now.DesiredHealthy = given.CurrentHealthy+moreHealthy, given.DesiredHealthy+moreDesired
+	now.DisruptionsAllowed = max(spare+moreHealthy-moreDesired, 0)
+	return now
+}
+
+// evict asks for a pod's eviction, as of the last update, and spends a disruption if that takes one.
+func (b *budgets) evict(pod *corev1.Pod) disruption.Answer {
+	covering := b.cluster.Budgets(pod)
+	answer := disruption.Evict(disruption.Presume(pod), covering)
+	if answer == disruption.Spends {
+		spent := *covering[0]
+		spent.Status.DisruptionsAllowed--
+		b.cluster.Set(&spent)
+	}
+	return answer
 }

@@ -10,11 +10,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/ephemeral"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 )
 
 // deviceClaims knows which ResourceClaims the pods on nodes use.
@@ -90,25 +92,32 @@ func (d deviceClaims) release(claim *resourcev1.ResourceClaim, leaves func(types
 	return &released
 }
 
-// volumes finds the storage of pods.
-type volumes struct {
-	claims  map[types.NamespacedName]*corev1.PersistentVolumeClaim
-	volumes map[types.NamespacedName]*corev1.PersistentVolume
-	classes map[types.NamespacedName]*storagev1.StorageClass
-}
-
-func newVolumes(objects []runtime.Object) volumes {
-	return volumes{
-		claims:  byName[*corev1.PersistentVolumeClaim](objects),
-		volumes: byName[*corev1.PersistentVolume](objects),
-		classes: byName[*storagev1.StorageClass](objects),
+// reserveDevices completes the reservations of claims written by hand, so that the cluster frees them when their pods go.
+func reserveDevices(cluster *memcluster.Cluster, objects []runtime.Object) {
+	devices := newDeviceClaims(objects)
+	for _, pod := range podsOf(objects) {
+		id := evaluator.PodID(pod)
+		for _, claim := range devices.of(pod) {
+			claim = memcluster.Get[*resourcev1.ResourceClaim](cluster, claim.Namespace, claim.Name)
+			isPod := func(consumer resourcev1.ResourceClaimConsumerReference) bool { return consumer.UID == id }
+			if claim.Status.Allocation == nil || slices.ContainsFunc(claim.Status.ReservedFor, isPod) {
+				continue
+			}
+			reserved := *claim
+			consumer := resourcev1.ResourceClaimConsumerReference{Resource: "pods", Name: pod.Name, UID: id}
+			reserved.Status.ReservedFor = append(slices.Clone(claim.Status.ReservedFor), consumer)
+			cluster.Set(&reserved)
+		}
 	}
 }
+
+// volumes finds the storage of pods.
+type volumes struct{ cluster *memcluster.Cluster }
 
 // claimsOf returns those of a pod's claims that exist. The ephemeral ones are deleted with the pod.
 func (v volumes) claimsOf(pod *corev1.Pod) (lasting, ephemerals []*corev1.PersistentVolumeClaim) {
 	add := func(claims []*corev1.PersistentVolumeClaim, name string) []*corev1.PersistentVolumeClaim {
-		if claim := v.claims[types.NamespacedName{Namespace: pod.Namespace, Name: name}]; claim != nil {
+		if claim := memcluster.Get[*corev1.PersistentVolumeClaim](v.cluster, pod.Namespace, name); claim != nil {
 			return append(claims, claim)
 		}
 		return claims
@@ -126,11 +135,11 @@ func (v volumes) claimsOf(pod *corev1.Pod) (lasting, ephemerals []*corev1.Persis
 
 // volumeOf is nil for a claim that has none.
 func (v volumes) volumeOf(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
-	return v.volumes[types.NamespacedName{Name: claim.Spec.VolumeName}]
+	return memcluster.Get[*corev1.PersistentVolume](v.cluster, "", claim.Spec.VolumeName)
 }
 
 func (v volumes) waitsForConsumer(claim *corev1.PersistentVolumeClaim) bool {
-	class := v.classes[types.NamespacedName{Name: volumehelpers.GetPersistentVolumeClaimClass(claim)}]
+	class := memcluster.Get[*storagev1.StorageClass](v.cluster, "", volumehelpers.GetPersistentVolumeClaimClass(claim))
 	return class != nil && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
@@ -139,7 +148,7 @@ func (v volumes) tieToNode(pod *corev1.Pod, nodes []*corev1.Node) bool {
 	lasting, _ := v.claimsOf(pod)
 	for _, claim := range lasting {
 		volume := v.volumeOf(claim)
-		if volume == nil && claim.Annotations[volumehelpers.AnnSelectedNode] == pod.Spec.NodeName && !servesManyNodes(claim) {
+		if volume == nil && claim.Annotations[volumehelpers.AnnSelectedNode] == pod.Spec.NodeName && !servesManyNodes(claim.Spec.AccessModes) {
 			return true // the cluster in memory makes such a volume for the selected node alone
 		}
 		if volume == nil || volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
@@ -150,6 +159,49 @@ func (v volumes) tieToNode(pod *corev1.Pod, nodes []*corev1.Node) bool {
 		}
 	}
 	return false
+}
+
+// selectsAnother reports whether a selector matches any node but the named one.
+func selectsAnother(selector *corev1.NodeSelector, nodes []*corev1.Node, name string) bool {
+	compiled := nodeaffinity.NewLazyErrorNodeSelector(selector)
+	return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
+		matches, _ := compiled.Match(node) // a term that does not parse matches nothing
+		return matches && node.Name != name
+	})
+}
+
+// attachesToOneNode reports whether a claim's volume must be detached from one node before another can mount it.
+func (v volumes) attachesToOneNode(claim *corev1.PersistentVolumeClaim) bool {
+	volume := v.volumeOf(claim)
+	if volume == nil || volume.Spec.CSI == nil || len(volume.Spec.AccessModes) == 0 || servesManyNodes(volume.Spec.AccessModes) {
+		return false
+	}
+	driver := memcluster.Get[*storagev1.CSIDriver](v.cluster, "", volume.Spec.CSI.Driver)
+	return driver == nil || driver.Spec.AttachRequired == nil || *driver.Spec.AttachRequired
+}
+
+// renew makes an ephemeral claim look like the one that a replacement of its pod would get.
+func (v volumes) renew(claim *corev1.PersistentVolumeClaim) {
+	volume := v.volumeOf(claim)
+	delayed := v.waitsForConsumer(claim)
+	if delayed {
+		v.cluster.Set(unbound(claim))
+	}
+	if volume == nil {
+		return
+	}
+	provisioned := metav1.HasAnnotation(volume.ObjectMeta, volumehelpers.AnnDynamicallyProvisioned)
+	switch {
+	case delayed && provisioned, delayed && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain:
+		v.cluster.Delete(volume)
+	case delayed:
+		v.cluster.Set(unclaimed(volume))
+	case provisioned:
+		// The new volume is made before the pod is placed, and nobody can know where.
+		anywhere := *volume
+		anywhere.Spec.NodeAffinity = nil
+		v.cluster.Set(&anywhere)
+	}
 }
 
 // unbound returns a claim as it was before it had a volume or a selected node.
@@ -172,7 +224,6 @@ func unclaimed(volume *corev1.PersistentVolume) *corev1.PersistentVolume {
 	return &fresh
 }
 
-func servesManyNodes(claim *corev1.PersistentVolumeClaim) bool {
-	modes := claim.Spec.AccessModes
+func servesManyNodes(modes []corev1.PersistentVolumeAccessMode) bool {
 	return slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany)
 }

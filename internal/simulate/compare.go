@@ -87,7 +87,7 @@ func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, resu
 		return nil, err
 	}
 	c.Outcomes = outcomes
-	c.Summary = result.summarize(outcomes, result.Summary.NodesUsedBefore, nodesUsed(state))
+	c.Summary = result.summarize(outcomes, r.played, result.Summary.NodesUsedBefore, nodesUsed(state))
 	c.Evictions = append(onlyIn("present", present, outcomes), onlyIn("candidate", outcomes, present)...)
 	usageAfter(state, c.Usage)
 	for _, o := range moved(outcomes, went) {
@@ -145,7 +145,7 @@ func whyNot(ctx context.Context, candidate *evaluator.Evaluator, pod *corev1.Pod
 
 // checkRunning takes each bound pod off its node in turn, and asks whether it could go back.
 func (r *run) checkRunning(ctx context.Context, present, candidate *evaluator.Evaluator, c *Comparison) error {
-	err := r.eachRunning(ctx, podsOf(r.Objects), func(fresh *corev1.Pod, node string) {
+	err := r.eachRunning(ctx, r.staying(), func(fresh *corev1.Pod, node string) {
 		verdict, errs, _ := candidate.Judge(ctx, fresh, node)
 		if len(errs) > 0 {
 			c.RunningErrors = append(c.RunningErrors, Outcome{Pod: fresh, Node: node, Errors: errs})

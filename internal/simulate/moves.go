@@ -1,49 +1,30 @@
 package simulate
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	volumehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/controllers"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 )
 
 // Moves asks for running pods to be placed again. Each keeps its name, and stands for the replacement that its controller would make.
 type Moves struct {
-	// Drain names nodes to remove.
+	// Drain names nodes to cordon and empty.
 	Drain []string
 	// Repack moves every pod that can move, from all nodes.
 	Repack bool
-}
-
-// Drain is what removing nodes does, besides moving pods.
-type Drain struct {
-	Nodes []string `json:"nodes"`
-	// Moved counts the pods that are placed again, and Dropped the DaemonSet and static pods, which go with their nodes.
-	Moved   int       `json:"moved"`
-	Dropped int       `json:"dropped"`
-	Lost    []LostPod `json:"lost"`
-	// Budgets are those that do not allow all their pods on these nodes to go at once.
-	Budgets []Budget `json:"budgets"`
-}
-
-// LostPod is a pod that nothing would replace on another node.
-type LostPod struct {
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-	Node      string `json:"node"`
-	Message   string `json:"message"`
 }
 
 // Repack counts the running pods of the nodes that are not drained.
@@ -53,268 +34,184 @@ type Repack struct {
 	Unmovable int `json:"unmovable"`
 }
 
-// SelectNodes returns the names of the nodes that a selector matches. It is an error if there are none.
-func (w World) SelectNodes(selector labels.Selector) ([]string, error) {
-	nodes := objectsOf[*corev1.Node](w.Objects)
-	var names []string
-	for _, node := range nodes {
-		if selector.Matches(labels.Set(node.Labels)) {
-			names = append(names, node.Name)
-		}
-	}
-	if len(names) == 0 {
-		return nil, fmt.Errorf("none of the %d nodes has labels that match %q", len(nodes), selector)
-	}
-	return names, nil
+// Played is what became of the moves and rollouts of one run. What did not take place is nil.
+type Played struct {
+	Drain    *Drain
+	Repack   *Repack
+	Rollouts []Rollout
 }
 
-// mover edits a cluster's objects as the kubelets and controllers would once pods have left their nodes. It changes no object in place.
-type mover struct {
+// script is what happens in a run besides the placing of the pods that wait at its start.
+type script struct {
 	Moves
-	objects []runtime.Object
-	nodes   []*corev1.Node
-	drained map[string]bool // has every node's name
-	volumes volumes
-	// namesNode holds the workloads whose template has a nodeName.
-	namesNode map[inventory.Key]bool
-
-	// edits holds what takes an object's place; nil if nothing does.
-	edits map[runtime.Object]runtime.Object
-	// left holds the pods that have moved or gone, and from the earlier node of those that have moved.
-	left     map[types.UID]bool
-	from     map[types.UID]string
-	detached map[string]bool                        // the names of those pods' volumes
-	inUse    map[*corev1.PersistentVolumeClaim]bool // the claims that those pods had mounted
-	evicted  []*corev1.Pod                          // the pods that a drain has to evict
-
-	drain  Drain
-	repack Repack
+	rollouts []*controllers.Rollout
+	// copies come last, with their claims.
+	copies []runtime.Object
 }
 
-// plan decides what becomes of each pod.
-func (moves Moves) plan(objects []runtime.Object) *mover {
-	m := &mover{
-		Moves: moves, objects: objects, nodes: objectsOf[*corev1.Node](objects), volumes: newVolumes(objects),
-		drained: map[string]bool{}, namesNode: map[inventory.Key]bool{}, edits: map[runtime.Object]runtime.Object{},
-		left: map[types.UID]bool{}, from: map[types.UID]string{}, detached: map[string]bool{},
-		inUse: map[*corev1.PersistentVolumeClaim]bool{},
-		drain: Drain{Nodes: slices.Compact(slices.Sorted(slices.Values(moves.Drain))), Lost: []LostPod{}},
-	}
-	for _, node := range m.nodes {
-		m.drained[node.Name] = false
-	}
-	for _, name := range moves.Drain {
-		m.drained[name] = true
-	}
-	for _, object := range objects {
-		o := object.(inventory.Object)
-		workload, isWorkload := apiserver.AsWorkload(o)
-		if isWorkload && workload.Template != nil && workload.Template.Spec.NodeName != "" {
-			m.namesNode[inventory.Key{Kind: inventory.KindOf(o).Kind, Namespace: o.GetNamespace(), Name: o.GetName()}] = true
+func (s script) movesPods() bool { return s.Repack || s.takesTurns() }
+
+// takesTurns reports whether some pods come or go only after others have been placed.
+func (s script) takesTurns() bool { return len(s.Drain)+len(s.rollouts) > 0 }
+
+// staying returns the pods that the script leaves where they are.
+func (r *run) staying() []*corev1.Pod {
+	leaving := map[types.UID]bool{}
+	for _, rollout := range r.script.rollouts {
+		for _, pod := range rollout.Old {
+			leaving[evaluator.PodID(pod)] = true
+		}
+		for _, next := range rollout.New {
+			if next.Replaces != nil {
+				leaving[evaluator.PodID(next.Replaces)] = true
+			}
 		}
 	}
+	s, nodes := &stage{cluster: r.cluster, volumes: volumes{r.cluster}}, objectsOf[*corev1.Node](r.Objects)
+	return slices.DeleteFunc(podsOf(r.Objects), func(pod *corev1.Pod) bool {
+		repacked := r.script.Repack && !belongsToNode(pod) && s.movable(pod, nodes)
+		return repacked || leaving[evaluator.PodID(pod)] || slices.Contains(r.script.Drain, pod.Spec.NodeName)
+	})
+}
+
+// play carries out the script in rounds, and lets the loop place pods after each. It ends when a round changes nothing.
+func (r *run) play(ctx context.Context) error {
+	if !r.script.movesPods() {
+		return r.cluster.Settle(ctx)
+	}
+	s := newStage(r)
+	r.stage = s
+	reserveDevices(r.cluster, r.Objects)
+	var steps []func() bool
+	rollers := make([]*roller, len(r.script.rollouts))
+	for i, rollout := range r.script.rollouts {
+		rollers[i] = newRoller(s, rollout)
+		steps = append(steps, rollers[i].step)
+	}
+	drained := map[string]bool{}
+	if len(r.script.Drain) > 0 {
+		r.drainer = newDrainer(s, r.World, r.script.Drain)
+		steps, drained = append(steps, r.drainer.step), r.drainer.drained
+	}
+	if r.script.Repack {
+		r.played.Repack = s.repack(r.Objects, drained)
+	}
+	if !r.script.takesTurns() {
+		return r.addCopies(ctx)
+	}
+	victims := 0
+	for first := true; ; first = false {
+		s.flush()
+		changed := s.startPods()
+		for _, step := range steps {
+			changed = step() || changed
+		}
+		if !changed && !first {
+			break
+		}
+		s.flush()
+		s.budgets.update()
+		if err := r.cluster.Settle(ctx); err != nil {
+			return err
+		}
+		for ; victims < len(r.cluster.Evictions()); victims++ {
+			s.budgets.touch(r.cluster.Evictions()[victims].Victim)
+		}
+	}
+	for _, roller := range rollers {
+		r.played.Rollouts = append(r.played.Rollouts, roller.finish())
+	}
+	if r.drainer != nil {
+		r.played.Drain = r.drainer.finish()
+	}
+	return r.addCopies(ctx)
+}
+
+func (r *run) addCopies(ctx context.Context) error {
+	for _, pod := range podsOf(r.script.copies) {
+		r.outcomes.expect(pod)
+	}
+	r.stage.flush()
+	r.cluster.Set(r.script.copies...)
+	return r.cluster.Settle(ctx)
+}
+
+// placedOnceDeleted deletes the drained nodes, and counts the pending pods that then find another. It ends the run.
+// A cordoned node is still a domain of a topology spread, and a deleted one is not.
+func (r *run) placedOnceDeleted(ctx context.Context, outcomes []Outcome) (int, error) {
+	pending := slices.DeleteFunc(slices.Clone(outcomes), func(o Outcome) bool { return o.Node != "" || isCopy(o.Pod) })
+	if len(pending) == 0 || len(r.played.Drain.Stuck) > 0 {
+		return 0, nil
+	}
+	r.planned = nil
+	r.drainer.deleteNodes()
+	err := r.cluster.Settle(ctx)
+	return len(slices.DeleteFunc(pending, func(o Outcome) bool { return !r.stage.available(o.Pod) })), err
+}
+
+// repack takes every movable pod off its node, but for those on drained nodes.
+func (s *stage) repack(objects []runtime.Object, drained map[string]bool) *Repack {
+	result, nodes := &Repack{}, objectsOf[*corev1.Node](objects)
 	for _, pod := range podsOf(objects) {
-		drained, nodeExists := m.drained[pod.Spec.NodeName]
+		nodeExists := memcluster.Get[*corev1.Node](s.cluster, "", pod.Spec.NodeName) != nil
 		switch {
-		case needsNode(pod):
-			m.planPending(pod)
-		case drained:
-			m.planDrained(pod)
-		case m.Repack && nodeExists:
-			m.planRepacked(pod)
+		case needsNode(pod) && pod.Status.NominatedNodeName != "" && s.current(pod) != nil:
+			s.cluster.Set(unnominated(pod))
+		case !nodeExists, drained[pod.Spec.NodeName], evaluator.Finished(pod), belongsToNode(pod):
+		case pod.DeletionTimestamp != nil && !s.replacedOnceGone(pod):
+			s.remove(pod)
+		case !s.movable(pod, nodes):
+			result.Unmovable++
+		default:
+			result.Moved++
+			s.replace(pod)
 		}
 	}
-	return m
+	return result
 }
 
-func (m *mover) planPending(pod *corev1.Pod) {
-	switch nominated := pod.Status.NominatedNodeName; {
-	case m.drained[daemonNode(pod)] && !isCopy(pod):
-		m.drain.Dropped++
-		m.remove(pod)
-	case m.drained[nominated], m.Repack && nominated != "":
-		fresh := *pod
-		fresh.Status.NominatedNodeName = ""
-		m.edits[pod] = &fresh
-	}
+func (s *stage) movable(pod *corev1.Pod, nodes []*corev1.Node) bool {
+	return s.whyNotReplaced(pod) == "" && !s.volumes.tieToNode(pod, nodes)
 }
 
-func (m *mover) planDrained(pod *corev1.Pod) {
-	if !isRunning(pod) {
-		m.remove(pod)
-		return
+// controllerOf returns the workload that controls a pod, or nil if the input lacks it.
+func (s *stage) controllerOf(pod *corev1.Pod) inventory.Object {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return nil
 	}
-	if belongsToNode(pod) {
-		m.drain.Dropped++
-		m.remove(pod)
-		return
-	}
-	m.evicted = append(m.evicted, pod)
-	if why := m.whyNotReplaced(pod); why != "" {
-		m.drain.Lost = append(m.drain.Lost, LostPod{Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName, Message: why})
-		m.remove(pod)
-		return
-	}
-	m.drain.Moved++
-	m.move(pod)
-}
-
-func (m *mover) planRepacked(pod *corev1.Pod) {
-	switch {
-	case evaluator.Finished(pod), belongsToNode(pod):
-	case pod.DeletionTimestamp != nil:
-		m.remove(pod)
-	case m.whyNotReplaced(pod) != "", m.volumes.tieToNode(pod, m.nodes):
-		m.repack.Unmovable++
-	default:
-		m.repack.Moved++
-		m.move(pod)
-	}
+	workload, _ := s.cluster.Lookup(owner.Kind, pod.Namespace, owner.Name).(inventory.Object)
+	return workload
 }
 
 // whyNotReplaced is empty if the pod's controller would make another that the scheduler places.
-func (m *mover) whyNotReplaced(pod *corev1.Pod) string {
+func (s *stage) whyNotReplaced(pod *corev1.Pod) string {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	switch {
-	case owner == nil:
+	if owner == nil {
 		return "it has no controller"
-	case m.namesNode[inventory.OwnerKey(pod, owner)]:
+	}
+	if workload, _ := apiserver.AsWorkload(s.controllerOf(pod)); workload.Template != nil && workload.Template.Spec.NodeName != "" {
 		return fmt.Sprintf("the template of %s %s sets nodeName", owner.Kind, owner.Name)
 	}
 	return ""
 }
 
-func (m *mover) move(pod *corev1.Pod) {
-	m.remove(pod)
-	m.edits[pod] = unplaced(pod)
-	m.from[evaluator.PodID(pod)] = pod.Spec.NodeName
+// replacedOnceGone reports whether the replacement of a terminating pod is yet to be made.
+func (s *stage) replacedOnceGone(pod *corev1.Pod) bool {
+	switch owner := s.controllerOf(pod).(type) {
+	case *appsv1.StatefulSet:
+		return owner.DeletionTimestamp == nil && controllers.WantsPod(owner, pod.Name)
+	case *batchv1.Job:
+		policy := owner.Spec.PodReplacementPolicy
+		return owner.DeletionTimestamp == nil && policy != nil && *policy == batchv1.Failed && controllers.ActivePods(owner) > 0
+	case nil:
+		return controlledBy("StatefulSet", pod)
+	}
+	return false
 }
 
-func (m *mover) remove(pod *corev1.Pod) {
-	m.edits[pod] = nil
-	m.left[evaluator.PodID(pod)] = true
-	lasting, ephemerals := m.volumes.claimsOf(pod)
-	for _, claim := range slices.Concat(lasting, ephemerals) {
-		m.detached[claim.Spec.VolumeName] = true
-		m.inUse[claim] = m.inUse[claim] || isRunning(pod)
-	}
-	for _, claim := range ephemerals {
-		m.renew(claim)
-	}
-}
-
-// renew makes an ephemeral claim look like the one that a replacement of its pod would get.
-func (m *mover) renew(claim *corev1.PersistentVolumeClaim) {
-	volume := m.volumes.volumeOf(claim)
-	delayed := m.volumes.waitsForConsumer(claim)
-	if delayed {
-		m.edits[claim] = unbound(claim)
-	}
-	if volume == nil {
-		return
-	}
-	provisioned := metav1.HasAnnotation(volume.ObjectMeta, volumehelpers.AnnDynamicallyProvisioned)
-	switch {
-	case delayed && provisioned, delayed && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain:
-		m.edits[volume] = nil
-	case delayed:
-		m.edits[volume] = unclaimed(volume)
-	case provisioned:
-		// The new volume is made before the pod is placed, and nobody can know where.
-		anywhere := *volume
-		anywhere.Spec.NodeAffinity = nil
-		m.edits[volume] = &anywhere
-	}
-}
-
-// apply returns the objects as they are when the pods have left, and before any is placed again.
-func (m *mover) apply() []runtime.Object {
-	devices := newDeviceClaims(m.objects)
-	objects := make([]runtime.Object, 0, len(m.objects))
-	for _, object := range m.objects {
-		edited, planned := m.edits[object]
-		if !planned {
-			edited = m.followPods(object, devices)
-		}
-		if edited != nil {
-			objects = append(objects, edited)
-		}
-	}
-	return objects
-}
-
-// followPods returns what becomes of an object when the pods and the drained nodes have gone, or nil if it goes too.
-func (m *mover) followPods(object runtime.Object, devices deviceClaims) runtime.Object {
-	switch o := object.(type) {
-	case *corev1.Node:
-		if m.drained[o.Name] {
-			return nil
-		}
-	case *storagev1.VolumeAttachment:
-		// A pod that stays, and shares the volume, still counts it towards its node's limit.
-		volume := o.Spec.Source.PersistentVolumeName
-		if m.drained[o.Spec.NodeName] || volume != nil && m.detached[*volume] {
-			return nil
-		}
-	case *corev1.PersistentVolumeClaim:
-		if m.awaitsDrainedNode(o) {
-			return unbound(o)
-		}
-	case *resourcev1.ResourceClaim:
-		released := devices.release(o, func(user types.UID) bool { return m.left[user] })
-		if released == nil {
-			return nil
-		}
-		return released
-	}
-	return object
-}
-
-// report adds the moves to a result that has its outcomes.
-func (m *mover) report(result *Result) {
-	for i := range result.Outcomes {
-		outcome := &result.Outcomes[i]
-		outcome.From = m.from[evaluator.PodID(outcome.Pod)]
-	}
-	if len(m.Drain) > 0 {
-		m.drain.Budgets = m.budgets(result.Outcomes)
-		result.Drain = &m.drain
-	}
-	if m.Repack {
-		result.Repack = &m.repack
-	}
-}
-
-// awaitsDrainedNode reports whether a claim's volume is yet to be made for a node that is removed.
-// The claim of a running pod is like that only in files written by hand, where it stands for a volume on that node.
-func (m *mover) awaitsDrainedNode(claim *corev1.PersistentVolumeClaim) bool {
-	return claim.Spec.VolumeName == "" && m.drained[claim.Annotations[volumehelpers.AnnSelectedNode]] && !m.inUse[claim]
-}
-
-// daemonNode returns the node that a DaemonSet made a pod for, or else "".
-func daemonNode(pod *corev1.Pod) string {
-	if !controlledBy("DaemonSet", pod) || pod.Spec.Affinity == nil || pod.Spec.Affinity.NodeAffinity == nil {
-		return ""
-	}
-	required := pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	if required == nil {
-		return ""
-	}
-	for _, term := range required.NodeSelectorTerms {
-		for _, field := range term.MatchFields {
-			if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
-				return field.Values[0]
-			}
-		}
-	}
-	return ""
-}
-
-// selectsAnother reports whether a selector matches any node but the named one.
-func selectsAnother(selector *corev1.NodeSelector, nodes []*corev1.Node, name string) bool {
-	compiled := nodeaffinity.NewLazyErrorNodeSelector(selector)
-	return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
-		matches, _ := compiled.Match(node) // a term that does not parse matches nothing
-		return matches && node.Name != name
-	})
+func unnominated(pod *corev1.Pod) *corev1.Pod {
+	fresh := *pod
+	fresh.Status.NominatedNodeName = ""
+	return &fresh
 }

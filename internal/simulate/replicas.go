@@ -34,10 +34,10 @@ type Capacity struct {
 	Message string `json:"message"`
 }
 
-// apply returns objects with the copies as the last pods.
-func (r Replicas) apply(objects []runtime.Object) []runtime.Object {
+// apply returns objects without the pods that the copies stand in for, and the copies with their claims.
+func (r Replicas) apply(objects []runtime.Object) (others, copies []runtime.Object) {
 	own := ownClaimsOf(r.Of, objects)
-	objects = slices.DeleteFunc(slices.Clone(objects), func(object runtime.Object) bool {
+	others = slices.DeleteFunc(slices.Clone(objects), func(object runtime.Object) bool {
 		pod, ok := object.(*corev1.Pod)
 		return ok && needsNode(pod) && family(pod) == family(r.Of)
 	})
@@ -49,9 +49,9 @@ func (r Replicas) apply(objects []runtime.Object) []runtime.Object {
 		pod.Name += suffix
 		pod.UID = evaluator.PodID(r.Of) + types.UID(suffix)
 		pod.DeletionTimestamp = nil
-		objects = append(append(objects, own.copyFor(&pod, i == 0 && needsNode(r.Of))...), &pod)
+		copies = append(append(copies, own.copyFor(&pod, i == 0 && needsNode(r.Of))...), &pod)
 	}
-	return objects
+	return others, copies
 }
 
 // capacity reads the answer off the last outcomes, which are the copies'.

@@ -22,7 +22,7 @@ type Outcome struct {
 	Pod *corev1.Pod
 	// Node is empty if the pod ends without one, and Message then says why.
 	Node, Message string
-	// From is the node that the pod ran on, if a drain or a repack moved it.
+	// From is the node that the pod ran on before a drain or a repack, or that of the pod which it replaces in a rollout.
 	From   string
 	Errors []evaluator.PolicyError
 	// Devices are those of the pod's ResourceClaims, if it has a node.
@@ -34,6 +34,27 @@ type Outcome struct {
 
 	// displaces tells that the pod was placed after an eviction for it or a sibling.
 	displaces bool
+	// removed tells that a rollout or the failure of its Job has deleted the pod, so that it needs no node.
+	removed bool
+}
+
+// outcomeList holds an outcome for each pod that has waited for a node, in the order in which they began to.
+type outcomeList struct {
+	all   []*Outcome
+	byPod map[types.UID]*Outcome
+}
+
+func (l *outcomeList) expect(pod *corev1.Pod) *Outcome {
+	outcome := &Outcome{Pod: pod, Message: heldBack(pod)}
+	l.all = append(l.all, outcome)
+	l.byPod[evaluator.PodID(pod)] = outcome
+	return outcome
+}
+
+func (l *outcomeList) drop(pod *corev1.Pod) {
+	if outcome := l.byPod[evaluator.PodID(pod)]; outcome != nil {
+		outcome.removed = true
+	}
 }
 
 // Watcher is shown each of the loop's plans, and the cluster just before the plan is carried out. It changes neither.
@@ -50,7 +71,12 @@ func (w World) Place(ctx context.Context, watch Watcher) ([]Outcome, error) {
 type run struct {
 	World
 	cluster *memcluster.Cluster
-	planned func(loop.Plan)
+	planned func(loop.Plan) // may be nil
+
+	outcomes outcomeList
+	stage    *stage   // nil unless the script moves pods
+	drainer  *drainer // nil without a drain
+	played   Played
 }
 
 // newRun loads the world into a cluster. preferred, which may be nil, names the node that wins a tie for each pod.
@@ -59,13 +85,17 @@ func (w World) newRun(preferred map[types.UID]string) *run {
 		now := time.Now()
 		w.Options.Now = func() time.Time { return now }
 	}
-	r := &run{World: w}
+	r := &run{World: w, outcomes: outcomeList{byPod: map[types.UID]*Outcome{}}}
 	r.cluster = memcluster.New(memcluster.Options{
 		Loop: loop.Options{
 			Evaluator:         w.Options,
 			KubernetesVersion: w.KubernetesVersion,
 			Preferred:         preferred,
-			Planned:           func(plan loop.Plan) { r.planned(plan) },
+			Planned: func(plan loop.Plan) {
+				if r.planned != nil {
+					r.planned(plan)
+				}
+			},
 		},
 		Policies:     w.Policies,
 		Feeds:        w.Feeds,
@@ -86,22 +116,17 @@ func (r *run) newEvaluator(policies *evaluator.PolicySet) *evaluator.Evaluator {
 }
 
 func (r *run) place(ctx context.Context, stage string, watch Watcher) ([]Outcome, error) {
-	var outcomes []Outcome
 	for _, pod := range podsOf(r.Objects) {
 		if needsNode(pod) {
-			outcomes = append(outcomes, Outcome{Pod: pod, Message: heldBack(pod)})
+			r.outcomes.expect(pod)
 		}
-	}
-	byPod := make(map[types.UID]*Outcome, len(outcomes))
-	for i := range outcomes {
-		byPod[evaluator.PodID(outcomes[i].Pod)] = &outcomes[i]
 	}
 	tried := map[types.UID]bool{}
 	evictedFor := map[types.UID]bool{} // by family
 	r.planned = func(plan loop.Plan) {
 		tried[plan.Pod.UID] = true
-		r.progress(stage, len(tried), len(outcomes))
-		outcome := byPod[plan.Pod.UID]
+		r.progress(stage, len(tried), len(r.outcomes.all))
+		outcome := r.outcomes.byPod[plan.Pod.UID]
 		outcome.Errors = slices.Concat(plan.Decision.Errors, plan.RankErrors)
 		switch plan.Outcome {
 		case loop.Preempt:
@@ -109,6 +134,9 @@ func (r *run) place(ctx context.Context, stage string, watch Watcher) ([]Outcome
 		case loop.Bind:
 			outcome.displaces = evictedFor[family(plan.Pod)]
 			outcome.Devices = plan.Decision.Reservation.AllocatedDevices()
+			if r.stage != nil {
+				r.stage.starting = append(r.stage.starting, plan.Pod)
+			}
 		}
 		if watch != nil {
 			watch(r.cluster.State(), plan)
@@ -116,13 +144,19 @@ func (r *run) place(ctx context.Context, stage string, watch Watcher) ([]Outcome
 	}
 
 	r.finishEarlierPreemptions()
-	if err := r.cluster.Settle(ctx); err != nil {
+	if err := r.play(ctx); err != nil {
 		return nil, fmt.Errorf("simulation stopped: %w", err)
 	}
-	for i := range outcomes {
-		r.readOutcome(&outcomes[i])
+	for _, outcome := range r.outcomes.all {
+		r.readOutcome(outcome)
 	}
-	r.readEvictions(byPod)
+	r.readEvictions(r.outcomes.byPod)
+	outcomes := make([]Outcome, 0, len(r.outcomes.all))
+	for _, outcome := range r.outcomes.all {
+		if !outcome.removed {
+			outcomes = append(outcomes, *outcome)
+		}
+	}
 	return outcomes, nil
 }
 

@@ -11,9 +11,6 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
-// MissingNode is the reason of an omission for pods whose node is not in the input.
-const MissingNode = "missingNode"
-
 // Summary is the totals of one simulation.
 type Summary struct {
 	Placed  int `json:"placed"`
@@ -25,6 +22,9 @@ type Summary struct {
 	Evicted int `json:"evicted,omitempty"`
 	Lost    int `json:"lost,omitempty"`
 	LeftOut int `json:"leftOut,omitempty"`
+	// Stuck counts the pods that a drain cannot evict, and Stalled the rollouts that never complete.
+	Stuck   int `json:"stuck,omitempty"`
+	Stalled int `json:"stalled,omitempty"`
 }
 
 // Tally returns the part of a summary that follows from outcomes alone.
@@ -41,13 +41,18 @@ func Tally(outcomes []Outcome) Summary {
 }
 
 // summarize returns the totals of a run that gave these outcomes.
-func (r *Result) summarize(outcomes []Outcome, usedBefore, used int) Summary {
+func (r *Result) summarize(outcomes []Outcome, played Played, usedBefore, used int) Summary {
 	s := Tally(outcomes)
 	s.NodesUsedBefore = usedBefore
 	s.NodesUsed = used
 	s.LeftOut = len(r.LeftOut)
-	if r.Drain != nil {
-		s.Lost = len(r.Drain.Lost)
+	if played.Drain != nil {
+		s.Lost, s.Stuck = len(played.Drain.Lost), len(played.Drain.Stuck)
+	}
+	for _, rollout := range played.Rollouts {
+		if rollout.Stalls {
+			s.Stalled++
+		}
 	}
 	return s
 }
@@ -56,7 +61,20 @@ func (r *Result) summarize(outcomes []Outcome, usedBefore, used int) Summary {
 // that is preempted counts only if pods were moved, since the question then is whether all that runs still has room.
 func (r *Result) LeavesPodsWithoutNode() bool {
 	moving := r.Drain != nil || r.Repack != nil
-	return r.Summary.Lost > 0 || r.anyOutcome(func(o Outcome) bool { return o.Node == "" || moving && len(o.Evictions) > 0 })
+	lost := r.anySummary(func(s Summary) bool { return s.Lost > 0 })
+	return lost || r.anyOutcome(func(o Outcome) bool { return o.Node == "" || moving && len(o.Evictions) > 0 })
+}
+
+// DrainHangs reports whether the drain never finishes, under either set of policies.
+func (r *Result) DrainHangs() bool { return r.anySummary(func(s Summary) bool { return s.Stuck > 0 }) }
+
+// RolloutStalls reports whether some rollout never completes, under either set of policies.
+func (r *Result) RolloutStalls() bool {
+	return r.anySummary(func(s Summary) bool { return s.Stalled > 0 })
+}
+
+func (r *Result) anySummary(test func(Summary) bool) bool {
+	return test(r.Summary) || r.Comparison != nil && test(r.Comparison.Summary)
 }
 
 // HasPolicyErrors reports whether a rule failed for some pod, under either set of policies.
@@ -107,17 +125,21 @@ func (w World) omissions() []inventory.Omission {
 	return all
 }
 
-// MissingNodeWarnings returns the warnings that reading the input has not given already: those about the first few missing nodes.
-func MissingNodeWarnings(omissions []inventory.Omission) []string {
+// MissingWarnings returns the warnings that reading the input has not given already: those about
+// what it lacks. Only the first few missing nodes have one each.
+func MissingWarnings(omissions []inventory.Omission) []string {
 	const most = 10
-	var lines []string
+	var nodes, others []string
 	for _, o := range omissions {
-		if o.Reason == MissingNode {
-			lines = append(lines, o.Message)
+		switch o.Reason {
+		case MissingNode:
+			nodes = append(nodes, o.Message)
+		case MissingNamespace, MissingOwner, MissingFeed:
+			others = append(others, o.Message)
 		}
 	}
-	if len(lines) > most {
-		return append(lines[:most], fmt.Sprintf("the pods of %d more missing nodes are left out", len(lines)-most))
+	if len(nodes) > most {
+		nodes = append(nodes[:most], fmt.Sprintf("the pods of %d more missing nodes are left out", len(nodes)-most))
 	}
-	return lines
+	return append(nodes, others...)
 }

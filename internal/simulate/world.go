@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/controllers"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
 
@@ -26,8 +28,14 @@ type World struct {
 	KubernetesVersion kubeversion.Version
 	// LeftOut is what the input had, and Objects lacks.
 	LeftOut []inventory.Omission
+	// Gaps says what else the input may lack.
+	Gaps Gaps
+	// Rollouts are those that Simulate plays.
+	Rollouts []*controllers.Rollout
 	// Progress, if set, is told how far a stage has come.
 	Progress func(stage string, done, total int)
+
+	script script
 }
 
 // Questions are what a simulation answers besides where pods go.
@@ -41,12 +49,11 @@ type Questions struct {
 
 // Result is a simulation's answer. What was not asked for is nil.
 type Result struct {
-	Revision   string
-	Summary    Summary
-	LeftOut    []inventory.Omission
-	Outcomes   []Outcome
-	Drain      *Drain
-	Repack     *Repack
+	Revision string
+	Summary  Summary
+	LeftOut  []inventory.Omission
+	Outcomes []Outcome
+	Played
 	Usage      []Usage
 	Capacity   *Capacity
 	Comparison *Comparison
@@ -60,25 +67,19 @@ type Usage struct {
 	Allocatable, Before, After map[string]int64
 }
 
-// Simulate makes the moves, and then places the pods that have no node, as Place does. The only error is ctx's.
+// Simulate plays the moves and the rollouts, and places the pods that have no node, as Place does. The only error is ctx's.
 func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 	result := &Result{Revision: w.Policies.Revision(), LeftOut: w.omissions()}
+	w.script = script{Moves: q.Moves, rollouts: w.Rollouts}
 	if q.Replicas != nil {
-		w.Objects = q.Replicas.apply(w.Objects)
+		w.Objects, w.script.copies = q.Replicas.apply(w.Objects)
 	}
-	original := w.Objects
-	var moves *mover
-	if len(q.Moves.Drain) > 0 || q.Moves.Repack {
-		moves = q.Moves.plan(w.Objects)
-		w.Objects = moves.apply()
+	if !w.script.movesPods() {
+		w.Objects, w.script.copies = append(slices.Clip(w.Objects), w.script.copies...), nil
 	}
 	r := w.newRun(nil)
-	before := r.cluster.State()
-	if moves != nil {
-		before = evaluator.NewCluster(original...)
-	}
-	usedBefore := nodesUsed(before)
-	result.Usage = slices.DeleteFunc(usageBefore(before), func(u Usage) bool { return moves != nil && moves.drained[u.Node] })
+	usedBefore := nodesUsed(r.cluster.State())
+	result.Usage = slices.DeleteFunc(usageBefore(r.cluster.State()), func(u Usage) bool { return slices.Contains(q.Moves.Drain, u.Node) })
 
 	sampler := r.newEvaluator(w.Policies)
 	var placed []*Explanation
@@ -93,14 +94,18 @@ func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 		return nil, err
 	}
 	result.Outcomes = outcomes
-	if moves != nil {
-		moves.report(result)
-	}
-	result.Summary = result.summarize(outcomes, usedBefore, nodesUsed(r.cluster.State()))
+	result.Played = r.played
+	result.LeftOut = slices.Concat(result.LeftOut, r.missingJobs(), w.missingFor(outcomes, q.Candidate))
+	result.Summary = result.summarize(outcomes, r.played, usedBefore, nodesUsed(r.cluster.State()))
 	usageAfter(r.cluster.State(), result.Usage)
 	result.Samples = append(pendingSamples(ctx, sampler, outcomes, q.Samples), placed...)
 	if q.Replicas != nil {
 		result.Capacity = q.Replicas.capacity(outcomes)
+	}
+	if result.Drain != nil {
+		if result.Drain.PlacedOnceDeleted, err = r.placedOnceDeleted(ctx, outcomes); err != nil {
+			return nil, err
+		}
 	}
 	if q.Candidate != nil {
 		result.Comparison, err = w.compare(ctx, q.Candidate, result)
@@ -109,6 +114,25 @@ func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 		}
 	}
 	return result, nil
+}
+
+// missingFor returns what the filters read of the pods that a simulation judges, and the input lacks. candidate may be nil.
+func (w World) missingFor(outcomes []Outcome, candidate *evaluator.PolicySet) []inventory.Omission {
+	everyPolicy := AuditScope{}.covers
+	pods := make([]*corev1.Pod, len(outcomes))
+	for i, o := range outcomes {
+		pods[i] = o.Pod
+	}
+	omissions := w.missingReads(w.Policies, pods, everyPolicy)
+	if candidate == nil {
+		return omissions
+	}
+	for _, omission := range w.missingReads(candidate, append(pods, podsOf(w.Objects)...), everyPolicy) {
+		if !slices.Contains(omissions, omission) {
+			omissions = append(omissions, omission)
+		}
+	}
+	return omissions
 }
 
 // pendingSamples explains up to most pending pods, of which no two are siblings.

@@ -1,0 +1,169 @@
+package simulate
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// deployed returns a Deployment, its ReplicaSet and its pods, as they run.
+func deployed(nodes, podSpec string) string {
+	replicas := fmt.Sprint("replicas: ", len(nodes))
+	stored := strings.Replace(workload("Deployment", podSpec, replicas), "name: web}", `name: web, resourceVersion: "1"}`, 1)
+	return stored + "\n---\n" + replicaSetOf("Deployment", nodes, podSpec)
+}
+
+func replicaSetOf(kind, nodes, podSpec string) string {
+	set := workload("ReplicaSet", podSpec, fmt.Sprint("replicas: ", len(nodes)))
+	set = strings.Replace(set, "name: web}", "name: web, ownerReferences: [{kind: "+kind+", name: web}]}", 1)
+	return set + "\n---\n" + podsOn(nodes, "ReplicaSet", podSpec, "")
+}
+
+func TestRollout(t *testing.T) {
+	one, two, three, huge := asking("1"), asking("2"), asking("3"), asking("64")
+	next := func(spec string) string { return strings.Replace(spec, "image: app", "image: next", 1) }
+	rolling := func(surge, unavailable string) string {
+		return fmt.Sprintf("rollingUpdate: {maxSurge: %s, maxUnavailable: %s}", surge, unavailable)
+	}
+	argo := func(podSpec, more string) string {
+		return strings.Replace(workload("Rollout", podSpec, more), "{", "{apiVersion: argoproj.io/v1alpha1, ", 1)
+	}
+	apart := one + `, affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: ` +
+		`[{topologyKey: host, labelSelector: {matchLabels: {app: web}}}]}}`
+	const disk = `{kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce]}}`
+	onDisk := three + `, volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]`
+	const scratch = `, volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce]}}}}]`
+	const gpus = `{kind: DeviceClass, metadata: {name: gpu}}
+---
+{kind: ResourceSlice, metadata: {name: a}, spec: {driver: d, nodeName: a, pool: {name: a, resourceSliceCount: 1}, devices: [{name: g}]}}
+---
+{kind: ResourceClaimTemplate, metadata: {name: gpu}, spec: {spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu}}]}}}}
+---
+{kind: ResourceClaim, metadata: {name: held}, spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu}}]}},
+ status: {allocation: {devices: {results: [{request: r, driver: d, pool: a, device: g}]}}}}`
+	onGPU := deployed("a", one+", resourceClaims: [{name: g, resourceClaimName: held}]")
+	wantsGPU := one + ", resourceClaims: [{name: g, resourceClaimTemplateName: gpu}]"
+	spelledOut := strings.Replace(one, "image: app", "image: app, imagePullPolicy: Always", 1) + ", dnsPolicy: ClusterFirst"
+
+	for name, tc := range map[string]struct {
+		documents []string
+		want      string // empty for no rollout
+	}{
+		"unchanged but for defaults": {[]string{deployed("ab", spelledOut), workload("Deployment", asking("1000m"), "")}, ""},
+		"more CPU":                   {[]string{deployed("ab", one), workload("Deployment", two, "")}, "2 of 2 ready, 0 old"},
+		"too much": {
+			[]string{deployed("ab", one), workload("Deployment", huge, "")}, "0 of 2 ready, 2 old, 1 pending: finds no node",
+		},
+		"too much, known from the ReplicaSet": {
+			[]string{replicaSetOf("Deployment", "aabb", one), workload("Deployment", huge, "replicas: 4")},
+			"0 of 4 ready, 3 old, 2 pending: finds no node",
+		},
+		"room for the first only": {
+			[]string{deployed("aab", one), workload("Deployment", three, "")}, "2 of 3 ready, 1 old, 1 pending: finds no node",
+		},
+		"no room for the surge": {
+			[]string{deployed("ab", three), workload("Deployment", next(three), "")}, "0 of 2 ready, 2 old, 1 pending: finds no node",
+		},
+		"unavailability makes room": {
+			[]string{deployed("ab", three), workload("Deployment", next(three), "strategy: {"+rolling("0", "1")+"}")}, "2 of 2 ready, 0 old",
+		},
+		"so does Recreate": {
+			[]string{deployed("ab", three), workload("Deployment", next(three), "strategy: {type: Recreate}")}, "2 of 2 ready, 0 old",
+		},
+		"one on each node already": {
+			[]string{deployed("ab", apart), workload("Deployment", next(apart), "")}, "0 of 2 ready, 2 old, 1 pending: finds no node",
+		},
+		"a disk that the old pod holds": {
+			[]string{disk, deployed("a", onDisk), workload("Deployment", next(onDisk), "")},
+			"0 of 1 ready, 1 old: is not ready: the volume of claim data is attached to a for web-0",
+		},
+		"a device that the old pod holds": {
+			[]string{gpus, onGPU, workload("Deployment", wantsGPU, "")}, "0 of 1 ready, 1 old, 1 pending: finds no node",
+		},
+		"and gives back": {[]string{gpus, onGPU, workload("Deployment", wantsGPU, "strategy: {type: Recreate}")}, "1 of 1 ready, 0 old"},
+		"paused":         {[]string{deployed("ab", one), workload("Deployment", huge, "paused: true")}, ""},
+		"scaled up":      {[]string{deployed("ab", two), workload("Deployment", two, "replicas: 5")}, "2 of 3 ready, 0 old, 1 pending: finds no node"},
+		"scaled down, for another pod": {
+			[]string{deployed("ab", three), workload("Deployment", three, "replicas: 1"), `{kind: Pod, metadata: {name: p}, spec: {` + three + `}}`},
+			"0 of 0 ready, 0 old",
+		},
+		"StatefulSet": {
+			[]string{podsOn("ab", "StatefulSet", three+scratch, ""), workload("StatefulSet", asking("4")+scratch, "replicas: 2")},
+			"2 of 2 ready, 0 old",
+		},
+		"StatefulSet, too much": {
+			[]string{podsOn("ab", "StatefulSet", one, ""), workload("StatefulSet", huge, "replicas: 2")},
+			"0 of 2 ready, 1 old, 1 pending: finds no node",
+		},
+		"StatefulSet with a partition": {
+			[]string{podsOn("aab", "StatefulSet", two, ""), workload("StatefulSet", three, "replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}")},
+			"1 of 1 ready, 0 old",
+		},
+		"StatefulSet with a broken pod": {
+			[]string{podsOn("a", "StatefulSet", one, notReady), workload("StatefulSet", two, "")}, "0 of 1 ready, 1 old: is not ready",
+		},
+		"which parallel management replaces": {
+			[]string{podsOn("a", "StatefulSet", one, notReady), workload("StatefulSet", two, "podManagementPolicy: Parallel")},
+			"1 of 1 ready, 0 old",
+		},
+		"StatefulSet on delete": {
+			[]string{podsOn("a", "StatefulSet", one, ""), workload("StatefulSet", huge, "updateStrategy: {type: OnDelete}")}, "0 of 0 ready, 0 old",
+		},
+		"DaemonSet": {[]string{podsOn("ab", "DaemonSet", two, ""), workload("DaemonSet", three, "")}, "2 of 2 ready, 0 old"},
+		"DaemonSet, too much": {
+			[]string{podsOn("ab", "DaemonSet", two, ""), workload("DaemonSet", huge, "")}, "0 of 2 ready, 1 old, 1 pending: finds no node",
+		},
+		"DaemonSet with a surge": {
+			[]string{podsOn("ab", "DaemonSet", one, ""), workload("DaemonSet", three, "updateStrategy: {"+rolling("1", "0")+"}")},
+			"2 of 2 ready, 0 old",
+		},
+		"and no room for it": {
+			[]string{podsOn("ab", "DaemonSet", two, ""), workload("DaemonSet", three, "updateStrategy: {"+rolling("1", "0")+"}")},
+			"0 of 2 ready, 2 old, 1 pending: finds no node",
+		},
+		"DaemonSet on fewer nodes": {
+			[]string{podsOn("ab", "DaemonSet", one, ""), workload("DaemonSet", one+", nodeSelector: {host: a}", "")}, "1 of 1 ready, 0 old",
+		},
+		"Argo canary": {
+			[]string{replicaSetOf("Rollout", "aabb", two), argo(next(two), "replicas: 4, strategy: {canary: {}}")}, "4 of 4 ready, 0 old",
+		},
+		"Argo blue-green": {
+			[]string{replicaSetOf("Rollout", "aabb", two), argo(next(two), "replicas: 4, strategy: {blueGreen: {}}")},
+			"0 of 4 ready, 4 old, 4 pending: finds no node",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			result, err := fromFiles(t, nil, append(tc.documents, nodesOf("ab"))...).Simulate(t.Context(), Questions{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := describeRollout(result); got != tc.want || passes(result) == strings.Contains(tc.want, ":") {
+				t.Errorf("got %q, want %q; passes: %t\n%v", got, tc.want, passes(result), result.LeftOut)
+			}
+		})
+	}
+}
+
+func describeRollout(result *Result) (text string) {
+	for _, r := range result.Rollouts {
+		text += fmt.Sprintf("%d of %d ready, %d old", r.Ready, r.New, r.Old)
+		if result.Summary.Pending > 0 {
+			text += fmt.Sprintf(", %d pending", result.Summary.Pending)
+		}
+		if _, why, _ := strings.Cut(r.Message, ", which "); r.Stalls {
+			text += ": " + why
+		}
+	}
+	return text
+}
+
+func TestRolloutDuringADrain(t *testing.T) {
+	w := fromFiles(t, nil, nodesOf("abc"), deployed("aab", asking("1")), workload("Deployment", asking("2"), ""), budget("x", "maxUnavailable: 1", ""))
+	result, err := w.Simulate(t.Context(), Questions{Moves: Moves{Drain: []string{"a"}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := describeRollout(result); got != "3 of 3 ready, 0 old" || result.Summary.Placed != 3 || !passes(result) {
+		t.Errorf("got %q and %+v", got, result.Summary)
+	}
+}

@@ -1,0 +1,172 @@
+package simulate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
+)
+
+// stage is where drains, repacks and rollouts take pods away and add others. It does what kubelets and the
+// controllers of volumes and budgets then would, in no time: a pod is gone at once, and ready once it has a node.
+type stage struct {
+	cluster  *memcluster.Cluster
+	outcomes *outcomeList
+	volumes  volumes
+	budgets  *budgets
+	now      metav1.Time
+
+	attachments map[string][]*storagev1.VolumeAttachment // by volume
+	claimUsers  map[types.NamespacedName][]*corev1.Pod
+	arriving    []runtime.Object // to be created once the removed pods are gone
+	starting    []*corev1.Pod    // bound, and not ready yet
+}
+
+func newStage(r *run) *stage {
+	s := &stage{
+		cluster: r.cluster, outcomes: &r.outcomes, volumes: volumes{r.cluster}, now: metav1.NewTime(r.Options.Now()).Rfc3339Copy(),
+		budgets:     newBudgets(r.cluster, r.Objects),
+		attachments: map[string][]*storagev1.VolumeAttachment{}, claimUsers: map[types.NamespacedName][]*corev1.Pod{},
+	}
+	for _, attachment := range objectsOf[*storagev1.VolumeAttachment](r.Objects) {
+		if volume := attachment.Spec.Source.PersistentVolumeName; volume != nil {
+			s.attachments[*volume] = append(s.attachments[*volume], attachment)
+		}
+	}
+	for _, pod := range podsOf(r.Objects) {
+		s.noteClaims(pod)
+	}
+	return s
+}
+
+func (s *stage) noteClaims(pod *corev1.Pod) {
+	lasting, _ := s.volumes.claimsOf(pod)
+	for _, claim := range lasting {
+		s.claimUsers[keyOf(claim)] = append(s.claimUsers[keyOf(claim)], pod)
+	}
+}
+
+// current returns a pod as the cluster has it now, or nil if it is gone. pod may be nil.
+func (s *stage) current(pod *corev1.Pod) *corev1.Pod {
+	if pod == nil {
+		return nil
+	}
+	stored := memcluster.Get[*corev1.Pod](s.cluster, pod.Namespace, pod.Name)
+	if stored == nil || stored.UID != evaluator.PodID(pod) {
+		return nil
+	}
+	return stored
+}
+
+// available reports whether a pod serves: it runs on a node, and does not say that it is not ready.
+func (s *stage) available(pod *corev1.Pod) bool {
+	pod = s.current(pod)
+	return pod != nil && isRunning(pod) && unreadiness(pod) == nil
+}
+
+func unreadiness(pod *corev1.Pod) *corev1.PodCondition {
+	for i, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady && condition.Status != corev1.ConditionTrue {
+			return &pod.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+// remove deletes a pod, if it still exists, and frees its volumes. The cluster frees its devices.
+func (s *stage) remove(pod *corev1.Pod) {
+	if pod = s.current(pod); pod == nil {
+		return
+	}
+	s.cluster.Delete(pod)
+	s.outcomes.drop(pod)
+	s.budgets.touch(pod)
+	lasting, ephemerals := s.volumes.claimsOf(pod)
+	for _, claim := range slices.Concat(lasting, ephemerals) {
+		// A pod that stays, and shares the volume, still counts it towards its node's limit.
+		for _, attachment := range s.attachments[claim.Spec.VolumeName] {
+			s.cluster.Delete(attachment)
+		}
+	}
+	for _, claim := range ephemerals {
+		s.volumes.renew(claim)
+	}
+}
+
+// create adds a pod, and the claims that come with it, at the next flush. from is the node of the pod that it replaces.
+func (s *stage) create(pod *corev1.Pod, from string, claims ...runtime.Object) {
+	s.arriving = append(append(s.arriving, claims...), pod)
+	s.outcomes.expect(pod).From = from
+	s.budgets.touch(pod)
+	s.noteClaims(pod)
+}
+
+// replace takes a pod off its node. It keeps its name and its spec, and stands for the one that its controller would make.
+func (s *stage) replace(pod *corev1.Pod) {
+	s.remove(pod)
+	fresh := memcluster.Unscheduled(pod)
+	fresh.CreationTimestamp = s.now
+	s.create(fresh, pod.Spec.NodeName)
+}
+
+// flush lets the removed pods give back their devices, and then creates the new ones.
+func (s *stage) flush() {
+	s.cluster.Sync()
+	s.cluster.Set(s.arriving...)
+	s.arriving = nil
+}
+
+// startPods makes the pods ready that have been bound and can mount their volumes. It reports whether there were any.
+func (s *stage) startPods() (started bool) {
+	bound := s.starting
+	s.starting = nil
+	unmounted := map[types.UID]bool{}
+	for _, pod := range bound {
+		unmounted[pod.UID] = true
+	}
+	for _, pod := range bound {
+		if pod = s.current(pod); pod == nil || !isRunning(pod) {
+			continue
+		}
+		ready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue}
+		updated := *pod
+		if ready.Message = s.attachedElsewhere(pod, unmounted); ready.Message != "" {
+			ready.Status = corev1.ConditionFalse
+			s.starting = append(s.starting, pod)
+		} else {
+			started = true
+			delete(unmounted, pod.UID)
+			updated.Status.Phase, updated.Status.StartTime = corev1.PodRunning, cmp.Or(pod.Status.StartTime, &s.now)
+		}
+		others := slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool { return c.Type == ready.Type })
+		updated.Status.Conditions = append(others, ready)
+		s.cluster.Set(&updated)
+		s.budgets.touch(pod)
+	}
+	return started
+}
+
+// attachedElsewhere says which pod on another node holds a volume that only one node can have at a time, if any does.
+// No scheduler looks at that, and the pod then never starts.
+func (s *stage) attachedElsewhere(pod *corev1.Pod, unmounted map[types.UID]bool) string {
+	lasting, _ := s.volumes.claimsOf(pod)
+	for _, claim := range lasting {
+		if !s.volumes.attachesToOneNode(claim) {
+			continue
+		}
+		for _, user := range s.claimUsers[keyOf(claim)] {
+			if user = s.current(user); user != nil && isRunning(user) && !unmounted[user.UID] && user.Spec.NodeName != pod.Spec.NodeName {
+				return fmt.Sprintf("the volume of claim %s is attached to %s for %s", claim.Name, user.Spec.NodeName, user.Name)
+			}
+		}
+	}
+	return ""
+}
