@@ -20,6 +20,8 @@ type Feed struct {
 	Objects    *ObjectFeed
 	Prometheus *PrometheusFeed
 	Every      time.Duration // how often to poll: at least a second, and 30 seconds unless the file says
+	Default    string        // a JSON object, or "" if the file gives none; see DefaultUpdate
+	ByNode     bool          // some rule looks its entries up by the node's name
 }
 
 // ObjectFeed selects objects of one kind. An empty Namespace or Selector selects all.
@@ -28,18 +30,33 @@ type ObjectFeed struct{ APIVersion, Kind, Namespace, Selector string }
 // PrometheusFeed is an instant query. The label called Key names each result's entry.
 type PrometheusFeed struct{ Query, Key string }
 
-// Same reports whether two feeds put the same values under the same key. Their File and Every may differ.
+// Same reports whether two feeds put the same values under the same key. Their File, Every and ByNode may differ.
 func (f Feed) Same(other Feed) bool { return f.internal().Same(other.internal()) }
 
 func (f Feed) internal() feed.Feed {
-	return feed.Feed{Key: f.Key, Objects: (*feed.Objects)(f.Objects), Prometheus: (*feed.Prometheus)(f.Prometheus)}
+	return feed.Feed{
+		Key: f.Key, Default: f.Default,
+		Objects: (*feed.Objects)(f.Objects), Prometheus: (*feed.Prometheus)(f.Prometheus),
+	}
+}
+
+// DefaultUpdate returns what to give UpdateFeed if a feed fails before it has ever been read.
+// It reports false if the feed has no default.
+func (f Feed) DefaultUpdate() (FeedUpdate, bool) {
+	value, _, err := yamldoc.Read(policy.File{Name: "default", Text: []byte(f.Default)})
+	entries, isMap := value.(map[string]any)
+	update := FeedUpdate{Feed: f, Replace: true, Set: map[string]FeedEntry{}}
+	for name, entry := range entries {
+		update.Set[name] = FeedEntry{rego.NewFedEntry(entry)}
+	}
+	return update, isMap && err == nil
 }
 
 // Feeds lists the set's feeds, by key.
 func (s *PolicySet) Feeds() []Feed {
 	var feeds []Feed
 	for _, f := range s.set.SortedFeeds() {
-		one := Feed{Key: f.Key, File: f.File, Every: f.Every}
+		one := Feed{Key: f.Key, File: f.File, Every: f.Every, Default: f.Default, ByNode: s.set.ReadsByNode(f.Key)}
 		if f.Objects != nil {
 			one.Objects = new(ObjectFeed(*f.Objects))
 		} else {
@@ -52,6 +69,9 @@ func (s *PolicySet) Feeds() []Feed {
 
 // FeedEntry is one value of a feed, such as an object. It is read-only. The zero value is null.
 type FeedEntry struct{ entry *policy.FedEntry }
+
+// MaxFeedDepth is how deep the objects and lists of an entry may nest.
+const MaxFeedDepth = yamldoc.MaxDepth
 
 // NewFeedEntry converts a JSON value to the forms that rules read. Any goroutine may call it.
 func NewFeedEntry(text []byte) (FeedEntry, error) {

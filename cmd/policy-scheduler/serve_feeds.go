@@ -16,7 +16,9 @@ func (s *server) addFeeds(connection apiclient.Connection, prometheus feed.Prome
 	if err != nil {
 		return err
 	}
-	s.feeds = feed.New(feed.Options{Servers: servers, Scheduler: s.scheduler, Troubled: s.reportFeeds, Log: s.log})
+	s.feeds = feed.New(feed.Options{
+		Servers: servers, Scheduler: s.scheduler, Troubled: s.reportFeeds, IsNode: s.scheduler.MayHaveNode, Log: s.log,
+	})
 	s.scheduler.FindFedOwnersWith(s.feeds.LookUpOwner)
 	s.metrics.WatchFeeds(func() []metrics.Feed {
 		var feeds []metrics.Feed

@@ -19,11 +19,12 @@ import (
 type Change struct {
 	update  loop.Fed
 	deleted map[string]bool
+	cut     map[string]bool // the keys of the objects that Set found too deep
 }
 
 // NewChange returns a change that leaves the feed's other entries as they are.
 func NewChange(f evaluator.Feed) *Change {
-	c := &Change{deleted: map[string]bool{}}
+	c := &Change{deleted: map[string]bool{}, cut: map[string]bool{}}
 	c.update.Feed = f
 	c.update.Set = map[string]evaluator.FeedEntry{}
 	c.update.Owners = map[string]*evaluator.FedOwner{}
@@ -38,9 +39,13 @@ func NewContent(f evaluator.Feed) *Change {
 }
 
 // Set adds or replaces an object's entry, and returns its size as JSON. It does not change the object.
+//
+// What is nested too deep becomes null. The rest of the object still counts, or whoever can edit it could hide it
+// from the rules.
 func (c *Change) Set(object *unstructured.Unstructured) (size int, err error) {
 	key := KeyOf(object)
-	text, err := json.Marshal(withoutManagedFields(object.Object))
+	fields, wasCut := cutBelow(withoutManagedFields(object.Object), evaluator.MaxFeedDepth)
+	text, err := json.Marshal(fields)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", key, err)
 	}
@@ -55,6 +60,7 @@ func (c *Change) Set(object *unstructured.Unstructured) (size int, err error) {
 	c.update.Set[key] = entry
 	c.update.Owners[key] = owner
 	delete(c.deleted, key)
+	mark(c.cut, key, wasCut)
 	return len(text), nil
 }
 
@@ -62,6 +68,7 @@ func (c *Change) Set(object *unstructured.Unstructured) (size int, err error) {
 func (c *Change) Delete(key string) {
 	delete(c.update.Set, key)
 	delete(c.update.Owners, key)
+	delete(c.cut, key)
 	if !c.update.Replace {
 		c.deleted[key] = true
 	}
@@ -83,6 +90,46 @@ func withoutManagedFields(object map[string]any) map[string]any {
 	object = maps.Clone(object)
 	object["metadata"] = metadata
 	return object
+}
+
+// cutBelow replaces the objects and lists below some levels of them by null, and reports whether there were any.
+// It copies what it changes.
+func cutBelow(value any, levels int) (result any, wasCut bool) {
+	switch v := value.(type) {
+	case map[string]any:
+		if levels == 0 {
+			return nil, true
+		}
+		for key, member := range v {
+			if shorter, cut := cutBelow(member, levels-1); cut {
+				if !wasCut {
+					value, wasCut = maps.Clone(v), true
+				}
+				value.(map[string]any)[key] = shorter
+			}
+		}
+	case []any:
+		if levels == 0 {
+			return nil, true
+		}
+		for i, item := range v {
+			if shorter, cut := cutBelow(item, levels-1); cut {
+				if !wasCut {
+					value, wasCut = slices.Clone(v), true
+				}
+				value.([]any)[i] = shorter
+			}
+		}
+	}
+	return value, wasCut
+}
+
+func mark(set map[string]bool, key string, in bool) {
+	if in {
+		set[key] = true
+	} else {
+		delete(set, key)
+	}
 }
 
 // KeyOf returns the key of an object's entry: NAME, or NAMESPACE/NAME.

@@ -100,10 +100,11 @@ type definition struct {
 	objects    evaluator.ObjectFeed
 	prometheus evaluator.PrometheusFeed
 	every      time.Duration
+	fallback   string
 }
 
 func definitionOf(f evaluator.Feed) definition {
-	d := definition{key: f.Key, every: f.Every}
+	d := definition{key: f.Key, every: f.Every, fallback: f.Default}
 	if f.Objects != nil {
 		d.objects = *f.Objects
 	}

@@ -2,7 +2,11 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"net/http/httptrace"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,16 +20,23 @@ const (
 	watchPeriod = 5 * time.Minute
 	// batchPause is the least time between two updates from a watch. Changes that come sooner travel together.
 	batchPause = 50 * time.Millisecond
+	// notePeriod is how often a watched feed's note is brought up to date, which may take a look at every key.
+	notePeriod = 5 * time.Second
 )
+
+var errHungUp = errors.New("the connection closed with no answer")
 
 // tally keeps a feed of objects within the limits.
 type tally struct {
 	limits limits
 	sizes  map[string]int // by key
 	bytes  int
+	cut    map[string]bool // the keys of the objects that are nested too deep
 }
 
-func newTally(l limits) *tally { return &tally{limits: l, sizes: map[string]int{}} }
+func newTally(l limits) *tally {
+	return &tally{limits: l, sizes: map[string]int{}, cut: map[string]bool{}}
+}
 
 // set adds an object to a change. After an error, neither the change nor the tally may be used.
 func (t *tally) set(change *Change, object *unstructured.Unstructured) error {
@@ -36,6 +47,7 @@ func (t *tally) set(change *Change, object *unstructured.Unstructured) error {
 	key := KeyOf(object)
 	t.bytes += size - t.sizes[key]
 	t.sizes[key] = size
+	mark(t.cut, key, change.cut[key])
 	return t.limits.check(len(t.sizes), t.bytes)
 }
 
@@ -44,6 +56,7 @@ func (t *tally) delete(change *Change, object *unstructured.Unstructured) {
 	change.Delete(key)
 	t.bytes -= t.sizes[key]
 	delete(t.sizes, key)
+	delete(t.cut, key)
 }
 
 // readObjects lists a feed's objects and then, if their API allows it, watches them for as long as it can.
@@ -62,7 +75,7 @@ func (r *reader) readObjects(ctx context.Context, cluster *Cluster) error {
 	}
 	r.deliver(content.Update(), len(w.tally.sizes))
 	if !resource.watchable {
-		r.succeeded("")
+		w.succeeded()
 		return nil
 	}
 	for err == nil && ctx.Err() == nil {
@@ -86,12 +99,19 @@ type watcher struct {
 	version  string // of the last change
 }
 
+func (w *watcher) succeeded() {
+	w.reader.succeeded(noteCutObjects(w.tally.cut), maps.Keys(w.tally.sizes))
+}
+
 // watch makes one request. It returns nil if that ends with no fault.
 func (w *watcher) watch(ctx context.Context) error {
 	limit := w.resource.cluster.limits.time
 	ctx, cancel := context.WithTimeout(ctx, watchPeriod+limit)
 	defer cancel()
 	unanswered := time.AfterFunc(limit, cancel)
+	// If the connection closes or times out, client-go gives an empty stream and no error.
+	var answered atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotFirstResponseByte: func() { answered.Store(true) }})
 	stream, err := w.resource.client().Watch(ctx, metav1.ListOptions{
 		LabelSelector: w.resource.feed.Selector, ResourceVersion: w.version,
 		AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchPeriod / time.Second)),
@@ -101,11 +121,14 @@ func (w *watcher) watch(ctx context.Context) error {
 	}
 	if !unanswered.Stop() {
 		err = context.DeadlineExceeded
+	} else if err == nil && !answered.Load() {
+		err = errHungUp
 	}
 	if err != nil {
 		return w.resource.explain("watch", err)
 	}
-	w.reader.succeeded("")
+	w.succeeded()
+	defer w.reader.watchEnded()
 	return w.follow(stream)
 }
 
@@ -123,8 +146,12 @@ func (w *watcher) follow(stream watch.Interface) error {
 		batch, due = nil, nil
 		delivered = time.Now()
 	}
+	notes := time.NewTicker(notePeriod)
+	defer notes.Stop()
 	for {
 		select {
+		case <-notes.C:
+			w.succeeded()
 		case <-due:
 			deliver()
 		case event, open := <-stream.ResultChan():

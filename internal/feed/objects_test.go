@@ -34,6 +34,7 @@ func TestObjects(t *testing.T) {
 		for name, test := range map[string]func(server){
 			"follow": followsObjects, "reload": survivesReloads, "late": followsItsDefinition, "rights": namesTheMissingRight,
 			"huge": refusesTooMuch, "mistakes": explainsMistakes, "once": readsOnce, "owners": looksUpOwners,
+			"deep": cutsADeepObject, "stray": notesStrayKeys,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -216,6 +217,35 @@ func explainsMistakes(s server) {
 	}
 }
 
+func cutsADeepObject(s server) {
+	s.define("Cluster")
+	deep := func(name string) {
+		s.apply("windows", fmt.Sprintf("{apiVersion: %s/v1, kind: Window, metadata: {name: %s}, spec: {rack: z, more: %s}}",
+			s.group, name, strings.Repeat("[{a: ", 60)+"1"+strings.Repeat("}]", 60)))
+	}
+	deep("listed")
+	r := s.rig()
+	r.use(s.feed(""), racks)
+	r.reports("w", "what is nested more than 100 deep reads as null, as in listed")
+	deep("watched")
+	s.window("name: one", "a")
+	r.sees(`{"listed":"z","one":"a","watched":"z"}`)
+	s.window("name: listed", "b")
+	s.window("name: watched", "b")
+	r.reports("w", "is fine")
+}
+
+func notesStrayKeys(s server) {
+	s.define("Cluster")
+	s.window("name: ip-10-0-0-1", "a")
+	r := s.rig()
+	r.use(s.feed(""), "data.w[input.node.metadata.name].spec.rack")
+	r.reports("w", `no key names a node; the first is "ip-10-0-0-1"`)
+	s.window(`name: "n"`, "b")
+	r.sees(`"b"`)
+	r.reports("w", "is fine")
+}
+
 func readsOnce(s server) {
 	s.define("Namespaced")
 	s.window("name: one, namespace: default", "a")
@@ -241,13 +271,24 @@ func looksUpOwners(s server) {
 	s.window("name: one, namespace: default, labels: {planned: sure}", "a")
 	s.window("name: two, namespace: default", "b")
 	r := s.rig()
-	r.use(s.feed("selector: planned"), racks)
+	r.use(s.feed("selector: planned")+"x: {objects: {apiVersion: absent.example.com/v1, kind: X}, default: {}}", racks)
 	r.reports("w", "is fine")
+	r.reports("x", "has its default value")
+	_, err := r.readers.LookUpOwner(s.Context(), "default", metav1.OwnerReference{APIVersion: "absent.example.com/v1", Kind: "X"})
+	if err == nil || !strings.Contains(err.Error(), "in feed x: the cluster has no API") {
+		s.Errorf("in an unread feed: got %v", err)
+	}
+	cancelled, cancel := context.WithCancel(s.Context())
+	cancel()
+	one := metav1.OwnerReference{APIVersion: s.group + "/v1", Kind: "Window", Name: "one"}
+	if _, err := r.readers.LookUpOwner(cancelled, "default", one); err == nil {
+		s.Error("a request that failed gave no error")
+	}
 	for key, want := range map[string]bool{"default/one": true, "default/two": false, "default/a,b=c": false, "kube-public/one": false} {
 		namespace, name, _ := strings.Cut(key, "/")
-		found := r.readers.LookUpOwner(s.Context(), namespace, metav1.OwnerReference{APIVersion: s.group + "/v2", Kind: "Window", Name: name})
-		if (found != nil) != want {
-			s.Errorf("%s: got %v", key, found)
+		found, err := r.readers.LookUpOwner(s.Context(), namespace, metav1.OwnerReference{APIVersion: s.group + "/v2", Kind: "Window", Name: name})
+		if (found != nil) != want || err != nil {
+			s.Errorf("%s: got %v, %v", key, found, err)
 		}
 	}
 }

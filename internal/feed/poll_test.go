@@ -69,3 +69,25 @@ func TestNodeMetricsArePolled(t *testing.T) {
 		t.Error("the reader tried to watch")
 	}
 }
+
+// A load balancer with no backend accepts each connection, and closes it.
+func TestAWatchThatGetsNoAnswerFails(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		switch {
+		case r.URL.Query().Has("watch"):
+			panic(http.ErrAbortHandler)
+		case r.URL.Path == "/api/v1":
+			fmt.Fprint(w, `{"resources": [{"name": "nodes", "kind": "Node", "verbs": ["list", "watch"]}]}`)
+		default:
+			fmt.Fprint(w, `{"kind": "NodeList", "apiVersion": "v1", "items": []}`)
+		}
+	}))
+	t.Cleanup(server.Close)
+	cluster, err := NewCluster(&rest.Config{Host: server.URL})
+	must(t, err)
+	r := newRig(t, Servers{Cluster: cluster})
+	r.use("nodes: {objects: {apiVersion: v1, kind: Node}}", "data.nodes")
+	r.reports("nodes", "fails, and keeps its last values: watch nodes: the connection closed with no answer")
+}

@@ -6,18 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/api"
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
-	"github.com/spf13/pflag"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/client-go/transport"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
@@ -26,19 +20,9 @@ import (
 var (
 	errNoPrometheus = errors.New("there is no Prometheus to ask; pass --prometheus-url")
 	errRedirect     = errors.New("the server redirects; give --prometheus-url the final address")
+	errNoVector     = errors.New(
+		"the reply is no instant vector; check the query, and that --prometheus-url leads to Prometheus")
 )
-
-// PrometheusFlags say how to reach Prometheus. Nothing else does, so that the author of a policy cannot direct a request.
-type PrometheusFlags struct {
-	URL, TokenFile, CAFile string
-}
-
-// Register adds the flags to set.
-func (f *PrometheusFlags) Register(set *pflag.FlagSet) {
-	set.StringVar(&f.URL, "prometheus-url", "", "`URL` of the Prometheus that answers the queries of feeds")
-	set.StringVar(&f.TokenFile, "prometheus-token-file", "", "`file` with a bearer token for it, which is read again each minute")
-	set.StringVar(&f.CAFile, "prometheus-ca-file", "", "`file` of the certificates to trust for it (default: the system's)")
-}
 
 // Prometheus answers instant queries. It is safe for concurrent use.
 type Prometheus struct {
@@ -47,96 +31,58 @@ type Prometheus struct {
 	limits limits
 }
 
-// Open sends no request. It returns nil if there is no URL. No error quotes the URL, which may hold a password.
-func (f PrometheusFlags) Open() (*Prometheus, error) {
-	if f.URL == "" && (f.TokenFile != "" || f.CAFile != "") {
-		return nil, errors.New("--prometheus-token-file and --prometheus-ca-file need --prometheus-url")
-	}
-	if f.URL == "" {
-		return nil, nil
-	}
-	address, err := url.Parse(f.URL)
-	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" {
-		return nil, errors.New("--prometheus-url: want http:// or https://, then a host, as in http://prometheus.monitoring:9090")
-	}
-	if address.User != nil && f.TokenFile != "" {
-		return nil, errors.New("--prometheus-url has a user name, so it cannot go with --prometheus-token-file")
-	}
-	next, err := f.transport()
-	if err != nil {
-		return nil, err
-	}
-	p := &Prometheus{limits: defaultLimits, hide: hider(address)}
-	client, err := api.NewClient(api.Config{Address: f.URL, Client: &http.Client{
-		Transport: limitedReplies{next, &p.limits},
-		// The token would follow a redirect to any host.
-		CheckRedirect: func(*http.Request, []*http.Request) error {
-			return errRedirect
-		},
-	}})
-	if err != nil {
-		return nil, fmt.Errorf("--prometheus-url: %s", p.hide.Replace(err.Error()))
-	}
-	p.api = promv1.NewAPI(client)
-	return p, nil
-}
-
-// transport does without transport.New, which logs each URL at -v=6.
-func (f PrometheusFlags) transport() (http.RoundTripper, error) {
-	tlsConfig, err := transport.TLSConfigFor(&transport.Config{TLS: transport.TLSConfig{CAFile: f.CAFile}})
-	if err != nil {
-		return nil, fmt.Errorf("--prometheus-ca-file: %s: %w", f.CAFile, err)
-	}
-	plain := utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: tlsConfig})
-	if f.TokenFile == "" {
-		return plain, nil
-	}
-	withToken, err := transport.NewBearerAuthWithRefreshRoundTripper("", f.TokenFile, plain)
-	if err != nil {
-		return nil, fmt.Errorf("--prometheus-token-file: %w", err)
-	}
-	return withToken, nil
-}
-
-func hider(address *url.URL) *strings.Replacer {
-	const host = "HOST"
-	return strings.NewReplacer(address.Host, host, address.Hostname(), host)
-}
-
 // sample is an entry of a Prometheus feed.
 type sample struct {
 	Value float64 `json:"value"`
 	Time  int64   `json:"time"`
 }
 
-// read runs a feed's query. The note says what the result lacks, if anything.
-func (p *Prometheus) read(ctx context.Context, f evaluator.Feed) (content loop.Fed, note string, err error) {
+// answer is the result of a feed's query.
+type answer struct {
+	entries map[string]evaluator.FeedEntry
+	note    string // what it lacks, if anything
+	// partial tells that it came with a warning. That is how Thanos says that some of its stores are down.
+	partial bool
+}
+
+func (a answer) content(f evaluator.Feed) loop.Fed {
+	return loop.Fed{FeedUpdate: evaluator.FeedUpdate{Feed: f, Replace: true, Set: a.entries}}
+}
+
+// read runs a feed's query.
+func (p *Prometheus) read(ctx context.Context, f evaluator.Feed) (answer, error) {
 	if p == nil {
-		return content, "", errNoPrometheus
+		return answer{}, errNoPrometheus
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.limits.time)
 	defer cancel()
 	// Older servers ignore the limit, which is why the reply's size has one too.
-	result, notes, _, err := p.api.Query(ctx, f.Prometheus.Query, time.Time{},
+	result, warnings, _, err := p.api.Query(ctx, f.Prometheus.Query, time.Time{},
 		promv1.WithTimeout(p.limits.time), promv1.WithLimit(uint64(p.limits.entries)+1))
 	if err != nil {
-		return content, "", p.explain(err)
+		return answer{}, p.explain(err)
 	}
 	vector, isVector := result.(model.Vector)
 	if !isVector {
-		return content, "", fmt.Errorf("the query gives %s; a feed needs an instant vector, as from avg by (%s) (...)",
+		return answer{}, fmt.Errorf("the query gives %s; a feed needs an instant vector, as from avg by (%s) (...)",
 			describeResult(result), f.Prometheus.Key)
 	}
 	if err := p.limits.check(len(vector), 0); err != nil {
-		return content, "", err
+		return answer{}, err
 	}
-	entries, leftOut, err := entriesOf(vector, f.Prometheus.Key)
-	content.FeedUpdate = evaluator.FeedUpdate{Feed: f, Replace: true, Set: entries}
-	for i, warning := range notes {
-		notes[i] = "Prometheus warns: " + p.hide.Replace(warning)
+	entries, notes, err := entriesOf(vector, f.Prometheus.Key)
+	if err != nil {
+		return answer{}, err
 	}
-	slices.Sort(notes)
-	return content, strings.Join(append(leftOut, notes...), "; "), err
+	if len(warnings) > 0 {
+		slices.Sort(warnings)
+		warning := fmt.Sprintf("Prometheus warns: %.500s", p.hide.Replace(strings.Join(warnings, "; ")))
+		if len(vector) == 0 {
+			return answer{}, fmt.Errorf("the reply has no series, and %s", warning)
+		}
+		notes = append(notes, warning)
+	}
+	return answer{entries: entries, note: joinNotes(notes...), partial: len(warnings) > 0}, nil
 }
 
 func describeResult(result model.Value) string {
@@ -153,6 +99,9 @@ func entriesOf(vector model.Vector, label string) (entries map[string]evaluator.
 	unlabelled, notFinite := 0, 0
 	var repeated []string
 	for _, s := range vector {
+		if s == nil || s.Timestamp == 0 { // null, or a series with no value
+			return nil, nil, errNoVector
+		}
 		key, value := string(s.Metric[model.LabelName(label)]), float64(s.Value)
 		series[key]++
 		switch {
@@ -191,6 +140,12 @@ func (p *Prometheus) explain(err error) error {
 	if errors.Is(err, errRedirect) {
 		return errRedirect
 	}
+	if overload, ok := errors.AsType[*overloadError](err); ok {
+		return &overloadError{cause: p.hide.Replace(overload.cause), retryAfter: overload.retryAfter}
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return &overloadError{cause: p.limits.explain("Prometheus", err).Error()}
+	}
 	refusal, isRefusal := errors.AsType[*promv1.Error](err)
 	if !isRefusal {
 		err = p.limits.explain("Prometheus", err)
@@ -201,9 +156,10 @@ func (p *Prometheus) explain(err error) error {
 	}
 	switch {
 	case strings.HasSuffix(refusal.Msg, "error: 401"), strings.HasSuffix(refusal.Msg, "error: 403"):
-		return fmt.Errorf("the credentials for Prometheus are missing or refused (%s); see --prometheus-token-file", refusal.Msg)
+		return fmt.Errorf("the credentials for Prometheus are missing or refused (%s); see --prometheus-token-file, "+
+			"or --prometheus-http-config for a password, a certificate or a header such as X-Scope-OrgID", refusal.Msg)
 	case refusal.Type == promv1.ErrBadResponse:
-		return errors.New("the reply is no instant vector; check the query, and that --prometheus-url leads to Prometheus")
+		return errNoVector
 	}
 	return fmt.Errorf("the query failed: %.500s", p.hide.Replace(refusal.Msg))
 }

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/util/cert"
+
 	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
@@ -97,7 +99,10 @@ func testCredentials(t *testing.T, server *controlplane.Prometheus) {
 			http.Redirect(w, r, server.URL+"/api/v1/query", http.StatusTemporaryRedirect)
 		case strings.HasPrefix(r.URL.Path, "/page"):
 			fmt.Fprint(w, "<html>", r.Header)
+		case strings.HasPrefix(r.URL.Path, "/tenant") && r.Header.Get("X-Scope-OrgID") != "ml":
+			http.Error(w, "no org id", http.StatusUnauthorized)
 		case r.Header.Get("Authorization") == "Bearer "+token || password == token:
+			r.URL.Path = strings.TrimPrefix(r.URL.Path, "/tenant")
 			httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, r)
 		default:
 			http.Error(w, fmt.Sprint(r.Header), http.StatusUnauthorized)
@@ -107,16 +112,21 @@ func testCredentials(t *testing.T, server *controlplane.Prometheus) {
 	tokenFile, caFile := filepath.Join(t.TempDir(), "token"), filepath.Join(t.TempDir(), "ca.crt")
 	must(t, os.WriteFile(tokenFile, []byte(token+"\n"), 0o600))
 	must(t, os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw}), 0o600))
+	httpConfig := filepath.Join(t.TempDir(), "http.yaml")
+	must(t, os.WriteFile(httpConfig, fmt.Appendf(nil, `{http_headers: {X-Scope-OrgID: {values: [ml]}},
+  basic_auth: {username: user, password_file: %q}, tls_config: {ca_file: %q}}`, tokenFile, caFile), 0o600))
 	withPassword := func(password string) string { return strings.Replace(proxy.URL, "//", "//user:"+password+"@", 1) }
 
 	for flags, want := range map[PrometheusFlags]string{
-		{proxy.URL, tokenFile, caFile}:            "is fine",
-		{withPassword(token), "", caFile}:         "is fine",
-		{withPassword(token + "2"), "", caFile}:   "the credentials for Prometheus are missing or refused",
-		{withPassword(token), "", ""}:             "certificate",
-		{proxy.URL + "/moved", tokenFile, caFile}: "the server redirects",
-		{proxy.URL + "/page", tokenFile, caFile}:  "the reply is no instant vector",
-		{}:                                        "pass --prometheus-url",
+		{proxy.URL, tokenFile, caFile, ""}:             "is fine",
+		{withPassword(token), "", caFile, ""}:          "is fine",
+		{withPassword(token + "2"), "", caFile, ""}:    "the credentials for Prometheus are missing or refused",
+		{withPassword(token), "", "", ""}:              "certificate",
+		{proxy.URL + "/moved", tokenFile, caFile, ""}:  "the server redirects",
+		{proxy.URL + "/page", tokenFile, caFile, ""}:   "the reply is no instant vector",
+		{proxy.URL + "/tenant", tokenFile, caFile, ""}: "a header such as X-Scope-OrgID",
+		{proxy.URL + "/tenant", "", "", httpConfig}:    "is fine",
+		{}: "pass --prometheus-url",
 	} {
 		r := newRig(t, Servers{Prometheus: open(t, flags)})
 		r.use(queryFeed(series("1", "node", "a")), loads)
@@ -125,6 +135,16 @@ func testCredentials(t *testing.T, server *controlplane.Prometheus) {
 			t.Errorf("%v: the address or a credential is in:\n%s", flags, said)
 		}
 	}
+
+	rotating := filepath.Join(t.TempDir(), "ca.crt")
+	earlier, _, err := cert.GenerateSelfSignedCertKey("earlier", nil, nil)
+	must(t, err)
+	must(t, os.WriteFile(rotating, earlier, 0o600))
+	r := newRig(t, Servers{Prometheus: open(t, PrometheusFlags{URL: proxy.URL, TokenFile: tokenFile, CAFile: rotating})})
+	r.use(queryFeed(series("1", "node", "a")), loads)
+	r.reports("load", "unknown authority")
+	must(t, os.Rename(caFile, rotating))
+	r.reports("load", "is fine")
 }
 
 func testOutages(t *testing.T, server *controlplane.Prometheus) {
@@ -158,7 +178,8 @@ func TestBadPrometheusFlags(t *testing.T) {
 		{URL: "prometheus:9090"}:                                 "--prometheus-url: want http://",
 		{URL: "http://user:sesame@[bad"}:                         "--prometheus-url: want http://",
 		{TokenFile: absent}:                                      "need --prometheus-url",
-		{URL: address, TokenFile: absent}:                        "--prometheus-token-file: failed to read token file",
+		{URL: address, TokenFile: absent}:                        "--prometheus-token-file: open " + absent,
+		{URL: address, HTTPConfig: notPEM}:                       "--prometheus-http-config: " + notPEM,
 		{URL: address, CAFile: absent}:                           "--prometheus-ca-file: " + absent,
 		{URL: address, CAFile: notPEM}:                           "--prometheus-ca-file: " + notPEM,
 		{URL: "http://user:sesame@127.0.0.1", TokenFile: absent}: "cannot go with",

@@ -3,6 +3,8 @@ package feed
 import (
 	"context"
 	"errors"
+	"iter"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +18,8 @@ const (
 	lastRetry  = 10 * time.Second
 	// tooLargeRetry is longer, because finding that out is hard work for the server.
 	tooLargeRetry = time.Minute
+	// longestRest bounds the pause that a server can ask for.
+	longestRest = time.Hour
 )
 
 // reader follows one feed, on a goroutine of its own.
@@ -24,6 +28,9 @@ type reader struct {
 	feed     evaluator.Feed
 	resource atomic.Pointer[resource] // nil until discovery has found the kind of a feed of objects
 	retry    time.Duration            // the last pause after a failure; zero after a success
+	byNode   atomic.Bool              // the newest set has a rule that reads the feed by node name
+	// whole is the last result of a query that came with no warning. It fills the gaps in those that do.
+	whole map[string]evaluator.FeedEntry
 
 	// The lock of the Readers guards the rest.
 	stop     context.CancelFunc // nil until it starts
@@ -55,19 +62,31 @@ func (r *reader) read(ctx context.Context) error {
 	if r.feed.Objects != nil {
 		return r.readObjects(ctx, servers.Cluster)
 	}
-	content, note, err := servers.Prometheus.read(ctx, r.feed)
+	answer, err := servers.Prometheus.read(ctx, r.feed)
 	if err != nil {
 		return err
 	}
-	r.deliver(content, len(content.Set))
-	r.succeeded(note)
+	if answer.partial {
+		filled := map[string]evaluator.FeedEntry{}
+		maps.Copy(filled, r.whole)
+		maps.Copy(filled, answer.entries)
+		answer.entries = filled
+	} else {
+		r.whole = answer.entries
+	}
+	r.deliver(answer.content(r.feed), len(answer.entries))
+	r.succeeded(answer.note, maps.Keys(answer.entries))
 	return nil
 }
 
 // pauseAfter returns the time until the next reading.
 func (r *reader) pauseAfter(err error, took time.Duration) time.Duration {
 	every := r.feed.Every
+	overload, isOverload := errors.AsType[*overloadError](err)
 	switch {
+	case isOverload: // a query that is too heavy must not come ever more often than the file asks
+		r.retry = min(max(2*r.retry, lastRetry), every)
+		return max(r.retry, min(overload.retryAfter, longestRest))
 	case errors.Is(err, errTooLarge):
 		return max(every, tooLargeRetry)
 	case err != nil:
@@ -90,6 +109,12 @@ func (r *reader) deliver(update loop.Fed, entries int) {
 	defer r.readers.mu.Unlock()
 	r.status.Entries = entries
 	r.status.LastSuccess = time.Now()
+	r.status.Defaulted = false
+	r.pass(update)
+}
+
+// pass needs the lock.
+func (r *reader) pass(update loop.Fed) {
 	switch {
 	case r.retired:
 	case r.inForce:
@@ -101,13 +126,39 @@ func (r *reader) deliver(update loop.Fed, entries int) {
 	}
 }
 
-// succeeded notes that the feed is up to date. note says what it lacks, if anything.
-func (r *reader) succeeded(note string) {
+// succeeded notes that the feed is up to date, and has these keys. note says what it lacks, if anything.
+func (r *reader) succeeded(note string, keys iter.Seq[string]) {
 	r.retry = 0
+	if r.byNode.Load() {
+		note = joinNotes(note, r.readers.opts.IsNode.noteStrayKeys(keys))
+	}
 	r.readers.report(r, "", note)
 }
 
-func (r *reader) failed(err error) { r.readers.report(r, err.Error(), "") }
+// watchEnded stops the values from counting as those of this moment, until the next watch has begun.
+func (r *reader) watchEnded() {
+	r.readers.mu.Lock()
+	defer r.readers.mu.Unlock()
+	r.watching = false
+	r.status.LastSuccess = time.Now()
+}
+
+func (r *reader) failed(err error) {
+	r.useDefault()
+	r.readers.report(r, err.Error(), "")
+}
+
+// useDefault gives a feed that has never been read its default. That waits for a failure, so that
+// a first reading that is merely slow lets no pod past a rule.
+func (r *reader) useDefault() {
+	update, has := r.feed.DefaultUpdate()
+	r.readers.mu.Lock()
+	defer r.readers.mu.Unlock()
+	if has && r.status.LastSuccess.IsZero() && !r.status.Defaulted {
+		r.status.Defaulted, r.status.Entries = true, len(update.Set)
+		r.pass(loop.Fed{FeedUpdate: update})
+	}
+}
 
 func sleep(ctx context.Context, d time.Duration) {
 	select {

@@ -28,6 +28,7 @@ type Options struct {
 	Scheduler Scheduler
 	// Troubled, if set, is given the state of the feeds in force whenever a problem begins, changes or ends. It must not block.
 	Troubled func([]Status)
+	IsNode   NodeTest     // may be nil
 	Log      *slog.Logger // nil for no logging
 }
 
@@ -67,6 +68,7 @@ func (rs *Readers) SetPolicies(set *evaluator.PolicySet) {
 		if rs.readers[definitionOf(f)] == nil {
 			rs.readers[definitionOf(f)] = rs.newReader(f)
 		}
+		rs.readers[definitionOf(f)].byNode.Store(f.ByNode)
 	}
 	rs.publishIfDue()
 	select {

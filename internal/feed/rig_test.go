@@ -9,11 +9,15 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const patience = time.Minute
 
@@ -29,9 +33,11 @@ type rig struct {
 	log       strings.Builder
 }
 
+func isNode(name string) bool { return name == "n" }
+
 func newRig(t *testing.T, servers Servers) *rig {
 	r := &rig{T: t, evaluator: evaluator.New(evaluator.NewCluster(clustertest.Node("n", "")), evaluator.Options{Timeout: patience})}
-	r.readers = New(Options{Servers: servers, Scheduler: r, Log: slog.New(slog.NewTextHandler(r, nil))})
+	r.readers = New(Options{Servers: servers, Scheduler: r, IsNode: isNode, Log: slog.New(slog.NewTextHandler(r, nil))})
 	r.readers.firstWait = patience
 	var running sync.WaitGroup
 	running.Go(func() { r.readers.Run(t.Context()) })

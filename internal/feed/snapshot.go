@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 
@@ -21,6 +22,8 @@ import (
 type Snapshot struct {
 	// Objects come from files, and are of kinds that only feeds read. They replace a server's of the same name.
 	Objects []*unstructured.Unstructured
+	// IsNode, if set, lets Read tell of a feed whose keys should name nodes and do not.
+	IsNode NodeTest
 
 	read map[definition]*reading
 }
@@ -29,8 +32,7 @@ type Snapshot struct {
 type reading struct {
 	objects    []*unstructured.Unstructured
 	namespaced bool
-	query      loop.Fed
-	note       string
+	query      answer
 	err        error
 }
 
@@ -47,7 +49,7 @@ func (s *Snapshot) Read(ctx context.Context, servers Servers, feeds []evaluator.
 		s.read[definitionOf(f)] = r
 		running.Go(func() {
 			if f.Prometheus != nil {
-				r.query, r.note, r.err = servers.Prometheus.read(ctx, f)
+				r.query, r.err = servers.Prometheus.read(ctx, f)
 			} else if servers.Cluster != nil {
 				r.err = r.list(ctx, servers.Cluster, f)
 			}
@@ -57,10 +59,14 @@ func (s *Snapshot) Read(ctx context.Context, servers Servers, feeds []evaluator.
 	for _, f := range feeds {
 		r := s.read[definitionOf(f)]
 		s.layOver(f, r)
-		if _, err := s.Content(f, nil); err != nil {
-			troubled = append(troubled, Status{Key: f.Key, File: f.File, Failure: err.Error()})
-		} else if r.note != "" {
-			troubled = append(troubled, Status{Key: f.Key, File: f.File, Up: true, Note: r.note})
+		content, note, err := s.content(f, nil)
+		if f.ByNode {
+			note = joinNotes(note, s.IsNode.noteStrayKeys(maps.Keys(content.Set)))
+		}
+		if err != nil {
+			troubled = append(troubled, Status{Key: f.Key, File: f.File, Failure: err.Error(), Defaulted: f.Default != ""})
+		} else if note != "" {
+			troubled = append(troubled, Status{Key: f.Key, File: f.File, Up: true, Note: note})
 		}
 	}
 	return troubled
@@ -109,17 +115,16 @@ func (s *Snapshot) AllObjects() []*unstructured.Unstructured {
 	return append(all, s.Objects...)
 }
 
-// Content returns all that a feed holds, or why it is unread. held are the objects of the
-// cluster in memory, which replace the snapshot's of the same name.
-func (s *Snapshot) Content(f evaluator.Feed, held []runtime.Object) (loop.Fed, error) {
+// content returns all that a feed holds and a note of what it lacks, or why it is unread.
+func (s *Snapshot) content(f evaluator.Feed, held []runtime.Object) (loop.Fed, string, error) {
 	r := s.read[definitionOf(f)]
 	switch {
 	case r == nil && f.Prometheus != nil:
-		return loop.Fed{}, errNoPrometheus
+		return loop.Fed{}, "", errNoPrometheus
 	case r == nil:
 		r = &reading{}
 	case r.err != nil || f.Prometheus != nil:
-		return r.query, r.err
+		return r.query.content(f), r.query.note, r.err
 	}
 	content := NewContent(f)
 	var errs []error
@@ -131,15 +136,18 @@ func (s *Snapshot) Content(f evaluator.Feed, held []runtime.Object) (loop.Fed, e
 			errs = append(errs, err)
 		}
 	}
-	return content.Update(), errors.Join(errs...)
+	return content.Update(), noteCutObjects(content.cut), errors.Join(errs...)
 }
 
-// Contents returns the content of each of a set's feeds that has been read. See Content.
+// Contents returns the content of each of a set's feeds that has been read or has a default.
+// held are the objects of the cluster in memory, which replace the snapshot's of the same name.
 func (s *Snapshot) Contents(set *evaluator.PolicySet, held []runtime.Object) []loop.Fed {
 	var all []loop.Fed
 	for _, f := range set.Feeds() {
-		if content, err := s.Content(f, held); err == nil {
+		if content, _, err := s.content(f, held); err == nil {
 			all = append(all, content)
+		} else if update, has := f.DefaultUpdate(); has {
+			all = append(all, loop.Fed{FeedUpdate: update})
 		}
 	}
 	return all

@@ -14,6 +14,8 @@ type Status struct {
 	// Note says what a successful reading left out.
 	Note    string
 	Entries int
+	// Defaulted tells that rules see the feed's default value.
+	Defaulted bool
 	// LastSuccess is when the values were last known to be right. It is zero until the feed has been read.
 	LastSuccess time.Time
 }
@@ -21,6 +23,8 @@ type Status struct {
 // Problem describes what is wrong with the feed and what follows from that, or returns "".
 func (s Status) Problem() string {
 	switch {
+	case s.Failure != "" && s.Defaulted:
+		return fmt.Sprintf("feed %s has not been read, so data.%s has its default value: %s", s.Key, s.Key, s.Failure)
 	case s.Failure != "" && s.LastSuccess.IsZero():
 		return fmt.Sprintf("feed %s has not been read, so rules that read data.%s fail: %s", s.Key, s.Key, s.Failure)
 	case s.Failure != "":
@@ -63,9 +67,6 @@ func (rs *Readers) announce() {
 func (rs *Readers) report(r *reader, failure, note string) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if r.watching {
-		r.status.LastSuccess = time.Now()
-	}
 	r.watching = failure == "" && r.watches()
 	same := r.tried && failure == r.status.Failure && note == r.status.Note
 	if same || r.retired {

@@ -29,6 +29,8 @@ type Scheduler struct {
 	log        *slog.Logger
 	background sync.WaitGroup
 	pods       atomic.Pointer[cache.Store]
+	nodes      atomic.Pointer[nodeStore]
+	sawNode    atomic.Bool
 	podLists   relister
 	elected    chan struct{} // closed by TakeOver
 	fedOwners  FedOwnerFinder
@@ -123,4 +125,20 @@ func (s *Scheduler) Pods() []*corev1.Pod {
 		pods = append(pods, object.(*corev1.Pod))
 	}
 	return pods
+}
+
+// nodeStore is what the watch of nodes has delivered.
+type nodeStore struct {
+	cache.Store
+	synced cache.InformerSynced
+}
+
+// MayHaveNode reports whether the cluster has a node of that name. While no node is known, it is true of every name.
+func (s *Scheduler) MayHaveNode(name string) bool {
+	nodes := s.nodes.Load()
+	if nodes == nil || !nodes.synced() || !s.sawNode.Load() {
+		return true
+	}
+	_, exists, _ := nodes.GetByKey(name) // a store in memory cannot fail
+	return exists
 }

@@ -23,8 +23,8 @@ func (w writer) LookUpOwner(ctx context.Context, namespace string, ref metav1.Ow
 	w.scheduler.background.Go(func() { done(w.scheduler.getOwner(ctx, namespace, ref)) })
 }
 
-// FedOwnerFinder reads an owner of a kind that only a feed watches. It returns nil if it finds none.
-type FedOwnerFinder func(ctx context.Context, namespace string, ref metav1.OwnerReference) runtime.Object
+// FedOwnerFinder reads an owner of a kind that only a feed watches. It returns nil if no feed selects it.
+type FedOwnerFinder func(ctx context.Context, namespace string, ref metav1.OwnerReference) (runtime.Object, error)
 
 // FindFedOwnersWith must be called before Run, if the policies may have feeds.
 func (s *Scheduler) FindFedOwnersWith(find FedOwnerFinder) { s.fedOwners = find }
@@ -32,7 +32,7 @@ func (s *Scheduler) FindFedOwnersWith(find FedOwnerFinder) { s.fedOwners = find 
 // getOwner returns nil if there is no such object.
 func (s *Scheduler) getOwner(ctx context.Context, namespace string, ref metav1.OwnerReference) (runtime.Object, error) {
 	if !evaluator.WatchedOwner(ref) {
-		return s.fedOwners(ctx, namespace, ref), nil
+		return s.fedOwners(ctx, namespace, ref)
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()

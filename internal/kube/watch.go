@@ -90,6 +90,8 @@ func (s *Scheduler) inform(ctx context.Context, kind kinds.Kind) cache.InformerS
 	})
 	if isPods {
 		s.pods.Store(&store)
+	} else if _, isNodes := kind.Example.(*corev1.Node); isNodes {
+		s.nodes.Store(&nodeStore{store, informer.HasSynced})
 	}
 	s.background.Go(func() { informer.RunWithContext(ctx) })
 	return informer.HasSynced
@@ -108,6 +110,9 @@ func (s *Scheduler) slim(object any) (any, error) {
 func (s *Scheduler) observe(before, after any) {
 	was, _ := before.(runtime.Object)
 	is, _ := after.(runtime.Object)
+	if _, isNode := is.(*corev1.Node); isNode {
+		s.sawNode.Store(true)
+	}
 	s.intake.Observe(was, is)
 	s.recorder.Observe(was, is)
 	s.noteVersion(was, is)

@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"fmt"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -9,7 +11,7 @@ import (
 // Fed is an update to a feed, with the objects of its entries as owners of pods.
 type Fed struct {
 	evaluator.FeedUpdate
-	Owners map[string]*evaluator.FedOwner // by the keys of Set; empty for a query
+	Owners map[string]*evaluator.FedOwner // by the keys of Set; nil for a query or a default
 }
 
 // Feed is UpdateFeed for objects that may also own pods. Any goroutine may call it.
@@ -22,7 +24,7 @@ func (l *Loop) useFeeds(set *evaluator.PolicySet, first []Fed) {
 	kinds := map[string]schema.GroupKind{}
 	for _, f := range set.Feeds() {
 		if f.Objects != nil {
-			kinds[f.Key] = schema.FromAPIVersionAndKind(f.Objects.APIVersion, f.Objects.Kind).GroupKind()
+			kinds[ownersKey(f)] = schema.FromAPIVersionAndKind(f.Objects.APIVersion, f.Objects.Kind).GroupKind()
 		}
 	}
 	l.state.SetFedKinds(kinds)
@@ -31,12 +33,17 @@ func (l *Loop) useFeeds(set *evaluator.PolicySet, first []Fed) {
 	}
 }
 
+// ownersKey names a feed of objects to the cluster state. One that comes to select other objects is a new, unread one.
+func ownersKey(f evaluator.Feed) string { return fmt.Sprint(f.Key, *f.Objects) }
+
 func (l *Loop) feed(update Fed) {
 	stamp := l.state.Stamp()
-	if update.Replace {
-		l.state.ReplaceFedOwners(update.Feed.Key, update.Owners)
-	} else {
-		l.state.UpdateFedOwners(update.Feed.Key, update.Owners, update.Delete)
+	switch {
+	case update.Owners == nil:
+	case update.Replace:
+		l.state.ReplaceFedOwners(ownersKey(update.Feed), update.Owners)
+	default:
+		l.state.UpdateFedOwners(ownersKey(update.Feed), update.Owners, update.Delete)
 	}
 	if l.state.Stamp() != stamp {
 		l.changed()

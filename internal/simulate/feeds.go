@@ -3,6 +3,7 @@ package simulate
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -27,6 +28,13 @@ func (w *World) ReadFeeds(ctx context.Context, set *evaluator.PolicySet, servers
 		}
 		w.Feeds.Objects = append(w.Feeds.Objects, objects...)
 	}
+	nodes := map[string]bool{}
+	for _, object := range w.Objects {
+		if node, isNode := object.(*corev1.Node); isNode {
+			nodes[node.Name] = true
+		}
+	}
+	w.Feeds.IsNode = func(name string) bool { return nodes[name] || len(nodes) == 0 }
 	troubled := w.Feeds.Read(ctx, servers, feeds)
 	if files != nil {
 		inventory.LinkFedOwners(w.Feeds.AllObjects(), w.Objects)

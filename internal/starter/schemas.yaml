@@ -80,9 +80,9 @@ feed:
   type: [object, "null"]
   additionalProperties:
     <<: *closed
-    minProperties: 1
-    maxProperties: 1
+    oneOf: [{required: [objects]}, {required: [prometheus]}]
     properties:
+      default: {type: object, description: "The entries that rules see if the feed fails before it has ever been read."}
       objects:
         <<: *closed
         description: The objects of one kind, by NAME or NAMESPACE/NAME.

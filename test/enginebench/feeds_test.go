@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/cputime"
+	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 // loadUpdate gives the first count nodes a new load. About one node in twenty is too loaded for node_load.
@@ -75,14 +77,51 @@ func BenchmarkFeed(b *testing.B) {
 	}
 }
 
-// BenchmarkFeedEntry changes one of 5,000 entries, as a watch may, under a rule that reads them by node.
+// regoGroups reads a feed by a key from the pod.
+var regoGroups = evaluator.Source{Name: "groups", Files: []evaluator.File{{Name: "groups.rego", Data: []byte(`package scheduler.groups
+
+deny contains "the group is too loaded" if data.load[input.pod.metadata.namespace].value > 80
+`)}}}
+
+// BenchmarkFeedEntry changes, adds and deletes one entry of a feed, as a watch may, and decides on a pod after each.
+// The ratio is that of the CPU time with 100,000 entries to that with 1,000.
 func BenchmarkFeedEntry(b *testing.B) {
-	set := compile(b, append(catalogue(b, "node_load"), regoLoad)...)
-	c := newBench(b, nodes, set)
-	c.UpdateFeed(loadUpdate(b, set.Feeds()[0], nodes))
-	began := cpuTime(b)
-	for b.Loop() {
-		c.UpdateFeed(loadUpdate(b, set.Feeds()[0], 1))
+	const fewNodes, rounds = 100, 200
+	for name, sources := range map[string][]evaluator.Source{
+		"cel":      catalogue(b, "node_load"),
+		"rego":     append(catalogue(b, "node_load"), regoLoad),
+		"rego-pod": append(catalogue(b, "node_load"), regoGroups),
+	} {
+		b.Run(name, func(b *testing.B) {
+			set := compile(b, sources...)
+			feed := set.Feeds()[0]
+			changing := func(entries int) func() time.Duration {
+				c, whole := newBench(b, fewNodes, set), loadUpdate(b, feed, entries)
+				whole.Replace = true
+				c.UpdateFeed(whole)
+				added := map[string]evaluator.FeedEntry{"new": whole.Set["node-0"]}
+				pod := clustertest.Pod("p", "", "")
+				return func() time.Duration {
+					watch := cputime.Start() // leaves out the collector's threads, which serve both sizes
+					for range rounds {
+						for _, update := range []evaluator.FeedUpdate{
+							loadUpdate(b, feed, 1), {Feed: feed, Set: added}, {Feed: feed, Delete: []string{"new"}},
+						} {
+							c.UpdateFeed(update)
+							c.Decide(b.Context(), pod)
+						}
+					}
+					return watch.Stop()
+				}
+			}
+			small, large := changing(1000), changing(100_000)
+			var forSmall, forLarge time.Duration
+			for b.Loop() {
+				forSmall += small()
+				forLarge += large()
+			}
+			b.ReportMetric(forLarge.Seconds()*1000/float64(3*rounds*b.N), "cpu-ms/change")
+			b.ReportMetric(float64(forLarge)/float64(forSmall), "ratio")
+		})
 	}
-	b.ReportMetric((cpuTime(b)-began).Seconds()*1000/float64(b.N), "cpu-ms/op")
 }

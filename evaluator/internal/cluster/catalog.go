@@ -58,6 +58,9 @@ func declareFacts() []fact {
 		nodeFact("used_ports", func(in *facts.Input, _ *State, n *node) { in.UsedPorts = n.ports }, nodePods),
 		nodeFact("used_disks", func(in *facts.Input, _ *State, n *node) { in.UsedDisks = n.disks }, nodePods),
 		nodeFact("neighbors", func(in *facts.Input, s *State, n *node) { in.Neighbors = s.neighborsOn(n) }, nodePods),
+		nodeFact("recent_starts",
+			func(in *facts.Input, _ *State, n *node) { in.RecentStarts = recentStarts(n.pods) },
+			nodePods),
 		nodeFact("devices", func(in *facts.Input, s *State, n *node) { in.Devices = s.DevicesOn(n.slot) }, nodeDevices),
 
 		// Facts about the pod on a node.

@@ -64,12 +64,16 @@ type fedOwners struct {
 	kinds   map[string]schema.GroupKind     // by feed
 	entries map[string]map[string]types.UID // by feed, then by the entry's key
 	holders map[types.UID]int
+	unread  map[string]schema.GroupKind // the part of kinds whose content has not come yet
 	// met are the kinds that have been part of a chain. A change to an object of another kind outdates no fact.
 	met map[schema.GroupKind]bool
 }
 
 func newFedOwners() *fedOwners {
-	return &fedOwners{entries: map[string]map[string]types.UID{}, holders: map[types.UID]int{}, met: map[schema.GroupKind]bool{}}
+	return &fedOwners{
+		entries: map[string]map[string]types.UID{}, holders: map[types.UID]int{},
+		unread: map[string]schema.GroupKind{}, met: map[schema.GroupKind]bool{},
+	}
 }
 
 // feeds reports whether a feed reads the kind of a reference.
@@ -91,11 +95,37 @@ func (s *State) SetFedKinds(kinds map[string]schema.GroupKind) {
 			delete(fed.entries, feed)
 		}
 	}
+	for feed, kind := range kinds {
+		if fed.kinds[feed] != kind {
+			fed.unread[feed] = kind
+		}
+	}
 	fed.kinds = kinds
+}
+
+// UnreadOwner returns the controller above a pod that is unknown because a feed of its kind has not been read.
+// No rule can then judge the pod by its owners.
+func (s *State) UnreadOwner(pod *Pod) (facts.Owner, bool) {
+	if len(s.owners.fed.unread) == 0 || pod.controller == (ownerRef{}) {
+		return facts.Owner{}, false
+	}
+	chain := s.owners.chain(pod.controller)
+	top := chain[len(chain)-1]
+	ref := ownerRef{apiVersion: top.APIVersion, kind: top.Kind}
+	for _, kind := range s.owners.fed.unread {
+		if !top.Resolved && !ref.watched() && kind == ref.groupKind() {
+			return top, true
+		}
+	}
+	return facts.Owner{}, false
 }
 
 // ReplaceFedOwners makes objects, by the keys of their entries, all that a feed holds.
 func (s *State) ReplaceFedOwners(feed string, objects map[string]*FedOwner) {
+	if kind, first := s.owners.fed.unread[feed]; first && s.owners.fed.met[kind] {
+		s.world++ // pods may be waiting for it, even if it does not hold their owners
+	}
+	delete(s.owners.fed.unread, feed)
 	held := slices.Collect(maps.Keys(s.owners.fed.entries[feed]))
 	s.UpdateFedOwners(feed, objects, slices.DeleteFunc(held, func(key string) bool { return objects[key] != nil }))
 }

@@ -32,6 +32,7 @@ type Pod struct {
 	annotations map[string]string
 	gang        gangName
 	ready       bool
+	running     bool
 	assumed     bool
 	controller  ownerRef
 	needs       needs
@@ -64,6 +65,7 @@ func newPod(object *corev1.Pod) *Pod {
 		Preempted: isPreempted(object), Object: object, annotations: withoutRecords(object.Annotations),
 		terms: termsOf(object), claims: claimUsesOf(object), disks: disksOf(object), inline: inlineHandlesOf(object),
 	}
+	pod.running = object.Status.Phase == corev1.PodRunning
 	if object.Status.StartTime != nil {
 		pod.StartTime = object.Status.StartTime.Unix()
 	}
@@ -79,6 +81,7 @@ func (pod *Pod) same(q *Pod) bool {
 		pod.Terminating == q.Terminating &&
 		pod.Preempted == q.Preempted &&
 		pod.ready == q.ready &&
+		pod.awaitsStart() == q.awaitsStart() &&
 		pod.Priority == q.Priority &&
 		pod.controller == q.controller &&
 		slices.Equal(pod.needs, q.needs) &&

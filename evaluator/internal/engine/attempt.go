@@ -182,7 +182,7 @@ func takesPartInPlacing(p *link.Policy) bool {
 
 // prepare runs a policy's rules that see only the pod, and reports whether it has a say about this pod.
 func (a *attempt) prepare(r *run) bool {
-	if !a.applies(r) {
+	if a.failsForUnreadOwner(r) || !a.applies(r) {
 		return r.broken != nil
 	}
 	names := a.ask(r, policy.NodeNames)

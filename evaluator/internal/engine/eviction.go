@@ -150,7 +150,8 @@ func (h *hearing) prospects() []prospect {
 	pods := h.state.PodsOn(h.slot)
 	prospects := make([]prospect, 0, len(pods))
 	for _, pod := range pods {
-		if h.withinReach(h.rules, pod) {
+		// A rule might protect the pod for its owner's sake.
+		if _, unread := h.state.UnreadOwner(pod); !unread && h.withinReach(h.rules, pod) {
 			prospects = append(prospects, prospect{Pod: pod, cost: h.costOf(pod)})
 		}
 	}

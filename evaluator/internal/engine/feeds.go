@@ -76,7 +76,7 @@ func (e *Engine) UpdateFeed(update FeedUpdate) (effect FeedEffect) {
 		e.state.RecordBeside(e.fedNodes[key], change.Name)
 	}
 	values := maps.Clone(e.set.Data.Feeds)
-	values[key] = before.With(changes)
+	values[key] = before.Apply(changes)
 	data := e.set.Data.Files().WithFeeds(values)
 
 	replaced := map[[16]byte]*link.Rule{} // profiles may share a rule
@@ -127,7 +127,7 @@ func (u FeedUpdate) changesTo(fed *policy.Fed) []policy.FedChange {
 	}
 	deleted := u.Delete
 	if u.Replace {
-		deleted = fed.Names
+		deleted = slices.Collect(maps.Keys(fed.Entries))
 	}
 	for _, name := range deleted {
 		if before := fed.Entries[name]; before != nil && u.Set[name] == nil {

@@ -38,6 +38,7 @@ type Input struct {
 	UsedDisks        []Disk       `json:"used_disks" scope:"node" doc:"The inline disks of the node's pods."`
 	NodeImages       Amounts      `json:"node_images" scope:"node" doc:"The size in bytes of each image on the node, under each of its names."`
 	Neighbors        []Neighbor   `json:"neighbors" scope:"node" doc:"The node's pods, by namespace and name."`
+	RecentStarts     []Start      `json:"recent_starts" scope:"node" doc:"The node's newest pods, summed by the minute in which they started: those that have yet to, and those within 15 minutes of the latest start. A measured load may not show them yet."`
 	Devices          []Device     `json:"devices" scope:"node" doc:"The devices that the node can use, tainted ones too, by driver, pool and ResourceSlice."`
 
 	Counts      map[string]Answer      `json:"counts" scope:"pair" doc:"The answers to this policy's counts, by name."`
@@ -87,6 +88,12 @@ type Port struct {
 type Image struct {
 	Name  string `json:"name" doc:"The image, with :latest added if it has no tag."`
 	Nodes int64  `json:"nodes" doc:"How many nodes hold it."`
+}
+
+// Start is the pods that started on a node in one minute.
+type Start struct {
+	Time     int64   `json:"time" doc:"The latest start_time among them; 0 for the pods that have yet to start."`
+	Requests Amounts `json:"requests" doc:"The sum of their scoring_requests. cpu and memory are always present."`
 }
 
 // Neighbor is a pod on the node, bound or assumed.

@@ -20,6 +20,7 @@ type Feed struct {
 	Objects    *Objects
 	Prometheus *Prometheus
 	Every      time.Duration
+	Default    string // a JSON object, or ""
 }
 
 // Objects selects objects of one kind.
@@ -30,7 +31,8 @@ type Prometheus struct{ Query, Key string }
 
 // Same reports whether two feeds put the same values under the same key. Their files and intervals may differ.
 func (f Feed) Same(other Feed) bool {
-	return f.Key == other.Key && equal(f.Objects, other.Objects) && equal(f.Prometheus, other.Prometheus)
+	return f.Key == other.Key && f.Default == other.Default &&
+		equal(f.Objects, other.Objects) && equal(f.Prometheus, other.Prometheus)
 }
 
 func equal[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"regexp"
 	"slices"
@@ -19,6 +20,7 @@ import (
 const (
 	maxQueryBytes = 16 << 10
 	maxQuoted     = 100 // bytes of the author's text in a message
+	defaultKey    = "default"
 )
 
 var (
@@ -57,6 +59,7 @@ func parseFeed(entry yamldoc.Entry) (Feed, error) {
 	feed := Feed{Key: entry.Key}
 	name := policy.Tidy(entry.Key, maxQuoted)
 	members, err := entry.Value.Entries()
+	members = slices.DeleteFunc(members, func(member yamldoc.Entry) bool { return member.Key == defaultKey })
 	if err != nil || len(members) == 0 {
 		return feed, entry.Pos.Errorf("feed %s needs objects or prometheus; other data goes in a file not named *.feed.yaml", name)
 	}
@@ -65,11 +68,11 @@ func parseFeed(entry yamldoc.Entry) (Feed, error) {
 			return feed, err
 		}
 	}
-	given, err := fieldsOf(entry, origins)
+	given, err := fieldsOf(entry, append(slices.Clone(origins), defaultKey))
 	if err != nil {
 		return feed, err
 	}
-	if len(given) > 1 {
+	if len(members) > 1 {
 		return feed, members[1].Pos.Errorf("feed %s has both objects and prometheus; give each a key of its own", name)
 	}
 	origin := members[0]
@@ -88,7 +91,19 @@ func parseFeed(entry yamldoc.Entry) (Feed, error) {
 		feed.Prometheus = r.prometheus()
 	}
 	feed.Every = r.every()
-	return feed, errors.Join(r.errs...)
+	if value, has := given[defaultKey]; has {
+		feed.Default, err = parseDefault(value)
+	}
+	return feed, errors.Join(append(r.errs, err)...)
+}
+
+func parseDefault(entry yamldoc.Entry) (string, error) {
+	entries, isMap := entry.Value.Value().(map[string]any)
+	text, err := json.Marshal(entries)
+	if !isMap || err != nil {
+		return "", entry.Pos.Errorf("default must be a map of entries, such as {}")
+	}
+	return string(text), nil
 }
 
 // checkMisplaced refuses a field that is one level too high.
@@ -118,6 +133,8 @@ func fieldsOf(entry yamldoc.Entry, known []string) (map[string]yamldoc.Entry, er
 	for _, member := range members {
 		switch {
 		case slices.Contains(known, member.Key):
+		case member.Key == defaultKey:
+			return nil, member.Pos.Errorf("default goes beside %s, not under it", entry.Key)
 		case connectionField.MatchString(member.Key):
 			return nil, member.Pos.Errorf("a feed cannot have %q: addresses and credentials come only from flags, such as --prometheus-url",
 				policy.Tidy(member.Key, maxQuoted))

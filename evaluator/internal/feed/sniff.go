@@ -21,7 +21,7 @@ func LooksLikeFeeds(content any) bool {
 
 // IsDefinition reports whether a value is written just as a feed is, which other data hardly ever is.
 func IsDefinition(value any) bool {
-	members, _ := value.(map[string]any)
+	members := withoutDefault(value)
 	return len(members) == 1 && slices.ContainsFunc(origins, func(origin string) bool {
 		fields, _ := members[origin].(map[string]any)
 		return hasOnlyFeedFields(fields)
@@ -42,7 +42,7 @@ func looksLikeFeed(value any) bool {
 
 // namesOriginAlone accepts an origin with any fields, or with text or nothing in their place.
 func namesOriginAlone(value any) bool {
-	members, _ := value.(map[string]any)
+	members := withoutDefault(value)
 	for name, member := range members {
 		switch member.(type) {
 		case nil, string, map[string]any:
@@ -50,6 +50,14 @@ func namesOriginAlone(value any) bool {
 		}
 	}
 	return false
+}
+
+// withoutDefault returns the other members of a map.
+func withoutDefault(value any) map[string]any {
+	members, _ := value.(map[string]any)
+	members = maps.Clone(members)
+	delete(members, defaultKey)
+	return members
 }
 
 func hasOnlyFeedFields(fields map[string]any) bool {

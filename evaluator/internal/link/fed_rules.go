@@ -60,7 +60,7 @@ func beforeNumeral(path facts.Path) facts.Path {
 // appendFeeds appends the definitions of the feeds that a rule reads.
 func appendFeeds(id []byte, reads []FeedRead) []byte {
 	for _, read := range reads {
-		id = fmt.Appendf(id, "%q %#v %#v", read.Feed.Key, read.Feed.Objects, read.Feed.Prometheus)
+		id = fmt.Appendf(id, "%q %q %#v %#v", read.Feed.Key, read.Feed.Default, read.Feed.Objects, read.Feed.Prometheus)
 	}
 	return id
 }
@@ -158,4 +158,18 @@ func (s *Set) WithRules(data *policy.Data, replace func(*Rule) *Rule) *Set {
 		next.Profiles = append(next.Profiles, &copied)
 	}
 	return &next
+}
+
+// ReadsByNode reports whether some rule looks a feed's entries up by the node's name.
+func (s *Set) ReadsByNode(key string) bool {
+	for _, profile := range s.Profiles {
+		for _, p := range profile.Policies {
+			for _, rule := range p.Rules {
+				if rule != nil && slices.Contains(rule.ByNode, key) {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }

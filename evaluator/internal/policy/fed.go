@@ -12,15 +12,21 @@ type FedEntry struct {
 	Value  any      // see facts.Free
 	Digest [16]byte // equal for equal values
 	Rego   any      // the value as package rego has converted it
+	Size   int      // as Rego counts it
 }
 
-// Fed is one version of a feed's values. It is read-only.
+// Fed is one version of a feed's values.
+//
+// All versions share their maps, so that a change costs nothing for the other entries. An earlier version thus shows
+// later changes too. A rule may keep one only for as long as no change touches what the rule reads.
 type Fed struct {
 	// Lineage is shared by all versions of one feed, and by no others.
 	Lineage uint64
-	Names   []string // sorted
 	Entries map[string]*FedEntry
 	Values  map[string]any // as Data.Root has them
+	Size    int            // of all entries and the text of their names
+	// Names returns the names in order. It sorts them once for all versions that have the same ones.
+	Names func() []string
 
 	memo sync.Map
 }
@@ -35,33 +41,32 @@ var lastLineage atomic.Uint64
 
 // NewFed returns the first version of a feed, which has no entries.
 func NewFed() *Fed {
-	return &Fed{Lineage: lastLineage.Add(1), Entries: map[string]*FedEntry{}, Values: map[string]any{}}
+	return &Fed{
+		Lineage: lastLineage.Add(1), Entries: map[string]*FedEntry{}, Values: map[string]any{},
+		Names: func() []string { return nil },
+	}
 }
 
-// With returns the next version.
-func (f *Fed) With(changes []FedChange) *Fed {
-	next := &Fed{Lineage: f.Lineage, Names: f.Names, Entries: maps.Clone(f.Entries), Values: maps.Clone(f.Values)}
-	var added []string
-	removes := false
+// Apply makes changes to the newest version, and returns the next. No rule may be running.
+func (f *Fed) Apply(changes []FedChange) *Fed {
+	next := &Fed{Lineage: f.Lineage, Entries: f.Entries, Values: f.Values, Size: f.Size, Names: f.Names}
+	sameNames := true
 	for _, change := range changes {
+		before := f.Entries[change.Name]
+		sameNames = sameNames && before != nil && change.After != nil
+		if before != nil {
+			next.Size -= len(change.Name) + before.Size
+		}
 		if change.After == nil {
-			delete(next.Entries, change.Name)
-			delete(next.Values, change.Name)
-			removes = true
+			delete(f.Entries, change.Name)
+			delete(f.Values, change.Name)
 			continue
 		}
-		if change.Before == nil {
-			added = append(added, change.Name)
-		}
-		next.Entries[change.Name] = change.After
-		next.Values[change.Name] = change.After.Value
+		next.Size += len(change.Name) + change.After.Size
+		f.Entries[change.Name], f.Values[change.Name] = change.After, change.After.Value
 	}
-	if removes {
-		next.Names = slices.DeleteFunc(slices.Clone(next.Names), func(name string) bool { return next.Entries[name] == nil })
-	}
-	if len(added) > 0 {
-		next.Names = slices.Concat(next.Names, added)
-		slices.Sort(next.Names)
+	if entries := f.Entries; !sameNames {
+		next.Names = sync.OnceValue(func() []string { return slices.Sorted(maps.Keys(entries)) })
 	}
 	return next
 }

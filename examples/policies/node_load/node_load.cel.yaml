@@ -5,6 +5,7 @@ node_load:
   params:
     max_percent: 80
     max_age_seconds: 300
+    warm_up_seconds: 120 # until a figure shows a new pod in full; the range of the query
     refuse_stale: false # false keeps pods flowing when Prometheus goes down
 
   applies: "!owners.exists(owner, owner.kind == 'DaemonSet')"
@@ -15,11 +16,25 @@ node_load:
   # A figure from far in the future is no better than an old one.
   - name: fresh
     expression: has(variables.figure.time) && math.abs(now - int(variables.figure.time)) <= params.max_age_seconds
+  # The millicores that the figure does not show yet. Without them, a burst would all go to the idlest node.
+  - name: unmeasured
+    expression: >-
+      recent_starts.map(s, s.time == 0 || s.time > int(variables.figure.time) - int(params.warm_up_seconds),
+        s.requests.cpu).sum()
+  - name: cpu
+    expression: double(math.greatest(allocatable[?'cpu'].orValue(0), 1))
+  - name: percent
+    expression: double(variables.figure.value) + 100.0 * double(variables.unmeasured) / variables.cpu
 
   deny:
   - when: variables.fresh && double(variables.figure.value) > double(params.max_percent)
     message: node(s) were too loaded
+  # A node's first new pod goes by the figure alone, so that no pod is too large for an idle node.
+  - when: >-
+      variables.fresh && variables.unmeasured > 0 &&
+      variables.percent + 100.0 * double(scoring_requests.cpu) / variables.cpu > double(params.max_percent)
+    message: node(s) would be too loaded with their newest pods
   - when: "!variables.fresh && params.refuse_stale"
     message: node(s) had no fresh load figure
 
-  score: "variables.fresh ? math.least(100.0, math.greatest(0.0, 100.0 - double(variables.figure.value))) : 0.0"
+  score: "variables.fresh ? math.least(100.0, math.greatest(0.0, 100.0 - variables.percent)) : 0.0"

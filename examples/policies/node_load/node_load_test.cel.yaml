@@ -7,6 +7,22 @@ node_load_test:
   data: {load: {a: {value: 80.5, time: 5700}}}
   input: *node-a
   expect: {deny: [node(s) were too loaded]}
+- name: pods that the figure cannot show yet count by their requests
+  data: {load: {a: {value: 20, time: 6000}}}
+  input: &warming
+    now: 6000
+    node: {metadata: {name: a}}
+    allocatable: {cpu: 10000}
+    scoring_requests: {cpu: 3000}
+    recent_starts:
+    - {time: 0, requests: {cpu: 1000}}
+    - {time: 5880, requests: {cpu: 4000}}
+    - {time: 5881, requests: {cpu: 2000}}
+  expect: {deny: [], score: 50}
+- name: and keep a pod out that would pass the limit beside them
+  data: {load: {a: {value: 21, time: 6000}}}
+  input: *warming
+  expect: {deny: [node(s) would be too loaded with their newest pods]}
 - name: a stale figure is ignored
   data: {load: {a: {value: 99, time: 5699}}}
   input: *node-a

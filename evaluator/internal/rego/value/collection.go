@@ -22,6 +22,7 @@ type collection struct {
 	// source is the part of the input that has yet to be copied into keys and items, if unread.
 	source facts.Value
 	unread bool
+	lazy   *lazyObject // if set, it fills keys and items on demand
 	varies bool
 	// size is an estimate if any part of the input is inside, until ExactSize is called.
 	estimated bool
@@ -48,6 +49,8 @@ func (v Value) content() *collection {
 	c := v.collection()
 	if c.unread {
 		c.read()
+	} else if c.lazy != nil {
+		c.lazy.list(c)
 	}
 	return c
 }
@@ -158,6 +161,8 @@ func (v Value) Get(key Value) (Value, bool) {
 		return v.Items()[key.Int()], true
 	case c.unread:
 		return getFact(c.source, []Value{key})
+	case c.lazy != nil:
+		return c.lazy.get(key), true
 	case v.kind == Set:
 		if _, found := slices.BinarySearchFunc(c.items, key, Compare); found {
 			return key, true
