@@ -70,7 +70,11 @@ func (s *Suite) prepare(ctx context.Context, c Case, opts evaluator.Options) (t 
 		warnings = append(warnings, "warning: "+warning)
 	}
 	for _, status := range unread {
-		warnings = append(warnings, fmt.Sprintf("warning: feed %s has not been read; give its values under the case's data", status.Key))
+		if status.Up {
+			warnings = append(warnings, "warning: "+status.Problem())
+		} else if !status.Defaulted {
+			warnings = append(warnings, fmt.Sprintf("warning: feed %s has not been read; give its values under the case's data", status.Key))
+		}
 	}
 	if c.now.IsZero() {
 		c.now = time.Now()
