@@ -41,7 +41,7 @@ func (s *Snapshot) Put(f evaluator.Feed, entries map[string]json.RawMessage) err
 	s.read[definitionOf(f)] = r
 	if f.Objects == nil {
 		content, err := Decode(f, true, entries, nil)
-		r.query = content
+		r.query = answer{entries: content.Set}
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
