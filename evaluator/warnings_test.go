@@ -46,16 +46,7 @@ func TestSlipsGetOneWarning(t *testing.T) {
 		want  string
 		files []string
 	}{
-		{"x.rego:3:1: nothing uses the rule denies; did you mean deny?", regoX("score := 1\ndenies contains \"a\"\ndenies contains \"b\"")},
-		{"x.rego:2:1: nothing uses the rule apply; did you mean applies?", regoX("apply if _db\n_db if input.pod.metadata.labels.db\n" + denySpot)},
-		{"x.rego:2:1: *violation; did you mean deny?", regoX("violation contains \"a\"\nscore := 1")},
-		{"x.rego:2:1: *deny_spot; did you mean deny?", regoX("deny_spot contains \"a\"\nscore := 1")},
-		{"x.rego:2:1: *queueRank; did you mean queue_rank?", regoX("queueRank := 1\nscore := 1")},
-		{"x.rego:2:1: *mode; a setting goes under custom", regoX("mode := \"audit\"\nscore := 1")},
 		{"x.rego:2:1: *leftover; the scheduler runs only applies", regoX("leftover(a) := a\nscore := 1")},
-		{"x.rego:2:1: *Deny; did you mean deny?", append(regoX("Deny contains \"a\"\nscore := 1"),
-			"x_test.rego", "package scheduler.x_test\ntest_a if data.scheduler.x.Deny")},
-		{"x.rego:1:1: *schedular.x; did you mean scheduler.x?", []string{"x.rego", "package schedular.x\n" + denySpot}},
 		{"x.rego:1:1: the rules of the package main never run", []string{"x.rego", "package main\n" + denySpot}},
 		{"x.rego:1:1: the rules of the package scheduler.a.b never run", []string{"x.rego", "package scheduler.a.b\nqueue_rank := 1"}},
 		{"x.rego:1:1: no policy of this source uses the library lib.x", []string{"x.rego", "package lib.x\nspot := 1"}},
@@ -75,25 +66,6 @@ func TestSlipsGetOneWarning(t *testing.T) {
 		{"x_test.yaml:1:1: *_test.cel.yaml", []string{"x_test.yaml", "x_test: [{name: a, expect: {score: 1}}]"}},
 		{"cm.yaml:2:1: *ConfigMap", []string{"cm.yaml", "apiVersion: v1\nkind: ConfigMap\ndata: {}"}},
 
-		{"x.rego:4:1: custom is ignored: *indented line", withHeader("# METADATA\n# title: a\n # description: b\n# custom:\n#   mode: audit\n")},
-		{"x.rego:4:3: mode is ignored: *indented line", withHeader("# METADATA\n# custom:\n#   weight: 2\n  # mode: audit\n")},
-		{"x.rego:4:1: custom is ignored: *empty line", withHeader("# METADATA\n# title: a\n\n# custom: {mode: audit}\n")},
-		{"x.rego:1:1: custom is ignored: *# METADATA", withHeader("# custom:\n#   mode: audit\n")},
-		{"x.rego:2:1: custom is ignored: *in capitals", withHeader("# Metadata\n# custom:\n#   mode: audit\n")},
-		{"x.rego:2:1: custom is ignored", withHeader("## METADATA\n## custom:\n##   mode: audit\n")},
-		{"x.rego:1:1: Mode is ignored", withHeader("# Mode: Audit\n")},
-		{"x.rego:3:*mode is ignored here", withHeader("# METADATA\n# title: a\n#mode: audit\n")},
-		{"x.rego:1:1: mode is ignored", withHeader("# mode: audit\n")},
-		{"x.rego:2:1: custom is ignored: *above the package line", regoX("# custom:\n#   mode: audit\n" + denySpot)},
-		{"x.rego:2:3: mode is ignored here; indent it under custom", withHeader("# METADATA\n# mode: audit\n")},
-		{"x.rego:3:3: mode is ignored here", withHeader("# METADATA\n# custom:\n# mode: audit\n")},
-		{"x.rego:2:3: the settings under costum are ignored", withHeader("# METADATA\n# costum:\n#   mode: audit\n")},
-		{"x.rego:2:3: custom has become part of the description", withHeader("# METADATA\n# description: >\n#   a\n#   custom:\n#     mode: audit\n")},
-		{"x.rego:1:1: the rest of the METADATA line", withHeader("# METADATA custom: {mode: audit}\n# title: a\n")},
-		{"x.rego:5:1: mode is a param of policy x", withHeader("# METADATA\n# custom:\n#   params:\n#     mode: audit\n")},
-		{"all.rego:3:3: settings have no effect here", append(regoX(denySpot),
-			"all.rego", "# METADATA\n# scope: subpackages\n# custom: {mode: audit}\npackage scheduler\n")},
-
 		{"x.rego:2:*no source defines data.blokced; did you mean blocked?", withData(`"a" in data.blokced`, "blocked: [a]")},
 		{"x.rego:2:*no source defines data.pools; the keys of dir/pools.yaml", withData(`"a" in data.pools.blocked`, "blocked: [a]")},
 		{"x.rego:2:*no source defines data.limits.most", withData(`data.limits.most > 1`, "limits: {cpu: 2}")},
@@ -109,12 +81,6 @@ func TestSlipsGetOneWarning(t *testing.T) {
 
 		{"x.rego:5:*a question has no field", []string{"x.rego", "# METADATA\n# custom: {mode: audit}\n" + packageX + denySpot + `counts.a := {"zone": "a"}`}},
 
-		{"settings.yaml:1:25: policy x: a is the string \"b\", but its default is a list; did you mean [b]?", withParams("params: {a: []}", "{a: b}")},
-		{"settings.yaml:1:*ignored_resources is the string", []string{"settings.yaml", "settings: {resources: {params: {ignored_resources: a.com/x}}}"}},
-		{"settings.yaml:1:*a is 1.1, but its default is a string; put it in quotes", withParams("params: {a: '1.9'}", "{a: 1.10}")},
-		{"settings.yaml:1:*a is the string \"50%\", but its default is a number", withParams("params: {a: 1}", "{a: 50%}")},
-		{"settings.yaml:1:*a is null, but its default is a boolean", withParams("params: {a: true}", "{a: }")},
-		{"settings.yaml:1:*a[0] is the string \"cpu\", but its default is a map", withParams("params: {a: [{name: b}]}", "{a: [cpu]}")},
 		{"settings.yaml:1:*a[0] has the key wieght; did you mean weight?", withParams("params: {a: [{weight: 1}]}", "{a: [{wieght: 2}]}")},
 		{"settings.yaml:1:*a has the key Cronjob; did you mean CronJob?", withParams("params: {a: {CronJob: 1}}", "{a: {Cronjob: 2}}")},
 		{"settings.yaml:1:*use one of b", withParams("mode: disabled, params: {a: b}, allowed: {a: [b]}", "{a: c}")},
@@ -122,7 +88,10 @@ func TestSlipsGetOneWarning(t *testing.T) {
 		{"x.cel.yaml:1:*the default of a is the text \"On\"*write true", []string{"x.cel.yaml", "x: {score: '1', params: {a: On}}"}},
 
 		{"settings.yaml:1:12: no enforced policy checks NoExecute taints", []string{"settings.yaml", "settings: {taints: {mode: audit}}"}},
-		{"x.rego:1:1: no enforced policy checks NoExecute taints", []string{"x.rego", "package scheduler.taints\nscore := 1"}},
+		{"x.rego:1:1: no enforced policy checks NoExecute taints", []string{"x.rego", "package scheduler.taints\nscore := 1",
+			"settings.yaml", "settings: {taints: {filter: false}}"}},
+		{"x.rego:2:1: nothing uses the rule _score; the scheduler runs only", regoX("_score := 2\nscore := 1")},
+		{"x.rego:2:*data.most is a string and is ordered", withData("count(input.neighbors) >= data.most", "most: '2'")},
 	} {
 		set, err := overBuiltin(t, test.files)
 		if err != nil {
@@ -165,6 +134,45 @@ func TestSureFailuresAreErrors(t *testing.T) {
 		{`x.cel.yaml:1:*a is the string "c"; use one of b`, withParams("params: {a: c}, allowed: {a: [b]}", "{}")},
 		{`x.rego:3:*allowed names stratgy*did you mean strategy?`, withHeader("# METADATA\n# custom:\n#   allowed: {stratgy: [a]}\n#   params: {strategy: a}\n")},
 		{`settings.yaml:1:*only the policy itself`, []string{"settings.yaml", "settings: {taints: {allowed: {}}}"}},
+
+		{"x.rego:3:1: nothing uses the rule denies; did you mean deny?", regoX("score := 1\ndenies contains \"a\"\ndenies contains \"b\"")},
+		{"x.rego:2:1: nothing uses the rule apply; did you mean applies?", regoX("apply if _db\n_db if input.pod.metadata.labels.db\n" + denySpot)},
+		{"x.rego:2:1: *violation; did you mean deny?", regoX("violation contains \"a\"\nscore := 1")},
+		{"x.rego:2:1: *deny_spot; did you mean deny?", regoX("deny_spot contains \"a\"\nscore := 1")},
+		{"x.rego:2:1: *queueRank; did you mean queue_rank?", regoX("queueRank := 1\nscore := 1")},
+		{"x.rego:2:1: *mode; a setting goes under custom", regoX("mode := \"audit\"\nscore := 1")},
+		{"x.rego:2:1: *Deny; did you mean deny?", append(regoX("Deny contains \"a\"\nscore := 1"),
+			"x_test.rego", "package scheduler.x_test\ntest_a if data.scheduler.x.Deny")},
+		{"x.rego:1:1: *schedular.x; did you mean scheduler.x?", []string{"x.rego", "package schedular.x\n" + denySpot}},
+		{"x.rego:4:1: custom is ignored: *indented line", withHeader("# METADATA\n# title: a\n # description: b\n# custom:\n#   mode: audit\n")},
+		{"x.rego:4:3: mode is ignored: *indented line", withHeader("# METADATA\n# custom:\n#   weight: 2\n  # mode: audit\n")},
+		{"x.rego:4:1: custom is ignored: *empty line", withHeader("# METADATA\n# title: a\n\n# custom: {mode: audit}\n")},
+		{"x.rego:1:1: custom is ignored: *# METADATA", withHeader("# custom:\n#   mode: audit\n")},
+		{"x.rego:2:1: custom is ignored: *in capitals", withHeader("# Metadata\n# custom:\n#   mode: audit\n")},
+		{"x.rego:2:1: custom is ignored", withHeader("## METADATA\n## custom:\n##   mode: audit\n")},
+		{"x.rego:1:1: Mode is ignored", withHeader("# Mode: Audit\n")},
+		{"x.rego:3:*mode is ignored here", withHeader("# METADATA\n# title: a\n#mode: audit\n")},
+		{"x.rego:1:1: mode is ignored", withHeader("# mode: audit\n")},
+		{"x.rego:2:1: custom is ignored: *above the package line", regoX("# custom:\n#   mode: audit\n" + denySpot)},
+		{"x.rego:2:3: mode is ignored here; indent it under custom", withHeader("# METADATA\n# mode: audit\n")},
+		{"x.rego:3:3: mode is ignored here", withHeader("# METADATA\n# custom:\n# mode: audit\n")},
+		{"x.rego:2:3: the settings under costum are ignored", withHeader("# METADATA\n# costum:\n#   mode: audit\n")},
+		{"x.rego:2:3: custom has become part of the description", withHeader("# METADATA\n# description: >\n#   a\n#   custom:\n#     mode: audit\n")},
+		{"x.rego:1:1: the rest of the METADATA line", withHeader("# METADATA custom: {mode: audit}\n# title: a\n")},
+		{"x.rego:5:1: mode is a param of policy x", withHeader("# METADATA\n# custom:\n#   params:\n#     mode: audit\n")},
+		{"all.rego:3:3: settings have no effect here", append(regoX(denySpot),
+			"all.rego", "# METADATA\n# scope: subpackages\n# custom: {mode: audit}\npackage scheduler\n")},
+		{"settings.yaml:1:25: policy x: a is the string \"b\", but its default is a list; did you mean [b]?", withParams("params: {a: []}", "{a: b}")},
+		{"settings.yaml:1:*ignored_resources is the string", []string{"settings.yaml", "settings: {resources: {params: {ignored_resources: a.com/x}}}"}},
+		{"settings.yaml:1:*a is 1.1, but its default is a string; put it in quotes", withParams("params: {a: '1.9'}", "{a: 1.10}")},
+		{"settings.yaml:1:*a is the string \"50%\", but its default is a number", withParams("params: {a: 1}", "{a: 50%}")},
+		{"settings.yaml:1:*a is null, but its default is a boolean", withParams("params: {a: true}", "{a: }")},
+		{"settings.yaml:1:*a[0] is the string \"cpu\", but its default is a map", withParams("params: {a: [{name: b}]}", "{a: [cpu]}")},
+		{`settings.yaml:1:*a is the string "010"`, withParams("params: {a: 1}", "{a: '010'}")},
+		{`settings.yaml:1:*a is the string "9223372036854775809"`, withParams("params: {a: 1}", "{a: '9223372036854775809'}")},
+		{"x.rego:1:1: policy pod_affinity replaces the filter at builtin/", []string{"x.rego", "package scheduler.pod_affinity\nscore := 1"}},
+		{"x.cel.yaml:1:1: policy taints replaces the filter", []string{"x.cel.yaml", "taints: {score: '1'}"}},
+		{"x.rego:2:*input.node.status.allocatable.cpu is a string and is ordered", regoX(`deny contains "small" if input.node.status.allocatable.cpu < 16`)},
 
 		{`x.rego:2:*rand.intn is not allowed`, regoX(`deny contains $"no {rand.intn("a", 2)}" if input.node.spec.unschedulable`)},
 		{`x.yaml:1:1: *name it *.rego`, []string{"x.yaml", packageX + "score := 1"}},
@@ -249,5 +257,17 @@ func TestAProfilesSettingsAreChecked(t *testing.T) {
 	}
 	if d := evaluatorOf(set, patient, ct.Node("a", "")).Decide(t.Context(), ct.Pod("pod", "", "")); !strings.Contains(d.Message, "1 b3") {
 		t.Errorf("the message is %q", d.Message)
+	}
+}
+
+func TestANumberInQuotesIsThatNumber(t *testing.T) {
+	const rule = "# METADATA\n# custom: {params: {most: 5}}\n" + packageX +
+		`deny contains "full" if count(input.neighbors) >= input.params.most`
+	for most, want := range map[string]string{"1": "", "0.50": "", "1.0": "", "2": "a", "1.5": "a"} {
+		set := setOf(t, load(t, source("x.rego", rule, "settings.yaml", "settings: {x: {params: {most: '"+most+"'}}}")))
+		e := evaluatorOf(set, patient, ct.Node("a", ""), ct.On("a", ct.Pod("first", "", "")))
+		if d := e.Decide(t.Context(), ct.Pod("pod", "", "")); d.Node != want {
+			t.Errorf("most: %q: the pod goes to %q", most, d.Node)
+		}
 	}
 }

@@ -125,7 +125,7 @@ func (s *Suite) setFor(ctx context.Context, c Case) (*evaluator.PolicySet, error
 	if err != nil {
 		return nil, err
 	}
-	// A case may turn a filter off or try a param of another type, but its settings must name policies that exist.
+	// A case may turn a filter off, but its settings must name policies that exist.
 	for _, warning := range set.WarningDetails() {
 		if warning.Source == own.Name && strings.HasPrefix(warning.Message, "there is no policy") {
 			return nil, c.at.errorf("%s", warning.Message)

@@ -237,8 +237,8 @@ func (b *Bundle) checkPolicies() error {
 			errs = append(errs, p.Pos.Errorf("policy %s is already defined at %s", p.Name, first))
 		}
 		seen[p.Name] = p.Pos
-		errs = append(errs, checkReads(p)...)
-		b.warnings = slices.Concat(b.warnings, p.Warnings, settingsAmongParams(p))
+		errs = slices.Concat(errs, checkReads(p), settingsAmongParams(p))
+		b.warnings = append(b.warnings, p.Warnings...)
 	}
 	return errors.Join(errs...)
 }

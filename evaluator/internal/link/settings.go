@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lint"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
 )
@@ -110,25 +111,31 @@ func (l *linker) settingsOf(d definition, overrides []override) (policy.Settings
 	if err := errors.Join(checkParamReads(d.Policy, settings.Params)...); err != nil {
 		return settings, l.blame(d.layer, err)
 	}
-	if err := l.reportFaults(d, settings.Mode); err != nil {
+	if err := l.reportFaults(d, settings); err != nil {
 		return settings, l.blame(modeLayer, err)
+	}
+	if lost := d.lostFilter(); lost != nil && *settings.Filter {
+		return settings, l.blame(d.layer, d.Pos.Errorf("policy %s replaces the filter at %s and has no deny or node_names; "+
+			"rename it, or set filter: false to do without that filter", d.Name, lost.Pos))
 	}
 	return settings, nil
 }
 
 // conformParam holds the value that o gives a param to the type of its default, and to the allowed values.
-// Another type is only a warning, because a rule may be written to take several.
+// A disabled policy never sees the value, so it gets only warnings.
 func (l *linker) conformParam(d definition, settings *policy.Settings, name string, o override) error {
 	pos := cmp.Or(o.paramPos[name], o.pos)
 	value, misfits := policy.Conform(name, settings.Params[name], d.Settings.Params[name])
 	settings.Params[name] = value
+	wrong := misfits.Types
 	if err := d.Allowed.Check(name, value); err != nil {
-		if settings.Mode != policy.Disabled {
-			return pos.Findingf("policy %s: %v", d.Name, err)
-		}
-		misfits = []string{err.Error()}
+		wrong = []string{err.Error()}
 	}
-	for _, misfit := range misfits[:min(len(misfits), maxMisfits)] {
+	if len(wrong) > 0 && settings.Mode != policy.Disabled {
+		return pos.Findingf("policy %s: %s", d.Name, wrong[0])
+	}
+	all := slices.Concat(wrong, misfits.Keys)
+	for _, misfit := range all[:min(len(all), maxMisfits)] {
 		l.warn(o.layer, pos, "policy %s: %s", d.Name, misfit)
 	}
 	return nil
@@ -137,14 +144,44 @@ func (l *linker) conformParam(d definition, settings *policy.Settings, name stri
 // maxMisfits is the most warnings that one param gets.
 const maxMisfits = 5
 
-// reportFaults refuses an enforced policy whose rule is sure to fail. In another mode it stops no pod, so it loads.
-func (l *linker) reportFaults(d definition, mode policy.Mode) error {
+// lostFilter returns the policy whose filter d takes away by having its name and no filter of its own, or nil.
+func (d definition) lostFilter() *policy.Policy {
+	if hasFilter(d.Policy) {
+		return nil
+	}
+	for earlier := d.replaced; earlier != nil; earlier = earlier.replaced {
+		if filter := earlier.Settings.Filter; filter != nil && !*filter {
+			break
+		}
+		if hasFilter(earlier.Policy) {
+			return earlier.Policy
+		}
+	}
+	return nil
+}
+
+func hasFilter(p *policy.Policy) bool {
+	for kind, rule := range p.Rules {
+		if rule != nil && policy.Kind(kind).Role() == policy.Filters {
+			return true
+		}
+	}
+	return false
+}
+
+// reportFaults refuses an enforced policy whose rule is sure to fail or to be wrong.
+// In another mode it stops no pod, so it loads.
+func (l *linker) reportFaults(d definition, settings policy.Settings) error {
+	misordered, suspect := lint.Misordered(d.Policy, settings.Params, l.data.root)
+	for _, warning := range suspect {
+		l.warn(d.layer, warning.Pos, "%s", warning.Message)
+	}
 	var errs []error
 	seen := map[policy.Error]bool{}
-	for _, fault := range d.Faults {
+	for _, fault := range slices.Concat(d.Faults, misordered) {
 		switch {
 		case seen[*fault]:
-		case mode == policy.Enforce:
+		case settings.Mode == policy.Enforce:
 			errs = append(errs, fault)
 		default:
 			l.warn(d.layer, fault.Pos, "%s", fault.Message)
@@ -154,16 +191,16 @@ func (l *linker) reportFaults(d definition, mode policy.Mode) error {
 	return errors.Join(errs...)
 }
 
-// settingsAmongParams finds a setting that was indented too far, and so became a param that no rule reads.
-func settingsAmongParams(p *policy.Policy) (warnings []*policy.Error) {
+// settingsAmongParams refuses a setting that was indented too far, and so became a param that no rule reads.
+func settingsAmongParams(p *policy.Policy) (errs []error) {
 	for _, name := range policy.SettingNames {
 		value, declared := p.Settings.Params[name]
 		if declared && new(policy.Settings).Set(name, value) == nil && !readsParam(p, name) {
-			warnings = append(warnings, p.Pos.Findingf(
+			errs = append(errs, p.Pos.Findingf(
 				"%s is a param of policy %s, and no rule reads it; for the setting, indent it no further than params", name, p.Name))
 		}
 	}
-	return warnings
+	return errs
 }
 
 func readsParam(p *policy.Policy, name string) bool {

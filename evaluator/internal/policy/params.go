@@ -3,7 +3,9 @@ package policy
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -86,48 +88,81 @@ func BooleanWord(value any) (meaning, ok bool) {
 	return false, false
 }
 
+// Misfits is what does not suit a param's default.
+type Misfits struct {
+	Types []string // values of another type
+	Keys  []string // keys that may be misspelt
+}
+
 // Conform holds the value that settings give the param at path to the type of its default, at every depth.
-// It returns the value with booleans for the words that stand for them, and what does not fit.
-// A default of null takes any value.
-func Conform(path string, given, byDefault any) (value any, misfits []string) {
-	if meaning, ok := BooleanWord(given); ok && typeName(byDefault) == typeName(true) {
-		return meaning, nil
-	}
+// It converts text that spells a boolean or a number where the default is one. A default of null takes any value.
+func Conform(path string, given, byDefault any) (any, Misfits) {
+	var m Misfits
+	value := m.conform(path, given, byDefault)
+	return value, m
+}
+
+func (m *Misfits) conform(path string, given, byDefault any) any {
 	if byDefault == nil {
-		return given, nil
+		return given
 	}
 	if typeName(given) != typeName(byDefault) {
-		return given, []string{fmt.Sprintf("%s is %s, but its default is %s%s",
-			path, Describe(given), typeName(byDefault), adviceOnType(given, byDefault))}
+		if converted := fromText(given); typeName(converted) == typeName(byDefault) {
+			return converted
+		}
+		m.Types = append(m.Types, fmt.Sprintf("%s is %s, but its default is %s%s",
+			path, Describe(given), typeName(byDefault), adviceOnType(given, byDefault)))
+		return given
 	}
 	switch defaults := byDefault.(type) {
 	case []any:
-		return conformList(path, given.([]any), defaults)
+		return m.conformList(path, given.([]any), defaults)
 	case map[string]any:
-		return conformMap(path, given.(map[string]any), defaults)
+		return m.conformMap(path, given.(map[string]any), defaults)
 	}
-	return given, nil
+	return given
 }
 
-func conformList(path string, given, defaults []any) (value []any, misfits []string) {
+// fromText returns the boolean that a string spells, or the number if it is plain decimal and loses no digit.
+// Otherwise nil.
+func fromText(given any) any {
+	if meaning, ok := BooleanWord(given); ok {
+		return meaning
+	}
+	text, _ := given.(string)
+	if !decimal.MatchString(text) {
+		return nil
+	}
+	if strings.Contains(text, ".") {
+		text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
+	}
+	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return whole
+	}
+	if number, err := strconv.ParseFloat(text, 64); err == nil && FormatNumber(number) == text {
+		return number
+	}
+	return nil
+}
+
+var decimal = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?$`)
+
+func (m *Misfits) conformList(path string, given, defaults []any) []any {
 	model := commonModel(defaults)
 	fields, _ := model.(map[string]any)
-	value = make([]any, len(given))
+	value := make([]any, len(given))
 	for i, item := range given {
 		itemPath := fmt.Sprintf("%s[%d]", path, i)
-		conformed, more := Conform(itemPath, item, model)
-		value[i] = conformed
-		misfits = slices.Concat(misfits, more, misspeltFields(itemPath, item, fields))
+		value[i] = m.conform(itemPath, item, model)
+		m.Keys = append(m.Keys, misspeltFields(itemPath, item, fields)...)
 	}
-	return value, misfits
+	return value
 }
 
-func conformMap(path string, given, defaults map[string]any) (value map[string]any, misfits []string) {
-	value = make(map[string]any, len(given))
+func (m *Misfits) conformMap(path string, given, defaults map[string]any) map[string]any {
+	value := make(map[string]any, len(given))
 	for _, key := range slices.Sorted(maps.Keys(given)) {
-		conformed, more := Conform(path+"."+key, given[key], defaults[key])
-		value[key] = conformed
-		misfits = append(misfits, more...)
+		value[key] = m.conform(path+"."+key, given[key], defaults[key])
 	}
 	// The keys of a map may be names, such as team-a and team-b, so only a difference of case is suspect.
 	for _, key := range slices.Sorted(maps.Keys(defaults)) {
@@ -136,11 +171,11 @@ func conformMap(path string, given, defaults map[string]any) (value map[string]a
 		}
 		for other := range given {
 			if strings.EqualFold(key, other) {
-				misfits = append(misfits, fmt.Sprintf("%s has the key %s; did you mean %s?", path, other, key))
+				m.Keys = append(m.Keys, fmt.Sprintf("%s has the key %s; did you mean %s?", path, other, key))
 			}
 		}
 	}
-	return value, misfits
+	return value
 }
 
 // misspeltFields finds the fields of a list's item that are close to one that the item lacks.

@@ -32,6 +32,22 @@ type Policy struct {
 	Allowed Allowed
 	// Warnings are probable slips. Faults make a rule fail whenever it reaches them.
 	Warnings, Faults []*Error
+	// Orderings lists where the rules use <, <=, > or >= on values whose types may differ.
+	Orderings []Ordering
+}
+
+// Ordering is one such comparison.
+type Ordering struct {
+	Pos         Pos
+	Left, Right Operand
+}
+
+// Operand is what is known of one side of an Ordering before the rule runs.
+type Operand struct {
+	// Kind is String, Float for any number, or Any for a place in params or data.
+	Kind facts.Kind
+	Data bool       // the path starts at data, not at the input
+	Path facts.Path // nil for a literal or a computed value
 }
 
 // Rule is one compiled rule.

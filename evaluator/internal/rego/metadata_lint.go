@@ -13,11 +13,11 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
 )
 
-// lintMetadata finds settings that OPA's parser drops without a word. module is as it was parsed from text.
-func lintMetadata(module *ast.Module, text []byte) (warnings []*policy.Error) {
+// lintMetadata refuses settings that OPA's parser drops without a word. module is as it was parsed from text.
+func (f *Findings) lintMetadata(module *ast.Module, text []byte) {
 	blocks, loose := splitComments(module.Comments)
 	for _, block := range blocks {
-		warnings = append(warnings, lintBlock(module, block)...)
+		f.lintBlock(module, block)
 	}
 	lines := strings.Split(string(text), "\n")
 	for _, comment := range loose {
@@ -28,10 +28,9 @@ func lintMetadata(module *ast.Module, text []byte) (warnings []*policy.Error) {
 		if name == "" || !abovePackage && name != "custom" && name != "mode" {
 			continue
 		}
-		pos := posOf(comment.Location)
-		return append(warnings, pos.Findingf("%s is ignored: %s", name, whyLoose(comment, blocks, module, lines)))
+		f.refuse(comment.Location, "%s is ignored: %s", name, whyLoose(comment, blocks, module, lines))
+		return
 	}
-	return warnings
 }
 
 // splitComments finds the METADATA blocks as OPA does: each runs on for as long as the next line starts with #.
@@ -100,7 +99,7 @@ func whyLoose(comment *ast.Comment, blocks [][]*ast.Comment, module *ast.Module,
 
 var customInText = regexp.MustCompile(`(?m)(^|\s)custom:(\s*$|\s+\{|\s+(` + strings.Join(policy.SettingNames, "|") + `):)`)
 
-func lintBlock(module *ast.Module, block []*ast.Comment) (warnings []*policy.Error) {
+func (f *Findings) lintBlock(module *ast.Module, block []*ast.Comment) {
 	// With spaces for the marks, the YAML keeps its lines and columns.
 	text := []byte(strings.Repeat("\n", block[0].Location.Row))
 	for _, comment := range block[1:] {
@@ -108,25 +107,25 @@ func lintBlock(module *ast.Module, block []*ast.Comment) (warnings []*policy.Err
 	}
 	document, err := yamldoc.Parse(policy.File{Name: module.Package.Location.File, Text: text})
 	if err != nil { // OPA has accepted it
-		return nil
+		return
 	}
 	if heading := string(block[0].Text); strings.Contains(heading, "custom:") || strings.Contains(heading, "mode:") {
-		warnings = append(warnings, posOf(block[0].Location).Findingf("the rest of the METADATA line is ignored; start a new line"))
+		f.refuse(block[0].Location, "the rest of the METADATA line is ignored; start a new line")
 	}
 	entries, _ := document.Entries()
 	for _, entry := range entries {
-		warnings = append(warnings, lintBlockEntry(module, entry)...)
+		f.lintBlockEntry(module, entry)
 	}
-	return append(warnings, document.Warnings()...)
+	f.Warnings = append(f.Warnings, document.Warnings()...)
 }
 
-func lintBlockEntry(module *ast.Module, entry yamldoc.Entry) []*policy.Error {
+func (f *Findings) lintBlockEntry(module *ast.Module, entry yamldoc.Entry) {
 	value := entry.Value.Value()
 	text, _ := value.(string)
 	var message string
 	switch {
 	case entry.Key == "custom" && isPolicyPackage(module.Package.Path):
-		return entry.Value.ParamWarnings()
+		f.Warnings = append(f.Warnings, entry.Value.ParamWarnings()...)
 	case entry.Key == "custom" && holdsSetting(value):
 		message = "settings have no effect here; put them in the METADATA of each package scheduler.<name>"
 	case entry.Key == "custom":
@@ -137,10 +136,9 @@ func lintBlockEntry(module *ast.Module, entry yamldoc.Entry) []*policy.Error {
 	case customInText.MatchString(text):
 		message = "custom has become part of the " + entry.Key + "; indent it no further than " + entry.Key
 	}
-	if message == "" {
-		return nil
+	if message != "" {
+		f.mistakes = append(f.mistakes, entry.Pos.Findingf("%s", message))
 	}
-	return []*policy.Error{entry.Pos.Findingf("%s", message)}
 }
 
 // holdsSetting reports whether a map has a setting, at any depth.

@@ -42,6 +42,9 @@ func (b *Bundle) findPolicies(c *ast.Compiler) error {
 		}
 	}
 	b.lint(c, f.reached)
+	for _, mistake := range b.Findings.mistakes {
+		errs = append(errs, mistake)
+	}
 	f.sites.record(c)
 	return errors.Join(errs...)
 }
@@ -79,7 +82,7 @@ func (f *finder) policy(name string, modules []*ast.Module) (*policy.Policy, err
 		for _, rule := range rules {
 			errs = append(errs, checkForm(kind, rule))
 		}
-		p.Rules[kind] = f.rule(modules[0].Package.Path.Append(ast.StringTerm(kind.String())), posOf(rules[0].Location))
+		p.Rules[kind] = f.rule(p, modules[0].Package.Path.Append(ast.StringTerm(kind.String())), posOf(rules[0].Location))
 	}
 	if !known {
 		errs = append(errs, noKnownRule(p, modules))
@@ -90,8 +93,9 @@ func (f *finder) policy(name string, modules []*ast.Module) (*policy.Policy, err
 	return p, errors.Join(errs...)
 }
 
-func (f *finder) rule(ref ast.Ref, pos policy.Pos) *policy.Rule {
+func (f *finder) rule(of *policy.Policy, ref ast.Ref, pos policy.Pos) *policy.Rule {
 	a := analyze(f.compiler, f.sites, ref, pos)
+	of.Orderings = append(of.Orderings, a.orderings.untested()...)
 	maps.Copy(f.reached, a.modules)
 	maps.Copy(f.uses, a.modules)
 

@@ -29,6 +29,7 @@ type analysis struct {
 	entries       policy.EntryReads
 	modules       map[*ast.Module]bool // that the rule can reach
 	replacesInput bool
+	orderings     orderings
 
 	noted   map[readKey]bool
 	results map[*ast.Rule]map[string]value // by context
@@ -117,7 +118,7 @@ func (a *analysis) bounded(v value) value {
 func (a *analysis) member(v, by value, record func()) (result value) {
 	key := by.constant
 	_, named := key.(ast.String)
-	result.only = v.only && named
+	result.only, result.mixed = v.only && named, v.mixed
 	for _, p := range v.places {
 		step := facts.Step{Kind: facts.Each}
 		if name, ok := key.(ast.String); ok {

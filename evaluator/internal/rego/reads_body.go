@@ -191,6 +191,9 @@ func (a *analysis) apply(with modifiers, operator ast.Ref, args []value) value {
 	if operator.HasPrefix(ast.DefaultRootRef) {
 		return a.definitions(with, a.compiler.GetRulesExact(operator), args)
 	}
+	if !with.mocks {
+		a.orderings.noteCall(operator.String(), args, a.pos)
+	}
 	switch operator.String() {
 	case ast.NowNanos.Name:
 		a.note(place{path: facts.Path{{Name: "now"}}}, true)
@@ -205,7 +208,7 @@ func (a *analysis) apply(with modifiers, operator ast.Ref, args []value) value {
 			a.whole(arg)
 		}
 	}
-	return value{}
+	return resultOf(operator.String(), args)
 }
 
 func (a *analysis) objectGet(s *scope, operands []*ast.Term) value {
@@ -222,7 +225,11 @@ func (a *analysis) objectGet(s *scope, operands []*ast.Term) value {
 		a.anyPath(s, v, key)
 		v = value{}
 	}
-	return a.bounded(either(v, a.term(s, operands[2])))
+	result := either(v, a.term(s, operands[2]))
+	if found, known := v.operand(); known { // a string is no better ordered for having a number as its default
+		result.source = &found
+	}
+	return a.bounded(result)
 }
 
 // anyPath reads what object.get can reach by a key that may turn out to be a

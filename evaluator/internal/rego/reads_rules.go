@@ -89,7 +89,7 @@ func (a *analysis) definitions(with modifiers, rules []*ast.Rule, args []value) 
 	}
 	if rivals > 1 { // OPA compares their values, and fails if they differ
 		a.whole(result)
-		return value{constant: result.constant}
+		return result.withoutPlaces()
 	}
 	return result
 }
@@ -147,7 +147,7 @@ func (a *analysis) branch(with modifiers, rule *ast.Rule, args []value) value {
 	v := a.term(s, head.Value)
 	if s.iterates { // OPA compares the values of all solutions
 		a.whole(v)
-		return value{constant: v.constant}
+		return v.withoutPlaces()
 	}
 	return v
 }

@@ -1,7 +1,6 @@
 package rego
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -22,7 +21,8 @@ type Findings struct {
 	// Conditions holds the references into data that are used as booleans.
 	Conditions map[string]bool
 
-	own []ast.Ref // the packages of the source's own files
+	mistakes []*policy.Error // what is sure to be wrong, and so refuses the source
+	own      []ast.Ref       // the packages of the source's own files
 }
 
 // usage records which rules refer to which.
@@ -37,7 +37,7 @@ func (b *Bundle) lint(c *ast.Compiler, reached map[*ast.Module]bool) {
 	for _, module := range sortedModules(b.parsed) {
 		f.findConditions(module)
 		if segment(module.Package.Path, 1) == policyRoot && !isTestPackage(module.Package.Path) {
-			f.Warnings = append(f.Warnings, lintMetadata(module, b.texts[module.Package.Location.File])...)
+			f.lintMetadata(module, b.texts[module.Package.Location.File])
 		}
 	}
 	used := f.findUses(c)
@@ -128,7 +128,11 @@ func inTestFile(rule *ast.Rule) bool {
 }
 
 // lintPolicy reports the rules that the scheduler does not know and no other rule uses.
+// One that resembles a kind of rule or a setting was meant to take effect, so it is a mistake.
 func (f *Findings) lintPolicy(modules []*ast.Module, used usage) {
+	if !hasKnownRule(modules...) { // that is an error of its own
+		return
+	}
 	reported := map[string]bool{}
 	for _, module := range modules {
 		for _, rule := range module.Rules {
@@ -142,39 +146,35 @@ func (f *Findings) lintPolicy(modules []*ast.Module, used usage) {
 				continue
 			}
 			reported[name] = true
-			hint = cmp.Or(hint, "; the scheduler runs only "+strings.Join(policy.RuleNames(), ", "))
-			f.warn(rule.Location, "nothing uses the rule %s%s", name, hint)
+			if hint == "" {
+				f.warn(rule.Location, "nothing uses the rule %s; the scheduler runs only %s",
+					name, strings.Join(policy.RuleNames(), ", "))
+			} else {
+				f.refuse(rule.Location, "nothing uses the rule %s%s", name, hint)
+			}
 		}
 	}
 }
 
-// otherNames maps what other policy tools, and guesses, call a rule to what it is called here.
-var otherNames = map[string]policy.Kind{
-	"allow": policy.Deny, "allowed": policy.Deny, "violation": policy.Deny, "violations": policy.Deny,
-	"warn": policy.Deny, "reject": policy.Deny, "refuse": policy.Deny, "filter": policy.Deny,
-	"denies": policy.Deny, "denied": policy.Deny, "denials": policy.Deny,
-	"apply": policy.Applies, "applies_to": policy.Applies, "applicable": policy.Applies,
-	"match": policy.Applies, "matches": policy.Applies, "when": policy.Applies,
-	"prefer": policy.Score, "scoring": policy.Score,
-	"rank": policy.QueueRank, "priority": policy.QueueRank, "nodes": policy.NodeNames,
+func hasKnownRule(modules ...*ast.Module) bool {
+	for kind := range policy.Kinds {
+		if len(rulesNamed(kind, modules...)) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
+// hintForRule says what a rule's name was probably meant to be. A leading underscore marks a helper.
 func hintForRule(rule *ast.Rule) string {
 	name := ruleName(rule)
-	kind, known := otherNames[strings.ToLower(name)]
+	kind, isNear := policy.NearMiss(name)
 	switch {
-	case slices.Contains(policy.SettingNames, name) && !known:
+	case strings.HasPrefix(name, "_"):
+	case slices.Contains(policy.SettingNames, name) && rule.Head.RuleKind() == ast.SingleValue:
 		return "; a setting goes under custom, in the METADATA above the package line"
-	case known:
+	case isNear:
 		return fmt.Sprintf("; did you mean %s?", kind)
-	}
-	if hint := policy.Suggest(name, policy.RuleNames()); hint != "" {
-		return hint
-	}
-	for _, kind := range []policy.Kind{policy.Deny, policy.Score} { // as in deny_spot, which conftest would run
-		if strings.HasPrefix(name, kind.String()+"_") {
-			return fmt.Sprintf("; did you mean %s?", kind)
-		}
 	}
 	return ""
 }
@@ -195,7 +195,11 @@ func (f *Findings) lintLibrary(modules []*ast.Module, used usage, reached map[*a
 	switch {
 	case len(rules) == 0:
 	case len(pkg.Path) == 3 && policy.Suggest(segment(pkg.Path, 1), []string{policyRoot}) != "":
-		f.warn(pkg.Location, "no policy uses the package %s; did you mean %s.%s?", name, policyRoot, segment(pkg.Path, 2))
+		report := f.warn
+		if judges {
+			report = f.refuse
+		}
+		report(pkg.Location, "no policy uses the package %s; did you mean %s.%s?", name, policyRoot, segment(pkg.Path, 2))
 	case judges:
 		f.warn(pkg.Location, "the rules of the package %s never run; name a policy's package %s.<name>", name, policyRoot)
 	case !slices.ContainsFunc(rules, func(rule *ast.Rule) bool { return used.byTests[rule] }):
@@ -220,4 +224,8 @@ func (f *Findings) lintTestPackage(modules []*ast.Module) {
 
 func (f *Findings) warn(at *ast.Location, format string, args ...any) {
 	f.Warnings = append(f.Warnings, posOf(at).Findingf(format, args...))
+}
+
+func (f *Findings) refuse(at *ast.Location, format string, args ...any) {
+	f.mistakes = append(f.mistakes, posOf(at).Findingf(format, args...))
 }

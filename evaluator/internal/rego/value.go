@@ -19,6 +19,9 @@ type value struct {
 	places   []place
 	parts    []part // of an array or object that a rule built
 	only     bool   // the term is its one place, and can be nothing else
+	// source, if set, is what the term is for the check of orderings, where the places no longer tell.
+	source *policy.Operand
+	mixed  bool // it may also be something that is not among the places
 }
 
 // isNodeName reports whether the term is certain to be the name of the node that is judged.
@@ -56,11 +59,25 @@ func (v value) withPart(key ast.Value, member value) value {
 	return v
 }
 
+// withoutPlaces returns what is left of v once it has been read whole.
+func (v value) withoutPlaces() value {
+	rest := value{constant: v.constant}
+	if operand, known := v.operand(); known {
+		rest.source = &operand
+	}
+	return rest
+}
+
 // either returns a value that may be v or w.
 func either(v, w value) value {
-	joined := value{places: slices.Clone(v.places), parts: slices.Concat(v.parts, w.parts)}
+	joined := value{places: slices.Clone(v.places), parts: slices.Concat(v.parts, w.parts), mixed: true}
 	if v.constant != nil && w.constant != nil && v.constant.Compare(w.constant) == 0 {
 		joined.constant = v.constant
+	}
+	if a, known := v.operand(); known {
+		if b, known := w.operand(); known && a.Kind == b.Kind && a.Kind != facts.Any {
+			joined.source = &a
+		}
 	}
 	for _, p := range w.places {
 		if !slices.ContainsFunc(joined.places, func(q place) bool { return p.data == q.data && slices.Equal(p.path, q.path) }) {
@@ -77,7 +94,7 @@ func either(v, w value) value {
 
 // describe writes text that is equal only for equal values.
 func (v value) describe(b *strings.Builder) {
-	fmt.Fprintf(b, "(%v %t", v.constant, v.only)
+	fmt.Fprintf(b, "(%v %t %t %v", v.constant, v.only, v.mixed, v.source)
 	for _, p := range v.places {
 		fmt.Fprintf(b, " %t %t %s", p.data, p.lenient, p.path)
 	}
