@@ -78,3 +78,22 @@ func TestAReplacementInheritsPreempt(t *testing.T) {
 		}
 	}
 }
+
+func TestNumbersInJSONDataKeepTheirValueAndSpelling(t *testing.T) {
+	const numbers = `[1.50,2.0,1e3,-0,18446744073709551617,0.1234567890123456789012,9007199254740993,1234567.5]`
+	const rules = packageX + `deny contains json.marshal(data.numbers)
+		deny contains "apart" if data.numbers[4] != 18446744073709551616`
+	const inCEL = `c: {order: 1, deny: [{when: "data.numbers[0] != 1.5 || data.numbers[1] % 2 != 0", message: CEL}]}`
+	for _, plain := range []bool{false, true} {
+		opts := patient
+		opts.Plain = plain
+		e := evaluatorOf(setOf(t, load(t, source("x.rego", rules))), opts, ct.Node("a", ""))
+		for _, text := range []string{numbers, strings.Replace(numbers, "1.50", "1.500", 1)} {
+			e.Use(setOf(t, load(t, source("x.rego", rules, "c.cel.yaml", inCEL, "d.json", `{"numbers": `+text+"}"))))
+			message := e.Decide(t.Context(), ct.Pod("pod", "", "")).Message
+			if !strings.Contains(message, text) || !strings.Contains(message, "apart") {
+				t.Errorf("plain: %v: %s", plain, message)
+			}
+		}
+	}
+}

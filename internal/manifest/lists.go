@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
-	"github.com/policyscheduler/policy-scheduler/internal/yamljson"
+	"github.com/policyscheduler/policy-scheduler/internal/yamltree"
 )
 
 // origin is what is known of a value from the text around it.
@@ -32,8 +32,8 @@ type item struct {
 // readDocument is readValue for JSON that is in memory.
 func (r *reader) readDocument(from origin, text []byte) error {
 	from.depth++
-	if from.depth > yamljson.MaxDepth {
-		return from.at.Errorf("nested deeper than the limit of %d levels", yamljson.MaxDepth)
+	if from.depth > yamltree.MaxDepth {
+		return from.at.Errorf("nested deeper than the limit of %d levels", yamltree.MaxDepth)
 	}
 	return r.readValue(from, newJSONStream(from.at, bytes.NewReader(text)))
 }

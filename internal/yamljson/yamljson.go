@@ -13,68 +13,60 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/policyscheduler/policy-scheduler/internal/yamltree"
 )
 
+// These bound what aliases repeat, in all of a Converter's documents.
 const (
-	// MaxDepth bounds the nesting of lists and mappings.
-	MaxDepth = 100
-	// MaxAliasValues bounds the values that aliases repeat, in all of a Converter's documents.
 	MaxAliasValues = 2_000_000
+	maxAliasBytes  = 128 << 20
 )
 
 // Error is a fault in the YAML. Line counts from the start of the text that was given.
-type Error struct {
-	Line    int
-	Message string
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Message) }
-
-func errorAt(node *yaml.Node, format string, args ...any) *Error {
-	return &Error{Line: node.Line, Message: fmt.Sprintf(format, args...)}
-}
+type Error = yamltree.Error
 
 // Converter converts documents within limits that hold across them. The zero value is ready.
 type Converter struct {
-	aliasValues int
+	reader yamltree.Reader
 
-	out     []byte
-	line    int          // on which out ends
-	aliases []*yaml.Node // being expanded, outermost first
+	out  []byte
+	line int // on which out ends
 }
 
 // Convert returns the JSON for one document, which is null if it has no content.
 func (c *Converter) Convert(document []byte) ([]byte, *Error) {
-	root, err := parse(document)
-	if err != nil {
-		return nil, syntaxError(document, err)
-	}
-	if len(root.Content) == 0 {
+	c.reader.MaxAliasedValues, c.reader.MaxAliasedBytes = MaxAliasValues, maxAliasBytes
+	roots, fault := c.reader.Read(document)
+	switch {
+	case fault != nil && fault.Syntax:
+		fault.Message = "invalid YAML: " + fault.Message
+		if fault.Text != "" { // quoting the line shows up tabs and no-break spaces
+			fault.Message += fmt.Sprintf(", in %.80q", fault.Text)
+		}
+		return nil, fault
+	case fault != nil:
+		return nil, fault
+	case len(roots) == 0:
 		return []byte("null"), nil
+	case len(roots) > 1:
+		return nil, yamltree.ErrorAt(roots[1], "invalid YAML: a second document starts without a --- line")
 	}
 	c.out = make([]byte, 0, len(document))
 	c.line = 1
-	fault := c.write(root.Content[0], 0)
+	fault = c.write(roots[0])
 	return c.out, fault
 }
 
-func (c *Converter) write(node *yaml.Node, depth int) *Error {
-	if err := c.charge(node, depth); err != nil {
-		return err
-	}
+func (c *Converter) write(node *yaml.Node) *Error {
 	c.moveTo(node)
-	switch node.Kind {
-	case yaml.AliasNode:
-		return c.follow(node, func() *Error { return c.write(node.Alias, depth) })
+	switch node = yamltree.Target(node); node.Kind {
 	case yaml.MappingNode:
-		c.out = append(c.out, '{')
-		err := c.writeMembers(node, nil, depth+1)
-		c.end('}')
-		return err
+		return c.writeMembers(node)
 	case yaml.SequenceNode:
 		c.out = append(c.out, '[')
 		for _, item := range node.Content {
-			if err := c.write(item, depth+1); err != nil {
+			if err := c.write(item); err != nil {
 				return err
 			}
 			c.out = append(c.out, ',')
@@ -97,91 +89,22 @@ func (c *Converter) end(bracket byte) {
 	c.out = append(bytes.TrimSuffix(c.out, []byte(",")), bracket)
 }
 
-func (c *Converter) charge(node *yaml.Node, depth int) *Error {
-	if depth > MaxDepth {
-		return errorAt(node, "nested deeper than the limit of %d levels", MaxDepth)
-	}
-	if len(c.aliases) == 0 {
-		return nil
-	}
-	const bytesPerValue = 64 // a long text costs as much as many short values
-	c.aliasValues += 1 + len(node.Value)/bytesPerValue
-	if c.aliasValues > MaxAliasValues {
-		return errorAt(c.aliases[0], "aliases expand to more than the limit of %d values", MaxAliasValues)
-	}
-	return nil
-}
-
-// follow calls write with alias on the stack of those being expanded.
-func (c *Converter) follow(alias *yaml.Node, write func() *Error) *Error {
-	if slices.Contains(c.aliases, alias) {
-		return errorAt(alias, "anchor %q contains itself", alias.Value)
-	}
-	c.aliases = append(c.aliases, alias)
-	defer func() { c.aliases = c.aliases[:len(c.aliases)-1] }()
-	return write()
-}
-
-// writeMembers writes a mapping's own members, and then those that << merges in.
-// taken is nil, or holds the keys of the mapping that this one is merged into, which win.
-func (c *Converter) writeMembers(mapping *yaml.Node, taken map[string]bool, depth int) *Error {
-	var keys []string
-	var merged []*yaml.Node
+func (c *Converter) writeMembers(mapping *yaml.Node) *Error {
+	c.out = append(c.out, '{')
 	for pair := range slices.Chunk(mapping.Content, 2) {
-		key, value := pair[0], pair[1]
-		if key.Kind == yaml.AliasNode {
-			key = key.Alias
+		key := yamltree.Target(pair[0])
+		if key.Kind != yaml.ScalarNode {
+			return yamltree.ErrorAt(key, "a key must be text; if this is a template, render it first")
 		}
-		if err := c.charge(key, depth); err != nil {
+		c.moveTo(key)
+		c.writeText(key.Value)
+		c.out = append(c.out, ':')
+		if err := c.write(pair[1]); err != nil {
 			return err
 		}
-		switch {
-		case key.Kind != yaml.ScalarNode:
-			return errorAt(key, "a key must be text; if this is a template, render it first")
-		case key.Tag == "!!merge":
-			merged = append(merged, value)
-		case !taken[key.Value]:
-			keys = append(keys, key.Value)
-			c.moveTo(key)
-			c.writeText(key.Value)
-			c.out = append(c.out, ':')
-			if err := c.write(value, depth); err != nil {
-				return err
-			}
-			c.out = append(c.out, ',')
-		}
+		c.out = append(c.out, ',')
 	}
-	if taken == nil && len(merged) == 0 {
-		return nil
-	}
-	if taken == nil {
-		taken = map[string]bool{}
-	}
-	for _, key := range keys {
-		taken[key] = true
-	}
-	return c.merge(merged, taken, depth)
-}
-
-// merge writes the members of sources that are not taken. Earlier sources win.
-func (c *Converter) merge(sources []*yaml.Node, taken map[string]bool, depth int) *Error {
-	for _, source := range sources {
-		err := c.charge(source, depth)
-		switch {
-		case err != nil:
-		case source.Kind == yaml.AliasNode:
-			err = c.follow(source, func() *Error { return c.merge([]*yaml.Node{source.Alias}, taken, depth) })
-		case source.Kind == yaml.SequenceNode:
-			err = c.merge(source.Content, taken, depth)
-		case source.Kind == yaml.MappingNode:
-			err = c.writeMembers(source, taken, depth)
-		default:
-			err = errorAt(source, "<< needs a mapping")
-		}
-		if err != nil {
-			return err
-		}
-	}
+	c.end('}')
 	return nil
 }
 

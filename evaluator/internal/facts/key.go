@@ -7,7 +7,8 @@ import (
 	"math"
 )
 
-const absent = 0xff // no Kind has this number
+// No Kind has these numbers.
+const absent, spelled = 0xff, 0xfe
 
 var whole = &Reads{Whole: true}
 
@@ -15,6 +16,9 @@ var whole = &Reads{Whole: true}
 // same encoding are alike to any program that stays within r. A Computed step
 // counts as Each; replace it by the recorded keys first to do better.
 func (r *Reads) AppendKey(key []byte, v Value) []byte {
+	if v.t.spelled {
+		return AppendText(append(key, spelled), v.Spelling())
+	}
 	key = append(key, byte(v.t.Kind))
 	switch v.t.Kind {
 	case Bool:

@@ -68,9 +68,10 @@ type Type struct {
 	Fields []*Field // of an Object, in declaration order
 	Elem   *Type    // of a List or Map
 
-	byName map[string]*Field
-	goType reflect.Type
-	text   func(reflect.Value) string // for a String that is no string in Go
+	byName  map[string]*Field
+	goType  reflect.Type
+	text    func(reflect.Value) string // for a String that is no string in Go
+	spelled bool                       // it is a number that is held as text
 }
 
 // Field is a member of an Object.

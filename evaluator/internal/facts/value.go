@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -20,7 +21,7 @@ type Value struct {
 func (in *Input) Value() Value { return Value{Schema, reflect.ValueOf(in).Elem()} }
 
 // Free views a free-form value, such as params or data. It must be built from
-// nil, bool, int64, float64, string, []any and map[string]any.
+// nil, bool, int64, float64, string, []any and map[string]any. Data may also hold results of Number.
 func Free(x any) Value {
 	var kind Kind
 	switch x.(type) {
@@ -36,6 +37,8 @@ func Free(x any) Value {
 		kind = List
 	case map[string]any:
 		kind = Map
+	case json.Number:
+		return ofNumber(x)
 	default:
 		return Value{t: nullType}
 	}
@@ -80,10 +83,20 @@ func (v Value) Kind() Kind { return v.t.Kind }
 func (v Value) Bool() bool { return v.v.Bool() }
 
 // Int returns an Int's value.
-func (v Value) Int() int64 { return v.v.Int() }
+func (v Value) Int() int64 {
+	if v.t.spelled {
+		return int64(v.parseFloat())
+	}
+	return v.v.Int()
+}
 
 // Float returns a Float's value.
-func (v Value) Float() float64 { return v.v.Float() }
+func (v Value) Float() float64 {
+	if v.t.spelled {
+		return v.parseFloat()
+	}
+	return v.v.Float()
+}
 
 // Text returns a String's value.
 func (v Value) Text() string {

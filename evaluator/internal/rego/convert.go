@@ -13,6 +13,9 @@ import (
 
 // toTerm converts all of v.
 func toTerm(v facts.Value) *ast.Term {
+	if text := v.Spelling(); text != "" {
+		return ast.NewTerm(ast.Number(text))
+	}
 	switch v.Kind() {
 	case facts.Bool:
 		return ast.InternedTerm(v.Bool())

@@ -8,12 +8,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 // parseJSON gives valid JSON the tree that YAML has. The YAML parser would
 // refuse some of it: tabs, surrogate pairs and long keys.
-func parseJSON(text []byte) (*yaml.Node, error) {
+func parseJSON(file policy.File) (*yaml.Node, error) {
+	text := file.Text
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	c := cursor{rest: text, at: Place{1, 1}}
@@ -32,6 +34,11 @@ func parseJSON(text []byte) (*yaml.Node, error) {
 		node := nodeOf(token)
 		node.Line = int(c.at.Line)
 		node.Column = int(c.at.Column)
+		if number, isNumber := token.(json.Number); isNumber {
+			if _, ok := facts.Number(number); !ok {
+				return nil, posOf(file.Name, node).Errorf("the number is too large or too long; quote it if it is text")
+			}
+		}
 		parent := open[len(open)-1]
 		parent.Content = append(parent.Content, node)
 		if node.Kind != yaml.ScalarNode {

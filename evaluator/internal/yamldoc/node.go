@@ -10,11 +10,11 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/yamltree"
 )
 
 // Limits on one file.
 const (
-	MaxDepth        = 100      // levels of maps and lists
 	MaxAliasedNodes = 200_000  // values that aliases may add
 	MaxAliasedBytes = 16 << 20 // text that aliases may add
 )
@@ -32,9 +32,7 @@ type Entry struct {
 	Value *Node
 }
 
-func newNode(file string, y *yaml.Node) *Node { return &Node{file: file, yaml: resolve(y)} }
-
-func resolve(y *yaml.Node) *yaml.Node { return cmp.Or(y.Alias, y) }
+func newNode(file string, y *yaml.Node) *Node { return &Node{file: file, yaml: yamltree.Target(y)} }
 
 func isNull(y *yaml.Node) bool { return y.Kind == yaml.ScalarNode && y.Tag == nullTag }
 
@@ -47,7 +45,7 @@ func (n *Node) Pos() policy.Pos { return posOf(n.file, n.yaml) }
 
 // Value returns a fresh copy, made of the types that facts.Free accepts.
 func (n *Node) Value() any {
-	value, _ := new(reader).value(n.yaml, 0, nil) // Parse has read it once
+	value, _ := new(reader).value(n.yaml) // Parse has read it once
 	return value
 }
 
@@ -60,27 +58,12 @@ func (n *Node) Entries() ([]Entry, error) {
 	if n.yaml.Kind != yaml.MappingNode && !isNull(n.yaml) {
 		return nil, n.Pos().Errorf("expected a map, found %s", describe(n.Value()))
 	}
-	var own, merged []Entry
+	var entries []Entry
 	for pair := range slices.Chunk(n.yaml.Content, 2) {
 		key := newNode(n.file, pair[0])
-		if pair[0].Tag != mergeTag {
-			own = append(own, Entry{Key: fmt.Sprint(key.Value()), Pos: key.Pos(), Value: newNode(n.file, pair[1])})
-			continue
-		}
-		for _, source := range mergeSources(pair[1]) {
-			more, _ := newNode(n.file, source).Entries() // Parse has seen that it is a map
-			merged = append(merged, more...)
-		}
+		entries = append(entries, Entry{Key: fmt.Sprint(key.Value()), Pos: key.Pos(), Value: newNode(n.file, pair[1])})
 	}
-	if len(merged) == 0 {
-		return own, nil
-	}
-	seen := map[string]bool{}
-	return slices.DeleteFunc(append(own, merged...), func(entry Entry) bool {
-		repeated := seen[entry.Key]
-		seen[entry.Key] = true
-		return repeated
-	}), nil
+	return entries, nil
 }
 
 // Fields returns a map's entries by key, and refuses any key that is not known.

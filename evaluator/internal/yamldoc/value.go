@@ -1,7 +1,6 @@
 package yamldoc
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/internal/yamltree"
 )
 
 const (
@@ -28,34 +28,19 @@ const maxWarnings = 10
 // reader turns nodes into plain values. yaml.Node.Decode will not do for a map: it compares
 // every key with every other, which takes minutes for a large table, and it makes times of dates.
 type reader struct {
-	file                       string
-	aliasedNodes, aliasedBytes int
-	warnings                   []*policy.Error
+	file     string
+	warnings []*policy.Error
 }
 
-// value converts y. alias is the outermost alias that led to it, if any.
-func (r *reader) value(y *yaml.Node, depth int, alias *yaml.Node) (any, error) {
-	if depth > MaxDepth {
-		return nil, posOf(r.file, y).Errorf("maps and lists nest more than %d deep", MaxDepth)
-	}
-	if alias != nil {
-		r.aliasedNodes++
-		r.aliasedBytes += len(y.Value)
-		if r.aliasedNodes > MaxAliasedNodes || r.aliasedBytes > MaxAliasedBytes {
-			return nil, posOf(r.file, alias).Errorf("aliases expand to more than %d values or %d MiB",
-				MaxAliasedNodes, MaxAliasedBytes>>20)
-		}
-	}
-	switch y.Kind {
-	case yaml.AliasNode:
-		return r.value(y.Alias, depth, cmp.Or(alias, y))
+func (r *reader) value(y *yaml.Node) (any, error) {
+	switch y = yamltree.Target(y); y.Kind {
 	case yaml.MappingNode:
-		return r.members(y, depth+1, alias)
+		return r.members(y)
 	case yaml.SequenceNode:
 		items := make([]any, len(y.Content))
 		for i, item := range y.Content {
 			var err error
-			if items[i], err = r.value(item, depth+1, alias); err != nil {
+			if items[i], err = r.value(item); err != nil {
 				return nil, err
 			}
 		}
@@ -64,38 +49,19 @@ func (r *reader) value(y *yaml.Node, depth int, alias *yaml.Node) (any, error) {
 	return r.scalar(y)
 }
 
-func (r *reader) members(y *yaml.Node, depth int, alias *yaml.Node) (map[string]any, error) {
+func (r *reader) members(y *yaml.Node) (map[string]any, error) {
 	members := make(map[string]any, len(y.Content)/2)
-	var merged []any
-	for i := 0; i < len(y.Content); i += 2 {
-		key, err := r.key(y.Content[i], depth, alias)
+	for pair := range slices.Chunk(y.Content, 2) {
+		key, err := r.key(pair[0])
 		if err != nil {
 			return nil, err
-		}
-		value, err := r.value(y.Content[i+1], depth, alias)
-		if err != nil {
-			return nil, err
-		}
-		if y.Content[i].Tag == mergeTag {
-			sources, err := r.mapsToMerge(y.Content[i+1], value)
-			if err != nil {
-				return nil, err
-			}
-			merged = append(merged, sources...)
-			continue
 		}
 		if _, repeated := members[key]; repeated {
-			return nil, posOf(r.file, y.Content[i]).Errorf("key %q is already set on line %d", policy.Tidy(key, 100), firstLine(y, key))
+			return nil, posOf(r.file, pair[0]).Errorf("key %q is already set on line %d",
+				policy.Tidy(key, 100), firstLine(y, key))
 		}
-		members[key] = value
-	}
-	// The map's own keys win, then those of earlier sources.
-	for _, source := range merged {
-		more, _ := source.(map[string]any)
-		for key, value := range more {
-			if _, set := members[key]; !set {
-				members[key] = value
-			}
+		if members[key], err = r.value(pair[1]); err != nil {
+			return nil, err
 		}
 	}
 	return members, nil
@@ -103,36 +69,15 @@ func (r *reader) members(y *yaml.Node, depth int, alias *yaml.Node) (map[string]
 
 func firstLine(mapping *yaml.Node, key string) int {
 	for pair := range slices.Chunk(mapping.Content, 2) {
-		if name, _ := new(reader).key(pair[0], 0, nil); name == key {
+		if name, _ := new(reader).key(pair[0]); name == key {
 			return pair[0].Line
 		}
 	}
 	return mapping.Line
 }
 
-// mergeSources returns the maps that the value of a << key names.
-func mergeSources(y *yaml.Node) []*yaml.Node {
-	if list := resolve(y); list.Kind == yaml.SequenceNode {
-		return list.Content
-	}
-	return []*yaml.Node{y}
-}
-
-func (r *reader) mapsToMerge(y *yaml.Node, value any) ([]any, error) {
-	sources, isList := value.([]any)
-	if !isList {
-		sources = []any{value}
-	}
-	for i, source := range sources {
-		if _, isMap := source.(map[string]any); !isMap && source != nil {
-			return nil, posOf(r.file, mergeSources(y)[i]).Errorf("expected a map, found %s", describe(source))
-		}
-	}
-	return sources, nil
-}
-
-func (r *reader) key(y *yaml.Node, depth int, alias *yaml.Node) (string, error) {
-	value, err := r.value(y, depth, alias)
+func (r *reader) key(y *yaml.Node) (string, error) {
+	value, err := r.value(y)
 	if err != nil {
 		return "", err
 	}
@@ -141,12 +86,20 @@ func (r *reader) key(y *yaml.Node, depth int, alias *yaml.Node) (string, error) 
 		return key, nil
 	case bool, int64, float64:
 		text := fmt.Sprint(key)
-		if written := resolve(y).Value; written != text && alias == nil && len(r.warnings) < maxWarnings {
-			r.warnings = append(r.warnings, posOf(r.file, y).Findingf("the key %s is read as %s; put it in quotes", written, text))
+		if written := yamltree.Target(y).Value; written != text {
+			r.warn(posOf(r.file, y), "the key %s is read as %s; put it in quotes", written, text)
 		}
 		return text, nil
 	}
 	return "", posOf(r.file, y).Errorf("a key is %s; use a string", describe(value))
+}
+
+// warn gives a place one warning, however many aliases lead to it.
+func (r *reader) warn(pos policy.Pos, format string, args ...any) {
+	known := slices.ContainsFunc(r.warnings, func(warning *policy.Error) bool { return warning.Pos == pos })
+	if !known && len(r.warnings) < maxWarnings {
+		r.warnings = append(r.warnings, pos.Findingf(format, args...))
+	}
 }
 
 func (r *reader) scalar(y *yaml.Node) (any, error) {

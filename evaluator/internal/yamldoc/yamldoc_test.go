@@ -52,11 +52,14 @@ func TestErrors(t *testing.T) {
 		{"a: 1\nb: *c\nd: 1", "f.yaml:2:1: unknown anchor"},
 		{"a: .inf", "f.yaml:1:4: the number is not finite"},
 		{"[a]: b", "f.yaml:1:1: a key is a list"},
-		{"a: &a [*a]", "f.yaml:1:8: maps and lists nest more than"},
-		{"a: {<<: b}", "f.yaml:1:9: expected a map"},
-		{bomb, "f.yaml:16:12: aliases expand"},
-		{strings.Repeat("[", 200) + strings.Repeat("]", 200), "f.json:1:102: maps and lists nest more than"},
+		{"a: &a [*a]", "f.yaml:1:8: anchor \"a\" contains itself"},
+		{"a: {<<: b}", "f.yaml:1:9: << needs a map"},
+		{bomb, "f.yaml:16:18: aliases expand"},
+		{strings.Repeat("[", 200) + strings.Repeat("]", 200), "f.json:1:102: nested deeper than"},
 		{"{\n\t\"é\": 1, \"é\": 2}", `f.json:2:10: key "é" is already set`},
+		{`{"a": 1e999}`, "f.json:1:7: the number is too large"},
+		{`{"a": 1e-999999999}`, "f.json:1:7: the number is too large or too long"},
+		{`{"a:\"": 1, "a:\"": 2}`, `f.json:1:13: key "a:\"" is already set`},
 		{"{\n\"a\": 1,\n}", "f.json:3:1: invalid JSON"},
 	} {
 		name, _, _ := strings.Cut(test[1], ":")

@@ -11,6 +11,9 @@ import (
 // OfFact views a part of the input. It copies a collection only when that is iterated.
 // The view stays as it is when the input is filled for another node.
 func OfFact(fact facts.Value) Value {
+	if text := fact.Spelling(); text != "" {
+		return ofNumber(ast.Number(text))
+	}
 	kind := Object
 	switch fact.Kind() {
 	case facts.Null:
