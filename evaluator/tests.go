@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego"
 )
 
@@ -22,8 +23,9 @@ func TestWith(ctx context.Context, bundle *Bundle, set *PolicySet) []TestResult 
 }
 
 // TestEach is like TestWith, but runs only the tests whose names pick accepts, and reports each as it ends.
+// The rules that a test calls also run as compiled code, and the test fails if that disagrees with the interpreter.
 func TestEach(ctx context.Context, bundle *Bundle, set *PolicySet, pick func(name string) bool, report func(TestResult)) {
-	link.TestEach(ctx, bundle, set.set, pick, report)
+	link.TestEach(policy.WithAgreement(ctx), bundle, set.set, pick, report)
 }
 
 // Coverage notes the lines of Rego that have run. It is safe for concurrent use.

@@ -1,12 +1,14 @@
 package policytest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,10 +47,11 @@ func (s *Suite) Test(ctx context.Context, opts evaluator.Options, pick func(name
 		if result.Err == nil {
 			result.Err = t.run(ctx, c, &result.Output)
 		}
-		if s.Coverage != nil && t.Policies != nil && len(t.Objects) <= smallCase {
-			// Only OPA's interpreter knows lines. It runs apart, so that its slowness cannot fail the case.
-			t.Options.Plain = true
-			_, _ = t.place(tracing, nil)
+		if t.Policies != nil && len(t.Objects) <= smallCase {
+			// Only OPA's interpreter knows lines, so this run is also the one that counts towards coverage.
+			if err := t.checkAgreement(ctx, tracing, c); result.Err == nil {
+				result.Err = err
+			}
 		}
 		report(result)
 	}
@@ -99,6 +102,30 @@ func (t trial) run(ctx context.Context, c Case, output *[]string) error {
 		}
 		_, stopped := t.place(ctx, output)
 		return errors.Join(err, stopped)
+	}
+	return nil
+}
+
+// checkAgreement places the pods with compiled code and with the interpreter, which must choose the same nodes.
+func (t trial) checkAgreement(ctx, tracing context.Context, c Case) error {
+	var timedOut atomic.Bool // the interpreter is slow, and a rule that it cannot finish has no result to compare
+	t.Options.Seed, t.Options.ObserveTimeout = 1, func(string) { timedOut.Store(true) }
+	compiled, err := t.place(ctx, nil)
+	t.Options.Plain = true
+	interpreted, plainErr := t.place(tracing, nil)
+	if err = errors.Join(err, plainErr); err != nil || timedOut.Load() {
+		return err
+	}
+	nodes := map[types.UID]string{}
+	for _, o := range compiled {
+		nodes[o.Pod.UID] = o.Node
+	}
+	for _, o := range interpreted {
+		if node := nodes[o.Pod.UID]; node != o.Node {
+			return c.at.errorf("the compiled rules put pod %s on %s, but the interpreter puts it on %s; "+
+				"compare 'explain' with and without --plain-evaluation, and report the difference",
+				o.Pod.Name, cmp.Or(node, "no node"), cmp.Or(o.Node, "no node"))
+		}
 	}
 	return nil
 }

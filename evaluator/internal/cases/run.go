@@ -24,6 +24,8 @@ func (c Case) Run(ctx context.Context, p *policy.Policy, data *policy.Data) erro
 	check := func(kind policy.Kind, got policy.Verdict, err error) {
 		want, show := c.verdicts[kind], kind.Form().Show
 		switch {
+		case errors.As(err, new(disagreement)):
+			errs = append(errs, err)
 		case err != nil && want == nil && c.failure != "" && strings.Contains(err.Error(), c.failure):
 			failed = true
 		case err != nil:
@@ -98,7 +100,29 @@ func (c Case) call(p *policy.Policy, data *policy.Data) policy.Call {
 	return policy.Call{Input: &input, Data: data, Plain: true, Print: c.Print}
 }
 
+// evaluate gives the interpreter's verdict. If ctx asks for it, compiled code must give the same.
 func evaluate(ctx context.Context, kind policy.Kind, rule *policy.Rule, call policy.Call) (policy.Verdict, error) {
+	verdict, err := verdictOf(ctx, kind, rule, call)
+	if !policy.WantsAgreement(ctx) {
+		return verdict, err
+	}
+	call.Plain, call.Print = false, nil
+	compiled, compiledErr := verdictOf(ctx, kind, rule, call)
+	got, want := kind.Form().Show(compiled), kind.Form().Show(verdict)
+	switch {
+	case ctx.Err() != nil, err != nil && compiledErr != nil:
+	case compiledErr != nil:
+		return verdict, disagreement{policy.Disagreement(rule.Pos, "the error "+compiledErr.Error(), want, nil)}
+	case err != nil || got != want:
+		return verdict, disagreement{policy.Disagreement(rule.Pos, got, want, err)}
+	}
+	return verdict, err
+}
+
+// disagreement is an error that no case can expect.
+type disagreement struct{ error }
+
+func verdictOf(ctx context.Context, kind policy.Kind, rule *policy.Rule, call policy.Call) (policy.Verdict, error) {
 	result, err := rule.Program.Eval(ctx, &call)
 	if err != nil {
 		return policy.Verdict{}, err

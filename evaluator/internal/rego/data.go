@@ -50,7 +50,9 @@ type store struct {
 }
 
 // newStore holds the data under some top-level keys.
-func newStore(data *policy.Data, keys []string) *store {
+func newStore(data *policy.Data, keys []string) *store { return storeOfObject(dataObject(data, keys)) }
+
+func dataObject(data *policy.Data, keys []string) ast.Object {
 	root := ast.NewObject()
 	for _, key := range keys {
 		if fed := orNoData(data).Feeds[key]; fed != nil {
@@ -60,6 +62,10 @@ func newStore(data *policy.Data, keys []string) *store {
 			root.Insert(ast.StringTerm(key), term.(*ast.Term))
 		}
 	}
+	return root
+}
+
+func storeOfObject(root ast.Object) *store {
 	s := inmem.NewFromASTObject(root)
 	return &store{s, storage.NewTransactionOrDie(context.Background(), s)}
 }

@@ -65,6 +65,7 @@ type evaluation struct {
 	data     *store
 	now      time.Time
 	print    func(line string)
+	tracer   topdown.QueryTracer
 }
 
 // run returns nil if the rule is undefined or fails.
@@ -82,6 +83,9 @@ func (q query) run(ctx context.Context, e evaluation) (value ast.Value, err erro
 		WithStrictBuiltinErrors(true)
 	if e.print != nil {
 		run.WithPrintHook(printer(e.print))
+	}
+	if e.tracer != nil {
+		run.WithQueryTracer(e.tracer)
 	}
 	if coverage, ok := ctx.Value(coverageKey{}).(*Coverage); ok {
 		run.WithQueryTracer(coverage.tracer)

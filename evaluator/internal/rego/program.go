@@ -16,6 +16,7 @@ import (
 // program runs one rule: as compiled code if it can, and otherwise on OPA's interpreter.
 type program struct {
 	bundle *Bundle
+	rule   ast.Ref
 	query  query
 	input  []*facts.Reads // always one
 	eager  bool           // see projection
@@ -28,7 +29,7 @@ type program struct {
 }
 
 func newProgram(b *Bundle, rule ast.Ref, pos policy.Pos, a *analysis) *program {
-	p := &program{bundle: b, query: newQuery(rule, pos), input: []*facts.Reads{{}}, eager: a.replacesInput}
+	p := &program{bundle: b, rule: rule, query: newQuery(rule, pos), input: []*facts.Reads{{}}, eager: a.replacesInput}
 	for _, read := range a.reads {
 		switch {
 		case !read.Data:

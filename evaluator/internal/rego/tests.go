@@ -159,6 +159,9 @@ func (b *Bundle) TestEach(ctx context.Context, data *policy.Data, pick func(name
 				result.Output = append(result.Output, policy.Tidy(line, maxMessageBytes))
 			}
 		}})
+		if result.Err == nil && policy.WantsAgreement(ctx) {
+			result.Err = b.checkAgreement(ctx, t, data)
+		}
 		report(result)
 	}
 }
