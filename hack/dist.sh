@@ -15,6 +15,7 @@ smoke() (
   program=$1/policy-scheduler
   [[ $("$program" --version) == *"$version"* ]] || fail "$1 does not report the version $version"
   [[ $("$program" policies list --policy-configmaps=false) == *topology_spread* ]] || fail "$1 lacks the shipped policies"
+  [ -s "$1/lib/tolerations.rego" ] || fail "$1 lacks the shipped libraries"
   if [ "$static" != 0 ]; then
     [[ $(go version -m "$program") == *CGO_ENABLED=0* ]] || fail "$1 is not static"
   fi
@@ -29,6 +30,11 @@ for platform in "${platforms[@]}"; do
   ln -s policy-scheduler "$work/$name/kubectl-policy_scheduler"
   ln -s policy-scheduler "$work/$name/kubectl_complete-policy_scheduler"
   cp -R README.md docs deploy examples "$work/$name"
+  # Stock OPA needs the shipped libraries as files.
+  mkdir "$work/$name/lib"
+  for library in policies/lib_*.rego; do
+    cp "$library" "$work/$name/lib/${library#policies/lib_}"
+  done
   COPYFILE_DISABLE=1 tar -C "$work" -czf "$work/out/$name.tar.gz" "$name"
   if [ "$platform" = "$host" ]; then
     smoke "$name"

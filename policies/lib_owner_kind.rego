@@ -6,9 +6,10 @@ package lib.owner_kind
 # description: |
 #   The names by which an owner's kind is known. One is Kind.group, as kubectl spells it.
 #   The other is the bare Kind, unless that belongs to one of Kubernetes' own controllers.
-names(owner) := {owner.kind, concat(".", [owner.kind, _group(owner)])} if {
-	not _borrows_name(owner)
-} else := {concat(".", [owner.kind, _group(owner)])}
+names(owner) := bare | qualified if {
+	bare := {owner.kind | not _borrows_name(owner)}
+	qualified := {concat(".", [owner.kind, group]) | group := _group(owner.api_version)}
+}
 
 _built_in := {
 	"CronJob": "batch",
@@ -20,11 +21,8 @@ _built_in := {
 	"StatefulSet": "apps",
 }
 
-_borrows_name(owner) if _built_in[owner.kind] != _group(owner)
+_borrows_name(owner) if _built_in[owner.kind] != _group(owner.api_version)
 
-# An owner in a test may leave out api_version, and is then taken for Kubernetes' own.
-_group(owner) := object.get(_built_in, owner.kind, "") if {
-	object.get(owner, "api_version", "") == ""
-} else := split(owner.api_version, "/")[0] if {
-	contains(owner.api_version, "/")
-} else := ""
+_group(api_version) := split(api_version, "/")[0] if contains(api_version, "/")
+
+_group("v1") := ""

@@ -10,7 +10,8 @@ import (
 )
 
 const initHelp = `Writes a starter policy, its tests, and JSON Schemas: of the input, for opa check -s, and of CEL,
-settings, feed and case files, for editors. If one of those files exists, it writes nothing and exits 2.`
+settings, feed and case files, for editors. With Rego, lib/ gets the shipped libraries, for opa test.
+If one of those files exists, it writes nothing and exits 2.`
 
 const initExamples = `  policy-scheduler init my-policies
   policy-scheduler init my-policies --language cel`

@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -9,11 +11,10 @@ import (
 	"strings"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
-// show prints a policy, or a library that some policy uses.
+// show prints a policy, or a library that some policy uses. As text, that is its source under a few comments.
 func (l policyList) show(out io.Writer, name string, output dataFlag) error {
 	i := slices.IndexFunc(l.Policies, func(p evaluator.PolicyInfo) bool { return p.Name == name })
 	if i < 0 {
@@ -31,18 +32,25 @@ func (l policyList) show(out io.Writer, name string, output dataFlag) error {
 			Libraries map[string]string `json:"libraries"`
 		}{p, textsByName(p.Files), textsByName(libraries)})
 	}
-	printLines(out, "", fmt.Sprintf("Name:      %s\nSource:    %s\nRevision:  %s", p.Name, p.Source, l.Revision))
-	if err := printAsYAML(out, "Settings in force:", p.Settings); err != nil {
+	var about strings.Builder
+	fmt.Fprintf(&about, "Policy %s, from %s, at revision %s\n", p.Name, p.Source, l.Revision)
+	// On lines of their own, settings would look like METADATA that OPA drops, and the file would not load.
+	settings, err := json.Marshal(p.Settings)
+	allowed, allowedErr := json.Marshal(p.Allowed)
+	if err = errors.Join(err, allowedErr); err != nil {
 		return failureError{err}
 	}
+	fmt.Fprintf(&about, "Settings in force: %s\n", settings)
 	if len(p.Allowed) > 0 {
-		if err := printAsYAML(out, "Allowed values:", p.Allowed); err != nil {
-			return failureError{err}
-		}
+		fmt.Fprintf(&about, "Allowed values: %s\n", allowed)
 	}
-	fmt.Fprintln(out, "Rules:")
-	printReads(out, p)
-	printFiles(out, slices.Concat(p.Files, libraries))
+	if len(p.Libraries) > 0 {
+		fmt.Fprintf(&about, "Libraries: %s\n", strings.Join(slices.Sorted(maps.Keys(p.Libraries)), ", "))
+	}
+	fmt.Fprintln(&about, "Rules:")
+	printReads(&about, p)
+	printLines(out, "# ", about.String())
+	printFiles(out, p.Files)
 	return nil
 }
 
@@ -67,9 +75,15 @@ func (l policyList) showLibrary(out io.Writer, name string, output dataFlag) err
 			Files  map[string]string `json:"files"`
 		}{library, users, textsByName(files)})
 	}
-	printLines(out, "", fmt.Sprintf("Library:   data.%s\nUsed by:   %s", library, strings.Join(users, ", ")))
+	printLines(out, "# ", fmt.Sprintf("Library data.%s, used by %s", library, strings.Join(users, ", ")))
 	slices.SortFunc(files, func(a, b evaluator.File) int { return cmp.Compare(a.Name, b.Name) })
-	printFiles(out, slices.CompactFunc(files, func(a, b evaluator.File) bool { return a.Name == b.Name }))
+	printed := map[string]bool{}
+	for _, file := range files {
+		if !printed[string(file.Data)] {
+			printed[string(file.Data)] = true
+			printFiles(out, []evaluator.File{file})
+		}
+	}
 	return nil
 }
 
@@ -85,16 +99,6 @@ func printFiles(out io.Writer, files []evaluator.File) {
 	for _, file := range files {
 		printLines(out, "", "\n# "+file.Name+"\n"+string(file.Data))
 	}
-}
-
-func printAsYAML(out io.Writer, heading string, value any) error {
-	var text strings.Builder
-	if err := report.Data(&text, report.YAML, value); err != nil {
-		return err
-	}
-	fmt.Fprintln(out, heading)
-	printLines(out, "  ", text.String())
-	return nil
 }
 
 // printLines keeps line breaks and tabs, and escapes other controls.

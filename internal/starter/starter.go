@@ -11,6 +11,9 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"github.com/policyscheduler/policy-scheduler/policies"
 )
 
 //go:embed rego cel common
@@ -42,15 +45,15 @@ func Write(dir, language string) (written []string, err error) {
 	for _, name := range slices.Sorted(maps.Keys(schemaFiles)) {
 		files = append(files, file{filepath.Join(dir, name), schemaFiles[name]})
 	}
+	if language == "rego" {
+		files = append(files, libraries(filepath.Join(dir, "lib"))...)
+	}
 
 	// Look first, since a scheduler may be watching the folder.
 	for _, f := range files {
 		if _, err := os.Lstat(f.path); err == nil {
 			return nil, fmt.Errorf("%s: %w; nothing was written", f.path, fs.ErrExist)
 		}
-	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return nil, err
 	}
 	for _, f := range files {
 		if err := f.create(); err != nil {
@@ -64,7 +67,22 @@ func Write(dir, language string) (written []string, err error) {
 	return written, nil
 }
 
+// libraries returns the shipped libraries as files of a folder. Stock OPA needs them beside the rules that import them.
+func libraries(dir string) (files []file) {
+	entries, _ := fs.ReadDir(policies.Files, ".") // an embedded file system cannot fail
+	for _, entry := range entries {
+		if name, isLibrary := strings.CutPrefix(entry.Name(), "lib_"); isLibrary {
+			data, _ := fs.ReadFile(policies.Files, entry.Name())
+			files = append(files, file{filepath.Join(dir, name), data})
+		}
+	}
+	return files
+}
+
 func (f file) create() error {
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o777); err != nil {
+		return err
+	}
 	out, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err

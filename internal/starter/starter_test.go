@@ -17,6 +17,15 @@ func TestStockOPAAcceptsTheStarter(t *testing.T) {
 	if _, err := Write(dir, "rego"); err != nil {
 		t.Fatal(err)
 	}
+	const importing = `package scheduler.importing_test
+
+import data.lib.tolerations
+
+test_tolerated if tolerations.tolerate([{"operator": "Exists"}], {"key": "a", "effect": "NoSchedule"})
+`
+	if err := (file{filepath.Join(dir, "importing_test.rego"), []byte(importing)}).create(); err != nil {
+		t.Fatal(err)
+	}
 	for _, args := range [][]string{{"test"}, {"fmt", "--fail"}, {"check", "--strict", "-s", filepath.Join(dir, SchemaFile)}} {
 		if out, err := exec.CommandContext(t.Context(), opa, append(args, dir)...).CombinedOutput(); err != nil {
 			t.Errorf("opa %s: %v\n%s", args, err, out)

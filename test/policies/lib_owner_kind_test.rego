@@ -3,7 +3,7 @@ package lib.owner_kind_test
 import data.lib.owner_kind
 
 test_built_in_kind_has_both_names if {
-	every version in ["batch/v1", "batch/v1beta1", ""] {
+	every version in ["batch/v1", "batch/v1beta1"] {
 		owner_kind.names({"kind": "CronJob", "api_version": version}) == {"CronJob", "CronJob.batch"}
 	}
 }
@@ -21,4 +21,4 @@ test_custom_kind_has_both_names if {
 	owner_kind.names({"kind": "Workflow", "api_version": "argoproj.io/v1alpha1"}) == {"Workflow", "Workflow.argoproj.io"}
 }
 
-test_missing_api_version if "CronJob" in owner_kind.names({"kind": "CronJob"})
+test_unknown_group_gives_only_the_bare_name if owner_kind.names({"kind": "CronJob"}) == {"CronJob"}

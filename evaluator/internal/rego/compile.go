@@ -29,6 +29,8 @@ type Bundle struct {
 	parsed map[string]*ast.Module // by file name
 	texts  map[string][]byte
 	tests  []test
+	// copies lists the shipped libraries that the source has its own files of, as stock OPA needs.
+	copies []ast.Ref
 	fast   *ast.Compiler
 	plain  func() (*ast.Compiler, error) // without the recording of keys
 }
@@ -103,6 +105,7 @@ func (b *Bundle) parse(ctx context.Context, files, libraries []policy.File) erro
 			b.findTests(module)
 			b.Findings.own = append(b.Findings.own, path)
 		} else if own[path.String()] {
+			b.copies = append(b.copies, path)
 			continue
 		}
 		for b.parsed[name] != nil { // a file may share its name with a library of another package
@@ -133,6 +136,18 @@ func parseFile(file policy.File) (*ast.Module, error) {
 		return nil, err
 	}
 	return module, checkNumbers(module)
+}
+
+// dropUnusedCopies takes the copies that no policy uses off the source's own packages. They need no warning and no
+// test.
+func (b *Bundle) dropUnusedCopies(reached map[*ast.Module]bool) {
+	unused := b.copies
+	for module := range reached {
+		unused = slices.DeleteFunc(slices.Clone(unused), func(path ast.Ref) bool { return path.Equal(module.Package.Path) })
+	}
+	b.Findings.own = slices.DeleteFunc(b.Findings.own, func(path ast.Ref) bool {
+		return slices.ContainsFunc(unused, func(other ast.Ref) bool { return path.Equal(other) })
+	})
 }
 
 // errSchemaMisfit says that the schema's only objections are to code that

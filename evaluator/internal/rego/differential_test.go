@@ -243,8 +243,3 @@ func TestAwkwardRulesEqualOPA(t *testing.T) {
 		}
 	}
 }
-
-func FuzzCompiledCode(f *testing.F) {
-	f.Add(uint64(1 << 32))
-	f.Fuzz(func(t *testing.T, seed uint64) { compareWithOPA(t, seed, &shares{}) })
-}

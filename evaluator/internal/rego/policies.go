@@ -41,6 +41,7 @@ func (b *Bundle) findPolicies(c *ast.Compiler) error {
 			errs = append(errs, posOf(module.Package.Location).Errorf("the rules of %s would never run; name the package scheduler.<name>", module.Package))
 		}
 	}
+	b.dropUnusedCopies(f.reached)
 	b.lint(c, f.reached)
 	for _, mistake := range b.Findings.mistakes {
 		errs = append(errs, mistake)
