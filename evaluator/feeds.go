@@ -10,6 +10,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
+	"github.com/policyscheduler/policy-scheduler/internal/yamltree"
 )
 
 // Feed says where one top-level key of data comes from. Exactly one of Objects and Prometheus is set.
@@ -71,7 +72,7 @@ func (s *PolicySet) Feeds() []Feed {
 type FeedEntry struct{ entry *policy.FedEntry }
 
 // MaxFeedDepth is how deep the objects and lists of an entry may nest.
-const MaxFeedDepth = yamldoc.MaxDepth
+const MaxFeedDepth = yamltree.MaxDepth
 
 // NewFeedEntry converts a JSON value to the forms that rules read. Any goroutine may call it.
 func NewFeedEntry(text []byte) (FeedEntry, error) {

@@ -104,8 +104,8 @@ func TestEachNodeGetsItsResultOrIsLeftToOPA(t *testing.T) {
 		"a key that may be an index": {
 			"taken contains i if data.slots[i]\nresult if taken[input.node.metadata.labels.size]", "OPA <nil> OPA",
 		},
-		"a repeated key":     {`result := count({input.node.metadata.name: 1, "a": 1})`, "OPA 2 2"},
-		"too large a value":  {"result := numbers.range(1, 50 * input.allocatable.cpu + 1)[0]", "1 OPA 1"},
+		"a repeated key":    {`result := count({input.node.metadata.name: 1, "a": 1})`, "OPA 2 2"},
+		"too large a value": {"result := numbers.range(1, 50 * input.allocatable.cpu + 1)[0]", "1 OPA 1"},
 	} {
 		b := bind(t, c.rules)
 		if got := onEachNode(t.Context(), b, threeNodes()); got != c.want {
