@@ -25,9 +25,9 @@ func TestNodeLoadFollowsPrometheus(t *testing.T) {
 		if aIsIdle.Load() {
 			idleOnA.Add(step)
 		}
-		const series = "node_cpu_seconds_total{node=%q,cpu=\"0\",mode=\"idle\"} %d\n"
+		const series = "node_cpu_seconds_total{%s,cpu=\"0\",mode=\"idle\"} %d\n"
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
-		_, _ = fmt.Fprintf(w, series+series, "a", idleOnA.Load(), "b", step*scrapes.Add(1))
+		_, _ = fmt.Fprintf(w, series+series, `instance="a:9100"`, idleOnA.Load(), `node="b"`, step*scrapes.Add(1))
 	}))
 	t.Cleanup(exporter.Close)
 	prometheus, err := controlplane.StartPrometheus(t.Context(), t.TempDir(), exporter.Listener.Addr().String())

@@ -21,18 +21,21 @@ node_load:
     expression: >-
       recent_starts.map(s, s.time == 0 || s.time > int(variables.figure.time) - int(params.warm_up_seconds),
         s.requests.cpu).sum()
-  - name: cpu
-    expression: double(math.greatest(allocatable[?'cpu'].orValue(0), 1))
+  - name: one_percent
+    expression: double(math.greatest(allocatable[?'cpu'].orValue(0), 1)) / 100.0
   - name: percent
-    expression: double(variables.figure.value) + 100.0 * double(variables.unmeasured) / variables.cpu
+    expression: double(variables.figure.value) + double(variables.unmeasured) / variables.one_percent
+  # The millicores that one more pod may ask for. A node's first new pod goes by the figure alone, so that no pod is
+  # too large for an idle node.
+  - name: room
+    expression: >-
+      variables.unmeasured == 0 ? 9223372036854775807 :
+        int((double(params.max_percent) - variables.percent) * variables.one_percent)
 
   deny:
   - when: variables.fresh && double(variables.figure.value) > double(params.max_percent)
     message: node(s) were too loaded
-  # A node's first new pod goes by the figure alone, so that no pod is too large for an idle node.
-  - when: >-
-      variables.fresh && variables.unmeasured > 0 &&
-      variables.percent + 100.0 * double(scoring_requests.cpu) / variables.cpu > double(params.max_percent)
+  - when: variables.fresh && scoring_requests[?'cpu'].orValue(0) > variables.room
     message: node(s) would be too loaded with their newest pods
   - when: "!variables.fresh && params.refuse_stale"
     message: node(s) had no fresh load figure

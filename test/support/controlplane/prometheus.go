@@ -27,7 +27,7 @@ func StartPrometheus(ctx context.Context, dir string, targets ...string) (*Prome
 	}
 	config := "global: {scrape_interval: 500ms}\nscrape_configs:\n"
 	for _, target := range targets {
-		config += fmt.Sprintf("- {job_name: %q, static_configs: [{targets: [%[1]q]}]}\n", target)
+		config += fmt.Sprintf("- {job_name: %q, honor_labels: true, static_configs: [{targets: [%[1]q]}]}\n", target)
 	}
 	if err := os.WriteFile(filepath.Join(dir, "prometheus.yaml"), []byte(config), 0o600); err != nil {
 		return nil, err
