@@ -126,7 +126,7 @@ func (w *loaded) useRecordedFeeds(set *evaluator.PolicySet, std streams) error {
 			if err := w.Feeds.Put(f, entries); err != nil {
 				return fmt.Errorf("the recorded values of feed %s: %w", f.Key, err)
 			}
-		case f.Objects != nil && r.Last.Feeds[recording.SourceOf(f)] == nil:
+		case f.Objects != nil:
 			report.Warnings(std.err, []string{fmt.Sprintf("%s: the recording has no values of feed %s", f.File, f.Key)})
 		}
 	}

@@ -38,6 +38,14 @@ feeds:
   # For feeds in other ConfigMaps, and kinds with an irregular plural: [{apiGroups: [ops.example.com], resources: [people]}]
   extraRules: []
 
+# Record the cluster's history, for replay. See docs/replay.md.
+record:
+  # An existing PersistentVolumeClaim. Each replica writes to it, so it must be ReadWriteMany, except for a shadow.
+  claim: ""
+  maxSize: 1Gi
+  # Fields and annotations to record though they might hold a secret: [example.com/cost-centre]
+  keep: []
+
 # Sets schedulerName on new pods in namespaces labelled policy-scheduler/route=true. See docs/routing.md.
 routing:
   enabled: false

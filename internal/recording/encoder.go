@@ -43,6 +43,9 @@ type Options struct {
 	Config []byte
 }
 
+// room measures how much more the folder may take.
+func (o Options) room() int64 { return cmp.Or(o.MaxBytes, math.MaxInt64) - sizeOf(o.Dir) - endReserve }
+
 // encoder turns what happens into the lines of one segment. It belongs to one goroutine.
 type encoder struct {
 	opts           Options
@@ -50,7 +53,7 @@ type encoder struct {
 	objects, feeds scrubber
 	revision       string
 	written        map[types.UID]writtenObject // the objects that exist
-	withheld       map[string]bool
+	withheld       map[withheld]bool
 }
 
 type writtenObject struct {
@@ -63,7 +66,7 @@ func newEncoder(opts Options, at time.Time) (*encoder, error) {
 	if err := os.MkdirAll(filepath.Join(opts.Dir, revisionsDir), dirMode); err != nil {
 		return nil, err
 	}
-	room := &allowance{left: cmp.Or(opts.MaxBytes, math.MaxInt64) - sizeOf(opts.Dir) - endReserve}
+	room := &allowance{left: opts.room()}
 	if room.left < endReserve {
 		return nil, errCapReached
 	}
@@ -74,7 +77,7 @@ func newEncoder(opts Options, at time.Time) (*encoder, error) {
 	}
 	e := &encoder{
 		opts: opts, out: &segmentWriter{file: f, room: room},
-		written: map[types.UID]writtenObject{}, withheld: map[string]bool{},
+		written: map[types.UID]writtenObject{}, withheld: map[withheld]bool{},
 	}
 	e.objects = scrubber{keep: opts.Keep}
 	e.feeds = e.objects
@@ -114,9 +117,9 @@ func (e *encoder) add(at time.Time, l line) error {
 // clean returns a value's JSON without its secrets, and notes what that leaves out.
 func (e *encoder) clean(at time.Time, s *scrubber, value any) (json.RawMessage, error) {
 	s.withhold = func(name string) {
-		if !e.withheld[name] && len(e.withheld) < maxWithheld {
-			e.withheld[name] = true
-			_ = e.out.add(line{At: stamp(at), Withheld: name}) // a time and a string cannot fail
+		if w := (withheld{Name: name, InFeed: s == &e.feeds}); !e.withheld[w] && len(e.withheld) < maxWithheld {
+			e.withheld[w] = true
+			_ = e.out.add(line{At: stamp(at), Withheld: &w}) // a time and a string cannot fail
 		}
 	}
 	return json.Marshal(s.scrub("", value))

@@ -45,13 +45,18 @@ type line struct {
 	Kubernetes string      `json:"kubernetes,omitempty"`
 	Revision   string      `json:"revision,omitempty"` // of the policies that are in force from now
 	Feed       *FeedChange `json:"feed,omitempty"`
-	// Withheld names a field or an annotation, the first time that it is left out.
-	Withheld string `json:"withheld,omitempty"`
+	// Withheld names a field or an annotation, the first time that it is left out of an object, or of a feed's entry.
+	Withheld *withheld `json:"withheld,omitempty"`
 	// End is the last line. It is endStopped, or says what cut the recording short.
 	End string `json:"end,omitempty"`
 }
 
 const endStopped = "stopped"
+
+type withheld struct {
+	Name   string `json:"name"`
+	InFeed bool   `json:"inFeed,omitempty"`
+}
 
 // reference names a deleted object.
 type reference struct {

@@ -67,20 +67,27 @@ type State struct {
 
 // Content is what a recording holds besides its changes.
 type Content struct {
+	// First also has the first values of the feeds that were read only later.
 	First, Last State
 	Kubernetes  string   // the server's latest release, or empty
 	Revisions   []string // in the order in which they came into force
 	// Warnings tell of gaps, and of an end that was lost.
 	Warnings []string
 
-	withheld map[string]bool
+	withheld map[withheld]bool
 }
 
 // Lacks returns the fields and annotations that a set's rules read, and that were withheld.
 func (c *Content) Lacks(set *evaluator.PolicySet) []string {
 	ofObjects, ofFeeds := wantedBy(set)
-	lacking := slices.Sorted(maps.Keys(c.withheld))
-	return slices.DeleteFunc(lacking, func(name string) bool { return !ofObjects.names[name] && !ofFeeds.names[name] })
+	var lacking []string
+	for w := range c.withheld {
+		if w.InFeed && ofFeeds.names[w.Name] || !w.InFeed && ofObjects.names[w.Name] {
+			lacking = append(lacking, w.Name)
+		}
+	}
+	slices.Sort(lacking)
+	return slices.Compact(lacking)
 }
 
 // span is the time that a segment covers, from when its first state is complete.
@@ -96,7 +103,7 @@ type span struct {
 // changed in a gap between two happens at the end of that gap. Errors name the file and the line.
 func (r *Recording) Read(ctx context.Context, begin func(State), visit func(Change)) (*Content, error) {
 	h := &reader{
-		ctx: ctx, begin: begin, visit: visit, content: &Content{withheld: map[string]bool{}},
+		ctx: ctx, begin: begin, visit: visit, content: &Content{withheld: map[withheld]bool{}},
 		objects: map[types.UID]runtime.Object{}, feeds: map[FeedSource]map[string]json.RawMessage{},
 	}
 	spans, err := h.plan(r.segments)
@@ -233,8 +240,8 @@ func (h *reader) read(path string, until time.Time) error {
 func (h *reader) note(l *line) {
 	c := h.content
 	c.Kubernetes = cmp.Or(l.Kubernetes, c.Kubernetes)
-	if l.Withheld != "" {
-		c.withheld[l.Withheld] = true
+	if l.Withheld != nil {
+		c.withheld[*l.Withheld] = true
 	}
 	if l.Revision != "" {
 		c.Revisions = append(slices.DeleteFunc(c.Revisions, func(r string) bool { return r == l.Revision }), l.Revision)
@@ -250,6 +257,9 @@ func (h *reader) note(l *line) {
 		delete(h.feeds[source], name)
 	}
 	maps.Copy(h.feeds[source], l.Feed.Set)
+	if first := c.First.Feeds; first != nil && first[source] == nil {
+		first[source] = maps.Clone(h.feeds[source])
+	}
 	if !h.now.IsZero() && h.visit != nil {
 		h.visit(Change{At: h.now, Feed: l.Feed})
 	}

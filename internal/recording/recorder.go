@@ -176,6 +176,7 @@ func (r *Recorder) write(ctx context.Context) error {
 	ticker := time.NewTicker(flushInterval)
 	defer ticker.Stop()
 	written := time.Now() // up to when the file tells the story
+	measured := written
 	for stopping := false; !stopping; {
 		select {
 		case <-ticker.C:
@@ -183,6 +184,9 @@ func (r *Recorder) write(ctx context.Context) error {
 			stopping = true
 		}
 		tasks, now, err := r.take()
+		if now.Sub(measured) >= markInterval { // other replicas may write to the folder too
+			r.encoder.out.room.left, measured = r.encoder.opts.room(), now
+		}
 		if len(tasks) == 0 && err == nil && now.Sub(written) >= markInterval {
 			tasks = []task{{at: now, do: func(e *encoder, at time.Time) error { return e.add(at, line{}) }}}
 		}

@@ -32,6 +32,14 @@ type view struct {
 	Rows            [][]string // visible in the open heat map
 	AfterMore       int        // rows after a click on "Show more"
 	Found           []string   // rows after a search
+	Plots           []plot
+}
+
+// plot is a chart as it was drawn.
+type plot struct {
+	Title, Top string
+	Times      []string
+	Lines      [][]int // each one's height in percent, in the middle of each quarter of the time
 }
 
 func findBrowser(t *testing.T) string {

@@ -81,9 +81,10 @@ faulty: {mode: audit, deny: [{when: "node.metadata.labels['absent'] == 'x'", mes
 	}
 	feeds := t.TempDir()
 	writeFile(t, filepath.Join(feeds, "nodes.feed.yaml"), "nodes: {objects: {apiVersion: v1, kind: Node}}")
-	shadow := c.startServing("--shadow", "--policy-dir="+feeds)
+	shadow := c.startServing("--shadow", "--policy-dir="+feeds, "--record="+t.TempDir())
 	shadow.await(shadow.plain+"/readyz", "", http.StatusOK)
 	shadow.expectSamples(`policy_scheduler_feed_up{feed="nodes"} 1`, `policy_scheduler_feed_entries{feed="nodes"} 3`)
+	shadow.expectSamples(`policy_scheduler_recording_up 1`)
 	all.WriteString(shadow.await(shadow.plain+"/metrics", "", http.StatusOK))
 	checkMonitoringFiles(t, all.String())
 	checkMetricsPage(t, all.String())

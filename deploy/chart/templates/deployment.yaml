@@ -13,6 +13,16 @@
 {{- $mounts = append $mounts (dict "name" "config" "mountPath" "/etc/policy-scheduler" "readOnly" true) }}
 {{- $volumes = append $volumes (dict "name" "config" "configMap" (dict "name" (printf "%s-config" $name))) }}
 {{- end }}
+{{- $record := .Values.record | default dict }}
+{{- $security := deepCopy (.Values.podSecurityContext | default dict) }}
+{{- with $record.claim }}
+{{- $mounts = append $mounts (dict "name" "recording" "mountPath" "/recording") }}
+{{- $volumes = append $volumes (dict "name" "recording" "persistentVolumeClaim" (dict "claimName" .)) }}
+{{- /* A new volume belongs to root. */}}
+{{- with $security.runAsGroup }}
+{{- $security = merge $security (dict "fsGroup" .) }}
+{{- end }}
+{{- end }}
 
 {{- /* Server-side apply refuses two variables of one name, so the chart's own give way. */}}
 {{- $givenEnv := list }}
@@ -40,7 +50,12 @@ spec:
   {{- /* A second replica in shadow mode would count each bind again. */}}
   replicas: {{ .Values.shadow | ternary (min 1 .Values.replicas) (int .Values.replicas) }}
   strategy:
+    {{- if and .Values.shadow $record.claim }}
+    # The old pod must let go of a claim that only one node can mount.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       app.kubernetes.io/name: policy-scheduler
@@ -96,7 +111,7 @@ spec:
                 matchLabels:
                   app.kubernetes.io/name: policy-scheduler
       {{- end }}
-      {{- with .Values.podSecurityContext }}
+      {{- with $security }}
       securityContext:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -127,6 +142,13 @@ spec:
         {{- end }}
         {{- with .Values.feeds.prometheusURL }}
         - {{ printf "--prometheus-url=%s" . | quote }}
+        {{- end }}
+        {{- if $record.claim }}
+        - --record=/recording
+        - --record-max-size={{ $record.maxSize }}
+        {{- range $record.keep }}
+        - --record-keep={{ . }}
+        {{- end }}
         {{- end }}
         {{- if .Values.monitoring.publicMetrics }}
         - --authorization-always-allow-paths=/healthz,/readyz,/livez,/metrics

@@ -1,0 +1,1 @@
+load: {prometheus: {query: busy, key: node}}

@@ -1,0 +1,3 @@
+package scheduler.load
+
+deny contains "busy" if data.load[input.node.metadata.name].value > 0.5
