@@ -21,12 +21,16 @@ allow_eviction if {
 	_used(_team) + input.requests[input.params.resource] <= _quota(_team)
 }
 
-# Only what a team has borrowed can be taken from it, whatever the priorities.
+# A team loses pods only while it is over its quota, whatever the priorities. The last may take it below.
 deny_eviction contains "node(s) had pods within their team's quota" if {
 	_victim_request > 0
 	_victim_team != _team
-	_used(_victim_team) - _victim_request < _quota(_victim_team)
+	_used(_victim_team) <= _quota(_victim_team)
+	not _system_critical
 }
+
+# The priority of system-cluster-critical, which no other class but system-node-critical reaches.
+_system_critical if input.pod.spec.priority >= 2000000000
 
 default _team := ""
 

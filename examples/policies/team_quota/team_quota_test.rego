@@ -20,10 +20,15 @@ test_no_reclaim_from_the_same_team_or_without_one if {
 	not team_quota.allow_eviction with input as _given({}, {"red": 3000})
 }
 
-test_only_borrowed_room_is_taken if {
-	count(team_quota.deny_eviction) == 0 with input as _given({"team": "blue"}, {"red": 3000})
-	reasons := team_quota.deny_eviction with input as _given({}, {"red": 2999})
+test_only_a_borrower_loses_pods if {
+	count(team_quota.deny_eviction) == 0 with input as _given({"team": "blue"}, {"red": 2001})
+	reasons := team_quota.deny_eviction with input as _given({}, {"red": 2000})
 	reasons == {"node(s) had pods within their team's quota"}
+}
+
+test_no_quota_keeps_a_critical_pod_out if {
+	given := object.union(_given({}, {"red": 2000}), {"pod": {"spec": {"priority": 2000001000}}})
+	count(team_quota.deny_eviction) == 0 with input as given
 }
 
 test_priorities_decide_within_a_team if {
