@@ -126,6 +126,9 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	if w.feedServers, err = feedServers(connection, f.policies.prometheus); err != nil {
 		return nil, err
 	}
+	if f.now != "" && w.feedServers.Prometheus != nil {
+		w.feedServers.Prometheus.At = now
+	}
 	for _, name := range []string{"kubeconfig", "context", "server", "cluster", "user", "as"} {
 		if server.client == nil && f.set.Changed(name) {
 			report.Warnings(std.err, []string{"--" + name + " is ignored, because -f reads only files; add --live to read the cluster too"})

@@ -26,6 +26,9 @@ var (
 
 // Prometheus answers instant queries. It is safe for concurrent use.
 type Prometheus struct {
+	// At, unless it is zero, is the time to ask about in place of the present. Set it before the first query.
+	At time.Time
+
 	api    promv1.API
 	hide   *strings.Replacer // takes the server's address out of a message
 	limits limits
@@ -57,7 +60,7 @@ func (p *Prometheus) read(ctx context.Context, f evaluator.Feed) (answer, error)
 	ctx, cancel := context.WithTimeout(ctx, p.limits.time)
 	defer cancel()
 	// Older servers ignore the limit, which is why the reply's size has one too.
-	result, warnings, _, err := p.api.Query(ctx, f.Prometheus.Query, time.Time{},
+	result, warnings, _, err := p.api.Query(ctx, f.Prometheus.Query, p.At,
 		promv1.WithTimeout(p.limits.time), promv1.WithLimit(uint64(p.limits.entries)+1))
 	if err != nil {
 		return answer{}, p.explain(err)
@@ -66,6 +69,9 @@ func (p *Prometheus) read(ctx context.Context, f evaluator.Feed) (answer, error)
 	if !isVector {
 		return answer{}, fmt.Errorf("the query gives %s; a feed needs an instant vector, as from avg by (%s) (...)",
 			describeResult(result), f.Prometheus.Key)
+	}
+	if len(vector) == 0 && !p.At.IsZero() { // as for any time in the future, or past its retention
+		return answer{}, fmt.Errorf("the query gives no series at %s", p.At.Format(time.RFC3339))
 	}
 	if err := p.limits.check(len(vector), 0); err != nil {
 		return answer{}, err

@@ -81,6 +81,15 @@ func testResults(t *testing.T, server *controlplane.Prometheus) {
 			}
 		})
 	}
+	t.Run("another time", func(t *testing.T) {
+		p := open(t, PrometheusFlags{URL: server.URL})
+		p.At = time.Unix(1_900_000_000, 0)
+		r := newRig(t, Servers{Prometheus: p})
+		r.use(queryFeed(series("time()", "node", "a")), loads)
+		r.sees(`{"a":1900000000}`)
+		r.use(queryFeed("absent_series"), loads)
+		r.reports("load", "the query gives no series at 2030-")
+	})
 	t.Run("time", func(t *testing.T) {
 		r := newRig(t, Servers{Prometheus: open(t, PrometheusFlags{URL: server.URL})})
 		r.use(queryFeed(series("time()", "node", "a")), "[object.keys(data.load.a), floor(data.load.a.value) - data.load.a.time]")

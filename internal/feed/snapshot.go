@@ -3,10 +3,13 @@ package feed
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,6 +25,8 @@ import (
 type Snapshot struct {
 	// Objects come from files, and are of kinds that only feeds read. They replace a server's of the same name.
 	Objects []*unstructured.Unstructured
+	// Kinds are those of the files' other objects.
+	Kinds []schema.GroupVersionKind
 	// IsNode, if set, lets Read tell of a feed whose keys should name nodes and do not.
 	IsNode NodeTest
 
@@ -52,6 +57,8 @@ func (s *Snapshot) Read(ctx context.Context, servers Servers, feeds []evaluator.
 				r.query, r.err = servers.Prometheus.read(ctx, f)
 			} else if servers.Cluster != nil {
 				r.err = r.list(ctx, servers.Cluster, f)
+			} else {
+				r.err = s.checkSpelling(f)
 			}
 		})
 	}
@@ -70,6 +77,28 @@ func (s *Snapshot) Read(ctx context.Context, servers Servers, feeds []evaluator.
 		}
 	}
 	return troubled
+}
+
+// checkSpelling refuses a near miss of a built-in kind or of one in the files, as a server does.
+func (s *Snapshot) checkSpelling(f evaluator.Feed) error {
+	want := kindOf(f.Objects)
+	known := slices.Clone(s.Kinds)
+	for _, object := range s.Objects {
+		known = append(known, object.GroupVersionKind())
+	}
+	for name := range scheme.Scheme.KnownTypes(want.GroupVersion()) {
+		known = append(known, want.GroupVersion().WithKind(name))
+	}
+	if slices.Contains(known, want) {
+		return nil
+	}
+	for _, kind := range known {
+		plural, _ := meta.UnsafeGuessKindToResource(kind)
+		if kind.Group == want.Group && (strings.EqualFold(kind.Kind, want.Kind) || strings.EqualFold(plural.Resource, want.Kind)) {
+			return fmt.Errorf("the input has no kind %s of %s; did you mean %s of %s?", want.Kind, want.GroupVersion(), kind.Kind, kind.GroupVersion())
+		}
+	}
+	return nil
 }
 
 func (r *reading) list(ctx context.Context, cluster *Cluster, f evaluator.Feed) error {

@@ -111,8 +111,10 @@ type Inline struct {
 }
 
 // LoadWith is like Load, with more objects after those of the files, and no standard input.
-func LoadWith(paths []string, objects []Inline) (*Result, error) {
+// Pods are created at now.
+func LoadWith(paths []string, objects []Inline, now time.Time) (*Result, error) {
 	r := newReader(nil)
+	r.now = now
 	return r.load(paths, objects)
 }
 

@@ -59,7 +59,10 @@ func (s *Suite) Test(ctx context.Context, opts evaluator.Options, pick func(name
 
 // prepare loads a case's objects and policies.
 func (s *Suite) prepare(ctx context.Context, c Case, opts evaluator.Options) (t trial, warnings []string, err error) {
-	input, err := manifest.LoadWith(c.files, c.objects)
+	if c.now.IsZero() {
+		c.now = time.Now()
+	}
+	input, err := manifest.LoadWith(c.files, c.objects, c.now)
 	if err != nil {
 		return t, nil, err
 	}
@@ -78,9 +81,6 @@ func (s *Suite) prepare(ctx context.Context, c Case, opts evaluator.Options) (t 
 		} else if !status.Defaulted {
 			warnings = append(warnings, fmt.Sprintf("warning: feed %s has not been read; give its values under the case's data", status.Key))
 		}
-	}
-	if c.now.IsZero() {
-		c.now = time.Now()
 	}
 	t.Options.Now = func() time.Time { return c.now }
 	return t, warnings, err

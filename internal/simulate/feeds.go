@@ -35,6 +35,9 @@ func (w *World) ReadFeeds(ctx context.Context, set *evaluator.PolicySet, servers
 		}
 	}
 	w.Feeds.IsNode = func(name string) bool { return nodes[name] || len(nodes) == 0 }
+	if files != nil {
+		w.Feeds.Kinds = files.UnusedKinds()
+	}
 	troubled := w.Feeds.Read(ctx, servers, feeds)
 	if files != nil {
 		inventory.LinkFedOwners(w.Feeds.AllObjects(), w.Objects)

@@ -5,8 +5,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 )
 
 // expectFindings runs a command that must exit 1, and returns its standard output with single spaces.
@@ -44,4 +49,37 @@ func TestDrainRepackAndAuditReadTheCluster(t *testing.T) {
 	if got := w.expectFindings("audit", "-o", "json"); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+func TestChangeToARunningDeploymentIsRolledOut(t *testing.T) {
+	c := newCluster(t)
+	controllers, err := c.StartControllers("deployment-controller", "replicaset-controller")
+	must(t, err)
+	defer controllers.Kill()
+	// The server adds defaults to this, and the file leaves the number of replicas to the cluster.
+	const manifest = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}},
+  template: {metadata: {labels: {app: web}}, spec: {schedulerName: policy-scheduler, volumes: [{name: v, configMap: {name: c}}],
+    containers: [{name: c, image: app, readinessProbe: {httpGet: {port: 80}}, resources: {requests: {cpu: "%s"}}}]}}}}`
+	var deployment appsv1.Deployment
+	must(t, yaml.Unmarshal(fmt.Appendf(nil, manifest, "1"), &deployment))
+	deployment.Spec.Replicas = new(int32(2))
+	_, err = c.Client.AppsV1().Deployments("default").Create(t.Context(), &deployment, metav1.CreateOptions{})
+	must(t, err)
+	c.create(`{kind: Node, metadata: {name: a}}`, `{kind: Node, metadata: {name: b}}`)
+	scheduler := c.startScheduler()
+	c.expect(`{pods: app=web, perNode: {a: 1, b: 1}}`)
+	scheduler.Kill()
+
+	w := newWhatIf(c)
+	asking := func(command, cpu string, flags ...string) []string {
+		path := filepath.Join(t.TempDir(), "web.yaml")
+		writeFile(t, path, fmt.Sprintf(manifest, cpu))
+		return append([]string{command, "--live", "-f", path}, flags...)
+	}
+	w.expect(asking("simulate", "1000m", "--fail-on=pending"), `^No pod in the input is waiting`)
+	w.expect(asking("simulate", "2", "--fail-on=pending"), `^default +Deployment/web +2 of 2 +0 +completes$`)
+	if out := w.expectFindings(asking("simulate", "64", "--fail-on=pending")...); !strings.Contains(out, "0 of 2 2 stalls") {
+		t.Errorf("the rollout does not stall: %s", out)
+	}
+	w.expect(asking("explain", "64"), `^Feasible: +0 of 2 nodes$`)
 }
