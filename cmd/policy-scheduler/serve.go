@@ -285,6 +285,10 @@ func (s *server) run(ctx context.Context) error {
 		if wait.PollUntilContextCancel(deciding, 20*time.Millisecond, true, loaded) != nil {
 			return nil
 		}
+		// One that holds every pod back leads only as a last resort, to tell the pods why.
+		if election.AwaitTurn(deciding, s.election, func() bool { return s.policies.Stats().Held }) != nil {
+			return nil
+		}
 		err := election.Run(ctx, s.election)
 		s.binder.Abort()
 		s.leading.Store(false)

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -90,6 +92,30 @@ func Run(ctx context.Context, opts Options) error {
 		}
 	}
 	return nil
+}
+
+// AwaitTurn is for a replica that would lead worse than others, for as long as yields says so. It returns when
+// that has ended, or nobody else is going to take the lease: it does not exist, or has long been left alone.
+// It fails only if ctx ends.
+func AwaitTurn(ctx context.Context, opts Options, yields func() bool) error {
+	leases := opts.Client.CoordinationV1().Leases(opts.Lease.ResourceNamespace)
+	version, since := "", time.Now()
+	due := func(ctx context.Context) (bool, error) {
+		if !yields() {
+			return true, nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, opts.Lease.RenewDeadline.Duration)
+		defer cancel()
+		lease, err := leases.Get(ctx, opts.Lease.ResourceName, metav1.GetOptions{})
+		if err != nil {
+			return apierrors.IsNotFound(err), nil
+		}
+		if lease.ResourceVersion != version {
+			version, since = lease.ResourceVersion, time.Now()
+		}
+		return time.Since(since) > 2*opts.Lease.LeaseDuration.Duration, nil // one to run out, one for others to take it
+	}
+	return wait.PollUntilContextCancel(ctx, opts.Lease.RetryPeriod.Duration, true, due)
 }
 
 // release clears the holder, if it is us, so that a standby need not wait.

@@ -6,7 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
@@ -87,4 +89,33 @@ func TestConfigMapCommandFindsTheNamespace(t *testing.T) {
 	u.expect(2, command, `several installations`)
 	u.expect(0, command+" --scheduler-name=other", `^  namespace: shop$`)
 	u.expect(0, command+" -n mine", `^  namespace: mine$`)
+}
+
+func TestBrokenStartLeadsOnlyAsALastResort(t *testing.T) {
+	c := newCluster(t)
+	c.create(`{kind: Node, metadata: {name: a}}`, policyConfigMap("rules", brokenPolicy))
+	flags := []string{
+		"--builtin-policies=false", "--leader-elect=true", "--leader-elect-resource-name=last-resort",
+		"--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=200ms",
+	}
+	healthy := slices.Concat(flags, []string{"--policy-configmaps=false"}) // like a release that accepts the ConfigMap
+	first := c.startScheduler(healthy...)
+	c.create(`{kind: Pod, metadata: {name: before}}`)
+	c.expect(`{pod: before, node: [a]}`)
+	held := c.startScheduler(flags...)
+	waitForLog(t, held, "Pods are held back")
+
+	// The held replica looks at the lease ten times as often, so it would win a race.
+	second := c.startScheduler(append(healthy, "--leader-elect-retry-period=2s")...)
+	waitForLog(t, second, "(?i)attempting to acquire")
+	must(t, first.Signal(syscall.SIGTERM))
+	exitCode(t, first)
+	c.create(`{kind: Pod, metadata: {name: after}}`)
+	c.expect(`{pod: after, node: [a]}`)
+
+	second.Kill()
+	waitForLog(t, held, "(?i)acquired lease")
+	c.create(`{kind: Pod, metadata: {name: last}}`)
+	c.expect(`{object: {kind: Pod, metadata: {name: last}, status: {conditions: [
+		{type: PodScheduled, message: "~configmap/rules failed"}]}}}`)
 }
