@@ -58,11 +58,12 @@ type timing struct {
 // concurrent use and, except for Run, return at once. It never changes the
 // objects that it is given, and the caller must not change them afterwards.
 type Binder struct {
-	client  kubernetes.Interface
-	pods    rest.Interface
-	workers int
-	log     *slog.Logger
-	timing  timing
+	preemptors preemptors
+	client     kubernetes.Interface
+	pods       rest.Interface
+	workers    int
+	log        *slog.Logger
+	timing     timing
 
 	// writes outlives Run's context, so that accepted work can finish.
 	writes context.Context

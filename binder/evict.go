@@ -4,21 +4,51 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Evict deletes victim, with its own grace period, to make room for preemptor on node. The
-// victim first gets the condition DisruptionTarget, and then an event. Evict calls done
-// once, as Bind does. A victim that is already gone is no error.
-func (b *Binder) Evict(victim, preemptor *corev1.Pod, node string, done func(error)) {
-	b.EvictBecause(victim, preemptor, node, "", done)
+// errNotNeeded ends an eviction that had not begun when its preemptor went.
+const errNotNeeded = finalError("the preemptor no longer waits for room")
+
+// preemptors counts, for each preemptor that has not been forgotten, its evictions that have not ended.
+type preemptors struct {
+	mu      sync.Mutex // guards waiting
+	waiting map[types.UID]int
 }
 
-// EvictBecause is Evict with a cause, which ends the note of the victim's event unless it is empty.
+func (p *preemptors) count(uid types.UID, change int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waiting == nil {
+		p.waiting = map[types.UID]int{}
+	}
+	if p.waiting[uid] += change; p.waiting[uid] <= 0 {
+		delete(p.waiting, uid)
+	}
+}
+
+func (p *preemptors) forget(uid types.UID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.waiting, uid)
+}
+
+func (p *preemptors) waits(uid types.UID) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.waiting[uid] > 0
+}
+
+// EvictBecause deletes victim, with its own grace period, to make room for preemptor on node. The victim first gets
+// the condition DisruptionTarget, and then an event, whose note ends with cause unless that is empty. It calls done
+// once, as Bind does. A victim that is already gone is no error. If Forget is called for the preemptor before the
+// first write, nothing is evicted, and done gets an error.
 func (b *Binder) EvictBecause(victim, preemptor *corev1.Pod, node, cause string, done func(error)) {
 	note := fmt.Sprintf("Preempted by pod %s on node %s", preemptor.UID, node)
 	if cause != "" {
@@ -29,7 +59,20 @@ func (b *Binder) EvictBecause(victim, preemptor *corev1.Pod, node, cause string,
 	if priority != nil && preemptor.Spec.Priority != nil && *priority == *preemptor.Spec.Priority {
 		purpose = ": preempting to accommodate a pod of equal priority, as a policy allows"
 	}
-	b.perform(victim.Namespace, done, func(ctx context.Context) error {
+	var related runtime.Object // the victim's namespace must not learn the names of another's pods
+	if preemptor.Namespace == victim.Namespace {
+		related = preemptor
+	}
+	b.preemptors.count(preemptor.UID, +1)
+	ended := func(err error) {
+		b.preemptors.count(preemptor.UID, -1)
+		done(err)
+	}
+	marked := false
+	b.perform(victim.Namespace, ended, func(ctx context.Context) error {
+		if !marked && !b.preemptors.waits(preemptor.UID) {
+			return errNotNeeded
+		}
 		var patch struct {
 			Metadata struct {
 				UID types.UID `json:"uid"` // cannot change, so it spares a new pod of the same name
@@ -41,18 +84,19 @@ func (b *Binder) EvictBecause(victim, preemptor *corev1.Pod, node, cause string,
 		patch.Metadata.UID = victim.UID
 		patch.Status.Conditions = []corev1.PodCondition{{
 			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonPreemptionByScheduler,
-			Message: schedulerName(preemptor) + purpose, LastTransitionTime: metav1.Now(),
+			Message: schedulerName(preemptor) + purpose, LastTransitionTime: metav1.Now(), ObservedGeneration: victim.Generation,
 		}}
 		body, err := json.Marshal(patch)
 		if err == nil {
 			err = b.timing.send(ctx, onPod(b.pods.Patch(types.StrategicMergePatchType), victim).SubResource("status").Body(body)).Error()
 		}
 		if err == nil {
+			marked = true
 			options := &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(victim.UID))}
 			err = b.timing.send(ctx, onPod(b.pods.Delete(), victim).UseProtobufAsDefault().Body(options)).Error()
 		}
 		if err == nil {
-			b.Event(victim, preemptor, schedulerName(preemptor), corev1.EventTypeNormal, "Preempted", "Preempting", note)
+			b.Event(victim, related, schedulerName(preemptor), corev1.EventTypeNormal, "Preempted", "Preempting", note)
 			return nil
 		}
 		current, readErr := b.timing.readPod(ctx, b.pods, victim)

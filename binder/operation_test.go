@@ -157,7 +157,7 @@ func TestEvictSurvivesLostReplies(t *testing.T) {
 	h := newHarness(t, map[string]fault{patchStatus: first(1, applied(disconnect)), deletePod: first(1, applied(disconnect))})
 	victim, urgent := h.createPod("victim"), h.createPod("urgent")
 	h.bindBehindItsBack("victim", "node-a")
-	must(t, h.answerOf(func(done func(error)) { h.Evict(victim, urgent, "node-a", done) }))
+	must(t, h.answerOf(func(done func(error)) { h.EvictBecause(victim, urgent, "node-a", "", done) }))
 	h.settle()
 	victim = h.pod("victim")
 	told := slices.ContainsFunc(victim.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget })
@@ -173,7 +173,7 @@ func TestEvictSparesARecreatedPod(t *testing.T) {
 			h := newHarness(t, map[string]fault{held: until(gate)})
 			victim, urgent := h.createPod("victim"), h.createPod("urgent")
 			must(t, h.answerOf(func(done func(error)) {
-				h.Evict(victim, urgent, "node-a", done)
+				h.EvictBecause(victim, urgent, "node-a", "", done)
 				h.await(held, func() bool { return h.count(held) > 0 })
 				h.deletePod("victim")
 				h.createPod("victim")

@@ -41,7 +41,11 @@ func (b *Binder) Refuse(refusal Refusal) {
 
 // Forget drops what is kept about a pod, including a refusal not yet written.
 // Call it when a pod that was refused is deleted, or bound by someone else.
-func (b *Binder) Forget(uid types.UID) { b.refusals.forget(uid) }
+// It also cancels the pod's evictions that have not begun.
+func (b *Binder) Forget(uid types.UID) {
+	b.refusals.forget(uid)
+	b.preemptors.forget(uid)
+}
 
 // refusedPod is in the queue at most once, which orders the writes about it.
 type refusedPod struct {

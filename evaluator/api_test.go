@@ -1,67 +1,14 @@
 package evaluator
 
 import (
-	"encoding/json"
-	"reflect"
+	"context"
 	"strings"
 	"testing"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/engine"
+	corev1 "k8s.io/api/core/v1"
+
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
-
-// fill sets every exported field of the engine's types to something other than zero.
-func fill(v reflect.Value) {
-	switch v.Kind() {
-	case reflect.Bool:
-		v.SetBool(true)
-	case reflect.Int, reflect.Int64:
-		v.SetInt(1)
-	case reflect.Uint64:
-		v.SetUint(1)
-	case reflect.String:
-		v.SetString("x")
-	case reflect.Func:
-		v.Set(reflect.MakeFunc(v.Type(), nil))
-	case reflect.Pointer:
-		v.Set(reflect.New(v.Type().Elem()))
-		fill(v.Elem())
-	case reflect.Slice:
-		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
-		fill(v.Index(0))
-	case reflect.Struct:
-		for field, value := range v.Fields() {
-			if field.IsExported() && !strings.HasPrefix(v.Type().PkgPath(), "k8s.io/") {
-				fill(value)
-			}
-		}
-	}
-}
-
-func filled[T any]() (x T) {
-	fill(reflect.ValueOf(&x).Elem())
-	return x
-}
-
-func TestConversionsKeepEveryField(t *testing.T) {
-	decision, gang, explanation := filled[engine.Decision](), filled[engine.GangDecision](), filled[engine.Explanation]()
-	for _, pair := range [][2]any{
-		{decision, decisionOf(decision)},
-		{gang, gangDecisionOf(gang)},
-		{explanation, explanationOf(explanation)},
-	} {
-		want, err := json.Marshal(pair[0])
-		got, _ := json.Marshal(pair[1])
-		if err != nil || string(got) != string(want) {
-			t.Errorf("%T (%v):\n got %s\nwant %s", pair[1], err, got, want)
-		}
-	}
-	for field, value := range reflect.ValueOf(filled[Options]().forEngine()).Fields() {
-		if value.IsZero() {
-			t.Errorf("the engine's option %s is not set", field.Name)
-		}
-	}
-}
 
 func TestNothingIsPlacedBeforeUse(t *testing.T) {
 	e := New(NewCluster(threeNodes()...), patient)
@@ -70,10 +17,10 @@ func TestNothingIsPlacedBeforeUse(t *testing.T) {
 	if d.Node != "" || !d.Failed || !strings.Contains(d.Message, "call Use") || e.Recheck(t.Context(), d.Wait) {
 		t.Errorf("Decide gave %+v", d)
 	}
-	if x := e.Explain(t.Context(), pod); x.Winner != "" || len(e.Denials(t.Context(), pod, "a")) != 1 {
+	if x := e.Explain(t.Context(), pod); x.Winner != "" || len(denials(t, e, pod, "a")) != 1 {
 		t.Errorf("Explain gave %+v", x)
 	}
-	if rank, errs := e.Rank(t.Context(), pod); rank != 0 || errs != nil {
+	if rank, errs := rankOf(t.Context(), e, pod); rank != 0 || errs != nil {
 		t.Errorf("Rank gave %d, %v", rank, errs)
 	}
 	if _, err := e.Input(t.Context(), pod, "a", ""); err != nil {
@@ -88,4 +35,14 @@ func TestNothingIsPlacedBeforeUse(t *testing.T) {
 	if d := e.Decide(t.Context(), pod); d.Node != "" {
 		t.Errorf("the pod went to %s with no policies in force", d.Node)
 	}
+}
+
+func denials(t *testing.T, e *Evaluator, pod *corev1.Pod, node string) []Remark {
+	review, _ := e.Review(t.Context(), pod, node)
+	return review.Denials
+}
+
+func rankOf(ctx context.Context, e *Evaluator, pod *corev1.Pod) (float64, []PolicyError) {
+	ranking, errs := e.Ranking(ctx, pod)
+	return ranking.Rank(), errs
 }

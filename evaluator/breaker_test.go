@@ -108,7 +108,7 @@ func TestSlowRulesHoldUpNobodyElse(t *testing.T) {
 					rig := newBreakerRig(set)
 					began := time.Now()
 					for i := range 40 {
-						_, errs := rig.Rank(working(t), slowPod(i))
+						_, errs := rankOf(working(t), rig.Evaluator, slowPod(i))
 						d := rig.Decide(working(t), slowPod(i))
 						if (d.Node == "") != c.refuses || d.TimedOut != c.refuses || len(errs)+len(d.Errors) != 1 {
 							t.Fatalf("slow pod %d: %+v, %v", i, d, errs)
@@ -123,7 +123,7 @@ func TestSlowRulesHoldUpNobodyElse(t *testing.T) {
 					}
 
 					quick := podTaking("quick", time.Millisecond)
-					rank, errs := rig.Rank(working(t), quick)
+					rank, errs := rankOf(working(t), rig.Evaluator, quick)
 					d := rig.Decide(working(t), quick)
 					heeded := d.Node == "b" || rank == 7 || len(d.Audits) == 1
 					if !heeded || len(errs)+len(d.Errors) > 0 {
@@ -171,8 +171,8 @@ func TestAGangUnderASlowScore(t *testing.T) {
 			}
 			began := time.Now()
 			d := newBreakerRig(set).DecideGang(working(t), members, nil)
-			if took := time.Since(began); !d.Complete || took > 1500*time.Millisecond {
-				t.Errorf("at %v an evaluation: complete is %t after %v", takes, d.Complete, took)
+			if took := time.Since(began); d.Outcome != GangStarts || took > 1500*time.Millisecond {
+				t.Errorf("at %v an evaluation: complete is %t after %v", takes, d.Outcome == GangStarts, took)
 			}
 		})
 	}

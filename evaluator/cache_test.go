@@ -35,9 +35,9 @@ func newMetered(t *testing.T, bundles ...*Bundle) metered {
 
 func (m metered) expect(what string, pod *corev1.Pod, most uint64) Decision {
 	m.t.Helper()
-	before := m.engine.Evaluations()
+	before := m.cache.Evaluations()
 	d := m.Decide(m.t.Context(), pod)
-	if spent := m.engine.Evaluations() - before; spent > most || d.Node == "" || len(d.Errors) > 0 {
+	if spent := m.cache.Evaluations() - before; spent > most || d.Node == "" || len(d.Errors) > 0 {
 		m.t.Errorf("%s took %d evaluations, want at most %d: %+v", what, spent, most, d)
 	}
 	return d

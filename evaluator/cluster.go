@@ -1,9 +1,11 @@
 package evaluator
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/whatif"
 )
 
 // Cluster is the state that decisions are made on. One goroutine owns it. It keeps the
@@ -21,9 +23,10 @@ import (
 //	Reserve(pod *corev1.Pod, node string, r *Reservation)
 //	Forget(uid types.UID)
 //
-//	// Nominate holds room for a pod on a node, against pods of no higher priority.
-//	// An empty node name ends the nomination.
+//	// Nominate keeps the room that a preemption clears for its pod, against pods of no higher priority.
+//	// An empty node name ends that. Promise keeps the room of a GangDecision for a member. nil ends that.
 //	Nominate(pod *corev1.Pod, node string)
+//	Promise(pod *corev1.Pod, promise *Promise)
 //
 // Its other methods serve the scheduler itself, and may change.
 type Cluster = cluster.State
@@ -57,4 +60,23 @@ func NewCluster(objects ...runtime.Object) *Cluster {
 		state.Set(object)
 	}
 	return state
+}
+
+// WhatIf is a series of changes to a Cluster that Close undoes. An Evaluator answers for the cluster as the what-if
+// has it. Nothing else may change the cluster meanwhile. Its main methods are:
+//
+//	Remove(pod types.UID) // takes a pod off its node, and frees the claims that only it uses
+//	Add(pod *corev1.Pod, node string, r *Reservation)
+//	SetNode(node *corev1.Node)
+//	Cordon(node string)
+//	RemoveNode(node string)
+//	Close()
+type WhatIf = whatif.WhatIf
+
+// NewWhatIf starts a what-if that has changed nothing yet.
+func NewWhatIf(state *Cluster) *WhatIf { return whatif.Open(state) }
+
+// PreemptorsPromise returns what Nominate enters for a pod.
+func PreemptorsPromise(pod *corev1.Pod, node string) *Promise {
+	return cluster.Nomination(pod, node, "")
 }

@@ -61,20 +61,26 @@ func TestInitContainersReuseTheDevicesOfLaterContainers(t *testing.T) {
 	pod.Spec.InitContainers = []corev1.Container{container("first", "5"), container("sidecar", "1"), container("second", "4")}
 	pod.Spec.InitContainers[1].RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	pod.Spec.Containers = []corev1.Container{container("main", "2")}
-	r := newDeviceRig(t, source(), extendedClass(), plainSlice("n", 5)).Decide(t.Context(), pod).Reservation
-	if r == nil {
-		t.Fatal("five devices do not suffice")
-	}
-	devices := map[string]int{}
-	for _, mapping := range r.Extended.RequestMappings {
-		for _, device := range r.AllocatedDevices() {
-			if device.Request == mapping.RequestName {
-				devices[mapping.ContainerName]++
+	// Kubernetes 1.34 maps a container to one request only, so there the init containers share one of their own.
+	for minor, want := range map[int64]struct{ devices, mappings, second int }{35: {5, 7, 4}, 34: {8, 4, 5}} {
+		rig := newDeviceRig(t, source(), extendedClass(), plainSlice("n", want.devices))
+		rig.state.SetKubernetesVersion(1, minor)
+		r := rig.Decide(t.Context(), pod).Reservation
+		if r == nil {
+			t.Fatalf("1.%d: %d devices do not suffice", minor, want.devices)
+		}
+		devices := map[string]int{}
+		for _, mapping := range r.Extended.RequestMappings {
+			for _, device := range r.AllocatedDevices() {
+				if device.Request == mapping.RequestName {
+					devices[mapping.ContainerName]++
+				}
 			}
 		}
-	}
-	if want := map[string]int{"first": 5, "sidecar": 1, "second": 4, "main": 2}; !reflect.DeepEqual(devices, want) {
-		t.Errorf("devices by container: got %v, want %v", devices, want)
+		byContainer := map[string]int{"first": 5, "sidecar": 1, "second": want.second, "main": 2}
+		if !reflect.DeepEqual(devices, byContainer) || len(r.Extended.RequestMappings) != want.mappings {
+			t.Errorf("1.%d: got %v by %v, want %v", minor, devices, r.Extended.RequestMappings, byContainer)
+		}
 	}
 }
 
@@ -121,7 +127,7 @@ func TestBindingConditions(t *testing.T) {
 		claim.Status.Devices = []resourcev1.AllocatedDeviceStatus{status}
 		rig.state.Set(claim)
 
-		ready, err := rig.state.DevicesReady(r, c.now)
+		ready, err := rig.state.Devices.Ready(&r.Grant, c.now)
 		if ready != c.ready || (err != nil) != (c.err != "") || err != nil && !strings.Contains(err.Error(), c.err) {
 			t.Errorf("%+v: got %t, %v", c, ready, err)
 		}

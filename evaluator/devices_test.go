@@ -165,7 +165,7 @@ func TestPreemptionCountsShares(t *testing.T) {
 	member := func(name string) *corev1.Pod {
 		return ct.InGang("g", 2, ct.WithPriority(10, rig.sharer(name, "50Gi", "cpu=1")))
 	}
-	if d := rig.DecideGang(t.Context(), []*corev1.Pod{member("a"), member("b")}, nil); d.Preempts || d.Complete {
+	if d := rig.DecideGang(t.Context(), []*corev1.Pod{member("a"), member("b")}, nil); d.Outcome == GangPreempts || d.Outcome == GangStarts {
 		t.Error("a gang evicts a pod, though the device has room for one member only")
 	}
 

@@ -6,16 +6,24 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/engine"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/gang"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ranking"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
 )
 
 // Evaluator decides for one cluster, and caches verdicts from one decision to the next.
-// It and its cluster belong to one goroutine.
-type Evaluator struct{ engine *engine.Engine }
+// It and its cluster belong to one goroutine. Several may share a cluster.
+type Evaluator struct {
+	cache   *verdict.Cache
+	decider *attempt.Decider
+}
 
 // New returns an Evaluator. It refuses every pod until Use is called.
 func New(state *Cluster, opts Options) *Evaluator {
-	return &Evaluator{engine.New(state, opts.forEngine())}
+	cache := verdict.NewCache(state, verdict.Options(opts))
+	return &Evaluator{cache, attempt.NewDecider(cache)}
 }
 
 // Use puts a set in force. Rules that the previous set had too keep their cached verdicts.
@@ -24,83 +32,83 @@ func (e *Evaluator) Use(set *PolicySet) {
 	if set == nil {
 		set = &PolicySet{}
 	}
-	e.engine.Use(set.set)
+	e.cache.Use(set.set)
+	e.decider.Placed.Follow()
 }
 
 // Decide places a pod as the profile named by its schedulerName would, or else the
 // first profile. It changes neither the pod nor the cluster.
 func (e *Evaluator) Decide(ctx context.Context, pod *corev1.Pod) Decision {
-	return decisionOf(e.engine.Decide(ctx, pod))
+	return e.Prefer(ctx, pod, "")
+}
+
+// Prefer is like Decide, but settles a tie in favour of the named node.
+func (e *Evaluator) Prefer(ctx context.Context, pod *corev1.Pod, node string) Decision {
+	return e.decider.Decide(ctx, pod, node)
 }
 
 // DecideGang places together the pending pods for which Decide named one gang. It leaves the cluster as it was.
 // preferred, which may be nil, settles ties as Prefer does.
 func (e *Evaluator) DecideGang(ctx context.Context, pods []*corev1.Pod, preferred map[types.UID]string) GangDecision {
-	return gangDecisionOf(e.engine.DecideGang(ctx, pods, preferred))
+	return gang.Decide(ctx, e.decider, pods, preferred)
 }
 
-// BoundMembers returns a pod's gang, or nil, and those of its members that are bound and not just assumed.
-func (e *Evaluator) BoundMembers(ctx context.Context, pod *corev1.Pod) (*Gang, []*corev1.Pod) {
-	gang, members := e.engine.BoundMembers(ctx, pod)
-	return (*Gang)(gang), members
+// GangOf returns a pending pod's gang, or nil, and those of its members that are bound and not just assumed.
+func (e *Evaluator) GangOf(ctx context.Context, pod *corev1.Pod) (own *Gang, bound []*corev1.Pod) {
+	a := e.decider.Begin(ctx, cluster.NewSubject(pod))
+	defer a.End()
+	if a.Gang == nil {
+		return nil, nil
+	}
+	for _, member := range a.Gang.Running {
+		if !e.cache.State.Assumed(member.Pod.UID) {
+			bound = append(bound, member.Pod.Object)
+		}
+	}
+	return a.Gang.Result(), bound
 }
 
-// Rank sums the enforced queue_rank rules. Of pods of equal priority, the highest goes first.
-// A rule that fails adds nothing.
-func (e *Evaluator) Rank(ctx context.Context, pod *corev1.Pod) (float64, []PolicyError) {
-	ranking, errs := e.Ranking(ctx, pod)
-	return ranking.Rank(), errs
-}
-
-// Ranking is like Rank, for a caller that follows the rank as counts change. It holds until the next Use.
+// Ranking returns a pod's place in the queue. A queue_rank that fails adds nothing. It holds until the next Use.
 func (e *Evaluator) Ranking(ctx context.Context, pod *corev1.Pod) (*Ranking, []PolicyError) {
-	ranking, errs := e.engine.Rank(ctx, pod)
-	return ranking, errorsOf(errs)
+	return ranking.Of(ctx, e.cache, e.decider.Placed, pod)
 }
 
 // Rerank works a ranking out again if it reads counts, and those or the Minute have changed. It reports whether it did.
-func (e *Evaluator) Rerank(ctx context.Context, ranking *Ranking, minute int64) bool {
-	return e.engine.Rerank(ctx, ranking, minute)
+func (e *Evaluator) Rerank(ctx context.Context, r *Ranking, minute int64) bool {
+	return ranking.Update(ctx, e.cache, r, minute)
 }
 
-// RanksFollowCounts reports whether some queue_rank in force reads counts.
-func (e *Evaluator) RanksFollowCounts() bool { return e.engine.RanksFollowCounts() }
+// RanksFollowHolds reports whether a ranking can change when a gang begins or ceases to hold room.
+func (e *Evaluator) RanksFollowHolds() bool { return ranking.FollowsHolds(e.cache.Set) }
 
-// Explain is like Decide, but asks every policy about every node.
+// Explain makes the decision that Decide would for a pod by itself, and asks every policy about every node.
 func (e *Evaluator) Explain(ctx context.Context, pod *corev1.Pod) Explanation {
-	return explanationOf(e.engine.Explain(ctx, pod))
+	return e.ExplainPreferring(ctx, pod, "")
 }
 
-// Prefer is like Decide, but settles a tie in favour of the named node.
-func (e *Evaluator) Prefer(ctx context.Context, pod *corev1.Pod, node string) Decision {
-	return decisionOf(e.engine.Prefer(ctx, pod, node))
+// ExplainPreferring is like Explain, but settles a tie in favour of the named node.
+func (e *Evaluator) ExplainPreferring(ctx context.Context, pod *corev1.Pod, node string) Explanation {
+	return e.decider.Explain(ctx, pod, node)
 }
 
-// Denials returns every enforced policy's reasons against one node, or nil if there is no such node.
-func (e *Evaluator) Denials(ctx context.Context, pod *corev1.Pod, node string) []Remark {
-	verdict, _, _ := e.Judge(ctx, pod, node)
-	return verdict.Denials
-}
-
-// Judge runs every filter on one node, those in audit mode too, and no score. Nominations hold no room against the pod.
-// A filter that fails refuses the node, and is also among the errors. If the node does not exist, nothing is run.
-func (e *Evaluator) Judge(ctx context.Context, pod *corev1.Pod, node string) (verdict NodeVerdict, errs []PolicyError, exists bool) {
-	judged, failures, exists := e.engine.Judge(ctx, pod, node)
-	return nodeVerdictOf(judged), errorsOf(failures), exists
+// Review runs every filter on one node, those in audit mode too, and no score. It is for a placement that was chosen
+// elsewhere, so the ledger keeps no room from the pod. exists is false if there is no such node.
+func (e *Evaluator) Review(ctx context.Context, pod *corev1.Pod, node string) (review Review, exists bool) {
+	return e.decider.Review(ctx, pod, node)
 }
 
 // Behind reports whether anything has changed since w's last Recheck, and since its last Reword.
-func (e *Evaluator) Behind(w *Wait) (check, wording bool) { return e.engine.Behind(w) }
+func (e *Evaluator) Behind(w *Wait) (check, wording bool) { return e.decider.Behind(w) }
 
 // Recheck reports whether a refused pod deserves another attempt: some node now
 // passes, preemption or freeing a claim could now make room, or the policies have changed.
-func (e *Evaluator) Recheck(ctx context.Context, w *Wait) bool { return e.engine.Recheck(ctx, w) }
+func (e *Evaluator) Recheck(ctx context.Context, w *Wait) bool { return e.decider.Recheck(ctx, w) }
 
 // Reword is like Recheck, but looks at every node and brings w's message up to date.
-func (e *Evaluator) Reword(ctx context.Context, w *Wait) bool { return e.engine.Reword(ctx, w) }
+func (e *Evaluator) Reword(ctx context.Context, w *Wait) bool { return e.decider.Reword(ctx, w) }
 
 // Input returns, as JSON, the document that a policy sees for a pod and a node.
 // With no policy, params and counts are empty.
 func (e *Evaluator) Input(ctx context.Context, pod *corev1.Pod, node, policy string) ([]byte, error) {
-	return e.engine.Input(ctx, pod, node, policy)
+	return e.decider.Input(ctx, pod, node, policy)
 }

@@ -100,10 +100,10 @@ deny contains input.node.metadata.name if {
 }`)))
 	e := evaluatorOf(set, Options{Timeout: 40 * time.Millisecond}, threeNodes()...)
 	for range 2 {
-		before := e.engine.Evaluations()
+		before := e.cache.Evaluations()
 		d := e.Decide(t.Context(), ct.Pod("pod", "", ""))
-		if !d.TimedOut || !d.Failed || d.Wait != nil || !strings.Contains(d.Message, "3 policy endless failed: timed out") || e.engine.Evaluations() == before {
-			t.Fatalf("after %d evaluations: %+v", e.engine.Evaluations()-before, d)
+		if !d.TimedOut || !d.Failed || d.Wait != nil || !strings.Contains(d.Message, "3 policy endless failed: timed out") || e.cache.Evaluations() == before {
+			t.Fatalf("after %d evaluations: %+v", e.cache.Evaluations()-before, d)
 		}
 	}
 }
@@ -177,7 +177,7 @@ func TestRewordFollowsTheCluster(t *testing.T) {
 	e.Use(setOf(t, builtin(t)))
 	wait := e.Decide(t.Context(), ct.Pod("big", "", "cpu=9")).Wait
 	for pod, twins := range map[string]bool{"cpu=9": true, "cpu=8": false} {
-		if other := e.Decide(t.Context(), ct.Pod("other", "", pod)).Wait; (other.Twin() == wait.Twin()) != twins {
+		if other := e.Decide(t.Context(), ct.Pod("other", "", pod)).Wait; (other.Class() == wait.Class()) != twins {
 			t.Errorf("a pod of %s: twin is not %v", pod, twins)
 		}
 	}

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/engine"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/yamldoc"
 	"github.com/policyscheduler/policy-scheduler/internal/yamltree"
 )
@@ -94,12 +94,6 @@ type FeedUpdate struct {
 	Delete  []string // a name that is also in Set stays
 }
 
-// FeedEffect says what an update may have changed.
-type FeedEffect struct {
-	Decisions bool // some rule reads what changed
-	Ranks     bool // earlier results of Rank and Ranking no longer hold
-}
-
 // UpdateFeed changes what rules see of a feed. Until the first update with Replace, a rule that reads the feed fails.
 // The values then stay for as long as each set in use has the Same feed. An update for any other feed is ignored.
 func (e *Evaluator) UpdateFeed(update FeedUpdate) FeedEffect {
@@ -110,6 +104,7 @@ func (e *Evaluator) UpdateFeed(update FeedUpdate) FeedEffect {
 		}
 		entries[name] = value.entry
 	}
-	given := engine.FeedUpdate{Feed: update.Feed.internal(), Replace: update.Replace, Set: entries, Delete: update.Delete}
-	return FeedEffect(e.engine.UpdateFeed(given))
+	given := verdict.FeedUpdate{Feed: update.Feed.internal(), Replace: update.Replace, Set: entries, Delete: update.Delete}
+	defer e.decider.Placed.Follow()
+	return e.cache.UpdateFeed(given)
 }

@@ -126,7 +126,7 @@ func TestARankFollowsItsFeed(t *testing.T) {
 		t.Errorf("an entry that no rule reads had the effect %+v", effect)
 	}
 	effect := e.UpdateFeed(FeedUpdate{Feed: set.Feeds()[0], Set: entries(t, "a", busy)})
-	if rank, errs := e.Rank(t.Context(), ct.Pod("p", "", "")); rank != 9 || !effect.Ranks {
+	if rank, errs := rankOf(t.Context(), e, ct.Pod("p", "", "")); rank != 9 || !effect.Ranks {
 		t.Errorf("rank %d, errors %v, effect %+v", rank, errs, effect)
 	}
 }
@@ -148,10 +148,10 @@ func TestAFieldThatNoRuleReadsInvalidatesNothing(t *testing.T) {
 	}
 	update(`{"spec": {"min": 2}}`)
 	e.Decide(t.Context(), pod)
-	before := e.engine.Evaluations()
+	before := e.cache.Evaluations()
 	effect := update(`{"spec": {"min": 2}, "status": {"running": 1}}`)
-	if d := e.Decide(t.Context(), pod); effect.Decisions || e.engine.Evaluations() > before || d.Gang.Min != 2 {
-		t.Errorf("a new status had the effect %+v, and cost %d evaluations", effect, e.engine.Evaluations()-before)
+	if d := e.Decide(t.Context(), pod); effect.Decisions || e.cache.Evaluations() > before || d.Gang.Min != 2 {
+		t.Errorf("a new status had the effect %+v, and cost %d evaluations", effect, e.cache.Evaluations()-before)
 	}
 	effect = update(`{"spec": {"min": 3}}`)
 	if d := e.Decide(t.Context(), pod); !effect.Decisions || d.Gang.Min != 3 {

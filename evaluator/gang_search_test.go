@@ -183,7 +183,7 @@ func TestGangSearchAgainstBruteForce(t *testing.T) {
 				if p.bruteForce(nil, len(p.members)-p.min) {
 					placeable++
 				}
-				if !d.Complete {
+				if d.Outcome != GangStarts {
 					continue
 				}
 				found++

@@ -3,6 +3,7 @@ package evaluator
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,9 +38,9 @@ func TestDecideGangLeavesTheClusterAsItWas(t *testing.T) {
 			}
 			w.state.Nominate(pods[0], w.NodeName())
 			before := w.snapshot(pods)
-			if d := w.fast.DecideGang(w.t.Context(), pods, nil); d.Complete {
+			if d := w.fast.DecideGang(w.t.Context(), pods, nil); d.Outcome == GangStarts {
 				complete++
-			} else if d.Preempts {
+			} else if d.Outcome == GangPreempts {
 				preempts++
 			}
 			w.same("the cluster", w.snapshot(pods), before)
@@ -63,17 +64,17 @@ func TestAGangWaitsForAVictimOnAnotherMembersNode(t *testing.T) {
 	for _, node := range []string{"a", "b"} {
 		pods = append(pods, ct.InGang("g", 2, ct.WithPriority(10, ct.Pod("for-"+node, "", "cpu=4"))))
 	}
-	if d := e.DecideGang(t.Context(), pods, nil); !d.Preempts || d.Members[0].Preemption == nil || d.Members[1].Node != "b" {
+	if d := e.DecideGang(t.Context(), pods, nil); d.Outcome != GangPreempts || d.Members[0].Preemption == nil || d.Promises[1].Node != "b" {
 		t.Fatalf("at first: %+v", d)
 	}
 	state.Nominate(pods[0], "a")
 	state.Nominate(pods[1], "b")
-	state.SetPreempted(victim.UID, true)
-	if d := e.DecideGang(t.Context(), pods, nil); !d.Preempts || d.Members[0].Node != "a" || d.Members[1].Node != "b" {
+	state.Evict(victim.UID, pods[0], time.Now())
+	if d := e.DecideGang(t.Context(), pods, nil); d.Outcome != GangPreempts || d.Promises[0].Node != "a" || d.Promises[1].Node != "b" {
 		t.Fatalf("while the victim terminates: %+v", d)
 	}
 	state.Delete(victim)
-	if d := e.DecideGang(t.Context(), pods, nil); !d.Complete {
+	if d := e.DecideGang(t.Context(), pods, nil); d.Outcome != GangStarts {
 		t.Fatalf("once it is gone: %+v", d)
 	}
 }
@@ -106,7 +107,7 @@ func TestQueueRank(t *testing.T) {
 		"c.rego", "package scheduler.c\nqueue_rank := 1000", "settings.yaml", "settings: {c: {mode: audit}}")))
 	e := evaluatorOf(set, patient)
 	for labels, want := range map[string]string{"": "0 0", "rank=7": "7 0", "rank=7 late=1": "-93 0", "rank=x late=1": "-100 1"} {
-		if rank, errs := e.Rank(t.Context(), ct.Pod("pod", labels, "")); fmt.Sprint(rank, len(errs)) != want {
+		if rank, errs := rankOf(t.Context(), e, ct.Pod("pod", labels, "")); fmt.Sprint(rank, len(errs)) != want {
 			t.Errorf("%q: rank %d with the errors %v, want %s", labels, rank, errs, want)
 		}
 	}

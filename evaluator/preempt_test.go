@@ -28,7 +28,7 @@ func (w *world) fitsWithout(pod *corev1.Pod, node string, gone []*corev1.Pod) bo
 		return isPod && slices.Contains(gone, p)
 	})
 	opts := Options{Timeout: time.Hour, Plain: true, Now: func() time.Time { return time.Unix(0, 0) }}
-	return len(evaluatorOf(w.set, opts, objects...).Denials(w.t.Context(), pod, node)) == 0
+	return len(denials(w.t, evaluatorOf(w.set, opts, objects...), pod, node)) == 0
 }
 
 func TestVictimsAreEnoughAndAllNeeded(t *testing.T) {
@@ -121,7 +121,7 @@ func TestTwinsWakeWhenTheirStandInIsNominated(t *testing.T) {
 		state.Set(ct.On(node, ct.Pod("on-"+node, "", "cpu=4")))
 	}
 	state.Nominate(pod, "a")
-	if state.SetPreempted("on-a", true); !e.Recheck(t.Context(), wait) {
+	if state.Evict("on-a", ct.Pod("other", "", ""), time.Now()); !e.Recheck(t.Context(), wait) {
 		t.Error("its twins sleep on, though they could preempt on b")
 	}
 }

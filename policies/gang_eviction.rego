@@ -2,8 +2,8 @@
 # description: Of two victims of one priority, a pod that is in no gang is evicted first.
 # custom:
 #   params:
-#     # What evicting a member adds to other policies' eviction_cost.
-#     cost: 1000000
+#     # What evicting a member adds to other policies' eviction_cost. It is meant to outweigh them.
+#     cost: 1000000000000
 package scheduler.gang_eviction
 
 eviction_cost := input.params.cost if input.victim.gang != ""

@@ -6,11 +6,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
-	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
 
@@ -32,85 +30,42 @@ func (l *Loop) attempt(ctx context.Context, item *queue.Item) {
 	if ctx.Err() != nil {
 		return
 	}
-	l.ReportErrors(pod, decision.Errors)
+	l.report.errors(pod, decision.Errors)
 	l.demoteIfSlow(pod, took, decision.Errors)
 
-	outcome := outcomeOf(decision)
-	l.announce(item, outcome, decision)
+	outcome := decision.Outcome()
+	l.report.announce(item, outcome, decision)
 	switch outcome {
-	case Bind:
-		l.commit(item, decision)
-	case JoinGang:
-		l.joinGang(ctx, item, decision.Gang)
-	case Preempt:
-		l.preempt(pod, decision.Preemption)
-		l.refuse(item, decision)
+	case evaluator.Bind:
+		l.placer.commit(item, decision)
+		return
+	case evaluator.JoinGang:
+		l.gangs.join(ctx, item, decision.Gang)
+		return
+	case evaluator.Preempt:
+		l.promiser.promise(pod, evaluator.PreemptorsPromise(pod, decision.Preemption.Node))
+		l.promiser.evict(pod, decision.Preemption)
+	case evaluator.Deallocate, evaluator.Refused:
+		if !decision.AwaitsVictims { // or the room that was cleared for it may yet serve it
+			l.promiser.promise(pod, nil)
+		}
+	}
+	l.report.refuse(item, decision)
+	if outcome == evaluator.Deallocate {
+		l.placer.deallocate(item, decision.Deallocate)
+	} else {
 		l.park(item, decision)
-	case Deallocate:
-		l.endNomination(pod, decision)
-		l.refuse(item, decision)
-		l.deallocate(item, decision.Deallocate)
-	case Wait, Retry:
-		l.endNomination(pod, decision)
-		l.refuse(item, decision)
-		l.park(item, decision)
 	}
-}
-
-// announce shows a plan to Options.Planned.
-func (l *Loop) announce(item *queue.Item, outcome Outcome, decision evaluator.Decision) {
-	if l.opts.Planned != nil {
-		l.opts.Planned(Plan{Pod: item.Pod, Outcome: outcome, Decision: decision, RankErrors: item.RankErrors})
-	}
-}
-
-// endNomination gives up the room held for a refused pod, unless that room may yet serve it.
-func (l *Loop) endNomination(pod *corev1.Pod, decision evaluator.Decision) {
-	if !decision.AwaitsVictims && !decision.TimedOut {
-		l.nominate(pod, "")
-	}
-}
-
-// refuse reports that no node fits a pod: in the log, in its status and in the metrics.
-func (l *Loop) refuse(item *queue.Item, decision evaluator.Decision) {
-	pod := item.Pod
-	l.log.Debug("No node fits a pod", "pod", nameOf(pod), "revision", decision.Revision, "message", decision.Message)
-	reason, result := corev1.PodReasonUnschedulable, metrics.Unschedulable
-	if decision.Failed {
-		reason = corev1.PodReasonSchedulerError
-	}
-	if decision.Failed || decision.TimedOut {
-		result = metrics.Error
-	}
-	l.tell(item, reason, decision.Message)
-	l.reportAudits(pod, decision.Audits)
-	l.attemptEnded(pod, result, l.attemptBegan)
 }
 
 // park puts a refused pod back in the queue. After a time-out it is retried, and otherwise it waits for a change.
 func (l *Loop) park(item *queue.Item, decision evaluator.Decision) {
 	if !decision.TimedOut {
-		l.sleep(item, decision.Wait)
+		l.waker.sleep(item, decision.Wait)
 		return
 	}
 	l.demoteSiblings(item.Pod)
 	l.queue.RetryLast(item)
-}
-
-// deallocate holds a pod back until one of its claims has given up its devices.
-func (l *Loop) deallocate(item *queue.Item, claim *resourcev1.ResourceClaim) {
-	pod := item.Pod
-	l.queue.Take(item)
-	l.queue.Settle(item)
-	l.writer.Unreserve(pod, []*resourcev1.ResourceClaim{claim}, l.then(func(err error) {
-		if err != nil {
-			l.abandon(pod, err)
-			return
-		}
-		if item := l.queue.Get(pod.UID); item != nil {
-			l.queue.Retry(item)
-		}
-	}))
 }
 
 // demoteIfSlow puts a pod's siblings last if its rules were slow, since each would hold up the loop as
@@ -138,4 +93,17 @@ func siblings(a, b *corev1.Pod) bool {
 		return ownerA.UID == ownerB.UID
 	}
 	return a.Namespace == b.Namespace && len(a.Labels) > 0 && maps.Equal(a.Labels, b.Labels)
+}
+
+// decide also notes when the attempt began, and which policies refused nodes.
+func (l *Loop) decide(ctx context.Context, pod *corev1.Pod) evaluator.Decision {
+	l.report.attemptBegan = l.now()
+	l.report.refusers = l.report.refusers[:0]
+	l.report.deciding = true
+	decision := l.evaluator.Prefer(ctx, pod, l.opts.Preferred[pod.UID])
+	l.report.deciding = false
+	if decision.Gang == nil {
+		l.opts.Metrics.Decided(l.now().Sub(l.report.attemptBegan))
+	}
+	return decision
 }

@@ -111,12 +111,3 @@ func (b *backlog) admits(namespace string) bool {
 	counts := b.namespaces[namespace]
 	return counts == nil || counts.open < maxBacklog && b.open < maxStalled
 }
-
-// counted is like then, for a write that back-pressure counts until it is answered.
-func (l *Loop) counted(namespace string, next func(error)) func(error) {
-	w := l.backlog.begin(namespace, l.now())
-	return l.then(func(err error) {
-		l.backlog.end(w, l.now(), err)
-		next(err)
-	})
-}

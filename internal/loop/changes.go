@@ -26,7 +26,7 @@ func (l *Loop) Observe(before, after runtime.Object) {
 }
 
 func (l *Loop) apply(before, after runtime.Object) {
-	stamp := l.state.Stamp()
+	epoch := l.state.Epoch()
 	// After a gap in a watch, an object made again under its name arrives as an update.
 	if before != nil && !sameUID(before, after) {
 		l.remove(before)
@@ -34,9 +34,15 @@ func (l *Loop) apply(before, after runtime.Object) {
 	if after != nil {
 		l.set(after)
 	}
-	if l.state.Stamp() != stamp {
-		l.changed()
+	if l.state.Epoch() != epoch && mayMakeRoom(after) {
+		l.roomFreed()
 	}
+}
+
+// mayMakeRoom is false for the commonest change, that to a pod which goes on running. after is nil for a deletion.
+func mayMakeRoom(after runtime.Object) bool {
+	pod, isPod := after.(*corev1.Pod)
+	return !isPod || evaluator.Finished(pod)
 }
 
 func sameUID(before, after runtime.Object) bool {
@@ -55,7 +61,7 @@ func (l *Loop) remove(object runtime.Object) {
 	l.state.Delete(object)
 	if pod, ok := object.(*corev1.Pod); ok {
 		l.dequeue(pod)
-		l.activateNominees(pod.Spec.NodeName)
+		l.promiser.podLeft(pod.Spec.NodeName)
 	}
 }
 
@@ -69,12 +75,7 @@ func (l *Loop) set(object runtime.Object) {
 		l.dequeue(pod)
 	}
 	if isPod && evaluator.Finished(pod) {
-		l.activateNominees(pod.Spec.NodeName)
-	}
-	if isPod && l.wholePods.Load() {
-		// The state sees no change in a pod that has only regained its fields, yet gangs must be counted again.
-		restore := l.state.Suspend(pod.UID)
-		restore()
+		l.promiser.podLeft(pod.Spec.NodeName)
 	}
 }
 
@@ -82,14 +83,14 @@ func (l *Loop) set(object runtime.Object) {
 func (l *Loop) enqueue(pod *corev1.Pod) {
 	item := l.queue.Get(pod.UID)
 	edited := item != nil && !evaluator.SameSubject(item.Pod, pod)
-	nominated := l.state.Nomination(pod.UID)
+	promised := l.state.Ledger.Of(pod.UID)
 	// A leader's own memory of the nominations that it made is ahead of the watch.
 	trustStatus := item == nil || !l.leading
 	switch {
-	case trustStatus && nominated != pod.Status.NominatedNodeName:
+	case trustStatus && promised.Nominated() != pod.Status.NominatedNodeName:
 		l.state.Nominate(pod, pod.Status.NominatedNodeName)
-	case edited && nominated != "":
-		l.state.Nominate(pod, nominated) // the room held is for the pod as it is now
+	case edited && promised != nil:
+		l.state.Promise(pod, promised) // the room held is for the pod as it is now
 	}
 	if edited {
 		l.queue.Edit(pod)
@@ -104,6 +105,6 @@ func (l *Loop) dequeue(pod *corev1.Pod) {
 		return
 	}
 	l.queue.Remove(pod.UID)
-	l.state.Nominate(pod, "")
+	l.promiser.promise(pod, nil)
 	l.writer.Forget(pod.UID)
 }

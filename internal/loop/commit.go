@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -25,6 +26,35 @@ const (
 	failedWriteHold = 10 * time.Second
 	writeHold       = 5 * time.Minute
 )
+
+// placer carries placements through to their binds.
+type placer struct {
+	*core
+	backlog backlog
+
+	awaitingVolumes []*placement
+	volumesChecked  time.Time
+	volumesWorld    uint64                               // the state's World stamp at that check
+	deviceHolds     map[*evaluator.Reservation]time.Time // when each hold runs out
+	holdsChecked    time.Time
+
+	// These are by the gang's key.
+	starts  map[string]*gangStart
+	refused map[string]*refusedBind
+}
+
+func newPlacer(c *core) *placer {
+	return &placer{
+		core: c, backlog: backlog{namespaces: map[string]*namespaceBacklog{}},
+		deviceHolds: map[*evaluator.Reservation]time.Time{},
+		starts:      map[string]*gangStart{}, refused: map[string]*refusedBind{},
+	}
+}
+
+// step moves on the placements that wait, and returns when it next wants to run.
+func (pl *placer) step(ctx context.Context) time.Duration {
+	return min(pl.expireHolds(), pl.checkVolumes(), pl.reportPartialGangs(ctx))
+}
 
 // placement is a decision on its way to the API server.
 //
@@ -46,32 +76,31 @@ type placement struct {
 }
 
 // commit reserves the node, volumes and devices of a decision, and starts its writes.
-func (l *Loop) commit(item *queue.Item, decision evaluator.Decision) {
+func (pl *placer) commit(item *queue.Item, decision evaluator.Decision) {
 	p := &placement{
 		pod: item.Pod, Decision: decision,
-		attempts: item.Attempts, firstSeen: item.FirstSeen, attemptBegan: l.attemptBegan,
+		attempts: item.Attempts, firstSeen: item.FirstSeen, attemptBegan: pl.report.attemptBegan,
 	}
-	if !l.joinStart(p) {
-		l.queue.Retry(item)
+	if !pl.joinStart(p) {
+		pl.queue.Retry(item)
 		return
 	}
-	l.state.Reserve(p.pod, p.Node, p.Reservation)
-	l.changed()
-	l.queue.Take(item)
-	l.queue.Settle(item)
+	pl.state.Reserve(p.pod, p.Node, p.Reservation)
+	pl.queue.Take(item)
+	pl.queue.Settle(item)
 	if p.Reservation == nil {
-		l.bindWithGang(p)
+		pl.bindWithGang(p)
 	} else {
-		l.prepare(p)
+		pl.prepare(p)
 	}
 }
 
 // prepare writes a placement's volumes and devices, and then has it wait for them.
-func (l *Loop) prepare(p *placement) {
+func (pl *placer) prepare(p *placement) {
 	p.stage = "PreBind"
-	p.stageBegan = l.now()
+	p.stageBegan = pl.now()
 	r := p.Reservation
-	l.state.KeepDevices(r)
+	pl.state.Devices.Keep(&r.Grant)
 	writes := binder.Preparation{
 		Pod: p.pod, Volumes: r.Volumes, Claims: r.Claims, Devices: r.Devices, Allocating: r.Allocating,
 		Extended: r.Extended,
@@ -79,45 +108,45 @@ func (l *Loop) prepare(p *placement) {
 	if r.Waits() {
 		writes.NominatedNode = p.Node
 	}
-	l.writer.Prepare(writes, l.counted(p.pod.Namespace, func(err error) {
+	pl.writer.Prepare(writes, pl.counted(p.pod.Namespace, func(err error) {
 		if err != nil {
-			l.undo(p, err)
+			pl.undo(p, err)
 			return
 		}
 		if len(r.Allocating) > 0 {
-			l.deviceHolds[r] = l.now().Add(writeHold)
+			pl.deviceHolds[r] = pl.now().Add(writeHold)
 		}
-		timeout := cmp.Or(l.opts.VolumeTimeouts[p.pod.Spec.SchedulerName], defaultVolumeTimeout)
-		p.deadline = l.now().Add(timeout)
-		if l.advance(p) {
+		timeout := cmp.Or(pl.opts.VolumeTimeouts[p.pod.Spec.SchedulerName], defaultVolumeTimeout)
+		p.deadline = pl.now().Add(timeout)
+		if pl.advance(p) {
 			return
 		}
-		l.awaitingVolumes = append(l.awaitingVolumes, p)
+		pl.awaitingVolumes = append(pl.awaitingVolumes, p)
 		if r.AwaitsDevices() {
 			note := "Waiting for the binding conditions of devices on node " + p.Node
-			l.event(p.pod, corev1.EventTypeNormal, "BindingConditionsPending", note)
+			pl.report.event(p.pod, corev1.EventTypeNormal, "BindingConditionsPending", note)
 		}
 	}))
 }
 
 // expireHolds looks through the holds on devices once a second.
-func (l *Loop) expireHolds() (again time.Duration) {
-	if len(l.deviceHolds) == 0 {
+func (pl *placer) expireHolds() (again time.Duration) {
+	if len(pl.deviceHolds) == 0 {
 		return idle
 	}
-	now := l.now()
-	if now.Sub(l.holdsChecked) < time.Second {
+	now := pl.now()
+	if now.Sub(pl.holdsChecked) < time.Second {
 		return time.Second
 	}
-	l.holdsChecked = now
-	for r, until := range l.deviceHolds {
+	pl.holdsChecked = now
+	for r, until := range pl.deviceHolds {
 		if now.Before(until) {
 			continue
 		}
-		delete(l.deviceHolds, r)
-		held := l.state.ReleaseDevices(r)
+		delete(pl.deviceHolds, r)
+		held := pl.state.Devices.Release(&r.Grant)
 		if held {
-			l.changed()
+			pl.roomFreed()
 		}
 	}
 	return time.Second
@@ -125,110 +154,141 @@ func (l *Loop) expireHolds() (again time.Duration) {
 
 // checkVolumes binds the pods whose volumes and devices are ready. Waiting costs them nothing but an entry
 // in a list, which is looked through when those change, and each second.
-func (l *Loop) checkVolumes() (again time.Duration) {
-	if len(l.awaitingVolumes) == 0 {
+func (pl *placer) checkVolumes() (again time.Duration) {
+	if len(pl.awaitingVolumes) == 0 {
 		return idle
 	}
-	now := l.now()
-	world := l.state.Stamp().World
-	if world == l.volumesWorld && now.Sub(l.volumesChecked) < time.Second {
+	now := pl.now()
+	world := pl.state.Stamp().World
+	if world == pl.volumesWorld && now.Sub(pl.volumesChecked) < time.Second {
 		return time.Second
 	}
-	l.volumesWorld = world
-	l.volumesChecked = now
-	l.awaitingVolumes = slices.DeleteFunc(l.awaitingVolumes, l.advance)
+	pl.volumesWorld = world
+	pl.volumesChecked = now
+	pl.awaitingVolumes = slices.DeleteFunc(pl.awaitingVolumes, pl.advance)
 	return time.Second
 }
 
 // advance binds a placement whose volumes and devices are ready, or undoes one whose never will be.
 // It reports whether it did either.
-func (l *Loop) advance(p *placement) bool {
-	bound, err := l.state.VolumesBound(p.Reservation, p.Node)
+func (pl *placer) advance(p *placement) bool {
+	bound, err := pl.volumesBound(p)
 	switch {
-	case l.queue.Get(p.pod.UID) == nil:
+	case pl.queue.Get(p.pod.UID) == nil:
 		err = errors.New("the pod is gone")
-	case !bound && err == nil && l.now().After(p.deadline):
+	case !bound && err == nil && pl.now().After(p.deadline):
 		err = context.DeadlineExceeded
 	}
-	ready, deviceErr := l.state.DevicesReady(p.Reservation, l.now())
+	ready, deviceErr := pl.state.Devices.Ready(&p.Reservation.Grant, pl.now())
 	switch {
 	case err != nil:
-		l.undo(p, fmt.Errorf(`running PreBind plugin "VolumeBinding": binding volumes: %w`, err))
+		pl.undo(p, fmt.Errorf(`running PreBind plugin "VolumeBinding": binding volumes: %w`, err))
 	case deviceErr != nil:
-		l.undo(p, fmt.Errorf(`running PreBind plugin "DynamicResources": %w`, deviceErr))
+		pl.undo(p, fmt.Errorf(`running PreBind plugin "DynamicResources": %w`, deviceErr))
 	case p.startFailure() != nil:
-		l.undo(p, p.startFailure())
+		pl.undo(p, p.startFailure())
 	case bound && ready:
-		l.bindWithGang(p)
+		pl.bindWithGang(p)
 	default:
 		return false
 	}
 	return true
 }
 
-func (l *Loop) bind(p *placement) {
-	l.stageEnded(p, metrics.StageSuccess)
+func (pl *placer) volumesBound(p *placement) (bool, error) {
+	slot, exists := pl.state.Slot(p.Node)
+	if !exists {
+		return false, fmt.Errorf("node %s is gone", p.Node)
+	}
+	return pl.state.Volumes.Bound(&p.Reservation.Writes, pl.state.Object(slot))
+}
+
+func (pl *placer) bind(p *placement) {
+	pl.stageEnded(p, metrics.StageSuccess)
 	p.stage = "Bind"
 	annotations := map[string]string{RevisionAnnotation: p.Revision}
 	if p.Choice != nil {
 		annotations[evaluator.DecisionAnnotation] = decision.Encode(p.Node, p.Choice)
 	}
 	binding := binder.Binding{Pod: p.pod, Node: p.Node, Annotations: annotations}
-	l.writer.Bind(binding, l.counted(p.pod.Namespace, func(err error) {
+	pl.writer.Bind(binding, pl.counted(p.pod.Namespace, func(err error) {
 		if err != nil {
-			l.noteRefusedBind(p, err)
-			l.undo(p, fmt.Errorf(`running Bind plugin "DefaultBinder": %w`, err))
+			pl.noteRefusedBind(p, err)
+			pl.undo(p, fmt.Errorf(`running Bind plugin "DefaultBinder": %w`, err))
 		} else {
-			l.bound(p)
+			pl.bound(p)
 		}
 	}))
 }
 
-func (l *Loop) bound(p *placement) {
-	l.stageEnded(p, metrics.StageSuccess)
-	l.attemptEnded(p.pod, metrics.Scheduled, p.attemptBegan)
-	l.opts.Metrics.Bound(p.attempts, l.now().Sub(p.firstSeen))
-	if l.log.Enabled(context.Background(), slog.LevelDebug) {
-		l.log.Debug("Bound a pod", "pod", nameOf(p.pod), "node", p.Node, "revision", p.Revision)
+func (pl *placer) bound(p *placement) {
+	pl.stageEnded(p, metrics.StageSuccess)
+	pl.report.attemptEnded(p.pod, metrics.Scheduled, p.attemptBegan)
+	pl.opts.Metrics.Bound(p.attempts, pl.now().Sub(p.firstSeen))
+	if pl.log.Enabled(context.Background(), slog.LevelDebug) {
+		pl.log.Debug("Bound a pod", "pod", nameOf(p.pod), "node", p.Node, "revision", p.Revision)
 	}
-	l.reportAudits(p.pod, p.Audits)
+	pl.report.reportAudits(p.pod, p.Audits)
 }
 
 // undo gives back all that a placement holds. The pod is retried only after its
 // devices have been given back, so that the release cannot undo the next attempt.
-func (l *Loop) undo(p *placement, cause error) {
-	l.stageEnded(p, metrics.StageError)
-	l.attemptEnded(p.pod, metrics.Error, p.attemptBegan)
-	l.withdraw(p, cause)
+func (pl *placer) undo(p *placement, cause error) {
+	pl.stageEnded(p, metrics.StageError)
+	pl.report.attemptEnded(p.pod, metrics.Error, p.attemptBegan)
+	pl.withdraw(p, cause)
 	if p.Reservation == nil || len(p.Reservation.Devices) == 0 {
-		l.abandon(p.pod, cause)
-		l.leaveStart(p)
+		pl.abandon(p.pod, cause)
+		pl.leaveStart(p)
 		return
 	}
 	// However long the server takes to answer, the hold does not run out meanwhile.
-	_, written := l.deviceHolds[p.Reservation]
-	delete(l.deviceHolds, p.Reservation)
-	l.writer.Unreserve(p.pod, p.Reservation.Devices, l.then(func(err error) {
+	_, written := pl.deviceHolds[p.Reservation]
+	delete(pl.deviceHolds, p.Reservation)
+	pl.writer.Unreserve(p.pod, p.Reservation.Devices, pl.then(func(err error) {
 		switch {
 		case err == nil:
-			l.state.ReleaseDevices(p.Reservation)
+			pl.state.Devices.Release(&p.Reservation.Grant)
 		case written:
-			l.deviceHolds[p.Reservation] = l.now().Add(writeHold)
+			pl.deviceHolds[p.Reservation] = pl.now().Add(writeHold)
 		default:
-			l.deviceHolds[p.Reservation] = l.now().Add(failedWriteHold)
+			pl.deviceHolds[p.Reservation] = pl.now().Add(failedWriteHold)
 		}
-		l.abandon(p.pod, errors.Join(cause, err))
-		l.leaveStart(p)
+		pl.abandon(p.pod, errors.Join(cause, err))
+		pl.leaveStart(p)
 	}))
 }
 
-// abandon gives a pod's room back after an error, and retries the pod unless it is bound or gone.
-func (l *Loop) abandon(pod *corev1.Pod, err error) {
-	l.state.Forget(pod.UID)
-	l.changed()
-	if item := l.queue.Get(pod.UID); item != nil && !errors.Is(err, binder.ErrStopped) {
-		l.log.Warn("Cannot schedule a pod; will retry", "pod", nameOf(pod), "error", err)
-		l.tell(item, corev1.PodReasonSchedulerError, err.Error())
-		l.queue.Retry(item)
+// stageEnded records a placement's current stage, and starts the clock for its next.
+func (pl *placer) stageEnded(p *placement, status string) {
+	now := pl.now()
+	if p.stage != "" {
+		pl.opts.Metrics.Stage(p.pod.Spec.SchedulerName, p.stage, status, now.Sub(p.stageBegan))
 	}
+	p.stageBegan = now
+}
+
+// counted is like then, for a write that back-pressure counts until it is answered.
+func (pl *placer) counted(namespace string, next func(error)) func(error) {
+	w := pl.backlog.begin(namespace, pl.now())
+	return pl.then(func(err error) {
+		pl.backlog.end(w, pl.now(), err)
+		next(err)
+	})
+}
+
+// deallocate holds a pod back until one of its claims has given up its devices.
+func (pl *placer) deallocate(item *queue.Item, claim *resourcev1.ResourceClaim) {
+	pod := item.Pod
+	pl.queue.Take(item)
+	pl.queue.Settle(item)
+	pl.writer.Unreserve(pod, []*resourcev1.ResourceClaim{claim}, pl.then(func(err error) {
+		if err != nil {
+			pl.abandon(pod, err)
+			return
+		}
+		if item := pl.queue.Get(pod.UID); item != nil {
+			pl.queue.Retry(item)
+		}
+	}))
 }

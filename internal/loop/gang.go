@@ -15,7 +15,7 @@ import (
 // gangQuiet is how long a gang waits before its members say so. Most are complete sooner.
 const gangQuiet = 500 * time.Millisecond
 
-// gangPatience is how long a gang that is short of members keeps its nominations. After a
+// gangPatience is how long a gang that is short of members keeps the room that it was promised. After a
 // restart, or a change to a member, the rest are only on their way through the queue.
 const gangPatience = 3 * time.Second
 
@@ -23,21 +23,21 @@ const gangPatience = 3 * time.Second
 // Unschedulable would have an autoscaler add nodes. It adds none for pods that fit, so those stay Unschedulable.
 const ReasonWaitingForMembers = "WaitingForGangMembers"
 
-// gangRecords is what the loop knows of the gangs that are past their decision, by key.
-type gangRecords struct {
-	starts  map[string]*gangStart
-	refused map[string]*refusedBind
-}
-
-func newGangRecords() gangRecords {
-	return gangRecords{starts: map[string]*gangStart{}, refused: map[string]*refusedBind{}}
+// gangs decides on the pending members of each gang together.
+//
+// They wait as one group of the queue. A gang's turn is that of the least urgent member that it needs. Only in that
+// turn does it take room or evict. A recheck keeps its promises current, and wakes that member if there is more to do.
+type gangs struct {
+	*core
+	placer   *placer
+	promiser *promiser
 }
 
 // gangGroup names the group in the queue where a gang's members wait.
 func gangGroup(key string) string { return "gang " + key }
 
-// waitingGang is the loop's record for the pending members of one gang. Their only hold
-// on room is their nominations, so a restart or a deleted member leaves nothing behind.
+// waitingGang is the loop's record for the pending members of one gang. All their room
+// is in the ledger, so a restart or a deleted member leaves nothing behind.
 type waitingGang struct {
 	recheckCost
 	key        string
@@ -46,80 +46,143 @@ type waitingGang struct {
 	reason     string     // for the PodScheduled condition
 	told       string     // the message that all members have
 	tellAt     time.Time  // the earliest time to write to the members again
-	shortSince time.Time  // when it was first found with nominations and too few members
+	shortSince time.Time  // when it was first found with promises and too few members
+
+	// ahead is a decision of the latest recheck that waits for the gang's turn, with the pods that it is about.
+	ahead     *evaluator.GangDecision
+	aheadPods []*corev1.Pod
 }
 
-// gangMoment changes when a gang may fare differently. The state's stamp would not do:
-// trying one gang moves it, so two gangs would keep waking each other.
+// gangMoment changes when a gang may fare differently.
 type gangMoment struct {
-	epoch   uint64
-	members int
-	minute  int64
+	epoch, rules uint64
+	members      int
+	minute       int64
 }
 
-func (l *Loop) gangMoment(group *queue.Group) gangMoment {
-	minute := evaluator.Minute(l.opts.Evaluator.Now())
-	return gangMoment{epoch: l.epoch, members: len(group.Members()), minute: minute}
+func (g *gangs) moment(group *queue.Group) gangMoment {
+	return gangMoment{g.state.Epoch(), g.rules, len(group.Members()), evaluator.Minute(g.opts.Evaluator.Now())}
 }
 
-// joinGang makes a pod wait with the other pending members of its gang.
-func (l *Loop) joinGang(ctx context.Context, item *queue.Item, gang *evaluator.Gang) {
+// join makes a pod wait with the other pending members of its gang, and tries the gang if this is its turn.
+func (g *gangs) join(ctx context.Context, item *queue.Item, gang *evaluator.Gang) {
 	key := gangGroup(gang.Key())
-	record := &waitingGang{key: gang.Key(), tellAt: l.now().Add(gangQuiet)}
-	if known := l.queue.Group(key); known != nil {
-		record = known.Record.(*waitingGang)
+	record := &waitingGang{key: gang.Key(), tellAt: g.now().Add(gangQuiet)}
+	group := g.queue.Group(key)
+	if group != nil {
+		record = group.Record.(*waitingGang)
 	}
-	record.tried = gangMoment{}
-	record.told = ""
-	l.queue.Wait(item, key, record)
+	woken := group != nil && item.WokenFrom() == group
+	if !woken {
+		record.tried, record.told = gangMoment{}, ""
+	}
+	g.queue.Wait(item, key, record)
+	group = g.queue.Group(key)
 
-	// The member that makes up the number has its gang tried in its own turn. Later ones
+	// The member that makes up the number gives the gang its first turn. Later ones
 	// leave it to a recheck, so that a large gang is not tried once for each member.
-	group := l.queue.Group(key)
-	if len(group.Members())+gang.Placed == gang.Min {
-		watch := startStopwatch(l.workClock)
-		l.tryGang(ctx, group, record)
-		record.spent(watch.stop(), l.now())
+	if !woken && (len(group.Members())+gang.Placed != gang.Min || !group.Asleep()) {
+		return
+	}
+	if last := group.InOrder()[len(group.Members())-1]; !woken && last.Priority() < item.Priority() {
+		g.queue.WakeMember(group, last)
+		return
+	}
+	watch := startStopwatch(g.workClock)
+	g.try(ctx, group, true)
+	if took := watch.stop(); !woken {
+		record.spent(took, g.now())
 	}
 }
 
-// tryGang decides on all pending members together, and carries the decision out.
-func (l *Loop) tryGang(ctx context.Context, group *queue.Group, record *waitingGang) {
+// try decides on all pending members together, and carries out as much as it may.
+func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
+	record := group.Record.(*waitingGang)
 	items := group.InOrder()
 	pods := make([]*corev1.Pod, len(items))
 	for i, item := range items {
 		pods[i] = item.Pod
 	}
-	l.attemptBegan = l.now()
-	decision := l.evaluator.DecideGang(ctx, pods, l.opts.Preferred)
+	g.report.attemptBegan = g.now()
+	decision := record.ahead
+	if decision == nil || record.tried != g.moment(group) || !slices.Equal(pods, record.aheadPods) {
+		decision = new(g.evaluator.DecideGang(ctx, pods, g.opts.Preferred))
+	}
+	record.ahead, record.aheadPods = nil, nil
 	if ctx.Err() != nil {
 		return
 	}
-	l.ReportErrors(pods[0], decision.Errors)
-	if !decision.Complete && !decision.Short && !decision.Stale {
-		l.attemptEnded(pods[0], metrics.Unschedulable, l.attemptBegan)
+	if !inTurn && takesAction(decision) {
+		record.ahead, record.aheadPods, record.tried = decision, pods, g.moment(group)
+		g.queue.WakeMember(group, items[min(max(decision.Needed, 1), len(items))-1])
+		return
 	}
-	if decision.Short && l.keepsNominations(record, pods) {
+
+	g.report.errors(pods[0], decision.Errors)
+	if decision.Outcome == evaluator.GangLacksMembers && g.keepsPromises(record, pods) {
 		return
 	}
 	record.shortSince = time.Time{}
-	if decision.Complete {
-		l.openStart(record.key, decision.Needed)
-	}
-	for i, item := range items {
-		l.carryOutForMember(item, record, decision, i)
-	}
+	g.carryOut(record, items, decision)
 	record.explain(decision)
-	record.tried = l.gangMoment(group)
+	record.tried = g.moment(group)
 	if decision.TimedOut {
 		record.tried = gangMoment{}
 	}
 }
 
+// takesAction reports whether a decision binds, evicts or frees a claim.
+func takesAction(gang *evaluator.GangDecision) bool {
+	return slices.ContainsFunc(gang.Members, func(member evaluator.Decision) bool { return member.Outcome() != evaluator.Refused })
+}
+
+func (g *gangs) carryOut(record *waitingGang, items []*queue.Item, gang *evaluator.GangDecision) {
+	switch gang.Outcome {
+	case evaluator.GangStarts:
+		g.placer.openStart(record.key, gang.Needed)
+	case evaluator.GangStale, evaluator.GangLacksMembers:
+	default:
+		g.report.attemptEnded(items[0].Pod, metrics.Unschedulable, g.report.attemptBegan)
+	}
+	for i, item := range items {
+		if gang.Outcome == evaluator.GangStale || gang.Outcome == evaluator.GangStarts && gang.Members[i].Node == "" {
+			g.queue.Activate(item, "GangChanged") // it is decided on by itself from now
+			continue
+		}
+		decision := gang.Members[i]
+		outcome := decision.Outcome()
+		if outcome == evaluator.Refused {
+			decision = evaluator.Decision{Message: gang.Message, Errors: gang.Errors}
+		}
+		g.report.announce(item, outcome, decision)
+		if outcome == evaluator.Bind {
+			if g.state.Ledger.Of(item.Pod.UID) != nil { // it may start elsewhere than it was promised
+				g.roomFreed()
+			}
+			g.placer.commit(item, decision)
+			continue
+		}
+
+		nominated := g.state.Nomination(item.Pod.UID)
+		if gang.Promises[i] != nil || !gang.TimedOut {
+			g.promiser.promise(item.Pod, gang.Promises[i])
+		}
+		if nominated != g.state.Nomination(item.Pod.UID) {
+			record.told = ""
+		}
+		switch outcome {
+		case evaluator.Preempt:
+			g.promiser.evict(item.Pod, decision.Preemption)
+		case evaluator.Deallocate:
+			g.placer.deallocate(item, decision.Deallocate)
+		}
+	}
+}
+
 // explain keeps what the members are to be told.
-func (record *waitingGang) explain(decision evaluator.GangDecision) {
+func (record *waitingGang) explain(decision *evaluator.GangDecision) {
 	reason := corev1.PodReasonUnschedulable
-	if decision.Short && !decision.WouldFit {
+	if decision.Outcome == evaluator.GangLacksMembers && !decision.WouldFit {
 		reason = ReasonWaitingForMembers
 	}
 	if reason != record.reason {
@@ -129,60 +192,26 @@ func (record *waitingGang) explain(decision evaluator.GangDecision) {
 	record.message = decision.Message
 }
 
-// keepsNominations reports whether a gang that is short of members has nominations, and is within gangPatience.
-func (l *Loop) keepsNominations(record *waitingGang, pods []*corev1.Pod) bool {
-	nominated := func(pod *corev1.Pod) bool { return l.state.Nomination(pod.UID) != "" }
-	if !slices.ContainsFunc(pods, nominated) {
+// keepsPromises reports whether a gang that is short of members has room in the ledger, and is within gangPatience.
+func (g *gangs) keepsPromises(record *waitingGang, pods []*corev1.Pod) bool {
+	if !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return g.state.Ledger.Of(pod.UID) != nil }) {
 		return false
 	}
 	if record.shortSince.IsZero() {
-		record.shortSince = l.now()
+		record.shortSince = g.now()
 	}
-	return l.now().Sub(record.shortSince) < gangPatience
+	return g.now().Sub(record.shortSince) < gangPatience
 }
 
-// carryOutForMember does what the decision on a gang means for item, its ith member.
-func (l *Loop) carryOutForMember(item *queue.Item, record *waitingGang, gang evaluator.GangDecision, i int) {
-	outcome := memberOutcome(gang, i)
-	if outcome == Wait && (gang.Complete || gang.Stale) {
-		l.queue.Activate(item, "GangChanged") // it is decided on by itself from now
-		return
-	}
-	decision := evaluator.Decision{Message: gang.Message, Errors: gang.Errors}
-	if outcome != Wait {
-		decision = gang.Members[i]
-	}
-	l.announce(item, outcome, decision)
-	switch outcome {
-	case Bind:
-		l.commit(item, decision)
-	case Preempt:
-		l.preempt(item.Pod, decision.Preemption)
-		record.told = ""
-	case Deallocate:
-		l.deallocate(item, decision.Deallocate)
-	default:
-		// While other members preempt, one that has room already is nominated to it. So is each that holds room.
-		node := ""
-		if gang.Preempts || gang.Holds {
-			node = gang.Members[i].Node
-		}
-		if l.state.Nomination(item.Pod.UID) != node {
-			l.nominate(item.Pod, node)
-			record.told = ""
-		}
-	}
-}
-
-// tellGang writes to every member why the gang waits, if that is news.
-func (l *Loop) tellGang(group *queue.Group, record *waitingGang) {
+// tell writes to every member why the gang waits, if that is news.
+func (g *gangs) tell(group *queue.Group, record *waitingGang) {
 	if !group.Asleep() || record.message == "" || record.message == record.told {
 		return
 	}
 	for _, item := range group.Members() {
-		l.tell(item, record.reason, record.message)
+		g.report.tell(item, record.reason, record.message)
 	}
 	record.told = record.message
 	writing := time.Duration(len(group.Members())) * rewordPerPod
-	record.tellAt = l.now().Add(max(firstReword, writing))
+	record.tellAt = g.now().Add(max(firstReword, writing))
 }

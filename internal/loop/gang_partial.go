@@ -23,30 +23,30 @@ type refusedBind struct {
 	reportAt time.Time
 }
 
-func (l *Loop) noteRefusedBind(p *placement, cause error) {
-	if p.GangKey == "" || l.queue.Get(p.pod.UID) == nil {
+func (pl *placer) noteRefusedBind(p *placement, cause error) {
+	if p.GangKey == "" || pl.queue.Get(p.pod.UID) == nil {
 		return
 	}
-	refused := l.gangs.refused[p.GangKey]
+	refused := pl.refused[p.GangKey]
 	if refused == nil {
-		refused = &refusedBind{reportAt: l.now().Add(partialAfter)}
-		l.gangs.refused[p.GangKey] = refused
+		refused = &refusedBind{reportAt: pl.now().Add(partialAfter)}
+		pl.refused[p.GangKey] = refused
 	}
 	refused.pod = p.pod
 	refused.cause = cause
 }
 
 // reportPartialGangs tells the members of each gang that a refused bind has left below its minimum.
-func (l *Loop) reportPartialGangs(ctx context.Context) (again time.Duration) {
+func (pl *placer) reportPartialGangs(ctx context.Context) (again time.Duration) {
 	again = idle
-	for key, refused := range l.gangs.refused {
-		now := l.now()
+	for key, refused := range pl.refused {
+		now := pl.now()
 		if now.Before(refused.reportAt) {
 			again = min(again, refused.reportAt.Sub(now))
 			continue
 		}
-		if !l.reportIfPartial(ctx, refused) {
-			delete(l.gangs.refused, key)
+		if !pl.reportIfPartial(ctx, refused) {
+			delete(pl.refused, key)
 			continue
 		}
 		refused.reportAt = now.Add(partialInterval)
@@ -55,21 +55,21 @@ func (l *Loop) reportPartialGangs(ctx context.Context) (again time.Duration) {
 	return again
 }
 
-func (l *Loop) reportIfPartial(ctx context.Context, refused *refusedBind) (partial bool) {
-	if l.queue.Get(refused.pod.UID) == nil {
+func (pl *placer) reportIfPartial(ctx context.Context, refused *refusedBind) (partial bool) {
+	if pl.queue.Get(refused.pod.UID) == nil {
 		return false
 	}
-	gang, members := l.evaluator.BoundMembers(ctx, refused.pod)
+	gang, members := pl.evaluator.GangOf(ctx, refused.pod)
 	if gang == nil || len(members) == 0 || len(members)+gang.Succeeded >= gang.Min {
 		return false
 	}
 	note := fmt.Sprintf("Gang %s has only %d of the %d members that it needs bound. The bind of pod %s was refused: %v",
 		gang.Name, len(members)+gang.Succeeded, gang.Min, refused.pod.Name, refused.cause)
-	l.log.Warn("A gang is partly bound", "gang", gang.Name, "pod", nameOf(refused.pod), "error", refused.cause)
+	pl.log.Warn("A gang is partly bound", "gang", gang.Name, "pod", nameOf(refused.pod), "error", refused.cause)
 
 	// Any other member whose bind is refused says so in its own status.
 	members = append(members, refused.pod)
-	if waiting := l.queue.Group(gangGroup(gang.Key())); waiting != nil {
+	if waiting := pl.queue.Group(gangGroup(gang.Key())); waiting != nil {
 		for _, item := range waiting.Members() {
 			if item.Pod.UID != refused.pod.UID {
 				members = append(members, item.Pod)
@@ -77,7 +77,7 @@ func (l *Loop) reportIfPartial(ctx context.Context, refused *refusedBind) (parti
 		}
 	}
 	for _, pod := range members {
-		l.event(pod, corev1.EventTypeWarning, "GangPartlyBound", note)
+		pl.report.event(pod, corev1.EventTypeWarning, "GangPartlyBound", note)
 	}
 	return true
 }

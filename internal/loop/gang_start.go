@@ -23,16 +23,16 @@ type gangStart struct {
 }
 
 // openStart makes the next placements of a gang wait for each other, unless they do already.
-func (l *Loop) openStart(key string, needed int) {
-	if l.gangs.starts[key] == nil && needed > 1 {
-		l.gangs.starts[key] = &gangStart{key: key, needed: needed, members: map[types.UID]bool{}}
+func (pl *placer) openStart(key string, needed int) {
+	if pl.starts[key] == nil && needed > 1 {
+		pl.starts[key] = &gangStart{key: key, needed: needed, members: map[types.UID]bool{}}
 	}
 }
 
 // joinStart adds a placement to its gang's start, if there is one. It
 // reports false if that has failed, and its members have yet to give their room back.
-func (l *Loop) joinStart(p *placement) bool {
-	start := l.gangs.starts[p.GangKey]
+func (pl *placer) joinStart(p *placement) bool {
+	start := pl.starts[p.GangKey]
 	if start == nil {
 		return true
 	}
@@ -54,10 +54,10 @@ func (p *placement) startFailure() error {
 }
 
 // bindWithGang binds a placement that is ready, as soon as enough members of its gang are.
-func (l *Loop) bindWithGang(p *placement) {
+func (pl *placer) bindWithGang(p *placement) {
 	start := p.start
-	if start == nil || l.gangs.starts[start.key] != start {
-		l.bind(p)
+	if start == nil || pl.starts[start.key] != start {
+		pl.bind(p)
 		return
 	}
 	start.ready = append(start.ready, p)
@@ -66,25 +66,25 @@ func (l *Loop) bindWithGang(p *placement) {
 	}
 	// Nothing has looked at the others since they became ready, which may be minutes ago.
 	for _, member := range slices.Clone(start.ready) {
-		err := l.lostMeanwhile(member)
+		err := pl.lostMeanwhile(member)
 		if err != nil && start.failure == nil {
-			l.undo(member, err)
+			pl.undo(member, err)
 		}
 	}
 	if len(start.ready) < start.needed {
 		return
 	}
-	delete(l.gangs.starts, start.key)
+	delete(pl.starts, start.key)
 	for _, member := range start.ready {
-		l.bind(member)
+		pl.bind(member)
 	}
 }
 
-func (l *Loop) lostMeanwhile(p *placement) error {
-	if l.queue.Get(p.pod.UID) == nil || !l.state.Assumed(p.pod.UID) {
+func (pl *placer) lostMeanwhile(p *placement) error {
+	if pl.queue.Get(p.pod.UID) == nil || !pl.state.Assumed(p.pod.UID) {
 		return errors.New("the pod is gone")
 	}
-	if _, exists := l.state.Slot(p.Node); !exists {
+	if _, exists := pl.state.Slot(p.Node); !exists {
 		return fmt.Errorf("node %s is gone", p.Node)
 	}
 	return nil
@@ -92,9 +92,9 @@ func (l *Loop) lostMeanwhile(p *placement) error {
 
 // withdraw takes a placement that is being undone out of its gang's start. If too few are left,
 // it undoes those that are ready. The others learn of the failure when they next advance.
-func (l *Loop) withdraw(p *placement, cause error) {
+func (pl *placer) withdraw(p *placement, cause error) {
 	start := p.start
-	if start == nil || start.failure != nil || l.gangs.starts[start.key] != start {
+	if start == nil || start.failure != nil || pl.starts[start.key] != start {
 		return
 	}
 	start.left--
@@ -106,18 +106,18 @@ func (l *Loop) withdraw(p *placement, cause error) {
 	ready := start.ready
 	start.ready = nil
 	for _, member := range ready {
-		l.undo(member, start.failure)
+		pl.undo(member, start.failure)
 	}
 }
 
 // leaveStart is called once an undone placement has given its room back.
-func (l *Loop) leaveStart(p *placement) {
+func (pl *placer) leaveStart(p *placement) {
 	start := p.start
 	if start == nil {
 		return
 	}
 	delete(start.members, p.pod.UID)
-	if len(start.members) == 0 && l.gangs.starts[start.key] == start {
-		delete(l.gangs.starts, start.key)
+	if len(start.members) == 0 && pl.starts[start.key] == start {
+		delete(pl.starts, start.key)
 	}
 }

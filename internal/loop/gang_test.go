@@ -47,14 +47,20 @@ func (r *rig) fill(nodes string) {
 	}
 }
 
-// wantGang checks the nodes that a gang's members are bound to, and those that they are nominated to.
+// wantGang checks the nodes that a gang's members are bound to, and those where they are promised room.
 func (r *rig) wantGang(gang, bound, nominated string) {
 	r.t.Helper()
 	var on, held []string
 	for _, pod := range r.pods() {
 		if pod.Labels[ct.GangLabel] == gang {
 			on = append(on, strings.Fields(pod.Spec.NodeName)...)
-			held = append(held, strings.Fields(pod.Status.NominatedNodeName)...)
+			promise := r.State().Ledger.Of(pod.UID)
+			if promise != nil {
+				held = append(held, promise.Node)
+			}
+			if pod.Spec.NodeName == "" && pod.Status.NominatedNodeName != promise.Nominated() {
+				r.t.Errorf("pod %s is nominated to %q, and promised %+v", pod.Name, pod.Status.NominatedNodeName, promise)
+			}
 		}
 	}
 	slices.Sort(on)

@@ -76,74 +76,49 @@ type Options struct {
 // Loop decides nothing until it has policies, has synced, and leads.
 // Only the methods that say so may be called from another goroutine.
 type Loop struct {
-	opts   Options
-	writer Writer
-	log    *slog.Logger
-	now    func() time.Time
-	inbox  inbox
+	*core
 	loaded atomic.Bool
-	// workClock is for startStopwatch.
-	workClock func() time.Time
 	// wholePods is set while the policies need all fields of the pods on nodes.
 	wholePods atomic.Bool
 
 	// The rest belongs to the loop's goroutine.
-	state     *evaluator.Cluster
-	evaluator *evaluator.Evaluator
-	queue     *queue.Queue
-	policies  *evaluator.PolicySet
-	synced    bool
-	leading   bool
-	waker     waker
-	backlog   backlog
-	gangs     gangRecords
-	epoch     uint64                    // counts the calls of changed
-	lookups   map[types.UID][]types.UID // by owner, the pods that wait for it to be read
-	reported  map[string]time.Time      // by rule, when its error was last reported
-	lastSlow  *corev1.Pod               // the latest pod whose rules were slow
+	placer   *placer
+	promiser *promiser
+	gangs    *gangs
+	waker    *waker
 
-	attemptBegan time.Time
-	deciding     bool                // the evaluator is deciding on one pod
-	refusers     []metrics.PolicyKey // the policies that refused a node in the current attempt
-
-	awaitingVolumes []*placement
-	volumesChecked  time.Time
-	volumesWorld    uint64                               // the state's World stamp at that check
-	deviceHolds     map[*evaluator.Reservation]time.Time // when each hold runs out
-	holdsChecked    time.Time
+	synced   bool
+	leading  bool
+	lookups  map[types.UID][]types.UID // by owner, the pods that wait for it to be read
+	lastSlow *corev1.Pod               // the latest pod whose rules were slow
+	holders  []evaluator.Standing      // the gangs that held room when the pods were ranked
 }
 
 // New returns a loop that knows of no object yet. It starts nothing.
 func New(writer Writer, opts Options) *Loop {
-	workClock := opts.Now
+	c := &core{writer: writer, workClock: opts.Now, inbox: inbox{signal: make(chan struct{}, 1)}}
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
 	if opts.Evaluator.Now == nil {
 		opts.Evaluator.Now = opts.Now
 	}
-	l := &Loop{
-		opts:        opts,
-		writer:      writer,
-		log:         cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
-		now:         opts.Now,
-		workClock:   workClock,
-		inbox:       inbox{signal: make(chan struct{}, 1)},
-		state:       evaluator.NewCluster(),
-		waker:       waker{creditedAt: opts.Now()},
-		backlog:     backlog{namespaces: map[string]*namespaceBacklog{}},
-		gangs:       newGangRecords(),
-		lookups:     map[types.UID][]types.UID{},
-		reported:    map[string]time.Time{},
-		deviceHolds: map[*evaluator.Reservation]time.Time{},
-	}
-	l.state.SetKubernetesVersion(opts.KubernetesVersion.Major, opts.KubernetesVersion.Minor)
-	l.evaluator = evaluator.New(l.state, l.meteredOptions())
-	l.queue = queue.New(queue.Options{
+	c.opts, c.now, c.log = opts, opts.Now, cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	c.report = &reporter{core: c, reported: map[string]time.Time{}}
+
+	l := &Loop{core: c, placer: newPlacer(c), lookups: map[types.UID][]types.UID{}}
+	l.promiser = &promiser{core: c}
+	l.gangs = &gangs{core: c, placer: l.placer, promiser: l.promiser}
+	l.waker = newWaker(c, l.gangs)
+
+	c.state = evaluator.NewCluster()
+	c.state.SetKubernetesVersion(opts.KubernetesVersion.Major, opts.KubernetesVersion.Minor)
+	c.evaluator = evaluator.New(c.state, c.report.meteredOptions())
+	c.queue = queue.New(queue.Options{
 		InitialBackoff: cmp.Or(opts.InitialBackoff, time.Second),
 		MaxBackoff:     cmp.Or(opts.MaxBackoff, 10*time.Second),
-		Now:            l.now,
-		Admits:         l.backlog.admits,
+		Now:            c.now,
+		Admits:         l.placer.backlog.admits,
 		Moved:          l.moved,
 	})
 	return l
@@ -160,9 +135,8 @@ func (l *Loop) SetPolicies(set *evaluator.PolicySet, first ...Fed) (podsAgain bo
 		l.evaluator.Use(set)
 		l.useFeeds(set, first)
 		l.opts.Metrics.UsePolicies(set)
-		l.queue.SetTakingTurns(l.evaluator.RanksFollowCounts())
 		l.queue.Rerank()
-		l.changed()
+		l.rulesChanged()
 	})
 	return needsWhole && !keptWhole
 }
@@ -216,7 +190,7 @@ func (l *Loop) RunSteps(ctx context.Context, step func(context.Context) time.Dur
 // CatchUp takes in all that has been posted to the loop, and decides nothing.
 func (l *Loop) CatchUp() {
 	if l.inbox.drain() {
-		l.waker.changed = true
+		l.changed = true
 	}
 	l.loaded.Store(l.synced && l.policies != nil)
 }
@@ -228,14 +202,16 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 	if !l.ready() {
 		return idle
 	}
-	pause := min(l.expireHolds(), l.checkVolumes(), l.reportPartialGangs(ctx), l.wake(ctx))
-	if l.backlog.full(l.now()) {
+	pause := min(l.placer.step(ctx), l.waker.wake(ctx))
+	if l.placer.backlog.full(l.now()) {
 		return min(pause, stallAfter/4)
 	}
 	item, readyAt := l.next(ctx)
 	switch {
 	case item != nil && !item.Ranked():
 		l.rank(ctx, item)
+		return 0
+	case item != nil && l.waker.recheckAhead(ctx, item):
 		return 0
 	case item != nil:
 		l.attempt(ctx, item)
@@ -255,22 +231,18 @@ func (l *Loop) Busy() bool {
 	if !l.ready() {
 		return false
 	}
-	return l.queue.Busy() || len(l.awaitingVolumes) > 0 || l.rechecksDue()
+	return l.queue.Busy() || len(l.placer.awaitingVolumes) > 0 || l.waker.due()
 }
 
-func (l *Loop) ready() bool { return l.synced && l.leading && l.policies != nil }
-
-// changed records a lasting change to the cluster or the policies, as opposed to one made for a what-if.
-func (l *Loop) changed() {
-	l.epoch++
-	l.waker.changed = true
+// ready is false while the policies need fields of pods that Slim has cleared, until those pods are delivered again.
+func (l *Loop) ready() bool {
+	return l.synced && l.leading && l.policies != nil && !(l.wholePods.Load() && l.state.AnySlim())
 }
 
-// then returns a callback for the Writer that runs next on the loop's goroutine.
-func (l *Loop) then(next func(error)) func(error) {
-	return func(err error) {
-		l.inbox.post(func() { next(err) })
-	}
+// ReportErrors tells a policy's author of its errors, without one log line and one event for every pod.
+func (l *Loop) ReportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
+	l.report.errors(pod, errs)
 }
 
-func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+// ProfileOf names the profile that judges a pod: the one with its schedulerName, or else the first.
+func (l *Loop) ProfileOf(pod *corev1.Pod) string { return l.report.profileOf(pod) }

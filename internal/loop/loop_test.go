@@ -100,7 +100,7 @@ func TestRoomIsHeldForANomineeAsItIsNow(t *testing.T) {
 	urgent.Labels["app"] = "db"
 	r.Set(urgent)
 	r.run(time.Second)
-	if nominees := r.State().Nominees("a"); len(nominees) != 1 || nominees[0].Labels["app"] != "db" {
+	if nominees := r.State().Ledger.On("a"); len(nominees) != 1 || nominees[0].Pod.Labels["app"] != "db" {
 		t.Errorf("the nominees are %+v", nominees)
 	}
 }

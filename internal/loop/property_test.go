@@ -256,7 +256,7 @@ func (c *chaos) checkNothingCouldMove() {
 		}
 	}
 	for name, pods := range gangs {
-		if d := fresh.DecideGang(c.t.Context(), pods, nil); d.Complete || d.Preempts {
+		if d := fresh.DecideGang(c.t.Context(), pods, nil); d.Outcome == evaluator.GangStarts || d.Outcome == evaluator.GangPreempts {
 			c.t.Errorf("gang %s sleeps: %+v", name, d)
 		}
 	}

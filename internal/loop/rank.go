@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -14,9 +15,6 @@ const (
 	rerankBudget = 5 * time.Millisecond
 	// minReranks is how many classes are ranked again whatever that takes, so that a slow machine changes no order.
 	minReranks = 8
-	// overtimeTurns is how many waiting groups are rechecked without credit once one has woken, while
-	// ranks follow counts. New room then goes by rank, and not to the group that was rechecked first.
-	overtimeTurns = 256
 )
 
 // rank runs a pod's queue_rank rules. That takes a step of its own, so that a slow rule can put the pod's siblings last.
@@ -25,19 +23,24 @@ func (l *Loop) rank(ctx context.Context, item *queue.Item) {
 	ranking, errs := l.evaluator.Ranking(ctx, item.Pod)
 	took := watch.stop()
 	if ranking.Class() == "" {
-		l.queue.SetRank(item, ranking.Rank())
+		l.queue.SetRank(item, ranking.Standing(), ranking.Rank())
 	} else {
-		l.queue.SetRankClass(item, ranking.Class(), ranking.Rank(), ranking)
+		l.queue.SetRankClass(item, ranking.Standing(), ranking.Class(), ranking.Rank(), ranking)
 	}
 	item.RankErrors = errs
-	l.ReportErrors(item.Pod, errs)
+	l.report.errors(item.Pod, errs)
 	l.demoteIfSlow(item.Pod, took, errs)
 }
 
-// next returns the pod to work on, as queue.Next does, by ranks that follow the counts as they are now.
+// next returns the pod to work on, as queue.Next does, by ranks that follow the counts and the holds as they are now.
 func (l *Loop) next(ctx context.Context) (*queue.Item, time.Time) {
+	if holders := l.state.Ledger.Holders(); !slices.Equal(holders, l.holders) {
+		if l.holders = holders; l.evaluator.RanksFollowHolds() {
+			l.queue.Rerank()
+		}
+	}
 	item, readyAt := l.queue.Next()
-	if item == nil || !item.Ranked() || !l.queue.TakingTurns() {
+	if item == nil || !item.Ranked() || !l.queue.HasRankClasses() {
 		return item, readyAt
 	}
 	watch := startStopwatch(l.workClock)

@@ -30,46 +30,46 @@ type waitingPods struct {
 }
 
 // sleep makes a refused pod wait with its equivalence class.
-func (l *Loop) sleep(item *queue.Item, wait *evaluator.Wait) {
+func (w *waker) sleep(item *queue.Item, wait *evaluator.Wait) {
 	record := &waitingPods{
 		wait:     wait,
-		refusers: slices.Clone(l.refusers),
-		rewordAt: l.now().Add(firstReword),
+		refusers: slices.Clone(w.report.refusers),
+		rewordAt: w.now().Add(firstReword),
 		interval: firstReword,
 	}
-	class := wait.Twin()
-	if group := l.queue.Group(class); group != nil && len(group.Members()) > 0 {
+	class := wait.Class()
+	if group := w.queue.Group(class); group != nil && len(group.Members()) > 0 {
 		earlier := group.Record.(*waitingPods)
 		record.mixed = earlier.mixed || earlier.wait.Message() != wait.Message()
 	}
-	l.queue.Wait(item, class, record)
+	w.queue.Wait(item, class, record)
 }
 
 // recheck wakes the first pod of a class if it now deserves another attempt.
-func (l *Loop) recheck(ctx context.Context, group *queue.Group) {
+func (w *waker) recheck(ctx context.Context, group *queue.Group) {
 	record := group.Record.(*waitingPods)
-	if l.rewordDue(record) {
-		l.reword(ctx, group, record)
-	} else if l.evaluator.Recheck(ctx, record.wait) {
-		l.queue.Wake(group)
+	if w.rewordDue(record) {
+		w.reword(ctx, group, record)
+	} else if w.evaluator.Recheck(ctx, record.wait) {
+		w.queue.Wake(group)
 	}
 }
 
 // messageOld reports whether some member's message may no longer be true.
-func (l *Loop) messageOld(record *waitingPods) bool {
-	_, wordingOld := l.evaluator.Behind(record.wait)
+func (w *waker) messageOld(record *waitingPods) bool {
+	_, wordingOld := w.evaluator.Behind(record.wait)
 	return wordingOld || record.mixed
 }
 
-func (l *Loop) rewordDue(record *waitingPods) bool {
-	now := l.now()
-	return !now.Before(record.rewordAt) && !now.Before(l.waker.rewordAt) && l.messageOld(record)
+func (w *waker) rewordDue(record *waitingPods) bool {
+	now := w.now()
+	return !now.Before(record.rewordAt) && !now.Before(w.rewordAt) && w.messageOld(record)
 }
 
 // reword is a recheck that looks at every node, and so can bring the members' messages up to date.
-func (l *Loop) reword(ctx context.Context, group *queue.Group, record *waitingPods) {
-	if l.evaluator.Reword(ctx, record.wait) {
-		l.queue.Wake(group)
+func (w *waker) reword(ctx context.Context, group *queue.Group, record *waitingPods) {
+	if w.evaluator.Reword(ctx, record.wait) {
+		w.queue.Wake(group)
 		return
 	}
 	reason := corev1.PodReasonUnschedulable
@@ -79,7 +79,7 @@ func (l *Loop) reword(ctx context.Context, group *queue.Group, record *waitingPo
 	var writing time.Duration
 	for _, item := range group.Members() {
 		if item.Told != record.wait.Message() {
-			l.tell(item, reason, record.wait.Message())
+			w.report.tell(item, reason, record.wait.Message())
 			writing += rewordPerPod
 		}
 	}
@@ -87,16 +87,16 @@ func (l *Loop) reword(ctx context.Context, group *queue.Group, record *waitingPo
 	if writing > 0 {
 		record.interval = min(2*record.interval, maxReword)
 	}
-	now := l.now()
+	now := w.now()
 	record.rewordAt = now.Add(max(record.interval, writing))
 
 	// All classes together get one rewording each rewordPerPod. A round may come only
 	// once each roundInterval, so the unused turns of that long are saved up for it.
 	earliest := now.Add(-roundInterval)
-	if l.waker.rewordAt.Before(earliest) {
-		l.waker.rewordAt = earliest
+	if w.rewordAt.Before(earliest) {
+		w.rewordAt = earliest
 	}
-	l.waker.rewordAt = l.waker.rewordAt.Add(rewordPerPod)
+	w.rewordAt = w.rewordAt.Add(rewordPerPod)
 }
 
 // RefreshMessages tells every waiting pod why it waits as of now, without the usual limit on the rate.
@@ -104,10 +104,10 @@ func (l *Loop) RefreshMessages(ctx context.Context) {
 	for _, group := range l.queue.Sleeping() {
 		switch record := group.Record.(type) {
 		case *waitingGang:
-			l.tellGang(group, record)
+			l.gangs.tell(group, record)
 		case *waitingPods:
-			if ctx.Err() == nil && l.messageOld(record) {
-				l.reword(ctx, group, record)
+			if ctx.Err() == nil && l.waker.messageOld(record) {
+				l.waker.reword(ctx, group, record)
 			}
 		}
 	}

@@ -10,70 +10,133 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
 
 // errorInterval is the least time between reports of one rule's errors.
 const errorInterval = 10 * time.Second
 
-// tell writes to a pod's status why it waits, and where room is held for it.
-func (l *Loop) tell(item *queue.Item, reason, message string) {
-	item.Told = message
-	nominated := l.state.Nomination(item.Pod.UID)
-	l.writer.Refuse(binder.Refusal{Pod: item.Pod, Reason: reason, Message: message, NominatedNode: &nominated})
+// reporter tells pods, the log and the metrics what the loop has decided.
+type reporter struct {
+	*core
+	reported map[string]time.Time // by rule, when its error was last reported
+
+	// These describe the current attempt.
+	attemptBegan time.Time
+	deciding     bool                // the evaluator is deciding on one pod
+	refusers     []metrics.PolicyKey // the policies that refused a node
 }
 
-// ReportErrors tells a policy's author of its errors, without one log line and one event for every pod.
-func (l *Loop) ReportErrors(pod *corev1.Pod, errs []evaluator.PolicyError) {
+// tell writes to a pod's status why it waits, and where room is held for it.
+func (r *reporter) tell(item *queue.Item, reason, message string) {
+	item.Told = message
+	nominated := r.state.Nomination(item.Pod.UID)
+	r.writer.Refuse(binder.Refusal{Pod: item.Pod, Reason: reason, Message: message, NominatedNode: &nominated})
+}
+
+// errors tells a policy's author of its errors, without one log line and one event for every pod.
+func (r *reporter) errors(pod *corev1.Pod, errs []evaluator.PolicyError) {
 	for _, e := range errs {
-		l.opts.Metrics.PolicyFailed(l.ProfileOf(pod), e.Policy)
-		if l.opts.PolicyFailed != nil {
-			l.opts.PolicyFailed(l.policies, pod, e)
+		r.opts.Metrics.PolicyFailed(r.profileOf(pod), e.Policy)
+		if r.opts.PolicyFailed != nil {
+			r.opts.PolicyFailed(r.policies, pod, e)
 		}
-		now := l.now()
-		maps.DeleteFunc(l.reported, func(_ string, at time.Time) bool { return now.Sub(at) >= errorInterval })
+		now := r.now()
+		maps.DeleteFunc(r.reported, func(_ string, at time.Time) bool { return now.Sub(at) >= errorInterval })
 		rule := e.Policy + "." + e.Rule
-		if _, recent := l.reported[rule]; recent {
+		if _, recent := r.reported[rule]; recent {
 			continue
 		}
-		l.reported[rule] = now
-		l.log.Warn("A policy failed", "policy", e.Policy, "rule", e.Rule, "pod", nameOf(pod), "node", e.Node,
-			"revision", l.policies.Revision(), "error", e.Message)
+		r.reported[rule] = now
+		r.log.Warn("A policy failed", "policy", e.Policy, "rule", e.Rule, "pod", nameOf(pod), "node", e.Node,
+			"revision", r.policies.Revision(), "error", e.Message)
 		note := fmt.Sprintf("Rule %s of policy %s failed: %s", e.Rule, e.Policy, e.Message)
-		l.event(pod, corev1.EventTypeWarning, "PolicyError", note)
+		r.event(pod, corev1.EventTypeWarning, "PolicyError", note)
 	}
 }
 
-// ProfileOf names the profile that judges a pod: the one with its schedulerName, or else the first.
-func (l *Loop) ProfileOf(pod *corev1.Pod) string {
-	if len(l.opts.Names) == 0 || slices.Contains(l.opts.Names, pod.Spec.SchedulerName) {
+// profileOf names the profile that judges a pod: the one with its schedulerName, or else the first.
+func (r *reporter) profileOf(pod *corev1.Pod) string {
+	if len(r.opts.Names) == 0 || slices.Contains(r.opts.Names, pod.Spec.SchedulerName) {
 		return pod.Spec.SchedulerName
 	}
-	return l.opts.Names[0]
+	return r.opts.Names[0]
 }
 
 // reportAudits tells what policies in audit mode would have changed about a decision.
-func (l *Loop) reportAudits(pod *corev1.Pod, audits []evaluator.Audit) {
+func (r *reporter) reportAudits(pod *corev1.Pod, audits []evaluator.Audit) {
 	for _, audit := range audits {
-		l.opts.Metrics.Audited(pod.Spec.SchedulerName, audit.Policy)
-		l.event(pod, corev1.EventTypeNormal, "PolicyAudit", audit.Message)
+		r.opts.Metrics.Audited(pod.Spec.SchedulerName, audit.Policy)
+		r.event(pod, corev1.EventTypeNormal, "PolicyAudit", audit.Message)
 	}
 }
 
 // reportBreaker tells of a slow rule's breaker. The event goes to the pod that opened it.
-func (l *Loop) reportBreaker(change evaluator.BreakerChange) {
-	l.opts.Metrics.BreakerChanged(change)
+func (r *reporter) reportBreaker(change evaluator.BreakerChange) {
+	r.opts.Metrics.BreakerChanged(change)
 	if !change.Open {
-		l.log.Info("A rule's breaker closed", "policy", change.Policy, "rule", change.Rule)
+		r.log.Info("A rule's breaker closed", "policy", change.Policy, "rule", change.Rule)
 		return
 	}
-	l.log.Warn("A slow rule's breaker opened", "policy", change.Policy, "rule", change.Rule,
+	r.log.Warn("A slow rule's breaker opened", "policy", change.Policy, "rule", change.Rule,
 		"pod", change.Namespace+"/"+change.Pod, "message", change.Message)
-	if item := l.queue.Find(change.Namespace, change.Pod); item != nil {
-		l.event(item.Pod, corev1.EventTypeWarning, "PolicyBreaker", change.Message)
+	if item := r.queue.Find(change.Namespace, change.Pod); item != nil {
+		r.event(item.Pod, corev1.EventTypeWarning, "PolicyBreaker", change.Message)
 	}
 }
 
-func (l *Loop) event(pod *corev1.Pod, eventType, reason, note string) {
-	l.writer.Event(pod, nil, pod.Spec.SchedulerName, eventType, reason, "Scheduling", note)
+func (r *reporter) event(pod *corev1.Pod, eventType, reason, note string) {
+	r.writer.Event(pod, nil, pod.Spec.SchedulerName, eventType, reason, "Scheduling", note)
+}
+
+// announce shows a plan to Options.Planned.
+func (r *reporter) announce(item *queue.Item, outcome evaluator.Outcome, decision evaluator.Decision) {
+	if r.opts.Planned != nil {
+		r.opts.Planned(Plan{Pod: item.Pod, Outcome: outcome, Decision: decision, RankErrors: item.RankErrors})
+	}
+}
+
+// refuse reports that no node fits a pod: in the log, in its status and in the metrics.
+func (r *reporter) refuse(item *queue.Item, decision evaluator.Decision) {
+	pod := item.Pod
+	r.log.Debug("No node fits a pod", "pod", nameOf(pod), "revision", decision.Revision, "message", decision.Message)
+	reason, result := corev1.PodReasonUnschedulable, metrics.Unschedulable
+	if decision.Failed {
+		reason = corev1.PodReasonSchedulerError
+	}
+	if decision.Failed || decision.TimedOut {
+		result = metrics.Error
+	}
+	r.tell(item, reason, decision.Message)
+	r.reportAudits(pod, decision.Audits)
+	r.attemptEnded(pod, result, r.attemptBegan)
+}
+
+// meteredOptions returns the evaluator's options, with the hooks that reports and metrics need.
+func (r *reporter) meteredOptions() evaluator.Options {
+	opts := r.opts.Evaluator
+	opts.ObserveBreaker = r.reportBreaker
+	if r.opts.Metrics == nil {
+		return opts
+	}
+	opts.Observe = func(stats evaluator.PolicyStats) {
+		r.opts.Metrics.PolicyRan(stats)
+		if stats.Refusals > 0 && r.deciding {
+			r.refusers = append(r.refusers, metrics.PolicyKey{Profile: stats.Profile, Policy: stats.Policy})
+		}
+	}
+	opts.ObserveStage = func(profile, stage string, helped bool, took time.Duration) {
+		status := metrics.StageUnschedulable
+		if helped {
+			status = metrics.StageSuccess
+		}
+		r.opts.Metrics.Stage(profile, stage, status, took)
+	}
+	return opts
+}
+
+// attemptEnded records the attempt that began at began.
+func (r *reporter) attemptEnded(pod *corev1.Pod, result metrics.Result, began time.Time) {
+	r.opts.Metrics.Attempted(pod.Spec.SchedulerName, result, r.now().Sub(began))
 }

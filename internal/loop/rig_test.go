@@ -39,7 +39,7 @@ func newRigWith(t *testing.T, opts memcluster.Options, objects ...runtime.Object
 	r := &rig{t: t, rules: opts.Policies}
 	opts.Loop.VolumeTimeouts = map[string]time.Duration{"": 20 * time.Second}
 	opts.Loop.Planned = func(plan loop.Plan) {
-		if plan.Outcome == loop.Bind {
+		if plan.Outcome == evaluator.Bind {
 			r.chosen = append(r.chosen, plan.Pod)
 		}
 	}

@@ -6,6 +6,5 @@ import "github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 func (l *Loop) SetKubernetesVersion(version kubeversion.Version) {
 	l.inbox.post(func() {
 		l.state.SetKubernetesVersion(version.Major, version.Minor)
-		l.changed()
 	})
 }

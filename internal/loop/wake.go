@@ -25,18 +25,36 @@ const (
 	roundInterval = time.Second
 )
 
-// waker decides when waiting pods are rechecked.
+// Once room has been freed, the waiting pods are rechecked before a pod that they may outrank is tried.
+// That has a credit of its own, so that the rounds cannot use it up.
+const (
+	aheadShare     = 0.25
+	maxAheadCredit = 250 * time.Millisecond
+)
+
+// waker rechecks the pods that wait, and wakes those that deserve another attempt.
 type waker struct {
-	changed   bool           // something has happened since the current round began
-	round     []*queue.Group // the groups that have yet to have their turn in it
-	costly    *queue.Group   // the only costly group that is rechecked in this round
+	*core
+	gangs *gangs
+
+	credit    credit
+	round     []*queue.Group // the groups that have yet to have their turn in the current round
+	costly    *queue.Group   // the only costly group that is rechecked in it
 	deferred  bool           // other costly groups are due for a recheck too
 	nextRound time.Time
+	busyUntil time.Time
+	rewordAt  time.Time // the earliest time to reword the message of any group
 
-	credit     time.Duration
-	creditedAt time.Time
-	busyUntil  time.Time
-	rewordAt   time.Time // the earliest time to reword the message of any group
+	aheadCredit credit
+	ahead       []*queue.Group // the groups that have not been rechecked since room was freed, by priority
+}
+
+func newWaker(c *core, g *gangs) *waker {
+	return &waker{
+		core: c, gangs: g,
+		credit:      credit{most: maxCredit, mostDebt: maxDebt, earnedAt: c.now()},
+		aheadCredit: credit{most: maxAheadCredit, mostDebt: 4 * maxAheadCredit},
+	}
 }
 
 // recheckCost is what a group's latest recheck took.
@@ -62,7 +80,7 @@ func (w *waker) attempted(now time.Time) {
 	w.busyUntil = now.Add(busySpell)
 }
 
-// share is the part of the loop's time that rechecks get at present.
+// share is the part of the loop's time that rounds get at present.
 func (w *waker) share(now time.Time) float64 {
 	if now.Before(w.busyUntil) {
 		return busyShare
@@ -70,69 +88,89 @@ func (w *waker) share(now time.Time) float64 {
 	return idleShare
 }
 
-// earn adds the credit for the time that has passed.
-func (w *waker) earn(now time.Time) {
-	elapsed := min(now.Sub(w.creditedAt), time.Minute)
-	earned := time.Duration(w.share(now) * float64(elapsed))
-	w.credit = min(w.credit+earned, maxCredit)
-	w.creditedAt = now
-}
-
-// charge takes time spent on rechecks out of the credit.
-func (w *waker) charge(took time.Duration) {
-	w.credit = max(w.credit-took, -maxDebt)
-}
-
 // timeToEarn returns how long it takes to earn an amount of credit.
-func (w *waker) timeToEarn(credit time.Duration, now time.Time) time.Duration {
-	return time.Duration(float64(credit) / w.share(now))
+func (w *waker) timeToEarn(amount time.Duration, now time.Time) time.Duration {
+	return time.Duration(float64(amount) / w.share(now))
 }
 
-// wake rechecks waiting pods for as long as its credit lasts, and returns when it next wants to run.
-func (l *Loop) wake(ctx context.Context) time.Duration {
-	w := &l.waker
-	if l.queue.Count(queue.Unschedulable) == 0 {
-		w.round = nil
+// wake goes on with the rounds for as long as its credit lasts, and returns when it next wants to run.
+func (w *waker) wake(ctx context.Context) time.Duration {
+	if w.queue.Count(queue.Unschedulable) == 0 {
+		w.round, w.ahead, w.freed = nil, nil, false
 		return idle
 	}
-	now := l.now()
-	w.earn(now)
-	asleep := l.queue.Count(queue.Unschedulable)
-	overtime := overtimeTurns
-	watch := startStopwatch(l.workClock)
+	now := w.now()
+	w.credit.earn(w.share(now), now)
+	watch := startStopwatch(w.workClock)
 	defer watch.stop()
 	var charged time.Duration
-	for ctx.Err() == nil {
-		if w.credit <= 0 {
-			contested := l.queue.TakingTurns() && l.queue.Count(queue.Unschedulable) < asleep
-			if !contested || overtime == 0 {
-				break
-			}
-			overtime--
-		}
+	for ctx.Err() == nil && w.credit.left > 0 {
+		var least time.Duration
 		switch {
 		case len(w.round) > 0:
-			l.takeTurn(ctx, w.round[0], now)
+			group := w.round[0]
 			w.round = w.round[1:]
+			if w.takeTurn(ctx, group, now) {
+				least = leastCharge
+			}
 		case w.changed || !now.Before(w.nextRound):
-			l.startRound(now)
+			w.startRound(now)
 		default:
 			return w.nextRound.Sub(now)
 		}
 		took := watch.elapsed() - charged
-		w.charge(took)
 		charged += took
-		now = l.now()
-		w.creditedAt = now
+		now = w.now()
+		w.credit.spend(max(took, least), now)
 	}
-	return min(busySpell, time.Millisecond+w.timeToEarn(-w.credit, now))
+	return min(busySpell, time.Millisecond+w.timeToEarn(-w.credit.left, now))
+}
+
+// recheckAhead rechecks the groups that may outrank the next pod, if room has been freed since their last recheck.
+// It reports whether it rechecked any, in which case another pod may now be next.
+func (w *waker) recheckAhead(ctx context.Context, next *queue.Item) (rechecked bool) {
+	if !w.freed && len(w.ahead) == 0 || w.preempts(next) {
+		return false
+	}
+	if w.aheadCredit.earn(aheadShare, w.now()); w.aheadCredit.left <= 0 {
+		return false
+	}
+	watch := startStopwatch(w.workClock)
+	defer watch.stop()
+	if w.freed {
+		w.freed, w.ahead = false, w.queue.Sleeping()
+	}
+	var least time.Duration
+	for ; len(w.ahead) > 0 && max(watch.elapsed(), least) < w.aheadCredit.left; w.ahead = w.ahead[1:] {
+		group := w.ahead[0]
+		if !group.Asleep() || w.preempts(group.First()) {
+			continue
+		}
+		if group.First().Priority() < next.Priority() {
+			break
+		}
+		// A group that takes longer than the whole credit holds up only pods of a lower priority.
+		tooCostly := costOf(group).took > maxAheadCredit && group.First().Priority() == next.Priority()
+		if !tooCostly && w.outdated(group) {
+			w.recheckGroup(ctx, group)
+			rechecked = true
+			least += leastCharge
+		}
+	}
+	w.aheadCredit.spend(max(watch.elapsed(), least), w.now())
+	return rechecked
+}
+
+// preempts reports whether room has been cleared for a pod. It then competes with nobody.
+func (w *waker) preempts(item *queue.Item) bool {
+	own := w.state.Ledger.Of(item.Pod.UID)
+	return own != nil && !own.Hold
 }
 
 // startRound lines up all waiting groups, most urgent first. Of the costly ones, such as large
 // gangs, it lets one be rechecked: that which has waited longest since it earned its last recheck.
-func (l *Loop) startRound(now time.Time) {
-	w := &l.waker
-	w.round = l.queue.Sleeping()
+func (w *waker) startRound(now time.Time) {
+	w.round = w.queue.Sleeping()
 	w.changed = false
 	w.costly = nil
 	w.nextRound = now.Add(roundInterval)
@@ -141,7 +179,7 @@ func (l *Loop) startRound(now time.Time) {
 	var soonest time.Time
 	for _, group := range w.round {
 		cost := costOf(group)
-		if cost.took < costlyRecheck || !l.outdated(group) {
+		if cost.took < costlyRecheck || !w.outdated(group) {
 			continue
 		}
 		outdated++
@@ -163,47 +201,49 @@ func (l *Loop) startRound(now time.Time) {
 }
 
 // outdated reports whether anything has changed since a group was last rechecked.
-func (l *Loop) outdated(group *queue.Group) bool {
+func (w *waker) outdated(group *queue.Group) bool {
 	if gang, ok := group.Record.(*waitingGang); ok {
-		return gang.tried != l.gangMoment(group)
+		return gang.tried != w.gangs.moment(group)
 	}
 	record := group.Record.(*waitingPods)
-	verdictOld, _ := l.evaluator.Behind(record.wait)
-	return verdictOld || l.rewordDue(record)
+	verdictOld, _ := w.evaluator.Behind(record.wait)
+	return verdictOld || w.rewordDue(record)
 }
 
-// takeTurn gives one group its turn in a round.
-func (l *Loop) takeTurn(ctx context.Context, group *queue.Group, now time.Time) {
+// takeTurn gives one group its turn in a round, and reports whether that took a recheck.
+func (w *waker) takeTurn(ctx context.Context, group *queue.Group, now time.Time) (rechecked bool) {
 	if !group.Asleep() {
-		return
-	}
-	cost := costOf(group)
-	gang, isGang := group.Record.(*waitingGang)
-	allowed := cost.took < costlyRecheck || group == l.waker.costly
-	if allowed && l.outdated(group) {
-		watch := startStopwatch(l.workClock)
-		if isGang {
-			l.tryGang(ctx, group, gang)
-		} else {
-			l.recheck(ctx, group)
-		}
-		cost.spent(watch.stop(), l.now())
-		l.waker.charge(max(leastCharge-cost.took, 0))
-	}
-	if isGang && !now.Before(gang.tellAt) {
-		l.tellGang(group, gang)
-	}
-}
-
-// rechecksDue reports whether a waiting pod has yet to be checked against the cluster as it is.
-func (l *Loop) rechecksDue() bool {
-	if l.queue.Count(queue.Unschedulable) == 0 {
 		return false
 	}
-	if l.waker.changed || l.waker.deferred || len(l.waker.round) > 0 {
+	allowed := costOf(group).took < costlyRecheck || group == w.costly
+	if rechecked = allowed && w.outdated(group); rechecked {
+		w.recheckGroup(ctx, group)
+	}
+	if gang, isGang := group.Record.(*waitingGang); isGang && !now.Before(gang.tellAt) {
+		w.gangs.tell(group, gang)
+	}
+	return rechecked
+}
+
+func (w *waker) recheckGroup(ctx context.Context, group *queue.Group) {
+	watch := startStopwatch(w.workClock)
+	if _, isGang := group.Record.(*waitingGang); isGang {
+		w.gangs.try(ctx, group, false)
+	} else {
+		w.recheck(ctx, group)
+	}
+	costOf(group).spent(watch.stop(), w.now())
+}
+
+// due reports whether a waiting pod has yet to be checked against the cluster as it is.
+func (w *waker) due() bool {
+	if w.queue.Count(queue.Unschedulable) == 0 {
+		return false
+	}
+	if w.changed || w.deferred || len(w.round) > 0 {
 		return true
 	}
-	for group := range l.queue.Groups() {
+	for group := range w.queue.Groups() {
 		if gang, ok := group.Record.(*waitingGang); ok && !gang.shortSince.IsZero() {
 			return true
 		}

@@ -1,5 +1,7 @@
 package queue
 
+import "github.com/policyscheduler/policy-scheduler/evaluator"
+
 // RankClass is active pods of one namespace that always have the same rank, such as the pods of one team.
 // When that rank changes, none of them has to move in a heap.
 type RankClass struct {
@@ -12,7 +14,7 @@ type RankClass struct {
 }
 
 // SetRankClass is SetRank for a pod whose rank changes while it is active. key names its class.
-func (q *Queue) SetRankClass(it *Item, key string, rank float64, record any) {
+func (q *Queue) SetRankClass(it *Item, standing evaluator.Standing, key string, rank float64, record any) {
 	class := q.classByKey[key]
 	if class == nil {
 		class = &RankClass{members: itemHeap{order: ahead}}
@@ -22,11 +24,14 @@ func (q *Queue) SetRankClass(it *Item, key string, rank float64, record any) {
 	class.Record = record
 	class.Rank = rank
 	it.leaveHeap()
-	it.rank = 0
+	it.standing, it.rank = standing, 0
 	it.ranked = true
 	it.class = class
 	class.members.push(it)
 }
+
+// HasRankClasses reports whether some pod's rank may change while it is active.
+func (q *Queue) HasRankClasses() bool { return len(q.classes) > 0 }
 
 type keyedClass struct {
 	key string
@@ -76,10 +81,3 @@ func (it *Item) currentRank() float64 {
 	}
 	return it.rank
 }
-
-// SetTakingTurns says whether ranks follow the cluster. A woken pod then skips its backoff,
-// or else the pods that were refused longest ago would take all new room, whatever their rank.
-func (q *Queue) SetTakingTurns(on bool) { q.takingTurns = on }
-
-// TakingTurns returns what SetTakingTurns was last told.
-func (q *Queue) TakingTurns() bool { return q.takingTurns }

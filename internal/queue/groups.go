@@ -4,6 +4,8 @@ import (
 	"iter"
 	"maps"
 	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
 // Group is pods that wait together: the pending members of a gang, or an equivalence class, which
@@ -25,6 +27,9 @@ func (g *Group) Members() []*Item { return g.members.items }
 // InOrder returns a copy of Members, most urgent first.
 func (g *Group) InOrder() []*Item { return slices.SortedFunc(slices.Values(g.members.items), ahead) }
 
+// First returns the most urgent member, or nil.
+func (g *Group) First() *Item { return g.members.first() }
+
 // Group returns the pods that wait under key, or nil.
 func (q *Queue) Group(key string) *Group { return q.groups[key] }
 
@@ -37,9 +42,7 @@ func (g *Group) Asleep() bool { return g.awake == nil && g.members.Len() > 0 }
 // Wait puts a refused pod in the group that key names, until Wake.
 func (q *Queue) Wait(it *Item, key string, record any) {
 	q.Take(it)
-	it.rejections++
 	it.errors = 0
-	q.fail(it, it.rejections)
 	g := q.groups[key]
 	if g == nil {
 		g = &Group{key: key, members: itemHeap{order: ahead}}
@@ -51,6 +54,7 @@ func (q *Queue) Wait(it *Item, key string, record any) {
 	}
 	g.Record = record
 	it.group = g
+	it.standing, it.rank = evaluator.Standing{}, 0 // they go out of date, so each pod is ranked afresh when it wakes
 	g.members.push(it)
 	q.move(it, Unschedulable, "ScheduleAttemptFailure")
 	q.Settle(it)
@@ -67,15 +71,14 @@ func (q *Queue) Settle(it *Item) {
 }
 
 // Wake sends on the first pod of a group that is asleep.
-func (q *Queue) Wake(g *Group) {
-	if !g.Asleep() {
-		return
+func (q *Queue) Wake(g *Group) { q.WakeMember(g, g.First()) }
+
+// WakeMember sends on one pod of a group that is asleep. It competes with the active pods at once.
+func (q *Queue) WakeMember(g *Group, it *Item) {
+	if g.Asleep() {
+		g.awake, it.wokenFrom = it, g
+		q.Activate(it, "ClusterChange")
 	}
-	it := g.members.first()
-	g.awake = it
-	it.wokenFrom = g
-	q.Take(it)
-	q.resume(it, "ClusterChange")
 }
 
 func (q *Queue) leave(it *Item) {
@@ -89,7 +92,7 @@ func (q *Queue) dropIfEmpty(g *Group) {
 	}
 }
 
-// Sleeping returns the groups that are asleep, most urgent first.
+// Sleeping returns the groups that are asleep, the highest priority first and then the oldest.
 func (q *Queue) Sleeping() []*Group {
 	var groups []*Group
 	for _, g := range q.groups {

@@ -6,15 +6,18 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
 // hopelessErrors is the number of errors in a row after which Busy no longer counts a pod.
 const hopelessErrors = 8
 
-// ahead orders active pods: by urgency, then by rank, then oldest first.
+// ahead orders active pods: by urgency, then by their claim to room, then by rank, then oldest first.
 func ahead(a, b *Item) int {
 	return cmp.Or(
 		moreUrgent(a, b),
+		a.standing.Compare(b.standing),
 		cmp.Compare(b.currentRank(), a.currentRank()),
 		a.since.Compare(b.since),
 		cmp.Compare(a.serial, b.serial),
@@ -43,9 +46,6 @@ func (q *Queue) Next() (*Item, time.Time) {
 	if unranked != nil && (next == nil || moreUrgent(unranked, next) <= 0) {
 		next = unranked
 	}
-	if next == nil || next.demoted {
-		next = cmp.Or(q.firstAdmitted(&q.woken), next)
-	}
 	if next == nil && q.erred.Len() > 0 {
 		return nil, q.erred.first().readyAt
 	}
@@ -60,9 +60,10 @@ func (q *Queue) Begin(it *Item) {
 	it.Attempts++
 }
 
-// SetRank orders an active pod among those of its priority, highest first.
-func (q *Queue) SetRank(it *Item, rank float64) {
+// SetRank orders an active pod among those of its priority, by its standing and then highest first.
+func (q *Queue) SetRank(it *Item, standing evaluator.Standing, rank float64) {
 	it.leaveHeap()
+	it.standing = standing
 	it.rank = rank
 	it.ranked = true
 	q.active.push(it)
@@ -89,12 +90,12 @@ func (q *Queue) Demote(match func(*corev1.Pod) bool) {
 // Pods whose rules time out, or that keep meeting errors, do not count.
 func (q *Queue) Busy() bool {
 	hopeful := func(it *Item) bool { return !it.demoted && it.errors < hopelessErrors }
-	return q.counts[Active] > 0 || q.woken.Len() > 0 || slices.ContainsFunc(q.erred.items, hopeful)
+	return q.counts[Active] > 0 || slices.ContainsFunc(q.erred.items, hopeful)
 }
 
 func (q *Queue) unrank(it *Item) {
 	it.leaveHeap()
-	it.rank = 0
+	it.standing, it.rank = evaluator.Standing{}, 0
 	it.ranked = false
 	q.unranked.push(it)
 }
@@ -111,11 +112,8 @@ func (q *Queue) rankedHeaps() []*itemHeap {
 }
 
 func (q *Queue) endBackoffs() {
-	now := q.opts.Now()
-	for _, backoff := range []*itemHeap{&q.woken, &q.erred} {
-		for backoff.Len() > 0 && !backoff.first().readyAt.After(now) {
-			q.Activate(backoff.first(), "BackoffComplete")
-		}
+	for q.erred.Len() > 0 && !q.erred.first().readyAt.After(q.opts.Now()) {
+		q.Activate(q.erred.first(), "BackoffComplete")
 	}
 }
 
@@ -139,9 +137,6 @@ func (q *Queue) hold(it *Item) {
 		q.held[it.Pod.Namespace] = held
 	}
 	held.push(it)
-	if it.state != Active {
-		q.move(it, Active, "BackoffComplete")
-	}
 }
 
 // releaseHeld lets the first held pod of each admitted namespace compete for the next attempt.

@@ -17,8 +17,8 @@ import (
 //	Add ─▶ Gated ─▶ Active ─ Begin ─▶ Taken ─ Remove, once it is bound or gone
 //	                 ▲  ▲              │  │
 //	                 │ Backoff ◀─── Retry Wait
-//	                 │  ▲                 ▼
-//	                 └──┴─ Wake ─── Unschedulable
+//	                 │                    ▼
+//	                 └──── Wake ─── Unschedulable
 type State uint8
 
 // The states. A Taken pod is being decided on or bound, or awaits something that the caller tracks.
@@ -52,21 +52,27 @@ type Item struct {
 
 	demoted  bool // it goes after all others, until it has had an attempt
 	priority int32
+	standing evaluator.Standing
 	rank     float64
 	ranked   bool
 	class    *RankClass // whose rank it has, while it is in that class's heap
-	since    time.Time  // its creation or last failure
+	since    time.Time  // its creation, or its last error. A refused pod keeps its place
 	serial   uint64
 
-	rejections int
-	errors     int       // since its last rejection
-	readyAt    time.Time // when its backoff ends
-	group      *Group    // the one that it waits in
-	wokenFrom  *Group    // the one that it was woken from, until its next verdict
+	errors    int       // since its last refusal
+	readyAt   time.Time // when its backoff ends
+	group     *Group    // the one that it waits in
+	wokenFrom *Group    // the one that it was woken from, until its next verdict
 }
 
 // State returns where the item is.
 func (it *Item) State() State { return it.state }
+
+// Priority returns the pod's.
+func (it *Item) Priority() int32 { return it.priority }
+
+// WokenFrom returns the group that the item was woken from, until it has its next verdict. Otherwise it is nil.
+func (it *Item) WokenFrom() *Group { return it.wokenFrom }
 
 // Group returns the group that the item waits in, or nil.
 func (it *Item) Group() *Group { return it.group }
@@ -96,16 +102,13 @@ type Queue struct {
 	active   itemHeap
 	held     map[string]*itemHeap // by namespace, for those that Admits has refused
 	classes  []keyedClass
-	// A pod in Backoff is in one of these. A woken pod may go early when there
-	// is nothing else to do; one that met an error may not.
-	woken itemHeap
+	// erred has the pods in Backoff.
 	erred itemHeap
 
 	groups map[string]*Group
 
-	classByKey  map[string]*RankClass
-	nextClass   int // see VisitRankClasses
-	takingTurns bool
+	classByKey map[string]*RankClass
+	nextClass  int // see VisitRankClasses
 }
 
 // New returns an empty queue.
@@ -119,7 +122,6 @@ func New(opts Options) *Queue {
 		unranked: itemHeap{order: ahead},
 		active:   itemHeap{order: ahead},
 		held:     map[string]*itemHeap{},
-		woken:    itemHeap{order: readySooner},
 		erred:    itemHeap{order: readySooner},
 		groups:   map[string]*Group{},
 
@@ -170,8 +172,7 @@ func (q *Queue) Edit(pod *corev1.Pod) {
 		q.Take(it)
 		q.admit(it, "PodUpdate")
 	case it.state == Unschedulable:
-		q.Take(it)
-		q.resume(it, "PodUpdate")
+		q.Activate(it, "PodUpdate")
 	}
 }
 
@@ -225,7 +226,7 @@ func (q *Queue) Activate(it *Item, cause string) {
 func (q *Queue) Retry(it *Item) {
 	q.Take(it)
 	it.errors++
-	q.fail(it, it.errors)
+	q.backOff(it)
 	q.erred.push(it)
 	q.move(it, Backoff, "ScheduleAttemptFailure")
 	q.Settle(it)
@@ -238,24 +239,14 @@ func (q *Queue) RetryLast(it *Item) {
 	q.Retry(it)
 }
 
-// fail starts the backoff of a pod that has failed a number of times.
-func (q *Queue) fail(it *Item, times int) {
+// backOff doubles the backoff of a pod with each error in a row.
+func (q *Queue) backOff(it *Item) {
 	backoff := q.opts.InitialBackoff
-	for ; times > 1 && backoff < q.opts.MaxBackoff; times-- {
+	for times := it.errors; times > 1 && backoff < q.opts.MaxBackoff; times-- {
 		backoff *= 2
 	}
 	it.since = q.opts.Now()
 	it.readyAt = it.since.Add(min(backoff, q.opts.MaxBackoff))
-}
-
-// resume sends a refused pod on, through what is left of its backoff.
-func (q *Queue) resume(it *Item, cause string) {
-	if q.takingTurns || !it.readyAt.After(q.opts.Now()) {
-		q.Activate(it, cause)
-		return
-	}
-	q.woken.push(it)
-	q.move(it, Backoff, cause)
 }
 
 func readySooner(a, b *Item) int { return cmp.Or(a.readyAt.Compare(b.readyAt), ahead(a, b)) }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
@@ -31,7 +32,7 @@ func (f *fixture) expect(want string) (items []*Item) {
 	var names []string
 	for it, _ := f.Next(); it != nil; it, _ = f.Next() {
 		if !it.Ranked() {
-			f.SetRank(it, float64(len(it.Pod.Labels)))
+			f.SetRank(it, evaluator.Standing{}, float64(len(it.Pod.Labels)))
 			continue
 		}
 		f.Begin(it)
@@ -80,14 +81,14 @@ func TestErrorsBackOffEvenWhenIdle(t *testing.T) {
 	}
 }
 
-func TestAWokenPodOwesBackoffOnlyToOtherPods(t *testing.T) {
+func TestAWokenPodKeepsItsPlace(t *testing.T) {
 	f := newFixture(t, "woken")
 	f.Wait(f.expect("woken")[0], "class", nil)
 	f.Add(clustertest.Pod("woken", "", ""))
 	f.expect("")
 	f.Wake(f.Sleeping()[0])
 	f.Add(clustertest.Pod("new", "", ""))
-	f.expect("new woken")
+	f.expect("woken new")
 }
 
 func TestPodsOfOneClassWakeOneAtATime(t *testing.T) {
@@ -108,9 +109,9 @@ func TestPodsOfOneClassWakeOneAtATime(t *testing.T) {
 	}
 
 	f.Wake(group)
-	f.Wait(f.expect("d")[0], "other policies", nil)
-	f.Remove(f.expect("c")[0].Pod.UID)
-	f.Remove("d")
+	f.Wait(f.expect("c")[0], "other policies", nil)
+	f.Remove(f.expect("d")[0].Pod.UID)
+	f.Remove("c")
 	if len(f.groups) != 0 || f.Count(Unschedulable) != 0 {
 		t.Errorf("%d groups of %d pods are left", len(f.groups), f.Count(Unschedulable))
 	}

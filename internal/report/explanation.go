@@ -75,6 +75,9 @@ func explanationFacts(x *simulate.Explanation) []fact {
 	if x.Held != "" {
 		facts = append(facts, fact{"Held", x.Held})
 	}
+	if x.Line != nil {
+		facts = append(facts, fact{"In line", fmt.Sprintf("%d of %d; a gang takes one place", x.Line.Place, x.Line.Of)})
+	}
 	if x.Nominated != "" {
 		facts = append(facts, fact{"Nominated", "to " + x.Nominated + ", which wins if it is feasible"})
 	}

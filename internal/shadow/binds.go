@@ -147,22 +147,21 @@ func (s *Shadow) inFlight(besides *corev1.Pod) []observedBind {
 // gangDenials returns why a pod's gang, of which too few members have a node, could not have started. It is empty if it could.
 func (s *Shadow) gangDenials(ctx context.Context, pod *corev1.Pod, gang *evaluator.Gang) []evaluator.Remark {
 	members := []*corev1.Pod{pod}
+	whatIf := evaluator.NewWhatIf(s.state)
+	defer whatIf.Close()
 	for uid, p := range s.pending {
 		// Nominations hold no room against a bind: a scheduler changes them in its memory first, and writes them later.
-		if node := s.state.Nomination(uid); node != "" {
-			s.state.Nominate(p.pod, "")
-			defer s.state.Nominate(p.pod, node)
-		}
+		whatIf.Release(uid)
 		if uid == pod.UID || p.pod.Namespace != pod.Namespace || len(p.pod.Spec.SchedulingGates) > 0 {
 			continue
 		}
-		theirs, _ := s.evaluator.BoundMembers(ctx, p.pod)
+		theirs, _ := s.evaluator.GangOf(ctx, p.pod)
 		if theirs != nil && theirs.Key() == gang.Key() {
 			members = append(members, p.pod)
 		}
 	}
 	decision := s.evaluator.DecideGang(ctx, members, nil)
-	if decision.Complete || decision.Stale {
+	if decision.Outcome == evaluator.GangStarts || decision.Outcome == evaluator.GangStale {
 		return nil
 	}
 	return []evaluator.Remark{{Policy: gang.Policy, Message: decision.Message}}

@@ -124,7 +124,7 @@ func (s *Shadow) tryPod(ctx context.Context, p *pendingPod) {
 	}
 	s.noteVerdict(p, decision)
 	if p.placeSince.IsZero() && decision.Wait != nil && decision.Deallocate == nil {
-		p.class = decision.Wait.Twin()
+		p.class = decision.Wait.Class()
 		p.tryAgainAt = time.Time{}
 		s.round.waits[p.class] = decision.Wait
 	}
@@ -142,10 +142,12 @@ func (s *Shadow) tryGang(ctx context.Context, members []*pendingPod) {
 	s.loop.ReportErrors(pods[0], gang.Errors)
 	for i, p := range members {
 		switch {
-		case gang.Stale:
+		case gang.Outcome == evaluator.GangStale:
 			p.gang = ""
 			p.tryAgainAt = time.Time{}
-		case gang.Complete || gang.Preempts:
+		case gang.Outcome == evaluator.GangPreempts && gang.Members[i].Preemption == nil && gang.Promises[i] != nil:
+			s.noteVerdict(p, evaluator.Decision{Node: gang.Promises[i].Node})
+		case gang.Outcome == evaluator.GangStarts || gang.Outcome == evaluator.GangPreempts:
 			s.noteVerdict(p, gang.Members[i])
 		default:
 			s.noteVerdict(p, evaluator.Decision{})

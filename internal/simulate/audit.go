@@ -65,7 +65,7 @@ func (w World) Audit(ctx context.Context, scope AuditScope) (*Audit, error) {
 	running := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !isRunning(pod) || isStatic(pod) })
 	audit.LeftOut = append(audit.LeftOut, w.missingReads(w.Policies, running, scope.covers)...)
 	err := r.eachRunning(ctx, pods, func(fresh *corev1.Pod, node string) {
-		verdict, _, _ := judge.Judge(ctx, fresh, node)
+		verdict, _ := judge.Review(ctx, fresh, node)
 		found := scope.violations(fresh, node, verdict.Denials)
 		audit.Judged++
 		if len(found) > 0 {

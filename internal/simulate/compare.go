@@ -79,7 +79,7 @@ func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, resu
 	why := map[types.UID]string{}
 	outcomes, err := r.place(ctx, "Placing pods under the candidate", func(_ *evaluator.Cluster, plan loop.Plan) {
 		before := went[plan.Pod.UID]
-		if plan.Outcome == loop.Bind && plan.Decision.Node != before {
+		if plan.Outcome == evaluator.Bind && plan.Decision.Node != before {
 			why[plan.Pod.UID] = whyNot(ctx, judge, plan.Pod, before)
 		}
 	})
@@ -137,8 +137,8 @@ func whyNot(ctx context.Context, candidate *evaluator.Evaluator, pod *corev1.Pod
 	if node == "" {
 		return "now fits"
 	}
-	if denials := candidate.Denials(ctx, pod, node); len(denials) > 0 {
-		return fmt.Sprintf("%s is denied by %s: %s", node, denials[0].Policy, denials[0].Message)
+	if review, _ := candidate.Review(ctx, pod, node); len(review.Denials) > 0 {
+		return fmt.Sprintf("%s is denied by %s: %s", node, review.Denials[0].Policy, review.Denials[0].Message)
 	}
 	return node + " scores lower"
 }
@@ -146,15 +146,16 @@ func whyNot(ctx context.Context, candidate *evaluator.Evaluator, pod *corev1.Pod
 // checkRunning takes each bound pod off its node in turn, and asks whether it could go back.
 func (r *run) checkRunning(ctx context.Context, present, candidate *evaluator.Evaluator, c *Comparison) error {
 	err := r.eachRunning(ctx, r.staying(), func(fresh *corev1.Pod, node string) {
-		verdict, errs, _ := candidate.Judge(ctx, fresh, node)
-		if len(errs) > 0 {
+		verdict, _ := candidate.Review(ctx, fresh, node)
+		if errs := verdict.Errors; len(errs) > 0 {
 			c.RunningErrors = append(c.RunningErrors, Outcome{Pod: fresh, Node: node, Errors: errs})
 		}
-		switch {
-		case verdict.Feasible:
-		case len(present.Denials(ctx, fresh, node)) > 0:
+		if len(verdict.Denials) == 0 {
+			return
+		}
+		if before, _ := present.Review(ctx, fresh, node); len(before.Denials) > 0 {
 			c.AlreadyRefused++
-		default:
+		} else {
 			c.Refused = append(c.Refused, Refusal{fresh.Namespace, fresh.Name, node, verdict.Denials})
 		}
 	})

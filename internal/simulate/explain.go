@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -24,6 +23,8 @@ type Explanation struct {
 	Nominated string `json:"nominated,omitempty"`
 	// Gang adds to what the evaluator knows of the pod's gang.
 	Gang *Gang `json:"gang,omitempty"`
+	// Line is the place of a pending pod, or of its gang, among those that wait.
+	Line *Line `json:"line,omitempty"`
 	// Evictions would make room for the pod or, if it waits for one, for its gang.
 	Evictions []Eviction `json:"evictions,omitempty"`
 	// Tied counts the nodes with the highest total.
@@ -42,6 +43,12 @@ type Gang struct {
 	Chosen string `json:"chosen,omitempty"`
 	// HeldNode is where room would be held for the pod.
 	HeldNode string `json:"heldNode,omitempty"`
+}
+
+// Line is a place in the queue. A gang that has yet to start takes one place.
+type Line struct {
+	Place int `json:"place"` // 1 for the first
+	Of    int `json:"of"`
 }
 
 // Bound is where a pod already is.
@@ -79,12 +86,13 @@ func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
 	e := r.newEvaluator(w.Policies)
 	fresh := unplaced(pod)
 	x := explain(ctx, e, fresh, pod.Spec.NodeName)
+	if x.Nominated = state.Nomination(evaluator.PodID(pod)); x.Nominated != "" && x.Nominated == x.Winner {
+		x.Tied = 1
+	}
 	if pod.Spec.NodeName != "" {
 		x.Bound = boundOf(pod)
-	}
-	x.Nominated = state.Nomination(evaluator.PodID(pod))
-	if x.Nominated != "" && x.Nominated == x.Winner {
-		x.Tied = 1
+	} else {
+		x.Line = r.placeInLine(ctx, e, pod)
 	}
 	if x.Gang != nil && x.Gang.Together {
 		r.explainGang(ctx, e, fresh, x)
@@ -102,6 +110,47 @@ func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
 	usageAfter(state, usage)
 	x.Usage = usage
 	return x
+}
+
+// explain asks about a pending pod by itself. A tie goes to the preferred node.
+func explain(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, prefer string) *Explanation {
+	x := &Explanation{Namespace: pod.Namespace, Name: pod.Name, Held: heldBack(pod)}
+	x.Explanation = e.ExplainPreferring(ctx, pod, prefer)
+	x.Audits = x.Explanation.Audits
+	x.countTies()
+	if gang := x.Explanation.Gang; gang != nil {
+		x.Gang = &Gang{Gang: *gang}
+	}
+	return x
+}
+
+// countTies counts the feasible nodes with the winner's total. A winner that was not chosen by its total has no rival.
+func (x *Explanation) countTies() {
+	at := slices.IndexFunc(x.Nodes, func(node evaluator.NodeVerdict) bool { return node.Name == x.Winner })
+	if at < 0 {
+		return
+	}
+	for _, node := range x.Nodes {
+		if node.Feasible && node.Total > x.Nodes[at].Total {
+			x.Tied = 1
+			return
+		}
+		if node.Feasible && node.Total == x.Nodes[at].Total {
+			x.Tied++
+		}
+	}
+}
+
+// placeInLine returns nil for a pod that waits alone, or that has no turn yet.
+func (r *run) placeInLine(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod) *Line {
+	pending := slices.DeleteFunc(podsOf(r.Objects), func(other *corev1.Pod) bool {
+		return !needsNode(other) || heldBack(other) != "" || other.Spec.SchedulerName != pod.Spec.SchedulerName
+	})
+	place, turns := loop.PlaceInLine(ctx, e, pod, pending, r.cluster.Now())
+	if place == 0 || turns < 2 {
+		return nil
+	}
+	return &Line{place, turns}
 }
 
 // unbind removes a pod from the cluster unless it is pending, in which case it keeps its nomination and its claims.
@@ -130,24 +179,30 @@ func (r *run) explainGang(ctx context.Context, e *evaluator.Evaluator, pod *core
 		if other.Namespace != pod.Namespace || other.Name == pod.Name || !needsNode(other) || heldBack(other) != "" {
 			continue
 		}
-		if gang := e.Decide(ctx, other).Gang; gang != nil && gang.Key() == x.Gang.Key() {
+		if gang, _ := e.GangOf(ctx, other); gang != nil && gang.Key() == x.Gang.Key() {
 			members = append(members, other)
 		}
 	}
 	d := e.DecideGang(ctx, members, map[types.UID]string{evaluator.PodID(pod): x.Winner})
 	x.Gang.Chosen = d.Domain
-	if d.Complete && d.Members[0].Node != "" {
-		x.moveWinner(d.Members[0])
-		x.Devices = d.Members[0].Reservation.AllocatedDevices()
-	}
-	if d.Complete && d.Domain != "" {
-		x.Tied = 1 // nodes of other domains are no rivals, whatever their totals
-	}
-	if d.Complete || d.Stale {
+	switch d.Outcome {
+	case evaluator.GangStale:
 		return
-	}
-	if d.Holds {
-		x.Gang.HeldNode = d.Members[0].Node
+	case evaluator.GangStarts:
+		if own := d.Members[0]; own.Node != "" {
+			if own.Node != x.Winner { // it need not have the highest total
+				x.Winner, x.Tied, x.DeviceScores = own.Node, 1, nil
+			}
+			x.Message, x.Audits, x.Devices = "", own.Audits, own.Reservation.AllocatedDevices()
+		}
+		if d.Domain != "" {
+			x.Tied = 1 // nodes of other domains are no rivals, whatever their totals
+		}
+		return
+	case evaluator.GangHolds:
+		if own := d.Promises[0]; own != nil {
+			x.Gang.HeldNode = own.Node
+		}
 	}
 	x.Gang.Waits = true
 	x.Message = d.Message
@@ -156,49 +211,9 @@ func (r *run) explainGang(ctx context.Context, e *evaluator.Evaluator, pod *core
 	}
 }
 
-// moveWinner takes the node that a gang's member is given, which need not have the highest total.
-func (x *Explanation) moveWinner(decision evaluator.Decision) {
-	x.Audits = decision.Audits
-	x.Message = ""
-	if x.Winner != decision.Node {
-		x.Winner = decision.Node
-		x.Tied = 1
-		x.DeviceScores = nil
-	}
-}
-
 // Input returns the document that a policy sees for one node when Explain asks it.
 func (w World) Input(ctx context.Context, pod *corev1.Pod, node, policy string) ([]byte, error) {
 	r := w.newRun(nil)
 	r.unbind(pod)
 	return r.newEvaluator(w.Policies).Input(ctx, unplaced(pod), node, policy)
-}
-
-func explain(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, prefer string) *Explanation {
-	decision := e.Prefer(ctx, pod, prefer)
-	x := &Explanation{Namespace: pod.Namespace, Name: pod.Name, Held: heldBack(pod), Explanation: e.Explain(ctx, pod)}
-	if gang := x.Explanation.Gang; gang != nil {
-		x.Gang = &Gang{Gang: *gang}
-	}
-	if x.Winner == "" {
-		x.Audits = decision.Audits
-		return x
-	}
-	best := x.Nodes[slices.IndexFunc(x.Nodes, func(n evaluator.NodeVerdict) bool { return n.Name == x.Winner })].Total
-	for _, node := range x.Nodes {
-		if !node.Feasible || node.Total != best {
-			continue
-		}
-		x.Tied++
-		// A pod that waits for its gang has no decision of its own.
-		if node.Name == cmp.Or(decision.Node, prefer) {
-			x.Winner = node.Name
-			x.Audits = decision.Audits
-		}
-	}
-	if decision.GangKey != "" && decision.Node != "" {
-		x.moveWinner(decision)
-	}
-	e.ExplainDevices(ctx, pod, &x.Explanation)
-	return x
 }

@@ -107,7 +107,9 @@ func (w World) newRun(preferred map[types.UID]string) *run {
 
 // newEvaluator returns one for questions about the run's cluster. It draws none of the loop's random numbers.
 func (r *run) newEvaluator(policies *evaluator.PolicySet) *evaluator.Evaluator {
-	e := evaluator.New(r.cluster.State(), r.Options)
+	opts := r.Options
+	opts.NoBreakers = true
+	e := evaluator.New(r.cluster.State(), opts)
 	e.Use(policies)
 	for _, content := range r.cluster.FeedContents(policies) {
 		e.UpdateFeed(content.FeedUpdate)
@@ -129,9 +131,9 @@ func (r *run) place(ctx context.Context, stage string, watch Watcher) ([]Outcome
 		outcome := r.outcomes.byPod[plan.Pod.UID]
 		outcome.Errors = slices.Concat(plan.Decision.Errors, plan.RankErrors)
 		switch plan.Outcome {
-		case loop.Preempt:
+		case evaluator.Preempt:
 			evictedFor[family(plan.Pod)] = true
-		case loop.Bind:
+		case evaluator.Bind:
 			outcome.displaces = evictedFor[family(plan.Pod)]
 			outcome.Devices = plan.Decision.Reservation.AllocatedDevices()
 			if r.stage != nil {
@@ -163,7 +165,10 @@ func (r *run) place(ctx context.Context, stage string, watch Watcher) ([]Outcome
 // finishEarlierPreemptions lets the victims go for which a pod of the input is already waiting.
 func (r *run) finishEarlierPreemptions() {
 	state := r.cluster.State()
-	for _, slot := range state.NominatedSlots() {
+	for _, slot := range state.Live() {
+		if len(state.Ledger.On(state.Name(slot))) == 0 {
+			continue
+		}
 		for _, pod := range state.PodsOn(slot) {
 			if pod.Preempted {
 				r.cluster.Delete(pod.Object)

@@ -85,7 +85,7 @@ func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 	var placed []*Explanation
 	sampled := map[types.UID]bool{}
 	outcomes, err := r.place(ctx, "Placing pods", func(_ *evaluator.Cluster, plan loop.Plan) {
-		if plan.Outcome == loop.Bind && len(placed) < q.Samples && !sampled[family(plan.Pod)] {
+		if plan.Outcome == evaluator.Bind && len(placed) < q.Samples && !sampled[family(plan.Pod)] {
 			sampled[family(plan.Pod)] = true
 			placed = append(placed, explain(ctx, sampler, plan.Pod, plan.Decision.Node))
 		}

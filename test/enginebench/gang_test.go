@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 	"github.com/policyscheduler/policy-scheduler/test/workload"
 )
@@ -42,7 +43,7 @@ func BenchmarkGang(b *testing.B) {
 		began = time.Now()
 		d := cluster.DecideGang(b.Context(), members, nil)
 		forGang += time.Since(began)
-		if !d.Complete || d.Domain == "" {
+		if d.Outcome != evaluator.GangStarts || d.Domain == "" {
 			b.Fatal(d.Message)
 		}
 	}

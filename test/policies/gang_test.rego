@@ -92,3 +92,35 @@ test_pod_group_stays_within_its_topology if {
 	gang.gang == {"name": "PodGroup/g", "min": 2, "within": "rack"} with input.pod_group as group
 	gang.gang == {"name": "train", "min": 3} with input as {"pod": _member("3"), "pod_group": group}
 }
+
+test_a_gang_may_ask_to_be_evicted_whole if {
+	pod := _annotated({"policy-scheduler/gang-evict": "whole"})
+	gang.gang.evict == "whole" with input.pod as pod
+	gang.gang.evict == "whole" with input.pod_group as {"name": "g", "found": true, "min_count": 3, "disrupt_all": true}
+}
+
+test_a_part_has_its_own_minimum_and_domain if {
+	workers := _annotated({
+		"policy-scheduler/gang-part": "workers",
+		"policy-scheduler/gang-part-min": "2",
+		"policy-scheduler/gang-part-within": "example.com/rack",
+	})
+	gang.gang.part == {"name": "workers", "min": 2, "within": "example.com/rack"} with input.pod as workers
+	leader := _annotated({"policy-scheduler/gang-part": "leader"})
+	gang.gang.part == {"name": "leader", "min": 1} with input.pod as leader
+}
+
+test_an_unusable_annotation_is_refused_and_left_out if {
+	every more in [
+		{"policy-scheduler/gang-within": "no label"},
+		{"policy-scheduler/gang-prefer-within": "rack, -"},
+		{"policy-scheduler/gang-prefer-within": "a b c d e f g h i"},
+		{"policy-scheduler/gang-evict": "all"},
+		{"policy-scheduler/gang-part-min": "2"},
+		{"policy-scheduler/gang-part": "workers", "policy-scheduler/gang-part-min": "none"},
+	] {
+		pod := _annotated(more)
+		count(gang.deny) == 1 with input.pod as pod
+		gang.gang == {"name": "train", "min": 3} with input.pod as pod
+	}
+}

@@ -54,7 +54,7 @@ func needsOf(pod *corev1.Pod) needs {
 		scoring:  scoringRequests(pod, totals.Requests),
 	} {
 		for name, quantity := range list {
-			all.entry(string(name)).of[m] = amountOf(name, quantity)
+			all.entry(string(name)).of[m] = facts.AmountOf(name, quantity)
 		}
 	}
 	all.entry(podSlot).of = [measures]int64{requests: 1, scoring: 1}
@@ -100,10 +100,6 @@ func takesScoringDefault(containers []corev1.Container) bool {
 	return false
 }
 
-func isSidecar(c *corev1.Container) bool {
-	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
-}
-
 func (n *needs) entry(name string) *need {
 	i, found := slices.BinarySearchFunc(*n, name, func(e need, name string) int { return strings.Compare(e.name, name) })
 	if !found {
@@ -132,31 +128,6 @@ func (n needs) amounts(m measure) facts.Amounts {
 	return amounts
 }
 
-// amountOf rounds up to millicores or base units, and saturates.
-func amountOf(name corev1.ResourceName, quantity resource.Quantity) int64 {
-	scale, perUnit := resource.Scale(0), 1.0
-	if name == corev1.ResourceCPU {
-		scale = resource.Milli
-		perUnit = 1000
-	}
-	rough := quantity.AsApproximateFloat64() * perUnit // spares most quantities the exact comparison
-	switch {
-	case quantity.Sign() <= 0:
-		return 0
-	case rough > 1e19, rough > 9e18 && quantity.Cmp(*resource.NewScaledQuantity(math.MaxInt64, scale)) > 0:
-		return math.MaxInt64
-	}
-	return quantity.ScaledValue(scale)
-}
-
-// plus adds amounts that are not negative, and saturates.
-func plus(a, b int64) int64 {
-	if sum := a + b; sum >= a {
-		return sum
-	}
-	return math.MaxInt64
-}
-
 // sums holds the totals of a node's pods.
 type sums [measures]facts.Amounts
 
@@ -179,7 +150,7 @@ func (s sums) add(n needs) {
 	for _, e := range n {
 		for m, amount := range e.of {
 			if amount > 0 {
-				s[m][e.name] = plus(s[m][e.name], amount)
+				s[m][e.name] = facts.Plus(s[m][e.name], amount)
 			}
 		}
 	}
@@ -204,4 +175,17 @@ func (s sums) subtract(n needs, allocatable facts.Amounts) bool {
 		}
 	}
 	return true
+}
+
+// with returns the needs with a pod's devices among the requests. Those include any that the spec names by their class.
+func (n needs) with(devices facts.Amounts) needs {
+	if len(devices) == 0 {
+		return n
+	}
+	n = slices.Clone(n)
+	for name, count := range devices {
+		of := &n.entry(name).of
+		of[requests] = max(of[requests], count)
+	}
+	return n
 }

@@ -15,13 +15,15 @@ func declareFacts() []fact {
 	return []fact{
 		// Facts that follow from the pod alone.
 		ownFact("pod", func(in *facts.Input, pod *Pod) { in.Pod = shown(pod.Object) }, comparedByEngine),
-		ownFact("requests", func(in *facts.Input, pod *Pod) { in.Requests = pod.needs.amounts(requests) }, podResources),
+		ownFact("requests", // fillDeviceClaims adds the devices
+			func(in *facts.Input, pod *Pod) { in.Requests = pod.specified.amounts(requests) },
+			podResources, podDeviceClaims),
 		ownFact("limits", func(in *facts.Input, pod *Pod) { in.Limits = pod.needs.amounts(limits) }, podResources),
 		ownFact("scoring_requests",
 			func(in *facts.Input, pod *Pod) { in.ScoringRequests = pod.needs.amounts(scoring) },
 			podResources),
 		ownFact("host_ports", func(in *facts.Input, pod *Pod) { in.HostPorts = pod.ports }, podResources),
-		ownFact("disks", func(in *facts.Input, pod *Pod) { in.Disks = pod.disks }, podVolumes),
+		ownFact("disks", func(in *facts.Input, pod *Pod) { in.Disks = pod.volumes.Disks() }, podVolumes),
 
 		// Facts about the pod in its cluster. Each may use those before it.
 		podFact("pod_namespace", func(v *View) { v.Input.PodNamespace = v.state.namespace(v.pod.Namespace) }, podNamespace),
@@ -32,11 +34,14 @@ func declareFacts() []fact {
 			podNamespace, podLabels, podController),
 		podFact("claims", (*View).fillClaims, podVolumes, claimUsers),
 		podFact("device_claims", (*View).fillDeviceClaims, podDeviceClaims, podResources),
-		podFact("device_resources", func(v *View) { v.Input.DeviceResources = v.search.extended.names }, podResources),
+		podFact("device_resources", func(*View) {}, podDeviceClaims, podResources), // filled in with device_claims
 		podFact("pod_group", (*View).fillPodGroup, podNamespace, podGroupName),
 		podFact("kubernetes_version", (*View).fillKubernetesVersion, sameForAllPods),
 		podFact("cluster_nodes", func(v *View) { v.Input.ClusterNodes = int64(len(v.state.live)) }, sameForAllPods),
-		podFact("now", func(v *View) { v.Input.Now = Minute(v.now) }, sameForAllPods),
+		podFact("now", func(v *View) { v.Input.Now = Minute(v.Now) }, sameForAllPods),
+		podFact("holds_ahead",
+			func(v *View) { v.Input.HoldsAhead = v.state.Ledger.HoldsAhead(v.pod.Priority, v.pod.Age()) },
+			podAge),
 		engineFact("params", facts.PodScope, sameForAllPods),
 
 		// Facts about a node.
@@ -61,7 +66,9 @@ func declareFacts() []fact {
 		nodeFact("recent_starts",
 			func(in *facts.Input, _ *State, n *node) { in.RecentStarts = recentStarts(n.pods) },
 			nodePods),
-		nodeFact("devices", func(in *facts.Input, s *State, n *node) { in.Devices = s.DevicesOn(n.slot) }, nodeDevices),
+		nodeFact("devices",
+			func(in *facts.Input, s *State, n *node) { in.Devices = s.Devices.On(n.slot, n.trial.deviceOverlay()) },
+			nodeDevices),
 
 		// Facts about the pod on a node.
 		engineFact("counts", facts.PairScope, podNamespace, podLabels, podNodeConstraints, countedPods),
@@ -69,18 +76,14 @@ func declareFacts() []fact {
 			func(in *facts.Input, v *View, n *node) { in.SelectedBy = v.selectedByOn(n) },
 			podNamespace, podLabels, affinityTerms, otherPods),
 		pairFact("claim_fits",
-			func(in *facts.Input, v *View, n *node) {
-				in.ClaimFits, _ = v.fitClaims(n.object)
-			},
+			func(in *facts.Input, v *View, n *node) { in.ClaimFits = v.volumes.Fits(n.object, v.InGang) },
 			podVolumes, storageObjects),
-		pairFact("attachments",
-			func(in *facts.Input, v *View, n *node) {
-				in.Attachments = v.state.storage.attachmentFacts(v.handles, n)
-			},
-			podVolumes, storageObjects, otherPods),
+		pairFact("attachments", fillAttachments, podVolumes, storageObjects, otherPods),
 		pairFact("device_fit",
-			func(in *facts.Input, v *View, n *node) { in.DeviceFit = *v.DeviceFit(n.slot) },
-			podDeviceClaims, podResources, deviceObjects),
+			func(in *facts.Input, v *View, n *node) {
+				in.DeviceFit = *v.Devices.Fit(n.slot, n.trial.deviceOverlay())
+			},
+			podDeviceClaims, podResources, deviceObjects, otherPods),
 
 		// The one further thing that some kind of rule is asked about.
 		engineFact("device", facts.ExtraScope, comparedByEngine),

@@ -9,19 +9,29 @@ type Stamp struct {
 	World   uint64 // grows when anything else changes
 }
 
-// Stamp returns the present moment.
+// Stamp returns the present moment. A what-if moves it, so that caches follow the what-if.
 func (s *State) Stamp() Stamp {
-	return Stamp{Objects: s.objectLog.now, Nodes: s.nodeLog.now, World: s.world}
+	world := s.world + s.Volumes.Version() + s.Devices.Version() + s.Ledger.Version()
+	return Stamp{Objects: s.objectLog.now, Nodes: s.nodeLog.now, World: world}
 }
+
+// Epoch grows with every lasting change. A what-if leaves it as it was.
+func (s *State) Epoch() uint64 {
+	stamp := s.Stamp()
+	return stamp.Nodes + stamp.World - s.passing
+}
+
+// Rewind sets Epoch back to an earlier value, once every change since has been undone.
+func (s *State) Rewind(epoch uint64) { s.passing += s.Epoch() - epoch }
 
 // ChangedObjects appends, once each, the slots whose Node object changed after since.
 // They include slots that no longer hold a node.
-func (s *State) ChangedObjects(slots []int32, since Stamp) []int32 {
+func (s *Nodes) ChangedObjects(slots []int32, since Stamp) []int32 {
 	return s.objectLog.appendSince(slots, since.Objects)
 }
 
 // ChangedNodes is like ChangedObjects, but also has the slots whose pods changed.
-func (s *State) ChangedNodes(slots []int32, since Stamp) []int32 {
+func (s *Nodes) ChangedNodes(slots []int32, since Stamp) []int32 {
 	return s.nodeLog.appendSince(slots, since.Nodes)
 }
 

@@ -15,7 +15,7 @@ type amountColumn struct {
 
 // Amounts returns, by slot, the entry under key in one of the nodes' maps of amounts, or -1 where
 // there is none. The column catches up with changed nodes when asked for, and is valid until the next change.
-func (s *State) Amounts(field, key string) []int64 {
+func (s *Nodes) Amounts(field, key string) []int64 {
 	s.layouts.key = append(facts.AppendText(s.layouts.key[:0], field), key...)
 	c, known := s.layouts.amounts.Get(s.layouts.key)
 	if !known {
@@ -34,6 +34,6 @@ func (s *State) Amounts(field, key string) []int64 {
 			c.values[slot] = amount
 		}
 	}
-	c.synced = s.Stamp()
+	c.synced = Stamp{Nodes: s.nodeLog.now}
 	return c.values
 }

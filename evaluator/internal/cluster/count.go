@@ -53,8 +53,8 @@ func (v *View) Count(q facts.Question) *Count {
 			if c.byDomain[domain] == 0 {
 				occupied++
 			}
-			c.byDomain[domain] = plus(c.byDomain[domain], c.tally.values[i])
-			c.Common.Total = plus(c.Common.Total, c.tally.values[i])
+			c.byDomain[domain] = facts.Plus(c.byDomain[domain], c.tally.values[i])
+			c.Common.Total = facts.Plus(c.Common.Total, c.tally.values[i])
 		}
 	}
 	if occupied > 0 && occupied == totals.domains {

@@ -98,6 +98,7 @@ func (s *State) SetFedKinds(kinds map[string]schema.GroupKind) {
 	for feed, kind := range kinds {
 		if fed.kinds[feed] != kind {
 			fed.unread[feed] = kind
+			s.contexts.Owners++
 		}
 	}
 	fed.kinds = kinds
@@ -123,6 +124,7 @@ func (s *State) UnreadOwner(pod *Pod) (facts.Owner, bool) {
 // ReplaceFedOwners makes objects, by the keys of their entries, all that a feed holds.
 func (s *State) ReplaceFedOwners(feed string, objects map[string]*FedOwner) {
 	if kind, first := s.owners.fed.unread[feed]; first && s.owners.fed.met[kind] {
+		s.contexts.Owners++
 		s.world++ // pods may be waiting for it, even if it does not hold their owners
 	}
 	delete(s.owners.fed.unread, feed)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/intern"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
 )
 
 // byNamespace is the value of group_by that is no label.
@@ -62,14 +63,14 @@ func (t *tally) regroup(s *State, pod *Pod, change int64) {
 	value := counts.get(pod.node.slot)
 	switch {
 	case change > 0:
-		value = plus(value, change)
+		value = facts.Plus(value, change)
 	case value == math.MaxInt64: // a sum that has saturated cannot be subtracted from
 		value = t.recountGroups(s, pod.node.pods)[name]
 	default:
 		value += change
 	}
 	counts.set(pod.node.slot, value)
-	put(t.groups.onNode, name, counts, len(counts.slots) > 0)
+	lookup.Put(t.groups.onNode, name, counts, len(counts.slots) > 0)
 	t.groups.stale[name] = struct{}{}
 	if len(t.groups.stale) > len(t.groups.onNode) { // nobody asks, and groups come and go
 		t.groups.over = eligibleNodes{}
@@ -81,7 +82,7 @@ func (t *tally) recountGroups(s *State, pods []*Pod) map[string]int64 {
 	sums := map[string]int64{}
 	for _, pod := range pods {
 		if name, grouped := t.groups.of(pod); grouped {
-			sums[name] = plus(sums[name], t.share(s, pod))
+			sums[name] = facts.Plus(sums[name], t.share(s, pod))
 		}
 	}
 	return sums
@@ -116,18 +117,18 @@ func (c *Count) sumGroup(name string) {
 	if counts := c.tally.groups.onNode[name]; counts != nil {
 		for i, slot := range counts.slots {
 			if c.eligible(slot) {
-				sum = plus(sum, counts.values[i])
+				sum = facts.Plus(sum, counts.values[i])
 			}
 		}
 	}
-	put(c.tally.groups.sums, name, sum, sum > 0)
+	lookup.Put(c.tally.groups.sums, name, sum, sum > 0)
 }
 
 func (c *Count) eligible(slot int32) bool {
 	return c.scope.admits[slot] && c.topology.Class[slot] != intern.None
 }
 
-// groupsWith returns the answer's groups as they would be with other pods on one eligible node.
+// groupsWith returns the answer's groups as they would be with some pods in the place of others.
 func (c *Count) groupsWith(present, instead []*Pod) map[string]int64 {
 	if c.tally.groups == nil {
 		return nil
@@ -135,29 +136,23 @@ func (c *Count) groupsWith(present, instead []*Pod) map[string]int64 {
 	sums := maps.Clone(c.Common.Groups)
 	for name, sum := range c.tally.recountGroups(c.view.state, present) {
 		if sums[name] != math.MaxInt64 {
-			put(sums, name, sums[name]-sum, sums[name] > sum)
+			lookup.Put(sums, name, sums[name]-sum, sums[name] > sum)
 		}
 	}
 	for name, sum := range c.tally.recountGroups(c.view.state, instead) {
-		put(sums, name, plus(sums[name], sum), sums[name] > 0 || sum > 0)
+		lookup.Put(sums, name, facts.Plus(sums[name], sum), sums[name] > 0 || sum > 0)
 	}
 	return sums
 }
 
-// AddNominees counts the other nominated pods as if they were on their nodes, in all but on_node and min.
-// Otherwise each waiting pod of a team would reclaim the same share.
-func (c *Count) AddNominees() {
+// AddPreemptors counts the other pods for which room is being cleared as if they were on their nodes, in all but
+// on_node and min. Otherwise each waiting pod of a team would reclaim the same share. A hold is not use.
+func (c *Count) AddPreemptors() {
 	s := c.view.state
 	c.Common.Groups = maps.Clone(c.Common.Groups)
-	for name, nominees := range s.nominations.on {
-		slot, exists := s.Slot(name)
-		if !exists || !c.eligible(slot) {
-			continue
-		}
-		for _, pod := range nominees {
-			if pod.UID != c.view.pod.UID {
-				c.add(pod, slot)
-			}
+	for e := range s.Ledger.All() {
+		if slot, exists := s.Slot(e.Node); exists && !e.Hold && e.UID != c.view.pod.UID && c.eligible(slot) {
+			c.add(e.Pod, slot)
 		}
 	}
 }
@@ -171,10 +166,10 @@ func (c *Count) add(pod *Pod, slot int32) {
 		c.byDomain = c.view.Zeros(c.topology.Classes())
 	}
 	domain := c.topology.Class[slot]
-	c.byDomain[domain] = plus(c.byDomain[domain], share)
-	c.Common.Total = plus(c.Common.Total, share)
+	c.byDomain[domain] = facts.Plus(c.byDomain[domain], share)
+	c.Common.Total = facts.Plus(c.Common.Total, share)
 	if name, grouped := c.tally.groups.of(pod); grouped {
-		c.Common.Groups[name] = plus(c.Common.Groups[name], share)
+		c.Common.Groups[name] = facts.Plus(c.Common.Groups[name], share)
 	}
 }
 

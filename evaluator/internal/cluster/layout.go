@@ -11,6 +11,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/intern"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 )
 
@@ -39,7 +40,7 @@ type topology struct {
 }
 
 // topology returns the domains of a node label. With an empty key, all nodes are in one domain.
-func (s *State) topology(key string) *topology {
+func (s *Nodes) topology(key string) *topology {
 	t, known := s.layouts.topologies.Get([]byte(key))
 	if !known {
 		t = &topology{}
@@ -57,7 +58,7 @@ func (s *State) topology(key string) *topology {
 			t.Clear(slot)
 		}
 	}
-	t.synced = s.Stamp()
+	t.synced = Stamp{Objects: s.objectLog.now}
 	if !known {
 		s.layouts.topologies.Put([]byte(key), t)
 	}
@@ -87,7 +88,7 @@ type nodeTotals struct {
 	byDomain                    []int64 // allocatable
 }
 
-func (s *State) scope(q *facts.Question, pod *corev1.Pod) *scope {
+func (s *Nodes) scope(q *facts.Question, pod *corev1.Pod) *scope {
 	key := appendScopeKey(make([]byte, 0, 64), q, pod)
 	c, known := s.layouts.scopes.Get(key)
 	if !known {
@@ -101,7 +102,7 @@ func (s *State) scope(q *facts.Question, pod *corev1.Pod) *scope {
 	if len(s.layouts.changed) > 0 || len(c.totals) > maxTotals {
 		clear(c.totals)
 	}
-	c.synced = s.Stamp()
+	c.synced = Stamp{Objects: s.objectLog.now}
 	if !known {
 		s.layouts.scopes.Put(key, c)
 	}
@@ -150,7 +151,7 @@ func requiredNodeAffinity(pod *corev1.Pod) *corev1.NodeSelector {
 func nodeTest(q *facts.Question, pod *corev1.Pod) func(*corev1.Node) bool {
 	selector := labels.Everything()
 	if q.NodeSelector != nil {
-		selector = compileSelector(q.NodeSelector)
+		selector = lookup.Compile(q.NodeSelector)
 	}
 	var affinity nodeaffinity.RequiredNodeAffinity
 	var only []string
@@ -194,9 +195,10 @@ func (s *State) totalsOf(c *scope, t *topology, q *facts.Question) nodeTotals {
 			continue
 		}
 		result.nodes++
-		result.allocatable = plus(result.allocatable, s.slots[slot].allocatable[key.resource])
+		offered, _ := s.Room(int32(slot), key.resource)
+		result.allocatable = facts.Plus(result.allocatable, offered)
 		domain := t.Class[slot]
-		result.byDomain[domain] = plus(result.byDomain[domain], s.slots[slot].allocatable[key.resource])
+		result.byDomain[domain] = facts.Plus(result.byDomain[domain], offered)
 		if !seen[domain] {
 			seen[domain] = true
 			result.domains++

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,9 +22,8 @@ type node struct {
 	ports       []facts.Port
 	disks       []facts.Disk
 	neighbors   []facts.Neighbor // nil until asked for
-	attached    handles          // nil until asked for
-	// termChange is how selected_by on a Trial's copy differs from the real node's. It is zero on a real node.
-	termChange termWeights
+	// trial is set on a Trial's copy of a node.
+	trial *Trial
 }
 
 func newNode(name string, slot int32) *node {
@@ -36,6 +34,7 @@ func (s *State) setNode(object *corev1.Node) {
 	typed := *object
 	typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
 	n := s.claimSlot(object.Name)
+	s.fitCaches()
 	if facts.Same(n.object, &typed) {
 		n.object = &typed // so that the older copy can be freed
 		return
@@ -70,14 +69,13 @@ func (s *State) replaceObject(n *node, object *corev1.Node) {
 	}
 	n.sums = sumOf(n.allocatable, n.pods)
 	s.setLive(n.slot, object != nil)
-	s.objectLog.record(n.slot)
-	s.nodeLog.record(n.slot)
+	s.TouchObject(n.slot)
 }
 
 func allocatableOf(object *corev1.Node) facts.Amounts {
 	amounts := facts.Amounts{cpu: 0, memory: 0, podSlot: 0}
 	for name, quantity := range object.Status.Allocatable {
-		amounts[string(name)] = amountOf(name, quantity)
+		amounts[string(name)] = facts.AmountOf(name, quantity)
 	}
 	return amounts
 }
@@ -119,10 +117,7 @@ func (n *node) remove(pod *Pod) {
 // refresh brings the lists up to date after pod came or went.
 func (n *node) refresh(pod *Pod) {
 	n.neighbors = nil
-	if len(pod.claims)+len(pod.inline) > 0 {
-		n.attached = nil
-	}
-	if len(pod.ports)+len(pod.disks) > 0 {
+	if len(pod.ports)+len(pod.volumes.Disks()) > 0 {
 		n.listHeld()
 	}
 }
@@ -133,18 +128,10 @@ func (n *node) listHeld() {
 	n.disks = nil
 	for _, pod := range n.pods {
 		n.ports = append(n.ports, pod.ports...)
-		n.disks = append(n.disks, pod.disks...)
+		n.disks = append(n.disks, pod.volumes.Disks()...)
 	}
 	slices.SortFunc(n.ports, func(a, b facts.Port) int {
 		return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.IP, b.IP))
 	})
 	n.ports = slices.Compact(n.ports)
-}
-
-// Usage returns copies of what a node offers and of what its pods request. Both are nil if there is no such node.
-func (s *State) Usage(name string) (allocatable, requested facts.Amounts) {
-	if n := s.existing(name); n != nil {
-		return maps.Clone(n.allocatable), maps.Clone(n.sums[requests])
-	}
-	return nil, nil
 }

@@ -49,6 +49,7 @@ type owner struct {
 	controller  ownerRef
 	spec        any // points to the object's own spec, or is a FedOwner's as text
 	lineage     lineage
+	changedAt   uint64 // see Contexts.Owners
 }
 
 // lineage is an owner and the controllers above it. All of its pods share it.
@@ -210,11 +211,14 @@ func (s *State) deleteOwner(object runtime.Object) {
 // ownerChanged records what an update means for facts. Either version is nil if the owner did not exist.
 func (s *State) ownerChanged(before, after *owner) {
 	if before != nil && after != nil && before.looksLike(after) {
-		after.lineage = before.lineage
+		after.lineage, after.changedAt = before.lineage, before.changedAt
 		return
 	}
 	s.owners.generation++
-	s.gangsMayDiffer()
+	s.contexts.Owners++
+	if after != nil {
+		after.changedAt = s.contexts.Owners
+	}
 	s.world++
 	if changed := cmp.Or(after, before); changed != nil {
 		s.refreshNeighbors(func(pod *Pod) bool { return s.owners.descends(pod.controller, types.UID(changed.UID)) })

@@ -6,10 +6,14 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/utils/ptr"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/volumes"
 )
 
 // Pod is what the state keeps of a pod on a node. It is read-only to callers.
@@ -30,17 +34,16 @@ type Pod struct {
 	Object *corev1.Pod
 
 	annotations map[string]string
-	gang        gangName
 	ready       bool
 	running     bool
+	slim        bool
 	assumed     bool
 	controller  ownerRef
-	needs       needs
+	specified   needs // by its spec
+	needs       needs // those, and the devices of its claims
 	ports       []facts.Port
 	terms       []podTerm
-	claims      []claimUse
-	disks       []facts.Disk
-	inline      []handle
+	volumes     *volumes.Use
 	node        *node
 }
 
@@ -61,11 +64,12 @@ func newPod(object *corev1.Pod) *Pod {
 	pod := &Pod{
 		UID: PodID(object), Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
 		Priority: schedulinghelpers.PodPriority(object), Terminating: object.DeletionTimestamp != nil,
-		controller: controllerOf(object), needs: needsOf(object), ports: portsOf(object),
+		controller: controllerOf(object), specified: needsOf(object), ports: portsOf(object),
 		Preempted: isPreempted(object), Object: object, annotations: withoutRecords(object.Annotations),
-		terms: termsOf(object), claims: claimUsesOf(object), disks: disksOf(object), inline: inlineHandlesOf(object),
+		terms: termsOf(object), volumes: volumes.UseOf(PodID(object), object),
 	}
 	pod.running = object.Status.Phase == corev1.PodRunning
+	pod.needs, pod.slim = pod.specified, object.Spec.Hostname == slimMark
 	if object.Status.StartTime != nil {
 		pod.StartTime = object.Status.StartTime.Unix()
 	}
@@ -82,12 +86,31 @@ func (pod *Pod) same(q *Pod) bool {
 		pod.Preempted == q.Preempted &&
 		pod.ready == q.ready &&
 		pod.awaitsStart() == q.awaitsStart() &&
+		pod.slim == q.slim &&
 		pod.Priority == q.Priority &&
 		pod.controller == q.controller &&
-		slices.Equal(pod.needs, q.needs) &&
+		slices.Equal(pod.specified, q.specified) &&
 		slices.Equal(pod.ports, q.ports) &&
 		maps.Equal(pod.Labels, q.Labels) &&
-		maps.Equal(pod.annotations, q.annotations)
+		maps.Equal(pod.annotations, q.annotations) &&
+		ptr.Equal(pod.Object.Spec.ActiveDeadlineSeconds, q.Object.Spec.ActiveDeadlineSeconds)
+}
+
+// Slot returns that of the node of a pod that is on one.
+func (pod *Pod) Slot() int32 { return pod.node.slot }
+
+// Request returns how much of a resource the pod requests.
+func (pod *Pod) Request(resource string) int64 { return pod.needs.request(resource) }
+
+// Age is the pod's part in the age of its gang.
+func (pod *Pod) Age() ledger.Age {
+	return ledger.Age{Created: pod.Object.CreationTimestamp.Unix(), Namespace: pod.Namespace, Name: pod.Name}
+}
+
+// StaysWithNode reports whether the pod is a DaemonSet's or a static one, and so never frees its room.
+func (pod *Pod) StaysWithNode() bool {
+	controller := metav1.GetControllerOfNoCopy(pod.Object)
+	return controller != nil && (controller.Kind == "DaemonSet" || controller.Kind == "Node")
 }
 
 func portsOf(pod *corev1.Pod) []facts.Port {
@@ -105,7 +128,7 @@ func portsOf(pod *corev1.Pod) []facts.Port {
 	}
 	for i := range pod.Spec.InitContainers {
 		c := &pod.Spec.InitContainers[i]
-		if isSidecar(c) {
+		if facts.IsSidecar(c) {
 			collect(c)
 		}
 	}
@@ -113,83 +136,4 @@ func portsOf(pod *corev1.Pod) []facts.Port {
 		collect(&pod.Spec.Containers[i])
 	}
 	return ports
-}
-
-func (s *State) setPod(object *corev1.Pod) {
-	known := s.pods[PodID(object)]
-	switch {
-	case Finished(object):
-		s.removePod(PodID(object))
-		s.noteSuccess(object)
-	case object.Spec.NodeName != "":
-		s.release(PodID(object))
-		s.place(newPod(object), object.Spec.NodeName)
-	case known != nil && known.assumed:
-		s.Assume(object, known.node.name)
-	}
-}
-
-// Assume counts pod as being on a node before the API server says so. The
-// reservation lasts until Set shows the pod bound, or until Forget or Delete.
-func (s *State) Assume(pod *corev1.Pod, node string) {
-	assumed := newPod(pod)
-	assumed.assumed = true
-	s.place(assumed, node)
-}
-
-// Forget takes back an assumption. It does nothing if the pod is bound or gone.
-func (s *State) Forget(uid types.UID) {
-	if s.Assumed(uid) {
-		s.removePod(uid)
-	}
-}
-
-// Assumed reports whether a pod holds a reservation.
-func (s *State) Assumed(uid types.UID) bool { return s.pods[uid] != nil && s.pods[uid].assumed }
-
-// place puts a pod on a node, in place of any earlier version of it.
-func (s *State) place(pod *Pod, nodeName string) {
-	s.dropNomination(pod.UID)
-	if known := s.pods[pod.UID]; known != nil {
-		pod.Preempted = pod.Preempted || known.Preempted
-		if known.node.name == nodeName && known.same(pod) {
-			// Taking the new copy's parts lets the old one be freed.
-			known.assumed = pod.assumed
-			known.Object = pod.Object
-			known.Labels = pod.Labels
-			known.annotations = pod.annotations
-			known.terms = pod.terms
-			return
-		}
-		s.unplace(known)
-	}
-	pod.node = s.claimSlot(nodeName)
-	s.pods[pod.UID] = pod
-	pod.node.add(pod)
-	s.account(pod, +1)
-}
-
-func (s *State) removePod(uid types.UID) {
-	s.dropNomination(uid)
-	s.release(uid)
-	if pod := s.pods[uid]; pod != nil {
-		s.unplace(pod)
-	}
-}
-
-func (s *State) unplace(pod *Pod) {
-	delete(s.pods, pod.UID)
-	pod.node.remove(pod)
-	s.account(pod, -1)
-	s.releaseIfUnused(pod.node)
-}
-
-// account updates every index after pod came (+1) or went (-1).
-func (s *State) account(pod *Pod, sign int) {
-	s.tallies.account(s, pod, sign)
-	s.terms.account(pod, sign)
-	s.storage.account(pod, sign)
-	s.priorities[pod.Priority] += sign
-	put(s.priorities, pod.Priority, s.priorities[pod.Priority], s.priorities[pod.Priority] > 0)
-	s.nodeLog.record(pod.node.slot)
 }

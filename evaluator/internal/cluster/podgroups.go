@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
 )
 
 // podGroupName is the source of the pod_group fact.
@@ -24,14 +25,14 @@ func groupNamedBy(pod *corev1.Pod) string {
 
 // updatePodGroup reports whether the object is a PodGroup, in either version of its API.
 func (s *State) updatePodGroup(object runtime.Object, exists bool) bool {
-	var name objectName
+	var name lookup.Name
 	var group *facts.PodGroup
 	switch o := object.(type) {
 	case *schedulingv1beta1.PodGroup:
-		name = nameOf(o)
+		name = lookup.NameOf(o)
 		group = betaPodGroup(o)
 	case *schedulingv1alpha3.PodGroup:
-		name = nameOf(o)
+		name = lookup.NameOf(o)
 		group = alphaPodGroup(o)
 	default:
 		return false
@@ -39,13 +40,15 @@ func (s *State) updatePodGroup(object runtime.Object, exists bool) bool {
 	if exists && facts.Same(s.podGroups[name], group) {
 		return true
 	}
-	put(s.podGroups, name, group, exists)
+	lookup.Put(s.podGroups, name, group, exists)
+	s.contexts.PodGroups++
 	s.world++
 	return true
 }
 
 func betaPodGroup(object *schedulingv1beta1.PodGroup) *facts.PodGroup {
 	group := &facts.PodGroup{Name: object.Name, Found: true}
+	group.DisruptAll = object.Spec.DisruptionMode != nil && object.Spec.DisruptionMode.All != nil
 	if gang := object.Spec.SchedulingPolicy.Gang; gang != nil {
 		group.MinCount = new(int64(gang.MinCount))
 	}
@@ -59,6 +62,7 @@ func betaPodGroup(object *schedulingv1beta1.PodGroup) *facts.PodGroup {
 
 func alphaPodGroup(object *schedulingv1alpha3.PodGroup) *facts.PodGroup {
 	group := &facts.PodGroup{Name: object.Name, Found: true}
+	group.DisruptAll = object.Spec.DisruptionMode != nil && object.Spec.DisruptionMode.All != nil
 	if gang := object.Spec.SchedulingPolicy.Gang; gang != nil {
 		group.MinCount = new(int64(gang.MinCount))
 	}
@@ -75,7 +79,7 @@ func (v *View) fillPodGroup() {
 	if name == "" {
 		return
 	}
-	v.Input.PodGroup = v.state.podGroups[objectName{v.pod.Namespace, name}]
+	v.Input.PodGroup = v.state.podGroups[lookup.In(v.pod.Namespace, name)]
 	if v.Input.PodGroup == nil {
 		v.Input.PodGroup = &facts.PodGroup{Name: name}
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
 	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
@@ -122,9 +123,9 @@ func picks(h *clustertest.History, asker *corev1.Pod, q facts.Question, pod *cor
 		matches = append(slices.Clone(matches), q.PodMatch)
 	}
 	return len(matches) > 0 && !slices.ContainsFunc(matches, func(m facts.PodMatch) bool {
-		inScope := slices.Contains(m.Namespaces, pod.Namespace) || compileSelector(m.NamespaceSelector).Matches(namespaceLabels) ||
+		inScope := slices.Contains(m.Namespaces, pod.Namespace) || lookup.Compile(m.NamespaceSelector).Matches(namespaceLabels) ||
 			m.Namespaces == nil && m.NamespaceSelector == nil && pod.Namespace == asker.Namespace
-		return !inScope || !compileSelector(m.Selector).Matches(labels.Set(pod.Labels))
+		return !inScope || !lookup.Compile(m.Selector).Matches(labels.Set(pod.Labels))
 	})
 }
 
@@ -133,7 +134,7 @@ func scan(h *clustertest.History, asker *corev1.Pod, q facts.Question) map[strin
 	onNode := map[string]int64{}
 	for _, pod := range clustertest.All[*corev1.Pod](h) {
 		if !Finished(pod) && (pod.DeletionTimestamp == nil || q.IncludeTerminating) && picks(h, asker, q, pod) {
-			onNode[pod.Spec.NodeName] = plus(onNode[pod.Spec.NodeName], needsOf(pod).request(summed(q)))
+			onNode[pod.Spec.NodeName] = facts.Plus(onNode[pod.Spec.NodeName], needsOf(pod).request(summed(q)))
 		}
 	}
 	domainOf := func(n *corev1.Node) (string, bool) {
@@ -144,8 +145,8 @@ func scan(h *clustertest.History, asker *corev1.Pod, q facts.Question) map[strin
 	nodes, allocatable := clustertest.All[*corev1.Node](h), map[string]int64{}
 	for _, n := range nodes {
 		if domain, has := domainOf(n); has && admits(n) {
-			byDomain[domain] = plus(byDomain[domain], onNode[n.Name])
-			common.Total, common.Nodes = plus(common.Total, onNode[n.Name]), common.Nodes+1
+			byDomain[domain] = facts.Plus(byDomain[domain], onNode[n.Name])
+			common.Total, common.Nodes = facts.Plus(common.Total, onNode[n.Name]), common.Nodes+1
 			common.Allocatable += allocatableOf(n)[summed(q)]
 			allocatable[domain] += allocatableOf(n)[summed(q)]
 			common.Min = math.MaxInt64

@@ -8,32 +8,26 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
 )
-
-// objectName names a namespaced object.
-type objectName struct{ namespace, name string }
-
-func nameOf(object metav1.Object) objectName {
-	return objectName{object.GetNamespace(), object.GetName()}
-}
 
 // services holds the selectors of the Services that have one.
 type services struct {
-	selectors map[objectName]map[string]string
-	index     selectorIndex[objectName]
+	selectors map[lookup.Name]map[string]string
+	index     lookup.Selectors[lookup.Name]
 }
 
-func (s *State) setService(name objectName, selector map[string]string) {
+func (s *State) setService(name lookup.Name, selector map[string]string) {
 	before := s.services.selectors[name]
 	if maps.Equal(before, selector) {
 		return
 	}
 	if len(before) > 0 {
-		s.services.index.remove(name, anchorsOf(labels.SelectorFromValidatedSet(before)))
+		s.services.index.Remove(name, lookup.Anchors(labels.SelectorFromValidatedSet(before)))
 		delete(s.services.selectors, name)
 	}
 	if len(selector) > 0 {
-		s.services.index.add(name, anchorsOf(labels.SelectorFromValidatedSet(selector)))
+		s.services.index.Add(name, lookup.Anchors(labels.SelectorFromValidatedSet(selector)))
 		s.services.selectors[name] = selector
 	}
 	s.world++
@@ -48,9 +42,9 @@ func (s *State) spreadSelector(pod *corev1.Pod, owners []facts.Owner) *metav1.La
 		}
 		maps.Copy(merged.MatchLabels, selector)
 	}
-	for name := range s.services.index.candidates(pod.Labels) {
+	for name := range s.services.index.Candidates(pod.Labels) {
 		selector := s.services.selectors[name]
-		if name.namespace == pod.Namespace && labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Labels)) {
+		if name.Namespace == pod.Namespace && labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Labels)) {
 			add(selector)
 		}
 	}

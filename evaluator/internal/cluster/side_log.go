@@ -5,7 +5,7 @@ package cluster
 type SideLog struct{ log changeLog }
 
 // RecordBeside notes that a node's value has changed. It does nothing if there is no such node.
-func (s *State) RecordBeside(side *SideLog, node string) {
+func (s *Nodes) RecordBeside(side *SideLog, node string) {
 	slot, exists := s.Slot(node)
 	if !exists {
 		return

@@ -43,6 +43,9 @@ func Slim(object runtime.Object, toPlace bool) {
 	}
 }
 
+// slimMark is in the spec.hostname of a pod that has been through Slim. No real pod can have it.
+const slimMark = "(slim)"
+
 func slimPod(pod *corev1.Pod) {
 	pod.Annotations = withoutRecords(pod.Annotations)
 	pod.Finalizers = nil
@@ -50,10 +53,11 @@ func slimPod(pod *corev1.Pod) {
 	*spec = corev1.PodSpec{
 		NodeName: spec.NodeName, SchedulerName: spec.SchedulerName, Priority: spec.Priority, Overhead: spec.Overhead,
 		Resources:       spec.Resources,
-		SchedulingGroup: spec.SchedulingGroup,
-		InitContainers:  slimContainers(spec.InitContainers),
-		Containers:      slimContainers(spec.Containers),
-		Affinity:        affinityToPods(spec.Affinity),
+		Hostname:        slimMark,
+		SchedulingGroup: spec.SchedulingGroup, ActiveDeadlineSeconds: spec.ActiveDeadlineSeconds,
+		InitContainers: slimContainers(spec.InitContainers),
+		Containers:     slimContainers(spec.Containers),
+		Affinity:       affinityToPods(spec.Affinity),
 		Volumes: only(spec.Volumes, func(v corev1.Volume) bool {
 			return v.Projected == nil && v.ConfigMap == nil && v.Secret == nil &&
 				v.EmptyDir == nil && v.HostPath == nil && v.DownwardAPI == nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 )
 
@@ -64,13 +65,13 @@ func (p *perNode) remove(i int32) {
 type tally struct {
 	perNode
 	key         string
-	matchers    []matcher // a pod must match all
-	anchors     []label   // what it is indexed under
-	terminating bool      // whether terminating pods count
-	sum         string    // the resource to add up; empty for a head count
-	groups      *groups   // nil without group_by
-	version     uint64    // unique to this tally and its content
-	lastAsked   uint64    // on the clock of tallies
+	matchers    []matcher      // a pod must match all
+	anchors     []lookup.Label // what it is indexed under
+	terminating bool           // whether terminating pods count
+	sum         string         // the resource to add up; empty for a head count
+	groups      *groups        // nil without group_by
+	version     uint64         // unique to this tally and its content
+	lastAsked   uint64         // on the clock of tallies
 }
 
 // share returns what pod adds to the tally.
@@ -91,14 +92,14 @@ func (t *tally) picks(s *State, pod *Pod) bool {
 
 func (t *tally) recount(s *State, pods []*Pod) (total int64) {
 	for _, pod := range pods {
-		total = plus(total, t.share(s, pod))
+		total = facts.Plus(total, t.share(s, pod))
 	}
 	return total
 }
 
 type tallies struct {
 	byKey   map[string]*tally
-	index   selectorIndex[*tally]
+	index   lookup.Selectors[*tally]
 	clock   uint64 // ticks at each use or change of a tally
 	entries int    // the nodes that all tallies together have a number for
 	nodes   int    // the size of cluster that the bounds are scaled to
@@ -109,7 +110,7 @@ type tallies struct {
 func newTallies() tallies {
 	return tallies{
 		byKey:   map[string]*tally{},
-		index:   selectorIndex[*tally]{},
+		index:   lookup.Selectors[*tally]{},
 		byLabel: map[string]map[string]map[*Pod]struct{}{},
 	}
 }
@@ -156,13 +157,13 @@ func (ts *tallies) find(s *State, q *facts.Question, namespace string) *tally {
 func (ts *tallies) start(s *State, t *tally) {
 	count := func(pod *Pod) {
 		if share := t.share(s, pod); share > 0 {
-			t.set(pod.node.slot, plus(t.get(pod.node.slot), share))
+			t.set(pod.node.slot, facts.Plus(t.get(pod.node.slot), share))
 			t.regroup(s, pod, share)
 		}
 	}
-	t.anchors = anchorsOf(t.matchers[0].labels)
+	t.anchors = lookup.Anchors(t.matchers[0].labels)
 	for _, anchor := range t.anchors {
-		for pod := range ts.podsByValue(s, anchor.key)[anchor.value] {
+		for pod := range ts.podsByValue(s, anchor.Key)[anchor.Value] {
 			count(pod)
 		}
 	}
@@ -172,7 +173,7 @@ func (ts *tallies) start(s *State, t *tally) {
 		}
 	}
 	ts.byKey[t.key] = t
-	ts.index.add(t, t.anchors)
+	ts.index.Add(t, t.anchors)
 	ts.entries += len(t.slots)
 }
 
@@ -181,7 +182,7 @@ func (ts *tallies) podsByValue(s *State, key string) map[string]map[*Pod]struct{
 		ts.byLabel[key] = map[string]map[*Pod]struct{}{}
 		for _, pod := range s.pods {
 			if value, ok := pod.Labels[key]; ok {
-				addTo(ts.byLabel[key], value, pod)
+				lookup.Add(ts.byLabel[key], value, pod)
 			}
 		}
 	}
@@ -196,12 +197,12 @@ func (ts *tallies) account(s *State, pod *Pod, sign int) {
 			continue
 		}
 		if sign > 0 {
-			addTo(byValue, value, pod)
+			lookup.Add(byValue, value, pod)
 		} else {
-			removeFrom(byValue, value, pod)
+			lookup.Remove(byValue, value, pod)
 		}
 	}
-	for t := range ts.index.candidates(pod.Labels) {
+	for t := range ts.index.Candidates(pod.Labels) {
 		share := t.share(s, pod)
 		if share == 0 {
 			continue
@@ -209,7 +210,7 @@ func (ts *tallies) account(s *State, pod *Pod, sign int) {
 		value := t.get(pod.node.slot)
 		switch {
 		case sign > 0:
-			value = plus(value, share)
+			value = facts.Plus(value, share)
 		case value == math.MaxInt64: // a sum that has saturated cannot be subtracted from
 			value = t.recount(s, pod.node.pods)
 		default:
@@ -236,7 +237,7 @@ func (ts *tallies) trim() {
 	}
 	inUse := map[string]bool{}
 	for anchor := range ts.index {
-		inUse[anchor.key] = true
+		inUse[anchor.Key] = true
 	}
 	maps.DeleteFunc(ts.byLabel, func(key string, _ map[string]map[*Pod]struct{}) bool { return !inUse[key] })
 }
@@ -253,6 +254,6 @@ func (ts *tallies) dropThoseSelectingNamespaces() {
 func (ts *tallies) drop(t *tally) {
 	t.version = ts.tick() // for those who watch it
 	delete(ts.byKey, t.key)
-	ts.index.remove(t, t.anchors)
+	ts.index.Remove(t, t.anchors)
 	ts.entries -= len(t.slots)
 }

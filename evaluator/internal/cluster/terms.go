@@ -8,6 +8,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/intern"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
 )
 
 // termKind is one of the four lists of a pod's affinity to other pods.
@@ -77,13 +78,13 @@ type term struct {
 	matcher
 	kind        termKind
 	topologyKey string
-	anchors     []label
+	anchors     []lookup.Label
 	version     uint64 // unique to this term and its content
 }
 
 type terms struct {
 	byKey map[string]*term
-	index selectorIndex[*term]
+	index lookup.Selectors[*term]
 	clock uint64
 }
 
@@ -95,16 +96,16 @@ func (ts *terms) account(pod *Pod, sign int) {
 		t := ts.byKey[string(key)]
 		if t == nil {
 			t = &term{matcher: newMatcher(own.match), kind: own.kind, topologyKey: own.topologyKey}
-			t.anchors = anchorsOf(t.labels)
+			t.anchors = lookup.Anchors(t.labels)
 			ts.byKey[string(key)] = t
-			ts.index.add(t, t.anchors)
+			ts.index.Add(t, t.anchors)
 		}
 		ts.clock++
 		t.version = ts.clock
 		t.set(pod.node.slot, t.get(pod.node.slot)+int64(sign)*own.weight)
 		if len(t.slots) == 0 {
 			delete(ts.byKey, string(key))
-			ts.index.remove(t, t.anchors)
+			ts.index.Remove(t, t.anchors)
 		}
 	}
 }
@@ -125,7 +126,7 @@ func (v *View) selecting() []termSum {
 	v.selected = true
 	v.selections = v.selections[:0]
 	v.termVersions = v.termVersions[:0]
-	for t := range v.state.terms.index.candidates(v.pod.Labels) {
+	for t := range v.state.terms.index.Candidates(v.pod.Labels) {
 		if !t.matches(v.state, v.pod) {
 			continue
 		}
@@ -157,7 +158,10 @@ func (w termWeights) facts() facts.SelectedBy {
 
 // selectedByOn sums the terms that select the view's pod in the domains of n.
 func (v *View) selectedByOn(n *node) facts.SelectedBy {
-	weights := n.termChange
+	var weights termWeights
+	if n.trial != nil {
+		weights = n.trial.termChange
+	}
 	for _, s := range v.selecting() {
 		if domain := s.topology.Class[n.slot]; domain != intern.None {
 			weights[s.kind] += s.byDomain[domain]
@@ -203,11 +207,15 @@ func (v *View) appendTermVersions(key []byte) []byte {
 	return binary.AppendUvarint(append(key, 0), v.state.objectLog.now)
 }
 
-// weightOf returns what one pod on n adds to selected_by there.
+// weightOf returns what one pod adds to selected_by on n. A pod that has no node is taken to be on n.
 func (v *View) weightOf(pod *Pod, n *node) (weights termWeights) {
 	for i := range pod.terms {
 		own := &pod.terms[i]
-		if _, has := n.object.Labels[own.topologyKey]; !has {
+		domain, has := n.object.Labels[own.topologyKey]
+		if pod.node != nil && pod.node != n {
+			has = has && pod.node.object != nil && pod.node.object.Labels[own.topologyKey] == domain
+		}
+		if !has {
 			continue
 		}
 		shared := v.state.terms.byKey[string(own.key())]

@@ -4,35 +4,43 @@ import (
 	"math"
 	"slices"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/devices"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/intern"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/volumes"
 )
 
-// Trial is one node as it would be with other pods on it. It changes nothing in
-// the state, and is valid as long as its View.
+// Trial is one node as it would be with other pods on it. It is the cheap form of a what-if, for a search that asks
+// about each node many times. It changes nothing in the state, and is valid as long as its View.
 type Trial struct {
-	// Detach may be set before the first Fill.
-	Detach Detach
+	view   *View
+	real   *node
+	node   node
+	detach volumes.Detach
 
-	view  *View
-	real  *node
-	node  node
-	users []int64 // how the users of each of the pod's claims differ from the real ones
+	termChange termWeights // how selected_by differs from the real node's
+	users      []int64     // how the users of each of the pod's claims differ from the real ones
+	elsewhere  []*Pod      // the pods that are gone from other nodes, which shows in counts and claims
+
+	overlay      *devices.Overlay
+	overlayKnown bool
 }
 
-// Trial starts from the node in slot with only the pods that keep accepts.
-func (v *View) Trial(slot int32, keep func(*Pod) bool) *Trial {
+// Trial starts from the node in slot, without the pods that are gone. gone may be nil. detach says which volumes are
+// taken to have left it. With any but DetachNone, so have the devices of the pods that left earlier.
+func (v *View) Trial(slot int32, gone func(*Pod) bool, detach volumes.Detach) *Trial {
 	n := v.state.slots[slot]
-	t := &Trial{view: v, real: n, users: make([]int64, len(v.pod.claims))}
+	t := &Trial{view: v, real: n, detach: detach, users: make([]int64, len(v.Input.Claims))}
 	t.node = node{
 		name: n.name, slot: slot, object: n.object, allocatable: n.allocatable, images: n.images,
-		pods: make([]*Pod, 0, len(n.pods)+1),
+		pods: make([]*Pod, 0, len(n.pods)+1), trial: t,
 	}
 	for _, pod := range n.pods {
-		if keep(pod) {
-			t.node.pods = append(t.node.pods, pod)
-		} else {
+		if gone != nil && gone(pod) {
 			t.account(pod, -1)
+		} else {
+			t.node.pods = append(t.node.pods, pod)
 		}
 	}
 	t.node.sums = sumOf(n.allocatable, t.node.pods)
@@ -40,33 +48,94 @@ func (v *View) Trial(slot int32, keep func(*Pod) bool) *Trial {
 	return t
 }
 
-// Add puts a pod on the node.
+// Slot returns that of the trial's node.
+func (t *Trial) Slot() int32 { return t.node.slot }
+
+// Pods returns those on the trial's node. The list is read-only, and valid until the trial changes.
+func (t *Trial) Pods() []*Pod { return t.node.pods }
+
+// Add puts a pending pod on the node, or undoes Remove.
 func (t *Trial) Add(pod *Pod) {
-	t.node.add(pod)
+	if pod.node != nil && pod.node != t.real {
+		t.elsewhere = slices.DeleteFunc(t.elsewhere, func(other *Pod) bool { return other == pod })
+	} else {
+		t.node.add(pod)
+	}
 	t.account(pod, +1)
 }
 
-// Remove takes off a pod that is on the trial's node.
+// Remove takes a pod off the trial's node, or off the other node that it is on.
 func (t *Trial) Remove(pod *Pod) {
-	t.node.remove(pod)
+	if pod.node != nil && pod.node != t.real {
+		t.elsewhere = append(t.elsewhere, pod)
+	} else {
+		t.node.remove(pod)
+	}
 	t.account(pod, -1)
 }
 
 func (t *Trial) account(pod *Pod, sign int64) {
+	t.overlayKnown = false
 	for kind, weight := range t.view.weightOf(pod, t.real) {
-		t.node.termChange[kind] += sign * weight
+		t.termChange[kind] += sign * weight
 	}
-	for i, own := range t.view.pod.claims {
-		sameClaim := func(use claimUse) bool { return use.name == own.name }
-		if pod.Namespace == t.view.pod.Namespace && slices.ContainsFunc(pod.claims, sameClaim) {
+	for i := range t.users {
+		if pod.volumes.HasClaim(lookup.In(t.view.pod.Namespace, t.view.Input.Claims[i].Name)) {
 			t.users[i] += sign
 		}
 	}
 }
 
+// deviceOverlay returns how the node's devices differ in the trial, which may be nil.
+func (t *Trial) deviceOverlay() *devices.Overlay {
+	if t == nil {
+		return nil
+	}
+	if !t.overlayKnown {
+		t.overlay, t.overlayKnown = t.view.Devices.Overlay(t.node.slot, t.deviceChange()), true
+	}
+	return t.overlay
+}
+
+func (t *Trial) deviceChange() (change devices.Change) {
+	s := t.view.state
+	if change.Leaving = s.Devices.Departed(t.node.name); t.detach != volumes.DetachNone {
+		change.Gone, change.Leaving = change.Leaving, nil
+	}
+	for _, pod := range slices.Concat(t.real.pods, t.elsewhere) {
+		switch {
+		case !s.Devices.HasClaims(pod.UID):
+		case !slices.Contains(t.node.pods, pod):
+			change.Gone = append(change.Gone, pod.UID)
+		case pod.Preempted:
+			change.Leaving = append(change.Leaving, pod.UID)
+		}
+	}
+	for _, pod := range t.node.pods {
+		if pod.node == nil {
+			change.Coming = append(change.Coming, s.asking(pod))
+		}
+	}
+	return change
+}
+
+func fillAttachments(in *facts.Input, v *View, n *node) {
+	if n.trial == nil {
+		in.Attachments = v.volumes.Attachments(n.name)
+		return
+	}
+	uses := func(yield func(*volumes.Use) bool) {
+		for _, pod := range n.pods {
+			if pod.volumes != nil && !yield(pod.volumes) {
+				return
+			}
+		}
+	}
+	in.Attachments = v.volumes.AttachmentsBeside(n.name, uses, n.trial.detach)
+}
+
 // Fill is like View.Fill. It also sets the pod-scope facts that depend on the node's pods.
 func (t *Trial) Fill(in *facts.Input, wants Wants) {
-	t.listAttached()
 	t.view.fillFrom(in, &t.node, wants)
 	in.Claims = slices.Clone(t.view.Input.Claims)
 	for i, change := range t.users {
@@ -74,29 +143,45 @@ func (t *Trial) Fill(in *facts.Input, wants Wants) {
 	}
 }
 
-// Answer is what Count.At would give for the node with the trial's pods on it.
+// Answer is what Count.At would give for the node in the trial.
 func (t *Trial) Answer(c *Count) facts.Answer {
-	slot := t.node.slot
+	s, slot := t.view.state, t.node.slot
 	answer := c.At(slot)
 	before := answer.OnNode
-	answer.OnNode = c.tally.recount(t.view.state, t.node.pods)
-	if !c.eligible(slot) {
-		return answer
+	answer.OnNode = c.tally.recount(s, t.node.pods)
+
+	var left, came []*Pod
+	var change, changeHere int64
+	if c.eligible(slot) {
+		left, came = t.real.pods, t.node.pods
+		change, changeHere = answer.OnNode-before, answer.OnNode-before
 	}
-	answer.Groups = c.groupsWith(t.real.pods, t.node.pods)
-	if answer.OnNode == before {
-		return answer
-	}
-	adjust := func(sum int64) int64 {
-		if sum == math.MaxInt64 { // a sum that has saturated cannot be subtracted from
-			return sum
+	for _, pod := range t.elsewhere {
+		if c.eligible(pod.node.slot) {
+			left = append(slices.Clip(left), pod)
+			change -= c.tally.share(s, pod)
+			if c.topology.Class[pod.node.slot] == c.topology.Class[slot] {
+				changeHere -= c.tally.share(s, pod)
+			}
 		}
-		return plus(sum-before, answer.OnNode)
 	}
-	answer.Here = adjust(answer.Here)
-	answer.Total = adjust(answer.Total)
-	answer.Min = min(answer.Here, c.minBesides(c.topology.Class[slot]))
+	if len(left)+len(came) > 0 {
+		answer.Groups = c.groupsWith(left, came)
+	}
+	answer.Total = adjusted(answer.Total, change)
+	if changeHere != 0 {
+		answer.Here = adjusted(answer.Here, changeHere)
+		answer.Min = min(answer.Here, c.minBesides(c.topology.Class[slot]))
+	}
 	return answer
+}
+
+// adjusted changes a sum. One that has saturated cannot be subtracted from.
+func adjusted(sum, change int64) int64 {
+	if sum == math.MaxInt64 || change > 0 {
+		return facts.Plus(sum, max(change, 0))
+	}
+	return sum + change
 }
 
 // minBesides returns the smallest count of any other domain.

@@ -5,9 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
-
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/volumes"
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
@@ -30,12 +28,14 @@ func TestATrialEqualsARealChange(t *testing.T) {
 					removed = append(removed, p)
 					changed.Delete(p.Object)
 				}
-				return !slices.Contains(removed, p)
-			})
+				return slices.Contains(removed, p)
+			}, volumes.DetachNone)
 			// One comes back, one arrives as a nominee does, and one comes and goes.
+			arriving := h.Pod()
+			arriving.Spec.ResourceClaims = nil // a trial allocates its devices, and the real change would not
 			passing := newPod(h.Pod())
 			trial.Add(passing)
-			for _, p := range append(removed[:min(len(removed), h.IntN(2))], newPod(h.Pod())) {
+			for _, p := range append(removed[:min(len(removed), h.IntN(2))], newPod(arriving)) {
 				trial.Add(p)
 				changed.Set(ct.On(name, p.Object))
 			}
@@ -55,40 +55,5 @@ func TestATrialEqualsARealChange(t *testing.T) {
 				}
 			}
 		}
-	}
-}
-
-func TestASharedClaimKeepsItsDeviceUntilEveryWriteHasLanded(t *testing.T) {
-	state := New()
-	state.Set(ct.Node("n", ""))
-	state.Set(ct.DeviceClass())
-	state.Set(ct.Slice("n"))
-	state.Set(ct.DeviceClaim("shared", ""))
-	state.Set(ct.DeviceClaim("other", ""))
-	reserve := func(name string) (*corev1.Pod, *Reservation) {
-		pod := ct.WithDevice("shared", ct.Pod(name, "", ""))
-		r := viewOf(state, pod).Reservation(0)
-		state.Reserve(pod, "n", r)
-		state.KeepDevices(r)
-		return pod, r
-	}
-	first, _ := reserve("first")
-	_, late := reserve("late")
-
-	// The first pod's write lands, its bind fails, and it gives the device back.
-	written := ct.DeviceClaim("shared", "n")
-	written.Status.ReservedFor = []resourcev1.ResourceClaimConsumerReference{{UID: first.UID}}
-	state.Set(written)
-	state.Set(ct.DeviceClaim("shared", ""))
-	state.Forget(first.UID)
-
-	free := func() bool {
-		return viewOf(state, ct.WithDevice("other", ct.Pod("p", "", ""))).DeviceFit(0).Allocatable
-	}
-	if free() {
-		t.Error("the device is free while a write that allocates it is under way")
-	}
-	if !state.ReleaseDevices(late) || !free() {
-		t.Error("the device is still held")
 	}
 }

@@ -40,6 +40,8 @@ var (
 	sameForAllPods = &source{}
 	// comparedByEngine is for a fact of which the engine itself compares the parts that rules read.
 	comparedByEngine = &source{}
+	// podAge would make every pod unique, so the engine adds it to the identity only if a rule reads holds_ahead.
+	podAge = &source{}
 )
 
 // Parts of the pending pod.
@@ -67,7 +69,7 @@ var (
 	}}
 	podResources = ownValues("requests", "limits", "scoring_requests", "host_ports")
 	podVolumes   = uniqueIf(func(s *Subject) bool {
-		return len(s.pod.claims)+len(s.pod.disks)+len(s.pod.inline) > 0
+		return s.pod.volumes != nil
 	})
 	podDeviceClaims = uniqueIf(func(s *Subject) bool { return len(s.Object().Spec.ResourceClaims) > 0 })
 )
@@ -104,12 +106,14 @@ var (
 
 	affinityTerms  = &source{revision: func(key []byte, v *View) []byte { return v.appendTermVersions(key) }}
 	storageObjects = &source{revision: func(key []byte, v *View) []byte {
-		if len(v.pod.claims)+len(v.pod.inline) == 0 {
+		if v.pod.volumes == nil {
 			return key
 		}
-		return binary.AppendUvarint(key, v.state.storage.version)
+		return binary.AppendUvarint(key, v.state.Volumes.Version())
 	}}
-	deviceObjects = &source{revision: func(key []byte, v *View) []byte { return v.appendDeviceVersion(key) }}
+	deviceObjects = &source{revision: func(key []byte, v *View) []byte {
+		return v.Devices.AppendVersion(key, v.state.Ledger.Len() > 0)
+	}}
 )
 
 // podCountFields are the fields of an answer that count pods. The others describe nodes.

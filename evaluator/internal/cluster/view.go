@@ -9,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/devices"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/volumes"
 )
 
 // Subject is a pod to be placed, with the facts that follow from it alone.
@@ -65,12 +67,15 @@ type View struct {
 	// InGang tells that the pod is being placed together with the other members of its gang.
 	InGang bool
 
+	// Now is the time of the decision.
+	Now time.Time
+	// Devices looks for the pod's devices.
+	Devices devices.Search
+
 	ctx     context.Context
 	state   *State
 	pod     *Pod
-	now     time.Time
-	handles handles // the pod's volumes
-	search  deviceSearch
+	volumes volumes.Request
 
 	selected     bool // whether selections and termVersions have been worked out for this pod
 	selections   []termSum
@@ -86,13 +91,11 @@ func (v *View) Reset(ctx context.Context, s *State, subject *Subject, now time.T
 	v.ctx = ctx
 	v.state = s
 	v.pod = subject.pod
-	v.now = now
+	v.Now = now
 	v.Input = subject.input
 	v.Repelling = nil
 	v.InGang = false
 	v.used = 0
-	v.handles = nil
-	v.search = deviceSearch{}
 	v.selected = false
 	for i := range catalog.facts {
 		if fill := catalog.facts[i].fillPod; fill != nil {
@@ -108,12 +111,17 @@ func (v *View) fillImages() {
 }
 
 func (v *View) fillClaims() {
-	if len(v.pod.claims)+len(v.pod.inline) == 0 {
-		return
-	}
-	v.Input.Claims = v.state.storage.claimFacts(v.pod)
-	v.handles = handles{}
-	v.state.storage.addHandles(v.handles, v.pod)
+	v.volumes = v.state.Volumes.Request(v.pod.volumes)
+	v.Input.Claims = v.volumes.Claims
+}
+
+// Attaches reports whether the pod needs an attach slot or a device, which another pod gives up only after it has gone.
+func (v *View) Attaches() bool { return v.volumes.Attaches() || len(v.Input.DeviceClaims) > 0 }
+
+// Settling reports whether pods that have left a node still take up such things that the pod may need.
+func (v *View) Settling(slot int32) bool {
+	name := v.state.Name(slot)
+	return v.volumes.Detaching(name) || len(v.Input.DeviceClaims) > 0 && len(v.state.Devices.Departed(name)) > 0
 }
 
 // Minute is the time as policies see it.

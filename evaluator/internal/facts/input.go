@@ -13,7 +13,7 @@ type Input struct {
 	Pod               *corev1.Pod           `json:"pod" scope:"pod" doc:"The pod being placed, spelled as in kubectl get -o json."`
 	PodNamespace      *corev1.Namespace     `json:"pod_namespace" scope:"pod" doc:"The pod's Namespace object."`
 	Owners            []Owner               `json:"owners" scope:"pod" doc:"The pod's controllers, nearest first: a Job, then its CronJob."`
-	Requests          Amounts               `json:"requests" scope:"pod" doc:"The pod's effective requests. cpu, memory and pods are always present."`
+	Requests          Amounts               `json:"requests" scope:"pod" doc:"The pod's effective requests. cpu, memory and pods are always present. Devices from claims are under deviceclass.resource.kubernetes.io/CLASS."`
 	Limits            Amounts               `json:"limits" scope:"pod" doc:"The pod's effective limits. cpu and memory are always present."`
 	ScoringRequests   Amounts               `json:"scoring_requests" scope:"pod" doc:"As requests, but a container that names no cpu counts as 100m and one that names no memory as 200Mi."`
 	HostPorts         []Port                `json:"host_ports" scope:"pod" doc:"The host ports of the pod's containers and sidecars."`
@@ -22,11 +22,12 @@ type Input struct {
 	Claims            []Claim               `json:"claims" scope:"pod" doc:"The pod's PersistentVolumeClaims, those of ephemeral volumes included."`
 	Disks             []Disk                `json:"disks" scope:"pod" doc:"The pod's inline disks."`
 	DeviceClaims      []DeviceClaim         `json:"device_claims" scope:"pod" doc:"The pod's ResourceClaims."`
-	DeviceResources   []string              `json:"device_resources" scope:"pod" doc:"The extended resources in requests that a DeviceClass backs. On a node that does not list one, it comes from devices."`
+	DeviceResources   []string              `json:"device_resources" scope:"pod" doc:"The keys of requests that name a DeviceClass, or an extended resource that one backs. On a node that does not list one, it comes from devices."`
 	PodGroup          *PodGroup             `json:"pod_group,omitempty" scope:"pod" doc:"The PodGroup that spec.schedulingGroup names; absent if it names none."`
 	KubernetesVersion KubernetesVersion     `json:"kubernetes_version" scope:"pod" doc:"The server's release. For files it is --kubernetes-version, or else the newest kubelet's, or else 1.34."`
 	ClusterNodes      int64                 `json:"cluster_nodes" scope:"pod" doc:"The number of nodes in the cluster."`
 	Now               int64                 `json:"now" scope:"pod" doc:"Unix seconds, rounded down to the minute."`
+	HoldsAhead        int64                 `json:"holds_ahead" scope:"pod" doc:"How many waiting gangs hold room and are ahead of the pod: of higher priority, or of the same and older."`
 	Params            map[string]any        `json:"params" scope:"pod" doc:"This policy's params."`
 
 	Node             *corev1.Node `json:"node" scope:"node" doc:"The node being judged, spelled as in kubectl get -o json."`
@@ -109,4 +110,5 @@ type Neighbor struct {
 	Requests    Amounts           `json:"requests" doc:"Its effective requests."`
 	Ready       bool              `json:"ready" doc:"Whether its Ready condition is true."`
 	StartTime   int64             `json:"start_time" doc:"When the kubelet took it up, in Unix seconds; 0 before that."`
+	EndsBy      int64             `json:"ends_by,omitempty" doc:"When it will have ended, in Unix seconds: its start plus its run_time. Absent if no policy gives one."`
 }

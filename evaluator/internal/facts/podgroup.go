@@ -6,4 +6,5 @@ type PodGroup struct {
 	Found        bool     `json:"found" doc:"Whether it exists."`
 	MinCount     *int64   `json:"min_count,omitempty" doc:"The minCount of its gang policy; absent if it has another policy."`
 	TopologyKeys []string `json:"topology_keys" doc:"The node labels of its topology constraints."`
+	DisruptAll   bool     `json:"disrupt_all" doc:"Whether its disruption mode is all, so that its pods are to be evicted together."`
 }

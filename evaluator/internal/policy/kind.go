@@ -13,6 +13,7 @@ const (
 	Counts
 	QueueRank
 	Gang
+	RunTime
 	Deny
 	Score
 	DeviceScore
@@ -29,6 +30,7 @@ var kinds = [Kinds]declaration{
 	Counts:    {"counts", seesPod, Supports, Questions, `counts := {"name": {...}}`},
 	QueueRank: {"queue_rank", sight{counts: true}, Ranks, Number, "queue_rank := number"},
 	Gang:      {"gang", seesPod, Groups, Membership, `gang := {"name": ..., "min": ...}`},
+	RunTime:   {"run_time", seesPod, Times, Number, "run_time := seconds if ..."},
 	Deny:      {"deny", seesNode, Filters, Reasons, `deny contains "reason" if ...`},
 	Score:     {"score", seesNode, Scores, Number, "score := number if ..."},
 
@@ -72,6 +74,7 @@ const (
 	Scores               // chooses among what passed the filters; a weight of 0 turns it off
 	Ranks                // orders the queue
 	Groups               // puts the pod in a gang
+	Times                // says how long the pod runs
 	Protects             // keeps a pod from being evicted
 	Offers               // lets a pod of equal priority be evicted
 	Prices               // chooses among the pods that may be evicted

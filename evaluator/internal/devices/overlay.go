@@ -1,0 +1,84 @@
+package devices
+
+import (
+	"slices"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
+)
+
+// Overlay is how the devices of one node would be used if some pods left it and others came.
+// It changes nothing in the store. A nil Overlay stands for the node as it is.
+type Overlay struct {
+	freed map[lookup.Name]bool // the claims whose devices are free again
+	extra []hold               // those of the pods that come
+}
+
+// apply returns the holds on a device under the overlay.
+func (o *Overlay) apply(id deviceID, holds []hold) []hold {
+	if o == nil {
+		return holds
+	}
+	holds = slices.DeleteFunc(slices.Clone(holds), func(h hold) bool { return o.freed[h.claim] })
+	for _, h := range o.extra {
+		if h.device() == id {
+			holds = append(holds, h)
+		}
+	}
+	return holds
+}
+
+// Change says who leaves a node and who comes.
+type Change struct {
+	Gone []types.UID
+	// Leaving are on their way out. The pods that come may count on their devices, but the searching pod may not.
+	Leaving []types.UID
+	Coming  []Pod
+}
+
+// Overlay works out a change to a node, for the search's pod. It returns nil if no device is concerned.
+func (p *Search) Overlay(slot int32, change Change) *Overlay {
+	s := p.store
+	o := &Overlay{freed: p.freedBy(change.Gone)}
+	forComing := &Overlay{freed: p.freedBy(slices.Concat(change.Gone, change.Leaving))}
+	for _, pod := range change.Coming {
+		theirs := s.podDevices(pod)
+		if len(theirs.facts) == 0 {
+			continue
+		}
+		claims := slices.DeleteFunc(theirs.toAllocate(s.nodes.Object(slot)), func(claim *resourcev1.ResourceClaim) bool {
+			name := lookup.NameOf(claim)
+			return p.uses(name) || slices.ContainsFunc(forComing.extra, func(h hold) bool { return h.claim == name })
+		})
+		if len(claims) == 0 {
+			continue
+		}
+		allocations, _, _ := p.allocateInTime(s.offer(slot, forComing), claims) // one that gets nothing holds nothing
+		for i := range allocations {
+			forComing.extra = appendHolds(forComing.extra, lookup.NameOf(claims[i]), &allocations[i])
+		}
+	}
+	o.extra = forComing.extra
+	if len(o.freed)+len(o.extra) == 0 {
+		return nil
+	}
+	return o
+}
+
+// freedBy returns the claims that only these pods use, and that the search's pod does not name.
+func (p *Search) freedBy(pods []types.UID) (freed map[lookup.Name]bool) {
+	for _, pod := range pods {
+		for name := range p.store.claimsOf[pod] {
+			if p.uses(name) || !p.store.usedOnlyBy(name, func(user types.UID) bool { return slices.Contains(pods, user) }) {
+				continue
+			}
+			if freed == nil {
+				freed = map[lookup.Name]bool{}
+			}
+			freed[name] = true
+		}
+	}
+	return freed
+}

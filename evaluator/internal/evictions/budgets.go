@@ -1,0 +1,108 @@
+package evictions
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
+	"github.com/policyscheduler/policy-scheduler/internal/disruption"
+)
+
+// statusLag is how long an eviction is charged to a budget whose status never shows it. The Eviction API waits as long.
+const statusLag = 2 * time.Minute
+
+// Budgets has the disruption budgets, less the evictions that their status does not show yet. The zero value is empty.
+type Budgets struct {
+	index disruption.Index
+	spent map[lookup.Name]*spending
+}
+
+// spending is what a budget's status will say once it has caught up.
+type spending struct {
+	allowed int32 // below 0 once the budget is exceeded
+	until   time.Time
+}
+
+// Update sets or deletes a budget.
+func (b *Budgets) Update(budget *policyv1.PodDisruptionBudget, exists bool) {
+	name := lookup.NameOf(budget)
+	if exists && !disruption.CoversAll(budget) { // kube-scheduler too ignores a budget that covers every pod
+		b.index.Set(budget)
+	} else {
+		b.index.Delete(name.Namespace, name.Name)
+	}
+	if spent := b.spent[name]; spent != nil && (!exists || budget.Status.DisruptionsAllowed <= max(spent.allowed, 0)) {
+		delete(b.spent, name)
+	}
+}
+
+// Any reports whether there are budgets.
+func (b *Budgets) Any() bool { return b.index.Len() > 0 }
+
+// covering returns the budgets that an eviction of the pod would draw on.
+func (b *Budgets) covering(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
+	if len(pod.Labels) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(b.index.Covering(pod.Namespace, pod.Labels), func(budget *policyv1.PodDisruptionBudget) bool {
+		_, counted := budget.Status.DisruptedPods[pod.Name]
+		return counted
+	})
+}
+
+func (b *Budgets) allowed(budget *policyv1.PodDisruptionBudget, now time.Time) int32 {
+	if spent := b.spent[lookup.NameOf(budget)]; spent != nil && now.Before(spent.until) {
+		return min(spent.allowed, budget.Status.DisruptionsAllowed)
+	}
+	return budget.Status.DisruptionsAllowed
+}
+
+// Charge takes an eviction out of a pod's budgets. undo is for one that does not happen after all.
+func (b *Budgets) Charge(pod *corev1.Pod, now time.Time) (undo func()) {
+	var charged []*spending
+	var until []time.Time
+	for _, budget := range b.covering(pod) {
+		name := lookup.NameOf(budget)
+		if b.spent == nil {
+			b.spent = map[lookup.Name]*spending{}
+		}
+		spent := cmp.Or(b.spent[name], &spending{})
+		until = append(until, spent.until)
+		*spent = spending{b.allowed(budget, now) - 1, now.Add(statusLag)}
+		b.spent[name] = spent
+		charged = append(charged, spent)
+	}
+	if len(charged) == 0 {
+		return func() {}
+	}
+	return func() {
+		for i, spent := range charged {
+			*spent = spending{spent.allowed + 1, until[i]}
+		}
+	}
+}
+
+// Tally plays evictions against the budgets, and changes nothing.
+type Tally struct {
+	budgets *Budgets
+	now     time.Time
+	used    map[*policyv1.PodDisruptionBudget]int32
+}
+
+// Tally starts with no eviction.
+func (b *Budgets) Tally(now time.Time) Tally {
+	return Tally{b, now, map[*policyv1.PodDisruptionBudget]int32{}}
+}
+
+// Exceeds counts one more eviction, and reports whether it exceeds a budget.
+func (t Tally) Exceeds(pod *corev1.Pod) (exceeds bool) {
+	for _, budget := range t.budgets.covering(pod) {
+		t.used[budget]++
+		exceeds = exceeds || t.used[budget] > t.budgets.allowed(budget, t.now)
+	}
+	return exceeds
+}

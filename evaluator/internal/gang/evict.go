@@ -1,0 +1,262 @@
+package gang
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/preempt"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/result"
+)
+
+// eviction is an arrangement that needs some pods gone.
+type eviction struct {
+	*arrangement
+	victims []victim
+	harm    preempt.Harm
+}
+
+// victim is one that a member has chosen.
+type victim struct {
+	preempt.Victim
+	by     *member
+	node   string // where it made room for that member
+	audits []result.Audit
+}
+
+// evicting looks for room that evictions would make.
+type evicting struct {
+	search *search
+	now    time.Time
+	order  []*member
+}
+
+// findRoomByEvicting takes the layout where evictions give enough members a node with the least harm.
+// It reports whether there is one, and then fills in the decision.
+func (s *search) findRoomByEvicting(d *result.GangDecision) bool {
+	underWay := len(s.claimant.Cleared) > 0
+	// With one layout and one role, the member that was refused speaks for all.
+	speaksForAll := !s.gang.Confined() && len(s.roles) == 1
+	preempts := slices.ContainsFunc(s.closest.members, func(m result.Decision) bool { return m.Preemption != nil })
+	if s.interrupted() || !underWay && (speaksForAll && !preempts || !s.anyInReach()) {
+		return false
+	}
+
+	// A member of low priority has the fewest pods to evict, so it gets the first pick of the free room.
+	e := evicting{search: s, now: s.decider.Cache.Options.Now()}
+	e.order = slices.SortedStableFunc(slices.Values(s.members), func(a, b *member) int {
+		return cmp.Or(trueFirst(a.had != nil, b.had != nil), cmp.Compare(a.pod().Priority, b.pod().Priority))
+	})
+	s.enough = max(s.gang.Needed(), 1)
+	var best *eviction
+	for l := range s.layoutsToWaitFor() {
+		if found := e.in(l); found != nil && (best == nil || found.harm.Compare(best.harm) < 0) {
+			best = found
+		}
+		if best != nil && len(best.victims) == 0 {
+			break
+		}
+	}
+	if best != nil {
+		e.fillIn(d, best, underWay)
+	}
+	return best != nil
+}
+
+// anyInReach reports whether priorities would let some member evict any pod at all.
+func (s *search) anyInReach() bool {
+	return slices.ContainsFunc(s.roles, func(r *role) bool {
+		a := s.begin(r.first, roster.Domain{}, 0)
+		defer s.end(a)
+		return a.MayEvict()
+	})
+}
+
+// in decides on each member with the earlier ones in place and their victims gone. It evicts for no more members
+// than are needed. Refused members are tried again after the others. It leaves the what-if as it was.
+func (e evicting) in(l layout) *eviction {
+	s := e.search
+	defer s.whatIf.RollBack(s.whatIf.Mark())
+	e.removeEarlierVictims()
+	start := s.whatIf.Mark()
+
+	found := &eviction{}
+	for waiting := e.order; !s.reached(s.enough); {
+		var refused []*member
+		refusedRoles := map[*role]bool{}
+		before := s.placed
+		for _, m := range waiting {
+			// If every member is needed, one refusal is enough to know that the role must wait for another.
+			hopeless := refusedRoles[m.role] && s.enough == len(s.members)
+			if hopeless || !s.wants(m) || s.interrupted() || !e.placeOrPreempt(m, l, found) {
+				refused = append(refused, m)
+				refusedRoles[m.role] = true
+			}
+		}
+		if s.placed == before {
+			return nil
+		}
+		waiting = refused
+	}
+	found.arrangement = s.arrangementIn(l)
+	used := s.nodesUsed()
+	s.whatIf.RollBack(start)
+	e.spareUnneeded(found, l, used)
+
+	tally, violations := s.state.Budgets.Tally(e.now), 0
+	victims := make([]preempt.Victim, len(found.victims))
+	for i, v := range found.victims {
+		victims[i] = v.Victim
+		violations += v.Exceeding(tally)
+	}
+	found.harm = preempt.HarmOf(victims, violations)
+	return found
+}
+
+// removeEarlierVictims takes off the victims that are still on the nodes that were cleared for the gang. It does so
+// before any member is decided on, since one member's victim may keep another off a different node.
+func (e evicting) removeEarlierVictims() {
+	s := e.search
+	for node := range s.claimant.Cleared {
+		slot, exists := s.state.Slot(node)
+		if !exists {
+			continue
+		}
+		for _, pod := range slices.Clone(s.state.PodsOn(slot)) {
+			if pod.Preempted && pod.Priority <= s.highest {
+				s.remove(pod)
+			}
+		}
+		s.whatIf.Settle(node)
+	}
+}
+
+// placeOrPreempt puts a member on a node, after evicting its victims if it has any, and reports whether it could.
+func (e evicting) placeOrPreempt(m *member, l layout, found *eviction) bool {
+	s := e.search
+	a := s.begin(m, l.of(m), len(l.of(m).Slots))
+	decision, plan := a.Decide(s.preferred[m.pod().UID])
+	s.end(a)
+	if plan == nil {
+		if decision.Node != "" {
+			s.add(m, decision)
+		}
+		return decision.Node != ""
+	}
+
+	start, before := s.whatIf.Mark(), len(found.victims)
+	for _, v := range plan.Victims {
+		found.victims = append(found.victims, victim{v, m, decision.Preemption.Node, decision.Audits})
+		e.evict(found.victims[len(found.victims)-1])
+	}
+	placed, _ := s.place(m, pass{layout: layout{Domain: roster.Domain{Slots: []int32{plan.Slot}}}, pick: s.byScore})
+	if !placed {
+		s.whatIf.RollBack(start)
+		found.victims = found.victims[:before]
+	}
+	return placed
+}
+
+// evict takes a victim away. On its nodes the members then rank as preemptors.
+func (e evicting) evict(v victim) {
+	s := e.search
+	for _, pod := range v.Pods {
+		if s.state.Placed(pod.UID) == nil {
+			continue
+		}
+		node := s.state.Name(pod.Slot())
+		s.budget -= removalCost
+		s.whatIf.Evict(pod.UID, v.by.pod().Object, e.now)
+		s.whatIf.Settle(node)
+		if !s.claimant.Cleared[node] {
+			s.claimant.Cleared[node] = true
+			s.whatIf.OnRollBack(func() { delete(s.claimant.Cleared, node) })
+		}
+	}
+}
+
+// spareUnneeded drops the victims that a later member's have made needless: a larger pod on the same node,
+// or a whole gang on several. used has the members' nodes.
+func (e evicting) spareUnneeded(found *eviction, l layout, used []int32) {
+	s := e.search
+	touched, overlap := map[int32]bool{}, false
+	for _, slot := range used {
+		overlap = overlap || touched[slot]
+		touched[slot] = true
+	}
+	for _, v := range found.victims {
+		overlap = overlap || len(v.Pods) > 1
+		for _, pod := range v.Pods {
+			touched[pod.Slot()] = true
+		}
+	}
+	if !overlap || len(found.victims) < 2 {
+		return
+	}
+
+	l = l.only(func(slot int32) bool { return touched[slot] })
+	for i := 0; i < len(found.victims) && s.budget > 0 && !s.interrupted(); {
+		start := s.whatIf.Mark()
+		others := slices.Delete(slices.Clone(found.victims), i, i+1)
+		for _, v := range others {
+			e.evict(v)
+		}
+		if without := (fitting{search: s, goal: s.enough, pick: s.byFit}).in(l, s.budget*7/8); without != nil {
+			found.arrangement, found.victims = without, others
+		} else {
+			i++
+		}
+		s.whatIf.RollBack(start)
+	}
+}
+
+// fillIn promises each member its node, and gives each victim to a member there.
+func (e evicting) fillIn(d *result.GangDecision, found *eviction, underWay bool) {
+	s := e.search
+	d.Domain = found.domain
+	if len(found.victims) == 0 && !underWay { // ties between nodes have fallen so that no eviction is needed
+		d.Outcome, d.Members, d.Message = result.GangStarts, found.members, ""
+		return
+	}
+
+	d.Outcome = result.GangPreempts
+	for _, m := range s.members {
+		d.Promises[m.index] = cluster.Nomination(m.pod().Object, found.members[m.index].Node, s.gang.Key)
+	}
+	tally := s.state.Budgets.Tally(e.now)
+	evicted := map[*cluster.Pod]bool{}
+	for _, v := range found.victims {
+		by := e.evictorOf(v, found)
+		member := &d.Members[by.index]
+		if member.Preemption == nil {
+			member.Revision, member.GangKey, member.Audits = s.decider.Cache.Set.Revision, s.gang.Key, v.audits
+			member.Preemption = &result.Preemption{Node: found.members[by.index].Node}
+		}
+		p := member.Preemption
+		p.Violations += v.Exceeding(tally)
+		for i, pod := range v.Pods {
+			if !evicted[pod] {
+				evicted[pod] = true
+				p.Victims, p.Causes = append(p.Victims, pod.Object), append(p.Causes, v.Causes[i])
+			}
+		}
+	}
+}
+
+// evictorOf returns the member that chose a victim, unless that has no node in the end.
+func (e evicting) evictorOf(v victim, found *eviction) *member {
+	var best *member
+	for _, m := range e.order {
+		node := found.members[m.index].Node
+		switch {
+		case node == "":
+		case m == v.by:
+			return m
+		case best == nil || node == v.node:
+			best = m
+		}
+	}
+	return best
+}

@@ -1,0 +1,200 @@
+// Package preempt finds the pods whose eviction would make room for another, under the rules about victims.
+package preempt
+
+import (
+	"encoding/binary"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
+)
+
+// evictionKinds are the rules that are asked about a victim.
+var evictionKinds = []policy.Kind{policy.DenyEviction, policy.AllowEviction, policy.EvictionCost}
+
+func judgesVictims(p *link.Policy) bool {
+	return slices.ContainsFunc(evictionKinds, func(kind policy.Kind) bool { return p.Rules[kind] != nil })
+}
+
+// Preemptor is a pending pod, with the policies that judge its victims. It is valid as long as its session.
+type Preemptor struct {
+	session *verdict.Session
+	placed  *roster.Index
+	gang    string // the key of its gang, if it has one
+
+	asked  []*verdict.Run // the policies that were asked whether they apply
+	judges []*verdict.Run // those that do; nil until then
+}
+
+// New runs no rule yet. gang is the key of the pod's gang, or "".
+func New(session *verdict.Session, placed *roster.Index, gang string) Preemptor {
+	return Preemptor{session: session, placed: placed, gang: gang}
+}
+
+// Asked returns the policies that have been asked anything so far.
+func (p *Preemptor) Asked() []*verdict.Run { return p.asked }
+
+// runs returns the policies that judge victims and apply to the pod. Most attempts evict nobody,
+// so a policy that does nothing else is not even asked whether it applies before this is called.
+func (p *Preemptor) runs() []*verdict.Run {
+	if p.judges != nil {
+		return p.judges
+	}
+	p.judges = []*verdict.Run{}
+	for _, own := range p.session.Profile.Policies {
+		if !judgesVictims(own) {
+			continue
+		}
+		// The run is its own even for a policy that also filters, since its counts differ.
+		r := &verdict.Run{Policy: own, CountsPreemptors: true}
+		p.asked = append(p.asked, r)
+		if p.session.Applies(r) || r.Broken != nil {
+			p.session.AskCounts(r)
+			p.judges = append(p.judges, r)
+		}
+	}
+	return p.judges
+}
+
+// Eligible reports whether the profile and the pod allow preemption at all.
+func (p *Preemptor) Eligible() bool {
+	wish := p.session.Subject.Object().Spec.PreemptionPolicy
+	return !p.session.Profile.Preemption.Disabled && (wish == nil || *wish != corev1.PreemptNever)
+}
+
+// MayReclaim reports whether an enforced allow_eviction applies to the pod.
+func (p *Preemptor) MayReclaim() bool {
+	allows := func(own *link.Policy) bool {
+		return own.Mode == policy.Enforce && own.Rules[policy.AllowEviction] != nil
+	}
+	return slices.ContainsFunc(p.session.Profile.Policies, allows) &&
+		slices.ContainsFunc(p.runs(), func(r *verdict.Run) bool { return allows(r.Policy) })
+}
+
+// AnyInReach reports whether some pod's priority lets the enforced rules consider its eviction.
+func (p *Preemptor) AnyInReach() bool {
+	return p.session.State.AnyBelow(p.priority()) || p.MayReclaim()
+}
+
+// HasVictimsOn reports whether pods that may have been evicted for this one are still on a node.
+func (p *Preemptor) HasVictimsOn(slot int32) bool {
+	return slices.ContainsFunc(p.session.State.PodsOn(slot), func(pod *cluster.Pod) bool {
+		return pod.Preempted && (pod.Priority < p.priority() || pod.Priority == p.priority() && p.MayReclaim())
+	})
+}
+
+func (p *Preemptor) priority() int32 { return p.session.Subject.Pod().Priority }
+
+// WouldEvict reports whether the rules would let the pod evict a pending one of its own priority,
+// were that running on a node.
+func (p *Preemptor) WouldEvict(slot int32, pod *cluster.Pod) bool {
+	if pod.Priority != p.priority() || !p.MayReclaim() {
+		return false
+	}
+	h := hearing{rules: p.rules(nil), slot: slot, guest: pod}
+	if h.allower(pod) == nil {
+		return false
+	}
+	return !h.protector(pod).Refuses()
+}
+
+// rule is one policy's deny_eviction, allow_eviction or eviction_cost, for one pod.
+type rule struct {
+	*link.Rule
+	run                  *verdict.Run
+	readsGang, readsEnds bool
+	// known holds the verdicts of a rule that cannot tell nodes apart. It is nil for other rules.
+	// Most victims look alike to such a rule, and a verdict from here needs no trial of the node.
+	known map[string]verdict.Verdict
+}
+
+// rules are those that have a say in one search for victims.
+type rules struct {
+	*Preemptor
+	deny, allow, cost []*rule
+
+	barred        map[string]bool // the workloads that the pod may not reclaim from; nil until needed
+	keptProtector *verdict.Run    // a kept policy that has spared a pod, if any
+	wholes        map[string]*whole
+
+	victim facts.Neighbor // scratch space
+	key    []byte         // scratch space
+}
+
+// rules returns the enforced rules, and those of audited if that is not nil.
+func (p *Preemptor) rules(audited *verdict.Run) *rules {
+	all := &rules{Preemptor: p}
+	for _, r := range p.runs() {
+		if r.Enforced() || r == audited {
+			all.deny = p.appendRule(all.deny, r, policy.DenyEviction)
+			all.allow = p.appendRule(all.allow, r, policy.AllowEviction)
+			all.cost = p.appendRule(all.cost, r, policy.EvictionCost)
+		}
+	}
+	return all
+}
+
+func (p *Preemptor) appendRule(list []*rule, r *verdict.Run, kind policy.Kind) []*rule {
+	if r.Rules[kind] == nil {
+		return list
+	}
+	e := &rule{Rule: r.Rules[kind], run: r}
+	plain := p.session.Options.Plain
+	e.readsGang = plain || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "gang"}})
+	e.readsEnds = plain || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "ends_by"}})
+	if !plain && !e.tellsNodesApart() {
+		e.known = map[string]verdict.Verdict{}
+	}
+	return append(list, e)
+}
+
+// tellsNodesApart reports whether the rule reads anything of a node but its victim.
+func (e *rule) tellsNodesApart() bool {
+	isNotVictim := func(fact facts.Branch) bool { return fact.Name != "victim" }
+	return len(e.Node.Members) > 0 ||
+		slices.ContainsFunc(e.Pair.Members, isNotVictim) ||
+		e.Pod.Member("claims") != nil || // their users leave with the victims
+		e.run.ReadsAnswer(e.Rule, "min") ||
+		e.run.ReadsAnswer(e.Rule, cluster.NodeFields...)
+}
+
+// reaches reports whether a pod's priority lets the rules consider its eviction. One whose owner is in a feed that has
+// not been read is out of reach, since a rule might protect it for that owner's sake.
+func (r *rules) reaches(pod *cluster.Pod) bool {
+	if pod.Priority > r.priority() || pod.Priority == r.priority() && len(r.allow) == 0 {
+		return false
+	}
+	_, unread := r.session.State.UnreadOwner(pod)
+	return !unread
+}
+
+// AppendVersion appends all that decides who may be evicted, other than each node's own facts.
+func (p *Preemptor) AppendVersion(key []byte) []byte {
+	if !p.AnyInReach() {
+		return key
+	}
+	s := p.session
+	all := p.rules(nil)
+	key = facts.AppendText(key, p.placed.Version())
+	for _, e := range slices.Concat(all.deny, all.allow) {
+		key = facts.AppendBool(s.PodKey(key, e.Rule), e.run.Broken != nil)
+		key = s.View.AppendVersion(key, e.Wants)
+		key = binary.AppendUvarint(key, s.State.Stamp().World) // owners and the ledger
+		if len(e.Counts.Members) == 0 || e.run.Rules[policy.Counts] == nil {
+			continue
+		}
+		key = s.PodKey(key, e.run.Rules[policy.Counts])
+		key = binary.AppendUvarint(key, s.State.Stamp().Objects)
+		s.EachCount(e.run, e.Rule, func(c *cluster.Count) { key = c.AppendVersion(key) })
+	}
+	if len(all.allow) > 0 && s.State.Reclaims.Recent(s.View.Input.Now) {
+		key = binary.AppendVarint(key, s.View.Input.Now)
+	}
+	return key
+}
