@@ -91,7 +91,6 @@ func TestSlipsGetOneWarning(t *testing.T) {
 		{"x.rego:1:1: no enforced policy checks NoExecute taints", []string{"x.rego", "package scheduler.taints\nscore := 1",
 			"settings.yaml", "settings: {taints: {filter: false}}"}},
 		{"x.rego:2:1: nothing uses the rule _score; the scheduler runs only", regoX("_score := 2\nscore := 1")},
-		{"x.rego:2:*data.most is a string and is ordered", withData("count(input.neighbors) >= data.most", "most: '2'")},
 	} {
 		set, err := overBuiltin(t, test.files)
 		if err != nil {
@@ -173,6 +172,7 @@ func TestSureFailuresAreErrors(t *testing.T) {
 		{"x.rego:1:1: policy pod_affinity replaces the filter at builtin/", []string{"x.rego", "package scheduler.pod_affinity\nscore := 1"}},
 		{"x.cel.yaml:1:1: policy taints replaces the filter", []string{"x.cel.yaml", "taints: {score: '1'}"}},
 		{"x.rego:2:*input.node.status.allocatable.cpu is a string and is ordered", regoX(`deny contains "small" if input.node.status.allocatable.cpu < 16`)},
+		{"x.rego:2:*data.most is a string and is ordered", withData("count(input.neighbors) >= data.most", "most: '2'")},
 
 		{`x.rego:2:*rand.intn is not allowed`, regoX(`deny contains $"no {rand.intn("a", 2)}" if input.node.spec.unschedulable`)},
 		{`x.yaml:1:1: *name it *.rego`, []string{"x.yaml", packageX + "score := 1"}},

@@ -172,10 +172,7 @@ func hasFilter(p *policy.Policy) bool {
 // reportFaults refuses an enforced policy whose rule is sure to fail or to be wrong.
 // In another mode it stops no pod, so it loads.
 func (l *linker) reportFaults(d definition, settings policy.Settings) error {
-	misordered, suspect := lint.Misordered(d.Policy, settings.Params, l.data.root)
-	for _, warning := range suspect {
-		l.warn(d.layer, warning.Pos, "%s", warning.Message)
-	}
+	misordered := lint.Misordered(d.Policy, settings.Params, l.data.root)
 	var errs []error
 	seen := map[policy.Error]bool{}
 	for _, fault := range slices.Concat(d.Faults, misordered) {

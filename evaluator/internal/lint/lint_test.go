@@ -28,7 +28,7 @@ default _size := 0
 _size := input.node.metadata.labels.size if false
 `
 	params := map[string]any{"most": int64(2), "text": "2", "unset": nil}
-	data := map[string]any{"least": 0.5, "texts": []any{"1"}, "mixed": []any{"1", int64(2)}}
+	data := map[string]any{"least": 0.5, "texts": []any{int64(2), "1"}, "mixed": []any{"none", int64(2)}}
 	for condition, want := range map[string]string{
 		"input.node.status.allocatable.cpu < 16":                          "fault",
 		"16 >= input.node.metadata.labels.cores":                          "fault",
@@ -47,7 +47,7 @@ _size := input.node.metadata.labels.size if false
 		"_less(_cpu, 16)":                            "fault",
 		`input.allocatable.cpu < "16"`:               "fault",
 		"count(input.neighbors) > input.params.text": "fault",
-		"count(input.neighbors) > data.texts[_]":     "warning",
+		"count(input.neighbors) > data.texts[_]":     "fault",
 
 		"units.parse(_cpu) < 16":                    "",
 		"input.allocatable.cpu < input.params.most": "",
@@ -60,9 +60,8 @@ _size := input.node.metadata.labels.size if false
 		"_size < 3":                                 "",
 	} {
 		p := compile(t, `deny contains "no" if { `+condition+" }"+helpers).Policies[0]
-		faults, warnings := Misordered(p, params, data)
-		if got := strings.Repeat("fault", len(faults)) + strings.Repeat("warning", len(warnings)); got != want {
-			t.Errorf("%s: got %v and the warnings %v, want %q", condition, faults, warnings, want)
+		if faults := Misordered(p, params, data); strings.Repeat("fault", len(faults)) != want {
+			t.Errorf("%s: got %v, want %q", condition, faults, want)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"regexp"
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
@@ -9,9 +10,7 @@ import (
 
 // Misordered finds where a policy orders a string against a number. Rego puts every number before every string,
 // so such a test gives the same answer whatever the values are.
-//
-// It is only a warning if the string is in data, whose types are not declared, and which another source may define.
-func Misordered(p *policy.Policy, params, data map[string]any) (faults, warnings []*policy.Error) {
+func Misordered(p *policy.Policy, params, data map[string]any) (faults []*policy.Error) {
 	for _, ordering := range p.Orderings {
 		text, number := ordering.Left, ordering.Right
 		if kindOf(text, params, data) != facts.String {
@@ -27,18 +26,14 @@ func Misordered(p *policy.Policy, params, data map[string]any) (faults, warnings
 		case text.Path != nil:
 			name = "input." + text.Path.String()
 		}
-		finding := ordering.Pos.Findingf("%s is a string and is ordered against a number, which gives the same answer "+
-			"for any values; convert it with to_number, or with units.parse if it is a quantity", name)
-		if text.Data {
-			warnings = append(warnings, finding)
-		} else {
-			faults = append(faults, finding)
-		}
+		faults = append(faults, ordering.Pos.Findingf("%s is a string and is ordered against a number, which gives the "+
+			"same answer for any values; convert it with to_number, or with units.parse if it is a quantity", name))
 	}
-	return faults, warnings
+	return faults
 }
 
-// kindOf returns String or Float if all values of an operand are strings, or are numbers.
+// kindOf returns Float if all values of an operand are numbers. It returns String if all are strings, or if one is a
+// number in quotes. Other strings among numbers may be ones that the rule never picks.
 func kindOf(operand policy.Operand, params, data map[string]any) facts.Kind {
 	if operand.Kind != facts.Any {
 		return operand.Kind
@@ -49,6 +44,9 @@ func kindOf(operand policy.Operand, params, data map[string]any) facts.Kind {
 	}
 	var kinds []facts.Kind
 	for _, value := range valuesAt(root, operand.Path) {
+		if text, isText := value.(string); isText && numeral.MatchString(text) {
+			return facts.String
+		}
 		kind := facts.Free(value).Kind()
 		if kind == facts.Int {
 			kind = facts.Float
@@ -60,3 +58,5 @@ func kindOf(operand policy.Operand, params, data map[string]any) facts.Kind {
 	}
 	return kinds[0]
 }
+
+var numeral = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
