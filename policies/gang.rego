@@ -46,9 +46,9 @@ deny contains "the annotation policy-scheduler/gang-part-min must be a whole num
 }
 
 deny contains "the annotations of a gang's part need a name in policy-scheduler/gang-part" if {
+	not _part_name
 	some name in ["policy-scheduler/gang-part-min", "policy-scheduler/gang-part-within"]
 	input.pod.metadata.annotations[name]
-	not _part_name
 }
 
 _labelled if input.pod.metadata.labels["policy-scheduler/gang"] != ""

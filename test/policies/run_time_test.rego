@@ -2,7 +2,10 @@ package scheduler.run_time_test
 
 import data.scheduler.run_time
 
-_stating(text) := {"metadata": {"annotations": {"policy-scheduler/run-time": text}}, "spec": {"activeDeadlineSeconds": 7}}
+_stating(text) := {
+	"metadata": {"annotations": {"policy-scheduler/run-time": text}},
+	"spec": {"activeDeadlineSeconds": 7},
+}
 
 test_the_annotation_goes_first if {
 	every text, seconds in {"90s": 90, " 1h30m ": 5400, "1500ms": 2, "216000s": 216000} {

@@ -1,0 +1,25 @@
+# METADATA
+# description: The oldest waiting gang holds room, and the others go shortest first.
+# custom:
+#   params:
+#     # How many gangs may hold room at once.
+#     holds: 1
+#     # The seconds that a pod is taken to run if it does not say.
+#     default_run_time: 31536000
+package scheduler.backfill
+
+# The shipped policy names the gang and gives its minimum. This adds only the hold.
+gang := {"name": name, "min": 1, "hold": input.holds_ahead < input.params.holds} if {
+	name := input.pod.metadata.labels["policy-scheduler/gang"]
+	name != ""
+}
+
+# A gang that holds room goes before these ranks.
+queue_rank := 0 - _seconds
+
+_seconds := time.parse_duration_ns(text) / 1000000000 if {
+	text := input.pod.metadata.annotations["policy-scheduler/run-time"]
+	regex.match(`^([0-9]{1,9}s|[0-9]{1,7}m|[0-9]{1,5}h){1,3}$`, text)
+} else := input.pod.spec.activeDeadlineSeconds if {
+	input.pod.spec.activeDeadlineSeconds > 0
+} else := input.params.default_run_time
