@@ -9,4 +9,4 @@ rules:
   imports:
     # These come from data files and feeds, which Regal does not read.
     unresolved-reference:
-      except-paths: [data.coscheduling_groups, data.gpu_pod_sizes, data.maintenance_windows, data.quotas, data.volcano_groups]
+      except-paths: [data.coscheduling_groups, data.gpu_pod_sizes, data.maintenance_windows, data.organisations, data.quotas, data.volcano_groups]

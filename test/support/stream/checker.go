@@ -1,0 +1,176 @@
+package stream
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// maxEvictions is how often one member may be evicted before that counts as a loop.
+const maxEvictions = 12
+
+// Checker keeps its own record of the cluster, and notes what a scheduler must never do.
+type Checker struct {
+	// Faults describes each violation.
+	Faults []string
+	// Checked counts how often each kind of check had something to judge.
+	Checked map[string]int
+
+	stream  *Stream
+	now     func() time.Time
+	members map[string]memberOfJob
+	pods    map[string]*pod     // by name
+	claims  map[string][]string // the allocated devices, as node/device, by the claim's name
+	evicted map[string]int      // by member
+	// cleared has the jobs for which pods were evicted, until they have all the members that they need.
+	cleared map[*Job]bool
+}
+
+type memberOfJob struct {
+	Member
+	job *Job
+}
+
+// pod is one that exists.
+type pod struct {
+	memberOfJob
+	object  *corev1.Pod
+	node    string
+	leaving bool
+}
+
+func (p *pod) runs() bool  { return p.node != "" && !p.leaving }
+func (p *pod) waits() bool { return p.node == "" && !p.leaving }
+
+func newChecker(s *Stream, now func() time.Time) *Checker {
+	c := &Checker{
+		stream: s, now: now, Checked: map[string]int{}, members: map[string]memberOfJob{}, pods: map[string]*pod{},
+		claims: map[string][]string{}, evicted: map[string]int{}, cleared: map[*Job]bool{},
+	}
+	for _, job := range s.Jobs {
+		for _, m := range job.Members {
+			c.members[m.Name] = memberOfJob{m, job}
+		}
+	}
+	return c
+}
+
+func (c *Checker) fault(format string, args ...any) {
+	c.Faults = append(c.Faults, c.now().UTC().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
+}
+
+func (c *Checker) memberOf(object *corev1.Pod) (*Job, Member) {
+	m := c.members[object.Labels["member"]]
+	return m.job, m.Member
+}
+
+// podsWhere lists pods by name.
+func (c *Checker) podsWhere(test func(*pod) bool) (pods []*pod) {
+	for _, p := range c.pods {
+		if test(p) {
+			pods = append(pods, p)
+		}
+	}
+	slices.SortFunc(pods, func(a, b *pod) int { return cmp.Compare(a.object.Name, b.object.Name) })
+	return pods
+}
+
+func (c *Checker) running(job *Job) []*pod {
+	return c.podsWhere(func(p *pod) bool { return p.job == job && p.runs() })
+}
+
+func (c *Checker) rackOf(node string) int {
+	return slices.IndexFunc(c.stream.Racks, func(rack []string) bool { return slices.Contains(rack, node) })
+}
+
+func (c *Checker) observe(before, after runtime.Object) {
+	switch object := cmp.Or(after, before).(type) {
+	case *resourcev1.ResourceClaim:
+		c.observeClaim(object, after != nil)
+	case *corev1.Pod:
+		known := c.pods[object.Name]
+		if after == nil {
+			delete(c.pods, object.Name)
+			return
+		}
+		p := &pod{c.members[object.Labels["member"]], object, object.Spec.NodeName, object.DeletionTimestamp != nil}
+		c.pods[object.Name] = p
+		if p.node != "" && (known == nil || known.node == "") {
+			c.checkBind(p)
+		}
+	}
+}
+
+func (c *Checker) observeClaim(claim *resourcev1.ResourceClaim, exists bool) {
+	delete(c.claims, claim.Name)
+	if !exists || claim.Status.Allocation == nil {
+		return
+	}
+	var devices []string
+	for _, result := range claim.Status.Allocation.Devices.Results {
+		devices = append(devices, result.Pool+"/"+result.Device)
+	}
+	for other, taken := range c.claims {
+		if slices.ContainsFunc(devices, func(device string) bool { return slices.Contains(taken, device) }) {
+			c.fault("claims %s and %s have one device: %v and %v", claim.Name, other, devices, taken)
+		}
+	}
+	c.claims[claim.Name] = devices
+}
+
+func (c *Checker) checkBind(p *pod) {
+	c.Checked["bind"]++
+	var used Size
+	for _, other := range c.podsWhere(func(other *pod) bool { return other.node == p.node }) {
+		used = used.plus(other.Size)
+	}
+	if !used.fitsNode() {
+		c.fault("%s overfills node %s: %+v", p.object.Name, p.node, used)
+	}
+	running := c.running(p.job)
+	for _, other := range running {
+		if (p.job.OneRack || p.InRackPart && other.InRackPart) && c.rackOf(other.node) != c.rackOf(p.node) {
+			c.fault("%s on %s is not in the rack of %s on %s", p.object.Name, p.node, other.object.Name, other.node)
+		}
+	}
+	if len(running) >= p.job.Min {
+		delete(c.cleared, p.job)
+	}
+}
+
+// Evicting checks the eviction of some pods, which are still running, for one job. All are given by name.
+func (c *Checker) Evicting(preemptor string, names []string) {
+	by := c.pods[preemptor]
+	if by == nil {
+		return
+	}
+	c.cleared[by.job] = true
+	victims := c.podsWhere(func(p *pod) bool { return slices.Contains(names, p.object.Name) && !p.leaving })
+	_, highest := by.job.priorities()
+	for _, v := range victims {
+		c.Checked["eviction"]++
+		c.evicted[v.Name]++
+		what := fmt.Sprintf("%s evicts %s", preemptor, v.object.Name)
+		switch {
+		case v.job == by.job:
+			c.fault("%s, of its own gang", what)
+		case v.job.Protected:
+			c.fault("%s, which is protected", what)
+		case by.job.Polite:
+			c.fault("%s, though it may not preempt", what)
+		case v.Priority > highest || v.Priority == highest && v.job.Team == by.job.Team:
+			c.fault("%s, whose priority is no lower", what)
+		case c.evicted[v.Name] > maxEvictions:
+			c.fault("%s, for the %dth time", what, c.evicted[v.Name])
+		}
+		left := slices.DeleteFunc(c.running(v.job), func(p *pod) bool { return slices.Contains(victims, p) })
+		if v.job.Whole && len(left) > 0 && len(left) < v.job.Min {
+			c.fault("%s, and leaves %d members of a gang that goes whole", what, len(left))
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package stream
+
+import (
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
+)
+
+// Objects returns what is there before the first job.
+func (s *Stream) Objects() []runtime.Object {
+	budget := &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "budget"},
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			MinAvailable: new(intstr.FromInt32(2)), Selector: &metav1.LabelSelector{MatchLabels: ct.Labels("budget=yes")},
+		},
+	}
+	objects := []runtime.Object{ct.DeviceClass(), budget}
+	for i, rack := range s.Racks {
+		for _, name := range rack {
+			node := ct.Node(name, fmt.Sprint(rackLabel, "=", i))
+			node.Status.Allocatable = ct.Resources(fmt.Sprintf("cpu=%d memory=8Gi pods=110 %s=%d", nodeCPUs, gpu, nodeGPUs))
+			node.Status.Capacity = node.Status.Allocatable
+			slice := ct.Slice(name)
+			slice.Spec.Devices = nil
+			for d := range nodeDevices {
+				slice.Spec.Devices = append(slice.Spec.Devices, resourcev1.Device{Name: fmt.Sprint("gpu-", d)})
+			}
+			objects = append(objects, node, slice)
+		}
+	}
+	return objects
+}
+
+// Pod returns a member's pod under some name. It has no UID. If it needs devices, it names the claim of its own name.
+func (j *Job) Pod(m Member, name string) *corev1.Pod {
+	pod := ct.Pod(name, fmt.Sprintf("%s=%s member=%s team=%s", jobLabel, j.Name, m.Name, j.Team), fmt.Sprint("cpu=", m.Size.CPUs))
+	pod.UID = ""
+	pod.OwnerReferences = ct.Controller("example.com/v1", "Training", j.Name)
+	pod.Spec.Priority, pod.Spec.TerminationGracePeriodSeconds = &m.Priority, &m.Grace
+	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+	if m.Size.GPUs > 0 {
+		resources := &pod.Spec.Containers[0].Resources
+		resources.Limits = ct.Resources(fmt.Sprint(gpu, "=", m.Size.GPUs))
+		maps.Copy(resources.Requests, resources.Limits)
+	}
+	if m.Size.Devices > 0 {
+		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: &name}}
+	}
+	if j.Polite {
+		pod.Spec.PreemptionPolicy = new(corev1.PreemptNever)
+	}
+	if j.Budget {
+		pod.Labels["budget"] = "yes"
+	}
+	if j.isGang() {
+		pod.Labels[ct.GangLabel] = j.Name
+	}
+
+	pod.Annotations = map[string]string{}
+	annotate := func(wanted bool, key, value string) {
+		if wanted {
+			pod.Annotations[key] = value
+		}
+	}
+	annotate(j.Protected, doNotDisrupt, "true")
+	annotate(j.StatesRunTime, "policy-scheduler/run-time", (j.Work + time.Second).Truncate(time.Second).String())
+	annotate(j.isGang(), ct.GangLabel+"-min", strconv.Itoa(j.Min))
+	annotate(j.Holds, ct.GangLabel+"-hold-after", "0s")
+	annotate(j.Whole, ct.GangLabel+"-evict", "whole")
+	annotate(j.OneRack, ct.GangLabel+"-within", rackLabel)
+	annotate(m.InRackPart, ct.GangLabel+"-part", "workers")
+	annotate(m.InRackPart, ct.GangLabel+"-part-min", strconv.Itoa(len(j.Members)-1))
+	annotate(m.InRackPart, ct.GangLabel+"-part-within", rackLabel)
+	return pod
+}
+
+// Claim returns the claim that a member's pod of some name needs, or nil.
+func (m Member) Claim(name string) *resourcev1.ResourceClaim {
+	if m.Size.Devices == 0 {
+		return nil
+	}
+	claim := ct.DeviceClaim(name, "")
+	claim.UID = ""
+	claim.Spec.Devices.Requests[0].Exactly.Count = m.Size.Devices
+	return claim
+}
