@@ -1,22 +1,13 @@
 package evaluator
 
-import (
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
-)
-
-// FollowsClock reports whether the passing of time alone can change a refusal, because a rule reads the time.
-func (s *PolicySet) FollowsClock() bool {
-	for _, profile := range s.set.Profiles {
-		for _, p := range profile.Policies {
-			for _, rule := range p.Rules {
-				if rule == nil || p.Mode != policy.Enforce || rule.Pod.Member("now") == nil {
-					continue
-				}
-				if role := rule.Kind.Role(); role != policy.Scores && role != policy.Ranks && role != policy.Prices {
-					return true
-				}
-			}
+// FollowsClock reports whether the passing of time alone could change a refusal: in this minute, a rule
+// that has a say in refusals has read the time, or some promised room is to be given up at a time.
+// Ask once every waiting pod has been rechecked in this minute.
+func (e *Evaluator) FollowsClock() bool {
+	for entry := range e.cache.State.Ledger.All() {
+		if entry.End > 0 {
+			return true
 		}
 	}
-	return false
+	return e.cache.ReadTimeThisMinute()
 }

@@ -41,6 +41,7 @@ func gangGroup(key string) string { return "gang " + key }
 type waitingGang struct {
 	recheckCost
 	key        string
+	needed     int        // how many pending members it needed when the latest joined
 	tried      gangMoment // the zero value calls for another try
 	message    string     // why the gang waits
 	reason     string     // for the PodScheduled condition
@@ -76,6 +77,7 @@ func (g *gangs) join(ctx context.Context, item *queue.Item, gang *evaluator.Gang
 	if !woken {
 		record.tried, record.told = gangMoment{}, ""
 	}
+	record.needed = gang.Min - gang.Placed
 	g.queue.Wait(item, key, record)
 	group = g.queue.Group(key)
 

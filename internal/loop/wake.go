@@ -173,7 +173,8 @@ func (w *waker) startRound(now time.Time) {
 	w.round = w.queue.Sleeping()
 	w.changed = false
 	w.costly = nil
-	w.nextRound = now.Add(roundInterval)
+	untilNextMinute := now.Truncate(time.Minute).Add(time.Minute).Sub(now)
+	w.nextRound = now.Add(min(roundInterval, untilNextMinute))
 
 	outdated := 0
 	var soonest time.Time
@@ -203,7 +204,9 @@ func (w *waker) startRound(now time.Time) {
 // outdated reports whether anything has changed since a group was last rechecked.
 func (w *waker) outdated(group *queue.Group) bool {
 	if gang, ok := group.Record.(*waitingGang); ok {
-		return gang.tried != w.gangs.moment(group)
+		// The members that it lacks may be next in the queue. A try for each that joins would take quadratic time.
+		gathering := len(group.Members()) < gang.needed && w.queue.Count(queue.Active) > 0 && w.now().Before(gang.tellAt)
+		return !gathering && gang.tried != w.gangs.moment(group)
 	}
 	record := group.Record.(*waitingPods)
 	verdictOld, _ := w.evaluator.Behind(record.wait)

@@ -176,5 +176,5 @@ func (c *Cluster) waitsForClock() bool {
 	if n := len(c.evictions); n > 0 && c.now.Sub(c.evictions[n-1].At) < afterEviction {
 		return true
 	}
-	return c.opts.Policies.FollowsClock()
+	return c.loop.Evaluator().FollowsClock()
 }

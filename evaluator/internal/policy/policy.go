@@ -107,6 +107,8 @@ type Call struct {
 	// Keys collects the keys that the program used at the Computed steps of its
 	// reads of the input. Further keys and repeats do no harm but cost time.
 	Keys []string
+	// Timeless is set by a program that is sure that it did not read the time.
+	Timeless bool
 }
 
 // Data is one version of the merged data files, and perhaps of the feeds.

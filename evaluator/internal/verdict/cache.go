@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/breaker"
@@ -85,6 +86,8 @@ type Cache struct {
 	stamps      uint64              // the last one given out
 	kept        policy.Kept         // the columns that depend on the nodes alone
 	fittedTo    int                 // the number of nodes that the caches' limits were last scaled to
+
+	timeRead atomic.Int64 // the latest minute of noteTime
 
 	breakers              *breaker.Set
 	attempts, evaluations uint64     // how many there have been

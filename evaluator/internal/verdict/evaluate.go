@@ -51,6 +51,9 @@ func (s *Session) evaluateOne(rule *link.Rule, input *facts.Input, left time.Dur
 		}
 	}
 	value, err := rule.Program.Eval(ctx, &call)
+	if !call.Timeless {
+		s.noteTime(rule)
+	}
 	if err == nil {
 		out.verdict, err = rule.Kind.Convert(value)
 		if err != nil {

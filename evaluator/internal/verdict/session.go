@@ -116,6 +116,7 @@ func (s *Session) Judge(r *Run, rule *link.Rule, slots []int32, neutral func(Res
 	if s.readsGangs(rule) {
 		neutral = nil
 	}
+	s.noteTime(rule)
 	granted := newGrant(s, r, rule)
 	results := s.judge(neutral, r, rule, slots)
 	granted.settleResults(results)

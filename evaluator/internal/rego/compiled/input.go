@@ -9,6 +9,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
 )
 
+var nowField = slices.Index(facts.Schema.Fields, facts.Schema.Field("now"))
+
 // field returns the index-th top-level field of the input, which may be undefined.
 func (m *machine) field(index int) value.Value {
 	if m.fields[index].Defined() {
@@ -68,6 +70,7 @@ func (m *machine) wholeInput() value.Value {
 		return m.madeUp
 	}
 	if m.batch == nil {
+		m.readWhole = true
 		return value.OfFact(m.request.Input.Value())
 	}
 	if !m.batch.input.Defined() {

@@ -18,10 +18,11 @@ var onlyRow = column.Rows{0}
 
 // machine is the state of one run. Rego has no recursion, so every variable has a fixed register.
 type machine struct {
-	bound   *Bound
-	request *policy.Call
-	batch   *batchRun   // nil on one node
-	madeUp  value.Value // if defined, it stands in for the request's input
+	bound     *Bound
+	request   *policy.Call
+	readWhole bool        // the rule has taken the input as one object
+	batch     *batchRun   // nil on one node
+	madeUp    value.Value // if defined, it stands in for the request's input
 
 	registers  []value.Value
 	fields     []value.Value // the top-level fields of the input, once read
@@ -60,6 +61,7 @@ func (b *Bound) start(ctx context.Context, call *policy.Call, batch *batchRun) *
 // reset forgets the last node or batch.
 func (m *machine) reset() {
 	clear(m.fields)
+	m.readWhole = false
 	for i := range m.rules {
 		m.rules[i].rows = nil
 	}

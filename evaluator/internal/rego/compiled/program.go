@@ -91,5 +91,6 @@ func (m *machine) runOnce() (result value.Value, ok bool) {
 			result = found[0].value
 		}
 	})
+	m.request.Timeless = ok && !m.readWhole && !m.fields[nowField].Defined()
 	return result, ok && result.ExactSize() <= b.limits.Result
 }
