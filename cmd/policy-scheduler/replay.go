@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -97,7 +99,17 @@ func (f *replayFlags) history(world *loaded) (*replay.History, error) {
 	return history, history.Add(world.Objects)
 }
 
+// setHeapGrowth says by how many percent the heap may grow between collections, unless the user has.
+func setHeapGrowth(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}
+
 func runReplay(ctx context.Context, f *replayFlags, std streams) error {
+	// Nearly all that is allocated while reading stays, and nearly nothing that is allocated while playing.
+	const growthWhileReading, growthWhilePlaying = 30, 250
+	setHeapGrowth(growthWhileReading)
 	world, err := f.load(ctx, std)
 	if err != nil {
 		return err
@@ -110,6 +122,9 @@ func runReplay(ctx context.Context, f *replayFlags, std streams) error {
 	if err != nil {
 		return err
 	}
+	world.Objects, world.files, world.recorded = nil, nil, nil // the history has its own, smaller copies
+	debug.FreeOSMemory()
+	setHeapGrowth(growthWhilePlaying)
 	opts := replay.Options{
 		Policies: world.Policies, Evaluator: world.Options, Feeds: world.Feeds, KubernetesVersion: world.KubernetesVersion, By: f.by,
 	}

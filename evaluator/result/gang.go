@@ -68,6 +68,9 @@ type GangDecision struct {
 	Promises []*Promise
 	// Message says what the gang waits for, unless it starts.
 	Message string
+	// NeedsFreedRoom tells that neither time nor the placing of other pods can help a gang that waits.
+	// It holds while the same gangs hold room.
+	NeedsFreedRoom bool
 	// TimedOut tells that some member's refusal came of a time-out.
 	TimedOut bool
 	// Errors has the first error of each rule that failed for some member.

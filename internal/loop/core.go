@@ -28,13 +28,17 @@ type core struct {
 	policies  *evaluator.PolicySet
 
 	rules uint64 // counts the changes to the policies and their feeds
+	frees uint64 // counts the calls of roomFreed
 	// The waker clears these.
 	changed bool // something has happened that a waiting pod may care about
 	freed   bool // and it may have made room
 }
 
 // roomFreed has the waiting pods rechecked before any pod that they may outrank is tried.
-func (c *core) roomFreed() { c.changed, c.freed = true, true }
+func (c *core) roomFreed() {
+	c.changed, c.freed = true, true
+	c.frees++
+}
 
 func (c *core) rulesChanged() {
 	c.rules++

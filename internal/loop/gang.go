@@ -49,6 +49,9 @@ type waitingGang struct {
 	tellAt     time.Time  // the earliest time to write to the members again
 	shortSince time.Time  // when it was first found with promises and too few members
 
+	// stuck is set if only freed room can help the gang, and says how things stood at its latest try.
+	stuck *freedRoom
+
 	// ahead is a decision of the latest recheck that waits for the gang's turn, with the pods that it is about.
 	ahead     *evaluator.GangDecision
 	aheadPods []*corev1.Pod
@@ -59,6 +62,18 @@ type gangMoment struct {
 	epoch, rules uint64
 	members      int
 	minute       int64
+}
+
+// freedRoom changes when room has been freed, or other gangs hold room.
+type freedRoom struct {
+	frees   uint64
+	holders []evaluator.Standing
+}
+
+// stillStuck reports whether another try could change no more than a gang's message.
+func (g *gangs) stillStuck(group *queue.Group, record *waitingGang) bool {
+	return record.stuck != nil && record.stuck.frees == g.frees && record.tried.members == len(group.Members()) &&
+		slices.Equal(record.stuck.holders, g.state.Ledger.Holders())
 }
 
 func (g *gangs) moment(group *queue.Group) gangMoment {
@@ -110,7 +125,7 @@ func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
 	if decision == nil || record.tried != g.moment(group) || !slices.Equal(pods, record.aheadPods) {
 		decision = new(g.evaluator.DecideGang(ctx, pods, g.opts.Preferred))
 	}
-	record.ahead, record.aheadPods = nil, nil
+	record.ahead, record.aheadPods, record.stuck = nil, nil, nil
 	if ctx.Err() != nil {
 		return
 	}
@@ -130,6 +145,9 @@ func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
 	record.tried = g.moment(group)
 	if decision.TimedOut {
 		record.tried = gangMoment{}
+	}
+	if decision.NeedsFreedRoom {
+		record.stuck = &freedRoom{g.frees, g.state.Ledger.Holders()}
 	}
 }
 

@@ -63,6 +63,8 @@ type Options struct {
 	// KubernetesVersion is the cluster's release, until SetKubernetesVersion names another.
 	// The default is that of the newest kubelet.
 	KubernetesVersion kubeversion.Version
+	// Quiet leaves it to RefreshMessages to keep waiting pods' messages up to date.
+	Quiet bool
 	// Preferred names, by pod, the node that wins a tie.
 	Preferred map[types.UID]string
 	// Planned, if set, is shown each plan just before it is carried out, on the loop's goroutine.

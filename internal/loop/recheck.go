@@ -63,7 +63,7 @@ func (w *waker) messageOld(record *waitingPods) bool {
 
 func (w *waker) rewordDue(record *waitingPods) bool {
 	now := w.now()
-	return !now.Before(record.rewordAt) && !now.Before(w.rewordAt) && w.messageOld(record)
+	return !w.opts.Quiet && !now.Before(record.rewordAt) && !now.Before(w.rewordAt) && w.messageOld(record)
 }
 
 // reword is a recheck that looks at every node, and so can bring the members' messages up to date.
@@ -104,6 +104,9 @@ func (l *Loop) RefreshMessages(ctx context.Context) {
 	for _, group := range l.queue.Sleeping() {
 		switch record := group.Record.(type) {
 		case *waitingGang:
+			if record.stuck != nil && record.tried != l.gangs.moment(group) {
+				l.gangs.try(ctx, group, false)
+			}
 			l.gangs.tell(group, record)
 		case *waitingPods:
 			if ctx.Err() == nil && l.waker.messageOld(record) {

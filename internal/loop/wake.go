@@ -206,7 +206,8 @@ func (w *waker) outdated(group *queue.Group) bool {
 	if gang, ok := group.Record.(*waitingGang); ok {
 		// The members that it lacks may be next in the queue. A try for each that joins would take quadratic time.
 		gathering := len(group.Members()) < gang.needed && w.queue.Count(queue.Active) > 0 && w.now().Before(gang.tellAt)
-		return !gathering && gang.tried != w.gangs.moment(group)
+		rewordDue := !w.opts.Quiet && !w.now().Before(gang.tellAt)
+		return !gathering && gang.tried != w.gangs.moment(group) && (rewordDue || !w.gangs.stillStuck(group, gang))
 	}
 	record := group.Record.(*waitingPods)
 	verdictOld, _ := w.evaluator.Behind(record.wait)
@@ -222,7 +223,7 @@ func (w *waker) takeTurn(ctx context.Context, group *queue.Group, now time.Time)
 	if rechecked = allowed && w.outdated(group); rechecked {
 		w.recheckGroup(ctx, group)
 	}
-	if gang, isGang := group.Record.(*waitingGang); isGang && !now.Before(gang.tellAt) {
+	if gang, isGang := group.Record.(*waitingGang); isGang && !w.opts.Quiet && !now.Before(gang.tellAt) {
 		w.gangs.tell(group, gang)
 	}
 	return rechecked

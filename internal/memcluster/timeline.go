@@ -103,17 +103,24 @@ func (c *Cluster) At(at time.Time, do func()) { c.timeline.add(at, do) }
 // Arrive creates each object at its creationTimestamp, or at the next Sync if that has passed.
 func (c *Cluster) Arrive(objects ...runtime.Object) {
 	for _, object := range objects {
-		pod, isPod := object.(*corev1.Pod)
-		if isPod && c.pods != nil {
-			c.pods.expect(pod, +1)
-		}
-		c.At(metaOf(object).GetCreationTimestamp().Time, func() {
-			c.Set(object)
-			if isPod && c.pods != nil {
-				c.pods.expect(pod, -1)
-			}
-		})
+		c.ArriveFrom(func() runtime.Object { return object })
 	}
+}
+
+// ArriveFrom is Arrive for an object that need not be in memory meanwhile. It calls load now, and again at that time.
+func (c *Cluster) ArriveFrom(load func() runtime.Object) {
+	expect := func(object runtime.Object, delta int) {
+		if pod, isPod := object.(*corev1.Pod); isPod && c.pods != nil {
+			c.pods.expect(pod, delta)
+		}
+	}
+	announced := load()
+	expect(announced, +1)
+	c.At(metaOf(announced).GetCreationTimestamp().Time, func() {
+		object := load()
+		c.Set(object)
+		expect(object, -1)
+	})
 }
 
 // Play lets the cluster and its loop work until nothing more can change, or until a time, unless that is zero.

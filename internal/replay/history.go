@@ -23,15 +23,38 @@ type History struct {
 	first []runtime.Object
 	// events are in no order, but those of one time happen in the order that they have here.
 	events []event
+	pods   int // how many of first and of the created pods need a node
 	// stops is how long pods were seen to take from their deletion until they were gone.
 	stops map[types.UID]time.Duration
 }
 
-// event has one of create, edit, remove and feed.
+// event has one of create, packed, edit, remove and feed.
 type event struct {
 	at                   time.Time
 	create, edit, remove runtime.Object
 	feed                 *recording.FeedChange
+	// packed is a pod to create, as protobuf. That is a tenth of its size, and nothing for the garbage collector to read.
+	packed []byte
+}
+
+func (e *event) pack() {
+	if pod, isPod := e.create.(*corev1.Pod); isPod {
+		e.packed, _ = pod.Marshal() // generated code that cannot fail
+		e.create = nil
+	}
+}
+
+// created returns the object that the event creates, or nil.
+func (e *event) created() runtime.Object {
+	if e.packed == nil {
+		return e.create
+	}
+	pod := &corev1.Pod{}
+	_ = pod.Unmarshal(e.packed) // what Marshal gave
+	if pod.CreationTimestamp.Unix() == e.at.Unix() {
+		pod.CreationTimestamp.Time = e.at // with the fraction of the second
+	}
+	return pod
 }
 
 func metaOf(object runtime.Object) metav1.Object { return object.(metav1.Object) }
@@ -63,6 +86,9 @@ func (h *History) Add(objects []runtime.Object) error {
 			if _, _, err := memcluster.RunsFor(pod); err != nil {
 				return fmt.Errorf("pod %s/%s: %w", pod.Namespace, pod.Name, err)
 			}
+			if memcluster.Waits(pod) {
+				h.pods++
+			}
 		}
 		created := meta.GetCreationTimestamp().Time
 		if created.IsZero() {
@@ -70,6 +96,7 @@ func (h *History) Add(objects []runtime.Object) error {
 		}
 		if created.After(h.start) {
 			h.events = append(h.events, event{at: created, create: object})
+			h.events[len(h.events)-1].pack()
 		} else {
 			h.first = append(h.first, object)
 		}

@@ -56,7 +56,7 @@ func (h *History) Play(ctx context.Context, opts Options) (*Run, error) {
 	p.cluster = memcluster.New(memcluster.Options{
 		Loop: loop.Options{
 			Evaluator: opts.Evaluator, KubernetesVersion: opts.KubernetesVersion,
-			Preferred: opts.Like.nodes(), PolicyFailed: p.tracker.policyFailed,
+			Preferred: opts.Like.nodes(), PolicyFailed: p.tracker.policyFailed, Quiet: true,
 		},
 		Policies: opts.Policies, Feeds: opts.Feeds, Start: h.start,
 		Controllers: memcluster.AllControllers, Lifecycle: &memcluster.Lifecycle{Linger: h.linger},
@@ -76,8 +76,8 @@ func (h *History) Play(ctx context.Context, opts Options) (*Run, error) {
 }
 
 func (p *player) schedule(e *event) {
-	if e.create != nil {
-		p.cluster.Arrive(e.create)
+	if e.create != nil || e.packed != nil {
+		p.cluster.ArriveFrom(e.created)
 		return
 	}
 	p.cluster.At(e.at, func() {

@@ -42,6 +42,12 @@ func FromRecording(ctx context.Context, r *recording.Recording) (*History, *reco
 	if err != nil {
 		return nil, nil, err
 	}
+	for i := range b.events {
+		if pod, _ := b.events[i].create.(*corev1.Pod); memcluster.Waits(pod) {
+			b.History.pods++
+		}
+		b.events[i].pack()
+	}
 	b.start, b.end = content.First.At, content.Last.At
 	return b.History, content, nil
 }

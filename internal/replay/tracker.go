@@ -43,23 +43,12 @@ type failure struct {
 
 func newTracker(h *History, opts Options) *tracker {
 	t := &tracker{
-		opts: opts, start: h.start, end: h.start,
+		opts: opts, start: h.start, end: h.start, total: h.pods,
 		byUID: map[types.UID]*Pod{}, running: map[string]map[types.UID]*corev1.Pod{},
 		offered: gauges{}, used: gauges{}, usedBy: map[string]gauges{}, failures: map[string]*failure{},
 	}
 	if h.end.After(t.end) {
 		t.end = h.end
-	}
-	count := func(object runtime.Object) {
-		if pod, _ := object.(*corev1.Pod); memcluster.Waits(pod) {
-			t.total++
-		}
-	}
-	for _, object := range h.first {
-		count(object)
-	}
-	for _, e := range h.events {
-		count(e.create)
 	}
 	return t
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/preempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
@@ -22,13 +23,17 @@ type Decider struct {
 	Cache  *verdict.Cache
 	Placed *roster.Index
 
-	random *rand.Rand
-	idle   []*Attempt // ended attempts, whose buffers the next ones reuse
+	prepared *memo.Cache[prepared] // by UID
+	random   *rand.Rand
+	idle     []*Attempt // ended attempts, whose buffers the next ones reuse
 }
 
 // NewDecider returns one for a cache's cluster and policies.
 func NewDecider(cache *verdict.Cache) *Decider {
-	return &Decider{Cache: cache, Placed: roster.New(cache), random: rand.New(rand.NewPCG(cache.Options.Seed, 0))}
+	return &Decider{
+		Cache: cache, Placed: roster.New(cache), random: rand.New(rand.NewPCG(cache.Options.Seed, 0)),
+		prepared: memo.New(preparedBytes, func(prepared) int { return bytesOfSubject }),
+	}
 }
 
 // Attempt is the work on one pod. Call End when done with it. Attempts may nest,

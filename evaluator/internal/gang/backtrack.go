@@ -76,7 +76,7 @@ func (b *backtracking) next(spare int) (next *member, nodes []int32) {
 		if b.leftOut[m.index] || f.decisions[m.index].Node != "" || !f.wants(m) {
 			continue
 		}
-		class := f.classOf(m)
+		class := m.class
 		if _, looked := hopeless[class]; !looked {
 			slots := b.layout.of(m).Slots
 			a := f.begin(m, roster.Domain{}, len(slots))
@@ -102,7 +102,7 @@ func (b *backtracking) key() string {
 	var parts []string
 	for _, m := range b.fitting.members {
 		if node := b.fitting.decisions[m.index].Node; node != "" || b.leftOut[m.index] {
-			parts = append(parts, b.fitting.classOf(m)+cmp.Or(node, "-"))
+			parts = append(parts, m.class+cmp.Or(node, "-"))
 		}
 	}
 	slices.Sort(parts)

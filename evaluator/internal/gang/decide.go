@@ -36,6 +36,9 @@ func Decide(
 	s.decide(&d)
 	d.TimedOut = s.timedOut && d.Outcome != result.GangStarts
 	d.Errors = s.errors
+	d.NeedsFreedRoom = d.Outcome == result.GangLacksRoom && s.counted && !s.gang.Hold && !s.gang.Confined() &&
+		!d.TimedOut && len(d.Errors) == 0 && len(s.claimant.Cleared) == 0 &&
+		!decider.Cache.ReadTimeThisMinute() && !s.anyInReach()
 	return d
 }
 

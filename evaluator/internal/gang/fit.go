@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/preempt"
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
 )
 
 // maxLookedInto is how many refused members of one try are asked why, and whether they have a remedy.
@@ -24,6 +23,10 @@ func (f fitting) in(l layout, floor int) *arrangement {
 	start := f.whatIf.Mark()
 	defer f.whatIf.RollBack(start)
 	mayGoOn := func() bool { return f.budget > floor && !f.interrupted() }
+
+	if found, settled := f.byCounting(l); settled {
+		return found
+	}
 
 	// 1) Put each member on its best node.
 	try := pass{layout: l, order: f.members, goal: f.goal, pick: f.pick}
@@ -84,20 +87,7 @@ func (f fitting) allAlike() bool {
 	if len(f.roles) > 1 || len(f.members) > maxBacktracked {
 		return len(f.roles) == 1
 	}
-	return !slices.ContainsFunc(f.members, func(m *member) bool { return f.classOf(m) != f.classOf(f.members[0]) })
-}
-
-// classOf returns a member's equivalence class.
-func (f fitting) classOf(m *member) string {
-	if m.class == "" {
-		a := f.begin(m, roster.Domain{}, 0)
-		m.class = a.Class()
-		if m.part != nil {
-			m.class += m.part.name
-		}
-		f.end(a)
-	}
-	return m.class
+	return !slices.ContainsFunc(f.members, func(m *member) bool { return m.class != f.members[0].class })
 }
 
 // rolesFirst returns order with the members ahead that have the role of one of some.

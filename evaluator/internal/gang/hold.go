@@ -209,9 +209,14 @@ func (h *holding) holdOf(found *arrangement, gone map[int32][]ending) *hold {
 		}
 	}
 	held, known := &hold{arrangement: found, awaited: map[string][]types.UID{}}, true
+	var forAll *attempt.Attempt
+	if s.alike && s.counted {
+		forAll = s.begin(s.members[0], roster.Domain{}, len(onNode))
+		defer s.end(forAll)
+	}
 	for node, members := range onNode {
 		slot, _ := s.state.Slot(node)
-		for _, e := range h.inTheWay(slot, members, gone[slot]) {
+		for _, e := range h.inTheWay(forAll, slot, members, gone[slot]) {
 			held.awaited[node] = append(held.awaited[node], e.pod.UID)
 			held.start, known = max(held.start, e.end), known && e.end > 0
 		}
@@ -223,7 +228,8 @@ func (h *holding) holdOf(found *arrangement, gone map[int32][]ending) *hold {
 }
 
 // inTheWay returns those of a node's pods that must end before some members fit there. It lets the last to end stay.
-func (h *holding) inTheWay(slot int32, members []*member, pods []ending) []ending {
+// forAll, if not nil, is an attempt that speaks for every member.
+func (h *holding) inTheWay(forAll *attempt.Attempt, slot int32, members []*member, pods []ending) []ending {
 	if len(pods) == 0 {
 		return nil
 	}
@@ -235,7 +241,10 @@ func (h *holding) inTheWay(slot int32, members []*member, pods []ending) []endin
 			continue
 		}
 		asked[m.role] = true
-		a := s.begin(m, roster.Domain{}, len(pods))
+		a := forAll
+		if a == nil {
+			a = s.begin(m, roster.Domain{}, len(pods))
+		}
 		trial := a.Session.View.Trial(slot, func(pod *cluster.Pod) bool {
 			return slices.ContainsFunc(pods, func(e ending) bool { return e.pod == pod })
 		}, volumes.DetachUnused)
@@ -250,7 +259,9 @@ func (h *holding) inTheWay(slot int32, members []*member, pods []ending) []endin
 				needed[i] = true
 			}
 		}
-		s.end(a)
+		if a != forAll {
+			s.end(a)
+		}
 	}
 	var awaited []ending
 	for i, e := range pods {

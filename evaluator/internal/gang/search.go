@@ -41,6 +41,7 @@ type search struct {
 	budget      int
 	lastRefused *member // the first that the latest pass found no node for
 	closest     shortfall
+	counted     bool // the filters let byCounting settle a try
 	timedOut    bool
 	errors      []result.PolicyError
 }

@@ -25,6 +25,9 @@ type team struct {
 	parts   []*part       // by name
 	demand  facts.Amounts // the sum of the members' requests
 
+	// alike tells that no rule but a score can tell the members apart, and that they have no parts and no claims.
+	alike bool
+
 	age             ledger.Age // that of the oldest member
 	lowest, highest int32      // of the members' priorities
 }
@@ -35,7 +38,7 @@ type member struct {
 	subject *cluster.Subject
 	role    *role
 	part    *part         // nil if it is in none
-	class   string        // see classOf; empty until it is needed
+	class   string        // its equivalence class, and its part
 	had     *ledger.Terms // its entry in the ledger when the search began, or nil
 }
 
@@ -77,8 +80,25 @@ func newTeam(ctx context.Context, decider *attempt.Decider, pods []*corev1.Pod) 
 	t := &team{demand: facts.Amounts{}, lowest: math.MaxInt32, highest: math.MinInt32}
 	roles := map[string]*role{}
 	memberships := make([]*roster.Membership, len(pods))
+	all := make([]member, len(pods))
+	oldest := 0
+	t.alike = !decider.Cache.Options.Plain
 	for i, pod := range pods {
-		m := &member{index: i, subject: cluster.NewSubject(pod), had: decider.Cache.State.Ledger.Of(cluster.PodID(pod))}
+		m := &all[i]
+		m.index, m.had = i, decider.Cache.State.Ledger.Of(cluster.PodID(pod))
+		m.subject, m.class = decider.Prepare(ctx, pod)
+		t.alike = t.alike && m.class == all[0].class && len(pod.Spec.ResourceClaims) == 0
+		if m.pod().Age().Compare(all[oldest].pod().Age()) < 0 {
+			oldest = i
+		}
+	}
+	for i, pod := range pods {
+		m := &all[i]
+		if t.alike && i > 0 && i != oldest { // the oldest has the fewest holds ahead of it
+			memberships[i], m.role = memberships[0], all[0].role
+			t.add(m)
+			continue
+		}
 		session := decider.Cache.Start(ctx, m.subject)
 		own, _ := roster.MembershipOf(session)
 		requests := session.View.Input.Requests
@@ -102,6 +122,7 @@ func newTeam(ctx context.Context, decider *attempt.Decider, pods []*corev1.Pod) 
 		return nil
 	}
 	t.formParts(memberships)
+	t.alike = t.alike && len(t.parts) == 0 && len(t.roles) == 1
 	return t
 }
 
@@ -127,7 +148,7 @@ func (t *team) formParts(memberships []*roster.Membership) {
 		t.parts = append(t.parts, p)
 		for i, m := range t.members {
 			if memberships[i].Part.Name == name {
-				m.part = p
+				m.part, m.class = p, m.class+name
 				p.pending++
 				addTo(p.demand, m.role.requests)
 			}
