@@ -60,7 +60,7 @@ func checkSight(p *policy.Policy, kind policy.Kind, read policy.Read, field *fac
 		return fmt.Sprintf("%s runs once for a pod, before any node is known, so it cannot read %s; "+
 			"move this test to deny or score", kind, name)
 	}
-	if len(staticPrefix(read.Path)) == 0 {
+	if len(read.Path.StaticPrefix()) == 0 {
 		return "" // the rule reads all of the input, where the field is simply absent
 	}
 	return fmt.Sprintf("%s cannot read %s; only %s can", kind, name, strings.Join(policy.KindsThatSee(field), ", "))

@@ -135,7 +135,7 @@ func Guards(kind policy.Kind) bool {
 func DataPaths(rule *policy.Rule) (paths []facts.Path) {
 	for _, read := range rule.Reads {
 		if read.Data && (len(read.Path) > 0 || read.Whole) {
-			paths = append(paths, staticPrefix(read.Path))
+			paths = append(paths, read.Path.StaticPrefix())
 		}
 	}
 	return paths

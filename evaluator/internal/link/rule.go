@@ -63,7 +63,7 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 	var paramReads facts.Reads
 	for _, read := range compiled.Reads {
 		if read.Data {
-			r.Data.Add(staticPrefix(read.Path), len(read.Path) > 0 || read.Whole)
+			r.Data.Add(read.Path.StaticPrefix(), len(read.Path) > 0 || read.Whole)
 			continue
 		}
 		for _, field := range rootsOf(read) {
@@ -73,7 +73,7 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 			}
 			switch field.Name {
 			case "params":
-				paramReads.Add(staticPrefix(path[1:]), true)
+				paramReads.Add(path[1:].StaticPrefix(), true)
 			case "counts":
 				r.Counts.Add(path, whole)
 			default:
@@ -119,13 +119,6 @@ func (r *Rule) bind(data *policy.Data) {
 		r.Program = binder.Bind(r.params, data)
 	}
 	r.OnColumns, _ = r.Program.(policy.ColumnProgram)
-}
-
-func staticPrefix(path facts.Path) facts.Path {
-	if i := slices.IndexFunc(path, func(s facts.Step) bool { return s.Kind != facts.Member }); i >= 0 {
-		return path[:i]
-	}
-	return path
 }
 
 // withKnownKeys keeps a Computed step only where the schema says that keys are strings.

@@ -30,14 +30,16 @@ test_without_input if count(deny) == 0`
 	)
 	for _, c := range []struct{ compiledFrom, failing string }{{right, ""}, {wrong, "test_at_the_limit"}, {fails, ""}} {
 		b, other := bundleOf(t, right+tests), bundleOf(t, c.compiledFrom)
-		b.Policies[0].Rules[policy.Deny].Program.(*program).compile = other.Policies[0].Rules[policy.Deny].Program.(*program).compile
+		denyOf := func(b *Bundle) *program { return b.Policies[0].Rules[policy.Deny].Program.(*program) }
+		denyOf(b).compile = denyOf(other).compile
 		failing := ""
 		b.TestEach(policy.WithAgreement(t.Context()), nil, func(string) bool { return true }, func(result TestResult) {
 			if result.Err == nil {
 				return
 			}
 			failing += strings.TrimPrefix(result.Name, "data.scheduler.p.")
-			if want := "p.rego:2:1: the compiled rule gives [no], but the interpreter gives []"; !strings.HasPrefix(result.Err.Error(), want) {
+			const want = "p.rego:2:1: the compiled rule gives [no], but the interpreter gives []"
+			if !strings.HasPrefix(result.Err.Error(), want) {
 				t.Errorf("got %v, want %s", result.Err, want)
 			}
 		})

@@ -94,7 +94,7 @@ func TestEachNodeGetsItsResultOrIsLeftToOPA(t *testing.T) {
 		"a default":              {"default result := 0\nresult := data.prices[input.node.metadata.name]", "3 0 0"},
 		"else":                   {`result := "big" if input.allocatable.cpu > 4 else := "small"`, "small big small"},
 		"two values":             {"result := 1\nresult := 2 if input.allocatable.cpu > 4", "1 OPA 1"},
-		"reasons":                {`result contains "full" if input.requests.cpu > input.allocatable.cpu`, "[full] [] [full]"},
+		"reasons":                {`result contains "full" if input.allocatable.cpu < 6`, "[full] [] [full]"},
 		"a built-in's error":     {"result := size" + size, "1 OPA 5"},
 		"an error under not":     {"result if not size == 1" + size, "<nil> OPA true"},
 		"an error, then nothing": {"result if size == data.prices.absent" + size, "<nil> OPA <nil>"},
