@@ -2,8 +2,10 @@ package binder
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -183,5 +185,34 @@ func TestEvictSparesARecreatedPod(t *testing.T) {
 				t.Errorf("the new pod is %v", again)
 			}
 		})
+	}
+}
+
+func TestAnEvictionThatHasNotBegunEndsWithItsPreemptor(t *testing.T) {
+	gate := make(chan struct{})
+	h := newHarness(t, map[string]fault{patchStatus: until(gate)})
+	busy, victim, urgent, other := h.createPod("busy"), h.createPod("victim"), h.createPod("urgent"), h.createPod("other")
+	for range operationWorkers {
+		h.EvictBecause(busy, other, "node-a", "", func(error) {})
+	}
+	err := h.answerOf(func(done func(error)) {
+		h.await("every worker to be busy", func() bool { return h.count(patchStatus) == operationWorkers })
+		h.EvictBecause(victim, urgent, "node-a", "", done)
+		h.Forget(urgent.UID)
+		close(gate)
+	})
+	if after := h.pod("victim"); !errors.Is(err, errNotNeeded) || after.DeletionTimestamp != nil || len(after.Status.Conditions) > 0 {
+		t.Errorf("got %v, and the victim is %v", err, after)
+	}
+}
+
+func TestAVictimsEventNamesNoPreemptorOfAnotherNamespace(t *testing.T) {
+	h := newHarness(t, nil)
+	victim, urgent := h.createPod("victim"), ct.Pod("secret-name", "", "")
+	urgent.UID = "1234"
+	must(t, h.answerOf(func(done func(error)) { h.EvictBecause(victim, urgent, "node-a", "", done) }))
+	h.settle()
+	if event := h.onlyEvent(); strings.Contains(fmt.Sprint(event.Note, event.Related), "secret-name") {
+		t.Errorf("the event is %v", event)
 	}
 }

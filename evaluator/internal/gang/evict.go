@@ -101,9 +101,11 @@ func (e evicting) in(l layout) *eviction {
 		waiting = refused
 	}
 	found.arrangement = s.arrangementIn(l)
-	used := s.nodesUsed()
+	touched, doubtful := e.mayBeNeedless(found)
 	s.whatIf.RollBack(start)
-	e.spareUnneeded(found, l, used)
+	if doubtful {
+		e.spareNeedless(found, l.only(func(slot int32) bool { return touched[slot] }))
+	}
 
 	tally, violations := s.state.Budgets.Tally(e.now), 0
 	victims := make([]preempt.Victim, len(found.victims))
@@ -177,26 +179,29 @@ func (e evicting) evict(v victim) {
 	}
 }
 
-// spareUnneeded drops the victims that a later member's have made needless: a larger pod on the same node,
-// or a whole gang on several. used has the members' nodes.
-func (e evicting) spareUnneeded(found *eviction, l layout, used []int32) {
+// mayBeNeedless reports whether a later member's victims may have made an earlier one's needless: because they share
+// a node, take a gang off several, or leave room for one more member. touched has the members' and the victims' nodes.
+func (e evicting) mayBeNeedless(found *eviction) (touched map[int32]bool, doubtful bool) {
 	s := e.search
-	touched, overlap := map[int32]bool{}, false
-	for _, slot := range used {
-		overlap = overlap || touched[slot]
+	touched = map[int32]bool{}
+	left := func(_ int32, offered, requested int64) int64 { return max(offered-requested, 0) }
+	for _, slot := range s.nodesUsed() {
+		takesAnother := func(r *role) bool { return s.roomIn([]int32{slot}, r.requests, left) >= 1 }
+		doubtful = doubtful || touched[slot] || slices.ContainsFunc(s.roles, takesAnother)
 		touched[slot] = true
 	}
 	for _, v := range found.victims {
-		overlap = overlap || len(v.Pods) > 1
+		doubtful = doubtful || len(v.Pods) > 1
 		for _, pod := range v.Pods {
 			touched[pod.Slot()] = true
 		}
 	}
-	if !overlap || len(found.victims) < 2 {
-		return
-	}
+	return touched, doubtful && len(found.victims) > 1
+}
 
-	l = l.only(func(slot int32) bool { return touched[slot] })
+// spareNeedless drops each victim without which the members still fit in a layout.
+func (e evicting) spareNeedless(found *eviction, l layout) {
+	s := e.search
 	for i := 0; i < len(found.victims) && s.budget > 0 && !s.interrupted(); {
 		start := s.whatIf.Mark()
 		others := slices.Delete(slices.Clone(found.victims), i, i+1)

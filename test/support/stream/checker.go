@@ -29,6 +29,8 @@ type Checker struct {
 	evicted map[string]int      // by member
 	// cleared has the jobs for which pods were evicted, until they have all the members that they need.
 	cleared map[*Job]bool
+	// placing has the pods that have been given room and are not bound yet.
+	placing map[string]bool
 }
 
 type memberOfJob struct {
@@ -50,7 +52,7 @@ func (p *pod) waits() bool { return p.node == "" && !p.leaving }
 func newChecker(s *Stream, now func() time.Time) *Checker {
 	c := &Checker{
 		stream: s, now: now, Checked: map[string]int{}, members: map[string]memberOfJob{}, pods: map[string]*pod{},
-		claims: map[string][]string{}, evicted: map[string]int{}, cleared: map[*Job]bool{},
+		claims: map[string][]string{}, evicted: map[string]int{}, cleared: map[*Job]bool{}, placing: map[string]bool{},
 	}
 	for _, job := range s.Jobs {
 		for _, m := range job.Members {

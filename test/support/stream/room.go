@@ -69,8 +69,9 @@ func (c *Checker) waitingJobs() (jobs []*Job) {
 // unhindered reports whether no other job can have room promised that is kept from this one.
 func (c *Checker) unhindered(job *Job) bool {
 	lowest, _ := job.priorities()
-	nominated := c.podsWhere(func(p *pod) bool { // such as a member that its gang can do without
-		return p.waits() && p.job != job && p.Priority >= lowest && p.object.Status.NominatedNodeName != ""
+	nominated := c.podsWhere(func(p *pod) bool {
+		promised := p.Priority >= lowest && p.object.Status.NominatedNodeName != ""
+		return p.waits() && p.job != job && (promised || c.placing[p.object.Name])
 	})
 	return len(nominated) == 0 && !slices.ContainsFunc(c.waitingJobs(), func(other *Job) bool {
 		_, highest := other.priorities()
@@ -98,6 +99,7 @@ func (c *Checker) AtRest() {
 // Placing checks that no job of higher priority could use the room that a pod is about to get.
 func (c *Checker) Placing(name string) {
 	p := c.pods[name]
+	defer func() { c.placing[name] = true }()
 	if p == nil || c.cleared[p.job] { // the room was made for it
 		return
 	}
