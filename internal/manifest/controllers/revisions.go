@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -68,15 +69,31 @@ func (c *controllers) replicaSetOf(pod *corev1.Pod) *appsv1.ReplicaSet {
 
 // sameTemplate reports whether applying one template over the other would start no rollout.
 func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
-	stored := func(template *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
-		template = template.DeepCopy()
-		apiserver.DefaultPodSpec(&template.Spec)
-		delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
-		delete(template.Labels, argoHashLabel)
-		delete(template.Annotations, "kubectl.kubernetes.io/restartedAt") // kubectl apply leaves it in place
-		return template
+	// kubectl apply leaves the mark of kubectl rollout restart in place.
+	const restartedAt = "kubectl.kubernetes.io/restartedAt"
+	if !sameBut(a.Labels, b.Labels, appsv1.DefaultDeploymentUniqueLabelKey, argoHashLabel) || !sameBut(a.Annotations, b.Annotations, restartedAt) {
+		return false
 	}
-	return equality.Semantic.DeepEqual(stored(a), stored(b))
+	// An export has one such pair for each Deployment, and its templates are equal as they stand.
+	encodedA, _ := a.Spec.Marshal() // generated code that cannot fail, with sorted keys
+	encodedB, _ := b.Spec.Marshal()
+	if bytes.Equal(encodedA, encodedB) {
+		return true
+	}
+	specA, specB := a.Spec.DeepCopy(), b.Spec.DeepCopy()
+	apiserver.DefaultPodSpec(specA)
+	apiserver.DefaultPodSpec(specB)
+	return equality.Semantic.DeepEqual(specA, specB)
+}
+
+// sameBut reports whether two maps are equal apart from some keys.
+func sameBut(a, b map[string]string, ignored ...string) bool {
+	a, b = maps.Clone(a), maps.Clone(b)
+	for _, key := range ignored {
+		delete(a, key)
+		delete(b, key)
+	}
+	return maps.Equal(a, b)
 }
 
 // madeFrom guesses whether a pod comes from a template, for an input that has no earlier template. Admission adds
