@@ -34,7 +34,9 @@ func isReady(pod *corev1.Pod) bool {
 // maxUnavailable and percentages refer to the replicas that the pods' controllers ask for. A controller that owners
 // lacks, as in a partial export, is taken to ask for the pods that it has. A Job or a DaemonSet has no such number.
 // The budget then allows nothing, keeps its other figures, and has a condition that SyncFailure reads.
-func Status(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod, owners Lookup) policyv1.PodDisruptionBudgetStatus {
+func Status(
+	budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod, owners Lookup,
+) policyv1.PodDisruptionBudgetStatus {
 	expected, desired, err := expectations(budget.Spec, pods, owners)
 	if err != nil {
 		status := budget.Status
@@ -69,7 +71,9 @@ func SyncFailure(budget *policyv1.PodDisruptionBudget) string {
 }
 
 // expectations returns how many pods there should be, and how many of them must stay healthy.
-func expectations(spec policyv1.PodDisruptionBudgetSpec, pods []*corev1.Pod, owners Lookup) (expected, desired int, err error) {
+func expectations(
+	spec policyv1.PodDisruptionBudgetSpec, pods []*corev1.Pod, owners Lookup,
+) (expected, desired int, err error) {
 	bound := cmp.Or(spec.MaxUnavailable, spec.MinAvailable)
 	switch {
 	case bound == nil:
@@ -100,7 +104,8 @@ func replicasOf(pods []*corev1.Pod, owners Lookup) (int, error) {
 		case schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"},
 			schema.GroupKind{Group: appsv1.GroupName, Kind: "DaemonSet"},
 			schema.GroupKind{Group: corev1.GroupName, Kind: "Node"}:
-			return 0, fmt.Errorf("maxUnavailable and percentages need a number of replicas, and %s %s has none", ref.Kind, ref.Name)
+			return 0, fmt.Errorf("maxUnavailable and percentages need a number of replicas, and %s %s has none",
+				ref.Kind, ref.Name)
 		}
 		owner, replicas := scaleOf(pod.Namespace, ref, owners)
 		finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
@@ -142,12 +147,15 @@ func scaleOf(namespace string, ref *metav1.OwnerReference, owners Lookup) (runti
 // Presume returns the pod as a kubelet would report it. That differs only for a pod written by hand, which runs on a
 // node and says nothing of being Ready: it is taken to be. The two share their maps and slices.
 func Presume(pod *corev1.Pod) *corev1.Pod {
-	reported := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
+	reported := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady
+	})
 	if reported || pod.Spec.NodeName == "" || cmp.Or(pod.Status.Phase, corev1.PodRunning) != corev1.PodRunning {
 		return pod
 	}
 	ready := *pod
 	ready.Status.Phase = corev1.PodRunning
-	ready.Status.Conditions = append(slices.Clone(pod.Status.Conditions), corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue})
+	ready.Status.Conditions = append(slices.Clone(pod.Status.Conditions),
+		corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue})
 	return &ready
 }

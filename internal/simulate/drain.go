@@ -117,7 +117,8 @@ func newDrainer(s *stage, w World, nodes []string) *drainer {
 	}
 	for _, claim := range objectsOf[*corev1.PersistentVolumeClaim](w.Objects) {
 		// The claim of a running pod is unbound only in files written by hand, where it stands for a volume on that node.
-		if claim.Spec.VolumeName == "" && d.drained[claim.Annotations[volumehelpers.AnnSelectedNode]] && !mounted[keyOf(claim)] {
+		if claim.Spec.VolumeName == "" && d.drained[claim.Annotations[volumehelpers.AnnSelectedNode]] &&
+			!mounted[keyOf(claim)] {
 			s.cluster.Set(unbound(claim))
 		}
 	}
@@ -172,7 +173,8 @@ func (d *drainer) noteGuards(pod *corev1.Pod) {
 func (d *drainer) guard(budget *policyv1.PodDisruptionBudget) *guard {
 	g := d.guardOf[keyOf(budget)]
 	if g == nil {
-		g = &guard{Budget: Budget{Namespace: budget.Namespace, Name: budget.Name, Allowed: int(budget.Status.DisruptionsAllowed)}}
+		g = &guard{Budget: Budget{Namespace: budget.Namespace, Name: budget.Name,
+			Allowed: int(budget.Status.DisruptionsAllowed)}}
 		d.guardOf[keyOf(budget)] = g
 		d.guards = append(d.guards, g)
 	}

@@ -22,7 +22,8 @@ func (f jobFailures) evict(job *batchv1.Job, pod *corev1.Pod) (why string, ends 
 	case batchv1.PodFailurePolicyActionIgnore:
 		return "", false
 	case batchv1.PodFailurePolicyActionFailJob, batchv1.PodFailurePolicyActionFailIndex:
-		return fails("its podFailurePolicy answers an eviction with %s", action), action == batchv1.PodFailurePolicyActionFailJob
+		return fails("its podFailurePolicy answers an eviction with %s", action),
+			action == batchv1.PodFailurePolicyActionFailJob
 	}
 	f[job]++
 	if limit := job.Spec.BackoffLimitPerIndex; limit != nil {
@@ -48,10 +49,12 @@ func evictionAction(policy *batchv1.PodFailurePolicy) batchv1.PodFailurePolicyAc
 	actionFor := func(exitCode int32) int {
 		for _, rule := range cmp.Or(policy, &batchv1.PodFailurePolicy{}).Rules {
 			codes := rule.OnExitCodes
-			byCode := codes != nil && slices.Contains(codes.Values, exitCode) == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)
-			byCondition := slices.ContainsFunc(rule.OnPodConditions, func(c batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
-				return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
-			})
+			byCode := codes != nil && slices.Contains(codes.Values,
+				exitCode) == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)
+			byCondition := slices.ContainsFunc(rule.OnPodConditions,
+				func(c batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
+					return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+				})
 			if (byCode || byCondition) && slices.Contains(gravity, rule.Action) {
 				return slices.Index(gravity, rule.Action)
 			}

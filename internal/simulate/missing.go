@@ -88,7 +88,9 @@ var (
 )
 
 // missingReads returns an omission for what the filters of a set read about some pods, and the input lacks.
-func (w World) missingReads(set *evaluator.PolicySet, pods []*corev1.Pod, covers func(policy string) bool) []inventory.Omission {
+func (w World) missingReads(
+	set *evaluator.PolicySet, pods []*corev1.Pod, covers func(policy string) bool,
+) []inventory.Omission {
 	if !w.Gaps.Any && len(w.Gaps.Namespaces) == 0 {
 		return nil
 	}
@@ -126,7 +128,9 @@ func (w World) missingNamespaces(filters []filterReads, pods []*corev1.Pod) []in
 	}
 	if len(w.Gaps.Namespaces) > 0 && slices.ContainsFunc(pods, selectsNamespaces) {
 		for _, f := range filters {
-			if slices.ContainsFunc(f.paths, func(path string) bool { return strings.HasPrefix(path, "pod.spec.affinity.podA") }) {
+			if slices.ContainsFunc(f.paths, func(path string) bool {
+				return strings.HasPrefix(path, "pod.spec.affinity.podA")
+			}) {
 				readers[f.policy] = true
 				maps.Copy(names, w.Gaps.Namespaces)
 			}
@@ -150,7 +154,9 @@ func selectsNamespaces(pod *corev1.Pod) bool {
 			return false
 		}
 		requirements, _ := selector.Requirements()
-		return slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != corev1.LabelMetadataName })
+		return slices.ContainsFunc(requirements, func(r labels.Requirement) bool {
+			return r.Key() != corev1.LabelMetadataName
+		})
 	})
 }
 
@@ -182,7 +188,8 @@ func (w World) missingOwners(set *evaluator.PolicySet, filters []filterReads, po
 			if ref == nil || known[ref.UID] != nil {
 				continue
 			}
-			if evaluator.WatchedOwner(*ref) || len(fed) > 0 && fed[schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()] {
+			if evaluator.WatchedOwner(*ref) || len(fed) > 0 &&
+				fed[schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()] {
 				missing[inventory.Key{Kind: ref.Kind, Namespace: pod.Namespace, Name: ref.Name}] = true
 			}
 		}
@@ -196,7 +203,9 @@ func (w World) missingOwners(set *evaluator.PolicySet, filters []filterReads, po
 			if !f.any(reads) {
 				continue
 			}
-			whole := slices.ContainsFunc(f.paths, func(path string) bool { return reads.MatchString(path) && !readsOwnerIdentity.MatchString(path) })
+			whole := slices.ContainsFunc(f.paths, func(path string) bool {
+				return reads.MatchString(path) && !readsOwnerIdentity.MatchString(path)
+			})
 			for owner := range missing() {
 				matters := whole || !slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "CronJob"}, owner.Kind)
 				if f.shipped { // their filters ask only whether a pod is a CronJob's or a DaemonSet's

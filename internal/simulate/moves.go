@@ -19,7 +19,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 )
 
-// Moves asks for running pods to be placed again. Each keeps its name, and stands for the replacement that its controller would make.
+// Moves asks for running pods to be placed again. Each keeps its name, and stands for the replacement
+// that its controller would make.
 type Moves struct {
 	// Drain names nodes to cordon and empty.
 	Drain []string
@@ -190,7 +191,8 @@ func (s *stage) whyNotReplaced(pod *corev1.Pod) string {
 	if owner == nil {
 		return "it has no controller"
 	}
-	if workload, _ := apiserver.AsWorkload(s.controllerOf(pod)); workload.Template != nil && workload.Template.Spec.NodeName != "" {
+	if workload, _ := apiserver.AsWorkload(s.controllerOf(pod)); workload.Template != nil &&
+		workload.Template.Spec.NodeName != "" {
 		return fmt.Sprintf("the template of %s %s sets nodeName", owner.Kind, owner.Name)
 	}
 	return ""
@@ -203,7 +205,8 @@ func (s *stage) replacedOnceGone(pod *corev1.Pod) bool {
 		return owner.DeletionTimestamp == nil && controllers.WantsPod(owner, pod.Name)
 	case *batchv1.Job:
 		policy := owner.Spec.PodReplacementPolicy
-		return owner.DeletionTimestamp == nil && policy != nil && *policy == batchv1.Failed && controllers.ActivePods(owner) > 0
+		return owner.DeletionTimestamp == nil && policy != nil && *policy == batchv1.Failed &&
+			controllers.ActivePods(owner) > 0
 	case nil:
 		return controlledBy("StatefulSet", pod)
 	}

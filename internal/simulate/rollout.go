@@ -37,7 +37,8 @@ type roller struct {
 }
 
 func newRoller(s *stage, plan *controllers.Rollout) *roller {
-	return &roller{stage: s, plan: plan, kept: slices.Clone(plan.Kept), old: slices.Clone(plan.Old), waiting: slices.Clone(plan.New)}
+	return &roller{stage: s, plan: plan, kept: slices.Clone(plan.Kept), old: slices.Clone(plan.Old),
+		waiting: slices.Clone(plan.New)}
 }
 
 // step does all that the strategy allows before more pods are ready, and reports whether that was anything.
@@ -91,7 +92,8 @@ func (r *roller) unavailable(pods []*corev1.Pod) (count int) {
 	return count
 }
 
-// stepInAnyOrder scales the old pods down as far as availability allows, and then the new ones up as far as the surge does.
+// stepInAnyOrder scales the old pods down as far as availability allows, and then the new ones up as
+// far as the surge does.
 func (r *roller) stepInAnyOrder() {
 	r.old = slices.DeleteFunc(r.old, func(pod *corev1.Pod) bool { return r.current(pod) == nil })
 	r.kept = r.scaleDown(r.kept, len(r.kept)-r.plan.Replicas)
@@ -257,7 +259,9 @@ func (w *World) Preview(pod *corev1.Pod) {
 	}
 	next := w.Rollouts[i].New[0]
 	if w.Rollouts[i].MaxSurge == 0 && next.Replaces != nil {
-		w.Objects = slices.DeleteFunc(slices.Clone(w.Objects), func(object runtime.Object) bool { return object == next.Replaces })
+		w.Objects = slices.DeleteFunc(slices.Clone(w.Objects), func(object runtime.Object) bool {
+			return object == next.Replaces
+		})
 	}
 	w.Objects = append(slices.Concat(w.Objects, next.Claims()), pod)
 	w.Rollouts = slices.Delete(slices.Clone(w.Rollouts), i, i+1)

@@ -32,7 +32,8 @@ type stage struct {
 
 func newStage(r *run) *stage {
 	s := &stage{
-		cluster: r.cluster, outcomes: &r.outcomes, volumes: volumes{r.cluster}, now: metav1.NewTime(r.Options.Now()).Rfc3339Copy(),
+		cluster: r.cluster, outcomes: &r.outcomes, volumes: volumes{r.cluster},
+		now:         metav1.NewTime(r.Options.Now()).Rfc3339Copy(),
 		budgets:     newBudgets(r.cluster, r.Objects),
 		attachments: map[string][]*storagev1.VolumeAttachment{}, claimUsers: map[types.NamespacedName][]*corev1.Pod{},
 	}
@@ -109,7 +110,8 @@ func (s *stage) create(pod *corev1.Pod, from string, claims ...runtime.Object) {
 	s.noteClaims(pod)
 }
 
-// replace takes a pod off its node. It keeps its name and its spec, and stands for the one that its controller would make.
+// replace takes a pod off its node. It keeps its name and its spec, and stands for the one that its
+// controller would make.
 func (s *stage) replace(pod *corev1.Pod) {
 	s.remove(pod)
 	fresh := memcluster.Unscheduled(pod)
@@ -146,7 +148,9 @@ func (s *stage) startPods() (started bool) {
 			delete(unmounted, pod.UID)
 			updated.Status.Phase, updated.Status.StartTime = corev1.PodRunning, cmp.Or(pod.Status.StartTime, &s.now)
 		}
-		others := slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool { return c.Type == ready.Type })
+		others := slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool {
+			return c.Type == ready.Type
+		})
 		updated.Status.Conditions = append(others, ready)
 		s.cluster.Set(&updated)
 		s.budgets.touch(pod)
@@ -163,7 +167,8 @@ func (s *stage) attachedElsewhere(pod *corev1.Pod, unmounted map[types.UID]bool)
 			continue
 		}
 		for _, user := range s.claimUsers[keyOf(claim)] {
-			if user = s.current(user); user != nil && isRunning(user) && !unmounted[user.UID] && user.Spec.NodeName != pod.Spec.NodeName {
+			if user = s.current(user); user != nil && isRunning(user) && !unmounted[user.UID] &&
+				user.Spec.NodeName != pod.Spec.NodeName {
 				return fmt.Sprintf("the volume of claim %s is attached to %s for %s", claim.Name, user.Spec.NodeName, user.Name)
 			}
 		}

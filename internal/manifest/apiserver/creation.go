@@ -81,7 +81,8 @@ func applyServiceAccount(spec *corev1.PodSpec) {
 	mounted := false
 	for c := range Containers(spec) {
 		if !slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == tokenPath }) {
-			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: tokenVolume.Name, ReadOnly: true, MountPath: tokenPath})
+			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: tokenVolume.Name, ReadOnly: true,
+				MountPath: tokenPath})
 			mounted = true
 		}
 	}

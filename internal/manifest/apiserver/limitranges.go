@@ -44,7 +44,8 @@ func applyLimitRange(limits *corev1.LimitRange, pod *corev1.Pod) {
 	fillAll(pod.Spec.Containers, "container ")
 	fillAll(pod.Spec.InitContainers, "init container ")
 	if len(notes) > 0 {
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "kubernetes.io/limit-ranger", "LimitRanger plugin set: "+strings.Join(notes, "; "))
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "kubernetes.io/limit-ranger",
+			"LimitRanger plugin set: "+strings.Join(notes, "; "))
 	}
 }
 
@@ -102,7 +103,9 @@ func checkBounds(who string, own corev1.ResourceRequirements, item corev1.LimitR
 		return nil
 	}
 	return cmp.Or(
-		broken("min", item.Min, func(request, limit, least float64) bool { return request < least || limit > 0 && limit < least }),
+		broken("min", item.Min, func(request, limit, least float64) bool {
+			return request < least || limit > 0 && limit < least
+		}),
 		broken("max", item.Max, func(request, limit, most float64) bool { return limit == 0 || max(request, limit) > most }),
 		broken("maxLimitRequestRatio", item.MaxLimitRequestRatio, func(request, limit, milliRatio float64) bool {
 			return request == 0 || limit == 0 || limit*1000 > milliRatio*request

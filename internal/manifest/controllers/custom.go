@@ -56,8 +56,9 @@ func (c *controllers) expandArgoRollout(e *inventory.Entry, rollout *custom.Roll
 		return err
 	}
 	d := deployment{
-		replicas: int32(replicas), selector: spec.Selector, template: &spec.Template, paused: spec.Paused, hashLabel: argoHashLabel,
-		maxSurge: new(intstr.FromString("100%")), // the old pods serve until all the new ones are ready
+		replicas: int32(replicas), selector: spec.Selector, template: &spec.Template, paused: spec.Paused,
+		hashLabel: argoHashLabel,
+		maxSurge:  new(intstr.FromString("100%")), // the old pods serve until all the new ones are ready
 	}
 	if canary := spec.Strategy.Canary; canary != nil && (canary.TrafficRouting == nil || canary.DynamicStableScale) {
 		quarter := new(intstr.FromString("25%"))
@@ -66,12 +67,14 @@ func (c *controllers) expandArgoRollout(e *inventory.Entry, rollout *custom.Roll
 	pods := active(c.owned[e.Key()])
 	if ref := spec.WorkloadRef; ref != nil {
 		var source apiserver.Workload
-		if referred := c.inventory.ByKey[inventory.Key{Kind: ref.Kind, Namespace: rollout.Namespace, Name: ref.Name}]; referred != nil {
+		if referred := c.inventory.ByKey[inventory.Key{Kind: ref.Kind, Namespace: rollout.Namespace,
+			Name: ref.Name}]; referred != nil {
 			source, _ = apiserver.AsWorkload(referred.Object)
 		}
 		if source.Template == nil {
 			if len(pods) == 0 {
-				c.leaveOut(e, fmt.Sprintf("not expanded, because the input lacks %s %s, which has its template", ref.Kind, ref.Name))
+				c.leaveOut(e, fmt.Sprintf("not expanded, because the input lacks %s %s, which has its template", ref.Kind,
+					ref.Name))
 			}
 			return nil
 		}
@@ -159,8 +162,10 @@ func newSetJob(set *custom.JobSet, part custom.ReplicatedJob, index int, marks m
 	job.Name = fmt.Sprintf("%s-%s-%d", set.Name, part.Name, index)
 	key := uniqueKey(set.Namespace, job.Name)
 	maps.Copy(marks, map[string]string{
-		jobSetPrefix + "jobset-name": set.Name, jobSetPrefix + "jobset-uid": string(set.UID), jobSetPrefix + "restart-attempt": "0",
-		jobSetPrefix + "replicatedjob-name": part.Name, jobSetPrefix + "job-index": strconv.Itoa(index), jobSetPrefix + "job-key": key,
+		jobSetPrefix + "jobset-name": set.Name, jobSetPrefix + "jobset-uid": string(set.UID),
+		jobSetPrefix + "restart-attempt":    "0",
+		jobSetPrefix + "replicatedjob-name": part.Name, jobSetPrefix + "job-index": strconv.Itoa(index),
+		jobSetPrefix + "job-key": key,
 	})
 	pod := &job.Spec.Template
 	for _, meta := range []*metav1.ObjectMeta{&job.ObjectMeta, &pod.ObjectMeta} {
@@ -186,7 +191,8 @@ func newSetJob(set *custom.JobSet, part custom.ReplicatedJob, index int, marks m
 	own := map[string]string{"alpha." + jobSetPrefix + "namespaced-job": set.Namespace + "_" + job.Name}
 	pod.Spec.NodeSelector = withEntries(pod.Spec.NodeSelector, own)
 	apiserver.AddToleration(&pod.Spec, corev1.Toleration{
-		Key: "alpha." + jobSetPrefix + "no-schedule", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule,
+		Key: "alpha." + jobSetPrefix + "no-schedule", Operator: corev1.TolerationOpExists,
+		Effect: corev1.TaintEffectNoSchedule,
 	})
 	return job
 }
@@ -194,12 +200,15 @@ func newSetJob(set *custom.JobSet, part custom.ReplicatedJob, index int, marks m
 // uniqueKey is the label value by which JobSet and LeaderWorkerSet tell their groups apart.
 func uniqueKey(scope, name string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(scope+"/"+name))) }
 
-// claimDomain keeps the pods that have one value of a label in a topology domain, and those with other values out of it.
-// The controllers give these terms to the leader alone, and the others a node selector for its domain, to the same effect.
+// claimDomain keeps the pods that have one value of a label in a topology domain, and those with other
+// values out of it.
+// The controllers give these terms to the leader alone, and the others a node selector for its domain,
+// to the same effect.
 func claimDomain(spec *corev1.PodSpec, topology, label, value string, namespaces *metav1.LabelSelector) {
 	add := func(terms *[]corev1.PodAffinityTerm, requirements ...metav1.LabelSelectorRequirement) {
 		*terms = append(*terms, corev1.PodAffinityTerm{
-			TopologyKey: topology, NamespaceSelector: namespaces, LabelSelector: &metav1.LabelSelector{MatchExpressions: requirements},
+			TopologyKey: topology, NamespaceSelector: namespaces,
+			LabelSelector: &metav1.LabelSelector{MatchExpressions: requirements},
 		})
 	}
 	apiserver.OrDefault(&spec.Affinity, corev1.Affinity{})
@@ -230,13 +239,15 @@ func (c *controllers) expandLeaderWorkerSet(e *inventory.Entry, set *custom.Lead
 		}
 		return nil
 	}
-	create := func(owner inventory.Object, name string, template *corev1.PodTemplateSpec, first, count int, selects map[string]string,
+	create := func(owner inventory.Object, name string, template *corev1.PodTemplateSpec, first, count int,
+		selects map[string]string,
 	) ([]*inventory.Entry, error) {
-		members := &appsv1.StatefulSet{ObjectMeta: ownedBy(owner, metav1.ObjectMeta{Labels: selects}), Spec: appsv1.StatefulSetSpec{
-			Replicas: new(int32(count)), Ordinals: &appsv1.StatefulSetOrdinals{Start: int32(first)}, ServiceName: set.Name,
-			Selector: &metav1.LabelSelector{MatchLabels: selects}, Template: *template.DeepCopy(),
-			PodManagementPolicy: appsv1.ParallelPodManagement, VolumeClaimTemplates: spec.VolumeClaimTemplates,
-		}}
+		members := &appsv1.StatefulSet{ObjectMeta: ownedBy(owner, metav1.ObjectMeta{Labels: selects}),
+			Spec: appsv1.StatefulSetSpec{
+				Replicas: new(int32(count)), Ordinals: &appsv1.StatefulSetOrdinals{Start: int32(first)}, ServiceName: set.Name,
+				Selector: &metav1.LabelSelector{MatchLabels: selects}, Template: *template.DeepCopy(),
+				PodManagementPolicy: appsv1.ParallelPodManagement, VolumeClaimTemplates: spec.VolumeClaimTemplates,
+			}}
 		members.Name = name
 		members.Spec.Template.Labels = withEntries(template.Labels, selects)
 		created, err := c.createWorkload(e, members)
@@ -245,7 +256,8 @@ func (c *controllers) expandLeaderWorkerSet(e *inventory.Entry, set *custom.Lead
 		}
 		return slices.DeleteFunc(created.Created(), func(made *inventory.Entry) bool { return made.Key().Kind != "Pod" }), err
 	}
-	leaders, err := create(set, set.Name, leaderTemplate, 0, groups, map[string]string{lwsPrefix + "name": set.Name, lwsPrefix + "worker-index": "0"})
+	leaders, err := create(set, set.Name, leaderTemplate, 0, groups,
+		map[string]string{lwsPrefix + "name": set.Name, lwsPrefix + "worker-index": "0"})
 	if err != nil {
 		return err
 	}
@@ -298,8 +310,12 @@ func joinGroup(pod *corev1.Pod, set *custom.LeaderWorkerSet, leader string, size
 }
 
 // checkUnchanged leaves out a change to a running workload whose rollout cannot be played.
-func (c *controllers) checkUnchanged(e *inventory.Entry, pods []*corev1.Pod, template *corev1.PodTemplateSpec, uses func(*corev1.Pod) bool) {
-	if !e.Exported && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return uses(pod) && !madeFrom(pod, template) }) {
+func (c *controllers) checkUnchanged(
+	e *inventory.Entry, pods []*corev1.Pod, template *corev1.PodTemplateSpec, uses func(*corev1.Pod) bool,
+) {
+	if !e.Exported && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return uses(pod) && !madeFrom(pod, template)
+	}) {
 		c.leaveOut(e, "its pods differ from its template, and the rollout of this kind cannot be played; give it another name to try it")
 	}
 }

@@ -25,7 +25,9 @@ func previous(e *inventory.Entry) (w apiserver.Workload, known bool) {
 
 // byRevision divides a workload's pods into those that have its template, and those that have an earlier one.
 // It finds no old pods if the input only shows a rollout that the cluster has begun by itself.
-func (c *controllers) byRevision(e *inventory.Entry, template *corev1.PodTemplateSpec, pods []*corev1.Pod) (current, old []*corev1.Pod) {
+func (c *controllers) byRevision(
+	e *inventory.Entry, template *corev1.PodTemplateSpec, pods []*corev1.Pod,
+) (current, old []*corev1.Pod) {
 	before, known := previous(e)
 	if known && sameTemplate(before.Template, template) {
 		return pods, nil
@@ -71,7 +73,8 @@ func (c *controllers) replicaSetOf(pod *corev1.Pod) *appsv1.ReplicaSet {
 func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
 	// kubectl apply leaves the mark of kubectl rollout restart in place.
 	const restartedAt = "kubectl.kubernetes.io/restartedAt"
-	if !sameBut(a.Labels, b.Labels, appsv1.DefaultDeploymentUniqueLabelKey, argoHashLabel) || !sameBut(a.Annotations, b.Annotations, restartedAt) {
+	if !sameBut(a.Labels, b.Labels, appsv1.DefaultDeploymentUniqueLabelKey, argoHashLabel) ||
+		!sameBut(a.Annotations, b.Annotations, restartedAt) {
 		return false
 	}
 	// An export has one such pair for each Deployment, and its templates are equal as they stand.

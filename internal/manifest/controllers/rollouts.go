@@ -78,7 +78,8 @@ func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*c
 		}
 		return true, c.expandCronJob(e, o)
 	case *batchv1.Job:
-		changed = known && !sameTemplate(&corev1.PodTemplateSpec{Spec: before.Template.Spec}, &corev1.PodTemplateSpec{Spec: w.Template.Spec})
+		changed = known && !sameTemplate(&corev1.PodTemplateSpec{Spec: before.Template.Spec},
+			&corev1.PodTemplateSpec{Spec: w.Template.Spec})
 		if changed {
 			c.warnings.Refuse(e, "the template of a Job that has pods cannot be changed")
 		}
@@ -147,7 +148,9 @@ func (c *controllers) hold(e *inventory.Entry, r *Rollout, pod, replaces *corev1
 }
 
 // addReplicas completes a rollout of interchangeable pods, which owner makes from template.
-func (c *controllers) addReplicas(e *inventory.Entry, r *Rollout, owner inventory.Object, template *corev1.PodTemplateSpec) error {
+func (c *controllers) addReplicas(
+	e *inventory.Entry, r *Rollout, owner inventory.Object, template *corev1.PodTemplateSpec,
+) error {
 	missing := max(r.Replicas-len(r.Kept), 0)
 	if err := c.reserve(e, missing, missing*template.Size()); err != nil {
 		return err
@@ -189,7 +192,8 @@ func (c *controllers) updateStatefulSet(e *inventory.Entry, r *Rollout, set *app
 	if set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
 		c.keepOld(e, r, "its update strategy is OnDelete")
 	}
-	rolling := cmp.Or(set.Spec.UpdateStrategy.RollingUpdate, &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(0))})
+	rolling := cmp.Or(set.Spec.UpdateStrategy.RollingUpdate,
+		&appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(0))})
 	err := cmp.Or(r.setLimits(e, nil, rolling.MaxUnavailable, false), c.reserve(e, r.Replicas, r.Replicas*set.Spec.Size()))
 	if err != nil {
 		return err
