@@ -60,3 +60,21 @@ deny_eviction contains "protected" if input.victim.owners[_].labels.protected
 		t.Error("once the feed is read, the pod is still spared")
 	}
 }
+
+func TestANeighborsOwnerInAnUnreadFeedPassesNoFilter(t *testing.T) {
+	const rule = "package scheduler.p\n\ndeny contains \"shy\" if input.neighbors[_].owners[_].labels.alone\n"
+	running := ofAFlow(ct.Pod("step", "", ""))
+	running.Spec.NodeName = "n"
+	state := NewCluster(ct.Node("n", ""), running)
+	e := New(state, patient)
+	e.Use(setOf(t, load(t, source("p.rego", rule))))
+	state.SetFedKinds(flowFeeds)
+	unread := e.Decide(t.Context(), ct.Pod("p", "", ""))
+	if unread.Node != "" || !strings.Contains(unread.Message, "a neighbor's owner is not known") {
+		t.Fatalf("before the feed is read: %+v", unread)
+	}
+	state.ReplaceFedOwners("flows", nil)
+	if !e.Recheck(t.Context(), unread.Wait) || e.Decide(t.Context(), ct.Pod("p", "", "")).Node != "n" {
+		t.Error("once the feed is read, the pod still waits")
+	}
+}

@@ -64,6 +64,7 @@ func New(client kubernetes.Interface, writes *binder.Binder, opts loop.Options) 
 		elected: make(chan struct{}),
 		seen:    versions{},
 	}
+	opts.AwaitNamespaces = true
 	s.loop = loop.New(writer{Binder: writes, scheduler: s}, opts)
 	s.intake = s.loop
 	return s

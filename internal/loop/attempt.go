@@ -19,6 +19,10 @@ const slowRules = 200 * time.Millisecond
 func (l *Loop) attempt(ctx context.Context, item *queue.Item) {
 	l.queue.Begin(item)
 	pod := item.Pod
+	if l.opts.AwaitNamespaces && !l.state.HasNamespace(pod.Namespace) {
+		l.awaitNamespace(item)
+		return
+	}
 	if ref, missing := l.state.MissingOwner(pod); missing {
 		l.lookUpOwner(ctx, item, ref)
 		return

@@ -67,6 +67,9 @@ func (l *Loop) remove(object runtime.Object) {
 
 func (l *Loop) set(object runtime.Object) {
 	l.state.Set(object)
+	if namespace, isNamespace := object.(*corev1.Namespace); isNamespace {
+		l.namespaceArrived(namespace.Name)
+	}
 	pod, isPod := object.(*corev1.Pod)
 	switch {
 	case isPod && l.toPlace(pod):

@@ -63,6 +63,9 @@ type Options struct {
 	// KubernetesVersion is the cluster's release, until SetKubernetesVersion names another.
 	// The default is that of the newest kubelet.
 	KubernetesVersion kubeversion.Version
+	// AwaitNamespaces holds a pod back until its Namespace is known. A watch can deliver the pod first,
+	// and it must not pass for one whose namespace has no labels.
+	AwaitNamespaces bool
 	// Quiet leaves it to RefreshMessages to keep waiting pods' messages up to date.
 	Quiet bool
 	// Preferred names, by pod, the node that wins a tie.
@@ -92,6 +95,7 @@ type Loop struct {
 	synced   bool
 	leading  bool
 	lookups  map[types.UID][]types.UID // by owner, the pods that wait for it to be read
+	early    map[string][]types.UID    // by namespace, the pods that arrived before it
 	lastSlow *corev1.Pod               // the latest pod whose rules were slow
 	holders  []evaluator.Standing      // the gangs that held room when the pods were ranked
 }
@@ -108,7 +112,7 @@ func New(writer Writer, opts Options) *Loop {
 	c.opts, c.now, c.log = opts, opts.Now, cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	c.report = &reporter{core: c, reported: map[string]time.Time{}}
 
-	l := &Loop{core: c, placer: newPlacer(c), lookups: map[types.UID][]types.UID{}}
+	l := &Loop{core: c, placer: newPlacer(c), lookups: map[types.UID][]types.UID{}, early: map[string][]types.UID{}}
 	l.promiser = &promiser{core: c}
 	l.gangs = &gangs{core: c, placer: l.placer, promiser: l.promiser}
 	l.waker = newWaker(c, l.gangs)

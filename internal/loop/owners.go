@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -39,4 +40,20 @@ func (l *Loop) ownerFound(uid types.UID, owner runtime.Object, err error) {
 		}
 	}
 	delete(l.lookups, uid)
+}
+
+func (l *Loop) awaitNamespace(item *queue.Item) {
+	l.queue.Settle(item)
+	if waiting := l.early[item.Pod.Namespace]; !slices.Contains(waiting, item.Pod.UID) {
+		l.early[item.Pod.Namespace] = append(waiting, item.Pod.UID)
+	}
+}
+
+func (l *Loop) namespaceArrived(name string) {
+	for _, waiting := range l.early[name] {
+		if item := l.queue.Get(waiting); item != nil {
+			l.queue.Activate(item, "NamespaceArrived")
+		}
+	}
+	delete(l.early, name)
 }

@@ -104,6 +104,9 @@ func (s *State) SetFedKinds(kinds map[string]schema.GroupKind) {
 	fed.kinds = kinds
 }
 
+// UnreadOwnerFeeds counts the feeds of objects whose content has not come yet.
+func (s *State) UnreadOwnerFeeds() int { return len(s.owners.fed.unread) }
+
 // UnreadOwner returns the controller above a pod that is unknown because a feed of its kind has not been read.
 // No rule can then judge the pod by its owners.
 func (s *State) UnreadOwner(pod *Pod) (facts.Owner, bool) {

@@ -55,7 +55,12 @@ func (p *Search) Overlay(slot int32, change Change) *Overlay {
 		if len(claims) == 0 {
 			continue
 		}
-		allocations, _, _ := p.allocateInTime(s.offer(slot, forComing), claims) // one that gets nothing holds nothing
+		allocations, timedOut, _ := p.allocateInTime(s.offer(slot, forComing), claims) // one that gets nothing holds nothing
+		if timedOut {
+			// What is promised on the node is unknown. No time is left, so a search under this overlay fails too.
+			p.timedOut = true
+			return o
+		}
 		for i := range allocations {
 			forComing.extra = appendHolds(forComing.extra, lookup.NameOf(claims[i]), &allocations[i])
 		}

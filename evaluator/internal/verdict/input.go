@@ -25,9 +25,11 @@ func (s *Session) TrialInput(r *Run, rule *link.Rule, trial *cluster.Trial) *fac
 // equivalence class of nodes, so the verdict is cached under the very values that the rule reads.
 func (s *Session) JudgeInput(r *Run, rule *link.Rule, input *facts.Input) Verdict {
 	defer r.meter(1)()
-	if input.Node != nil && s.readsGangs(rule) {
-		if slot, exists := s.State.Slot(input.Node.Name); exists && s.Placed.FailureOn(slot) != nil {
-			return Verdict{Note: s.Placed.FailureOn(slot)}
+	if input.Node != nil && s.mayLackNeighborFacts(rule) {
+		if slot, exists := s.State.Slot(input.Node.Name); exists {
+			if failure := s.neighborFailure(rule, slot); failure != nil {
+				return Verdict{Note: failure}
+			}
 		}
 	}
 	if r.inputTables[rule.Kind] == nil {

@@ -113,26 +113,23 @@ func (s *Session) End() {
 // It may return nil if all nodes have one result, and neutral, which may be nil, accepts that.
 // Most rules say the same of all nodes, and this spares them a pass over the nodes.
 func (s *Session) Judge(r *Run, rule *link.Rule, slots []int32, neutral func(Result) bool) []Result {
-	if s.readsGangs(rule) {
+	mayLack := s.mayLackNeighborFacts(rule)
+	if mayLack {
 		neutral = nil
 	}
 	s.noteTime(rule)
 	granted := newGrant(s, r, rule)
 	results := s.judge(neutral, r, rule, slots)
 	granted.settleResults(results)
-	if s.readsGangs(rule) { // a neighbor whose gang is unknown must not pass for one that has none
+	if mayLack {
 		results = append(s.scratch.results[:0], results...)
 		for row, slot := range slots {
-			if failure := s.Placed.FailureOn(slot); failure != nil {
+			if failure := s.neighborFailure(rule, slot); failure != nil {
 				results[row] = Result{NoScore, failure}
 			}
 		}
 	}
 	return results
-}
-
-func (s *Session) readsGangs(rule *link.Rule) bool {
-	return s.DescribesNeighbors && readsOfNeighbors(rule, "gang")
 }
 
 // KeepResults keeps what Judge has just returned valid until ReleaseResults. It copies nothing:
