@@ -53,6 +53,9 @@ func (e *Evaluator) DecideGang(ctx context.Context, pods []*corev1.Pod, preferre
 	return gang.Decide(ctx, e.decider, pods, preferred)
 }
 
+// SetTerse says whether the Message of a GangDecision may lack its reasons, which saves much of a refusal's work.
+func (e *Evaluator) SetTerse(terse bool) { e.decider.Terse = terse }
+
 // GangOf returns a pending pod's gang, or nil, and those of its members that are bound and not just assumed.
 func (e *Evaluator) GangOf(ctx context.Context, pod *corev1.Pod) (own *Gang, bound []*corev1.Pod) {
 	a := e.decider.Begin(ctx, cluster.NewSubject(pod))

@@ -120,6 +120,7 @@ func New(writer Writer, opts Options) *Loop {
 	c.state = evaluator.NewCluster()
 	c.state.SetKubernetesVersion(opts.KubernetesVersion.Major, opts.KubernetesVersion.Minor)
 	c.evaluator = evaluator.New(c.state, c.report.meteredOptions())
+	c.evaluator.SetTerse(opts.Quiet)
 	c.queue = queue.New(queue.Options{
 		InitialBackoff: cmp.Or(opts.InitialBackoff, time.Second),
 		MaxBackoff:     cmp.Or(opts.MaxBackoff, 10*time.Second),

@@ -101,10 +101,13 @@ func (w *waker) reword(ctx context.Context, group *queue.Group, record *waitingP
 
 // RefreshMessages tells every waiting pod why it waits as of now, without the usual limit on the rate.
 func (l *Loop) RefreshMessages(ctx context.Context) {
+	l.evaluator.SetTerse(false)
+	defer l.evaluator.SetTerse(l.opts.Quiet)
 	for _, group := range l.queue.Sleeping() {
 		switch record := group.Record.(type) {
 		case *waitingGang:
-			if record.stuck != nil && record.tried != l.gangs.moment(group) {
+			if l.opts.Quiet || record.stuck != nil && record.tried != l.gangs.moment(group) {
+				record.ahead = nil
 				l.gangs.try(ctx, group, false)
 			}
 			l.gangs.tell(group, record)

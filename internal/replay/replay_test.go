@@ -179,6 +179,27 @@ func TestSummaryInAllAndByLabel(t *testing.T) {
 	}
 }
 
+func TestAGangThatNeverFitsSaysWhyAtTheEnd(t *testing.T) {
+	member := func(name string) *corev1.Pod { return ct.InGang("g", 2, timed(name, "", "cpu=3", 1, "1h")) }
+	run := play(t, Options{Policies: policies(t, "")}, ct.Node("n", ""), timed("p", "", "cpu=2", 0, "1h"), member("a"), member("b"))
+	for _, p := range run.Pods[1:] {
+		if !strings.Contains(p.Message, "only 1 of the 2 members") || !strings.Contains(p.Message, "Insufficient cpu") {
+			t.Errorf("got %+v", p)
+		}
+	}
+}
+
+func TestTheClockJumpsPastGangsThatDoNotReadTheTime(t *testing.T) {
+	evaluations := func(stretch time.Duration) (count int) {
+		observe := func(stats evaluator.PolicyStats) { count += stats.Verdicts }
+		play(t, Options{Policies: policies(t, ""), Evaluator: evaluator.Options{Observe: observe}}, stream(60, stretch)...)
+		return count
+	}
+	if minutes, weeks := evaluations(100), evaluations(10_000); minutes == 0 || weeks > minutes*11/10 {
+		t.Errorf("the same events take %d verdicts, and over a hundred times as long %d", minutes, weeks)
+	}
+}
+
 // stream has gangs, priorities and controllers on four nodes. stretch multiplies every time.
 func stream(jobs int, stretch time.Duration) []runtime.Object {
 	r := rand.New(rand.NewPCG(1, 2))

@@ -22,6 +22,8 @@ import (
 type Decider struct {
 	Cache  *verdict.Cache
 	Placed *roster.Index
+	// Terse lets the decision on a gang that waits go without its reasons.
+	Terse bool
 
 	prepared *memo.Cache[prepared] // by UID
 	random   *rand.Rand

@@ -61,10 +61,15 @@ func needsOf(pod *corev1.Pod) needs {
 	return slices.Clip(all)
 }
 
+// hasOneContainer reports whether a pod's totals are those of its only container.
+func hasOneContainer(spec *corev1.PodSpec) bool {
+	return len(spec.Containers) == 1 && len(spec.InitContainers) == 0 && len(spec.Overhead) == 0 && spec.Resources == nil
+}
+
 // totalsOf returns the requests and limits of the whole pod. The lists may be the pod's own.
 func totalsOf(pod *corev1.Pod) corev1.ResourceRequirements {
 	spec := &pod.Spec
-	if len(spec.Containers) == 1 && len(spec.InitContainers) == 0 && len(spec.Overhead) == 0 && spec.Resources == nil {
+	if hasOneContainer(spec) {
 		return spec.Containers[0].Resources
 	}
 	return corev1.ResourceRequirements{
@@ -77,6 +82,11 @@ func totalsOf(pod *corev1.Pod) corev1.ResourceRequirements {
 func scoringRequests(pod *corev1.Pod, requested corev1.ResourceList) corev1.ResourceList {
 	if !takesScoringDefault(pod.Spec.Containers) && !takesScoringDefault(pod.Spec.InitContainers) {
 		return requested
+	}
+	if hasOneContainer(&pod.Spec) {
+		filled := maps.Clone(scoringDefaults)
+		maps.Copy(filled, requested)
+		return filled
 	}
 	if !podresource.IsPodLevelRequestsSet(pod) {
 		return podresource.PodRequests(pod, podresource.PodResourcesOptions{NonMissingContainerRequests: scoringDefaults})

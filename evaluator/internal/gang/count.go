@@ -37,13 +37,15 @@ func (f fitting) byCounting(l layout) (found *arrangement, settled bool) {
 	}
 	if total < f.goal {
 		a.Observe()
+		f.noVictims = !a.MayEvict()
 	}
 	f.end(a)
 
 	switch {
 	case total < f.goal:
 		f.lastRefused = f.members[total]
-		if f.explains && (f.closest.refused == nil || total > f.closest.placed) {
+		needsReasons := !f.decider.Terse || !f.noVictims
+		if f.explains && needsReasons && (f.closest.refused == nil || total > f.closest.placed) {
 			for _, slot := range feasible {
 				for range takes[slot] {
 					f.add(f.members[f.placed], result.Decision{Node: f.state.Name(slot)})

@@ -38,7 +38,7 @@ func Decide(
 	d.Errors = s.errors
 	d.NeedsFreedRoom = d.Outcome == result.GangLacksRoom && s.counted && !s.gang.Hold && !s.gang.Confined() &&
 		!d.TimedOut && len(d.Errors) == 0 && len(s.claimant.Cleared) == 0 &&
-		!decider.Cache.ReadTimeThisMinute() && !s.anyInReach()
+		!decider.Cache.ReadTimeThisMinute() && s.noVictims
 	return d
 }
 
@@ -82,6 +82,9 @@ func (s *search) allWouldFit() bool {
 // lacksRoom is the message for a gang of which too few members fit. It describes the try that came closest.
 func (s *search) lacksRoom() string {
 	gang, closest := s.gang, s.closest
+	if closest.refused == nil && s.counted && s.decider.Terse {
+		return "waiting for gang " + gang.Name + "."
+	}
 	if closest.refused == nil && gang.Confined() {
 		return fmt.Sprintf("waiting for gang %s: no node has the label %s.", gang.Name, strings.Join(s.labels(), ","))
 	}

@@ -158,7 +158,13 @@ func (h *holding) tryAt(t *timeline, step int, l layout) *arrangement {
 	if last {
 		floor = max(s.budget*3/4, 0)
 	}
-	pick := func(_ *attempt.Attempt, m *member, feasible []int32) int32 { return h.pick(t, step, gone, m, feasible) }
+	frees := make([]int64, s.state.Slots())
+	for slot, pods := range gone {
+		frees[slot] = pods[len(pods)-1].end
+	}
+	pick := func(_ *attempt.Attempt, m *member, feasible []int32) int32 {
+		return h.pick(t, step, frees, m, feasible)
+	}
 	return fitting{search: s, goal: s.enough, pick: pick}.in(l, floor)
 }
 
@@ -171,19 +177,13 @@ func (h *holding) empty(slot int32, pods []ending) {
 
 // pick chooses a member's node. If the start is known, it takes the one that frees last, which leaves the free ones
 // to others. Otherwise it takes the least busy. A member keeps its node where that makes no difference.
-func (h *holding) pick(t *timeline, step int, gone map[int32][]ending, m *member, feasible []int32) int32 {
+func (h *holding) pick(t *timeline, step int, frees []int64, m *member, feasible []int32) int32 {
 	s := h.search
 	own, promised := s.state.Slot(m.promised())
 	promised = promised && slices.Contains(feasible, own)
 	compare := t.lessBusy
 	if t.known(step) {
-		frees := func(slot int32) int64 {
-			if pods := gone[slot]; len(pods) > 0 {
-				return pods[len(pods)-1].end
-			}
-			return 0
-		}
-		compare = func(a, b int32) int { return cmp.Or(cmp.Compare(frees(b), frees(a)), t.lessBusy(a, b)) }
+		compare = func(a, b int32) int { return cmp.Or(cmp.Compare(frees[b], frees[a]), t.lessBusy(a, b)) }
 	}
 	if promised {
 		better := 0

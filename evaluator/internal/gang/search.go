@@ -42,6 +42,7 @@ type search struct {
 	lastRefused *member // the first that the latest pass found no node for
 	closest     shortfall
 	counted     bool // the filters let byCounting settle a try
+	noVictims   bool // and it found no pod that priorities would let the members evict
 	timedOut    bool
 	errors      []result.PolicyError
 }

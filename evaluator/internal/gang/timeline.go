@@ -23,13 +23,14 @@ type timeline struct {
 	slots   []int32
 	endings []ending
 	steps   []int         // how many of endings are gone at each step; the first has none
-	busy    map[int32]int // each node's place, from the least busy
+	busy    []int         // by slot, each node's place, from the least busy
 	least   facts.Amounts // what every member requests, of the resources that some node offers
 }
 
 func (h *holding) timelineOf(slots []int32) *timeline {
 	s := h.search
-	t := &timeline{state: s.state, slots: slots, steps: []int{0}, busy: map[int32]int{}, least: facts.Amounts{}}
+	t := &timeline{state: s.state, slots: slots, steps: []int{0}, least: facts.Amounts{}}
+	t.busy = make([]int, s.state.Slots())
 	for resource, amount := range s.demand {
 		for _, r := range s.roles {
 			amount = min(amount, r.requests[resource])
