@@ -1,4 +1,4 @@
-# docs/development.md describes these targets.
+# docs/maintainers/development.md describes these targets.
 
 BIN ?= bin
 TOOLS := hack/tools.sh

@@ -1,5 +1,5 @@
 // Package scenario judges a scheduler from the outside. It plays YAML files that change
-// a cluster, real or in memory, and say what must follow; docs/development.md
+// a cluster, real or in memory, and say what must follow; docs/maintainers/development.md
 // describes their format.
 package scenario
 
