@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -153,26 +154,33 @@ func (c *Checker) Evicting(preemptor string, names []string) {
 	}
 	c.cleared[by.job] = true
 	victims := c.podsWhere(func(p *pod) bool { return slices.Contains(names, p.object.Name) && !p.leaving })
-	_, highest := by.job.priorities()
 	for _, v := range victims {
-		c.Checked["eviction"]++
-		c.evicted[v.Name]++
-		what := fmt.Sprintf("%s evicts %s", preemptor, v.object.Name)
-		switch {
-		case v.job == by.job:
-			c.fault("%s, of its own gang", what)
-		case v.job.Protected:
-			c.fault("%s, which is protected", what)
-		case by.job.Polite:
-			c.fault("%s, though it may not preempt", what)
-		case v.Priority > highest || v.Priority == highest && v.job.Team == by.job.Team:
-			c.fault("%s, whose priority is no lower", what)
-		case c.evicted[v.Name] > maxEvictions:
-			c.fault("%s, for the %dth time", what, c.evicted[v.Name])
-		}
+		c.Evicted(preemptor, v.object.Name)
 		left := slices.DeleteFunc(c.running(v.job), func(p *pod) bool { return slices.Contains(victims, p) })
 		if v.job.Whole && len(left) > 0 && len(left) < v.job.Min {
-			c.fault("%s, and leaves %d members of a gang that goes whole", what, len(left))
+			c.fault("%s evicts %s, and leaves %d members of a gang that goes whole", preemptor, v.object.Name, len(left))
 		}
+	}
+}
+
+// Evicted checks that one pod may evict another. Both are given by name, and may be gone.
+func (c *Checker) Evicted(preemptor, victim string) {
+	member := func(name string) memberOfJob { return c.members[name[:strings.LastIndex(name, "-")]] }
+	by, v := member(preemptor), member(victim)
+	c.Checked["eviction"]++
+	c.evicted[v.Name]++
+	_, highest := by.job.priorities()
+	what := fmt.Sprintf("%s evicts %s", preemptor, victim)
+	switch {
+	case v.job == by.job:
+		c.fault("%s, of its own gang", what)
+	case v.job.Protected:
+		c.fault("%s, which is protected", what)
+	case by.job.Polite:
+		c.fault("%s, though it may not preempt", what)
+	case v.Priority > highest || v.Priority == highest && v.job.Team == by.job.Team:
+		c.fault("%s, whose priority is no lower", what)
+	case c.evicted[v.Name] > maxEvictions:
+		c.fault("%s, for the %dth time", what, c.evicted[v.Name])
 	}
 }
