@@ -60,6 +60,8 @@ type GangDecision struct {
 	WouldFit bool
 	// Needed is how many of the pods must get a node.
 	Needed int
+	// PartHasSpares tells that a part has more members than it needs, which may stand in for a part that is yet to come.
+	PartHasSpares bool
 	// Domain is where Members go, such as "rack=a", if the gang keeps to one domain.
 	Domain string
 	// Members and Promises are parallel to the pods, unless the gang is stale. A member's Node is set only if the

@@ -42,6 +42,7 @@ type waitingGang struct {
 	recheckCost
 	key        string
 	needed     int        // how many pending members it needed when the latest joined
+	hasSpares  bool       // whether one of its parts had more members than it needs at the latest try
 	tried      gangMoment // the zero value calls for another try
 	message    string     // why the gang waits
 	reason     string     // for the PodScheduled condition
@@ -78,6 +79,13 @@ func (g *gangs) stillStuck(group *queue.Group, record *waitingGang) bool {
 
 func (g *gangs) moment(group *queue.Group) gangMoment {
 	return gangMoment{g.state.Epoch(), g.rules, len(group.Members()), evaluator.Minute(g.opts.Evaluator.Now())}
+}
+
+// gathering reports whether members that matter may be next in the queue: those that the gang lacks,
+// or those of another part. A try for each member that joins would take quadratic time.
+func (g *gangs) gathering(group *queue.Group, record *waitingGang) bool {
+	return (len(group.Members()) < record.needed || record.hasSpares) &&
+		g.queue.Count(queue.Active) > 0 && g.now().Before(record.tellAt)
 }
 
 // join makes a pod wait with the other pending members of its gang, and tries the gang if this is its turn.
@@ -127,6 +135,9 @@ func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
 	}
 	record.ahead, record.aheadPods, record.stuck = nil, nil, nil
 	if ctx.Err() != nil {
+		return
+	}
+	if record.hasSpares = decision.PartHasSpares && record.told == ""; record.hasSpares && g.gathering(group, record) {
 		return
 	}
 	if !inTurn && takesAction(decision) {

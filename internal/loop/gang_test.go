@@ -259,3 +259,27 @@ func TestAGangThatLacksMembersAsksForNoNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestAGangWaitsForAPartThatIsStillInTheQueue(t *testing.T) {
+	objects := racks("xa1 xa2 xa3 xa4")
+	for _, name := range []string{"g0", "g1", "g2", "g3"} {
+		objects = append(objects, ct.WithPriority(10, worker(name, 4, "part=prefill part-min=2")))
+	}
+	r := newRig(t, append(objects, worker("g4", 4, "part=decode part-min=2"), worker("g5", 4, "part=decode part-min=2"))...)
+	r.run(3 * time.Second)
+	if r.pod("g4").Spec.NodeName == "" || r.pod("g5").Spec.NodeName == "" {
+		t.Errorf("the gang started without decode: %s", r.told("g4"))
+	}
+}
+
+func TestOneOfferedMemberTakesItsWholeGangAlong(t *testing.T) {
+	const rule = "package scheduler.p\n\nallow_eviction if input.victim.name == \"g0\"\n"
+	r := newRigWith(t, memcluster.Options{Policies: compile(t, rule), InstantSteps: true}, racks("xa1 xa2")...)
+	r.Set(ct.On("xa1", worker("g0", 2, "evict=whole")))
+	r.Set(ct.On("xa2", worker("g1", 2, "evict=whole")))
+	r.Set(ct.Pod("owner", "", "cpu=4"))
+	r.run(time.Second)
+	if evictions := r.Evictions(); len(evictions) != 2 || evictions[0].Node == evictions[1].Node {
+		t.Errorf("evicted %v; the pod was told %q", r.evicted(), r.told("owner"))
+	}
+}

@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -50,7 +52,8 @@ func (p *promiser) evict(pod *corev1.Pod, preemption *evaluator.Preemption) {
 	p.changed = true
 	for i, victim := range preemption.Victims {
 		undo := p.state.Evict(victim.UID, pod, p.opts.Evaluator.Now())
-		p.writer.EvictBecause(victim, pod, preemption.Node, preemption.Causes[i], p.then(func(err error) {
+		node := cmp.Or(victim.Spec.NodeName, preemption.Node) // a gang that goes whole is on other nodes too
+		p.writer.EvictBecause(victim, pod, node, preemption.Causes[i], p.then(func(err error) {
 			if err == nil {
 				return
 			}

@@ -204,8 +204,7 @@ func (w *waker) startRound(now time.Time) {
 // outdated reports whether anything has changed since a group was last rechecked.
 func (w *waker) outdated(group *queue.Group) bool {
 	if gang, ok := group.Record.(*waitingGang); ok {
-		// The members that it lacks may be next in the queue. A try for each that joins would take quadratic time.
-		gathering := len(group.Members()) < gang.needed && w.queue.Count(queue.Active) > 0 && w.now().Before(gang.tellAt)
+		gathering := w.gangs.gathering(group, gang)
 		rewordDue := !w.opts.Quiet && !w.now().Before(gang.tellAt)
 		return !gathering && gang.tried != w.gangs.moment(group) && (rewordDue || !w.gangs.stillStuck(group, gang))
 	}

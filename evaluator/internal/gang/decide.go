@@ -5,6 +5,7 @@ package gang
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,6 +37,7 @@ func Decide(
 	s.decide(&d)
 	d.TimedOut = s.timedOut && d.Outcome != result.GangStarts
 	d.Errors = s.errors
+	d.PartHasSpares = slices.ContainsFunc(t.parts, func(p *part) bool { return p.pending > p.Lacks() })
 	d.NeedsFreedRoom = d.Outcome == result.GangLacksRoom && s.counted && !s.gang.Hold && !s.gang.Confined() &&
 		!d.TimedOut && len(d.Errors) == 0 && len(s.claimant.Cleared) == 0 &&
 		!decider.Cache.ReadTimeThisMinute() && s.noVictims
@@ -99,6 +101,6 @@ func (s *search) lacksRoom() string {
 		where += ", the domain that comes closest"
 	}
 	return fmt.Sprintf("waiting for gang %s: only %d of the %d members that it needs have room%s. For pod %s, %s",
-		gang.Name, gang.Placed+closest.placed, gang.Placed+gang.Needed(), where,
+		gang.Name, gang.Placed+gang.Needed()-closest.lacking, gang.Placed+gang.Needed(), where,
 		closest.refused.pod().Name, closest.members[closest.refused.index].Message)
 }

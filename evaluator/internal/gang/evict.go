@@ -203,8 +203,13 @@ func (e evicting) mayBeNeedless(found *eviction) (touched map[int32]bool, doubtf
 func (e evicting) spareNeedless(found *eviction, l layout) {
 	s := e.search
 	for i := 0; i < len(found.victims) && s.budget > 0 && !s.interrupted(); {
-		start := s.whatIf.Mark()
 		others := slices.Delete(slices.Clone(found.victims), i, i+1)
+		if gang := s.decider.Placed.Of(found.victims[i].Pods[0]).Gang; gang != nil &&
+			slices.ContainsFunc(others, func(v victim) bool { return v.WholeGang() == gang.Key }) {
+			i++ // it would be left alone
+			continue
+		}
+		start := s.whatIf.Mark()
 		for _, v := range others {
 			e.evict(v)
 		}

@@ -116,6 +116,7 @@ func (f fitting) recordShortfall(l layout, refused []*member) {
 		return
 	}
 	f.closest = shortfall{members: slices.Clone(f.decisions), refused: refused[0], placed: f.placed, domain: l.Name}
+	f.closest.lacking = max(f.gang.Needed()-f.placed, f.partsShort())
 	for _, m := range refused[:min(len(refused), maxLookedInto)] {
 		a := f.begin(m, l.of(m), len(l.Slots))
 		a.Filter.Pass(f.state.Live())

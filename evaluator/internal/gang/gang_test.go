@@ -145,3 +145,22 @@ func TestAHoldThatLosesANodeKeepsTheRestForAWhile(t *testing.T) {
 		t.Errorf("a gang that the cluster is too small for still holds %q", nodesOf(d, 0, 3))
 	}
 }
+
+func TestAGangThatGoesWholeTakesItsSpareMembersAlong(t *testing.T) {
+	state := racks("a1 a2 a3")
+	for _, node := range []string{"a1", "a2", "a3"} {
+		state.Set(ct.On(node, rig.Member("on-"+node, "old", "min=2 evict=whole", "cpu=4")))
+	}
+	d := gang.Decide(t.Context(), rig.Decider(state, rig.Set(t)), urgent(members("m", 2, "min=2", "cpu=4")), nil)
+	if got := rig.Victims(d.Members...); got != "on-a1 on-a2 on-a3" {
+		t.Errorf("the victims are %q", got)
+	}
+}
+
+func TestSpareMembersDoNotCountForAnotherPart(t *testing.T) {
+	pods := slices.Concat(members("w", 4, "min=4 part=w part-min=2", "cpu=1"), members("x", 2, "min=4 part=x part-min=2", "cpu=5"))
+	d := gang.Decide(t.Context(), rig.Decider(racks("a1 a2"), rig.Set(t)), pods, nil)
+	if !strings.Contains(d.Message, "only 2 of the 4") && !strings.Contains(d.Message, "only 0 of the 4") {
+		t.Errorf("the message is %q", d.Message)
+	}
+}

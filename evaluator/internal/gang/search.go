@@ -58,6 +58,7 @@ type shortfall struct {
 	members []result.Decision // has the full decision on each refused member that was looked into
 	refused *member           // the first of those
 	placed  int
+	lacking int // how many more members the gang and its parts need
 	domain  string
 }
 

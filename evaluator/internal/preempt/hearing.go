@@ -107,19 +107,25 @@ func (h *hearing) judge(candidates, first []Victim) (f finding) {
 
 func (v Victim) same(other Victim) bool { return v.Pods[0] == other.Pods[0] && v.gang == other.gang }
 
-// hear reports whether a victim may be evicted. Any one pod's protection spares it.
+// hear reports whether a victim may be evicted. Of its pods that have the preemptor's priority, a rule must offer one,
+// and the rest go with that. Any one pod's protection spares them all.
 func (h *hearing) hear(v *Victim) (evictable bool, objections []result.Spared) {
+	counts := func(pod *cluster.Pod) bool { return !pod.Preempted && (v.gang == "" || !slices.Contains(h.gone, pod)) }
+	v.allowedBy = nil
+	reclaims := false
 	for _, pod := range v.Pods {
-		if pod.Preempted || v.gang != "" && slices.Contains(h.gone, pod) {
+		if v.allowedBy == nil && counts(pod) && pod.Priority == h.priority() {
+			v.allowedBy, reclaims = h.allower(pod), true
+		}
+	}
+	if reclaims && v.allowedBy == nil {
+		return false, nil
+	}
+	for _, pod := range v.Pods {
+		if !counts(pod) {
 			continue
 		}
-		reclaim := pod.Priority == h.priority()
-		if reclaim {
-			if v.allowedBy = h.allower(pod); v.allowedBy == nil {
-				return false, nil
-			}
-		}
-		if objections := h.objections(pod, reclaim); len(objections) > 0 {
+		if objections := h.objections(pod, pod.Priority == h.priority()); len(objections) > 0 {
 			return false, objections
 		}
 	}

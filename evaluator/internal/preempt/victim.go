@@ -23,6 +23,9 @@ type Victim struct {
 	allowedBy *verdict.Run // the policy that offers it, if it has the preemptor's own priority
 }
 
+// WholeGang returns the key of the gang, if the victim is one.
+func (v Victim) WholeGang() string { return v.gang }
+
 // startOf ranks a pod that has not started as the youngest.
 func startOf(pod *cluster.Pod) int64 { return cmp.Or(pod.StartTime, math.MaxInt64) }
 

@@ -25,7 +25,7 @@ allow_eviction if {
 	_contested
 	not _same_organisation
 	own := _organisation(_team)
-	_used(object.keys(own.teams)) + input.requests[input.params.resource] <= own.quota
+	_used(object.keys(own.teams)) + input.requests[input.params.resource] <= to_number(own.quota)
 }
 
 deny_eviction contains "node(s) had pods within their team's quota" if {
@@ -37,7 +37,12 @@ deny_eviction contains "node(s) had pods within their organisation's quota" if {
 	_contested
 	not _same_organisation
 	theirs := _organisation(_victim_team)
-	_used(object.keys(theirs.teams)) <= theirs.quota
+	_used(object.keys(theirs.teams)) <= to_number(theirs.quota)
+}
+
+deny_eviction contains "node(s) had pods whose quota is not known" if {
+	_contested
+	not data.organisations
 }
 
 # A system-critical pod goes by its priority alone.

@@ -25,9 +25,11 @@ allow_eviction if {
 deny_eviction contains "node(s) had pods within their team's quota" if {
 	_victim_request > 0
 	_victim_team != _team
-	_used(_victim_team) <= _quota(_victim_team)
+	not _victim_borrows
 	not _system_critical
 }
+
+_victim_borrows if _used(_victim_team) > _quota(_victim_team)
 
 # The priority of system-cluster-critical, which no other class but system-node-critical reaches.
 _system_critical if input.pod.spec.priority >= 2000000000
@@ -42,4 +44,4 @@ _victim_request := input.victim.requests[input.params.resource]
 
 _used(team) := object.get(input.counts.used.groups, team, 0)
 
-_quota(team) := object.get(data.quotas, team, 0)
+_quota(team) := to_number(object.get(data.quotas, team, 0))

@@ -39,3 +39,8 @@ test_missing_input if {
 	not team_quota.allow_eviction with input as {}
 	count(team_quota.deny_eviction) == 0 with input as {}
 }
+
+test_a_quota_in_quotes_is_a_number if {
+	not team_quota.allow_eviction with input as _given({"team": "blue"}, {"red": 3000})
+		with data.quotas as {"blue": "0"}
+}
