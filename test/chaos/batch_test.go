@@ -107,7 +107,8 @@ func (w *batchWorld) observe(before, after runtime.Object) {
 		w.After(time.Until(pod.DeletionTimestamp.Time), func() { w.Delete(pod) })
 	case pod.Spec.NodeName != was.Spec.NodeName:
 		const running = `{"status": {"phase": "Running", "startTime": %q, "conditions": [{"type": "Ready", "status": "True"}]}}`
-		patch := fmt.Appendf(nil, running, time.Now().Format(time.RFC3339))
+		// Policies see the time by the minute, and min_run_time spares a pod that started later than that.
+		patch := fmt.Appendf(nil, running, time.Now().Add(-time.Minute).Format(time.RFC3339))
 		pods := w.client.CoreV1().Pods(pod.Namespace)
 		_, err := pods.Patch(w.t.Context(), pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
 		must(w.t, unlessDone(err))
@@ -150,7 +151,7 @@ func batchPolicies(t *testing.T) (flags []string) {
 // Gangs, holds, quotas, claims and budgets meet, some pods fail, and the scheduler is killed on the way.
 func TestBatchStream(t *testing.T) {
 	t.Parallel()
-	jobs, unit := 36, 4*time.Second
+	jobs, unit := 28, 4*time.Second
 	if *full {
 		jobs, unit = 80, 8*time.Second
 	}

@@ -50,6 +50,9 @@ func (s *Scenario) PlayInMemory(ctx context.Context, settings config.Config, bui
 	if m.runs("resourceclaim-controller") {
 		opts.Controllers |= memcluster.DeviceClaims
 	}
+	if m.runs("disruption-controller") {
+		opts.Lifecycle = &memcluster.Lifecycle{}
+	}
 	m.Cluster = memcluster.New(opts)
 	m.Stuck = m.meetsWebhook
 	for _, o := range s.Given {
