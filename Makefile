@@ -54,8 +54,9 @@ test-e2e:
 # The test cache cannot see the scheduler's source, hence -count=1.
 test-chaos:
 	@$(TOOLS) install etcd kube-apiserver
-	@if $(TOOLS) install kube-scheduler; then skip=; else \
-		skip='TestBesideKubeScheduler|TestShadow'; echo "SKIPPED, because they need kube-scheduler: $$skip"; [ -z "$$CI" ] || exit 1; \
+	@if $(TOOLS) install kube-scheduler kube-controller-manager; then skip=; else \
+		skip='TestBesideKubeScheduler|TestShadow|TestBatchStream|TestMove'; \
+		echo "SKIPPED, because they need kube-scheduler or kube-controller-manager: $$skip"; [ -z "$$CI" ] || exit 1; \
 	fi; \
 	$(TEST_ENV) $(TOOLS) run go test -vet=off -count=1 -timeout=20m -skip="$$skip" ./test/chaos $(CHAOS_FLAGS)
 

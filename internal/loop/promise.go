@@ -51,6 +51,9 @@ func (p *promiser) evict(pod *corev1.Pod, preemption *evaluator.Preemption) {
 	p.opts.Metrics.Preempted(len(preemption.Victims))
 	p.changed = true
 	for i, victim := range preemption.Victims {
+		if placed := p.state.Placed(victim.UID); placed != nil && placed.Preempted {
+			continue // it is leaving for another pod, and its events must go on saying so
+		}
 		undo := p.state.Evict(victim.UID, pod, p.opts.Evaluator.Now())
 		node := cmp.Or(victim.Spec.NodeName, preemption.Node) // a gang that goes whole is on other nodes too
 		p.writer.EvictBecause(victim, pod, node, preemption.Causes[i], p.then(func(err error) {

@@ -90,7 +90,7 @@ func (s *Suite) prepare(ctx context.Context, c Case, opts evaluator.Options) (t 
 func (t trial) run(ctx context.Context, c Case, output *[]string) error {
 	for round := 1; round == 1 || round <= rounds && len(t.Objects) <= smallCase; round++ {
 		t.Options.Seed = uint64(round)
-		outcomes, err := t.place(ctx, nil)
+		outcomes, err := t.place(ctx, nil, nil)
 		if err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (t trial) run(ctx context.Context, c Case, output *[]string) error {
 		if round > 1 {
 			err = errors.Join(err, errors.New("nodes tie, and the case passes only for some choices among them"))
 		}
-		_, stopped := t.place(ctx, output)
+		_, stopped := t.place(ctx, nil, output)
 		return errors.Join(err, stopped)
 	}
 	return nil
@@ -110,9 +110,9 @@ func (t trial) run(ctx context.Context, c Case, output *[]string) error {
 func (t trial) checkAgreement(ctx, tracing context.Context, c Case) error {
 	var timedOut atomic.Bool // the interpreter is slow, and a rule that it cannot finish has no result to compare
 	t.Options.Seed, t.Options.ObserveTimeout = 1, func(string) { timedOut.Store(true) }
-	compiled, err := t.place(ctx, nil)
+	compiled, err := t.place(ctx, nil, nil)
 	t.Options.Plain = true
-	interpreted, plainErr := t.place(tracing, nil)
+	interpreted, plainErr := t.place(tracing, compiled, nil)
 	if err = errors.Join(err, plainErr); err != nil || timedOut.Load() {
 		return err
 	}
@@ -185,12 +185,12 @@ func (c Case) foresees(o simulate.Outcome) bool {
 type trial struct{ simulate.World }
 
 // place returns every pod's fate, those that were bound already included. What rules print goes to output, unless it is nil.
-func (t trial) place(ctx context.Context, output *[]string) ([]simulate.Outcome, error) {
+func (t trial) place(ctx context.Context, like []simulate.Outcome, output *[]string) ([]simulate.Outcome, error) {
 	var watch simulate.Watcher
 	if output != nil {
 		watch = (&printer{trial: t, output: output}).watcher(ctx)
 	}
-	outcomes, err := t.Place(ctx, watch)
+	outcomes, err := t.PlaceLike(ctx, like, watch)
 	evicted := map[types.UID]simulate.Eviction{}
 	for _, e := range simulate.Evictions(outcomes) {
 		evicted[e.UID] = e

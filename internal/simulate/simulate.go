@@ -3,6 +3,7 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -64,7 +65,16 @@ type Watcher func(state *evaluator.Cluster, plan loop.Plan)
 // then by rank, then in the order given. Victims leave at once, and are not replaced.
 // watch may be nil. Outcomes are in the order of the objects. The only error is ctx's.
 func (w World) Place(ctx context.Context, watch Watcher) ([]Outcome, error) {
-	return w.newRun(nil).place(ctx, "Placing pods", watch)
+	return w.PlaceLike(ctx, nil, watch)
+}
+
+// PlaceLike is Place, but where nodes tie, a pod takes the one that it has in earlier.
+func (w World) PlaceLike(ctx context.Context, earlier []Outcome, watch Watcher) ([]Outcome, error) {
+	preferred := map[types.UID]string{}
+	for _, o := range earlier {
+		preferred[o.Pod.UID] = cmp.Or(o.Node, o.EvictedFrom)
+	}
+	return w.newRun(preferred).place(ctx, "Placing pods", watch)
 }
 
 // run is one simulation.

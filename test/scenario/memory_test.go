@@ -18,6 +18,7 @@ const scenarios = "../e2e/scenarios/"
 
 // TestScenariosInMemory holds the cluster in memory to the scenarios that test/e2e plays on a real API server.
 // Those under lifecycle are about how ConfigMaps are followed, which is no part of the loop or of a simulation.
+// One more needs a feed of a kind that the server lacks, and the cluster in memory has every kind.
 func TestScenariosInMemory(t *testing.T) {
 	paths, err := filepath.Glob(scenarios + "*/*.yaml")
 	if len(paths) == 0 {
@@ -29,7 +30,7 @@ func TestScenariosInMemory(t *testing.T) {
 	}
 	for _, path := range paths {
 		name := strings.TrimSuffix(strings.TrimPrefix(path, scenarios), ".yaml")
-		if strings.HasPrefix(name, "lifecycle/") {
+		if strings.HasPrefix(name, "lifecycle/") || name == "gangs/gang-rule-failure-unprotects-victim" {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
