@@ -27,7 +27,8 @@ type recordFlags struct {
 }
 
 func (f *recordFlags) register(set *pflag.FlagSet) {
-	set.StringVar(&f.dir, "record", "", "write the cluster's history and each revision's policies to this `folder`, for replay")
+	set.StringVar(&f.dir, "record", "",
+		"write the cluster's history and each revision's policies to this `folder`, for replay")
 	set.StringVar(&f.maxSize, "record-max-size", "1Gi", "stop recording when the folder has this `size`")
 	registerRecordKeep(set, &f.keep)
 }
@@ -50,7 +51,8 @@ func (f *recordFlags) open(effective *schedulerv1.KubeSchedulerConfiguration, lo
 	if err != nil {
 		return nil, err
 	}
-	recorder, err := recording.NewRecorder(recording.Options{Dir: f.dir, MaxBytes: size.Value(), Keep: f.keep, Config: config}, log)
+	recorder, err := recording.NewRecorder(recording.Options{Dir: f.dir, MaxBytes: size.Value(), Keep: f.keep,
+		Config: config}, log)
 	if err != nil {
 		return nil, fmt.Errorf("--record: %w", err)
 	}
@@ -107,7 +109,8 @@ func runSnapshot(ctx context.Context, f *worldFlags, opts recording.Options, std
 	if err != nil {
 		return err
 	}
-	// A ConfigMap of the files is a source of policies, which are stored apart, or else none of the scheduler's business.
+	// A ConfigMap of the files is a source of policies, which are stored apart, or else none of the scheduler's
+	// business.
 	objects := slices.DeleteFunc(slices.Clone(world.Objects), func(o runtime.Object) bool {
 		_, isConfigMap := o.(*corev1.ConfigMap)
 		return isConfigMap
@@ -127,6 +130,7 @@ func runSnapshot(ctx context.Context, f *worldFlags, opts recording.Options, std
 	if err := cmp.Or(err, snapshot.Write(opts)); err != nil {
 		return failureError{fmt.Errorf("write the snapshot: %w", err)}
 	}
-	_, err = fmt.Fprintf(std.out, "Wrote %d objects and revision %s of the policies to %s\n", len(objects), world.Policies.Revision(), opts.Dir)
+	_, err = fmt.Fprintf(std.out, "Wrote %d objects and revision %s of the policies to %s\n", len(objects),
+		world.Policies.Revision(), opts.Dir)
 	return printed(err)
 }

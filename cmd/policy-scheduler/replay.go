@@ -55,7 +55,8 @@ func newReplayCommand() *cobra.Command {
 	set.StringVar(&f.by, "by", "", "sum up for each value of this pod `label` (default: for each namespace)")
 	set.StringArrayVar(&f.compare, "compare", nil,
 		"play it again with this `folder` in the place of every --policy-dir and over the ConfigMaps; repeatable")
-	set.StringArrayVar(&f.replaces, "replaces", nil, "`name` of a ConfigMap that --compare also replaces whole; repeatable")
+	set.StringArrayVar(&f.replaces, "replaces", nil,
+		"`name` of a ConfigMap that --compare also replaces whole; repeatable")
 	set.BoolVar(&f.failOnDiff, "fail-on-diff", false, "exit 1 if --compare finds a difference")
 	set.StringSliceVar(&f.failOn, "fail-on", nil,
 		"exit 1 on these `findings`: pending (a pod still waits at the end), error (a policy fails)")
@@ -126,7 +127,8 @@ func runReplay(ctx context.Context, f *replayFlags, std streams) error {
 	debug.FreeOSMemory()
 	setHeapGrowth(growthWhilePlaying)
 	opts := replay.Options{
-		Policies: world.Policies, Evaluator: world.Options, Feeds: world.Feeds, KubernetesVersion: world.KubernetesVersion, By: f.by,
+		Policies: world.Policies, Evaluator: world.Options, Feeds: world.Feeds,
+		KubernetesVersion: world.KubernetesVersion, By: f.by,
 	}
 	play := func(stage, prefix string) (*replay.Run, error) {
 		opts.Progress = func(done, total int) { world.progress.Step(stage, done, total) }

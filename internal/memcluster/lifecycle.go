@@ -24,7 +24,8 @@ func RunsFor(pod *corev1.Pod) (d time.Duration, given bool, err error) {
 		return 0, false, nil
 	}
 	if d, err = time.ParseDuration(text); err != nil || d < 0 {
-		return 0, false, fmt.Errorf("the annotation %s is %q; give a duration such as 90s or 1h30m", RunsForAnnotation, text)
+		return 0, false,
+			fmt.Errorf("the annotation %s is %q; give a duration such as 90s or 1h30m", RunsForAnnotation, text)
 	}
 	return d, true, nil
 }

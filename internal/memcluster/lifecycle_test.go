@@ -85,7 +85,8 @@ func owned(pod *corev1.Pod) *corev1.Pod {
 }
 
 func TestAPodStartsWhenRoomFreesAndNothingIsLeftOfIt(t *testing.T) {
-	h := newHistory(t, Lifecycle{}, `deny contains "seen" if input.pod.metadata.annotations["policy-scheduler/runs-for"]`)
+	h := newHistory(t, Lifecycle{},
+		`deny contains "seen" if input.pod.metadata.annotations["policy-scheduler/runs-for"]`)
 	h.Arrive(timed("p", "cpu=4", 0, "1h"), timed("q", "cpu=4", 10*time.Minute, "30m"))
 	h.play(t, "p@0s", "q@1h0m0s")
 	if want := []string{"p@1h0m0s", "q@1h30m0s"}; !slices.Equal(h.ends, want) {

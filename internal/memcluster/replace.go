@@ -72,7 +72,8 @@ func Unscheduled(pod *corev1.Pod) *corev1.Pod {
 	fresh.DeletionTimestamp, fresh.DeletionGracePeriodSeconds = nil, nil
 	fresh.Spec.NodeName = ""
 	fresh.Status = corev1.PodStatus{
-		Phase: corev1.PodPending, QOSClass: pod.Status.QOSClass, ResourceClaimStatuses: pod.Status.ResourceClaimStatuses,
+		Phase: corev1.PodPending, QOSClass: pod.Status.QOSClass,
+		ResourceClaimStatuses: pod.Status.ResourceClaimStatuses,
 	}
 	return fresh
 }

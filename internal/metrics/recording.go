@@ -2,7 +2,8 @@ package metrics
 
 import "github.com/prometheus/client_golang/prometheus"
 
-var recordingUp = describe("policy_scheduler_recording_up", "1 while --record writes, and 0 once the cap or the disk has stopped it.")
+var recordingUp = describe("policy_scheduler_recording_up",
+	"1 while --record writes, and 0 once the cap or the disk has stopped it.")
 
 // WatchRecording adds the gauge of --record, which is read at each scrape. Call it once.
 func (m *Metrics) WatchRecording(active func() bool) {

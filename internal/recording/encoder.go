@@ -153,7 +153,8 @@ func (e *encoder) set(at time.Time, object runtime.Object) error {
 func (e *encoder) delete(at time.Time, object runtime.Object) error {
 	meta := object.(metav1.Object)
 	delete(e.written, meta.GetUID())
-	ref := reference{Kind: feed.KindOf(object).Kind, Namespace: meta.GetNamespace(), Name: meta.GetName(), UID: meta.GetUID()}
+	ref := reference{Kind: feed.KindOf(object).Kind, Namespace: meta.GetNamespace(), Name: meta.GetName(),
+		UID: meta.GetUID()}
 	return e.add(at, line{Delete: &ref})
 }
 

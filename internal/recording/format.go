@@ -21,7 +21,8 @@ import (
 
 const (
 	formatName = "policy-scheduler-recording"
-	// formatVersion changes only if an older reader would get a wrong answer. Readers ignore fields that they do not know.
+	// formatVersion changes only if an older reader would get a wrong answer. Readers ignore fields that they do
+	// not know.
 	formatVersion = 1
 
 	segmentSuffix = ".recording.gz"

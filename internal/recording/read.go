@@ -82,7 +82,7 @@ func (c *Content) Lacks(set *evaluator.PolicySet) []string {
 	ofObjects, ofFeeds := wantedBy(set)
 	var lacking []string
 	for w := range c.withheld {
-		if w.InFeed && ofFeeds.names[w.Name] || !w.InFeed && ofObjects.names[w.Name] {
+		if w.InFeed && ofFeeds.reads(w.Name) || !w.InFeed && ofObjects.reads(w.Name) {
 			lacking = append(lacking, w.Name)
 		}
 	}
@@ -334,6 +334,7 @@ func oldestFirst(objects map[types.UID]runtime.Object) []runtime.Object {
 	return slices.SortedFunc(maps.Values(objects), func(x, y runtime.Object) int {
 		a, b := x.(metav1.Object), y.(metav1.Object)
 		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time),
-			cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()), cmp.Compare(a.GetUID(), b.GetUID()))
+			cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()),
+			cmp.Compare(a.GetUID(), b.GetUID()))
 	})
 }

@@ -113,7 +113,8 @@ func (r *Recorder) Set(object runtime.Object) {
 
 // Observe records that an object is gone, if a change says so: after is nil, or another object of the same name.
 func (r *Recorder) Observe(before, after runtime.Object) {
-	if r != nil && before != nil && (after == nil || after.(metav1.Object).GetUID() != before.(metav1.Object).GetUID()) {
+	if r != nil && before != nil &&
+		(after == nil || after.(metav1.Object).GetUID() != before.(metav1.Object).GetUID()) {
 		r.post(func(e *encoder, at time.Time) error { return e.delete(at, before) })
 	}
 }

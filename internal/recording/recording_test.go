@@ -113,7 +113,8 @@ func record(t *testing.T, opts Options, set *evaluator.PolicySet, wrap func(file
 func story(t *testing.T, dir string) {
 	set := compile(t, false, "load.rego", loadRule, "load.feed.yaml", loadFeed)
 	load := func(text string) evaluator.FeedUpdate {
-		return evaluator.FeedUpdate{Feed: set.Feeds()[0], Replace: true, Set: map[string]evaluator.FeedEntry{"a": entry(t, text)}}
+		return evaluator.FeedUpdate{Feed: set.Feeds()[0], Replace: true,
+			Set: map[string]evaluator.FeedEntry{"a": entry(t, text)}}
 	}
 	s := record(t, Options{Dir: dir}, set, nil, node("a"))
 	s.SetKubernetesVersion("1.34")
@@ -293,8 +294,10 @@ func TestTheCapAndAFullDiskLoseOnlyTheEnd(t *testing.T) {
 				return
 			}
 			again := record(t, test.opts, set, nil)
-			if again.stop() == nil || sizeOf(test.opts.Dir) > room || !strings.Contains(content.Warnings[0], test.logged) {
-				t.Errorf("after a restart the folder has %d bytes; warnings: %q", sizeOf(test.opts.Dir), content.Warnings)
+			if again.stop() == nil || sizeOf(test.opts.Dir) > room ||
+				!strings.Contains(content.Warnings[0], test.logged) {
+				t.Errorf("after a restart the folder has %d bytes; warnings: %q", sizeOf(test.opts.Dir),
+					content.Warnings)
 			}
 		})
 	}
@@ -304,7 +307,8 @@ func TestADiskThatHangsHoldsUpNothingAndTakesBoundedMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		hang := make(chan struct{})
 		defer close(hang)
-		s := record(t, Options{Dir: t.TempDir()}, compile(t, false), func(f file) file { return &disk{file: f, hang: hang} })
+		s := record(t, Options{Dir: t.TempDir()}, compile(t, false),
+			func(f file) file { return &disk{file: f, hang: hang} })
 		time.Sleep(time.Second)
 		began, pod := time.Now(), ct.Pod("p", "", "")
 		for range maxBacklog + 10 {
@@ -322,7 +326,8 @@ func TestADiskThatHangsHoldsUpNothingAndTakesBoundedMemory(t *testing.T) {
 func TestSegmentsMakeOneHistory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		opts, set := Options{Dir: t.TempDir()}, compile(t, false)
-		a, b, c := versioned(1, ct.Pod("a", "", "")), versioned(1, ct.Pod("b", "", "")), versioned(1, ct.Pod("c", "", ""))
+		a, b, c := versioned(1, ct.Pod("a", "", "")), versioned(1, ct.Pod("b", "", "")), versioned(1,
+			ct.Pod("c", "", ""))
 		first := record(t, opts, set, nil)
 		time.Sleep(time.Second)
 		brief, second := record(t, opts, set, nil), record(t, opts, set, nil)
@@ -344,7 +349,8 @@ func TestSegmentsMakeOneHistory(t *testing.T) {
 		if want := []string{"3s +a", "4s +b", "1m4s -a", "1m4s ~b", "1m4s +c"}; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		if w := content.Warnings; len(w) != 2 || !strings.Contains(w[0], "skipped") || !strings.Contains(w[1], "nothing was recorded for 1m0s") {
+		if w := content.Warnings; len(w) != 2 || !strings.Contains(w[0], "skipped") ||
+			!strings.Contains(w[1], "nothing was recorded for 1m0s") {
 			t.Errorf("got the warnings %q", w)
 		}
 	})
@@ -354,10 +360,12 @@ func TestSecretsAreWithheldUnlessARuleReadsThem(t *testing.T) {
 	pod := ct.Pod("p", "env=label", "cpu=1")
 	pod.Annotations = map[string]string{
 		"example.com/token": "SECRET-token", "example.com/cost": "SECRET-cost", "policy-scheduler/gang-min": "plain",
-		corev1.LastAppliedConfigAnnotation: "SECRET-applied", "nginx.ingress.kubernetes.io/auth-snippet": "SECRET-snippet",
+		corev1.LastAppliedConfigAnnotation:         "SECRET-applied",
+		"nginx.ingress.kubernetes.io/auth-snippet": "SECRET-snippet",
 	}
 	c := &pod.Spec.Containers[0]
-	c.Env, c.Args, c.Command = []corev1.EnvVar{{Name: "KEY", Value: "SECRET-env"}}, []string{"SECRET-args"}, []string{"SECRET-command"}
+	c.Env, c.Args, c.Command = []corev1.EnvVar{{Name: "KEY",
+		Value: "SECRET-env"}}, []string{"SECRET-args"}, []string{"SECRET-command"}
 	c.LivenessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"SECRET-probe"}}}}
 	pod.Spec.Volumes = []corev1.Volume{{Name: "v"}}
 	pod.Spec.Volumes[0].CSI = &corev1.CSIVolumeSource{VolumeAttributes: map[string]string{"password": "SECRET-csi"}}
@@ -373,14 +381,16 @@ func TestSecretsAreWithheldUnlessARuleReadsThem(t *testing.T) {
 		{read: `data.jobs[_].spec.state == "closed"`},
 		{read: `input.pod.spec.containers[_].env[_].name == "KEY"`, want: []string{"env"}},
 		{read: `input.pod.metadata.annotations["example.com/cost"]`, keep: "args", want: []string{"args", "cost"}},
-		{read: `input.pod.metadata.annotations[_] == "x"`, want: []string{"cost", "token"}},
+		{read: `input.pod.metadata.annotations[_] == "x"`},
+		{read: `{ some key in ["example.com/cost"]; input.pod.metadata.annotations[key] }`, want: []string{"cost"}},
 		{read: `data.jobs[_].spec.template.env`, want: []string{"fed"}},
 	} {
 		set := compile(t, true, "own.rego", "package scheduler.own\n\ndeny contains \"no\" if "+test.read,
 			"jobs.feed.yaml", "jobs: {objects: {apiVersion: example.com/v1, kind: Job}}")
 		update := evaluator.FeedUpdate{Feed: set.Feeds()[0], Set: map[string]evaluator.FeedEntry{"j": fed}}
 		dir := t.TempDir()
-		snapshot := Snapshot{At: time.Now(), Objects: []runtime.Object{pod}, Policies: set, Feeds: []evaluator.FeedUpdate{update}}
+		snapshot := Snapshot{At: time.Now(), Objects: []runtime.Object{pod}, Policies: set,
+			Feeds: []evaluator.FeedUpdate{update}}
 		must(t, snapshot.Write(Options{Dir: dir, Keep: []string{test.keep}}))
 		data, err := os.ReadFile(Find(dir).segments[0])
 		must(t, err)
@@ -402,7 +412,8 @@ func TestSecretsAreWithheldUnlessARuleReadsThem(t *testing.T) {
 		}
 		_, content, err := changes(dir)
 		must(t, err)
-		other := compile(t, true, "own.rego", "package scheduler.own\n\ndeny contains \"no\" if input.pod.spec.containers[0].command")
+		other := compile(t, true, "own.rego",
+			"package scheduler.own\n\ndeny contains \"no\" if input.pod.spec.containers[0].command")
 		if lacks := content.Lacks(other); !slices.Equal(lacks, []string{"command"}) || len(content.Lacks(set)) > 0 {
 			t.Errorf("%s: it is said to lack %q, and for its own policies %q", test.read, lacks, content.Lacks(set))
 		}

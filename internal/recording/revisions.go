@@ -89,7 +89,8 @@ func writeRevision(dir, revision string, files map[string][]byte, room *allowanc
 		if err := room.take(len(text)); err != nil {
 			return err
 		}
-		if err := errors.Join(os.MkdirAll(filepath.Dir(local), dirMode), os.WriteFile(local, text, fileMode)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(local), dirMode),
+			os.WriteFile(local, text, fileMode)); err != nil {
 			return err
 		}
 	}

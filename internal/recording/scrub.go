@@ -1,7 +1,9 @@
 package recording
 
 import (
+	"bytes"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -43,8 +45,33 @@ func setOf(names ...string) map[string]bool {
 
 // wanted is what rules read of some objects, among the things that would otherwise be withheld.
 type wanted struct {
-	names          map[string]bool // fields and annotations
-	allAnnotations bool
+	names map[string]bool // fields and annotations
+	// sources, if a rule can read any annotation, are searched for the keys that it may be after.
+	sources   []evaluator.Source
+	mentioned map[string]bool
+}
+
+// reads reports whether a rule names a field, or an annotation's key.
+func (w *wanted) reads(name string) bool {
+	if w.names[name] || !w.names[""] || sensitive[name] {
+		return w.names[name]
+	}
+	found, known := w.mentioned[name]
+	if !known {
+		found = slices.ContainsFunc(w.sources, func(source evaluator.Source) bool {
+			return slices.ContainsFunc(source.Files, func(f evaluator.File) bool { return mentions(f.Data, name) })
+		})
+		if len(w.mentioned) < maxWithheld {
+			w.mentioned[name] = found
+		}
+	}
+	return found
+}
+
+// mentions reports whether a key is in a text in quotes, or as a value of YAML. A word of a comment does not count.
+func mentions(text []byte, key string) bool {
+	pattern := `(?m)(["'` + "`" + `\[]|[:,-] )` + regexp.QuoteMeta(key) + `(["'` + "`" + `,\]}]|\s*$)`
+	return bytes.Contains(text, []byte(key)) && regexp.MustCompile(pattern).Match(text)
 }
 
 // add takes in a path that a rule reads. In it, "" stands for any key.
@@ -58,7 +85,6 @@ func (w *wanted) add(path []string) {
 			return
 		case step == "annotations" && i+1 < len(path):
 			w.names[path[i+1]] = true
-			w.allAnnotations = w.allAnnotations || path[i+1] == ""
 			return
 		case sensitive[step]:
 			w.names[step] = true
@@ -68,6 +94,9 @@ func (w *wanted) add(path []string) {
 
 // wantedBy returns what a set's rules read of the cluster's objects, and of its feeds' entries.
 func wantedBy(set *evaluator.PolicySet) (ofObjects, ofFeeds wanted) {
+	ofObjects.sources, _ = set.Sources()
+	ofFeeds.sources = ofObjects.sources
+	ofObjects.mentioned, ofFeeds.mentioned = map[string]bool{}, map[string]bool{}
 	fed := map[string]bool{}
 	for _, f := range set.Feeds() {
 		fed[f.Key] = true
@@ -135,5 +164,5 @@ func (s *scrubber) allows(field, key string, value any) bool {
 	}
 	domain, _, _ := strings.Cut(key, "/")
 	isPlain := func(plain string) bool { return domain == plain || strings.HasSuffix(domain, "."+plain) }
-	return s.allAnnotations || slices.ContainsFunc(plainDomains, isPlain)
+	return slices.ContainsFunc(plainDomains, isPlain) || s.reads(key)
 }

@@ -110,7 +110,8 @@ func readSegment(path string, visit func(*line) error) error {
 		case err != nil:
 			return fmt.Errorf("%s: the file is damaged after line %d: %w", path, number, err)
 		case member.Len() > maxMemberBytes:
-			return fmt.Errorf("%s: the part after line %d is larger than the limit of %d MiB", path, number, maxMemberBytes>>20)
+			return fmt.Errorf("%s: the part after line %d is larger than the limit of %d MiB", path, number,
+				maxMemberBytes>>20)
 		}
 		for text := range bytes.Lines(member.Bytes()) {
 			number++

@@ -33,7 +33,8 @@ type event struct {
 	at                   time.Time
 	create, edit, remove runtime.Object
 	feed                 *recording.FeedChange
-	// packed is a pod to create, as protobuf. That is a tenth of its size, and nothing for the garbage collector to read.
+	// packed is a pod to create, as protobuf. That is a tenth of its size, and nothing for the garbage collector
+	// to read.
 	packed []byte
 }
 

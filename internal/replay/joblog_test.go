@@ -18,10 +18,12 @@ import (
 )
 
 var (
-	jobLog      = flag.String("job-log", "", "a log of parallel jobs in the Standard Workload Format, for BenchmarkJobLog")
-	jobPolicies = flag.String("job-policies", "../../examples/policies/backfill", "the folder of policies to play it under")
-	jobCount    = flag.Int("jobs", 1<<30, "how many of its jobs to play")
-	jobNodes    = flag.Int("job-nodes", 100, "the size of its machine")
+	jobLog = flag.String("job-log", "",
+		"a log of parallel jobs in the Standard Workload Format, for BenchmarkJobLog")
+	jobPolicies = flag.String("job-policies", "../../examples/policies/backfill",
+		"the folder of policies to play it under")
+	jobCount = flag.Int("jobs", 1<<30, "how many of its jobs to play")
+	jobNodes = flag.Int("job-nodes", 100, "the size of its machine")
 )
 
 // BenchmarkJobLog plays a job log. A job is a gang of pods that each fill a node.
@@ -45,7 +47,8 @@ func BenchmarkJobLog(b *testing.B) {
 		}
 		var number, arrives, runsFor, size, estimate, user int
 		var other string
-		_, err := fmt.Sscan(line, &number, &arrives, &other, &runsFor, &other, &other, &other, &size, &estimate, &other, &other, &user)
+		_, err := fmt.Sscan(line, &number, &arrives, &other, &runsFor, &other, &other, &other, &size, &estimate, &other,
+			&other, &user)
 		must(b, err)
 		first := ct.InGang(fmt.Sprint("j", number), size, ct.Pod("", fmt.Sprint("user=u", user), "cpu=1"))
 		first.CreationTimestamp = metav1.NewTime(epoch.Add(time.Duration(arrives) * time.Second))

@@ -70,7 +70,8 @@ func (h *History) Play(ctx context.Context, opts Options) (*Run, error) {
 		p.schedule(&h.events[i])
 	}
 	if _, err := p.cluster.Play(ctx, time.Time{}); err != nil {
-		return nil, fmt.Errorf("replay stopped at %s: %w", p.cluster.Now().UTC().Format(time.RFC3339), context.Cause(ctx))
+		return nil,
+			fmt.Errorf("replay stopped at %s: %w", p.cluster.Now().UTC().Format(time.RFC3339), context.Cause(ctx))
 	}
 	return p.tracker.result(p.cluster), nil
 }

@@ -147,7 +147,8 @@ func (b *builder) objectSet(at time.Time, before, after runtime.Object) {
 			return
 		}
 	case *policyv1.PodDisruptionBudget:
-		if was, known := before.(*policyv1.PodDisruptionBudget); known && equality.Semantic.DeepEqual(was.Spec, o.Spec) {
+		if was, known := before.(*policyv1.PodDisruptionBudget); known &&
+			equality.Semantic.DeepEqual(was.Spec, o.Spec) {
 			return
 		}
 	}
@@ -170,7 +171,8 @@ func (b *builder) podCreated(at time.Time, pod *corev1.Pod) {
 	b.advance(at, p, pod)
 }
 
-// scheduled tells a pod that was first seen after its bind, as happens after a gap, from one that was created on a node.
+// scheduled tells a pod that was first seen after its bind, as happens after a gap, from one that was created
+// on a node.
 func scheduled(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	return !mirror && hasCondition(pod, corev1.PodScheduled, "")

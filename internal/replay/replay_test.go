@@ -163,8 +163,10 @@ func TestSummaryInAllAndByLabel(t *testing.T) {
 	late := ct.Node("late", "")
 	late.CreationTimestamp = metav1.NewTime(epoch.Add(time.Hour))
 	run := play(t, Options{Policies: policies(t, ""), By: "team"}, ct.Node("n", ""), late,
-		timed("p", "team=red", "cpu=4", 0, "2h"), timed("q", "team=blue", "cpu=2", 10, "30m"), timed("huge", "", "cpu=9", 0, "1h"))
-	text, err := json.Marshal([]any{run.End - run.Start, run.Summary, run.Groups[1], run.Timeline.Waiting[0], run.Timeline.Waiting[100]})
+		timed("p", "team=red", "cpu=4", 0, "2h"), timed("q", "team=blue", "cpu=2", 10, "30m"),
+		timed("huge", "", "cpu=9", 0, "1h"))
+	text, err := json.Marshal([]any{run.End - run.Start, run.Summary, run.Groups[1], run.Timeline.Waiting[0],
+		run.Timeline.Waiting[100]})
 	must(t, err)
 	// Nodes offer 12 CPU hours. Red uses 8 and blue 1.
 	const want = `[7200,{"pods":3,"started":2,"pending":1,"waitSeconds":{"mean":1500,"p50":0,"p99":3000,"max":3000},` +
@@ -181,7 +183,8 @@ func TestSummaryInAllAndByLabel(t *testing.T) {
 
 func TestAGangThatNeverFitsSaysWhyAtTheEnd(t *testing.T) {
 	member := func(name string) *corev1.Pod { return ct.InGang("g", 2, timed(name, "", "cpu=3", 1, "1h")) }
-	run := play(t, Options{Policies: policies(t, "")}, ct.Node("n", ""), timed("p", "", "cpu=2", 0, "1h"), member("a"), member("b"))
+	run := play(t, Options{Policies: policies(t, "")}, ct.Node("n", ""), timed("p", "", "cpu=2", 0, "1h"), member("a"),
+		member("b"))
 	for _, p := range run.Pods[1:] {
 		if !strings.Contains(p.Message, "only 1 of the 2 members") || !strings.Contains(p.Message, "Insufficient cpu") {
 			t.Errorf("got %+v", p)
@@ -192,7 +195,8 @@ func TestAGangThatNeverFitsSaysWhyAtTheEnd(t *testing.T) {
 func TestTheClockJumpsPastGangsThatDoNotReadTheTime(t *testing.T) {
 	evaluations := func(stretch time.Duration) (count int) {
 		observe := func(stats evaluator.PolicyStats) { count += stats.Verdicts }
-		play(t, Options{Policies: policies(t, ""), Evaluator: evaluator.Options{Observe: observe}}, stream(60, stretch)...)
+		play(t, Options{Policies: policies(t, ""), Evaluator: evaluator.Options{Observe: observe}},
+			stream(60, stretch)...)
 		return count
 	}
 	if minutes, weeks := evaluations(100), evaluations(10_000); minutes == 0 || weeks > minutes*11/10 {
@@ -218,7 +222,8 @@ func stream(jobs int, stretch time.Duration) []runtime.Object {
 func TestOneSeedGivesOneResult(t *testing.T) {
 	set := policies(t, "")
 	result := func(seed uint64) string {
-		text, err := json.Marshal(play(t, Options{Policies: set, Evaluator: evaluator.Options{Seed: seed}}, stream(60, 1)...))
+		text, err := json.Marshal(play(t, Options{Policies: set, Evaluator: evaluator.Options{Seed: seed}},
+			stream(60, 1)...))
 		must(t, err)
 		return string(text)
 	}
@@ -302,7 +307,8 @@ func (h *History) under(t *testing.T, rego string) *Run {
 var untilMinute20 = fmt.Sprintf(`deny contains "closed" if input.now < %d`, epoch.Unix()+20*60)
 
 func TestARecordedJobKeepsItsRunTimeAndAReplicaItsDeletion(t *testing.T) {
-	job, replica, gated := timed("job", "", "cpu=1", 1, ""), owned("web", timed("web", "", "cpu=1", 1, "")), timed("gated", "", "", 1, "")
+	job, replica, gated := timed("job", "", "cpu=1", 1, ""), owned("web",
+		timed("web", "", "cpu=1", 1, "")), timed("gated", "", "", 1, "")
 	replica.Spec.RestartPolicy = corev1.RestartPolicyAlways
 	gated.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "queue"}}
 	claim := ct.DeviceClaim("gpu", "")
@@ -311,7 +317,8 @@ func TestARecordedJobKeepsItsRunTimeAndAReplicaItsDeletion(t *testing.T) {
 		1: func(r *recorder) { r.set(claim, job, replica, gated) },
 		3: func(r *recorder) {
 			allocated := ct.DeviceClaim("gpu", "elsewhere")
-			allocated.Status.ReservedFor = []resourcev1.ResourceClaimConsumerReference{{Resource: "pods", Name: "job", UID: job.UID}}
+			allocated.Status.ReservedFor = []resourcev1.ResourceClaimConsumerReference{{Resource: "pods", Name: "job",
+				UID: job.UID}}
 			allocated.UID = claim.UID
 			r.set(allocated, ct.On("elsewhere", job), ct.On("n", replica))
 		},
@@ -325,7 +332,8 @@ func TestARecordedJobKeepsItsRunTimeAndAReplicaItsDeletion(t *testing.T) {
 }
 
 func TestARecordedPreemptionIsDecidedAfresh(t *testing.T) {
-	victim, second := owned("batch", timed("batch-1", "", "cpu=4", 1, "")), owned("batch", timed("batch-2", "", "cpu=4", 6, ""))
+	victim, second := owned("batch", timed("batch-1", "", "cpu=4", 1, "")), owned("batch",
+		timed("batch-2", "", "cpu=4", 6, ""))
 	urgent := ct.WithPriority(9, timed("urgent", "", "cpu=4", 5, ""))
 	h := recorded(t, []runtime.Object{ct.Node("n", "")}, map[int]func(*recorder){
 		1: func(r *recorder) { r.set(victim, ct.On("n", victim)) },
@@ -333,7 +341,8 @@ func TestARecordedPreemptionIsDecidedAfresh(t *testing.T) {
 			leaving := ct.On("n", victim)
 			leaving.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(30 * time.Second)))
 			leaving.Status.Conditions = []corev1.PodCondition{
-				{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonPreemptionByScheduler},
+				{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue,
+					Reason: corev1.PodReasonPreemptionByScheduler},
 			}
 			r.set(urgent, leaving)
 		},

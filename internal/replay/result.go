@@ -129,7 +129,8 @@ func (t *tracker) result(cluster *memcluster.Cluster) *Run {
 	}
 	run.Summary = t.summarize(t.pods, t.used, len(cluster.Evictions()))
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		run.Groups = append(run.Groups, Group{Name: name, Summary: t.summarize(members[name], t.usedBy[name], evictions[name])})
+		run.Groups = append(run.Groups,
+			Group{Name: name, Summary: t.summarize(members[name], t.usedBy[name], evictions[name])})
 	}
 	for _, policy := range slices.Sorted(maps.Keys(t.failures)) {
 		f := t.failures[policy]
@@ -188,7 +189,8 @@ func (t *tracker) utilization(used gauges, parts int) map[string][]float64 {
 	length := secondsBetween(t.start, t.end)
 	all := map[string][]float64{}
 	for resource, offered := range t.offered {
-		if used[resource] == nil && resource != string(corev1.ResourceCPU) && resource != string(corev1.ResourceMemory) {
+		if used[resource] == nil && resource != string(corev1.ResourceCPU) &&
+			resource != string(corev1.ResourceMemory) {
 			continue
 		}
 		shares := used[resource].means(length, parts)

@@ -102,7 +102,8 @@ func timeTicks(start time.Time, length time.Duration) (ticks []tick) {
 		layout = time.TimeOnly
 	}
 	for at := start.Add(-1).Truncate(min(step, day)).Add(min(step, day)); at.Sub(start) <= length; at = at.Add(step) {
-		ticks = append(ticks, tick{At: 100 * float64(at.Sub(start)) / float64(max(length, 1)), Label: at.UTC().Format(layout)})
+		ticks = append(ticks,
+			tick{At: 100 * float64(at.Sub(start)) / float64(max(length, 1)), Label: at.UTC().Format(layout)})
 	}
 	return ticks
 }

@@ -55,7 +55,8 @@ func replayPage(opts Options, present, candidate *replay.Run, most int) page {
 	p.Facts = []fact{{"Start", start.Format(time.RFC3339)}, {"Revision", present.Revision}}
 	if candidate == nil {
 		p.Sections = []section{
-			groupSection(present, nil), stillPendingSection("Still pending", present, most), longestWaitSection(present, most),
+			groupSection(present, nil), stillPendingSection("Still pending", present, most),
+			longestWaitSection(present, most),
 		}
 		return p
 	}
@@ -89,7 +90,8 @@ func measuresOf(runs ...*replay.Run) []measure {
 		{"Evictions", func(s replay.Summary) float64 { return float64(s.Evictions) }, plainNumber},
 	}
 	for _, resource := range resourcesOf(runs...) {
-		all = append(all, measure{resource + " used", func(s replay.Summary) float64 { return s.Utilization[resource] }, share})
+		all = append(all,
+			measure{resource + " used", func(s replay.Summary) float64 { return s.Utilization[resource] }, share})
 	}
 	return all
 }
@@ -199,7 +201,8 @@ func replayedName(p *replay.Pod) string { return p.Namespace + "/" + p.Name }
 
 func stillPendingSection(title string, run *replay.Run, most int) section {
 	s := section{Title: title, Head: []string{"Pod", "Created", "Why"}}
-	pods := slices.DeleteFunc(slices.Clone(run.Pods), func(p *replay.Pod) bool { return p.Started != nil || p.Ended != nil })
+	pods := slices.DeleteFunc(slices.Clone(run.Pods),
+		func(p *replay.Pod) bool { return p.Started != nil || p.Ended != nil })
 	pods, s.Note = firstOf(pods, most)
 	for _, p := range pods {
 		s.Rows = append(s.Rows, textRow(replayedName(p), time.Unix(p.Created, 0).UTC().Format(time.RFC3339), p.Message))
@@ -214,7 +217,8 @@ func longestWaitSection(run *replay.Run, most int) section {
 	pods, s.Note = firstOf(pods, most)
 	for _, p := range pods {
 		created := time.Unix(p.Created, 0).UTC().Format(time.RFC3339)
-		s.Rows = append(s.Rows, textRow(replayedName(p), created, span(p.Wait().Seconds()), p.Node, strconv.Itoa(p.Evictions)))
+		s.Rows = append(s.Rows,
+			textRow(replayedName(p), created, span(p.Wait().Seconds()), p.Node, strconv.Itoa(p.Evictions)))
 	}
 	return s
 }
@@ -250,7 +254,8 @@ func replayPlots(present, candidate *replay.Run) []plot {
 		}
 		return all
 	}
-	plots := []plot{newPlot("Pods waiting", start, 1, plainNumber, both(func(t replay.Timeline) []float64 { return t.Waiting }))}
+	plots := []plot{newPlot("Pods waiting", start, 1, plainNumber,
+		both(func(t replay.Timeline) []float64 { return t.Waiting }))}
 	percent := func(fraction float64) string { return plainNumber(100*fraction) + "%" }
 	for _, resource := range resourcesOf(present, candidate) {
 		shares := both(func(t replay.Timeline) []float64 { return t.Utilization[resource] })

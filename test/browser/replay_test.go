@@ -32,7 +32,8 @@ func TestReplayPlotsTheQueueAndUtilisation(t *testing.T) {
 	}
 	play := func(rule string) *replay.Run {
 		file := evaluator.File{Name: "own.rego", Data: []byte("package scheduler.own\n\n" + rule)}
-		set, err := evaluator.Compile(t.Context(), nil, evaluator.Builtin(), evaluator.Source{Name: "test", Files: []evaluator.File{file}})
+		set, err := evaluator.Compile(t.Context(), nil, evaluator.Builtin(),
+			evaluator.Source{Name: "test", Files: []evaluator.File{file}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -44,7 +45,8 @@ func TestReplayPlotsTheQueueAndUtilisation(t *testing.T) {
 	}
 	var page bytes.Buffer
 	present, candidate := play("score := 0"), play(`deny contains "busy" if count(input.neighbors) > 0`)
-	if err := report.Replay(&page, report.Options{Format: report.HTML, Candidate: hostile}, present, candidate); err != nil {
+	if err := report.Replay(&page, report.Options{Format: report.HTML, Candidate: hostile}, present,
+		candidate); err != nil {
 		t.Fatal(err)
 	}
 

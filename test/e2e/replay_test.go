@@ -68,7 +68,8 @@ func (c *cluster) runStream(pods int, runsFor time.Duration) map[string]float64 
 				bound[pod.Name], waits[pod.Name] = time.Now(), time.Since(created[pod.Name]).Seconds()
 			case time.Since(bound[pod.Name]) >= runsFor:
 				patch := []byte(`{"status": {"phase": "Succeeded"}}`)
-				_, err := client.Patch(c.t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+				_, err := client.Patch(c.t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{},
+					"status")
 				must(c.t, err)
 				ended++
 			}
@@ -83,7 +84,8 @@ func (c *cluster) runStream(pods int, runsFor time.Duration) map[string]float64 
 func TestARecordedStreamReplays(t *testing.T) {
 	const pods, runsFor = 8, 2 * time.Second
 	c := newCluster(t)
-	c.create(`{kind: Node, metadata: {name: a}}`, `{kind: Node, metadata: {name: b}}`, `{kind: Node, metadata: {name: c}}`,
+	c.create(`{kind: Node, metadata: {name: a}}`, `{kind: Node, metadata: {name: b}}`,
+		`{kind: Node, metadata: {name: c}}`,
 		closedNodesConfigMap, `{kind: ServiceAccount, metadata: {name: repair, labels: {closes: c}}}`)
 	own, shadows := t.TempDir(), t.TempDir()
 	scheduler, shadow := c.startScheduler("--record="+own), c.startScheduler("--shadow", "--record="+shadows)
@@ -100,7 +102,8 @@ func TestARecordedStreamReplays(t *testing.T) {
 	for _, dir := range []string{own, shadows} { // a recording can be read while it is written
 		eventually(t, func(context.Context) error {
 			run, _, _ := replayed(dir)
-			if len(run.Pods) < pods || slices.ContainsFunc(run.Pods, func(p *replay.Pod) bool { return p.Ended == nil }) {
+			if len(run.Pods) < pods ||
+				slices.ContainsFunc(run.Pods, func(p *replay.Pod) bool { return p.Ended == nil }) {
 				return fmt.Errorf("not every pod has ended: %+v", run.Summary)
 			}
 			return nil
@@ -141,7 +144,8 @@ func TestARecordedStreamReplays(t *testing.T) {
 	open := t.TempDir()
 	writeFile(t, filepath.Join(open, "settings.yaml"), "settings: {closed: {mode: disabled}}\n")
 	present, candidate, _ := replayed(own, "--compare", open)
-	if before, after := present.Summary.WaitSeconds, candidate.Summary.WaitSeconds; after.Max >= before.Max || after.Mean >= before.Mean {
+	if before, after := present.Summary.WaitSeconds, candidate.Summary.WaitSeconds; after.Max >= before.Max ||
+		after.Mean >= before.Mean {
 		t.Errorf("the waits go from %+v to %+v", before, after)
 	}
 
@@ -167,14 +171,17 @@ func TestARecordedStreamReplays(t *testing.T) {
 
 func TestChartRecordsToAClaim(t *testing.T) {
 	t.Parallel()
-	objects := render(t, chartFolder, "{shadow: true, record: {claim: week, maxSize: 5Gi, keep: [env]}}", "--namespace", installed)
+	objects := render(t, chartFolder, "{shadow: true, record: {claim: week, maxSize: 5Gi, keep: [env]}}", "--namespace",
+		installed)
 	deployment := rendered[appsv1.Deployment](t, objects, "Deployment/"+installed+"/"+installed)
 	spec := deployment.Spec.Template.Spec
 	args := strings.Join(spec.Containers[0].Args, " ")
-	if !strings.Contains(args, "--record="+spec.Containers[0].VolumeMounts[0].MountPath+" --record-max-size=5Gi --record-keep=env") {
+	if !strings.Contains(args,
+		"--record="+spec.Containers[0].VolumeMounts[0].MountPath+" --record-max-size=5Gi --record-keep=env") {
 		t.Errorf("got the arguments %s", args)
 	}
-	if spec.Volumes[0].PersistentVolumeClaim.ClaimName != "week" || *spec.SecurityContext.FSGroup != *spec.SecurityContext.RunAsGroup ||
+	if spec.Volumes[0].PersistentVolumeClaim.ClaimName != "week" ||
+		*spec.SecurityContext.FSGroup != *spec.SecurityContext.RunAsGroup ||
 		deployment.Spec.Strategy.RollingUpdate.MaxSurge.IntValue() != 0 {
 		t.Errorf("got %+v", deployment.Spec)
 	}
