@@ -15,6 +15,9 @@ import (
 //	Preempt   *bool          // true lets the policy's refusals lead to an eviction
 //	Profiles  []string       // the scheduler names that it serves: all if nil, none if empty
 //	Params    map[string]any // replace the policy's own, name by name
+//
+//	NamespaceSelector *metav1.LabelSelector // limits the policy to the pods of these namespaces
+//	Percent           *int64                // the share of workloads that it is enforced for; it audits the rest
 type Settings = policy.Settings
 
 // Mode says whether a policy's verdicts count.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -197,7 +198,19 @@ func (l policyList) table() string {
 			}
 		}
 		summary, _, _ := strings.Cut(p.Description, "\n")
-		rows = append(rows, []string{p.Name, string(p.Settings.Mode), order, weight, p.Language, p.Source, summary})
+		rows = append(rows, []string{p.Name, modeAndScope(p.Settings), order, weight, p.Language, p.Source, summary})
 	}
 	return report.Columns(rows)
+}
+
+// modeAndScope gives, for example, "enforce 20% in stage=test".
+func modeAndScope(s evaluator.Settings) string {
+	text := string(s.Mode)
+	if s.Percent != nil && s.Mode == evaluator.ModeEnforce {
+		text += fmt.Sprintf(" %d%%", *s.Percent)
+	}
+	if selector := metav1.FormatLabelSelector(s.NamespaceSelector); selector != "<none>" {
+		text += " in " + selector
+	}
+	return text
 }

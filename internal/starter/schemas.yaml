@@ -13,6 +13,8 @@ parts:
       description: How raw scores are scaled to 0 to 100 over the feasible nodes.
     order: {type: integer, default: 1000, description: "Filters run by order, then by name."}
     mode: {enum: [enforce, audit, disabled], description: A policy in audit mode only reports what it would have changed.}
+    percent: {type: integer, minimum: 0, maximum: 100, description: "Enforces it for this share of workloads, and audits the rest."}
+    namespace_selector: {type: object, description: "Limits it to these namespaces: labels, or matchLabels and matchExpressions."}
     filter: {<<: *switch, description: "false turns deny and node_names off, and keeps score."}
     preempt: {<<: *switch, description: true lets this policy's refusals lead to an eviction.}
     profiles: {type: array, items: {type: string}, description: The scheduler names that the policy serves. The default is all.}

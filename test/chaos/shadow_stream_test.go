@@ -252,13 +252,16 @@ func TestShadowAllowsTheLeadersBinds(t *testing.T) {
 	r.stream.confined = true
 	before := len(r.checker.bound(anyPod))
 	r.begin()
-	r.end("")
+	r.stream.goal.Store(int64(r.pods))
+	r.flow(r.pods)
+	r.stopStream()
 	await(t, func() error {
 		skipped := int(shadow.gauges()["policy_scheduler_shadow_skipped_binds_total"])
 		seen, bound := shadow.sample(shadowAllowed)+shadow.sample(shadowRefused)+skipped, len(r.checker.bound(anyPod))-before
 		return unless(seen == bound, "the shadow counted %d binds, and there were %d", seen, bound)
 	}, shadow.Process)
-	fmt.Printf("%-26s %d allowed, %d refused\n", "", shadow.sample(shadowAllowed), shadow.sample(shadowRefused))
+	fmt.Printf("%-26s %d allowed, %d refused\n", strings.TrimPrefix(t.Name(), "Test"),
+		shadow.sample(shadowAllowed), shadow.sample(shadowRefused))
 	for _, match := range shadowRefusal.FindAllStringSubmatch(shadow.Log(), -1) {
 		// A node may be cordoned, and a pod that was counted may go, between a decision and its bind.
 		memberWent := match[1] == "gang" && strings.Contains(match[0], "it has")
@@ -268,4 +271,6 @@ func TestShadowAllowsTheLeadersBinds(t *testing.T) {
 			t.Error(match[0])
 		}
 	}
+	r.deletePods()
+	r.deleteTheRest()
 }

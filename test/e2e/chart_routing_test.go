@@ -7,6 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
 const (
@@ -78,9 +81,11 @@ func (in *installation) checkWhatIsRouted() {
 func (in *installation) checkWorkloadsStayTogether(workloads, routed []string) {
 	const owned = `{metadata: {%s, ownerReferences: [{apiVersion: v1, kind: Pod, name: bystander, uid: a},
 		{apiVersion: apps/v1, kind: %s, name: %s, uid: b, controller: true}]}}`
+	var pods []string
 	for _, name := range workloads {
 		want := slices.Contains(routed, name)
 		for _, pod := range []string{
+			`{metadata: {name: given, generateName: ` + name + `}}`,
 			fmt.Sprintf(owned, "generateName: a-, labels: {pod-template-hash: 5d9c7b6f4}", "ReplicaSet", name+"-5d9c7b6f4"),
 			fmt.Sprintf(owned, "generateName: b-, labels: {pod-template-hash: 77f8bd9c5d}", "ReplicaSet", name+"-77f8bd9c5d"),
 			fmt.Sprintf(owned, "generateName: r-, labels: {rollouts-pod-template-hash: 6cb88c6bcf}", "ReplicaSet", name+"-6cb88c6bcf"),
@@ -98,6 +103,29 @@ func (in *installation) checkWorkloadsStayTogether(workloads, routed []string) {
 			if got != want {
 				in.t.Errorf("routed is %t for %s, but %t for %s", want, name, got, pod)
 			}
+			pods = append(pods, pod)
+		}
+		pods = append(pods, `{metadata: {name: `+name+`}}`, `{metadata: {generateName: `+name+`-}}`,
+			`{metadata: {name: odd, annotations: {scheduling.k8s.io/group-name: "É Z'`+name+`"}}}`,
+			fmt.Sprintf(owned, `generateName: i-, labels: {policy-scheduler/gang: ""}`, "Job", name+"-123456789"))
+	}
+	in.checkPercentAgrees(pods)
+}
+
+// checkPercentAgrees expects a policy at 50 percent to be enforced for just the pods that are routed at 50 percent.
+func (in *installation) checkPercentAgrees(pods []string) {
+	source := evaluator.Source{Name: "half", Files: []evaluator.File{
+		{Name: "half.cel.yaml", Data: []byte("half: {percent: 50, deny: [{message: closed}]}")},
+	}}
+	set, err := evaluator.Compile(in.t.Context(), nil, source)
+	must(in.t, err)
+	judge := evaluator.New(evaluator.NewCluster(clustertest.Node("a", "")), evaluator.Options{})
+	judge.Use(set)
+	for _, text := range pods {
+		pod, err := in.dryRun(in.t.Context(), routedNamespace, text)
+		must(in.t, err)
+		if enforced := judge.Decide(in.t.Context(), pod).Node == ""; enforced != (pod.Spec.SchedulerName == installed) {
+			in.t.Errorf("enforced is %t for %s, which goes to %s", enforced, text, pod.Spec.SchedulerName)
 		}
 	}
 }

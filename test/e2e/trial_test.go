@@ -22,7 +22,8 @@ func TestTrial(t *testing.T) {
 	t.Cleanup(own.Stop)
 	c := &cluster{own, t}
 
-	controllers, err := c.StartControllers("deployment-controller", "replicaset-controller", "garbage-collector-controller")
+	controllers, err := c.StartControllers("deployment-controller", "replicaset-controller", "job-controller",
+		"garbage-collector-controller")
 	must(t, err)
 	t.Cleanup(controllers.Kill)
 	kubeScheduler, err := controlplane.FindBinary("kube-scheduler")
@@ -41,7 +42,7 @@ func TestTrial(t *testing.T) {
 			placing++
 		}
 	}
-	if placing != 2 {
-		t.Errorf("%d pods ran outside shadow mode, want 2: a change to the routing must replace none", placing)
+	if placing != 4 {
+		t.Errorf("%d pods ran outside shadow mode, want 4: only the change to require may replace any", placing)
 	}
 }

@@ -79,7 +79,7 @@ type terminal struct {
 }
 
 // lookingCommand matches the commands that change nothing, and so can be repeated.
-var lookingCommand = regexp.MustCompile(`^kubectl (-n \S+ )?(get |logs |run .*--dry-run=server)`)
+var lookingCommand = regexp.MustCompile(`^kubectl (-n \S+ )?(get |logs |run .*--dry-run=server)|^sh loaded.sh$`)
 
 func (sh terminal) command(line string) *exec.Cmd {
 	cmd := exec.Command("bash", "-o", "pipefail", "-c", line)

@@ -191,8 +191,14 @@ func (d *Decider) Input(ctx context.Context, pod *corev1.Pod, node, policyName s
 		if at < 0 {
 			return nil, fmt.Errorf("there is no policy %q%s", policyName, policy.Suggest(policyName, names))
 		}
-		if r.Policy = s.Profile.Policies[at]; s.Applies(r) {
-			s.AskCounts(r)
+		for _, p := range s.Profile.Policies[at:] { // a policy with a percent is there twice
+			if p.Name != policyName {
+				break
+			}
+			if r.Policy = p; s.Applies(r) {
+				s.AskCounts(r)
+				break
+			}
 		}
 	}
 	r.SetFeasible(a.Filter.Pass(s.State.Live()))

@@ -17,35 +17,38 @@ func TestFindings(t *testing.T) {
   counts: {a: "{'selector': {'app': 'web'}}"}
   gang: "{'name': 'g', 'min': 2}"
   deny: [{message: full}]
-  score: "params.divisor == 9 ? dyn(2.0 / 3.0) : data.points / params.divisor"`)})
+  score: "params.divisor == 9 ? dyn(2.0 / 3.0) : data.points / params.divisor"
+  namespace_selector: {stage: test}`)})
 	if err != nil {
 		t.Fatal(err)
 	}
 	data := &policy.Data{Root: map[string]any{"points": int64(6)}}
 	for body, want := range map[string]string{ // "" passes
-		"expect: {score: 6, deny: [full], node_names: [], gang: {name: g, min: 2}}": "",
-		"expect: {counts: {a: {selector: {matchLabels: {app: web}}}}}":              "",
-		"params: {divisor: 2}, data: {points: 8}, expect: {score: 4}":               "",
-		"params: {divisor: 9}, expect: {score: 0}":                                  "",
-		"params: {divisor: 9}, expect: {score: 0.66}":                               "",
-		"params: {divisor: 9}, expect: {score: 0.67}":                               "",
-		"params: {divisor: 9}, expect: {score: 0.5}":                                "expected 0.5",
-		"input: {now: 60}, expect: {deny: [], score: null}":                         "",
-		"params: {divisor: 0}, expect: {error: by zero}":                            "",
-		"params: {divisor: 0}, expect: {score: 0}":                                  "score failed: p.cel.yaml:8:62: division by zero",
-		"params: {divisor: 0}, expect: {error: overflow}":                           "score failed",
-		"expect: {error: by zero}":                                                  "no rule failed",
-		"expect: {score: 5}":                                                        "t:2:22: score is 6, expected 5",
-		"expect: {deny: []}":                                                        `deny is ["full"], expected []`,
-		"expect: {applies: false}":                                                  "applies is true, expected false",
-		"expect: {node_names: null}":                                                "node_names is [], expected null",
-		"expect: {counts: {}}":                                                      "expected {}",
-		"expect: {queue_rank: null}":                                                "has no queue_rank rule",
-		"expect: {}":                                                                "expects nothing",
-		"expect: {scor: 1}":                                                         "did you mean score?",
-		"expect: {score: high}":                                                     "return a number",
-		"input: {pod: {spek: {}}}":                                                  `unknown field "pod.spek"`,
-		"input: {params: {divisor: 1}}":                                             "beside input",
+		"expect: {score: 6, deny: [full], node_names: [], gang: {name: g, min: 2}}":       "",
+		"expect: {counts: {a: {selector: {matchLabels: {app: web}}}}}":                    "",
+		"params: {divisor: 2}, data: {points: 8}, expect: {score: 4}":                     "",
+		"params: {divisor: 9}, expect: {score: 0}":                                        "",
+		"params: {divisor: 9}, expect: {score: 0.66}":                                     "",
+		"params: {divisor: 9}, expect: {score: 0.67}":                                     "",
+		"params: {divisor: 9}, expect: {score: 0.5}":                                      "expected 0.5",
+		"input: {now: 60}, expect: {deny: [], score: null}":                               "",
+		"params: {divisor: 0}, expect: {error: by zero}":                                  "",
+		"params: {divisor: 0}, expect: {score: 0}":                                        "score failed: p.cel.yaml:8:62: division by zero",
+		"params: {divisor: 0}, expect: {error: overflow}":                                 "score failed",
+		"expect: {error: by zero}":                                                        "no rule failed",
+		"expect: {score: 5}":                                                              "t:2:22: score is 6, expected 5",
+		"expect: {deny: []}":                                                              `deny is ["full"], expected []`,
+		"expect: {applies: false}":                                                        "applies is true, expected false",
+		"expect: {node_names: null}":                                                      "node_names is [], expected null",
+		"expect: {counts: {}}":                                                            "expected {}",
+		"expect: {queue_rank: null}":                                                      "has no queue_rank rule",
+		"expect: {}":                                                                      "expects nothing",
+		"input: {pod_namespace: {}}, expect: {applies: false, deny: []}":                  "",
+		"input: {pod_namespace: {metadata: {labels: {stage: test}}}}, expect: {score: 6}": "",
+		"expect: {scor: 1}":                                                               "did you mean score?",
+		"expect: {score: high}":                                                           "return a number",
+		"input: {pod: {spek: {}}}":                                                        `unknown field "pod.spek"`,
+		"input: {params: {divisor: 1}}":                                                   "beside input",
 	} {
 		parsed, err := cases.Parse(policy.File{Name: "t", Text: []byte("p_test:\n- {name: n, " + body + "}")})
 		if err == nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
@@ -35,7 +36,9 @@ func (c Case) Run(ctx context.Context, p *policy.Policy, data *policy.Data) erro
 		}
 	}
 	applies, err := policy.Verdict{Defined: true}, error(nil)
-	if rule := p.Rules[policy.Applies]; rule != nil {
+	if c.outside(p) {
+		applies.Defined = false
+	} else if rule := p.Rules[policy.Applies]; rule != nil {
 		applies, err = evaluate(ctx, policy.Applies, rule, call)
 	}
 	check(policy.Applies, applies, err)
@@ -56,6 +59,12 @@ func (c Case) Run(ctx context.Context, p *policy.Policy, data *policy.Data) erro
 		errs = append(errs, c.Pos.Errorf("no rule failed with %q", c.failure))
 	}
 	return errors.Join(errs...)
+}
+
+// outside reports whether the case gives a namespace that the policy's own namespace_selector leaves out.
+func (c Case) outside(p *policy.Policy) bool {
+	namespace := c.input.PodNamespace
+	return namespace != nil && !policy.Namespaces(p.Settings.NamespaceSelector).Matches(labels.Set(namespace.Labels))
 }
 
 // matches compares a number to as many decimals as the case gives, so that 33 and 33.3 both match 100/3.

@@ -22,6 +22,9 @@ func declareFacts() []fact {
 		ownFact("scoring_requests",
 			func(in *facts.Input, pod *Pod) { in.ScoringRequests = pod.needs.amounts(scoring) },
 			podResources),
+		ownFact("workload_bucket",
+			func(in *facts.Input, pod *Pod) { in.WorkloadBucket = facts.WorkloadBucket(pod.Object) },
+			comparedByEngine),
 		ownFact("host_ports", func(in *facts.Input, pod *Pod) { in.HostPorts = pod.ports }, podResources),
 		ownFact("disks", func(in *facts.Input, pod *Pod) { in.Disks = pod.volumes.Disks() }, podVolumes),
 

@@ -28,6 +28,7 @@ type Input struct {
 	ClusterNodes      int64                 `json:"cluster_nodes" scope:"pod" doc:"The number of nodes in the cluster."`
 	Now               int64                 `json:"now" scope:"pod" doc:"Unix seconds, rounded down to the minute."`
 	HoldsAhead        int64                 `json:"holds_ahead" scope:"pod" doc:"How many waiting gangs hold room and are ahead of the pod: of higher priority, or of the same and older."`
+	WorkloadBucket    int64                 `json:"workload_bucket" scope:"pod" doc:"A hash of the pod's namespace and workload, from 0 to 99. Routing and the setting percent choose the pods for which it is below the percentage."`
 	Params            map[string]any        `json:"params" scope:"pod" doc:"This policy's params."`
 
 	Node             *corev1.Node `json:"node" scope:"node" doc:"The node being judged, spelled as in kubectl get -o json."`

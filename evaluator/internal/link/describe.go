@@ -39,20 +39,23 @@ type RuleInfo struct {
 
 // Describe lists the profile's policies by order, then name.
 func (p *Profile) Describe() []PolicyInfo {
-	infos := make([]PolicyInfo, len(p.Policies))
-	for i, one := range p.Policies {
-		infos[i] = one.describe()
+	infos := make([]PolicyInfo, 0, len(p.Policies))
+	for _, one := range p.Policies {
+		if !one.remainder {
+			infos = append(infos, one.describe())
+		}
 	}
 	return infos
 }
 
 func (p *Policy) describe() PolicyInfo {
-	c := p.Compiled
+	c := p.written()
 	info := PolicyInfo{
 		Name: p.Name, Description: c.Description, Language: c.Language, Source: p.Source, Pos: c.Pos.String(),
 		Settings: policy.Settings{Weight: new(p.Weight), Normalize: p.Normalize, Order: new(p.Order), Mode: p.Mode, Filter: new(p.Filter), Params: p.Params},
 	}
 	info.Settings.Preempt = p.Preempt
+	info.Settings.NamespaceSelector, info.Settings.Percent = p.NamespaceSelector, p.Percent
 	info.Allowed = c.Allowed
 	info.Libraries = map[string][]File{}
 	for name, files := range c.Libraries {

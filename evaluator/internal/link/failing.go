@@ -22,7 +22,11 @@ func failing(pos policy.Pos, reason string) *policy.Rule {
 
 // Failing returns a rule of the same kind that always fails.
 func (r *Rule) Failing(reason string) *Rule {
-	return newRule(r.Kind, failing(r.Pos, reason), nil, new(newDataDigests()))
+	rule := failing(r.Pos, reason)
+	if g, guarded := r.Program.(guard); guarded {
+		rule = g.around(*rule)
+	}
+	return newRule(r.Kind, rule, nil, new(newDataDigests()))
 }
 
 // FailingPolicy returns a filter of no source that fails on every node.

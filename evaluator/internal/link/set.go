@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
@@ -59,7 +61,7 @@ type Set struct {
 // Profile holds the policies as one scheduler name has them.
 type Profile struct {
 	Name           string
-	Policies       []*Policy // by order, then name; disabled ones too
+	Policies       []*Policy // by order, then name; disabled ones too, and twice those with a percent
 	Preemption     Preemption
 	DeviceTimeout  time.Duration // bounds one decision's search for devices
 	BindingTimeout time.Duration // bounds the wait for devices' binding conditions
@@ -80,6 +82,12 @@ type Policy struct {
 	Rules     [policy.Kinds]*Rule // nil also where the settings turn a rule off
 	// Kept marks an old version that runs beside the present policies for a grace period.
 	Kept bool
+
+	// These settings are part of Rules[policy.Applies]; see limitScopes.
+	NamespaceSelector *metav1.LabelSelector
+	Percent           *int64
+	guarded           *policy.Rule // that rule before it was linked, if they limit it
+	remainder         bool         // it audits the workloads that its namesake is not enforced for
 
 	bundle *Bundle
 }
@@ -168,12 +176,13 @@ func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
 		}
 		set.Profiles = append(set.Profiles, profile)
 		l.lint(profile)
+		l.limitScopes(profile)
 		if l.departsFromSources(given) {
 			_ = json.NewEncoder(revision).Encode(given) // a hash accepts every write
 		}
 		for _, p := range profile.Policies {
 			_, _ = fmt.Fprintln(structure, given.Name, p.Name, p.Order, p.Mode, p.Filter, p.Preempts(), p.Params)
-			for _, rule := range p.Compiled.Rules {
+			for _, rule := range p.written().Rules {
 				if rule != nil {
 					_, _ = fmt.Fprintln(structure, rule.Identity)
 				}
@@ -258,6 +267,7 @@ func (l *linker) policy(d definition, profile string, overrides []override) (*Po
 		Order: *settings.Order, Mode: settings.Mode, Filter: *settings.Filter, Params: settings.Params, bundle: l.bundles[d.layer],
 	}
 	p.Preempt = settings.Preempt
+	p.NamespaceSelector, p.Percent = settings.NamespaceSelector, settings.Percent
 	if profile != "" && settings.Profiles != nil && !slices.Contains(settings.Profiles, profile) {
 		p.Mode = policy.Disabled
 		if len(settings.Profiles) > 0 && !slices.ContainsFunc(settings.Profiles, func(name string) bool { return slices.Contains(l.profiles, name) }) {

@@ -38,7 +38,7 @@ func (p *Profile) unchecked() (warnings []Warning) {
 	}
 	for _, check := range kubeletChecks {
 		enforces := func(one Policy) bool {
-			return one.Mode == policy.Enforce && one.Runs[policy.Deny] && check.madeBy(one.Policy)
+			return one.Mode == policy.Enforce && !one.Scoped && one.Runs[policy.Deny] && check.madeBy(one.Policy)
 		}
 		if slices.ContainsFunc(p.Policies, enforces) {
 			continue
@@ -75,7 +75,8 @@ func (p *Profile) whoDropped(check kubeletCheck) (source string, pos policy.Pos)
 }
 
 func turnsFilterOff(s policy.Settings) bool {
-	return s.Mode == policy.Audit || s.Mode == policy.Disabled || s.Filter != nil && !*s.Filter || s.Profiles != nil
+	scoped := s.Percent != nil || s.NamespaceSelector != nil
+	return scoped || s.Mode == policy.Audit || s.Mode == policy.Disabled || s.Filter != nil && !*s.Filter || s.Profiles != nil
 }
 
 func (c kubeletCheck) madeBy(p *policy.Policy) bool {

@@ -73,6 +73,7 @@ type Policy struct {
 	*policy.Policy
 	Source *Source
 	Mode   policy.Mode
+	Scoped bool               // its percent or namespace_selector leaves pods out
 	Runs   [policy.Kinds]bool // the rules that it has, and that no setting turns off
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	strictjson "sigs.k8s.io/json"
 )
 
@@ -48,10 +49,15 @@ type Settings struct {
 	Preempt   *bool          `json:"preempt,omitempty"`  // nil is like false
 	Profiles  []string       `json:"profiles,omitempty"` // nil serves all; empty serves none
 	Params    map[string]any `json:"params,omitempty"`   // see facts.Free
+
+	NamespaceSelector *metav1.LabelSelector `json:"namespace_selector,omitempty"`
+	Percent           *int64                `json:"percent,omitempty"` // nil is like 100
 }
 
 // SettingNames lists the keys that Set accepts.
-var SettingNames = []string{"weight", "normalize", "order", "mode", "filter", "preempt", "profiles", "params"}
+var SettingNames = []string{
+	"weight", "normalize", "order", "mode", "percent", "namespace_selector", "filter", "preempt", "profiles", "params",
+}
 
 // Defaults returns settings with every default filled in.
 func Defaults() Settings {
@@ -63,6 +69,7 @@ func (s Settings) Merge(over Settings) Settings {
 	s.Weight, s.Order, s.Filter = cmp.Or(over.Weight, s.Weight), cmp.Or(over.Order, s.Order), cmp.Or(over.Filter, s.Filter)
 	s.Normalize, s.Mode = cmp.Or(over.Normalize, s.Normalize), cmp.Or(over.Mode, s.Mode)
 	s.Preempt = cmp.Or(over.Preempt, s.Preempt)
+	s.Percent, s.NamespaceSelector = cmp.Or(over.Percent, s.Percent), cmp.Or(over.NamespaceSelector, s.NamespaceSelector)
 	if over.Profiles != nil {
 		s.Profiles = over.Profiles
 	}
@@ -117,6 +124,10 @@ func (s *Settings) Set(name string, value any) (err error) {
 		s.Normalize, err = oneOf(name, value, NormalizeNone, Max, MaxReversed, Spread, Range, RangeReversed)
 	case "mode":
 		s.Mode, err = oneOf(name, value, Enforce, Audit, Disabled)
+	case "percent":
+		s.Percent, err = percentSetting(value)
+	case "namespace_selector":
+		s.NamespaceSelector, err = selectorSetting(value)
 	case "profiles":
 		names, ok := asStrings(value)
 		if !ok {

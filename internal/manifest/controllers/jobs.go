@@ -21,7 +21,7 @@ func (c *controllers) expandCronJob(e *inventory.Entry, cron *batchv1.CronJob) e
 	}
 	template := cron.Spec.JobTemplate.DeepCopy()
 	job := &batchv1.Job{ObjectMeta: ownedBy(cron, template.ObjectMeta), Spec: template.Spec}
-	job.GenerateName = cron.Name + "-"
+	job.Name = cron.Name + "-00000000" // the controller's names end in the run's minute, of eight digits
 	return c.expandJob(e, c.inventory.Create(e, job), job)
 }
 
