@@ -14,5 +14,5 @@ go test -vet=off -count=1 -timeout=20m ./test/e2e "$@"
 if [ -n "${E2E_SKIP_CONTROLLERS:-}" ]; then
   echo "SKIPPED, because they need kube-controller-manager or kube-scheduler:"
   echo "  TestTrial"
-  grep -l '^controllers:' test/e2e/scenarios/*/*.yaml | sed 's/^/  /'
+  grep -l -e '^controllers:' -e '^beside:' test/e2e/scenarios/*/*.yaml | sed 's/^/  /'
 fi

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,11 +12,11 @@ import (
 )
 
 // Slim clears the fields of an object that the loop has no use for. Policies see all of a pod
-// only while it is this loop's to place, unless a gang rule needs more. Slim writes to no map or slice
+// only while it waits for a node, unless a gang rule needs more. Slim writes to no map or slice
 // that the object refers to, so a shallow copy spares the original. Any goroutine may call it.
 func (l *Loop) Slim(object runtime.Object) {
 	pod, isPod := object.(*corev1.Pod)
-	keepWhole := isPod && (l.toPlace(pod) || l.wholePods.Load())
+	keepWhole := isPod && (waitsForNode(pod) || l.wholePods.Load())
 	evaluator.Slim(object, keepWhole)
 }
 
@@ -36,7 +37,19 @@ func (l *Loop) apply(before, after runtime.Object) {
 	}
 	if l.state.Epoch() != epoch && mayMakeRoom(after) {
 		l.roomFreed()
+		l.placer.yielder.roomAppeared(nodeOf(cmp.Or(after, before)))
 	}
+}
+
+// nodeOf names the node that an object is, or is on. It is "" for other objects.
+func nodeOf(object runtime.Object) string {
+	switch o := object.(type) {
+	case *corev1.Node:
+		return o.Name
+	case *corev1.Pod:
+		return o.Spec.NodeName
+	}
+	return ""
 }
 
 // mayMakeRoom is false for the commonest change, that to a pod which goes on running. after is nil for a deletion.
@@ -49,9 +62,13 @@ func sameUID(before, after runtime.Object) bool {
 	return after != nil && before.(metav1.Object).GetUID() == after.(metav1.Object).GetUID()
 }
 
+func waitsForNode(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !evaluator.Finished(pod)
+}
+
 // toPlace reports whether a pod is waiting for this loop to give it a node.
 func (l *Loop) toPlace(pod *corev1.Pod) bool {
-	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || evaluator.Finished(pod) {
+	if !waitsForNode(pod) {
 		return false
 	}
 	return l.opts.AllPods || len(l.opts.Names) == 0 || slices.Contains(l.opts.Names, pod.Spec.SchedulerName)
@@ -61,6 +78,7 @@ func (l *Loop) remove(object runtime.Object) {
 	l.state.Delete(object)
 	if pod, ok := object.(*corev1.Pod); ok {
 		l.dequeue(pod)
+		l.placer.yielder.podChanged(pod, false)
 		l.promiser.podLeft(pod.Spec.NodeName)
 	}
 }
@@ -76,6 +94,7 @@ func (l *Loop) set(object runtime.Object) {
 		l.enqueue(pod)
 	case isPod:
 		l.dequeue(pod)
+		l.placer.yielder.podChanged(pod, waitsForNode(pod))
 	}
 	if isPod && evaluator.Finished(pod) {
 		l.promiser.podLeft(pod.Spec.NodeName)

@@ -31,6 +31,7 @@ const (
 type placer struct {
 	*core
 	backlog backlog
+	yielder yielder
 
 	awaitingVolumes []*placement
 	volumesChecked  time.Time
@@ -45,7 +46,7 @@ type placer struct {
 
 func newPlacer(c *core) *placer {
 	return &placer{
-		core: c, backlog: backlog{namespaces: map[string]*namespaceBacklog{}},
+		core: c, yielder: yielder{core: c}, backlog: backlog{namespaces: map[string]*namespaceBacklog{}},
 		deviceHolds: map[*evaluator.Reservation]time.Time{},
 		starts:      map[string]*gangStart{}, refused: map[string]*refusedBind{},
 	}
@@ -53,7 +54,7 @@ func newPlacer(c *core) *placer {
 
 // step moves on the placements that wait, and returns when it next wants to run.
 func (pl *placer) step(ctx context.Context) time.Duration {
-	return min(pl.expireHolds(), pl.checkVolumes(), pl.reportPartialGangs(ctx))
+	return min(pl.expireHolds(), pl.checkVolumes(), pl.yielder.step(ctx), pl.reportPartialGangs(ctx))
 }
 
 // placement is a decision on its way to the API server.
@@ -61,11 +62,18 @@ func (pl *placer) step(ctx context.Context) time.Duration {
 //	reserve ─▶ write volumes and devices ─▶ wait for them ─▶ wait for the gang ─▶ bind ─▶ the watch shows the pod bound
 //
 // The first two steps after reserve are for pods with a Reservation. A failure at any step ends in undo.
+// Before it writes or binds, it yields to other schedulers if they may be giving away its room.
 type placement struct {
 	pod *corev1.Pod
 	evaluator.Decision
 	deadline time.Time  // when it stops waiting for its volumes
 	start    *gangStart // set if it waits for other members of its gang
+
+	// For the yielder.
+	cleared    bool   // pods were evicted for it
+	yielded    bool   // it has waited for other schedulers
+	prepared   bool   // its volumes and devices have been sent
+	rivalBinds uint64 // the yielder's count at the decision
 
 	// For the metrics.
 	attempts     int
@@ -85,18 +93,52 @@ func (pl *placer) commit(item *queue.Item, decision evaluator.Decision) {
 		pl.queue.Retry(item)
 		return
 	}
+	promised := pl.state.Ledger.Of(p.pod.UID)
+	p.cleared = promised != nil && !promised.Hold && promised.Node == p.Node
+	p.rivalBinds = pl.yielder.rivalBinds
 	pl.state.Reserve(p.pod, p.Node, p.Reservation)
 	pl.queue.Take(item)
 	pl.queue.Settle(item)
 	if p.Reservation == nil {
 		pl.bindWithGang(p)
 	} else {
-		pl.prepare(p)
+		pl.goSecond(p, pl.prepare)
 	}
+}
+
+// takesDevices reports whether a placement has devices that no other scheduler can know of yet.
+func (p *placement) takesDevices() bool {
+	return p.Reservation != nil && len(p.Reservation.Allocating) > 0 && !p.prepared
+}
+
+// goSecond takes a placement's next step once no other scheduler may be giving away its room, or undoes it if one has.
+func (pl *placer) goSecond(p *placement, step func(*placement)) {
+	switch {
+	case pl.yielder.contested(p):
+		pl.yielder.yield([]*placement{p}, func(ctx context.Context) {
+			if err := cmp.Or(p.startFailure(), pl.lostAfterYielding(ctx, p)); err != nil {
+				pl.undo(p, err)
+			} else {
+				step(p)
+			}
+		})
+	case pl.yielder.overtaken(p):
+		pl.undo(p, errRoomTaken)
+	default:
+		step(p)
+	}
+}
+
+func (pl *placer) lostAfterYielding(ctx context.Context, p *placement) error {
+	if pl.lostMeanwhile(p) != nil || pl.yielder.refusedNow(ctx, p) {
+		return errRoomTaken
+	}
+	return nil
 }
 
 // prepare writes a placement's volumes and devices, and then has it wait for them.
 func (pl *placer) prepare(p *placement) {
+	p.prepared = true
 	p.stage = "PreBind"
 	p.stageBegan = pl.now()
 	r := p.Reservation
@@ -235,9 +277,13 @@ func (pl *placer) bound(p *placement) {
 // devices have been given back, so that the release cannot undo the next attempt.
 func (pl *placer) undo(p *placement, cause error) {
 	pl.stageEnded(p, metrics.StageError)
-	pl.report.attemptEnded(p.pod, metrics.Error, p.attemptBegan)
+	result := metrics.Error
+	if errors.Is(cause, errRoomTaken) {
+		result = metrics.Unschedulable
+	}
+	pl.report.attemptEnded(p.pod, result, p.attemptBegan)
 	pl.withdraw(p, cause)
-	if p.Reservation == nil || len(p.Reservation.Devices) == 0 {
+	if !p.prepared || len(p.Reservation.Devices) == 0 {
 		pl.abandon(p.pod, cause)
 		pl.leaveStart(p)
 		return

@@ -56,7 +56,11 @@ func (c *core) then(next func(error)) func(error) {
 func (c *core) abandon(pod *corev1.Pod, err error) {
 	c.state.Forget(pod.UID)
 	c.roomFreed()
-	if item := c.queue.Get(pod.UID); item != nil && !errors.Is(err, binder.ErrStopped) {
+	switch item := c.queue.Get(pod.UID); {
+	case item == nil, errors.Is(err, binder.ErrStopped):
+	case errors.Is(err, errRoomTaken):
+		c.queue.Activate(item, "RoomTaken")
+	default:
 		c.log.Warn("Cannot schedule a pod; will retry", "pod", nameOf(pod), "error", err)
 		c.report.tell(item, corev1.PodReasonSchedulerError, err.Error())
 		c.queue.Retry(item)

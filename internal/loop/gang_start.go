@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,6 +21,8 @@ type gangStart struct {
 	left    int                // how many of them are not being undone
 	ready   []*placement
 	failure error
+	// yielding is set while the ready members wait for other schedulers.
+	yielding bool
 }
 
 // openStart makes the next placements of a gang wait for each other, unless they do already.
@@ -57,17 +60,31 @@ func (p *placement) startFailure() error {
 func (pl *placer) bindWithGang(p *placement) {
 	start := p.start
 	if start == nil || pl.starts[start.key] != start {
-		pl.bind(p)
+		pl.goSecond(p, pl.bind)
 		return
 	}
 	start.ready = append(start.ready, p)
-	if len(start.ready) < start.needed {
-		return
+	switch {
+	case len(start.ready) < start.needed, start.yielding:
+	case slices.ContainsFunc(start.ready, pl.yielder.contested):
+		start.yielding = true
+		pl.yielder.yield(slices.Clone(start.ready), func(ctx context.Context) {
+			start.yielding = false
+			pl.bindStart(start, func(member *placement) error { return pl.lostAfterYielding(ctx, member) })
+		})
+	default:
+		pl.bindStart(start, pl.lostMeanwhile)
 	}
-	// Nothing has looked at the others since they became ready, which may be minutes ago.
+}
+
+// bindStart binds the ready members of a gang, if enough of them have not been lost.
+func (pl *placer) bindStart(start *gangStart, lost func(*placement) error) {
+	// Nothing has looked at them since they became ready, which may be minutes ago.
 	for _, member := range slices.Clone(start.ready) {
-		err := pl.lostMeanwhile(member)
-		if err != nil && start.failure == nil {
+		if start.failure != nil {
+			break
+		}
+		if err := lost(member); err != nil {
 			pl.undo(member, err)
 		}
 	}
@@ -86,6 +103,9 @@ func (pl *placer) lostMeanwhile(p *placement) error {
 	}
 	if _, exists := pl.state.Slot(p.Node); !exists {
 		return fmt.Errorf("node %s is gone", p.Node)
+	}
+	if pl.yielder.overtaken(p) {
+		return errRoomTaken
 	}
 	return nil
 }

@@ -210,7 +210,7 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 		return idle
 	}
 	pause := min(l.placer.step(ctx), l.waker.wake(ctx))
-	if l.placer.backlog.full(l.now()) {
+	if l.placer.backlog.full(l.now()) || l.placer.yielder.full() {
 		return min(pause, stallAfter/4)
 	}
 	item, readyAt := l.next(ctx)
@@ -238,7 +238,7 @@ func (l *Loop) Busy() bool {
 	if !l.ready() {
 		return false
 	}
-	return l.queue.Busy() || len(l.placer.awaitingVolumes) > 0 || l.waker.due()
+	return l.queue.Busy() || len(l.placer.awaitingVolumes)+len(l.placer.yielder.waiting) > 0 || l.waker.due()
 }
 
 // ready is false while the policies need fields of pods that Slim has cleared, until those pods are delivered again.

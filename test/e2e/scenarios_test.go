@@ -24,7 +24,7 @@ func TestScenarios(t *testing.T) {
 			if s.ProjectOnly && filepath.Base(schedulerBinary) == "kube-scheduler" {
 				t.Skip("kube-scheduler has no such feature")
 			}
-			if len(s.Controllers) > 0 {
+			if len(s.Controllers) > 0 || s.Beside {
 				requireControllers(t)
 			}
 			c := newCluster(t, s.GateFlags()...)

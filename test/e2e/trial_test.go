@@ -2,13 +2,11 @@ package e2e
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/policyscheduler/policy-scheduler/test/scenario"
-	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 // TestTrial follows the page on a cluster with the real controllers and the real kube-scheduler, which places the chart's pods.
@@ -26,9 +24,9 @@ func TestTrial(t *testing.T) {
 		"garbage-collector-controller")
 	must(t, err)
 	t.Cleanup(controllers.Kill)
-	kubeScheduler, err := controlplane.FindBinary("kube-scheduler")
+	kubeScheduler, err := c.StartKubeScheduler()
 	must(t, err)
-	start(t, exec.Command(kubeScheduler, "--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0"))
+	t.Cleanup(kubeScheduler.Kill)
 	nodes := c.startKubelet("node-1", "node-2")
 
 	sh := newTerminal(t, c.Kubeconfig, "kubectl", "helm")

@@ -33,11 +33,14 @@ func TestScenariosInMemory(t *testing.T) {
 		if strings.HasPrefix(name, "lifecycle/") || name == "gangs/gang-rule-failure-unprotects-victim" {
 			continue
 		}
+		s, err := Load(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if s.Beside { // there is no kube-scheduler in memory
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
-			s, err := Load(path)
-			if err != nil {
-				t.Fatal(err)
-			}
 			if err := s.PlayInMemory(t.Context(), settingsFor(t, s), builtin); err != nil {
 				t.Errorf("%s\n%v", s.About, err)
 			}

@@ -31,6 +31,8 @@ type Scenario struct {
 	Profile map[string]any `json:"profile"`
 	// Controllers are the kube-controller-manager controllers to run.
 	Controllers []string `json:"controllers"`
+	// Beside runs kube-scheduler too.
+	Beside bool `json:"beside"`
 	// Given is created before the scheduler starts.
 	Given []Object `json:"given"`
 	Steps []Step   `json:"steps"`
@@ -109,6 +111,16 @@ func (s *Scenario) Play(ctx context.Context, c *Cluster, start func() (*controlp
 	if len(s.Controllers) > 0 {
 		var err error
 		if p.controllers, err = c.StartControllers(s.Controllers...); err != nil {
+			return err
+		}
+	}
+	if s.Beside {
+		peer, err := c.StartKubeScheduler()
+		if err != nil {
+			return err
+		}
+		defer peer.Kill()
+		if err := c.WaitUntilServing(ctx, "default-scheduler", peer); err != nil {
 			return err
 		}
 	}

@@ -90,12 +90,22 @@ func (cp *ControlPlane) StartControllers(names ...string) (*Process, error) {
 		"--kube-api-burst=500",
 		"--flex-volume-plugin-dir=" + cp.path("flex"),
 	}
+	return cp.run("kube-controller-manager", append(args, cp.gateFlags()...)...)
+}
+
+// StartKubeScheduler runs kube-scheduler, with the API server's feature gates. The caller must kill the process.
+func (cp *ControlPlane) StartKubeScheduler() (*Process, error) {
+	args := []string{"--kubeconfig=" + cp.Kubeconfig, "--leader-elect=false", "--secure-port=0"}
+	return cp.run("kube-scheduler", append(args, cp.gateFlags()...)...)
+}
+
+func (cp *ControlPlane) gateFlags() (flags []string) {
 	for _, flag := range cp.flags {
 		if strings.HasPrefix(flag, "--feature-gates=") {
-			args = append(args, flag)
+			flags = append(flags, flag)
 		}
 	}
-	return cp.run("kube-controller-manager", args...)
+	return flags
 }
 
 func (cp *ControlPlane) start(ctx context.Context) error {

@@ -1,0 +1,137 @@
+// Package rivals follows the pending pods of other schedulers, and says when they may take room that we want.
+//
+// Two schedulers that give away the same room both succeed at the API server, and the kubelet then fails a pod.
+// The other scheduler will not wait for us, so we wait for it. A rival has a turn on every node when it appears,
+// and on one node when room appears there. The turn ends when the rival is bound or refused afresh, or after Patience.
+//
+// This package only guesses what another scheduler may do. It never decides where a pod may go.
+package rivals
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	// Patience is the longest that a turn lasts.
+	Patience = 2 * time.Second
+	// refusalLag is how long after room appears a refusal may still come of an attempt that did not see the room.
+	refusalLag = 500 * time.Millisecond
+)
+
+// Tracker holds the rivals. The zero value has none. One goroutine owns it.
+type Tracker struct {
+	rivals  map[types.UID]*rival
+	roomAt  map[string]time.Time // by node, when room last appeared while there were rivals
+	sweptAt time.Time
+}
+
+type rival struct {
+	demand
+	appeared  time.Time
+	refusal   string    // the message of its scheduler
+	refusedAt time.Time // zero if it has not been refused
+}
+
+// Any reports whether there is a rival.
+func (t *Tracker) Any() bool { return len(t.rivals) > 0 }
+
+// Set takes in a pod that waits for another scheduler, or a newer copy of one.
+func (t *Tracker) Set(pod *corev1.Pod, now time.Time) {
+	if len(pod.Spec.SchedulingGates) > 0 {
+		return // no scheduler looks at it yet
+	}
+	if t.rivals == nil {
+		t.rivals, t.roomAt = map[types.UID]*rival{}, map[string]time.Time{}
+	}
+	r := t.rivals[pod.UID]
+	if r == nil {
+		r = &rival{appeared: now}
+		t.rivals[pod.UID] = r
+	}
+	r.demand = demandOf(pod)
+	if message, refused := refusalOf(pod); refused && (r.refusedAt.IsZero() || message != r.refusal) {
+		r.refusal, r.refusedAt = message, now
+	}
+}
+
+func refusalOf(pod *corev1.Pod) (message string, refused bool) {
+	for _, c := range pod.Status.Conditions {
+		// After an error, a scheduler tries again by itself.
+		if c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable {
+			return c.Message, true
+		}
+	}
+	return "", false
+}
+
+// Forget drops a pod that is bound or gone, and reports whether it was a rival.
+func (t *Tracker) Forget(uid types.UID) bool {
+	_, known := t.rivals[uid]
+	delete(t.rivals, uid)
+	return known
+}
+
+// RoomAppeared gives every rival a turn on a node.
+func (t *Tracker) RoomAppeared(node string, now time.Time) {
+	if !t.Any() {
+		return
+	}
+	if now.Sub(t.sweptAt) > Patience {
+		t.sweptAt = now
+		maps.DeleteFunc(t.roomAt, func(_ string, at time.Time) bool { return now.Sub(at) >= Patience })
+	}
+	t.roomAt[node] = now
+}
+
+func (r *rival) hasTurn(roomAt, now time.Time) bool {
+	isNew := r.refusedAt.IsZero() && now.Sub(r.appeared) < Patience
+	return isNew || now.Sub(roomAt) < Patience && r.refusedAt.Before(roomAt.Add(refusalLag))
+}
+
+// Claim is room that one of our pods is about to take.
+type Claim struct {
+	Pod  *corev1.Pod
+	Node *corev1.Node
+	// Free returns what the node has left of a resource, with all our pods on it. CPU is in millicores.
+	Free func(resource corev1.ResourceName) int64
+	// Unbound lists our pods on the node that other schedulers cannot see yet, Pod among them.
+	Unbound []*corev1.Pod
+	// Devices tells that the pod gets devices which are free so far.
+	Devices bool
+	// Cleared tells that pods were evicted to make the room. It is then not left to a rival of lower
+	// priority, which may well be a victim's replacement, and would only be evicted in its turn.
+	Cleared bool
+}
+
+// Overfilled reports whether the node's pods request more than it lists, of a resource that the claim's pod requests.
+func (c Claim) Overfilled() bool {
+	return slices.ContainsFunc(amountsOf(c.Pod), func(a amount) bool { return c.lists(a.resource) && c.Free(a.resource) < 0 })
+}
+
+func (c Claim) lists(resource corev1.ResourceName) bool {
+	listed := c.Node.Status.Allocatable[resource]
+	return !listed.IsZero()
+}
+
+// Contest reports whether the rivals that have a turn on the node, and fit there, may need the claimed room.
+func (t *Tracker) Contest(claim Claim, now time.Time) bool {
+	roomAt := t.roomAt[claim.Node.Name]
+	var c *contest
+	for _, r := range t.rivals {
+		if !r.hasTurn(roomAt, now) {
+			continue
+		}
+		if c == nil {
+			c = newContest(claim)
+		}
+		if c.enter(&r.demand) {
+			return true
+		}
+	}
+	return false
+}
