@@ -21,7 +21,7 @@ func TestNothingIsPlacedBeforeUse(t *testing.T) {
 		t.Errorf("Explain gave %+v", x)
 	}
 	if rank, errs := rankOf(t.Context(), e, pod); rank != 0 || errs != nil {
-		t.Errorf("Rank gave %d, %v", rank, errs)
+		t.Errorf("Rank gave %v, %v", rank, errs)
 	}
 	if _, err := e.Input(t.Context(), pod, "a", ""); err != nil {
 		t.Error(err)

@@ -127,7 +127,7 @@ func TestSlowRulesHoldUpNobodyElse(t *testing.T) {
 					d := rig.Decide(working(t), quick)
 					heeded := d.Node == "b" || rank == 7 || len(d.Audits) == 1
 					if !heeded || len(errs)+len(d.Errors) > 0 {
-						t.Errorf("the quick pod lost the rule: rank %d, %+v, %v", rank, d, errs)
+						t.Errorf("the quick pod lost the rule: rank %v, %+v, %v", rank, d, errs)
 					}
 				})
 			})

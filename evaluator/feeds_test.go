@@ -127,7 +127,7 @@ func TestARankFollowsItsFeed(t *testing.T) {
 	}
 	effect := e.UpdateFeed(FeedUpdate{Feed: set.Feeds()[0], Set: entries(t, "a", busy)})
 	if rank, errs := rankOf(t.Context(), e, ct.Pod("p", "", "")); rank != 9 || !effect.Ranks {
-		t.Errorf("rank %d, errors %v, effect %+v", rank, errs, effect)
+		t.Errorf("rank %v, errors %v, effect %+v", rank, errs, effect)
 	}
 }
 

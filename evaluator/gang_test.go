@@ -108,7 +108,7 @@ func TestQueueRank(t *testing.T) {
 	e := evaluatorOf(set, patient)
 	for labels, want := range map[string]string{"": "0 0", "rank=7": "7 0", "rank=7 late=1": "-93 0", "rank=x late=1": "-100 1"} {
 		if rank, errs := rankOf(t.Context(), e, ct.Pod("pod", labels, "")); fmt.Sprint(rank, len(errs)) != want {
-			t.Errorf("%q: rank %d with the errors %v, want %s", labels, rank, errs, want)
+			t.Errorf("%q: rank %v with the errors %v, want %s", labels, rank, errs, want)
 		}
 	}
 }

@@ -7,7 +7,9 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/result"
 )
 
-// What an Evaluator answers. Package result declares and documents these.
+// What an Evaluator answers.
+//
+//nolint:revive // package result declares and documents each
 type (
 	Decision     = result.Decision
 	Outcome      = result.Outcome

@@ -22,11 +22,11 @@ func TestReviewKeepsDenialsAuditsAndErrorsApart(t *testing.T) {
 	pod := ct.Pod("pod", "", "")
 
 	review, exists := e.Review(t.Context(), pod, "open")
-	if !exists || len(review.Denials) > 0 || review.Errors != nil || !slices.Equal(review.Audits, []Remark{{"trial", "on trial"}}) {
-		t.Errorf("open: %+v, %v, %v", review, exists)
+	if !exists || len(review.Denials) > 0 || review.Errors != nil || !slices.Equal(review.Audits, []Remark{{Policy: "trial", Message: "on trial"}}) {
+		t.Errorf("open: %+v, %v", review, exists)
 	}
 	review, _ = e.Review(t.Context(), pod, "closed")
-	if len(review.Denials) == 0 || review.Errors != nil || !slices.Equal(review.Denials, []Remark{{"closed", "closed"}}) {
+	if len(review.Denials) == 0 || review.Errors != nil || !slices.Equal(review.Denials, []Remark{{Policy: "closed", Message: "closed"}}) {
 		t.Errorf("closed: %+v, %v", review, review.Errors)
 	}
 	review, _ = e.Review(t.Context(), pod, "odd")

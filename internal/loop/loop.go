@@ -243,7 +243,7 @@ func (l *Loop) Busy() bool {
 
 // ready is false while the policies need fields of pods that Slim has cleared, until those pods are delivered again.
 func (l *Loop) ready() bool {
-	return l.synced && l.leading && l.policies != nil && !(l.wholePods.Load() && l.state.AnySlim())
+	return l.synced && l.leading && l.policies != nil && (!l.wholePods.Load() || !l.state.AnySlim())
 }
 
 // ReportErrors tells a policy's author of its errors, without one log line and one event for every pod.

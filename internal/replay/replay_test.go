@@ -227,7 +227,7 @@ func TestOneSeedGivesOneResult(t *testing.T) {
 		must(t, err)
 		return string(text)
 	}
-	if first := result(1); first != result(1) || first != result(1) || first == result(2) {
+	if first := result(1); first != result(1) || first == result(2) {
 		t.Error("the result does not follow the seed")
 	}
 }

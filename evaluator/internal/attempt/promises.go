@@ -81,7 +81,7 @@ func (p *promises) binding(slot int32, preemptor bool) (entries []*cluster.Entry
 		rank = ledger.Rank{Priority: rank.Priority, Standing: ledger.Preempting}
 	}
 	for _, e := range s.State.Ledger.On(node) {
-		if e.UID != s.Subject.Pod().UID && e.Binds(rank, p.Gang) && !(e.Hold && p.mayUse(e, slot)) {
+		if e.UID != s.Subject.Pod().UID && e.Binds(rank, p.Gang) && (!e.Hold || !p.mayUse(e, slot)) {
 			entries = append(entries, e)
 		}
 	}

@@ -8,12 +8,11 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
 )
 
-// Ledger lists the room that is promised to pending pods, and Entry is one promise. A pod's entry ends when
-// it is placed or deleted.
-type (
-	Ledger = ledger.Ledger[*Pod]
-	Entry  = ledger.Entry[*Pod]
-)
+// Ledger lists the room that is promised to pending pods.
+type Ledger = ledger.Ledger[*Pod]
+
+// Entry is one promise. It ends when its pod is placed or deleted.
+type Entry = ledger.Entry[*Pod]
 
 // Promise enters room for a pending pod in the ledger, in place of any that it had. With nil it has none.
 func (s *State) Promise(object *corev1.Pod, terms *ledger.Terms) {
