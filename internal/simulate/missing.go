@@ -58,6 +58,9 @@ func filtersFor(set *evaluator.PolicySet, pods []*corev1.Pod, covers func(policy
 	for _, profile := range slices.Sorted(maps.Keys(profiles)) {
 		for _, policy := range set.Policies(profile) {
 			f := filterReads{policy: policy.Name, shipped: policy.Source == evaluator.Builtin().Name}
+			if policy.Settings.NamespaceSelector != nil {
+				f.paths = append(f.paths, "pod_namespace.metadata.labels")
+			}
 			refuses := false
 			for _, rule := range policy.Rules {
 				isFilter := rule.Name == "deny" || rule.Name == "node_names" || rule.Name == "gang"

@@ -3,6 +3,8 @@ package simulate
 import (
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 func TestWhatARuleReadsAndTheInputLacks(t *testing.T) {
@@ -60,5 +62,22 @@ func TestWhatARuleReadsAndTheInputLacks(t *testing.T) {
 				t.Errorf("audit leaves out %v, and simulate %v; want %q", audit.LeftOut, repacked.LeftOut, tc.want)
 			}
 		})
+	}
+}
+
+func TestARuleForSomeNamespacesNeedsThem(t *testing.T) {
+	w := fromFiles(t, map[string]string{
+		"own.rego":      "package scheduler.own\n\ndeny contains \"no\" if input.node.metadata.labels.closed\n",
+		"settings.yaml": "settings: {own: {namespace_selector: {matchLabels: {pci: audited}}}}",
+	}, deployed("a", asking("1")), nodesOf("ab"))
+	var pods []*corev1.Pod
+	for _, object := range w.Objects {
+		if pod, isPod := object.(*corev1.Pod); isPod {
+			pods = append(pods, pod)
+		}
+	}
+	missing := w.missingReads(w.Policies, pods, func(string) bool { return true })
+	if len(missing) != 1 || missing[0].Reason != MissingNamespace {
+		t.Errorf("got %+v", missing)
 	}
 }
