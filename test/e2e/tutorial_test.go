@@ -26,6 +26,11 @@ func TestTutorial(t *testing.T) {
 	newTerminal(t, c.Kubeconfig, "kubectl").follow("docs/tutorial.md")
 }
 
+func TestProductionPage(t *testing.T) {
+	t.Parallel()
+	newTerminal(t, os.DevNull).follow("docs/production.md")
+}
+
 // newTerminal has an empty folder, and the scheduler and the named programs on its PATH.
 func newTerminal(t *testing.T, kubeconfig string, names ...string) terminal {
 	t.Helper()

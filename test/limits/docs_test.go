@@ -51,7 +51,6 @@ var constants = map[string]map[string]string{
 		"A pattern's length times its text's":                            "MaxMatchSteps",
 		"Text with aliases given to `yaml.unmarshal` or `yaml.is_valid`": "MaxAliasedYAMLBytes",
 		"Time of one test":                                               "TestTimeout",
-		"Lines that one test prints":                                     "MaxPrintedLines",
 	},
 	"CEL": {
 		"Length of an expression":          "MaxExpressionBytes",
@@ -73,6 +72,7 @@ var constants = map[string]map[string]string{
 		"Reasons listed in a pod's message":    "maxListedReasons",
 		"A failed rule's error":                "maxErrorBytes",
 		"Lines that one evaluation prints":     "maxPrints",
+		"Lines that one test prints":           "MaxPrintedLines",
 		"Message in a pod's condition":         "binder.maxMessage",
 		"Message in an event":                  "binder.maxNote",
 	},
