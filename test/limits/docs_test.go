@@ -71,7 +71,7 @@ var constants = map[string]map[string]string{
 		"Reasons from one policy for one node": "MaxReasons",
 		"Reasons listed in a pod's message":    "maxListedReasons",
 		"A failed rule's error":                "maxErrorBytes",
-		"Lines that one evaluation prints":     "maxPrints",
+		"Lines that one evaluation prints":     "MaxPrints",
 		"Lines that one test prints":           "MaxPrintedLines",
 		"Message in a pod's condition":         "binder.maxMessage",
 		"Message in an event":                  "binder.maxNote",
