@@ -100,6 +100,7 @@ func TestRules(t *testing.T) {
   node_names: "now > 0 ? ['a'] : null"
   queue_rank: 1.5
   gang: "{'name': pod.metadata.name, 'min': 2}"
+  run_time: 60
   counts: {b: "{'selector': {}}", a: null}
   deny:
   - {when: now > 0, message: never}
@@ -110,7 +111,7 @@ func TestRules(t *testing.T) {
 	if p.Description != "All rules." || *p.Settings.Weight != 3 || !slices.Equal(p.CountNames, []string{"b", "a"}) || p.Rules[policy.Score] != nil {
 		t.Errorf("got %+v", p)
 	}
-	for kind, want := range []string{"true", "null", `{"a":null,"b":{"selector":{}}}`, "1.5", `{"min":2,"name":"web"}`, `["always","x","y","web"]`} {
+	for kind, want := range []string{"true", "null", `{"a":null,"b":{"selector":{}}}`, "1.5", `{"min":2,"name":"web"}`, "60", `["always","x","y","web"]`} {
 		result, err := p.Rules[kind].Program.Eval(t.Context(), sampleCall(t))
 		if got, _ := json.Marshal(result); err != nil || string(got) != want {
 			t.Errorf("%s = %s, %v; want %s", policy.Kind(kind), got, err, want)
