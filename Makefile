@@ -2,7 +2,7 @@
 
 BIN ?= bin
 TOOLS := hack/tools.sh
-REGO := policies test/policies $(shell find deploy examples -name '*.rego')
+REGO := policies test/policies $(shell find deploy examples hack -name '*.rego')
 
 # The flags are set through GOFLAGS so that they also reach the programs that
 # tests build. Linting uses them too, so dependencies compile only once.

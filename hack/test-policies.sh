@@ -7,6 +7,7 @@ threshold=95
 
 opa test policies test/policies
 opa test examples/gpu_pod_sizes
+opa test hack/joblog/policy
 
 # One folder at a time, as --policy-dir reads them. test/catalogue runs their CEL and cluster cases.
 for dir in examples/policies/*/; do
