@@ -48,7 +48,7 @@ type streamingServer struct {
 func newStreamingServer(t *testing.T, objects ...runtime.Object) *streamingServer {
 	s := &streamingServer{
 		t: t, kinds: map[string]schema.GroupVersionKind{}, bound: make(chan string, 100), gitVersion: "v1.37.0",
-		objects: objects, revision: 1, expired: make(chan struct{}),
+		objects: withNamespace(objects), revision: 1, expired: make(chan struct{}),
 	}
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
@@ -68,7 +68,7 @@ func kindOf(object runtime.Object) schema.GroupVersionKind {
 func (s *streamingServer) replaceUnseen(objects ...runtime.Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.objects = objects
+	s.objects = withNamespace(objects)
 	s.revision++
 	close(s.expired)
 	s.expired = make(chan struct{})
@@ -159,3 +159,7 @@ func sendEvent(w http.ResponseWriter, change watch.EventType, object runtime.Obj
 
 // send ignores errors, which only say that the client has gone.
 func send(w http.ResponseWriter, value any) { _ = json.NewEncoder(w).Encode(value) }
+
+func withNamespace(objects []runtime.Object) []runtime.Object {
+	return append(objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
+}
