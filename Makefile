@@ -68,6 +68,7 @@ bench: build
 	@$(TOOLS) install etcd kube-apiserver kube-scheduler prometheus
 	go build -o "$(BIN)/bench" ./hack/bench
 	$(if $(BENCH_FLAGS),,go test -vet=off -run='^$$' -bench=RuleCost -benchtime=500x ./test/enginebench)
+	$(if $(BENCH_FLAGS),,go test -vet=off -run='^$$' -bench=. -benchtime=1x ./internal/autoscale)
 	@exec "$(BIN)/bench" -scheduler "$(BIN)/policy-scheduler" $(BENCH_FLAGS)
 
 bench-export: build

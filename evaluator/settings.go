@@ -13,6 +13,7 @@ import (
 //	Mode      Mode           // the default is ModeEnforce
 //	Filter    *bool          // false turns deny and node_names off
 //	Preempt   *bool          // true lets the policy's refusals lead to an eviction
+//	Stock     *bool          // true tells that autoscalers apply the policy's filter too
 //	Profiles  []string       // the scheduler names that it serves: all if nil, none if empty
 //	Params    map[string]any // replace the policy's own, name by name
 //

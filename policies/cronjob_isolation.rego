@@ -21,7 +21,7 @@ deny contains "node(s) were reserved for CronJobs" if {
 
 deny contains "node(s) were not CronJob nodes" if {
 	_confined
-	input.counts.dedicated.nodes > 0
+	_pool_exists
 	not _dedicated
 }
 
@@ -32,6 +32,14 @@ score := 100 if {
 }
 
 _dedicated if input.node.metadata.labels["policy-scheduler/dedicated"] == "cronjob"
+
+_pool_exists if input.counts.dedicated.nodes > 0
+
+# An autoscaler can bring back a pool that has no node.
+_pool_exists if {
+	some pool in input.pools
+	pool.labels["policy-scheduler/dedicated"] == "cronjob"
+}
 
 _confined if {
 	_owned_by("CronJob")

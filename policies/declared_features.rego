@@ -3,6 +3,7 @@
 # custom:
 #   order: 95
 #   preempt: false
+#   stock: true
 package scheduler.declared_features
 
 applies if {

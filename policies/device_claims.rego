@@ -3,6 +3,7 @@
 # custom:
 #   order: 6
 #   preempt: false
+#   stock: true
 package scheduler.device_claims
 
 applies if count(input.device_claims) > 0

@@ -7,6 +7,7 @@
 #   weight: 2
 #   normalize: max
 #   preempt: true
+#   stock: true
 package scheduler.devices
 
 applies if count(input.device_claims) > 0

@@ -3,6 +3,7 @@
 # custom:
 #   order: 40
 #   preempt: true
+#   stock: true
 package scheduler.host_ports
 
 applies if count(input.host_ports) > 0

@@ -5,6 +5,7 @@
 #   weight: 2
 #   normalize: max
 #   preempt: false
+#   stock: true
 #   params:
 #     # A NodeAffinity that holds for every pod, on top of its own.
 #     added_affinity: {}

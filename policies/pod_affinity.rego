@@ -5,6 +5,7 @@
 #   weight: 2
 #   normalize: range
 #   preempt: true
+#   stock: true
 #   params:
 #     # What another pod's required affinity for this pod adds to the score.
 #     hard_pod_affinity_weight: 1

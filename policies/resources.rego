@@ -3,6 +3,7 @@
 # custom:
 #   order: 50
 #   preempt: true
+#   stock: true
 #   params:
 #     strategy: LeastAllocated
 #     # What the score covers.

@@ -5,6 +5,7 @@
 #   weight: 3
 #   normalize: max_reversed
 #   preempt: false
+#   stock: true
 #   params:
 #     # Tolerations that a pod gets from the kind of any of its owners.
 #     # For a kind outside Kubernetes' own API groups, write Kind.group.

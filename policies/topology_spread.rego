@@ -5,6 +5,7 @@
 #   weight: 2
 #   normalize: spread
 #   preempt: true
+#   stock: true
 #   params:
 #     # What a pod with no constraints gets, if a Service or a replicating controller selects it.
 #     # System spreads softly over hosts and zones; List applies default_constraints.

@@ -3,6 +3,7 @@
 # custom:
 #   order: 10
 #   preempt: false
+#   stock: true
 package scheduler.unschedulable
 
 import data.lib.tolerations

@@ -3,6 +3,7 @@
 # custom:
 #   order: 62
 #   preempt: false
+#   stock: true
 package scheduler.volume_binding
 
 applies if count(input.claims) > 0

@@ -3,6 +3,7 @@
 # custom:
 #   order: 5
 #   preempt: false
+#   stock: true
 package scheduler.volume_claims
 
 applies if count(input.claims) > 0

@@ -3,6 +3,7 @@
 # custom:
 #   order: 61
 #   preempt: true
+#   stock: true
 package scheduler.volume_limits
 
 applies if count(input.claims) + count(input.disks) > 0

@@ -3,6 +3,7 @@
 # custom:
 #   order: 60
 #   preempt: true
+#   stock: true
 package scheduler.volume_restrictions
 
 applies if count(input.claims) + count(input.disks) > 0

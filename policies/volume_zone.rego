@@ -3,6 +3,7 @@
 # custom:
 #   order: 63
 #   preempt: false
+#   stock: true
 package scheduler.volume_zone
 
 applies if count(_wanted) > 0

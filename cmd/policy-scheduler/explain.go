@@ -56,6 +56,7 @@ func newExplainCommand() *cobra.Command {
 	set.BoolVar(&f.report.All, "all", false, "list every node apart, and leave none out")
 	set.BoolVar(&f.input, "input", false, "print the input document for --node, as JSON or YAML")
 	set.StringVar(&f.policy, "policy", "", "`name` of the policy whose params and counts --input holds")
+	f.autoscaler.Register(set, "judge as a scheduler with this autoscaler does")
 	f.register(set)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := f.complete(set); err != nil {

@@ -100,6 +100,7 @@ func addCommands(root *cobra.Command) {
 		newConfigMapCommand(),
 		newInitCommand(),
 		newPoliciesCommand(),
+		newUnmarkCommand(),
 		newVersionCommand(),
 	)
 	root.SetHelpCommand(newHelpCommand())

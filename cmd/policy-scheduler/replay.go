@@ -40,6 +40,7 @@ const replayExamples = `  # What would last week have been like under the polici
 type replayFlags struct {
 	simulateFlags // of which it has those about comparing and failing
 	by            string
+	bootTime      time.Duration
 }
 
 func newReplayCommand() *cobra.Command {
@@ -60,6 +61,8 @@ func newReplayCommand() *cobra.Command {
 	set.BoolVar(&f.failOnDiff, "fail-on-diff", false, "exit 1 if --compare finds a difference")
 	set.StringSliceVar(&f.failOn, "fail-on", nil,
 		"exit 1 on these `findings`: pending (a pod still waits at the end), error (a policy fails)")
+	f.autoscaler.Register(set, "add and remove nodes, and report node-hours")
+	set.DurationVar(&f.bootTime, "boot-time", 2*time.Minute, "time that a node of --autoscaler takes to come")
 	f.register(set)
 	set.Lookup("now").Usage = "the `time` at which manifests start, as in 2030-01-02T22:00:00Z (default: when their first pod arrives)"
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -81,7 +84,11 @@ func (f *replayFlags) check(set *pflag.FlagSet) error {
 	if set.Changed("by") && len(validation.IsQualifiedName(f.by)) > 0 {
 		return fmt.Errorf("--by: %q is not the key of a label, such as team or app.kubernetes.io/name", f.by)
 	}
-	return cmp.Or(needs(set, "replaces", "compare"), needs(set, "fail-on-diff", "compare"))
+	if f.bootTime < 0 {
+		return fmt.Errorf("--boot-time: %s must not be negative", f.bootTime)
+	}
+	return cmp.Or(needs(set, "boot-time", "autoscaler"), needs(set, "replaces", "compare"),
+		needs(set, "fail-on-diff", "compare"))
 }
 
 // history returns the recording's, if there is one, with the objects of the world.
@@ -129,6 +136,7 @@ func runReplay(ctx context.Context, f *replayFlags, std streams) error {
 	opts := replay.Options{
 		Policies: world.Policies, Evaluator: world.Options, Feeds: world.Feeds,
 		KubernetesVersion: world.KubernetesVersion, By: f.by,
+		Autoscaler: world.Autoscaler, BootTime: f.bootTime,
 	}
 	play := func(stage, prefix string) (*replay.Run, error) {
 		opts.Progress = func(done, total int) { world.progress.Step(stage, done, total) }

@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/policyscheduler/policy-scheduler/binder"
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/election"
 	"github.com/policyscheduler/policy-scheduler/internal/feed"
@@ -60,11 +61,12 @@ const stuckLeaderGrace = 20 * time.Second
 
 type serveFlags struct {
 	config.Flags
-	policies policyFlags
-	record   recordFlags
-	writeTo  string
-	version  string
-	shadow   bool
+	policies   policyFlags
+	record     recordFlags
+	autoscaler autoscale.Flags
+	writeTo    string
+	version    string
+	shadow     bool
 }
 
 func newServeCommand() *cobra.Command {
@@ -82,6 +84,7 @@ func newServeCommand() *cobra.Command {
 	set.BoolVar(&flags.shadow, "shadow", false,
 		"write nothing, and report where the policies differ from what other schedulers do")
 	flags.record.register(set)
+	flags.autoscaler.Register(set, "have an autoscaler buy and keep the nodes that the policies need")
 	set.StringVar(&flags.writeTo, "write-config-to", "",
 		"write the settings in force to a `file`, as a KubeSchedulerConfiguration, and exit")
 	set.StringVar(&flags.version, "version", "false", "print the version and exit")
@@ -110,6 +113,11 @@ func runServe(ctx context.Context, flags *serveFlags, std streams) error {
 	settings, err := flags.Load()
 	if err != nil {
 		return err
+	}
+	if autoscaler, err := flags.autoscaler.Options(); err != nil {
+		return err
+	} else if autoscaler == nil && len(flags.autoscaler.PoolLabels) > 0 {
+		return errors.New("--pool-label needs --autoscaler")
 	}
 	if flags.writeTo != "" {
 		return writeConfig(flags.writeTo, flags.Effective(settings))
@@ -175,16 +183,17 @@ func serve(ctx context.Context, settings config.Config, flags *serveFlags, log *
 
 // server is the live scheduler's parts.
 type server struct {
-	log       *slog.Logger
-	policies  *source.Registry
-	feeds     *feed.Readers
-	binder    *binder.Binder // nil in shadow mode
-	scheduler *kube.Scheduler
-	recorder  *recording.Recorder // nil without --record
-	election  election.Options
-	metrics   *metrics.Metrics // nil if no port is open
-	leading   atomic.Bool
-	stopping  chan struct{}
+	log        *slog.Logger
+	policies   *source.Registry
+	feeds      *feed.Readers
+	binder     *binder.Binder // nil in shadow mode
+	scheduler  *kube.Scheduler
+	recorder   *recording.Recorder // nil without --record
+	autoscaler *autoscale.Client   // nil without --autoscaler
+	election   election.Options
+	metrics    *metrics.Metrics // nil if no port is open
+	leading    atomic.Bool
+	stopping   chan struct{}
 }
 
 func newServer(ctx context.Context, settings config.Config, flags *serveFlags, log *slog.Logger) (*server, error) {
@@ -224,6 +233,10 @@ func newServer(ctx context.Context, settings config.Config, flags *serveFlags, l
 	loopOptions := loop.Options{
 		Names: settings.Names(), Evaluator: options, Metrics: s.metrics, PolicyFailed: registry.PolicyFailed,
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, VolumeTimeouts: settings.VolumeTimeouts, Log: log,
+	}
+	if loopOptions.Autoscaler, s.autoscaler, err = flags.connectAutoscaler(ctx, settings, clients.Status,
+		log); err != nil {
+		return nil, err
 	}
 	attrs := []any{"schedulerName", strings.Join(settings.Names(), ","), "server", clients.Server, "version", version.Version}
 	if settings.Shadow {
@@ -299,6 +312,10 @@ func (s *server) run(ctx context.Context) error {
 	stopBinder := start(ctx, s.binder.Run)
 	var watching sync.WaitGroup
 	watching.Go(func() { s.followPolicies(deciding) })
+	if s.autoscaler != nil {
+		watching.Go(func() { s.autoscaler.Run(deciding) })
+		defer s.autoscaler.Wait()
+	}
 
 	err := s.scheduler.Run(deciding)
 	if deciding.Err() != nil && errors.Is(err, context.Canceled) {

@@ -87,6 +87,7 @@ func newSimulateCommand() *cobra.Command {
 	set.StringArrayVar(&f.compare, "compare", nil, "show what changes if this `folder` replaces every --policy-dir and overrides the ConfigMaps; repeatable")
 	set.StringArrayVar(&f.replaces, "replaces", nil, "`name` of a ConfigMap that --compare also replaces whole; repeatable")
 	set.BoolVar(&f.failOnDiff, "fail-on-diff", false, "exit 1 if --compare finds a difference")
+	f.autoscaler.Register(set, "add the nodes that waiting pods need, and list them")
 	f.register(set)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := f.complete(set); err != nil {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/apiclient"
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/kinds"
@@ -35,16 +36,17 @@ const requestTimeout = time.Minute
 
 // worldFlags are the flags that simulate and explain share.
 type worldFlags struct {
-	paths     []string
-	live      bool
-	namespace string
-	report    report.Options
-	seed      uint64
-	now       string
-	version   kubeversion.Version
-	config    config.Flags
-	policies  policyFlags
-	set       *pflag.FlagSet
+	paths      []string
+	live       bool
+	namespace  string
+	report     report.Options
+	seed       uint64
+	now        string
+	version    kubeversion.Version
+	config     config.Flags
+	policies   policyFlags
+	autoscaler autoscale.Flags // registered only by the commands that use it
+	set        *pflag.FlagSet
 	// pendingOnly says that no pod that has a node will be judged, so those need not be kept whole.
 	pendingOnly bool
 	// overTime says that the input is a history, and not one instant.
@@ -163,6 +165,9 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	w.Policies = registry.Current()
 	report.Warnings(std.err, slices.Concat(registry.Problems(), w.Policies.Warnings()))
 	if err := w.readFeeds(ctx, w.Policies, std); err != nil {
+		return nil, err
+	}
+	if err := f.readPools(ctx, w, settings, server.client, std); err != nil {
 		return nil, err
 	}
 	if !f.set.Changed("compare") { // a candidate may feed more kinds

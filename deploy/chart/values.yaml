@@ -38,6 +38,14 @@ feeds:
   # For feeds in other ConfigMaps, and kinds with an irregular plural: [{apiGroups: [ops.example.com], resources: [people]}]
   extraRules: []
 
+# Makes an autoscaler buy and keep the nodes that the policies need. See docs/autoscalers.md.
+autoscaler:
+  # cluster-autoscaler or karpenter. It grants the rights to patch nodes, and to create pods in the release's namespace.
+  name: ""
+  # The node labels that name a pool. Empty means those of Karpenter and the clouds.
+  poolLabels: []
+  maxNodeRequests: 200
+
 # Record the cluster's history, for replay. See docs/replay.md.
 record:
   # An existing PersistentVolumeClaim. Each replica writes to it, so it must be ReadWriteMany, except for a shadow.

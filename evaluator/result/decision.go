@@ -93,6 +93,8 @@ type Refusal interface {
 	Message() string
 	// Failed tells that every refusal was a policy's error, as of the same moment.
 	Failed() bool
+	// OnlyCustom tells that the stock filters accept some node, so that an autoscaler thinks that the pod fits.
+	OnlyCustom() bool
 	// Class is equal for pods that the filters cannot tell apart, such as a Deployment's replicas.
 	// One Wait serves them all.
 	Class() string

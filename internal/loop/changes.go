@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 )
 
 // Slim clears the fields of an object that the loop has no use for. Policies see all of a pod
@@ -39,6 +40,9 @@ func (l *Loop) apply(before, after runtime.Object) {
 		l.roomFreed()
 		l.placer.yielder.roomAppeared(nodeOf(cmp.Or(after, before)))
 	}
+	if l.autoscaler != nil {
+		l.autoscaler.Observe(before, after)
+	}
 }
 
 // nodeOf names the node that an object is, or is on. It is "" for other objects.
@@ -63,7 +67,8 @@ func sameUID(before, after runtime.Object) bool {
 }
 
 func waitsForNode(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !evaluator.Finished(pod)
+	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !evaluator.Finished(pod) &&
+		!autoscale.IsPlaceholder(pod)
 }
 
 // toPlace reports whether a pod is waiting for this loop to give it a node.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
 
@@ -26,6 +27,8 @@ type core struct {
 	evaluator *evaluator.Evaluator
 	queue     *queue.Queue
 	policies  *evaluator.PolicySet
+	// autoscaler is nil unless Options name one.
+	autoscaler *autoscale.Controller
 
 	rules uint64 // counts the changes to the policies and their feeds
 	frees uint64 // counts the calls of roomFreed

@@ -22,6 +22,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
@@ -68,6 +69,8 @@ type Options struct {
 	AwaitNamespaces bool
 	// Quiet leaves it to RefreshMessages to keep waiting pods' messages up to date.
 	Quiet bool
+	// Autoscaler, if set, has an autoscaler buy and keep the nodes that the policies need.
+	Autoscaler *autoscale.Options
 	// Preferred names, by pod, the node that wins a tie.
 	Preferred map[types.UID]string
 	// Planned, if set, is shown each plan just before it is carried out, on the loop's goroutine.
@@ -128,6 +131,10 @@ func New(writer Writer, opts Options) *Loop {
 		Admits:         l.placer.backlog.admits,
 		Moved:          l.moved,
 	})
+	if opts.Autoscaler != nil {
+		c.autoscaler = autoscale.New(autoscaleHost{c}, *opts.Autoscaler, c.log)
+		l.wholePods.Store(l.judgesRunningPods())
+	}
 	return l
 }
 
@@ -135,7 +142,7 @@ func New(writer Writer, opts Options) *Loop {
 // true, the set needs fields that Slim has cleared so far, and the caller must deliver every pod again.
 // first is the content of the set's new feeds, as far as it is known. No attempt sees the set without it.
 func (l *Loop) SetPolicies(set *evaluator.PolicySet, first ...Fed) (podsAgain bool) {
-	needsWhole := set.NeedsWholePods()
+	needsWhole := set.NeedsWholePods() || l.judgesRunningPods()
 	keptWhole := l.wholePods.Swap(needsWhole)
 	l.inbox.post(func() {
 		l.policies = set
@@ -146,6 +153,11 @@ func (l *Loop) SetPolicies(set *evaluator.PolicySet, first ...Fed) (podsAgain bo
 		l.rulesChanged()
 	})
 	return needsWhole && !keptWhole
+}
+
+// judgesRunningPods reports whether nodes are marked against scale-down, which takes all fields of their pods.
+func (l *Loop) judgesRunningPods() bool {
+	return l.opts.Autoscaler != nil && l.opts.Autoscaler.Market == nil
 }
 
 // Synced tells the loop that Observe has been called for every object that exists. Any goroutine may call it.
@@ -200,6 +212,9 @@ func (l *Loop) CatchUp() {
 		l.changed = true
 	}
 	l.loaded.Store(l.synced && l.policies != nil)
+	if l.autoscaler != nil && l.Loaded() && l.autoscaler.Follow() {
+		l.roomFreed()
+	}
 }
 
 // Step takes in what has happened, and then ranks or tries at most one pod.
@@ -210,6 +225,9 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 		return idle
 	}
 	pause := min(l.placer.step(ctx), l.waker.wake(ctx))
+	if l.autoscaler != nil {
+		pause = min(pause, l.autoscaler.Step(ctx))
+	}
 	if l.placer.backlog.full(l.now()) || l.placer.yielder.full() {
 		return min(pause, stallAfter/4)
 	}
@@ -238,7 +256,8 @@ func (l *Loop) Busy() bool {
 	if !l.ready() {
 		return false
 	}
-	return l.queue.Busy() || len(l.placer.awaitingVolumes)+len(l.placer.yielder.waiting) > 0 || l.waker.due()
+	return l.queue.Busy() || len(l.placer.awaitingVolumes)+len(l.placer.yielder.waiting) > 0 || l.waker.due() ||
+		l.autoscaler != nil && l.autoscaler.Busy()
 }
 
 // ready is false while the policies need fields of pods that Slim has cleared, until those pods are delivered again.

@@ -35,8 +35,14 @@ func (l *Loop) census() metrics.Census {
 	if !l.leading {
 		return c
 	}
+	if l.autoscaler != nil {
+		c.Autoscaled, c.NodeRequests, c.KeptNodes = l.autoscaler.Census()
+	}
 	for group := range l.queue.Groups() {
 		if record, ordinary := group.Record.(*waitingPods); ordinary {
+			if l.autoscaler == nil && record.wait.OnlyCustom() {
+				c.Hidden += len(group.Members())
+			}
 			for _, key := range record.refusers {
 				if l.opts.Metrics.InForce(key) {
 					c.Refused[key] += len(group.Members())

@@ -79,6 +79,7 @@ func (w *waker) reword(ctx context.Context, group *queue.Group, record *waitingP
 	var writing time.Duration
 	for _, item := range group.Members() {
 		if item.Told != record.wait.Message() {
+			w.report.noteHidden(item, record.wait)
 			w.report.tell(item, reason, record.wait.Message())
 			writing += rewordPerPod
 		}

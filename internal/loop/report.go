@@ -30,8 +30,14 @@ type reporter struct {
 
 // tell writes to a pod's status why it waits, and where room is held for it.
 func (r *reporter) tell(item *queue.Item, reason, message string) {
-	item.Told = message
+	item.Told, item.ToldReason = message, reason
 	nominated := r.state.Nomination(item.Pod.UID)
+	if r.autoscaler != nil && reason == corev1.PodReasonUnschedulable && nominated == "" {
+		var known bool
+		if reason, message, known = r.autoscaler.Word(item.Pod.UID, message); !known {
+			return // an autoscaler must not see the pod before then
+		}
+	}
 	r.writer.Refuse(binder.Refusal{Pod: item.Pod, Reason: reason, Message: message, NominatedNode: &nominated})
 }
 
@@ -102,12 +108,13 @@ func (r *reporter) refuse(item *queue.Item, decision evaluator.Decision) {
 	pod := item.Pod
 	r.log.Debug("No node fits a pod", "pod", nameOf(pod), "revision", decision.Revision, "message", decision.Message)
 	reason, result := corev1.PodReasonUnschedulable, metrics.Unschedulable
-	if decision.Failed {
+	if decision.Failed || decision.TimedOut && r.autoscaler != nil { // nobody knows whether a node would help
 		reason = corev1.PodReasonSchedulerError
 	}
 	if decision.Failed || decision.TimedOut {
 		result = metrics.Error
 	}
+	r.noteHidden(item, decision.Wait)
 	r.tell(item, reason, decision.Message)
 	r.reportAudits(pod, decision.Audits)
 	r.attemptEnded(pod, result, r.attemptBegan)

@@ -41,6 +41,8 @@ type Options struct {
 	Start time.Time
 	// Lifecycle, if set, has pods start, end, linger and be replaced as time passes.
 	Lifecycle *Lifecycle
+	// Market, if set, adds and removes nodes.
+	Market *Market
 	// DropEvents leaves Events empty, so that a long history takes no memory for them.
 	DropEvents bool
 }
@@ -75,6 +77,7 @@ type Cluster struct {
 	unbound   int                 // how many pods wait for a node
 	timeline  timeline
 	pods      *podLives // nil without a Lifecycle
+	market    *market   // nil without a Market
 	budgets   disruption.Index
 	evictions []Eviction
 	events    []Event
@@ -92,6 +95,7 @@ func New(opts Options, objects ...runtime.Object) *Cluster {
 		deleted:  map[types.UID]bool{},
 	}
 	c.opts.Loop.Now = c.Now
+	c.connectAutoscaler()
 	if opts.Lifecycle != nil {
 		c.pods = newPodLives(c, *opts.Lifecycle)
 	}

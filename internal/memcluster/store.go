@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 )
 
 // key identifies a stored object.
@@ -138,11 +139,15 @@ func (c *Cluster) track(before, after runtime.Object) {
 	if c.pods != nil {
 		c.pods.track(before, after)
 	}
+	if c.market != nil {
+		c.market.track(before, after)
+	}
 }
 
 // Waits reports whether a pod, which may be nil, needs a node.
 func Waits(pod *corev1.Pod) bool {
-	return pod != nil && pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !evaluator.Finished(pod)
+	return pod != nil && pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !evaluator.Finished(pod) &&
+		!autoscale.IsPlaceholder(pod)
 }
 
 // load stores an object that was there from the start, as it is. Such a pod that is

@@ -17,6 +17,10 @@ type Census struct {
 	Pending                          map[string]int // by queue
 	Refused                          map[PolicyKey]int
 	Assumed, Reservations, Nominated int
+	// Hidden counts the pods that only custom filters refuse, if no autoscaler is named. The rest is for when one is.
+	Hidden                  int
+	Autoscaled              map[string]int // pods, by the reason in their status
+	NodeRequests, KeptNodes int
 }
 
 // Gauges are read at each scrape, so keeping them costs nothing.
@@ -45,6 +49,13 @@ var (
 	reloads      = describe("policy_scheduler_reloads_total", "Changes to policy sources that were put in force.")
 	failures     = describe("policy_scheduler_reload_failures_total", "Changes to policy sources that were refused.")
 	broken       = describe("policy_scheduler_broken_sources", "Policy sources whose newest content is not in force.")
+
+	hiddenPods = describe("policy_scheduler_pods_hidden_from_autoscaler",
+		"Without --autoscaler, pods that only custom filters refuse.")
+	autoscaledPods = describe("policy_scheduler_autoscaler_pods", "Pods that are WaitingForNode or RefusedByPolicy.",
+		"reason")
+	nodeRequests = describe("policy_scheduler_node_requests", "Placeholder pods, each of which asks for one node.")
+	keptNodes    = describe("policy_scheduler_kept_nodes", "Nodes that this scheduler has marked against scale-down.")
 )
 
 // Watch adds the gauges. Call it once.
@@ -81,6 +92,12 @@ func (g Gauges) collect(out chan<- prometheus.Metric) {
 	gauge(assumedPods, census.Assumed)
 	gauge(reservations, census.Reservations)
 	gauge(nominated, census.Nominated)
+	gauge(hiddenPods, census.Hidden)
+	for reason, count := range census.Autoscaled {
+		gauge(autoscaledPods, count, reason)
+	}
+	gauge(nodeRequests, census.NodeRequests)
+	gauge(keptNodes, census.KeptNodes)
 }
 
 func oneIf(condition bool) int {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -101,5 +102,22 @@ func (q *Queue) Sleeping() []*Group {
 		}
 	}
 	slices.SortFunc(groups, func(a, b *Group) int { return ahead(a.members.first(), b.members.first()) })
+	return groups
+}
+
+// All is InOrder with the member that is being tried, if one is.
+func (g *Group) All() []*Item {
+	if g.awake == nil {
+		return g.InOrder()
+	}
+	return append([]*Item{g.awake}, g.InOrder()...)
+}
+
+// Waiting is Sleeping with the groups of which a member is being tried.
+func (q *Queue) Waiting() []*Group {
+	groups := slices.Collect(maps.Values(q.groups))
+	slices.SortFunc(groups, func(a, b *Group) int {
+		return ahead(cmp.Or(a.First(), a.awake), cmp.Or(b.First(), b.awake))
+	})
 	return groups
 }

@@ -44,6 +44,7 @@ type Item struct {
 
 	// These are the caller's own notes.
 	Told       string // the message that was last written to the pod's status
+	ToldReason string
 	RankErrors []evaluator.PolicyError
 
 	state State

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
@@ -29,6 +30,9 @@ type Options struct {
 	// Feeds is what the policies' feeds hold at the start.
 	Feeds             feed.Snapshot
 	KubernetesVersion kubeversion.Version
+	// Autoscaler, if its Kind is set, adds and removes nodes. A new one takes BootTime to come.
+	Autoscaler autoscale.Options
+	BootTime   time.Duration
 	// By is the label by which pods are grouped. The default is their namespace.
 	By string
 	// Like, if set, settles ties between nodes as that run did, so that only the policies make a difference.
@@ -53,7 +57,7 @@ func (h *History) Play(ctx context.Context, opts Options) (*Run, error) {
 	defer stop(nil)
 	p := &player{History: h, opts: opts, stop: stop, tracker: newTracker(h, opts), inUse: newReferences()}
 	opts.Evaluator.Now = nil
-	p.cluster = memcluster.New(memcluster.Options{
+	cluster := memcluster.Options{
 		Loop: loop.Options{
 			Evaluator: opts.Evaluator, KubernetesVersion: opts.KubernetesVersion,
 			Preferred: opts.Like.nodes(), PolicyFailed: p.tracker.policyFailed, Quiet: true,
@@ -61,7 +65,9 @@ func (h *History) Play(ctx context.Context, opts Options) (*Run, error) {
 		Policies: opts.Policies, Feeds: opts.Feeds, Start: h.start,
 		Controllers: memcluster.AllControllers, Lifecycle: &memcluster.Lifecycle{Linger: h.linger},
 		InstantSteps: true, DropEvents: true,
-	}, h.first...)
+	}
+	p.tracker.fleet = newFleet(h, opts, &cluster)
+	p.cluster = memcluster.New(cluster, h.first...)
 	for _, object := range h.first {
 		p.changed(nil, object)
 	}
@@ -77,6 +83,9 @@ func (h *History) Play(ctx context.Context, opts Options) (*Run, error) {
 }
 
 func (p *player) schedule(e *event) {
+	if p.tracker.fleet.replaces(e) {
+		return
+	}
 	if e.create != nil || e.packed != nil {
 		p.cluster.ArriveFrom(e.created)
 		return

@@ -23,6 +23,8 @@ type Run struct {
 	Start    int64   `json:"start"`
 	End      int64   `json:"end"`
 	Summary  Summary `json:"summary"`
+	// Nodes is set if the run had an autoscaler.
+	Nodes *Nodes `json:"nodes,omitempty"`
 	// By is the label of the Groups, or empty if they are namespaces.
 	By     string  `json:"by,omitempty"`
 	Groups []Group `json:"groups"`
@@ -137,6 +139,7 @@ func (t *tracker) result(cluster *memcluster.Cluster) *Run {
 		run.Errors = append(run.Errors, fmt.Sprintf("policy %s failed %d time(s), first %s", policy, f.count, f.first))
 	}
 	length := secondsBetween(t.start, t.end)
+	run.Nodes = t.fleet.result(length, len(cluster.Purchases()))
 	run.Timeline = Timeline{
 		StepSeconds: length / timelineSteps, Waiting: t.waiting.means(length, timelineSteps),
 		Utilization: t.utilization(t.used, timelineSteps),

@@ -33,6 +33,7 @@ type tracker struct {
 	offered, used gauges
 	usedBy        map[string]gauges // by group
 	failures      map[string]*failure
+	fleet         *fleet // nil without an autoscaler
 }
 
 // failure is the first error of one policy, and how many there were.
@@ -148,6 +149,7 @@ func (t *tracker) hold(at float64, pod *corev1.Pod, sign float64) {
 func (t *tracker) count(at float64, object runtime.Object, sign float64) {
 	switch o := object.(type) {
 	case *corev1.Node:
+		t.fleet.count(at, o, sign)
 		t.offered.add(at, amountsOf(o.Status.Allocatable), sign)
 	case *resourcev1.ResourceSlice:
 		t.offered.add(at, map[string]float64{devicesPrefix + o.Spec.Driver: float64(len(o.Spec.Devices))}, sign)

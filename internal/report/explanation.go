@@ -39,7 +39,7 @@ func Explanation(w io.Writer, opts Options, x *simulate.Explanation, node string
 		p.Sections = []section{
 			errorSection(x), evictionSection(x.Evictions), sparedSection(x.Spared),
 			recordedSection(x.Bound), heatMap("Nodes and policies", x), deviceScoreSection(x),
-			prints, usageSection("Utilisation before and after", x.Usage),
+			poolSection(x.Pools), prints, usageSection("Utilisation before and after", x.Usage),
 		}
 		return p.writeHTML(w)
 	}
@@ -49,7 +49,7 @@ func Explanation(w io.Writer, opts Options, x *simulate.Explanation, node string
 		recordedSection(x.Bound), scoreSection(x, opts.All), deviceScoreSection(x),
 		remarks("Denied", "Reason", func(n evaluator.NodeVerdict) []evaluator.Remark { return n.Denials }),
 		remarks("Would be denied by policies in audit mode", "Reason", func(n evaluator.NodeVerdict) []evaluator.Remark { return n.Audits }),
-		prints,
+		poolSection(x.Pools), prints,
 	}
 	_, err := io.WriteString(w, p.text())
 	return err

@@ -150,6 +150,16 @@ func replayTotals(present, candidate *replay.Run) section {
 	for _, m := range measuresOf(present, candidate) {
 		add(m.name, func(run *replay.Run) float64 { return m.of(run.Summary) }, m.words)
 	}
+	if present.Nodes != nil {
+		hours := func(x float64) string { return strconv.FormatFloat(x, 'f', 2, 64) }
+		add("Nodes bought", func(run *replay.Run) float64 { return float64(run.Nodes.Bought) }, plainNumber)
+		add("Node-hours", func(run *replay.Run) float64 { return run.Nodes.Hours }, hours)
+		pools := maps.Clone(present.Nodes.PoolHours)
+		maps.Copy(pools, cmp.Or(candidate, present).Nodes.PoolHours)
+		for _, pool := range slices.Sorted(maps.Keys(pools)) {
+			add("Node-hours of "+pool, func(run *replay.Run) float64 { return run.Nodes.PoolHours[pool] }, hours)
+		}
+	}
 	add("Length", func(run *replay.Run) float64 { return float64(run.End - run.Start) }, span)
 	return s
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
 
@@ -30,16 +31,17 @@ type placement struct {
 
 // simulation is the answer for programs.
 type simulation struct {
-	Summary   simulate.Summary     `json:"summary"`
-	LeftOut   []inventory.Omission `json:"leftOut,omitempty"`
-	Drain     *simulate.Drain      `json:"drain,omitempty"`
-	Repack    *simulate.Repack     `json:"repack,omitempty"`
-	Rollouts  []simulate.Rollout   `json:"rollouts,omitempty"`
-	Pods      []placement          `json:"pods"`
-	Evictions []simulate.Eviction  `json:"evictions,omitempty"`
-	Revision  string               `json:"revision,omitempty"`
-	Replicas  *simulate.Capacity   `json:"replicas,omitempty"`
-	Compare   *simulate.Comparison `json:"compare,omitempty"`
+	Summary   simulate.Summary      `json:"summary"`
+	LeftOut   []inventory.Omission  `json:"leftOut,omitempty"`
+	Drain     *simulate.Drain       `json:"drain,omitempty"`
+	Repack    *simulate.Repack      `json:"repack,omitempty"`
+	Rollouts  []simulate.Rollout    `json:"rollouts,omitempty"`
+	Pods      []placement           `json:"pods"`
+	Evictions []simulate.Eviction   `json:"evictions,omitempty"`
+	Bought    []memcluster.Purchase `json:"bought,omitempty"`
+	Revision  string                `json:"revision,omitempty"`
+	Replicas  *simulate.Capacity    `json:"replicas,omitempty"`
+	Compare   *simulate.Comparison  `json:"compare,omitempty"`
 }
 
 // Simulation prints the answer of a simulation.
@@ -58,6 +60,7 @@ func simulationData(r *simulate.Result) simulation {
 	data := simulation{
 		Summary: r.Summary, LeftOut: r.LeftOut, Drain: r.Drain, Repack: r.Repack, Pods: make([]placement, len(r.Outcomes)),
 		Evictions: simulate.Evictions(r.Outcomes), Replicas: r.Capacity, Compare: r.Comparison, Rollouts: r.Rollouts,
+		Bought: r.Bought,
 	}
 	for i, o := range r.Outcomes {
 		data.Pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message, o.From, o.EvictedFrom, o.Devices}
@@ -86,7 +89,8 @@ func simulationText(opts Options, r *simulate.Result) string {
 	if len(r.Outcomes) > 0 {
 		blocks = append(blocks, podSection(r.Outcomes).text())
 	}
-	more := page{Sections: []section{deviceSection(r.Outcomes), evictions, leftOutSection(r.LeftOut)}}.text()
+	more := page{Sections: []section{boughtSection(r), deviceSection(r.Outcomes), evictions,
+		leftOutSection(r.LeftOut)}}.text()
 	if more != "" {
 		blocks = append(blocks, more)
 	}
@@ -196,6 +200,7 @@ func showsTotals(r *simulate.Result) bool {
 func findings(opts Options, r *simulate.Result) (p page) {
 	p.Sections = append(p.Sections, leftOutSection(r.LeftOut))
 	p.addMoves(r)
+	p.Sections = append(p.Sections, boughtSection(r))
 	if showsTotals(r) {
 		p.Facts = append(p.Facts, fact{"Pods", tally(r.Summary)}, nodesFact(r.Summary))
 	}

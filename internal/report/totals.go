@@ -23,6 +23,9 @@ func tally(s simulate.Summary) string {
 	if s.Stalled > 0 {
 		text += "; " + plural(s.Stalled, "stalled rollout")
 	}
+	if s.Bought > 0 {
+		text += "; " + plural(s.Bought, "node") + " bought"
+	}
 	return text + leftOutNote(s.LeftOut)
 }
 
@@ -55,6 +58,9 @@ func totalsSection(present simulate.Summary, c *simulate.Comparison) section {
 	add("Pods placed", present.Placed, c.Summary.Placed)
 	add("Pods pending", present.Pending, c.Summary.Pending)
 	add("Pods evicted", present.Evicted, c.Summary.Evicted)
+	if present.Bought+c.Summary.Bought > 0 {
+		add("Nodes bought", present.Bought, c.Summary.Bought)
+	}
 	if present.Lost+c.Summary.Lost > 0 {
 		add("Pods lost", present.Lost, c.Summary.Lost)
 	}

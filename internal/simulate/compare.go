@@ -88,6 +88,7 @@ func (w World) compare(ctx context.Context, candidate *evaluator.PolicySet, resu
 	}
 	c.Outcomes = outcomes
 	c.Summary = result.summarize(outcomes, r.played, result.Summary.NodesUsedBefore, nodesUsed(state))
+	c.Summary.Bought = len(r.cluster.Purchases())
 	c.Evictions = append(onlyIn("present", present, outcomes), onlyIn("candidate", outcomes, present)...)
 	usageAfter(state, c.Usage)
 	for _, o := range moved(outcomes, went) {

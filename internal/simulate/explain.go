@@ -27,6 +27,8 @@ type Explanation struct {
 	Line *Line `json:"line,omitempty"`
 	// Evictions would make room for the pod or, if it waits for one, for its gang.
 	Evictions []Eviction `json:"evictions,omitempty"`
+	// Pools says which new nodes would take a pod that no node does.
+	Pools []PoolVerdict `json:"pools,omitempty"`
 	// Tied counts the nodes with the highest total.
 	Tied   int               `json:"tied"`
 	Audits []evaluator.Audit `json:"audits,omitempty"`
@@ -93,6 +95,9 @@ func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
 		x.Bound = boundOf(pod)
 	} else {
 		x.Line = r.placeInLine(ctx, e, pod)
+	}
+	if x.Winner == "" {
+		x.Pools = r.reviewPools(ctx, e, fresh)
 	}
 	if x.Gang != nil && x.Gang.Together {
 		r.explainGang(ctx, e, fresh, x)

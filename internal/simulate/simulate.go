@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 )
@@ -96,8 +97,14 @@ func (w World) newRun(preferred map[types.UID]string) *run {
 		w.Options.Now = func() time.Time { return now }
 	}
 	r := &run{World: w, outcomes: outcomeList{byPod: map[types.UID]*Outcome{}}}
+	var autoscaler *autoscale.Options
+	if w.Autoscaler.Kind != "" {
+		autoscaler = &w.Autoscaler
+	}
 	r.cluster = memcluster.New(memcluster.Options{
+		Market: &memcluster.Market{},
 		Loop: loop.Options{
+			Autoscaler:        autoscaler,
 			Evaluator:         w.Options,
 			KubernetesVersion: w.KubernetesVersion,
 			Preferred:         preferred,
@@ -204,7 +211,9 @@ func (r *run) readOutcome(o *Outcome) {
 	}
 }
 
-func needsNode(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" && !evaluator.Finished(pod) }
+func needsNode(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName == "" && !evaluator.Finished(pod) && !autoscale.IsPlaceholder(pod)
+}
 
 // heldBack says why the API server would refuse to bind the pod, if it would.
 func heldBack(pod *corev1.Pod) string {

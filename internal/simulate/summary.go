@@ -25,6 +25,8 @@ type Summary struct {
 	// Stuck counts the pods that a drain cannot evict, and Stalled the rollouts that never complete.
 	Stuck   int `json:"stuck,omitempty"`
 	Stalled int `json:"stalled,omitempty"`
+	// Bought counts the nodes that an autoscaler adds.
+	Bought int `json:"bought,omitempty"`
 }
 
 // Tally returns the part of a summary that follows from outcomes alone.

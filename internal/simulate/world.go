@@ -10,11 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/controllers"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 )
 
 // World is a cluster and its policies. Its methods each start from it afresh, and change nothing.
@@ -26,6 +28,8 @@ type World struct {
 	Feeds feed.Snapshot
 	// KubernetesVersion is the release that policies follow. The default is that of the newest kubelet.
 	KubernetesVersion kubeversion.Version
+	// Autoscaler has nodes bought for the pods that wait, if its Kind is set.
+	Autoscaler autoscale.Options
 	// LeftOut is what the input had, and Objects lacks.
 	LeftOut []inventory.Omission
 	// Gaps says what else the input may lack.
@@ -55,6 +59,7 @@ type Result struct {
 	Outcomes []Outcome
 	Played
 	Usage      []Usage
+	Bought     []memcluster.Purchase
 	Capacity   *Capacity
 	Comparison *Comparison
 	// Samples show pending pods as the simulation left them, then placed ones at their turn.
@@ -94,9 +99,10 @@ func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 		return nil, err
 	}
 	result.Outcomes = outcomes
-	result.Played = r.played
+	result.Played, result.Bought = r.played, r.cluster.Purchases()
 	result.LeftOut = slices.Concat(result.LeftOut, r.missingJobs(), w.missingFor(outcomes, q.Candidate))
 	result.Summary = result.summarize(outcomes, r.played, usedBefore, nodesUsed(r.cluster.State()))
+	result.Summary.Bought = len(result.Bought)
 	usageAfter(r.cluster.State(), result.Usage)
 	result.Samples = append(pendingSamples(ctx, sampler, outcomes, q.Samples), placed...)
 	if q.Replicas != nil {

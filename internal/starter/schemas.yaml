@@ -17,6 +17,7 @@ parts:
     namespace_selector: {type: object, description: "Limits it to these namespaces: labels, or matchLabels and matchExpressions."}
     filter: {<<: *switch, description: "false turns deny and node_names off, and keeps score."}
     preempt: {<<: *switch, description: true lets this policy's refusals lead to an eviction.}
+    stock: {<<: *switch, description: true tells that autoscalers apply this filter too.}
     profiles: {type: array, items: {type: string}, description: The scheduler names that the policy serves. The default is all.}
     params: {type: [object, "null"], description: Values for the input's params.}
   settingsByPolicy: &settingsByPolicy

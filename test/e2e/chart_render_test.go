@@ -332,3 +332,17 @@ func TestRoutingPagePatchesTemplates(t *testing.T) {
 `)
 	sh.run("kubectl kustomize . | grep -c 'schedulerName: policy-scheduler'", "2")
 }
+
+func TestChartGrantsWhatAnAutoscalerNeedsAndCleansUp(t *testing.T) {
+	t.Parallel()
+	output, err := templateChart(t, chartFolder, "autoscaler: {name: karpenter, poolLabels: [example.com/pool]}")
+	must(t, err)
+	for _, want := range []string{
+		"--autoscaler=karpenter", "--pool-label=example.com/pool", "name: POD_UID", "resources: [nodepools]",
+		"- unmark",
+	} {
+		if !strings.Contains(output, want) {
+			t.Errorf("the chart lacks %q", want)
+		}
+	}
+}

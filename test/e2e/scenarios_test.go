@@ -29,6 +29,7 @@ func TestScenarios(t *testing.T) {
 			}
 			c := newCluster(t, s.GateFlags()...)
 			flags := []string{"--config=" + c.writeConfig(s.Profile)}
+			flags = append(flags, s.Flags...)
 			if filepath.Base(schedulerBinary) == "kube-scheduler" {
 				flags = append(flags, s.GateFlags()...)
 			}

@@ -51,3 +51,8 @@ test_another_groups_kind_has_no_right_to_a_dedicated_node if {
 		cronjob_isolation.deny == {"node(s) were reserved for CronJobs"} with input as given
 	}
 }
+
+test_waits_for_a_dedicated_pool_at_size_zero if {
+	given := object.union(_given(["Job", "CronJob"], {}, 0), {"pools": [{"name": "cron", "labels": _dedicated}]})
+	cronjob_isolation.deny == {"node(s) were not CronJob nodes"} with input as given
+}

@@ -17,6 +17,7 @@ import (
 // derivedKinds are the kinds that controllers and schedulers create.
 var derivedKinds = []string{
 	"Job", "ReplicaSet", "ControllerRevision", "Pod", "PersistentVolumeClaim", "ResourceClaim", "ConfigMap", "Secret", "Lease",
+	"Node",
 }
 
 // Reset removes what Create made and what other programs made from it. Stop

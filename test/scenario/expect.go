@@ -46,6 +46,9 @@ type Expectation struct {
 
 	// Object gives fields that the stored object must have.
 	Object Object `json:"object"`
+
+	// Bought counts the nodes that the stand-in for an autoscaler has added, by pool.
+	Bought map[string]int `json:"bought"`
 }
 
 // Expect waits until all the expectations hold together. It fails after
@@ -66,6 +69,7 @@ type reader interface {
 	// pod returns nil if there is no such pod.
 	pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
 	pods(ctx context.Context, selector string) ([]corev1.Pod, error)
+	nodes(ctx context.Context) ([]corev1.Node, error)
 	hasEvent(ctx context.Context, namespace string, pod types.UID, reason string) (bool, error)
 }
 
@@ -130,6 +134,10 @@ func (e Expectation) validate() error {
 	onPods := e.Pods != "" || e.PerNode != nil
 	onObject := e.Object != nil
 	switch {
+	case e.Bought != nil:
+		if onPod || onPods || onObject {
+			return errors.New("an expectation with bought can have nothing else")
+		}
 	case onPod && !onPods && !onObject:
 		if e.Pod == "" || livePod == e.Gone {
 			return errors.New("an expectation needs pod, with either gone or some of node, pending, unbound, nominated and event")
@@ -146,6 +154,8 @@ func (e Expectation) validate() error {
 
 func (e Expectation) check(ctx context.Context, c reader) error {
 	switch {
+	case e.Bought != nil:
+		return e.checkBought(ctx, c)
 	case e.Pod != "":
 		return e.checkPod(ctx, c)
 	case e.Pods != "":

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spf13/pflag"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/config"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
@@ -28,6 +30,8 @@ type memory struct {
 	profiles    []evaluator.Profile
 	lastGood    map[string]*corev1.ConfigMap // by name
 	created     int
+	autoscaler  autoscaler
+	nextScan    time.Time
 }
 
 // PlayInMemory runs the scenario on a memcluster, and returns the first step's failure. The same
@@ -44,6 +48,10 @@ func (s *Scenario) PlayInMemory(ctx context.Context, settings config.Config, bui
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff,
 		Evaluator: evaluator.Options{RecordChoice: true},
 	}}
+	m.autoscaler.pools = s.Pools
+	if opts.Loop.Autoscaler, err = s.autoscalerOptions(); err != nil {
+		return err
+	}
 	if m.runs("persistentvolume-binder-controller") {
 		opts.Controllers |= memcluster.VolumeBinder
 	}
@@ -69,6 +77,22 @@ func (s *Scenario) PlayInMemory(ctx context.Context, settings config.Config, bui
 		}
 	}
 	return nil
+}
+
+// autoscalerOptions reads those of the scenario's flags that are about an autoscaler.
+func (s *Scenario) autoscalerOptions() (*autoscale.Options, error) {
+	var flags autoscale.Flags
+	set := pflag.NewFlagSet("scenario", pflag.ContinueOnError)
+	set.ParseErrorsAllowlist.UnknownFlags = true
+	flags.Register(set, "")
+	if err := set.Parse(s.Flags); err != nil {
+		return nil, err
+	}
+	opts, err := flags.Options()
+	if opts != nil {
+		opts.Name, opts.Namespace = SchedulerName, metav1.NamespaceSystem
+	}
+	return opts, err
 }
 
 func (m *memory) runs(controller string) bool { return slices.Contains(m.controllers, controller) }
@@ -100,6 +124,7 @@ func (m *memory) play(ctx context.Context, step Step) error {
 func (m *memory) pass(ctx context.Context, d time.Duration) {
 	for end := m.Now().Add(d); m.Now().Before(end) && ctx.Err() == nil; {
 		m.Run(ctx, tick)
+		m.autoscale(ctx)
 		for _, pod := range memcluster.List[*corev1.Pod](m.Cluster) {
 			_, lingers := pod.Labels["linger"]
 			if pod.DeletionTimestamp != nil && !lingers && len(pod.Finalizers) == 0 {

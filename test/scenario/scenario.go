@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,10 @@ type Scenario struct {
 	Controllers []string `json:"controllers"`
 	// Beside runs kube-scheduler too.
 	Beside bool `json:"beside"`
+	// Flags are added to the scheduler's.
+	Flags []string `json:"flags"`
+	// Pools are the nodes of which a stand-in for an autoscaler adds copies.
+	Pools []Object `json:"pools"`
 	// Given is created before the scheduler starts.
 	Given []Object `json:"given"`
 	Steps []Step   `json:"steps"`
@@ -108,6 +113,13 @@ func (s *Scenario) Play(ctx context.Context, c *Cluster, start func() (*controlp
 	}
 	p := player{cluster: c, start: start}
 	defer p.stop()
+	if len(s.Pools) > 0 {
+		scanning, stop := context.WithCancel(ctx)
+		var scanner sync.WaitGroup
+		scanner.Go(func() { (&autoscaler{pools: s.Pools}).runOn(scanning, c) })
+		defer scanner.Wait()
+		defer stop()
+	}
 	if len(s.Controllers) > 0 {
 		var err error
 		if p.controllers, err = c.StartControllers(s.Controllers...); err != nil {

@@ -92,3 +92,11 @@ groups:
     annotations:
       summary: '{{ $value }} pods fit no node.'
       description: policy-scheduler explain POD shows what each policy says of each node.
+
+  - alert: PolicySchedulerNoNodeWouldHelp
+    expr: sum(policy_scheduler_autoscaler_pods{job="policy-scheduler", reason="RefusedByPolicy"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: '{{ $value }} pods wait, and no new node would take them.'
+      description: policy-scheduler explain POD shows why each pool is refused.

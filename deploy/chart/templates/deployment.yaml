@@ -13,6 +13,7 @@
 {{- $mounts = append $mounts (dict "name" "config" "mountPath" "/etc/policy-scheduler" "readOnly" true) }}
 {{- $volumes = append $volumes (dict "name" "config" "configMap" (dict "name" (printf "%s-config" $name))) }}
 {{- end }}
+{{- $autoscaler := .Values.autoscaler | default dict }}
 {{- $record := .Values.record | default dict }}
 {{- $security := deepCopy (.Values.podSecurityContext | default dict) }}
 {{- with $record.claim }}
@@ -33,7 +34,7 @@
 {{- /* These flags would leave the roles or the routing out of step with the scheduler. */}}
 {{- range .Values.extraArgs }}
 {{- $flag := splitList "=" . | first }}
-{{- $values := dict "--shadow" "shadow" "--scheduler-name" "schedulerName" "--leader-elect-resource-name" "fullnameOverride" }}
+{{- $values := dict "--shadow" "shadow" "--autoscaler" "autoscaler.name" "--scheduler-name" "schedulerName" "--leader-elect-resource-name" "fullnameOverride" }}
 {{- if hasKey $values $flag }}
 {{- fail (printf "extraArgs: set the value %s in place of %s" (get $values $flag) $flag) }}
 {{- end }}
@@ -143,6 +144,13 @@ spec:
         {{- with .Values.feeds.prometheusURL }}
         - {{ printf "--prometheus-url=%s" . | quote }}
         {{- end }}
+        {{- if $autoscaler.name }}
+        - --autoscaler={{ $autoscaler.name }}
+        - --max-node-requests={{ $autoscaler.maxNodeRequests | default 200 | int }}
+        {{- range $autoscaler.poolLabels }}
+        - --pool-label={{ . }}
+        {{- end }}
+        {{- end }}
         {{- if $record.claim }}
         - --record=/recording
         - --record-max-size={{ $record.maxSize }}
@@ -161,6 +169,16 @@ spec:
         - name: POD_NAMESPACE
           valueFrom:
             fieldRef: {fieldPath: metadata.namespace}
+        {{- end }}
+        {{- if $autoscaler.name }}
+        # The pod owns its placeholders, so that none outlives it.
+        {{- range $variable, $field := dict "POD_NAME" "name" "POD_UID" "uid" }}
+        {{- if not (has $variable $givenEnv) }}
+        - name: {{ $variable }}
+          valueFrom:
+            fieldRef: {fieldPath: metadata.{{ $field }}}
+        {{- end }}
+        {{- end }}
         {{- end }}
         {{- if not (has "GOMEMLIMIT" $givenEnv) }}
         # Makes Go collect garbage harder as it nears the limit.

@@ -17,10 +17,11 @@ import (
 // wait remembers that every node refused a pod, so that Recheck need look only at what has changed since.
 // It implements result.Refusal.
 type wait struct {
-	subject *cluster.Subject
-	class   string
-	message string
-	failed  bool
+	subject    *cluster.Subject
+	class      string
+	message    string
+	failed     bool
+	onlyCustom bool
 	// awaiting tells that the pod is nominated and its victims are still there. Once they are not, it must be tried.
 	awaiting  bool
 	nominated string // the node that the pod was nominated to when it was refused
@@ -31,9 +32,10 @@ type wait struct {
 	worded    moment            // when the message was last known to be right
 }
 
-func (w *wait) Class() string   { return w.class }
-func (w *wait) Message() string { return w.message }
-func (w *wait) Failed() bool    { return w.failed }
+func (w *wait) Class() string    { return w.class }
+func (w *wait) Message() string  { return w.message }
+func (w *wait) Failed() bool     { return w.failed }
+func (w *wait) OnlyCustom() bool { return w.onlyCustom }
 
 // moment is all that a decision depends on, besides the pod.
 type moment struct {
@@ -56,7 +58,7 @@ func (a *Attempt) remember(d *result.Decision) *wait {
 		w.class = string(uid)
 	}
 	w.confirm(a, a.signature())
-	w.worded = w.checked
+	w.worded, w.onlyCustom = w.checked, a.Filter.onlyCustom()
 	return w
 }
 
@@ -177,6 +179,7 @@ func (d *Decider) recheck(ctx context.Context, w *wait, reword bool) bool {
 	w.confirm(a, signature)
 	if reword {
 		w.worded, w.message, w.failed = w.checked, again.Message, again.Failed
+		w.onlyCustom = a.Filter.onlyCustom()
 	}
 	return false
 }

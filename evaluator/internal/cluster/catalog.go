@@ -41,6 +41,7 @@ func declareFacts() []fact {
 		podFact("pod_group", (*View).fillPodGroup, podNamespace, podGroupName),
 		podFact("kubernetes_version", (*View).fillKubernetesVersion, sameForAllPods),
 		podFact("cluster_nodes", func(v *View) { v.Input.ClusterNodes = int64(len(v.state.live)) }, sameForAllPods),
+		podFact("pools", func(v *View) { v.Input.Pools = v.state.pools }, sameForAllPods),
 		podFact("now", func(v *View) { v.Input.Now = Minute(v.Now) }, sameForAllPods),
 		podFact("holds_ahead",
 			func(v *View) { v.Input.HoldsAhead = v.state.Ledger.HoldsAhead(v.pod.Priority, v.pod.Age()) },

@@ -29,6 +29,8 @@ type State struct {
 	Ledger   *Ledger
 	Budgets  evictions.Budgets
 	Reclaims evictions.Reclaims
+	// Vacating has the nodes that are being emptied, by name. They take a pod only if no other node will.
+	Vacating map[string]bool
 
 	pods         map[types.UID]*Pod
 	priorities   map[int32]int              // how many pods have each priority
@@ -45,6 +47,7 @@ type State struct {
 	services   services
 	podGroups  map[lookup.Name]*facts.PodGroup
 	kubernetes release
+	pools      []facts.Pool
 
 	world    uint64 // counts the changes that no log and no part above counts
 	passing  uint64 // how far what-ifs have moved the stamp

@@ -26,6 +26,7 @@ type Input struct {
 	PodGroup          *PodGroup             `json:"pod_group,omitempty" scope:"pod" doc:"The PodGroup that spec.schedulingGroup names; absent if it names none."`
 	KubernetesVersion KubernetesVersion     `json:"kubernetes_version" scope:"pod" doc:"The server's release. For files it is --kubernetes-version, or else the newest kubelet's, or else 1.34."`
 	ClusterNodes      int64                 `json:"cluster_nodes" scope:"pod" doc:"The number of nodes in the cluster."`
+	Pools             []Pool                `json:"pools" scope:"pod" doc:"With --autoscaler, the kinds of node that can be added, those of pools at size zero too. Otherwise it is empty."`
 	Now               int64                 `json:"now" scope:"pod" doc:"Unix seconds, rounded down to the minute."`
 	HoldsAhead        int64                 `json:"holds_ahead" scope:"pod" doc:"How many waiting gangs hold room and are ahead of the pod: of higher priority, or of the same and older."`
 	WorkloadBucket    int64                 `json:"workload_bucket" scope:"pod" doc:"A hash of the pod's namespace and workload, from 0 to 99. Routing and the setting percent choose the pods for which it is below the percentage."`

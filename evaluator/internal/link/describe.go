@@ -56,6 +56,9 @@ func (p *Policy) describe() PolicyInfo {
 	}
 	info.Settings.Preempt = p.Preempt
 	info.Settings.NamespaceSelector, info.Settings.Percent = p.NamespaceSelector, p.Percent
+	if p.Stock {
+		info.Settings.Stock = new(true)
+	}
 	info.Allowed = c.Allowed
 	info.Libraries = map[string][]File{}
 	for name, files := range c.Libraries {

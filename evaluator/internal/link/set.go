@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
@@ -54,6 +55,8 @@ type Set struct {
 	Feeds     map[string]feed.Feed // by key
 	Warnings  []Warning            // sorted by place
 	HasKept   bool                 // some policy is kept
+	// ExampleNodes are those of data.example_nodes.
+	ExampleNodes []*corev1.Node
 
 	bundles []*Bundle // what it was linked from
 }
@@ -80,6 +83,8 @@ type Policy struct {
 	Preempt   *bool // nil if no settings say
 	Params    map[string]any
 	Rules     [policy.Kinds]*Rule // nil also where the settings turn a rule off
+	// Stock tells that autoscalers apply its filter too.
+	Stock bool
 	// Kept marks an old version that runs beside the present policies for a grace period.
 	Kept bool
 
@@ -182,6 +187,7 @@ func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
 		}
 		for _, p := range profile.Policies {
 			_, _ = fmt.Fprintln(structure, given.Name, p.Name, p.Order, p.Mode, p.Filter, p.Preempts(), p.Params)
+			_, _ = fmt.Fprintln(structure, p.Stock)
 			for _, rule := range p.written().Rules {
 				if rule != nil {
 					_, _ = fmt.Fprintln(structure, rule.Identity)
@@ -191,6 +197,7 @@ func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
 	}
 	set.Revision = hex.EncodeToString(revision.Sum(nil)[:6])
 	set.Structure = digest(structure.Sum(nil))
+	set.ExampleNodes = l.exampleNodes()
 	set.Warnings = l.sortedWarnings()
 	return set, nil
 }
@@ -268,6 +275,7 @@ func (l *linker) policy(d definition, profile string, overrides []override) (*Po
 	}
 	p.Preempt = settings.Preempt
 	p.NamespaceSelector, p.Percent = settings.NamespaceSelector, settings.Percent
+	p.Stock = isStock(d, settings)
 	if profile != "" && settings.Profiles != nil && !slices.Contains(settings.Profiles, profile) {
 		p.Mode = policy.Disabled
 		if len(settings.Profiles) > 0 && !slices.ContainsFunc(settings.Profiles, func(name string) bool { return slices.Contains(l.profiles, name) }) {

@@ -47,6 +47,7 @@ type Settings struct {
 	Mode      Mode           `json:"mode,omitempty"`
 	Filter    *bool          `json:"filter,omitempty"`
 	Preempt   *bool          `json:"preempt,omitempty"`  // nil is like false
+	Stock     *bool          `json:"stock,omitempty"`    // nil is like false
 	Profiles  []string       `json:"profiles,omitempty"` // nil serves all; empty serves none
 	Params    map[string]any `json:"params,omitempty"`   // see facts.Free
 
@@ -56,7 +57,8 @@ type Settings struct {
 
 // SettingNames lists the keys that Set accepts.
 var SettingNames = []string{
-	"weight", "normalize", "order", "mode", "percent", "namespace_selector", "filter", "preempt", "profiles", "params",
+	"weight", "normalize", "order", "mode", "percent", "namespace_selector", "filter", "preempt", "stock",
+	"profiles", "params",
 }
 
 // Defaults returns settings with every default filled in.
@@ -70,6 +72,7 @@ func (s Settings) Merge(over Settings) Settings {
 	s.Normalize, s.Mode = cmp.Or(over.Normalize, s.Normalize), cmp.Or(over.Mode, s.Mode)
 	s.Preempt = cmp.Or(over.Preempt, s.Preempt)
 	s.Percent, s.NamespaceSelector = cmp.Or(over.Percent, s.Percent), cmp.Or(over.NamespaceSelector, s.NamespaceSelector)
+	s.Stock = cmp.Or(over.Stock, s.Stock)
 	if over.Profiles != nil {
 		s.Profiles = over.Profiles
 	}
@@ -120,6 +123,8 @@ func (s *Settings) Set(name string, value any) (err error) {
 		s.Filter, err = booleanSetting(name, value)
 	case "preempt":
 		s.Preempt, err = booleanSetting(name, value)
+	case "stock":
+		s.Stock, err = booleanSetting(name, value)
 	case "normalize":
 		s.Normalize, err = oneOf(name, value, NormalizeNone, Max, MaxReversed, Spread, Range, RangeReversed)
 	case "mode":

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
+	"github.com/policyscheduler/policy-scheduler/internal/config"
+)
+
+// connectAutoscaler returns the loop's options for --autoscaler, and their client. Both are nil without the flag.
+func (f *serveFlags) connectAutoscaler(ctx context.Context, settings config.Config, client kubernetes.Interface,
+	log *slog.Logger,
+) (*autoscale.Options, *autoscale.Client, error) {
+	opts, err := f.autoscaler.Options()
+	if opts == nil || settings.Shadow {
+		return nil, nil, err
+	}
+	own := ownNamespace(podNamespaceFile)
+	opts.Name, opts.Namespace = settings.Names()[0], cmp.Or(f.policies.namespace, own)
+	if name, uid := os.Getenv("POD_NAME"), os.Getenv("POD_UID"); name != "" && uid != "" && opts.Namespace == own {
+		opts.Owner = &metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: name, UID: types.UID(uid)}
+	}
+	return opts, autoscale.Connect(ctx, client, opts, log), nil
+}
+
+const unmarkHelp = `Removes what a scheduler with --autoscaler has left in the cluster: its marks against
+scale-down, its placeholder pods and its memory of pools. Marks that others set stay.
+Run it after turning the flag off. The chart runs it at an uninstall.
+
+The exit status is 0 on success, 1 if something could not be removed, and 2 on bad input.`
+
+func newUnmarkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "unmark",
+		Short:   "Remove the marks and placeholders that --autoscaler has left",
+		Long:    unmarkHelp,
+		Example: "  policy-scheduler unmark --policy-namespace policy-scheduler",
+		Args:    cobra.NoArgs,
+	}
+	var flags config.Flags
+	set := flagsOf(cmd)
+	flags.RegisterProfiles(set)
+	namespace := set.String("policy-namespace", "",
+		"the scheduler's `namespace` (default: this pod's own, or kube-system outside a cluster)")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		settings, err := flags.Load()
+		if err != nil {
+			return err
+		}
+		clients, err := settings.Connection.Clients(slog.New(slog.DiscardHandler), func(*rest.Config) {})
+		if err != nil {
+			return err
+		}
+		changed, err := autoscale.Clean(cmd.Context(), clients.Main, settings.Names()[0],
+			cmp.Or(*namespace, ownNamespace(podNamespaceFile)))
+		for _, node := range changed {
+			fmt.Fprintf(cmd.OutOrStdout(), "node/%s unmarked\n", node)
+		}
+		if err != nil {
+			return failureError{err}
+		}
+		return nil
+	}
+	return cmd
+}
+
+// readPools gives a world the options of --autoscaler, with the pools that its cluster and its files know of.
+// client is nil without a cluster.
+func (f *worldFlags) readPools(ctx context.Context, w *loaded, settings config.Config, client kubernetes.Interface,
+	std streams,
+) error {
+	opts, err := f.autoscaler.Options()
+	if w.Autoscaler.PoolLabels = f.autoscaler.PoolLabels; opts == nil {
+		return err
+	}
+	var nodePools []autoscale.NodePool
+	if client != nil && w.sources.ConfigMaps != nil {
+		opts.Name, opts.Namespace = settings.Names()[0], w.sources.ConfigMaps.Namespace
+		autoscale.Connect(ctx, client, opts, slog.New(slog.NewTextHandler(std.err, nil)))
+		nodePools = opts.NodePools()
+	}
+	if w.files != nil && opts.Kind == autoscale.Karpenter {
+		kind := schema.FromAPIVersionAndKind("karpenter.sh/v1", "NodePool")
+		objects, err := w.files.Take(kind, false)
+		if err != nil {
+			return err
+		}
+		for _, object := range append(objects, w.Feeds.Objects...) { // a feed may have taken them
+			if object.GroupVersionKind() != kind {
+				continue
+			}
+			var pool autoscale.NodePool
+			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &pool); err != nil {
+				return fmt.Errorf("NodePool %s: %w", object.GetName(), err)
+			}
+			nodePools = append(nodePools, pool)
+		}
+	}
+	opts.NodePools = func() []autoscale.NodePool { return nodePools }
+	w.Autoscaler = *opts
+	return nil
+}

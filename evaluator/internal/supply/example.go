@@ -1,0 +1,112 @@
+// Package supply works out, in what-ifs, which new nodes the waiting pods need, and which nodes must stay.
+//
+// Autoscalers judge a pod by the stock filters alone. So a pod is looked at only if the other filters concern it.
+package supply
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/whatif"
+	"github.com/policyscheduler/policy-scheduler/evaluator/result"
+)
+
+// Example is a node that could be bought, as it would be when new. It is read-only.
+type Example struct {
+	// Name tells it from the other examples of its Pool, and of all others.
+	Name, Pool string
+	Node       *corev1.Node
+	// Selector has the labels by which to ask for such a node.
+	Selector map[string]string
+	// Daemons are the pods that come with it, and Attached its CSINode and ResourceSlices. They may name another node.
+	Daemons  []*corev1.Pod
+	Attached []runtime.Object
+	// AnySize tells that the autoscaler picks a size. The node grows to fit its first pod.
+	AnySize bool
+}
+
+// Objects returns a node of this name with all that comes with it, the node first. first may be nil.
+func (e *Example) Objects(name string, first *corev1.Pod) []runtime.Object {
+	node := *e.Node
+	node.Name, node.UID = name, types.UID("node/"+name)
+	node.Labels = maps.Clone(node.Labels)
+	node.Labels[corev1.LabelHostname] = name
+	if e.AnySize && first != nil {
+		node.Status.Allocatable = node.Status.Allocatable.DeepCopy()
+		for resource, amount := range resourcehelper.PodRequests(first, resourcehelper.PodResourcesOptions{}) {
+			if amount.Cmp(node.Status.Allocatable[resource]) > 0 {
+				node.Status.Allocatable[resource] = amount
+			}
+		}
+	}
+	objects := []runtime.Object{&node}
+	for i, object := range e.Attached {
+		switch o := object.(type) {
+		case *storagev1.CSINode:
+			drivers := *o
+			drivers.Name, drivers.UID = name, types.UID("csinode/"+name)
+			objects = append(objects, &drivers)
+		case *resourcev1.ResourceSlice:
+			slice := *o
+			slice.Name = fmt.Sprint(name, "-", i)
+			slice.UID = types.UID("resourceslice/" + slice.Name)
+			slice.Spec.NodeName, slice.Spec.Pool.Name = &name, name+"/"+slice.Spec.Pool.Name
+			objects = append(objects, &slice)
+		}
+	}
+	for i, daemon := range e.Daemons {
+		pod := *daemon
+		pod.Name = fmt.Sprint("daemon-", i, "-", name)
+		pod.UID = types.UID(pod.Namespace + "/" + pod.Name)
+		pod.Spec.NodeName, pod.Spec.Volumes, pod.Spec.ResourceClaims = name, nil, nil
+		pod.Status = corev1.PodStatus{Phase: corev1.PodRunning}
+		objects = append(objects, &pod)
+	}
+	return objects
+}
+
+// add puts a node like the example in a what-if. number must be unique there.
+func (e *Example) add(w *whatif.WhatIf, state *cluster.State, number int, first *corev1.Pod) int32 {
+	name := fmt.Sprintf("example-%d.policy-scheduler", number)
+	for _, object := range e.Objects(name, first) {
+		switch o := object.(type) {
+		case *corev1.Node:
+			w.SetNode(o)
+		case *corev1.Pod:
+			w.Add(o, name, nil)
+		default:
+			state.Set(o)
+			w.OnRollBack(func() { state.Delete(o) })
+		}
+	}
+	slot, _ := state.Slot(name)
+	return slot
+}
+
+// Review returns what the filters have against a pod on a new node like the example.
+func Review(ctx context.Context, decider *attempt.Decider, pod *corev1.Pod, e *Example) []result.Remark {
+	state := decider.Cache.State
+	w := whatif.Open(state)
+	defer w.Close()
+	review, _ := decider.Review(ctx, pod, state.Name(e.add(w, state, 0, pod)))
+	return review.Denials
+}
+
+// exceeds reports whether a has a node that b lacks. Both are ascending.
+func exceeds(a, b []int32) bool {
+	return len(a) > len(b) || !slices.Equal(a, b) && slices.ContainsFunc(a, func(slot int32) bool {
+		_, found := slices.BinarySearch(b, slot)
+		return !found
+	})
+}

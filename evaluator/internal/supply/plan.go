@@ -1,0 +1,296 @@
+package supply
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/whatif"
+)
+
+// Waiting is pods that wait together, the most urgent first: one equivalence class, or the pending members of a gang.
+type Waiting struct {
+	Pods []*corev1.Pod
+	Gang bool
+}
+
+// Demand is what a Plan is made from. Its maps are by the name of an example.
+type Demand struct {
+	// Waiting is in the order of the queue.
+	Waiting  []Waiting
+	Examples []*Example
+	// Starting are nodes that exist and are not ready yet, as they will be.
+	Starting []*corev1.Node
+	// Ordered counts the nodes that have been asked for and have not come. They are chosen first.
+	Ordered map[string]int
+	// Overdue examples are chosen last, and Paused ones not at all.
+	Overdue, Paused map[string]bool
+	// Limit is the most nodes to ask for.
+	Limit int
+	// All plans for every pod, also for those that an autoscaler judges rightly by itself.
+	All bool
+}
+
+// Outcome says what a new node would do for a pod.
+type Outcome int
+
+// The outcomes.
+const (
+	// Stock leaves the pod to the autoscaler, which judges it rightly.
+	Stock Outcome = iota
+	// Refused tells that no example would take it.
+	Refused
+	// Paused tells that only a paused example would.
+	Paused
+	// Capped tells that it needs a node beyond the limit.
+	Capped
+	// Coming tells that it fits on a node that exists or is starting.
+	Coming
+	// Requested tells that it is in a Request.
+	Requested
+)
+
+// Need is the outcome for one pod.
+type Need struct {
+	Outcome Outcome
+	// Example is set for Paused, Capped and Requested.
+	Example *Example
+	// Reasons say why the examples Refused.
+	Reasons []string
+}
+
+// Request is one node to buy.
+type Request struct {
+	Example *Example
+	// Selector is the example's, with the domain of a gang, and without a zone that makes no difference.
+	Selector map[string]string
+	Pods     []*corev1.Pod
+}
+
+// Plan is the nodes that the waiting pods need.
+type Plan struct {
+	Requests []*Request
+	// Needs leaves out the pods whose outcome is Stock.
+	Needs map[types.UID]Need
+	// Uses names the existing nodes that the plan puts pods on.
+	Uses map[string]bool
+}
+
+// packer puts waiting pods on nodes in a what-if, and adds a node whenever one fits on none.
+type packer struct {
+	Demand
+	ctx     context.Context
+	decider *attempt.Decider
+	state   *cluster.State
+	whatIf  *whatif.WhatIf
+
+	// The what-if rolls these back too.
+	opened []*newNode
+	bySlot map[int32]*newNode
+	taken  map[string]int // by example, how many are opened
+	placed []placement
+}
+
+type newNode struct {
+	example *Example
+	slot    int32
+}
+
+type placement struct {
+	member
+	node   string
+	opened *newNode // nil for an existing node
+	within []string // the labels of its gang's domain
+}
+
+// member is a waiting pod.
+type member struct {
+	pod   *corev1.Pod
+	class *class
+}
+
+// Make returns the plan for a demand. It leaves the cluster as it was.
+func Make(ctx context.Context, decider *attempt.Decider, demand Demand) Plan {
+	p := &packer{
+		Demand: demand, ctx: ctx, decider: decider, state: decider.Cache.State,
+		bySlot: map[int32]*newNode{}, taken: map[string]int{},
+	}
+	plan := Plan{Needs: map[types.UID]Need{}, Uses: map[string]bool{}}
+	if len(demand.Waiting) == 0 {
+		return plan
+	}
+	groups := p.classify()
+	p.whatIf = whatif.Open(p.state)
+	defer p.whatIf.Close()
+	for _, node := range demand.Starting {
+		p.whatIf.SetNode(node)
+	}
+	for i, members := range groups {
+		if ctx.Err() != nil || !members[0].class.concerned {
+			continue
+		}
+		var unmet Need
+		if demand.Waiting[i].Gang {
+			unmet = p.packGang(members)
+		} else {
+			unmet = p.packClass(members)
+		}
+		for _, m := range members {
+			plan.Needs[cluster.PodID(m.pod)] = unmet // record replaces it for those that have a place
+		}
+	}
+	p.record(&plan)
+	return plan
+}
+
+// classify returns the members of each of Waiting, with their classes surveyed.
+func (p *packer) classify() [][]member {
+	var classes []*class
+	groups := make([][]member, len(p.Waiting))
+	for i, waiting := range p.Waiting {
+		byKey := map[string]*class{}
+		for _, pod := range waiting.Pods {
+			key := ""
+			if waiting.Gang {
+				a := p.decider.Begin(p.ctx, cluster.NewSubject(pod))
+				key = a.Class()
+				a.End()
+			}
+			if byKey[key] == nil {
+				byKey[key] = &class{sample: cluster.NewSubject(pod), concerned: p.All || waiting.Gang}
+				classes = append(classes, byKey[key])
+				p.lookAtNodes(byKey[key])
+			}
+			groups[i] = append(groups[i], member{pod, byKey[key]})
+		}
+	}
+	p.lookAtExamples(classes)
+	return groups
+}
+
+// packClass places members until one has no place, and returns what that one and the rest need.
+func (p *packer) packClass(members []member) Need {
+	for _, m := range members {
+		if unmet, placed := p.place(m, domain{}); !placed {
+			return unmet
+		}
+	}
+	return Need{}
+}
+
+// place puts a pod on the first node that takes it, or else on a new one.
+func (p *packer) place(m member, d domain) (unmet Need, placed bool) {
+	subject := cluster.NewSubject(m.pod)
+	outside := func(slot int32) bool {
+		if !p.state.Exists(slot) { // it was rolled back
+			return true
+		}
+		if n := p.bySlot[slot]; n != nil {
+			return !d.has(n.example.Node)
+		}
+		return !d.has(p.state.Object(slot))
+	}
+	a := p.decider.Begin(p.ctx, subject)
+	passed := a.Filter.Pass(slices.DeleteFunc(m.class.passed, outside))
+	if len(passed) == 0 {
+		passed = slices.DeleteFunc(a.Filter.Pass(p.state.Live()), outside)
+	}
+	m.class.passed = append(m.class.passed[:0], passed...)
+	if len(passed) == 0 {
+		a.End()
+		return p.open(m, subject, d)
+	}
+	p.put(m, a, passed[0], d)
+	return Need{}, true
+}
+
+// put ends the attempt, and adds its pod to a node.
+func (p *packer) put(m member, a *attempt.Attempt, slot int32, d domain) {
+	node, reservation := p.state.Name(slot), a.Reservation(slot)
+	a.End()
+	p.whatIf.Add(m.pod, node, reservation)
+	p.placed = append(p.placed, placement{m, node, p.bySlot[slot], d.labels})
+	p.whatIf.OnRollBack(func() { p.placed = p.placed[:len(p.placed)-1] })
+}
+
+// open adds a node of the best example that takes a pod. No other example is in the cluster to sway the counts.
+func (p *packer) open(m member, subject *cluster.Subject, d domain) (unmet Need, placed bool) {
+	unordered := func(e *Example) bool { return p.Overdue[e.Name] || p.taken[e.Name] >= p.Ordered[e.Name] }
+	candidates := slices.Clone(m.class.candidates)
+	slices.SortStableFunc(candidates, func(x, y *Example) int {
+		if order := falseFirst(p.Paused[x.Name], p.Paused[y.Name]); order != 0 {
+			return order
+		}
+		return falseFirst(unordered(x), unordered(y))
+	})
+	reasons := slices.Clone(m.class.reasons)
+	for _, e := range candidates {
+		if !d.has(e.Node) {
+			continue
+		}
+		mark := p.whatIf.Mark()
+		slot := e.add(p.whatIf, p.state, len(p.opened), m.pod)
+		a := p.decider.Begin(p.ctx, subject)
+		switch {
+		case len(a.Filter.Pass([]int32{slot})) == 0:
+			reasons = append(reasons, a.Filter.Reasons()...)
+		case p.Paused[e.Name]:
+			unmet = Need{Outcome: Paused, Example: e}
+		case len(p.opened) >= p.Limit:
+			unmet = Need{Outcome: Capped, Example: e}
+		default:
+			p.keep(&newNode{e, slot})
+			p.put(m, a, slot, d)
+			m.class.passed = append(m.class.passed, slot)
+			return Need{}, true
+		}
+		a.End()
+		p.whatIf.RollBack(mark)
+		if unmet.Example != nil {
+			return unmet, false
+		}
+	}
+	slices.Sort(reasons)
+	return Need{Outcome: Refused, Reasons: slices.Compact(reasons)}, false
+}
+
+func (p *packer) keep(n *newNode) {
+	p.opened = append(p.opened, n)
+	p.bySlot[n.slot] = n
+	p.taken[n.example.Name]++
+	p.whatIf.OnRollBack(func() {
+		p.opened = p.opened[:len(p.opened)-1]
+		delete(p.bySlot, n.slot)
+		p.taken[n.example.Name]--
+	})
+}
+
+// record writes the placements into a plan.
+func (p *packer) record(plan *Plan) {
+	requests := map[*newNode]*Request{}
+	for _, n := range p.opened {
+		requests[n] = &Request{Example: n.example, Selector: maps.Clone(n.example.Selector)}
+		delete(requests[n].Selector, corev1.LabelTopologyZone)
+		plan.Requests = append(plan.Requests, requests[n])
+	}
+	for _, placed := range p.placed {
+		if placed.opened == nil {
+			plan.Needs[cluster.PodID(placed.pod)], plan.Uses[placed.node] = Need{Outcome: Coming}, true
+			continue
+		}
+		r := requests[placed.opened]
+		r.Pods = append(r.Pods, placed.pod)
+		plan.Needs[cluster.PodID(placed.pod)] = Need{Outcome: Requested, Example: r.Example}
+		if !placed.class.anyZone[r.Example] {
+			maps.Copy(r.Selector, r.Example.Selector)
+		}
+		for _, label := range placed.within {
+			r.Selector[label] = r.Example.Node.Labels[label]
+		}
+	}
+}

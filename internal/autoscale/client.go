@@ -1,0 +1,220 @@
+package autoscale
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+)
+
+const (
+	requestTimeout = 15 * time.Second
+	workers        = 8
+	// nodePoolPoll is how often Karpenter's NodePools are read.
+	nodePoolPoll = 30 * time.Second
+	// seenKey holds the examples, in the ConfigMap that remembers them.
+	seenKey = "pools.json.gz"
+)
+
+// Client is the Writer for an API server. It also reads what a Controller needs besides the scheduler's watches.
+type Client struct {
+	client    kubernetes.Interface
+	opts      Options
+	log       *slog.Logger
+	nodePools atomic.Pointer[[]NodePool]
+
+	writes  context.Context
+	abort   context.CancelFunc
+	turns   chan struct{} // holds a token for each write in flight
+	running sync.WaitGroup
+}
+
+// Connect reads the pools that were seen before and Karpenter's NodePools, and sets opts up to use the Client.
+// A read that fails is logged, since the scheduler can do without it.
+func Connect(ctx context.Context, client kubernetes.Interface, opts *Options, log *slog.Logger) *Client {
+	c := &Client{client: client, opts: *opts, log: log, turns: make(chan struct{}, workers)}
+	c.writes, c.abort = context.WithCancel(context.WithoutCancel(ctx))
+	var err error
+	if opts.Seen, err = c.readSeen(ctx); err != nil && !apierrors.IsNotFound(err) {
+		log.Warn("Cannot read the pools that were seen before", "configMap", opts.Namespace+"/"+c.seenName(), "error",
+			err)
+	}
+	c.nodePools.Store(new([]NodePool))
+	c.readNodePools(ctx)
+	opts.Writer, opts.NodePools = c, func() []NodePool { return *c.nodePools.Load() }
+	return c
+}
+
+// Run follows the NodePools until ctx ends, and then cancels the writes in flight.
+func (c *Client) Run(ctx context.Context) {
+	wait.UntilWithContext(ctx, c.readNodePools, nodePoolPoll)
+	c.abort()
+}
+
+// Wait returns once no write is in flight. Call it after the last write has begun.
+func (c *Client) Wait() { c.running.Wait() }
+
+func (c *Client) readNodePools(ctx context.Context) {
+	if c.opts.Kind != Karpenter {
+		return
+	}
+	list := struct{ Items []NodePool }{Items: []NodePool{}}
+	text, err := c.client.CoreV1().RESTClient().Get().AbsPath("/apis/karpenter.sh/v1/nodepools").
+		SetHeader("Accept", "application/json").Timeout(requestTimeout).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(text, &list)
+	}
+	if err == nil {
+		c.nodePools.Store(&list.Items)
+	} else if ctx.Err() == nil {
+		c.log.Warn("Cannot read Karpenter's NodePools; will retry", "error", err)
+	}
+}
+
+func (c *Client) write(done func(error), request func(context.Context) error) {
+	c.running.Go(func() {
+		c.turns <- struct{}{}
+		defer func() { <-c.turns }()
+		ctx, cancel := context.WithTimeout(c.writes, requestTimeout)
+		defer cancel()
+		done(request(ctx))
+	})
+}
+
+// CreatePlaceholder implements Writer.
+func (c *Client) CreatePlaceholder(pod *corev1.Pod, done func(error)) {
+	c.write(done, func(ctx context.Context) error {
+		pods := c.client.CoreV1().Pods(pod.Namespace)
+		stored, err := pods.Create(ctx, pod.DeepCopy(), metav1.CreateOptions{})
+		if err != nil {
+			return err
+		}
+		if !IsPlaceholder(stored) {
+			return fmt.Errorf("admission has changed the placeholder's schedulerName to %s", stored.Spec.SchedulerName)
+		}
+		patch, err := json.Marshal(struct {
+			Status corev1.PodStatus `json:"status"`
+		}{corev1.PodStatus{Conditions: pod.Status.Conditions}})
+		if err == nil {
+			_, err = pods.Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+		}
+		return err
+	})
+}
+
+// DeletePlaceholder implements Writer.
+func (c *Client) DeletePlaceholder(pod *corev1.Pod, done func(error)) {
+	c.write(done, func(ctx context.Context) error {
+		return ignoreNotFound(c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}))
+	})
+}
+
+// PatchNode implements Writer.
+func (c *Client) PatchNode(node *corev1.Node, patch NodePatch, done func(error)) {
+	c.write(done, func(ctx context.Context) error { return patchNode(ctx, c.client, node, patch) })
+}
+
+func patchNode(ctx context.Context, client kubernetes.Interface, node *corev1.Node, patch NodePatch) error {
+	var body struct {
+		Metadata struct {
+			NodePatch
+			ResourceVersion string `json:"resourceVersion"`
+		} `json:"metadata"`
+	}
+	body.Metadata.NodePatch, body.Metadata.ResourceVersion = patch, node.ResourceVersion
+	text, err := json.Marshal(body)
+	if err == nil {
+		_, err = client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, text, metav1.PatchOptions{})
+	}
+	return err
+}
+
+func (c *Client) seenName() string { return seenName(c.opts.Name) }
+
+func seenName(scheduler string) string { return scheduler + "-seen-pools" }
+
+// Remember implements Writer.
+func (c *Client) Remember(seen []Seen, done func(error)) {
+	c.write(done, func(ctx context.Context) error {
+		var packed bytes.Buffer
+		packer := gzip.NewWriter(&packed)
+		if err := errors.Join(json.NewEncoder(packer).Encode(seen), packer.Close()); err != nil {
+			return err
+		}
+		configMap := &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: c.seenName()}, BinaryData: map[string][]byte{seenKey: packed.Bytes()},
+		}
+		configMaps := c.client.CoreV1().ConfigMaps(c.opts.Namespace)
+		_, err := configMaps.Update(ctx, configMap, metav1.UpdateOptions{})
+		if apierrors.IsNotFound(err) {
+			_, err = configMaps.Create(ctx, configMap, metav1.CreateOptions{})
+		}
+		return err
+	})
+}
+
+func (c *Client) readSeen(ctx context.Context) (seen []Seen, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	configMap, err := c.client.CoreV1().ConfigMaps(c.opts.Namespace).Get(ctx, c.seenName(), metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	text, err := gzip.NewReader(bytes.NewReader(configMap.BinaryData[seenKey]))
+	if err == nil {
+		err = json.NewDecoder(text).Decode(&seen)
+	}
+	return seen, err
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Clean removes all that the scheduler of this name has left for autoscalers: its placeholders and remembered
+// pools in a namespace, and its marks. It returns the names of the nodes that it changed.
+func Clean(ctx context.Context, client kubernetes.Interface, name, namespace string) (changed []string, err error) {
+	core := client.CoreV1()
+	errs := []error{
+		core.Pods(namespace).DeleteCollection(ctx, metav1.DeleteOptions{},
+			metav1.ListOptions{LabelSelector: RequestLabel + "=" + name}),
+		ignoreNotFound(core.ConfigMaps(namespace).Delete(ctx, seenName(name), metav1.DeleteOptions{})),
+	}
+	nodes, err := core.Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, errors.Join(append(errs, err)...)
+	}
+	for _, listed := range nodes.Items {
+		if patch := Unmark(&listed, name); patch.Annotations == nil && patch.Labels == nil {
+			continue
+		}
+		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			node, err := core.Nodes().Get(ctx, listed.Name, metav1.GetOptions{})
+			if err != nil {
+				return err
+			}
+			return patchNode(ctx, client, node, Unmark(node, name))
+		})
+		if errs = append(errs, ignoreNotFound(err)); err == nil {
+			changed = append(changed, listed.Name)
+		}
+	}
+	return changed, errors.Join(errs...)
+}

@@ -1,0 +1,148 @@
+package autoscale
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+)
+
+const (
+	// RequestLabel is on each placeholder. Its value is the name of the scheduler that made it.
+	RequestLabel = "policy-scheduler/node-request"
+	// PlaceholderScheduler is the schedulerName of placeholders. Nothing serves it, so they never run.
+	PlaceholderScheduler = "policy-scheduler-node-request"
+	// ExistingLabel keeps placeholders off a node in Karpenter's eyes, since it allows no affinity to host names.
+	ExistingLabel = "policy-scheduler/existing"
+
+	exampleAnnotation = "policy-scheduler/example-node"
+)
+
+// IsPlaceholder reports whether a pod only asks for a node, on behalf of any scheduler.
+func IsPlaceholder(pod *corev1.Pod) bool { return pod.Spec.SchedulerName == PlaceholderScheduler }
+
+func requestsOf(pods []*corev1.Pod) corev1.ResourceList {
+	sum := corev1.ResourceList{}
+	for _, pod := range pods {
+		for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
+			total := sum[name]
+			total.Add(amount)
+			sum[name] = total
+		}
+	}
+	return sum
+}
+
+// sizeOf returns what the placeholder for a request asks for. If there are others of its example, that is more
+// than half a node, so that the autoscaler cannot put two on one.
+func sizeOf(request *evaluator.NodeRequest, alone bool) corev1.ResourceList {
+	e := request.Example
+	size := requestsOf(request.Pods)
+	for name, amount := range size {
+		if _, offered := e.Node.Status.Allocatable[name]; amount.IsZero() || !offered && !e.AnySize {
+			delete(size, name)
+		}
+	}
+	if alone || e.AnySize {
+		return size
+	}
+	daemons := requestsOf(e.Daemons)
+	if half := (e.Node.Status.Allocatable.Cpu().MilliValue() - daemons.Cpu().MilliValue()) / 2; size.Cpu().MilliValue() <= half {
+		// Somewhat more, since the autoscaler's own example may have fewer daemons.
+		size[corev1.ResourceCPU] = *resource.NewMilliQuantity(half+half/5, resource.DecimalSI)
+	}
+	return size
+}
+
+// placeholder returns a pod, with no name yet, that asks for a node. It has nothing of the waiting pods but their size.
+// shunned are the existing nodes that it would fit on.
+func (e *env) placeholder(request *evaluator.NodeRequest, size corev1.ResourceList,
+	shunned []*corev1.Node) *corev1.Pod {
+	own := map[string]string{RequestLabel: e.Name}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: e.Namespace, Labels: own,
+			Annotations: map[string]string{exampleAnnotation: request.Example.Name},
+		},
+		Spec: corev1.PodSpec{
+			SchedulerName: PlaceholderScheduler, NodeSelector: request.Selector,
+			AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
+			SecurityContext: &corev1.PodSecurityContext{
+				RunAsNonRoot: new(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+			Containers: []corev1.Container{{
+				Name: "placeholder", Image: "registry.k8s.io/pause:3.10",
+				Resources: corev1.ResourceRequirements{Requests: size, Limits: size},
+				SecurityContext: &corev1.SecurityContext{
+					AllowPrivilegeEscalation: new(false),
+					Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+				},
+			}},
+		},
+		Status: corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{{
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,
+			Message:            "This pod never runs. It asks the autoscaler for a node of pool " + request.Example.Pool + ".",
+			LastTransitionTime: metav1.NewTime(e.host.Now()),
+		}}},
+	}
+	if e.Owner != nil {
+		pod.OwnerReferences = []metav1.OwnerReference{*e.Owner}
+	}
+	for _, taint := range request.Example.Node.Spec.Taints {
+		pod.Spec.Tolerations = append(pod.Spec.Tolerations,
+			corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpExists, Effect: taint.Effect})
+	}
+
+	switch {
+	case e.Kind == Karpenter:
+		pod.Spec.Affinity = requiring(corev1.NodeSelectorRequirement{Key: ExistingLabel,
+			Operator: corev1.NodeSelectorOpDoesNotExist})
+		// Karpenter would otherwise buy one node that is large enough for several.
+		pod.Spec.Affinity.PodAntiAffinity = &corev1.PodAntiAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+				{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: own}},
+			},
+		}
+	case len(shunned) > 0:
+		// Cluster Autoscaler's examples have all labels of a real node, but for the host name.
+		hosts := make([]string, len(shunned))
+		for i, node := range shunned {
+			hosts[i] = cmp.Or(node.Labels[corev1.LabelHostname], node.Name)
+		}
+		slices.SortFunc(hosts, strings.Compare)
+		pod.Spec.Affinity = requiring(corev1.NodeSelectorRequirement{
+			Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpNotIn, Values: hosts,
+		})
+	}
+	return pod
+}
+
+func requiring(r corev1.NodeSelectorRequirement) *corev1.Affinity {
+	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{r}}},
+		},
+	}}
+}
+
+// shunnedHosts returns the host names that a placeholder keeps off, sorted.
+func shunnedHosts(pod *corev1.Pod) []string {
+	a := pod.Spec.Affinity
+	if a == nil || a.NodeAffinity == nil || a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return nil
+	}
+	for _, term := range a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		for _, r := range term.MatchExpressions {
+			if r.Key == corev1.LabelHostname && r.Operator == corev1.NodeSelectorOpNotIn {
+				return r.Values
+			}
+		}
+	}
+	return nil
+}

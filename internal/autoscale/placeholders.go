@@ -1,0 +1,247 @@
+package autoscale
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+)
+
+// retryTime is the pause after a write of a placeholder has failed.
+const retryTime = 10 * time.Second
+
+// shapeAnnotation digests what a placeholder asks for. Admission may change its spec, so that cannot be compared.
+const shapeAnnotation = "policy-scheduler/request"
+
+// placeholders keeps this scheduler's placeholder pods in line with the nodes that are wanted.
+type placeholders struct {
+	*env
+	changed func() // asks for another plan
+
+	byName   map[string]*placeholder
+	missing  []*placeholder    // to be created once no deletion is under way, so that no node is asked for twice
+	deleting int               // how many deletions are under way
+	refusals map[string]string // by example, why its latest placeholder was not created
+	retryAt  time.Time         // nothing is written before then; zero if nothing has failed
+	serial   int
+}
+
+type placeholder struct {
+	pod     *corev1.Pod
+	request *evaluator.NodeRequest // nil until a plan has taken on one from an earlier process
+	busy    bool                   // it is being created or deleted
+	visible bool                   // it has the status that autoscalers act on
+}
+
+func newPlaceholders(e *env, changed func()) *placeholders {
+	return &placeholders{env: e, changed: changed, byName: map[string]*placeholder{}, refusals: map[string]string{}}
+}
+
+func (ps *placeholders) observe(pod *corev1.Pod, deleted bool) {
+	if pod.Namespace != ps.Namespace || pod.Labels[RequestLabel] != ps.Name {
+		return
+	}
+	if deleted || pod.DeletionTimestamp != nil {
+		delete(ps.byName, pod.Name)
+		return
+	}
+	if ps.byName[pod.Name] == nil {
+		ps.byName[pod.Name] = &placeholder{pod: pod}
+	}
+	p := ps.byName[pod.Name]
+	p.visible = p.visible || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Reason == corev1.PodReasonUnschedulable
+	})
+}
+
+// ordered counts the placeholders by example.
+func (ps *placeholders) ordered() map[string]int {
+	counts := map[string]int{}
+	for _, p := range slices.Concat(ps.sorted(), ps.missing) {
+		counts[p.pod.Annotations[exampleAnnotation]]++
+	}
+	return counts
+}
+
+func (ps *placeholders) sorted() (all []*placeholder) {
+	for _, name := range slices.Sorted(maps.Keys(ps.byName)) {
+		all = append(all, ps.byName[name])
+	}
+	return all
+}
+
+// answer deletes a placeholder that asked for such a node, and returns its request, or nil.
+func (ps *placeholders) answer(node *corev1.Node) *evaluator.NodeRequest {
+	for _, p := range ps.sorted() {
+		if p.request != nil && !p.busy && labels.ValidatedSetSelector(p.request.Selector).Matches(labels.Set(node.Labels)) {
+			ps.missing = nil
+			ps.delete(p)
+			return p.request
+		}
+	}
+	return nil
+}
+
+// want makes the placeholders those of some requests. It returns the existing nodes that they must be kept off.
+func (ps *placeholders) want(requests []*evaluator.NodeRequest) (shunned map[string]bool) {
+	byShape := map[string][]*placeholder{}
+	for _, p := range ps.sorted() {
+		if p.request = nil; p.visible || p.busy {
+			shape := p.pod.Annotations[shapeAnnotation]
+			byShape[shape] = append(byShape[shape], p)
+		}
+	}
+	counts := map[string]int{}
+	for _, request := range requests {
+		counts[request.Example.Name]++
+	}
+	maps.DeleteFunc(ps.refusals, func(example, _ string) bool { return counts[example] == 0 })
+
+	ps.missing, shunned = nil, map[string]bool{}
+	roomy := map[string][]*corev1.Node{} // by shape
+	for _, request := range requests {
+		size := sizeOf(request, counts[request.Example.Name] == 1)
+		shape := shapeOf(request, size)
+		if _, known := roomy[shape]; !known {
+			roomy[shape] = ps.withRoom(request.Selector, size)
+			for _, node := range roomy[shape] {
+				shunned[node.Name] = true
+			}
+		}
+		pod := ps.placeholder(request, size, roomy[shape])
+		pod.Annotations[shapeAnnotation] = shape
+		serves := func(p *placeholder) bool {
+			return p.request == nil && covers(shunnedHosts(p.pod), shunnedHosts(pod))
+		}
+		if i := slices.IndexFunc(byShape[shape], serves); i >= 0 {
+			byShape[shape][i].request = request
+		} else {
+			ps.missing = append(ps.missing, &placeholder{pod: pod, request: request})
+		}
+	}
+	if ps.retryAt.IsZero() {
+		for _, p := range ps.sorted() {
+			if p.request == nil && !p.busy {
+				ps.delete(p)
+			}
+		}
+	}
+	ps.createMissing()
+	return shunned
+}
+
+func shapeOf(request *evaluator.NodeRequest, size corev1.ResourceList) string {
+	text := fmt.Sprintln(request.Example.Name, request.Selector)
+	for _, taint := range request.Example.Node.Spec.Taints {
+		text += fmt.Sprintln(taint.Key, taint.Effect)
+	}
+	for _, name := range slices.Sorted(maps.Keys(size)) {
+		text += fmt.Sprintln(name, new(size[name]).MilliValue())
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text)))
+}
+
+// covers reports whether a sorted list has all of some names.
+func covers(sorted, names []string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool {
+		_, found := slices.BinarySearch(sorted, name)
+		return !found
+	})
+}
+
+// withRoom returns the nodes that have some labels, and enough CPU and memory free.
+func (ps *placeholders) withRoom(selector map[string]string, size corev1.ResourceList) (nodes []*corev1.Node) {
+	matcher := labels.ValidatedSetSelector(selector)
+	cpu, memory := size.Cpu().MilliValue(), size.Memory().Value()
+	free := func(slot int32, name corev1.ResourceName) int64 {
+		offered, requested := ps.state.Room(slot, string(name))
+		return max(offered-requested, 0)
+	}
+	for _, slot := range ps.state.Live() {
+		node := ps.state.Object(slot)
+		if matcher.Matches(labels.Set(node.Labels)) && free(slot, corev1.ResourceCPU) >= cpu &&
+			free(slot, corev1.ResourceMemory) >= memory {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// retry asks for a plan once the pause after a failure is over, and returns how long that still lasts.
+func (ps *placeholders) retry(now time.Time) time.Duration {
+	if now.Before(ps.retryAt) {
+		return ps.retryAt.Sub(now)
+	}
+	if !ps.retryAt.IsZero() {
+		ps.retryAt = time.Time{}
+		ps.changed()
+	}
+	return idle
+}
+
+func (ps *placeholders) delete(p *placeholder) {
+	p.busy = true
+	p.pod = p.pod.DeepCopy()
+	delete(p.pod.Annotations, shapeAnnotation) // no plan may count on it
+	ps.deleting++
+	ps.Writer.DeletePlaceholder(p.pod, ps.host.Then(func(err error) {
+		p.busy = false
+		ps.deleting--
+		if err != nil {
+			ps.log.Warn("Cannot delete a placeholder; will retry", "pod", p.pod.Namespace+"/"+p.pod.Name, "error", err)
+			ps.retryAt = ps.host.Now().Add(retryTime)
+			return
+		}
+		delete(ps.byName, p.pod.Name)
+		ps.createMissing()
+	}))
+}
+
+func (ps *placeholders) createMissing() {
+	if !ps.retryAt.IsZero() || ps.deleting > 0 {
+		return
+	}
+	for _, p := range ps.byName {
+		if p.request == nil { // it is still being created, and is to go
+			return
+		}
+	}
+	missing := ps.missing
+	ps.missing = nil
+	for _, p := range missing {
+		ps.create(p)
+	}
+}
+
+func (ps *placeholders) create(p *placeholder) {
+	ps.serial++
+	name := fmt.Sprintf("node-request-%.5x",
+		sha256.Sum256(fmt.Append(nil, ps.Name, ps.host.Now().UnixNano(), ps.serial)))
+	p.pod.Name, p.busy = name, true
+	ps.byName[name] = p
+	example := p.request.Example.Name
+	ps.Writer.CreatePlaceholder(p.pod, ps.host.Then(func(err error) {
+		p.busy = false
+		ps.changed()
+		if err == nil {
+			p.visible = true
+			if ps.retryAt.IsZero() {
+				delete(ps.refusals, example)
+			}
+			return
+		}
+		if ps.retryAt.IsZero() {
+			ps.log.Warn("Cannot create a placeholder; will retry", "pool", example, "error", err)
+		}
+		ps.retryAt = ps.host.Now().Add(retryTime)
+		ps.refusals[example] = strings.ReplaceAll(err.Error(), name, "node-request")
+		p.request = nil // if the pod was stored after all, it is deleted with the others that are not wanted
+	}))
+}

@@ -1,0 +1,249 @@
+package autoscale
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+)
+
+const (
+	// planGap is the least time between plans. After a long one it is restShare times as long as that took.
+	planGap   = 200 * time.Millisecond
+	restShare = 4
+	// patience is how long a plan waits for the queue to empty, so that a burst of pods is planned for as a whole.
+	patience = time.Second
+	// pauseTime is how long a pool is not asked after its new node was refused, or is asked last after none came.
+	pauseTime = 30 * time.Minute
+	// expendable is the priority below which Cluster Autoscaler buys nothing for a pod.
+	expendable = -10
+	// maxReasons is how many reasons of example nodes a pod's message lists.
+	maxReasons = 5
+)
+
+// verdict is what a waiting pod is told. With no note, it is left to the autoscaler.
+type verdict struct{ reason, note string }
+
+// planner keeps the placeholders, and the reasons of the waiting pods, in line with a plan.
+type planner struct {
+	*env
+	catalog      *Catalog
+	marker       *marker
+	placeholders *placeholders
+
+	verdicts map[types.UID]verdict
+	outdated bool      // the waiting pods or the placeholders have changed
+	planned  moment    // the cluster's, at the latest plan
+	nextAt   time.Time // the earliest time for the next
+	dueSince time.Time
+
+	// These are by the name of an example.
+	askedSince      map[string]time.Time // since when it has been asked for with no node coming
+	paused, overdue map[string]time.Time // until when
+	// came has the nodes that answered a placeholder and have no pod yet, with the request that each was for.
+	came map[string]*evaluator.NodeRequest
+}
+
+func newPlanner(e *env, catalog *Catalog, marker *marker) *planner {
+	p := &planner{
+		env: e, catalog: catalog, marker: marker, outdated: true, came: map[string]*evaluator.NodeRequest{},
+		askedSince: map[string]time.Time{}, paused: map[string]time.Time{}, overdue: map[string]time.Time{},
+	}
+	p.placeholders = newPlaceholders(e, func() { p.outdated = true })
+	return p
+}
+
+// nodeCame withdraws a placeholder at once. Left until the node has filled, it would buy another.
+func (p *planner) nodeCame(node *corev1.Node) {
+	if request := p.placeholders.answer(node); request != nil {
+		p.came[node.Name] = request
+		delete(p.askedSince, request.Example.Name)
+		delete(p.overdue, request.Example.Name)
+	}
+	p.outdated = true
+}
+
+func (p *planner) due() bool {
+	return p.outdated || len(p.verdicts) > 0 && p.planned != p.moment()
+}
+
+func (p *planner) step(ctx context.Context) time.Duration {
+	now := p.host.Now()
+	retry := p.placeholders.retry(now)
+	if !p.due() {
+		if len(p.verdicts) > 0 { // rules may read the time
+			return min(retry, now.Truncate(time.Minute).Add(time.Minute).Sub(now))
+		}
+		return retry
+	}
+	if p.dueSince.IsZero() {
+		p.dueSince = now
+	}
+	if now.Before(p.nextAt) {
+		return p.nextAt.Sub(now)
+	}
+	if p.host.Trying() && now.Sub(p.dueSince) < patience {
+		return planGap
+	}
+	p.outdated, p.dueSince = false, time.Time{}
+	took := p.host.Timed(func(func() time.Duration) { p.plan(ctx, now) })
+	p.planned, p.nextAt = p.moment(), p.host.Now().Add(max(planGap, restShare*took))
+	return planGap
+}
+
+func (p *planner) plan(ctx context.Context, now time.Time) {
+	waiting := p.host.Waiting()
+	demand := evaluator.NodeDemand{Limit: p.Limit, Ordered: p.placeholders.ordered()}
+	if p.Market != nil {
+		demand.Ordered, demand.All = p.Market.Ordered(), true
+	}
+	for _, group := range waiting {
+		if p.mayBuyFor(group) {
+			demand.Waiting = append(demand.Waiting, group)
+		}
+	}
+	if len(demand.Waiting) > 0 {
+		p.noteOverdue(now)
+		set, _ := p.host.Policies()
+		p.catalog.Refresh(p.state, set, now)
+		demand.Examples, demand.Starting = p.catalog.Examples(), p.catalog.starting(p.state, now)
+	}
+	demand.Paused, demand.Overdue = current(p.paused, now), current(p.overdue, now)
+	plan := p.host.Evaluator().PlanNodes(ctx, demand)
+	if p.pauseRefused(plan, now) {
+		demand.Paused = current(p.paused, now)
+		plan = p.host.Evaluator().PlanNodes(ctx, demand)
+	}
+	if ctx.Err() != nil {
+		return
+	}
+
+	asked := map[string]time.Time{}
+	for _, request := range plan.Requests {
+		name := request.Example.Name
+		if asked[name] = p.askedSince[name]; asked[name].IsZero() {
+			asked[name] = now
+		}
+	}
+	p.askedSince = asked
+	if p.Market != nil {
+		p.Market.Buy(plan.Requests)
+	} else {
+		p.marker.follow(p.placeholders.want(plan.Requests), plan)
+	}
+	p.tell(waiting, plan)
+}
+
+// mayBuyFor is false for pods that are tied to a node, that have room cleared for them, or that are not worth a node.
+func (p *planner) mayBuyFor(group evaluator.WaitingPods) bool {
+	return !slices.ContainsFunc(group.Pods, func(pod *corev1.Pod) bool {
+		promised := p.state.Ledger.Of(pod.UID)
+		return ComesWithNode(pod) || promised != nil && !promised.Hold ||
+			p.Kind == ClusterAutoscaler && pod.Spec.Priority != nil && *pod.Spec.Priority < expendable
+	})
+}
+
+// current drops the entries whose time is up, and returns the names of the rest.
+func current(until map[string]time.Time, now time.Time) map[string]bool {
+	maps.DeleteFunc(until, func(_ string, end time.Time) bool { return !now.Before(end) })
+	names := map[string]bool{}
+	for name := range until {
+		names[name] = true
+	}
+	return names
+}
+
+// noteOverdue lets other pools go first where no node has come. The pool may be full, out of stock or deleted.
+func (p *planner) noteOverdue(now time.Time) {
+	for name, since := range p.askedSince {
+		if now.Sub(since) >= startTime {
+			p.log.Warn("No node has come from a pool; others are asked first", "pool", name, "for", pauseTime)
+			p.overdue[name], p.askedSince[name] = now.Add(pauseTime), now
+			p.catalog.forget(name)
+		}
+	}
+}
+
+// pauseRefused pauses each example that the plan asks for again, for a pod that has no use for the node that came.
+func (p *planner) pauseRefused(plan evaluator.NodePlan, now time.Time) (paused bool) {
+	for node, request := range p.came {
+		slot, exists := p.state.Slot(node)
+		if exists && plan.Uses[node] {
+			continue
+		}
+		delete(p.came, node)
+		if !exists || hasWorkload(p.state, slot) {
+			continue
+		}
+		name := request.Example.Name
+		if slices.ContainsFunc(request.Pods, func(pod *corev1.Pod) bool {
+			need := plan.Needs[pod.UID]
+			return need.Outcome == evaluator.NodeRequested && need.Example.Pool == request.Example.Pool
+		}) {
+			p.log.Warn("The policies refuse a pool's new node; it is paused", "pool", name, "node", node, "for",
+				pauseTime)
+			p.paused[name], paused = now.Add(pauseTime), true
+		}
+	}
+	return paused
+}
+
+// hasWorkload reports whether a node has a pod that did not come with it.
+func hasWorkload(state *evaluator.Cluster, slot int32) bool {
+	for _, pod := range state.PodsOn(slot) {
+		if !pod.StaysWithNode() {
+			return true
+		}
+	}
+	return false
+}
+
+// tell has the status written of each pod whose verdict is new.
+func (p *planner) tell(waiting []evaluator.WaitingPods, plan evaluator.NodePlan) {
+	before := p.verdicts
+	p.verdicts = make(map[types.UID]verdict, len(before))
+	for _, group := range waiting {
+		for _, pod := range group.Pods {
+			need := plan.Needs[pod.UID]
+			v := p.verdictFor(need)
+			p.verdicts[pod.UID] = v
+			if before[pod.UID] != v {
+				p.host.Retell(pod.UID)
+			}
+		}
+	}
+}
+
+func (p *planner) verdictFor(need evaluator.NodeNeed) verdict {
+	waits := func(format string, args ...any) verdict {
+		return verdict{ReasonWaitingForNode, fmt.Sprintf(format, args...)}
+	}
+	switch need.Outcome {
+	case evaluator.NodeRefused:
+		if len(p.catalog.Examples()) == 0 {
+			return verdict{ReasonRefusedByPolicy, "no pool is known; see --pool-label and data.example_nodes."}
+		}
+		reasons := strings.Join(need.Reasons[:min(len(need.Reasons), maxReasons)], ", ")
+		return verdict{ReasonRefusedByPolicy, strings.TrimSuffix("no new node would help: "+reasons, ": ") + "."}
+	case evaluator.NodePaused:
+		return waits("pool %s is not asked again until %s, because its last new node was refused.",
+			need.Example.Pool, p.paused[need.Example.Name].UTC().Format(time.RFC3339))
+	case evaluator.NodeCapped:
+		return waits("no node is asked for yet, because --max-node-requests allows only %d at once.", p.Limit)
+	case evaluator.NodeComing:
+		return waits("a node is on its way.")
+	case evaluator.NodeRequested:
+		if refusal := p.placeholders.refusals[need.Example.Name]; refusal != "" {
+			return waits("cannot ask for a node of pool %s: %s", need.Example.Pool, refusal)
+		}
+		return waits("a node of pool %s has been asked for.", need.Example.Pool)
+	}
+	return verdict{reason: corev1.PodReasonUnschedulable}
+}
