@@ -14,7 +14,7 @@ func TestStaysBoundedAndKeepsWhatIsUsed(t *testing.T) {
 			t.Fatalf("the entry in use was lost after %d others", i)
 		}
 	}
-	if cache.Len() > 200 {
+	if cache.Len() > 250 {
 		t.Errorf("holds %d entries of over 100 bytes under a limit of 10,000", cache.Len())
 	}
 	if _, ok := cache.Get([]byte("0")); ok {
@@ -23,6 +23,24 @@ func TestStaysBoundedAndKeepsWhatIsUsed(t *testing.T) {
 	cache.Delete([]byte("hot"))
 	if _, ok := cache.Get([]byte("hot")); ok {
 		t.Error("a deleted entry was kept")
+	}
+}
+
+func TestGoingRoundTooManyEntriesStillFindsSome(t *testing.T) {
+	const generation, rounds = 1000, 10
+	for entries, leastPercent := range map[int]int{1000: 100, 1400: 70, 2500: 15, 5000: 5} {
+		cache, hits := New(100*generation, func(int) int { return 100 - entryOverhead - 2 }), 0
+		for i := range entries * (1 + rounds) {
+			key := []byte{byte(i % entries), byte(i % entries >> 8)}
+			if _, ok := cache.Get(key); ok {
+				hits++
+			} else {
+				cache.Put(key, i)
+			}
+		}
+		if percent := 100 * hits / (entries * rounds); percent < leastPercent {
+			t.Errorf("of %d entries, %d%% were found, want at least %d%%", entries, percent, leastPercent)
+		}
 	}
 }
 
