@@ -232,6 +232,12 @@ func TestAwkwardRulesEqualOPA(t *testing.T) {
 		"a key that picks a function's branch": `_tier(n) := "a" if n >= 0 else := "spot"
 			_tiers contains _tier(n.priority) if some n in input.neighbors
 			deny contains "no" if _tiers[input.pod.metadata.labels.team]`,
+		"a sieve that fails on some nodes": `deny contains name if {
+			some name, size in data.sizes; to_number(input.node.metadata.labels.size) * 2 > size; size < input.requests.cpu }`,
+		"a sieve in a function": `_listed(text) if { some t in data.listed; startswith(text, t) }
+			deny contains n.name if { some n in input.neighbors; _listed(n.labels.team); not _listed(input.node.metadata.name) }`,
+		"a product past 2^63": `deny contains json.marshal([x, 7 / x, x > 0.5]) if {
+			x := (input.allocatable.cpu * 9223372036854775807) - (input.requests.cpu * 4611686018427387905) }`,
 		"a number as a key of data": `deny contains "no" if data.numbered[input.requested.cpu]`,
 	} {
 		var counted shares

@@ -26,7 +26,58 @@ func (m *machine) entriesOf(v value.Value, rows column.Rows) *gathered {
 
 // distinct reports whether no two entries can be one and the same item.
 func (g *gathered) distinct() bool {
-	return g.kind == value.Array || len(g.entries) == 1 && g.entries[0].space == g.space
+	return g.kind == value.Array || len(g.entries) == 1 && g.entries[0].space == g.space || g.isSorted()
+}
+
+// isSorted reports whether the entries of a set or object have fixed keys, each greater than the one before.
+func (g *gathered) isSorted() bool {
+	for i, e := range g.entries {
+		key := g.keyOf(e)
+		if !key.Defined() || key.Varies() || e.space != g.space || i > 0 && value.Compare(g.keyOf(g.entries[i-1]), key) >= 0 {
+			return false
+		}
+	}
+	return g.kind != value.Array
+}
+
+// keyOf is undefined for an array.
+func (g *gathered) keyOf(e entry) value.Value {
+	if g.kind == value.Set {
+		return e.item
+	}
+	return e.key
+}
+
+// countTexts counts the members of a set that one loop has filled with a term's strings. It returns nil for any other.
+func (m *machine) countTexts(g *gathered) []int64 {
+	if g.kind != value.Set || len(g.entries) != 1 {
+		return nil
+	}
+	e, outer := g.entries[0], m.scratch.space
+	r, isTerm := e.item.Varying().(*termRef)
+	if !isTerm {
+		return nil
+	}
+	m.scratch.space = e.space
+	entities := m.terms.load(r, e.rows)
+	m.scratch.space = outer
+	if len(r.listed) != len(r.byText)+2 { // besides false and true, it lists values that may be equal under two codes
+		return nil
+	}
+	counts, up := fill(m.scratch.intStack.Take(g.space.size), g.rows, 0), e.space.rowsIn(g.space)
+	lastOwner := m.scratch.rowStack.Take(int(firstListed) + len(r.listed)) // by code, counted from 1
+	clear(lastOwner)
+	for _, row := range e.rows {
+		code, owner := r.codes[entities.at(row)], up.at(row)
+		if code < firstListed {
+			return nil
+		}
+		if lastOwner[code] != owner+1 {
+			lastOwner[code] = owner + 1
+			counts[owner]++
+		}
+	}
+	return counts
 }
 
 // operandsOf returns each entry's numbers, all as reals if any is. It reports false if some item is no number.
@@ -75,8 +126,12 @@ var count = native{
 			return value.OfInt(int64(args[0].Len())), rows, true
 		}
 		g := m.entriesOf(args[0], rows)
-		if g == nil || !g.distinct() {
+		if g == nil {
 			return value.Value{}, nil, false
+		}
+		if !g.distinct() {
+			counts := m.countTexts(g)
+			return value.OfVarying(&numbers{space: g.space, ints: counts}), rows, counts != nil
 		}
 		counts := fill(m.scratch.intStack.Take(g.space.size), g.rows, 0)
 		for _, e := range g.entries {

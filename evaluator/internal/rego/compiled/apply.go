@@ -13,6 +13,10 @@ type builtin struct {
 	native
 	// stock, which may be nil, is OPA's implementation. It gets the calls that one reports false for.
 	stock stockFunc
+	// onPod tells that an argument of this call depends on the pod.
+	onPod bool
+	// sifts tells that it only names a sieve's term, whose cells the sieve fills.
+	sifts bool
 }
 
 // native is our own implementation of a built-in. Any part may be nil. Each reports false for arguments that it does
@@ -27,6 +31,8 @@ type native struct {
 	many func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool)
 	// test is many for a predicate: it returns the rows on which that is true.
 	test func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool)
+	// onTexts is one for a predicate on two strings.
+	onTexts func(a, b string) bool
 }
 
 const scannedBytesPerWork = 2 << 10
@@ -125,6 +131,11 @@ func (m *machine) whereTrue(b *builtin, args []value.Value, rows column.Rows) co
 			return held
 		}
 	}
+	if b.onTexts != nil && (b.onPod || m.sifting != nil) {
+		if held, ok := m.terms.whereTexts(b.onTexts, args, rows); ok {
+			return held
+		}
+	}
 	result, defined := m.apply(b, args, rows)
 	if len(defined) == 0 {
 		return nil
@@ -145,6 +156,9 @@ func (m *machine) reader(v value.Value, rows column.Rows) reader {
 		return func(row int32) (value.Value, bool) { return varying.get(entities.at(row)) }
 	case *numbers:
 		return m.numbersReader(varying)
+	case *wides:
+		up := m.scratch.space.rowsIn(varying.space)
+		return func(row int32) (value.Value, bool) { return value.OfWide(varying.values[up.at(row)]), true }
 	case *flags:
 		up := m.scratch.space.rowsIn(varying.space)
 		return func(row int32) (value.Value, bool) { return value.OfBool(varying.values[up.at(row)] != 0), true }

@@ -15,9 +15,12 @@ func arithmetic(op column.Operator) native {
 			a, aOK := m.operandOf(args[0], rows)
 			b, bOK := m.operandOf(args[1], rows)
 			if !aOK || !bOK || op == column.Remainder && (a.isReal || b.isReal) {
-				return value.Value{}, nil, false
+				return m.calculateWide(op, args, rows)
 			}
 			result, failed := m.scratch.calculateColumns(op, a, b, rows)
+			if len(failed) > 0 && !a.isReal && !b.isReal && op != column.Divide && op != column.Remainder {
+				return m.calculateWide(op, args, rows)
+			}
 			return result, m.guard.dropFailed(rows, failed), true
 		},
 	}

@@ -36,12 +36,14 @@ var (
 	isArray  = &builtin{name: ":is-array", native: kindIs(value.Array)}
 	isObject = &builtin{name: ":is-object", native: kindIs(value.Object)}
 	length   *builtin
+	isMember *builtin
 )
 
 // These refer to the machine, which refers to them, and an initializer may not.
 func init() {
 	equality = &builtin{name: "equal", native: comparing(column.Equal)}
 	length = &builtin{name: "count", native: count}
+	isMember = &builtin{name: "internal.member_2", native: membership}
 	natives = map[string]native{
 		"plus": arithmetic(column.Add), "minus": arithmetic(column.Subtract), "mul": arithmetic(column.Multiply),
 		"div": arithmetic(column.Divide), "rem": arithmetic(column.Remainder),
@@ -55,6 +57,7 @@ func init() {
 
 		"count": count, "sum": sum, "max": extreme(1), "min": extreme(-1),
 		"object.get": {one: objectGet, many: objectGetInParts},
+		"and":        {scans: true, one: commonTexts},
 
 		"startswith": onStrings(strings.HasPrefix), "endswith": onStrings(strings.HasSuffix),
 		"contains": onStrings(strings.Contains),
@@ -111,11 +114,41 @@ func alwaysTrue(_ *machine, _ []value.Value, rows column.Rows) (value.Value, col
 }
 
 func onStrings(holds func(a, b string) bool) native {
-	return native{scans: true, one: func(args []value.Value) (value.Value, bool) {
-		ok := args[0].Kind() == value.String && args[1].Kind() == value.String
-		return value.OfBool(holds(args[0].Text(), args[1].Text())), ok
-	}}
+	return native{
+		scans: true,
+		one: func(args []value.Value) (value.Value, bool) {
+			ok := args[0].Kind() == value.String && args[1].Kind() == value.String
+			return value.OfBool(holds(args[0].Text(), args[1].Text())), ok
+		},
+		onTexts: holds,
+	}
 }
+
+// commonTexts intersects two sets, if the smaller holds only strings. Equal numbers may differ in their spelling.
+func commonTexts(args []value.Value) (value.Value, bool) {
+	small, large := args[0], args[1]
+	if small.Kind() != value.Set || large.Kind() != value.Set {
+		return value.Value{}, false
+	}
+	if small.Len() > large.Len() {
+		small, large = large, small
+	}
+	var common []value.Value
+	for _, item := range small.Items() {
+		if item.Kind() != value.String {
+			return value.Value{}, false
+		}
+		if large.Contains(item) {
+			common = append(common, item)
+		}
+	}
+	if len(common) == 0 {
+		return emptySet, true
+	}
+	return value.NewSet(common), true
+}
+
+var emptySet = value.NewSet(nil)
 
 func kindIs(kind value.Kind) native {
 	return kindTest(func(v value.Value) bool { return v.Kind() == kind }, kind)

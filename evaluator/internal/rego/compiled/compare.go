@@ -24,7 +24,10 @@ func comparing(how column.Comparison) native {
 					return equal, true
 				}
 			}
-			return m.compareNumbers(how, args[0], args[1], rows)
+			if held, ok := m.compareNumbers(how, args[0], args[1], rows); ok {
+				return held, true
+			}
+			return m.compareWide(how, args[0], args[1], rows)
 		},
 	}
 }
@@ -121,22 +124,54 @@ var membership = native{
 		if args[1].Varies() {
 			return m.whereAmongEntries(args[0], args[1], rows)
 		}
-		return m.terms.whereAmongStrings(args[0], args[1], rows)
+		const few = 64 // a longer list is better made a term of its own
+		switch {
+		case !args[1].IsCollection():
+			return nil, false
+		case args[0].IsCollection():
+			return m.whereAmongAlike(args[0], args[1], rows)
+		case args[1].Len() > few:
+			return nil, false
+		}
+		return m.terms.whereAmongStrings(args[0], args[1].Items(), rows)
 	},
 }
 
-// whereAmongStrings looks for a term among a few fixed strings, such as a pod's node selector lists.
-// A longer list is better made a term of its own.
-func (tr *termReader) whereAmongStrings(item, collection value.Value, rows column.Rows) (column.Rows, bool) {
-	const few = 64
-	r, isTerm := item.Varying().(*termRef)
-	if !isTerm || !collection.IsCollection() || collection.Len() > few {
+// whereAmongAlike looks for an array or object of which one part varies, such as [pod's app, neighbor's app].
+// The other parts leave few elements of the collection, and that part is looked for among theirs.
+func (m *machine) whereAmongAlike(item, collection value.Value, rows column.Rows) (column.Rows, bool) {
+	parts := item.Items()
+	at := slices.IndexFunc(parts, value.Value.Varies)
+	if item.Kind() == value.Set || slices.ContainsFunc(parts[at+1:], value.Value.Varies) {
 		return nil, false
+	}
+	m.guard.spend(collection.Len() / 8)
+	var left []value.Value
+	for _, other := range collection.Items() {
+		alike := other.Kind() == item.Kind() && other.Len() == len(parts)
+		for i := 0; alike && i < len(parts); i++ {
+			alike = (i == at || value.Equal(parts[i], other.Items()[i])) && value.Equal(item.Key(i), other.Key(i))
+		}
+		if alike {
+			left = append(left, other.Items()[at])
+		}
+	}
+	if found, ok := m.terms.whereAmongStrings(parts[at], left, rows); ok {
+		return found, true
+	}
+	return m.whereTrue(isMember, []value.Value{parts[at], value.NewArray(left)}, rows), true
+}
+
+// whereAmongStrings looks for a term among fixed strings, such as a pod's node selector lists.
+func (tr *termReader) whereAmongStrings(item value.Value, texts []value.Value, rows column.Rows) (column.Rows, bool) {
+	r, isTerm := item.Varying().(*termRef)
+	if !isTerm || len(texts) == 0 {
+		return nil, isTerm
 	}
 	entities := tr.load(r, rows)
 	wanted := tr.scratch.rowStack.Take(int(firstListed) + len(r.listed))
 	clear(wanted)
-	for _, candidate := range collection.Items() {
+	for _, candidate := range texts {
 		if candidate.Kind() != value.String {
 			return nil, false
 		}
@@ -187,4 +222,41 @@ func (m *machine) whereTruthy(v value.Value, rows column.Rows) column.Rows {
 		return rows
 	}
 	return nil
+}
+
+// whereTexts tests a term's strings against a fixed one. It serves where that changes with each pod, or with each turn
+// of a sieve: a term for each would seldom be read again, and would push others out of the cache.
+func (tr *termReader) whereTexts(holds func(a, b string) bool, args []value.Value, rows column.Rows) (column.Rows, bool) {
+	fixed, varying, swapped := args[1], args[0], args[1].Varies()
+	if swapped {
+		fixed, varying = varying, fixed
+	}
+	r, isTerm := varying.Varying().(*termRef)
+	if !isTerm || fixed.Kind() != value.String {
+		return nil, false
+	}
+	entities := tr.load(r, rows)
+	tr.guard.spend(len(rows) / 64)
+	outcomes := tr.scratch.rowStack.Take(len(r.listed)) // falseCell or trueCell, once a string has been tested
+	clear(outcomes)
+	held := tr.scratch.newRows(len(rows))
+	for _, row := range rows {
+		at := r.codes[entities.at(row)] - firstListed
+		if at < 0 || outcomes[at] == unknownCell && r.listed[at].Kind() != value.String {
+			return nil, false
+		}
+		if outcomes[at] == unknownCell {
+			a, b := r.listed[at].Text(), fixed.Text()
+			if swapped {
+				a, b = b, a
+			}
+			if outcomes[at] = falseCell; holds(a, b) {
+				outcomes[at] = trueCell
+			}
+		}
+		if outcomes[at] == trueCell {
+			held = append(held, row)
+		}
+	}
+	return tr.scratch.keepRows(held), true
 }

@@ -2,7 +2,6 @@ package compiled
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
@@ -83,6 +82,7 @@ type source struct {
 	class    class
 	isInput  bool // it is the whole input
 	isField  bool // it is a top-level field of the input
+	inData   bool // it is a part of params or data, though the pod may say which
 	// filledBy is the multi-value rule of which it is the whole result, or nil.
 	filledBy *function
 }
@@ -122,23 +122,21 @@ type frame struct {
 
 // define compiles a rule or function, which sees no variable of its caller.
 func (c *compiler) define(f *function, compile func()) {
-	caller, open, location := c.frame, c.out.open, c.out.location
-	c.frame, c.out.open = frame{}, nil
+	caller, open, sieves, location := c.frame, c.out.open, c.out.sieves, c.out.location
+	c.frame, c.out.open, c.out.sieves = frame{}, nil, nil
 	c.out.enclose(f, compile)
-	c.frame, c.out.open, c.out.location = caller, open, location
+	c.frame, c.out.open, c.out.sieves, c.out.location = caller, open, sieves, location
 }
 
 // body chains the operations that compile emits. The variables that it binds end with it.
 func (c *compiler) body(compile func()) step {
-	operations, variables := c.out.operations, c.variables
-	c.out.operations, c.variables = nil, map[ast.Var]source{}
+	operations, variables, outerSieves := c.out.operations, c.variables, c.out.outerSieves
+	c.out.operations, c.variables, c.out.outerSieves = nil, map[ast.Var]source{}, len(c.out.sieves)
 	maps.Copy(c.variables, variables)
 	compile()
-	first := step(stop)
-	for _, op := range slices.Backward(c.out.operations) {
-		first = op(first)
-	}
-	c.out.operations, c.variables = operations, variables
+	first := chain(c.out.operations, stop)
+	c.out.sieves = c.out.sieves[:c.out.outerSieves]
+	c.out.operations, c.variables, c.out.outerSieves = operations, variables, outerSieves
 	return first
 }
 

@@ -71,6 +71,7 @@ func (c *compiler) callBuiltin(name string, implementation topdown.BuiltinFunc, 
 	arity := declared.Decl.Arity()
 	b := &builtin{name: name, native: natives[name], stock: stock(implementation, c.out.location)}
 	args := c.terms(operands[:arity])
+	b.onPod = classOf(args)&onPod != 0
 	if declared == ast.NowNanos {
 		b, args = nanoseconds, []source{c.reference(ast.InputRootRef.Append(ast.StringTerm("now")))}
 	}

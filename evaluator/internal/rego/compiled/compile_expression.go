@@ -133,10 +133,15 @@ func (e *emitter) loop(collection source) (key, item source) {
 	}
 	e.note(0, s.class&onNode == 0 && !s.isShort())
 	key, item = e.newRegister(s.class|onTurn), e.newRegister(s.class|onTurn)
+	tests := &sieve{key: key.register, item: item.register}
 	e.emit(func(next step) step {
 		l := &loop{key: key.register, item: item.register, wantsKey: e.used[key.register], next: next}
-		return func(m *machine, rows column.Rows) bool { return l.run(m, m.get(s), rows) }
+		tests.chain()
+		return func(m *machine, rows column.Rows) bool { return tests.run(m, l, m.get(s), rows) }
 	})
+	if (s.class == 0 || s.inData) && s.class&unsorted == 0 && !s.isShort() {
+		e.sieves = append(e.sieves, tests)
+	}
 	return key, item
 }
 

@@ -226,6 +226,7 @@ func (c *compiler) narrow(collection source, key *ast.Term) source {
 func (e *emitter) narrowBy(collection source, part value.Selector, wanted source) source {
 	args := e.arguments([]source{collection, wanted})
 	out := e.newRegister(collection.class | onTurn)
+	out.inData = collection.class == 0 || collection.inData
 	e.emit(func(next step) step {
 		return func(m *machine, rows column.Rows) bool {
 			values := args.load(m)

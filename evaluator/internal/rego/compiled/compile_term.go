@@ -127,6 +127,7 @@ func (e *emitter) lookUp(lookup *builtin, base source, keys ...source) source {
 	}
 	args := e.arguments(append([]source{base}, keys...))
 	out := e.newRegister(lookUpClass(base, args.class))
+	out.inData = base.class == 0 || base.inData
 	// A loop over data may name the same field of the node on each of thousands of turns.
 	sameAllBatch := base.isField && base.class == onNode && classOf(keys) == 0
 	return e.emitValue(out, func(next step) step {

@@ -163,6 +163,40 @@ func TestOnlyNodesThatChangedAreReadAgain(t *testing.T) {
 	check("7 8 7", 1)
 }
 
+func TestALoopOverDataKeepsOneTermHoweverLongTheList(t *testing.T) {
+	b := bind(t, `prefixes := [sprintf("n%d-", [i]) | some i in numbers.range(1, 60)]
+		result contains prefix if {
+			some prefix in prefixes
+			startswith(input.node.metadata.name, prefix)
+			input.requests.cpu > input.allocatable.cpu
+		}`)
+	inputs := slices.Repeat([]facts.Input{node("other", "1", 4)}, 20)
+	inputs[0] = node("n7-a", "1", 4)
+	nodes, kept := batchtest.NewNodes(inputs), &policy.Kept{}
+	for _, want := range []string{"[n7-] [] []", "[n7-] [n60-] []"} {
+		if got := onColumns(t.Context(), b, nodes, kept); !strings.HasPrefix(got, want) {
+			t.Errorf("got %s, want %s first", got, want)
+		}
+		nodes.Replace(1, node("n60-b", "1", 4))
+	}
+	if terms := policy.KeptState[termCache](kept).terms.Len(); terms > 8 {
+		t.Errorf("%d terms are kept", terms)
+	}
+}
+
+func TestManyChangesToOneNodeLeaveTheOthersCells(t *testing.T) {
+	b := bind(t, "result := count(input.node.metadata.labels.size) + input.requests.cpu")
+	nodes, kept := &readNodes{Nodes: batchtest.NewNodes(threeNodes())}, &policy.Kept{}
+	onColumns(t.Context(), b, nodes, kept)
+	for i := range 200 {
+		nodes.read = nil
+		nodes.Replace(0, node("a", fmt.Sprint(100+i), 4))
+		if got := onColumns(t.Context(), b, nodes, kept); got != "9 10 7" || slices.Max(nodes.read) != 0 {
+			t.Fatalf("after %d changes, got %s from the slots %v", i, got, nodes.read)
+		}
+	}
+}
+
 func TestAnEndedContextLeavesAllToOPAAndSpoilsNoColumn(t *testing.T) {
 	b := bind(t, "result := count(input.node.metadata.labels.size)")
 	nodes, kept := batchtest.NewNodes(threeNodes()), &policy.Kept{}

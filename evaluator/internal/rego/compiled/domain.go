@@ -1,6 +1,8 @@
 package compiled
 
 import (
+	"slices"
+
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
 )
@@ -18,6 +20,11 @@ type domain struct {
 
 	spans []span // by owner
 	alive int
+
+	// names holds, in order, the keys of all the objects so far. It is not kept up once irregular is set, by another
+	// kind of collection or by too many keys.
+	names     []value.Value
+	irregular bool
 
 	keyTerm, itemTerm *term
 }
@@ -63,6 +70,7 @@ func (d *domain) add(owner int32, collection value.Value) {
 			d.items = append(d.items, item)
 		}
 		s.length = int32(collection.Len())
+		d.noteKeys(collection)
 	}
 	d.spans[owner] = s
 	d.alive += int(s.length)
@@ -71,15 +79,38 @@ func (d *domain) add(owner int32, collection value.Value) {
 // maxElementsPerNode bounds, on average, the rows of a loop over a node's collection.
 const maxElementsPerNode = 500
 
-// expandTerm opens a space with a row for each element of a term's collection on each of rows.
-func (tr *termReader) expandTerm(r *termRef, rows column.Rows) (s *space, key, item value.Value) {
-	owners := tr.load(r, rows)
+func (d *domain) noteKeys(collection value.Value) {
+	const mostKeys = 24
+	d.irregular = d.irregular || collection.Kind() != value.Object
+	for i := 0; i < collection.Len() && !d.irregular; i++ {
+		key := collection.Key(i)
+		if at, known := slices.BinarySearchFunc(d.names, key, value.Compare); !known {
+			d.names = slices.Insert(slices.Clone(d.names), at, key) // a loop may be running over them
+		}
+		d.irregular = key.Kind() != value.String || len(d.names) > mostKeys
+	}
+}
+
+// commonKeys returns all the keys that a term's objects have on rows, and perhaps more. It returns nil if they are
+// many, or if some collection is no object.
+func (tr *termReader) commonKeys(r *termRef, rows column.Rows) []value.Value {
+	if r.elements != nil && r.elements.irregular {
+		return nil
+	}
+	if tr.list(r, rows); r.elements.irregular {
+		return nil
+	}
+	return r.elements.names
+}
+
+// list adds a term's collections on rows to its domain. It returns the rows' entities, and how many elements they have.
+func (tr *termReader) list(r *termRef, rows column.Rows) (owners mapping, total int) {
+	owners = tr.load(r, rows)
 	if r.elements == nil {
 		r.elements = tr.newDomain(r.term)
 	}
 	d := r.elements
 	d.spans = lengthen(d.spans, len(r.codes))
-	total := 0
 	for _, row := range rows {
 		owner := owners.at(row)
 		if !d.spans[owner].known {
@@ -91,7 +122,13 @@ func (tr *termReader) expandTerm(r *termRef, rows column.Rows) (s *space, key, i
 		tr.guard.checkRows(total)
 	}
 	tr.batch.cache.largestDomain = max(tr.batch.cache.largestDomain, len(d.items))
+	return owners, total
+}
 
+// expandTerm opens a space with a row for each element of a term's collection on each of rows.
+func (tr *termReader) expandTerm(r *termRef, rows column.Rows) (s *space, key, item value.Value) {
+	owners, total := tr.list(r, rows)
+	d := r.elements
 	s = &space{size: total, parent: tr.scratch.space, origin: r.space}
 	s.up, s.entities = tr.scratch.rowStack.Take(total), tr.scratch.rowStack.Take(total)
 	next := 0

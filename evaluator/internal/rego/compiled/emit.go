@@ -20,6 +20,9 @@ type emitter struct {
 	operations []operation // of the current body
 	// open lists the current rule, and the comprehensions and negations around the current expression.
 	open []*closure
+	// sieves lists those of the loops around the current expression. The first outerSieves are of enclosing bodies.
+	sieves      []*sieve
+	outerSieves int
 }
 
 // closure collects what a function's bodies read from outside.
@@ -51,6 +54,9 @@ func (e *emitter) use(s source) *source {
 	if s.isInput {
 		e.note(s.class, false)
 	}
+	for _, open := range e.sieves {
+		open.use(s)
+	}
 	for _, open := range e.open {
 		if s.register >= open.firstRegister {
 			continue
@@ -65,6 +71,9 @@ func (e *emitter) use(s source) *source {
 
 // note passes on to the enclosing functions what a part of them reads and does.
 func (e *emitter) note(reads class, loopsData bool) {
+	for _, open := range e.sieves {
+		open.nextReads |= reads
+	}
 	for _, open := range e.open {
 		open.reads |= reads
 		open.loopsData = open.loopsData || loopsData
@@ -89,7 +98,15 @@ func (e *emitter) enclose(f *function, compile func()) *closure {
 	return own
 }
 
-func (e *emitter) emit(op operation) { e.operations = append(e.operations, op) }
+func (e *emitter) emit(op operation) {
+	for _, open := range e.sieves[e.outerSieves:] {
+		open.extend(op)
+	}
+	e.emitLast(op)
+}
+
+// emitLast emits an operation that no sieve may run, as one that gives a result.
+func (e *emitter) emitLast(op operation) { e.operations = append(e.operations, op) }
 
 // emitValue emits an operation that sets out. If out is constant, the operation runs only once.
 func (e *emitter) emitValue(out source, op operation) source {
@@ -115,7 +132,7 @@ func (e *emitter) emitClosureValue(out source, ran *closure, op operation) sourc
 func (e *emitter) yieldValue(f *function, choice int, result source) {
 	s := e.use(result)
 	f.yields |= s.class & unsorted
-	e.emit(func(step) step {
+	e.emitLast(func(step) step {
 		return func(m *machine, rows column.Rows) bool {
 			target := &m.choices[choice]
 			m.choose(target, rows, m.get(s))
@@ -127,7 +144,7 @@ func (e *emitter) yieldValue(f *function, choice int, result source) {
 // yieldItem ends a body that adds to a collection. Only an object's items have a key.
 func (e *emitter) yieldItem(f *function, key, item source) {
 	k, i := e.use(key), e.use(item)
-	e.emit(func(step) step {
+	e.emitLast(func(step) step {
 		return func(m *machine, rows column.Rows) bool {
 			m.gather(&m.gatherings[f.result], rows, m.get(k), m.get(i))
 			return false

@@ -45,8 +45,16 @@ func descend(base value.Value, keys []value.Value) (reached value.Value, rest []
 
 // lookUp returns args[0][args[1]]..., and the rows on which that is defined.
 func (m *machine) lookUp(lookup *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
-	if lookup == dataLookup || m.batch == nil || !slices.ContainsFunc(args, value.Value.Varies) {
+	varying := slices.IndexFunc(args, value.Value.Varies)
+	if m.batch == nil || varying < 0 || lookup == dataLookup && varying < 2 {
 		return m.apply(lookup, args, rows)
+	}
+	if lookup == dataLookup { // pods whose keys lead to equal data then share a term
+		reached, defined := m.apply(lookup, args[:varying], rows)
+		if len(defined) == 0 {
+			return reached, nil
+		}
+		return m.apply(lookup, append([]value.Value{reached}, args[varying:]...), rows)
 	}
 	reached, rest, ok := descend(args[0], args[1:])
 	switch {
@@ -57,6 +65,10 @@ func (m *machine) lookUp(lookup *builtin, args []value.Value, rows column.Rows) 
 		return reached, nil
 	case len(rest) == 0:
 		return reached, rows
+	case len(rest) == 1 && reached.Kind() == value.Set && !reached.Varies() && rest[0].IsCollection():
+		if found, ok := m.whereAmongAlike(rest[0], reached, rows); ok {
+			return rest[0], found
+		}
 	}
 	return m.apply(lookup, append([]value.Value{reached}, rest...), rows)
 }

@@ -15,10 +15,13 @@ type loop struct {
 func (l *loop) run(m *machine, collection value.Value, rows column.Rows) bool {
 	switch varying := collection.Varying().(type) {
 	case *termRef:
+		if names := m.terms.commonKeys(varying, rows); names != nil {
+			return l.overKeys(m, collection, names, rows)
+		}
 		s, key, item := m.terms.expandTerm(varying, rows)
 		return l.enter(m, s, key, item)
 	case *gathered:
-		if varying.kind == value.Array && !l.wantsKey && varying.space == m.scratch.space {
+		if varying.space == m.scratch.space && (varying.kind == value.Array && !l.wantsKey || varying.isSorted()) {
 			return l.overEntries(m, varying, rows)
 		}
 		return l.overRows(m, collection, rows)
@@ -65,9 +68,22 @@ func (l *loop) enter(m *machine, s *space, key, item value.Value) bool {
 	return m.within(s, rows, l.next)
 }
 
+// overKeys takes a turn for each key of objects that have much the same keys on all rows, such as allocatable.
+// The key is then one value, and what the body looks up under it is a kept column.
+func (l *loop) overKeys(m *machine, objects value.Value, names []value.Value, rows column.Rows) bool {
+	for _, name := range names {
+		item, present := m.apply(pathLookup, []value.Value{objects, name}, rows)
+		m.registers[l.key], m.registers[l.item] = name, item
+		if len(present) > 0 && l.turn(m, present) {
+			return true
+		}
+	}
+	return false
+}
+
 func (l *loop) overEntries(m *machine, g *gathered, rows column.Rows) bool {
 	for _, e := range g.entries {
-		m.registers[l.item] = e.item
+		m.registers[l.key], m.registers[l.item] = g.keyOf(e), e.item
 		if m.within(e.space, m.scratch.belonging(e.rows, e.space.rowsIn(g.space), rows), l.turn) {
 			return true
 		}

@@ -34,6 +34,7 @@ type machine struct {
 	guard   guard
 	terms   termReader // only on many nodes
 
+	sifting  *sifting        // set while a sieve runs
 	floats   []float64       // a column of results, on its way to the engine
 	recorded map[string]bool // the computed keys, once they are many
 }
@@ -68,7 +69,7 @@ func (m *machine) reset() {
 	m.scratch.release(scratchMark{})
 	m.scratch.space = oneNode
 	m.guard.work, m.guard.collected = 0, 0
-	m.recorded = nil
+	m.recorded, m.sifting = nil, nil
 }
 
 func (m *machine) finish() {

@@ -15,6 +15,14 @@ type operation func(next step) step
 
 func stop(*machine, column.Rows) bool { return false }
 
+// chain returns the step that runs operations in order, and then last.
+func chain(operations []operation, last step) step {
+	for _, op := range slices.Backward(operations) {
+		last = op(last)
+	}
+	return last
+}
+
 // computedOnce wraps an operation that depends on params and data alone, and puts its result in a
 // register. It runs once for each Bound.
 func computedOnce(op operation, register, index int) operation {
@@ -79,7 +87,8 @@ type oneNodeRun struct {
 	input facts.Input
 }
 
-func (tr *termReader) runOnNode(closure *nodeClosure, slot int32) (value.Value, bool) {
+// onNode readies the batch's machine for single nodes.
+func (tr *termReader) onNode(slot int32) *oneNodeRun {
 	if tr.batch.single == nil {
 		single := &oneNodeRun{}
 		single.call.Input = &single.input
@@ -90,15 +99,25 @@ func (tr *termReader) runOnNode(closure *nodeClosure, slot int32) (value.Value, 
 	single.reset()
 	single.call.Keys = single.call.Keys[:0]
 	tr.batch.Nodes.Fill(&single.input, slot, nil)
+	return single
+}
+
+func (tr *termReader) runOnNode(closure *nodeClosure, slot int32) (value.Value, bool) {
+	single := tr.onNode(slot)
 	for _, register := range closure.constants {
 		single.registers[register] = tr.registers[register]
 	}
 	single.registers[closure.result] = value.Value{}
 	ok := single.guard.attempt(func() { closure.compute(single.machine, onlyRow) })
-	for _, key := range single.call.Keys {
-		if i, known := slices.BinarySearch(closure.keys, key); !known && len(closure.keys) <= policy.MaxKeys {
-			closure.keys = slices.Insert(closure.keys, i, key)
+	closure.learn(single.call.Keys)
+	return single.registers[closure.result], ok
+}
+
+// learn notes computed keys, which every run that reads the closure's cells must report.
+func (c *nodeClosure) learn(keys []string) {
+	for _, key := range keys {
+		if i, known := slices.BinarySearch(c.keys, key); !known && len(c.keys) <= policy.MaxKeys {
+			c.keys = slices.Insert(c.keys, i, key)
 		}
 	}
-	return single.registers[closure.result], ok
 }

@@ -13,6 +13,7 @@ type scratch struct {
 	rowStack  column.Stack[int32]
 	intStack  column.Stack[int64]
 	realStack column.Stack[value.Real]
+	wideStack column.Stack[value.Wide]
 	// A loop gives back the memory that one turn took, unless one of these has grown. retained counts
 	// the times that some was stored in the result being built, and pinned those for the rest of the run.
 	retained, pinned int
@@ -20,19 +21,20 @@ type scratch struct {
 
 // taken returns how much memory is in use, in words of 8 bytes.
 func (sc *scratch) taken() int {
-	return sc.rowStack.Taken()/2 + sc.intStack.Taken() + 2*sc.realStack.Taken()
+	return sc.rowStack.Taken()/2 + sc.intStack.Taken() + 2*sc.realStack.Taken() + 3*sc.wideStack.Taken()
 }
 
-type scratchMark struct{ rows, ints, reals column.Mark }
+type scratchMark struct{ rows, ints, reals, wides column.Mark }
 
 func (sc *scratch) mark() scratchMark {
-	return scratchMark{sc.rowStack.Mark(), sc.intStack.Mark(), sc.realStack.Mark()}
+	return scratchMark{sc.rowStack.Mark(), sc.intStack.Mark(), sc.realStack.Mark(), sc.wideStack.Mark()}
 }
 
 func (sc *scratch) release(mark scratchMark) {
 	sc.rowStack.Release(mark.rows)
 	sc.intStack.Release(mark.ints)
 	sc.realStack.Release(mark.reals)
+	sc.wideStack.Release(mark.wides)
 }
 
 // newRows returns an empty list with room for n rows. Hand it to keepRows before taking another.

@@ -21,7 +21,8 @@ type term struct {
 	closure *nodeClosure
 
 	operands []termOperand
-	fed      bool // a cell also depends on the node's entry in a NodeFeed
+	args     []value.Value // room for the operands' values
+	fed      bool          // a cell also depends on the node's entry in a NodeFeed
 
 	cells
 	elements *domain // set once the term has been looped over
@@ -124,6 +125,8 @@ func (c *cells) set(entity int32, v value.Value) {
 	case kind == value.Fraction && !v.Respelled():
 		c.reals = lengthen(c.reals, len(c.codes))
 		c.reals[entity], code = v.Real(), realCell
+	case kind == value.Set && len(c.listed) > 2 && v.Is(c.listed[len(c.listed)-1]): // often the empty one
+		code--
 	case kind == value.String && c.byText[v.Text()] != unknownCell:
 		code = c.byText[v.Text()]
 	case kind == value.String:
@@ -137,6 +140,23 @@ func (c *cells) set(entity int32, v value.Value) {
 		c.listedBytes += v.OwnSize()
 	}
 	c.setCode(entity, code)
+}
+
+// compact drops the listed values that no cell holds any longer.
+func (c *cells) compact() {
+	listed := c.listed
+	c.listed, c.listedBytes, c.byText = []value.Value{value.False, value.True}, 0, nil
+	first := make([]int32, len(listed)) // by the earlier code: 1 + an entity that has its new one
+	for entity, code := range c.codes {
+		switch {
+		case code <= trueCell:
+		case first[code-firstListed] != 0:
+			c.copyCell(int32(entity), first[code-firstListed]-1)
+		default:
+			c.set(int32(entity), listed[code-firstListed])
+			first[code-firstListed] = int32(entity) + 1
+		}
+	}
 }
 
 // copyCell gives an entity the value of another.

@@ -94,7 +94,7 @@ func (tr *termReader) derive(b *builtin, args []value.Value) (*termRef, bool) {
 		operands[i].term = ref.term
 	}
 	c := tr.batch.cache
-	fed := tr.spellCall(b, operands)
+	fed := tr.spellCall(b, operands) || b.sifts && len(tr.bound.feeds) > 0
 	if fed && deepest.domain != nil { // a cell about an element is never redone, so it serves one version of the feeds
 		c.key = binary.AppendUvarint(append(c.key, 'v'), tr.bound.version)
 	}
@@ -166,9 +166,8 @@ func (tr *termReader) refresh(t *term) {
 		return
 	}
 	nodes, c := tr.batch.Nodes, tr.batch.cache
-	if len(t.listed) > 2*nodes.Slots()+64 { // most of these values are no longer any node's
-		t.cells = cells{}
-		t.dropElements()
+	if len(t.listed) > 2*nodes.Slots()+64 {
+		t.compact()
 	}
 	if len(t.codes) > 0 {
 		if t.fed {
@@ -195,7 +194,7 @@ func (tr *termReader) load(r *termRef, rows column.Rows) mapping {
 	t, entities := r.term, tr.entitiesOf(r)
 	before := t.bytes()
 	tr.refresh(t)
-	if t.tally[unknownCell] > 0 {
+	if t.tally[unknownCell] > 0 && (t.builtin == nil || !t.builtin.sifts) {
 		fill := tr.filler(t)
 		switch {
 		case len(t.stale) == t.tally[unknownCell] && len(t.stale) <= 4*len(rows):
@@ -297,7 +296,8 @@ func (tr *termReader) compute(t *term, entity int32) (value.Value, bool) {
 		fact, _ := input.Value().Field(t.field)
 		return value.OfFact(fact), true
 	}
-	args := make([]value.Value, len(t.operands))
+	args := lengthen(t.args, len(t.operands))
+	t.args = args
 	for i, operand := range t.operands {
 		args[i] = operand.fixed
 		if operand.term == nil {

@@ -22,7 +22,13 @@ var sorts = map[string]sort{
 		"floor(<num>)", "ceil(<num>)", "round(<num>)", "floor(<int> / <int>)", "round((2 * <int>) / 4)", "ceil((<int> / 3) * 3)",
 		"count(<nums>)", "count(<texts>)", "object.get(input.requested, <resource>, 0)", "input.allocatable[<resource>]",
 		`object.get(input, ["allocatable", <resource>], 5)`, "input.selected_by.preferred_affinity", "count(input.neighbors)",
-		"_offered.cpu",
+		"_offered.cpu", "floor(<wide> / <wide>)", "count({$n.labels.team | some $n in input.neighbors; $n.labels.team != <text>})",
+		"count({$r | some $r, $v in input.requested; $v > <int>})",
+	}},
+	"wide": {3, []string{
+		"(input.allocatable.memory * 18446744073709551617)", "(input.requests.cpu * input.requested.cpu * 4611686018427387905)",
+		"(input.allocatable.cpu * -9223372036854775807)",
+		"(<wide> + <wide>)", "(<wide> - <wide>)", "(<wide> * <int>)", "(<int> - <wide>)", "(<wide> * <wide>)", "(<edge> * <int>)",
 	}},
 	"edge": {8, []string{
 		"9223372036854775807", "-9223372036854775808", "4611686018427387904", "2147483648", "-2147483649", "9007199254740993",
@@ -37,6 +43,7 @@ var sorts = map[string]sort{
 		"_pick(<num>, <num>)", "_step(<num>)", "_either(<num>)", "_held", "_free", "_price", "_busiest", "_by_team[<text>]",
 		`{"a": <num>, "spot": <num>}[<text>]`, "object.get(data.prices, <text>, <num>)", "(<mixed> + 1)",
 		"data.numbered[<int>]", "data.steps[<int>]", "[{<num>, <num>}][0][<num>]", "count(<joined>)", "count(<looped>)",
+		"(<wide> / <wide>)", "(<num> / <wide>)", "(<wide> - <wide>)", "(<wide> * <num>)", "(<wide> - <num>)",
 	}},
 	"mixed":    {3, []string{"input.params.mixed[0]", "input.params.mixed[1]", "data.mixed[input.node.metadata.name]"}},
 	"resource": {4, []string{`"cpu"`, `"memory"`, `"gpu"`, "input.params.resource"}},
@@ -57,11 +64,14 @@ var sorts = map[string]sort{
 		"[$x | some $a in input.neighbors; some $b in input.neighbors; $x := $a.priority - $b.requests.cpu]",
 		"[$x | some $n in input.neighbors; $x := sum([$v | some $v in $n.requests; $v > <num>])]",
 		"[$x | some $n in input.neighbors; $x := _step($n.requests.cpu / <num>)]", "[$v | some $v in {<text>: <num>, <text>: 1}]",
+		"[$x | some $x in {$r: $v / <num> | some $r, $v in input.requested; $v > <int>}]",
+		"[$x | some $r, $v in input.allocatable; $x := object.get(input.requests, $r, 0) / $v]",
 	}},
 	"texts": {3, []string{
 		"{$n.labels.team | some $n in input.neighbors}", "data.listed", "_teams",
 		"[<text>, <text>]", "{<text>}", "[$k | some $k, _ in input.node.metadata.labels]", `split(<text>, "-")`,
 		"{$t | some $t in <texts>; $t != <text>}", "object.keys({$n.name: <num> | some $n in input.neighbors})", `(_teams - {<text>})`,
+		"(_teams & {<text>, <mixed>})",
 	}},
 	// These search lists that are long enough to get an index.
 	"found": {3, []string{
@@ -76,6 +86,12 @@ var sorts = map[string]sort{
 		"[$w | $s := {$w | some $w in data.windows}; $s[$w]; $w.node == <wanted>]", "_windows_of(data.windows, <wanted>)",
 		"[[$n.name, $i] | some $n in input.neighbors; some $i, $t in data.listed; $t == $n.labels.team]",
 		"[$i | $l := array.concat(data.listed, [input.pod.metadata.labels.team]); some $i, $t in $l; $t == <wanted>]",
+		"[$i | some $i, $t in data.listed; startswith(<text>, $t); <condition>]",
+		"{$t | some $t in data.listed; not contains($t, <text>); $t < <text>}",
+		"[$k | $x := <num>; some $k, $v in data.sizes; 10 / ($v - $x) > 4; <condition>]",
+		"[[$n.name, $t] | some $n in input.neighbors; some $t in data.listed; endswith($n.labels.team, $t); $n.priority < <int>]",
+		"[$t | some $t in data.listed; input.node.metadata.labels[concat(\"\", [$t, \"ool\"])] != <text>]",
+		"[$t | some $t in data.listed; some $v in input.node.metadata.labels; startswith($v, $t)]",
 	}},
 	// A reference may loop, fail or be undefined. Which side of an equality is evaluated first decides the result.
 	"reference": {6, []string{
@@ -120,6 +136,10 @@ var sorts = map[string]sort{
 		"<reference> == <reference>", "<reference> = <reference>", "<reference> != <reference>", "not _size == _price", "not _price == _ratio",
 		"<literal> == <literal>", "<text> in <literal>", "some $x in <literal>; 6 / count($x) > 1", "every $x in <literal> { 6 / count($x) > 1 }",
 		"_indexes[<key>]", "not _indexes[<key>]", "_numbers[<key>] > 1", "_passed[<key>]", "_tiers[<text>]", "_pairs[[<key>, _]]",
+		"<wide> < <wide>", "<wide> == <wide>", "<wide> >= <num>", `{"node": <wanted>, "size": <int>} in data.windows`,
+		`{"node": <wanted>} in data.windows`, "[<text>, <int>] in [[\"a\", 1], [\"spot\", 3], [\"n1\", 1.0], [1, 0], \"a\"]",
+		`$s := {["a", 1], ["spot", 3], ["b", 100]}; $s[[<text>, <int>]]`, "data.windows[<key>][<text>]",
+		"every $t in data.listed { not startswith(<text>, $t) }", "some $t in data.listed; endswith(<text>, $t); <condition>",
 	}},
 }
 

@@ -36,6 +36,7 @@ type derived struct {
 	term    *ast.Term
 	strings map[string]bool  // the strings among the items
 	indexes map[string]Value // by the name of the Selector
+	sorted  []Value          // the items that are no strings
 	id      uint64
 }
 
@@ -190,7 +191,7 @@ func (v Value) Walk(keys []Value) (Value, bool) {
 	return v, true
 }
 
-// Contains is Rego's "item in v". Nothing may vary. A long list is searched through a set of its strings.
+// Contains is Rego's "item in v". Nothing may vary. A long list is searched through an index.
 func (v Value) Contains(item Value) bool {
 	switch {
 	case !v.IsCollection():
@@ -198,7 +199,7 @@ func (v Value) Contains(item Value) bool {
 	case v.kind == Set:
 		found, _ := v.Get(item)
 		return found.Defined()
-	case item.kind != String || v.Len() <= ShortList:
+	case v.Len() <= ShortList:
 		return slices.ContainsFunc(v.Items(), func(other Value) bool { return Equal(item, other) })
 	}
 	c := v.content()
@@ -208,9 +209,16 @@ func (v Value) Contains(item Value) bool {
 		for _, other := range c.items {
 			if other.kind == String {
 				known.strings[other.text] = true
+			} else {
+				known.sorted = append(known.sorted, other)
 			}
 		}
+		slices.SortFunc(known.sorted, Compare)
 		c.derived.Store(new(known))
 	}
-	return known.strings[item.text]
+	if item.kind == String {
+		return known.strings[item.text]
+	}
+	_, found := slices.BinarySearchFunc(known.sorted, item, Compare)
+	return found
 }

@@ -95,3 +95,13 @@ func (v Value) buildIndex(by Selector) Value {
 	index.collection().size += keyedByContent // so that AppendKey never spells it out
 	return index
 }
+
+// Part returns the elements at some positions, in ascending order, as an object from their keys to their items.
+// Like a group of an index, it is only for looping over.
+func (v Value) Part(positions []int) Value {
+	part := &collection{size: ElementBytes * (1 + 3*len(positions))}
+	for _, i := range positions {
+		part.keys, part.items = append(part.keys, v.Key(i)), append(part.items, v.Items()[i])
+	}
+	return Value{kind: Object, ref: part}
+}

@@ -59,6 +59,11 @@ func (r Real) Truncate() (n int64, whole bool) {
 	return n, magnitude<<shift == r.mantissa
 }
 
+func (r Real) isWhole() bool {
+	_, whole := r.Truncate()
+	return whole || r.exponent >= 0
+}
+
 // Floor is OPA's floor, which gives 0 between -1 and 0.
 func (r Real) Floor() int64 {
 	n, whole := r.Truncate()
@@ -148,9 +153,7 @@ func (r Real) Multiply(other Real) Real {
 	negative := r.negative != other.negative
 	high, low := bits.Mul64(r.mantissa, other.mantissa)
 	if high == 0 {
-		_, firstWhole := r.Truncate()
-		_, secondWhole := other.Truncate()
-		return Real{negative: negative && (!firstWhole || !secondWhole)}
+		return Real{negative: negative && (!r.isWhole() || !other.isWhole())}
 	}
 	shift := uint(^high >> 63)
 	return rounded(high<<shift|low>>63&uint64(shift), low<<shift, r.exponent+other.exponent+64-int32(shift), negative)
