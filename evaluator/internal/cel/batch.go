@@ -10,13 +10,14 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 
 	kernel "github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
 // A rule runs on many nodes at once by letting cel-go interpret it once, with a whole
 // column standing in for each number that comes from the nodes. Arithmetic on a column is a tight loop.
 // The parts that read more of a node than its amounts are computed for each node, and kept: see split.go.
-// Everything else is cel-go's own, on ordinary values.
+// Everything else is cel-go's own, on ordinary values. A function that has no loop is called for each node.
 //
 // That is exact because all nodes of a pass take the same path through the expression.
 // Where they would not (a comparison differs, a key is missing on some, a function
@@ -36,11 +37,13 @@ type pass struct {
 	batch *policy.Batch
 	nodes kernel.Rows
 
-	ints    kernel.Stack[int64]
-	doubles kernel.Stack[float64]
-	columns int // how many it has made
-	chosen  kernel.Rows
-	loaded  map[[2]string]ref.Val
+	ints     kernel.Stack[int64]
+	doubles  kernel.Stack[float64]
+	columns  int   // how many it has made
+	spent    int64 // by calls for each node, since the last look at the deadline
+	messages []message
+	chosen   kernel.Rows
+	loaded   map[[2]string]ref.Val
 
 	// Set when the pass stops early. The parts are to be tried again, and the rest is left to Eval.
 	parts []kernel.Rows
@@ -69,6 +72,8 @@ func (b *boundProgram) EvalColumns(ctx context.Context, call *policy.Call, batch
 		switch {
 		case errors.Is(err, errSplit):
 			rest = append(rest, state.rest...)
+		case err == nil && state.messages != nil:
+			rest = append(rest, state.deliverMessages(result.([]string))...)
 		case err != nil || !state.deliver(result):
 			rest = append(rest, nodes...)
 		}
@@ -81,7 +86,7 @@ func (p *pass) start(r *run, batch *policy.Batch, nodes kernel.Rows) {
 	p.ints.Release(kernel.Mark{})
 	p.doubles.Release(kernel.Mark{})
 	p.columns = 0
-	p.parts, p.rest = nil, nil
+	p.parts, p.rest, p.messages = nil, nil, nil
 	p.chosen = slices.Grow(p.chosen[:0], len(nodes))
 	clear(p.loaded)
 }
@@ -94,6 +99,43 @@ func (p *pass) deliver(result any) bool {
 		return p.batch.EachFloat(p.nodes, c.values)
 	}
 	return p.batch.Same(p.nodes, result)
+}
+
+// message is a reason that differs from node to node, and its place among the pass's reasons.
+type message struct {
+	index int
+	texts *textColumn
+}
+
+// deliverMessages gives each group of nodes with the same messages its reasons. It returns the nodes that are refused.
+func (p *pass) deliverMessages(reasons []string) (rest kernel.Rows) {
+	var (
+		key    []byte
+		groups []kernel.Rows
+	)
+	numbers := map[string]int{}
+	for _, node := range p.nodes {
+		key = key[:0]
+		for _, m := range p.messages {
+			key = facts.AppendText(key, textOf(m.texts.values[node]))
+		}
+		number, known := numbers[string(key)]
+		if !known {
+			number = len(groups)
+			numbers[string(key)], groups = number, append(groups, nil)
+		}
+		groups[number] = append(groups[number], node)
+	}
+	for _, nodes := range groups {
+		own := slices.Clone(reasons)
+		for _, m := range p.messages {
+			own[m.index] = textOf(m.texts.values[nodes[0]])
+		}
+		if !p.batch.Same(nodes, own) {
+			rest = append(rest, nodes...)
+		}
+	}
+	return rest
 }
 
 // giveUp leaves all the pass's nodes to Eval. It does not return.

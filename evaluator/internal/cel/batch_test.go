@@ -7,6 +7,9 @@ import (
 	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cel/celgen"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
@@ -40,9 +43,13 @@ func nodesWithAmounts(r *rand.Rand, wild bool) []facts.Input {
 
 // onColumnsOf returns the results that EvalColumns gives, by node, and how many passes gave one.
 func onColumnsOf(t *testing.T, p *program, nodes []facts.Input) (results map[int32]any, passes int) {
+	return keptOnColumnsOf(t, p.Bind(nil, nil), nodes, &policy.Kept{})
+}
+
+func keptOnColumnsOf(t *testing.T, bound policy.Program, nodes []facts.Input, kept *policy.Kept) (results map[int32]any, passes int) {
 	results = map[int32]any{}
 	batch := &policy.Batch{
-		Nodes: batchtest.NewNodes(nodes), Kept: &policy.Kept{},
+		Nodes: batchtest.NewNodes(nodes), Kept: kept,
 		Same: func(some []int32, result any) bool {
 			passes++
 			for _, node := range some {
@@ -68,7 +75,7 @@ func onColumnsOf(t *testing.T, p *program, nodes []facts.Input) (results map[int
 	for i := range nodes {
 		batch.Slots = append(batch.Slots, int32(i))
 	}
-	rest := p.Bind(nil, nil).(policy.ColumnProgram).EvalColumns(t.Context(), &policy.Call{Input: &nodes[0]}, batch)
+	rest := bound.(policy.ColumnProgram).EvalColumns(t.Context(), &policy.Call{Input: &nodes[0]}, batch)
 	if len(rest)+len(results) != len(nodes) || slices.ContainsFunc(rest, func(node int32) bool { _, both := results[node]; return both }) {
 		t.Fatalf("of %d nodes, %v were left and %v got results", len(nodes), rest, results)
 	}
@@ -130,12 +137,57 @@ func TestArithmeticTakesFewPasses(t *testing.T) {
 		"params.resources.map(k, (allocatable[k] + 1) * 100 / requested[?k].orValue(1)).sum()":     {1, 0},
 		"math.least(1.0, math.sqrt(double(requested.cpu)) / double(allocatable.memory)) * 100.0":   {1, 0},
 		"requested.cpu > allocatable.memory ? 0 : cel.bind(free, allocatable.memory, free % 1000)": {2, 0},
-		"requested.cpu / allocatable.cpu":  {1, 1},
-		"size(string(allocatable.memory))": {0, 24},
+		"allocatable.map(k, allocatable[k] - requests[?k].orValue(0)).sum()":                       {1, 0},
+		"requested.cpu / allocatable.cpu":                                                          {1, 1},
+		"size(string(allocatable.memory))":                                                         {1, 0},
+		"size(string(allocatable.memory).split('1'))":                                              {0, 24},
 	} {
 		results, passes := onColumnsOf(t, scoreProgram(t, expression), nodes)
 		if got := [2]int{passes, len(nodes) - len(results)}; got != want {
 			t.Errorf("%s: passes and nodes left are %v, want %v", expression, got, want)
+		}
+	}
+}
+
+func TestVariablesOpaqueValuesAndMessagesRunOnColumns(t *testing.T) {
+	const variables = `p:
+  variables:
+  - {name: team, expression: pod.metadata.labels.team}
+  - {name: mates, expression: "neighbors.filter(n, n.labels.team == variables.team)"}
+  - {name: large, expression: "variables.mates.filter(n, n.requests.cpu > requests.cpu)"}
+  - {name: free, expression: "quantity(node.metadata.labels.free)"}
+  deny: [{when: %q, messageExpression: %q}, {message: always}]`
+	r := rand.New(rand.NewPCG(1, 1))
+	nodes := nodesWithAmounts(r, false)
+	for i := range nodes {
+		labels := map[string]string{"free": fmt.Sprint(i, ".5Gi"), "until": fmt.Sprintf("1970-01-01T%02d:00:00Z", i)}
+		nodes[i].Node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i), Labels: labels}}
+		for range r.IntN(5) {
+			team, requests := map[string]string{"team": fmt.Sprint(r.IntN(2))}, facts.Amounts{"cpu": r.Int64N(20)}
+			nodes[i].Neighbors = append(nodes[i].Neighbors, facts.Neighbor{Labels: team, Requests: requests})
+		}
+	}
+	for _, rule := range [][2]string{
+		{"variables.mates.map(n, n.requests.cpu).sum() > requests.cpu", "'%d mates'.format([size(variables.mates)])"},
+		{"size(variables.large) > 0", "node.metadata.name + ' is busy for ' + variables.team"},
+		{"variables.free.isLessThan(quantity(string(requests.cpu) + 'G'))", "'%s: %d'.format([node.metadata.name, requested.cpu])"},
+		{"timestamp(node.metadata.labels.until) - timestamp(now) < duration(string(requests.cpu) + 'h')", "'soon'"},
+		{"neighbors.exists(n, quantity(string(n.requests.cpu)).isLessThan(quantity(string(requests.cpu))))", "'small'"},
+	} {
+		p := mustCompile(t, fmt.Sprintf(variables, rule[0], rule[1])).Rules[policy.Deny].Program.(*program)
+		bound, kept := p.Bind(nil, nil), &policy.Kept{}
+		for turn := range 6 { // later pods meet the columns that earlier ones left
+			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"team": fmt.Sprint(turn % 2)}}}
+			for i := range nodes {
+				nodes[i].Pod, nodes[i].Requests = pod, facts.Amounts{"cpu": int64(3 + 5*(turn%3))}
+			}
+			results, _ := keptOnColumnsOf(t, bound, nodes, kept)
+			for i := range nodes {
+				want, err := p.Eval(t.Context(), &policy.Call{Input: &nodes[i]})
+				if got := results[int32(i)]; err != nil || fmt.Sprint(got) != fmt.Sprint(want) {
+					t.Fatalf("%s: pod %d on node %d gets %v, want %v, %v", rule, turn, i, got, want, err)
+				}
+			}
 		}
 	}
 }

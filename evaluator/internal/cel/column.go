@@ -4,12 +4,14 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"unique"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 
 	kernel "github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
 
 type number interface{ int64 | float64 }
@@ -34,10 +36,17 @@ type textColumn struct {
 	values []ref.Val // by slot; read-only
 }
 
+// opaqueColumn is a value such as a quantity or a timestamp that differs from node to node.
+type opaqueColumn struct {
+	varying
+	values []ref.Val // by slot; read-only
+}
+
 // anyColumn is a column of any type.
 type anyColumn interface {
 	ref.Val
-	// first returns the value on the first node.
+	// at returns the value on one node, and first that on the first.
+	at(node int32) ref.Val
 	first() ref.Val
 	// single returns the value if all nodes have the same, and otherwise splits them by it.
 	single() ref.Val
@@ -56,12 +65,13 @@ func newValues[T number](p *pass) []T {
 
 func (c *column[T]) Type() ref.Type { return c.first().Type() }
 
-func (c *column[T]) first() ref.Val {
-	first := c.values[c.pass.nodes[0]]
-	if value, ok := any(first).(int64); ok {
+func (c *column[T]) first() ref.Val { return c.at(c.pass.nodes[0]) }
+
+func (c *column[T]) at(node int32) ref.Val {
+	if value, ok := any(c.values[node]).(int64); ok {
 		return types.Int(value)
 	}
-	return types.Double(first)
+	return types.Double(c.values[node])
 }
 
 func (c *column[T]) single() ref.Val {
@@ -75,6 +85,21 @@ func (c *column[T]) single() ref.Val {
 
 func (c *textColumn) Type() ref.Type { return types.StringType }
 func (c *textColumn) first() ref.Val { return c.values[c.pass.nodes[0]] }
+
+func (c *textColumn) at(node int32) ref.Val { return c.values[node] }
+
+func (c *opaqueColumn) Type() ref.Type        { return c.first().Type() }
+func (c *opaqueColumn) first() ref.Val        { return c.at(c.pass.nodes[0]) }
+func (c *opaqueColumn) at(node int32) ref.Val { return unshared(c.values[node]) }
+func (c *opaqueColumn) single() ref.Val       { c.pass.giveUp(); return nil }
+
+// weight is the most that a node's string weighs.
+func (c *textColumn) weight() (most int64) {
+	for _, node := range c.pass.nodes {
+		most = max(most, weigh(c.values[node]))
+	}
+	return most
+}
 
 func (c *textColumn) single() ref.Val {
 	splitBy(c.pass, func(node int32) types.String { return c.values[node].(types.String) })
@@ -112,12 +137,14 @@ func (p *pass) plain(value ref.Val) ref.Val {
 	if c, ok := value.(anyColumn); ok {
 		return c.single()
 	}
-	budget := 1000
-	if holdsColumn(value, &budget) {
+	if holdsColumn(value, new(searchBudget)) {
 		p.giveUp()
 	}
 	return value
 }
+
+// searchBudget is how many parts of a value holdsColumn looks at.
+const searchBudget = 1000
 
 // holdsColumn also says yes to a value too large to search.
 func holdsColumn(value ref.Val, budget *int) bool {
@@ -146,7 +173,7 @@ func holdsColumn(value ref.Val, budget *int) bool {
 	return false
 }
 
-// amountsView is one map of amounts, on all the pass's nodes. It can only be asked for a key.
+// amountsView is one map of amounts, on all the pass's nodes. Listing its keys splits the nodes by those.
 type amountsView struct {
 	varying
 	field string
@@ -165,5 +192,34 @@ func (m *amountsView) Find(key ref.Val) (ref.Val, bool) {
 func (m *amountsView) Get(key ref.Val) ref.Val      { return getEntry(m, key) }
 func (m *amountsView) Contains(key ref.Val) ref.Val { return hasEntry(m, key) }
 func (m *amountsView) Type() ref.Type               { return types.MapType }
-func (m *amountsView) Size() ref.Val                { m.pass.giveUp(); return nil }
-func (m *amountsView) Iterator() traits.Iterator    { m.pass.giveUp(); return nil }
+func (m *amountsView) Size() ref.Val                { return types.Int(len(m.keys())) }
+
+func (m *amountsView) Iterator() traits.Iterator {
+	keys := m.keys()
+	return &iterator{size: len(keys), at: func(i int) ref.Val { return types.String(keys[i]) }}
+}
+
+// keys returns the map's keys, if all nodes have the same. A kept column holds each node's as one string.
+func (m *amountsView) keys() []string {
+	p, field := m.pass, facts.Schema.Field(m.field)
+	var input facts.Input
+	keysOn := func(node int32) []string {
+		p.batch.Nodes.Fill(&input, node, field)
+		amounts, _ := input.Value().Field(field)
+		return amounts.Keys()
+	}
+	c := p.keptColumn([]byte("\x00" + m.field)) // no rule has the serial 0
+	before := c.bytes()
+	for _, node := range p.nodes {
+		if c.kinds[node] == unknownCell {
+			var text []byte
+			for _, key := range keysOn(node) {
+				text = facts.AppendText(text, key)
+			}
+			c.set(node, types.String(unique.Make(string(text)).Value()))
+		}
+	}
+	p.chargeKept(c.bytes() - before)
+	p.plain(c.on(p))
+	return keysOn(p.nodes[0])
+}

@@ -18,7 +18,7 @@ const (
 	mathMax = "math.@max"
 )
 
-// onColumns lists the functions that columnCall knows.
+// onColumns lists the functions that columnCall has tight loops for.
 var onColumns = map[string]bool{
 	operators.Add: true, operators.Subtract: true, operators.Multiply: true, operators.Divide: true, operators.Modulo: true, operators.Negate: true,
 	operators.Less: true, operators.LessEquals: true, operators.Greater: true, operators.GreaterEquals: true, operators.Equals: true, operators.NotEquals: true,
@@ -40,18 +40,23 @@ func opaqueArguments(function string, index int) bool {
 	return false
 }
 
-// columnCall makes a call of one of onColumns. stock makes it on plain values.
-func (p *pass) columnCall(function string, args []ref.Val, stock func([]ref.Val) ref.Val) ref.Val {
-	operands, inList := args, false
-	if list, ok := args[0].(traits.Lister); ok && function == operators.Add {
+// columnCall makes a call whose arguments may hold columns.
+func (p *pass) columnCall(c *meteredCall, args []ref.Val) ref.Val {
+	function, stock := c.function, c.invoke
+	if handsOn(function, args[0]) {
 		return stock(args)
-	} else if ok && len(args) == 1 && !isView(list) {
+	}
+	operands, inList := args, false
+	if list, ok := args[0].(traits.Lister); ok && onColumns[function] && len(args) == 1 && !isView(list) {
 		operands, inList = slices.Collect(each(list)), true
 	}
-	if slices.ContainsFunc(operands, func(v ref.Val) bool { _, is := v.(anyColumn); return is }) {
+	if onColumns[function] && slices.ContainsFunc(operands, func(v ref.Val) bool { _, is := v.(anyColumn); return is }) {
 		if result := p.compute(function, operands, inList); result != nil {
 			return p.confirm(result, operands, inList, stock)
 		}
+	}
+	if result := p.callEach(c, args); result != nil {
+		return result
 	}
 	for i, arg := range args {
 		args[i] = p.plain(arg)

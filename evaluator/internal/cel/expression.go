@@ -36,7 +36,8 @@ type expression struct {
 	program celgo.Program
 	// columnProgram is planned when first needed.
 	columnProgram func() (celgo.Program, error)
-	hooked        map[int64]int64 // from a hook's ID to that of the node it wraps
+	podKeyProgram func() (celgo.Program, error) // so is this, for a variable
+	hooked        map[int64]int64               // from a hook's ID to that of the node it wraps
 	findings
 	split split
 }
@@ -92,6 +93,7 @@ func (c *compiler) expression(what string, n *yamldoc.Node) (*expression, error)
 	x.split = splitExpression(x.checked, c.variables)
 	shared := c.language
 	x.columnProgram = sync.OnceValues(func() (celgo.Program, error) { return shared.plan(x, true) })
+	x.podKeyProgram = sync.OnceValues(func() (celgo.Program, error) { return shared.planPodKey(x) })
 	if x.program, err = c.plan(x, false); err != nil {
 		return nil, x.pos.Errorf("%s", policy.Tidy(err.Error(), maxMessageBytes))
 	}

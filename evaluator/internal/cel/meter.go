@@ -55,7 +55,7 @@ func (c *meteredCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	}
 	r := runOf(frame)
 	if c.unpaid {
-		return r.pass.columnCall(c.function, args, c.invoke)
+		return r.pass.columnCall(c, args)
 	}
 	if list, ok := args[0].(traits.MutableLister); ok { // cel.bind makes an empty list mutable, and + would change it
 		args[0] = list.ToImmutableList()
@@ -68,7 +68,7 @@ func (c *meteredCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	r.charge(callCost(c.function, args), c.at)
 	var result ref.Val
 	if c.onColumns {
-		result = r.pass.columnCall(c.function, args, c.invoke)
+		result = r.pass.columnCall(c, args)
 	} else {
 		result = c.invoke(args)
 	}

@@ -39,14 +39,28 @@ type planner struct {
 	unpaid    map[int64]bool // those of them that are intercepted only for that
 }
 
-// plan is the one place where programs are made, so none lacks the limits.
 func (l *language) plan(x *expression, columns bool) (celgo.Program, error) {
+	return l.planWith(x, columns, func(p *planner) ast.Expr { return p.copy(x.checked.Expr()) })
+}
+
+// planPodKey makes a program whose result, as bytes, stands for all that a variable reads of the pod.
+func (l *language) planPodKey(x *expression) (celgo.Program, error) {
+	return l.planWith(x, true, func(p *planner) ast.Expr {
+		p.columns = false
+		return p.ownNode(p.copyPodParts(x.split.podParts), func(_ int64, args []node) node {
+			return &podKey{at: x.site(0), parts: args}
+		})
+	})
+}
+
+// planWith is the one place where programs are made, so none lacks the limits.
+func (l *language) planWith(x *expression, columns bool, root func(*planner) ast.Expr) (celgo.Program, error) {
 	p := &planner{
 		language: l, x: x, factory: ast.NewExprFactory(), nextID: ast.MaxID(x.checked),
 		hooks: map[int64]nodeMaker{}, metered: map[int64]ast.CallExpr{},
 		forBatches: columns, columns: columns, onColumns: map[int64]bool{}, unpaid: map[int64]bool{},
 	}
-	tree := ast.NewAST(p.copy(x.checked.Expr()), x.checked.SourceInfo())
+	tree := ast.NewAST(root(p), x.checked.SourceInfo())
 	return l.env.PlanProgram(ast.NewCheckedAST(tree, x.checked.TypeMap(), x.checked.ReferenceMap()),
 		celgo.CustomDecoratorV2(p.decorate), celgo.OptimizeRegex(interpreter.MatchesRegexOptimization))
 }
@@ -59,7 +73,7 @@ func (p *planner) copy(e ast.Expr) ast.Expr {
 	case isKept && p.columns:
 		copied = p.withoutColumns(func() ast.Expr {
 			serial := lastSerial.Add(1)
-			return p.ownNode(append([]ast.Expr{p.copyParts(e)}, p.copyAll(podParts)...), func(_ int64, args []node) node {
+			return p.ownNode(append([]ast.Expr{p.copyParts(e)}, p.copyPodParts(podParts)...), func(_ int64, args []node) node {
 				return &keptPart{at: at, serial: serial, inner: args[0], podParts: args[1:]}
 			})
 		})
@@ -124,16 +138,30 @@ func (p *planner) copyAll(list []ast.Expr) []ast.Expr {
 	return copies
 }
 
+// copyPodParts has a variable that is computed within kept parts stand for its own parts that read the pod.
+func (p *planner) copyPodParts(parts []ast.Expr) []ast.Expr {
+	copies := make([]ast.Expr, len(parts))
+	for i, e := range parts {
+		variable := p.x.split.inlined[e.ID()]
+		if variable == nil {
+			copies[i] = p.copy(e)
+			continue
+		}
+		copies[i] = p.ownNode([]ast.Expr{e}, func(id int64, _ []node) node { return &variableKey{id: id, variable: variable} })
+	}
+	return copies
+}
+
 func (p *planner) copyCall(id int64, call ast.CallExpr) ast.Expr {
 	args := p.copyAll(operands(call))
-	p.onColumns[id] = p.columns && onColumns[call.FunctionName()]
+	p.onColumns[id] = p.columns && len(args) > 0 && (onColumns[call.FunctionName()] || callsEach(call.FunctionName()))
 	if p.needsMeter(call) {
 		p.metered[id] = call
 	} else if p.onColumns[id] {
 		p.metered[id], p.unpaid[id] = call, true
 	}
 	for i := range args {
-		if name := call.FunctionName(); !onColumns[name] && !opaqueArguments(name, i) && (name != operators.In || i == 0 || !p.isMap(call.Args()[1])) {
+		if name := call.FunctionName(); !p.onColumns[id] && !opaqueArguments(name, i) && (name != operators.In || i == 0 || !p.isMap(call.Args()[1])) {
 			args[i] = p.plain(args[i])
 		}
 	}

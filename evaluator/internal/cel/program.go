@@ -177,11 +177,15 @@ func (r *run) result(x *expression) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	return r.resultOf(x, value)
+}
+
+func (r *run) resultOf(x *expression, value ref.Val) (any, error) {
 	r.charge(weigh(value), x.site(0))
 	if optional, ok := value.(*types.Optional); ok && r.pass != nil && optional.HasValue() {
 		value = optional.GetValue()
 	}
-	if c, ok := value.(anyColumn); ok && c.Type() != types.StringType {
+	if c, ok := value.(anyColumn); ok && (c.Type() == types.IntType || c.Type() == types.DoubleType) {
 		return c, nil
 	}
 	if r.pass != nil {
@@ -226,7 +230,16 @@ func (r *run) holds(when *expression) (bool, error) {
 }
 
 func (r *run) appendMessages(reasons []string, x *expression) ([]string, error) {
-	result, err := r.result(x)
+	value, err := r.eval(x)
+	if err != nil {
+		return nil, err
+	}
+	if texts, ok := value.(*textColumn); ok {
+		r.charge(texts.weight(), x.site(0))
+		r.pass.messages = append(r.pass.messages, message{len(reasons), texts})
+		return append(reasons, ""), nil
+	}
+	result, err := r.resultOf(x, value)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ const (
 	onData    dependence = 1 << iota // params or data
 	onPod                            // also the variable of a loop that is the same for all nodes
 	onAmounts                        // a node's maps of amounts, which come as columns
-	onNode                           // any other fact of a node, or a loop over its amounts
+	onNode                           // any other fact of a node, or a loop over its amounts that does not read the pod
 	onPair                           // a pair-scope fact, or a variable that mixes the pod and the node
 	loops                            // it holds a comprehension
 
@@ -42,6 +42,12 @@ type split struct {
 	// kept holds the parts that are computed for each node, and kept until that changes. Each has the
 	// parts within it that read the pod. Pods that agree on those share the results.
 	kept map[int64][]ast.Expr
+	// inlined holds the names of variables that mix the pod and the node, and that no column can hold, such as a
+	// filtered list of neighbors. Each is computed within the kept part around it.
+	inlined map[int64]*expression
+	// asColumn tells whether the whole can be computed on columns. If not, podParts holds its parts that read the pod.
+	asColumn bool
+	podParts []ast.Expr
 	// stray is a read of the node that no kept part covers, or 0. The rule may then run node by node.
 	stray int64
 }
@@ -55,12 +61,18 @@ type splitter struct {
 
 func splitExpression(checked *ast.AST, variables *variables) split {
 	s := splitter{
-		split:   split{constants: map[int64]bool{}, dataNames: map[int64]bool{}, kept: map[int64][]ast.Expr{}},
+		split: split{
+			constants: map[int64]bool{}, dataNames: map[int64]bool{}, kept: map[int64][]ast.Expr{},
+			inlined: map[int64]*expression{},
+		},
 		checked: checked, variables: variables, terms: map[int64]term{},
 	}
 	s.reads = s.analyze(checked.Expr(), nil).reads
 	s.findConstants(checked.Expr())
 	s.findKept(checked.Expr())
+	if s.asColumn = s.servesAsColumn(checked.Expr()); !s.asColumn {
+		s.split.podParts = s.podParts(checked.Expr(), nil, nil)
+	}
 	return s.split
 }
 
@@ -106,6 +118,9 @@ func (s *splitter) analyze(e ast.Expr, scope map[string]dependence) term {
 		} else {
 			t.reads = s.readsOfName(e.AsIdent())
 			s.dataNames[e.ID()] = t.reads == onData
+			if i, isVariable := s.variables.index[e.AsIdent()]; isVariable && t.reads&onPod != 0 && t.reads&onNode != 0 {
+				s.inlined[e.ID()] = s.variables.list[i]
+			}
 		}
 	case ast.ComprehensionKind:
 		loop, inner := e.AsComprehension(), map[string]dependence{}
@@ -116,11 +131,11 @@ func (s *splitter) analyze(e ast.Expr, scope map[string]dependence) term {
 			inner[accumulator] |= onPair
 			t.reads |= loops
 		}
-		if s.isAmountsMap(loop.IterRange()) {
-			t.reads |= onNode
-		}
 		for _, part := range []ast.Expr{loop.LoopCondition(), loop.LoopStep(), loop.Result()} {
 			add(part, inner, loop.IterVar(), loop.IterVar2(), loop.AccuVar())
+		}
+		if s.isAmountsMap(loop.IterRange()) && t.reads&onPod == 0 { // then it is worth keeping
+			t.reads |= onNode
 		}
 	default:
 		for _, child := range childrenOf(e) {
@@ -146,8 +161,9 @@ func (t term) all() dependence {
 
 func (s *splitter) readsOfName(name string) dependence {
 	if i, isVariable := s.variables.index[name]; isVariable {
-		reads := s.variables.list[i].split.reads &^ loops
-		if reads&onPod != 0 && reads&byNode != 0 {
+		variable := s.variables.list[i].split
+		reads := variable.reads &^ loops
+		if reads&onPod != 0 && reads&byNode != 0 && (variable.asColumn || reads&onPair != 0) {
 			return onPair | reads&onNode
 		}
 		return reads
@@ -205,7 +221,11 @@ func (s *splitter) isScalar(e ast.Expr) bool {
 	case types.IntKind, types.DoubleKind, types.BoolKind, types.StringKind, types.DynKind:
 		return true
 	}
-	return false
+	return opaqueTypes[s.checked.GetType(e.ID()).TypeName()]
+}
+
+func (s *splitter) isDynOfNode(e ast.Expr) bool {
+	return s.terms[e.ID()].reads&onNode != 0 && s.checked.GetType(e.ID()).Kind() == types.DynKind
 }
 
 func (s *splitter) canKeep(e ast.Expr) bool {
@@ -223,7 +243,8 @@ func (s *splitter) runsOnColumns(e ast.Expr) bool {
 	switch e.Kind() {
 	case ast.CallKind:
 		name := e.AsCall().FunctionName()
-		if !onColumns[name] && !slices.Contains(passThrough, name) {
+		each := callsEach(name) && s.isScalar(e) && !slices.ContainsFunc(childrenOf(e), s.isDynOfNode) // it may be a list
+		if !onColumns[name] && !slices.Contains(passThrough, name) && !each {
 			return false
 		}
 	case ast.ComprehensionKind:
@@ -247,6 +268,9 @@ func (s *splitter) servesAsColumn(e ast.Expr) bool {
 // podParts appends the largest parts of e that depend on the pod, not on the node, and on no variables but outer.
 func (s *splitter) podParts(e ast.Expr, outer map[string]dependence, parts []ast.Expr) []ast.Expr {
 	t := s.terms[e.ID()]
+	if s.inlined[e.ID()] != nil {
+		return append(parts, e)
+	}
 	closed := true
 	for name, reads := range t.free {
 		if known, isOuter := outer[name]; !isOuter || known != reads {

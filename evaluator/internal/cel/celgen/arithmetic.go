@@ -22,7 +22,14 @@ var arithmetic = map[string]struct {
 		"<ints>.sum()", "<ints>.min()", "<ints>.max()", "size(<ints>)", "<ints>[<int> % 2]", "<ints>[?<int>].orValue(3)", "cel.bind(b, <int>, b + b)",
 		"{'a': <int>}.a", "{<int>: 1}[?0].orValue(2)", "int(string(<int>))", "math.sign(<int>)", "math.bitAnd(<int>, 12)", "int(uint(<int>))",
 		"optional.of(dyn(<double>)).orValue(1)", "optional.ofNonZeroValue(<int>).orValue(5)", "dyn(<int> + 0).?x.orValue(4)", "[1, 2].transformMap(i, v, v * <int>)[1]",
+		"size(<text>)", "<quantity>.compareTo(<quantity>)", "(<time> - <time>).getSeconds()", "<text>.indexOf(<text>)",
 	}},
+	"quantity": {2, []string{
+		"quantity(string(allocatable.cpu) + 'M')", "quantity('1.5Gi')", "<quantity>.add(<quantity>)", "<quantity>.sub(<int>)",
+		"quantity(string(<int>))",
+	}},
+	"time": {2, []string{"timestamp(requested.cpu)", "timestamp(2000)", "(<time> + duration(string(<int>) + 's'))"}},
+	"text": {2, []string{"string(allocatable.cpu)", "'1'", "'%d of %s'.format([<int>, <text>])", "(<text> + <text>)"}},
 	"double": {7, []string{
 		"double(allocatable.cpu)", "double(requested.memory)", "0.0", "-0.0", "2.5", "1e308", "params.ratio",
 		"double(<int>)", "(<double> + <double>)", "(<double> - <double>)", "(<double> * <double>)", "(<double> / <double>)", "-(<double>)", "double(<double>)",
@@ -34,6 +41,7 @@ var arithmetic = map[string]struct {
 	"ints": {1, []string{
 		"['cpu', 'memory'].map(k, requested[k])", "[<int>, <int>]", "(<ints> + [<int>])", "<ints>.filter(n, n > <int>)", "<ints>.map(n, n - <int>)",
 		"params.resources.map(k, k in <amount>, <amount>[k])", "<ints>.transformList(i, n, n * i)", "<ints>.sort()", "[?<amount>[?<key>], <int>]", "<ints>.distinct()",
+		"allocatable.map(k, allocatable[k] + requests.cpu)", "<amount>.transformList(k, v, v - requests[?k].orValue(<int>))",
 	}},
 	"bool": {3, []string{
 		"has(allocatable.gpu)", "requested.cpu > 2", "allocatable.cpu == requested.cpu",
@@ -41,6 +49,8 @@ var arithmetic = map[string]struct {
 		"(<int> < <double>)", "(<double> <= <int>)", "(dyn(<int>) == <double>)", "(<bool> && <bool>)", "(<bool> || <bool>)", "!(<bool>)",
 		"<ints>.exists(n, 100 / n > <int>)", "<ints>.all(n, n >= 0)", "(<int> in <ints>)", "(<ints> == <ints>)", "(<amount>[?<key>] == optional.of(<int>))",
 		"math.isInf(<double>)", "(type(<int>) == int)", "(dyn(<int>) == 'a')",
+		"<quantity>.isLessThan(<quantity>)", "(<quantity> == <quantity>)", "(<time> < <time>)", "<text>.startsWith(<text>)",
+		"(<text> < <text>)", "(<amount> == <amount>)", "(size(<amount>) > 2)",
 	}},
 }
 
