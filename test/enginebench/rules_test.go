@@ -32,32 +32,51 @@ func teamPod(r *rand.Rand, name string, milliCPU, mebibytes int) *corev1.Pod {
 	team := []string{"ads", "search", "billing", "ml", "infra"}[r.IntN(5)]
 	pod := clustertest.Pod(name, "app="+name+" team="+team, fmt.Sprintf("cpu=%dm memory=%dMi", milliCPU, mebibytes))
 	pod.Annotations = map[string]string{"example.com/bandwidth": fmt.Sprint(1+r.IntN(900), "M")}
+	pod.Annotations["example.com/runtime"] = fmt.Sprint(1+r.IntN(600), "m")
 	pod.Spec.Containers[0].Resources.Limits = clustertest.Resources(fmt.Sprintf("cpu=%dm memory=%dMi", 2*milliCPU, mebibytes*3/2))
 	return pod
 }
 
 type ruleData struct {
-	Load    map[string]map[string]float64 `json:"load"`
-	Prices  map[string]float64            `json:"prices"`
-	Audited []string                      `json:"audited"`
+	Load      map[string]map[string]float64 `json:"load"`
+	Prices    map[string]float64            `json:"prices"`
+	Audited   []string                      `json:"audited"`
+	Prefixes  []string                      `json:"prefixes"`
+	Conflicts []conflict                    `json:"conflicts"`
 }
 
-// variedCluster has nodes that all differ, with three pods each, and returns the data about them.
-func variedCluster(r *rand.Rand, count int) (*evaluator.Cluster, ruleData) {
+type conflict struct {
+	A string `json:"a"`
+	B string `json:"b"`
+}
+
+// clusterSize is how many nodes there are, and how many pods run on each.
+type clusterSize struct{ nodes, residents int }
+
+// variedCluster has nodes that all differ, and returns the data about them.
+func variedCluster(r *rand.Rand, size clusterSize) (*evaluator.Cluster, ruleData) {
 	state, data := evaluator.NewCluster(), ruleData{Load: map[string]map[string]float64{}, Prices: map[string]float64{}}
-	for i := range count {
+	for i := range size.nodes {
 		name, kind := fmt.Sprint("node-", i), instanceTypes[r.IntN(len(instanceTypes))]
 		node := clustertest.Node(name, fmt.Sprintf("%s=%s example.com/reserved-millicores=%d", corev1.LabelInstanceTypeStable, kind.name, 25*r.IntN(40)))
 		node.Annotations = map[string]string{"example.com/free-bandwidth": fmt.Sprint(100+r.IntN(9000), "M")}
+		node.Annotations["example.com/retire-at"] = fmt.Sprintf("2030-01-01T%02d:%02d:00Z", r.IntN(24), r.IntN(60))
 		node.Status.Allocatable = clustertest.Resources(fmt.Sprintf("cpu=%d memory=%dGi pods=110", kind.cpu, kind.memory))
 		state.Set(node)
-		for k := range 3 {
-			state.Set(clustertest.On(name, teamPod(r, fmt.Sprint("resident-", i, "-", k), 100+r.IntN(1400), 100+r.IntN(2900))))
+		for k := range size.residents {
+			cpu, memory := (300+r.IntN(4200))/size.residents, (300+r.IntN(8700))/size.residents
+			state.Set(clustertest.On(name, teamPod(r, fmt.Sprint("resident-", i, "-", k), cpu, memory)))
 		}
 		data.Load[name], data.Prices[kind.name] = map[string]float64{"cpu": float64(20+r.IntN(930)) / 1000}, kind.price
 		if r.IntN(2) == 0 {
 			data.Audited = append(data.Audited, name)
 		}
+	}
+	for i := range 600 {
+		data.Prefixes = append(data.Prefixes, fmt.Sprint("node-", 11+3*i))
+	}
+	for i := range 500 {
+		data.Conflicts = append(data.Conflicts, conflict{fmt.Sprint("pod-", i%50), fmt.Sprint("resident-", r.IntN(80), "-0")})
 	}
 	return state, data
 }
@@ -70,9 +89,9 @@ type ruleRig struct {
 	placed int
 }
 
-func newRuleRig(tb testing.TB, count int, path string, options evaluator.Options) *ruleRig {
+func newRuleRig(tb testing.TB, size clusterSize, path string, options evaluator.Options) *ruleRig {
 	rig := &ruleRig{random: rand.New(rand.NewPCG(1, 1))}
-	state, data := variedCluster(rig.random, count)
+	state, data := variedCluster(rig.random, size)
 	text, err := json.Marshal(data)
 	if err != nil {
 		tb.Fatal(err)
@@ -117,9 +136,10 @@ func eachRule(tb testing.TB, visit func(name, path string)) {
 }
 
 func TestOrdinaryRulesEqualThePlainPath(t *testing.T) {
-	const count, pods, large = 12, 2, 60
+	const pods, large = 2, 60
+	size := clusterSize{12, 3}
 	eachRule(t, func(name, path string) {
-		fast, plain := newRuleRig(t, count, path, evaluator.Options{}), newRuleRig(t, count, path, evaluator.Options{Plain: true})
+		fast, plain := newRuleRig(t, size, path, evaluator.Options{}), newRuleRig(t, size, path, evaluator.Options{Plain: true})
 		for range pods {
 			if got, want := fast.place(t, large), plain.place(t, large); got != want {
 				t.Fatalf("%s: pod %d went to %q, but to %q under plain evaluation", name, fast.placed, got, want)
@@ -138,11 +158,17 @@ func cpuTime(b *testing.B) time.Duration {
 
 // BenchmarkRuleCost reports the CPU time of a decision with one rule added, over that with the shipped policies alone.
 // The first pod, which fills the columns that are kept, is reported apart.
-func BenchmarkRuleCost(b *testing.B) {
+func BenchmarkRuleCost(b *testing.B) { benchmarkRules(b, clusterSize{nodes, 3}, "") }
+
+// BenchmarkFullNodes is RuleCost with 30 pods on each node, for the rules that read them.
+func BenchmarkFullNodes(b *testing.B) { benchmarkRules(b, clusterSize{2000, 30}, "neighbors") }
+
+// benchmarkRules measures the rules that have a word in their text.
+func benchmarkRules(b *testing.B, size clusterSize, word string) {
 	var baseline float64
 	run := func(name, path string) {
 		b.Run(name, func(b *testing.B) {
-			rig := newRuleRig(b, nodes, path, evaluator.Options{})
+			rig := newRuleRig(b, size, path, evaluator.Options{})
 			start := cpuTime(b)
 			rig.place(b, 1)
 			warm := cpuTime(b)
@@ -161,5 +187,9 @@ func BenchmarkRuleCost(b *testing.B) {
 		})
 	}
 	run("shipped", "")
-	eachRule(b, run)
+	eachRule(b, func(name, path string) {
+		if text, err := os.ReadFile(path); err != nil || strings.Contains(string(text), word) {
+			run(name, path)
+		}
+	})
 }

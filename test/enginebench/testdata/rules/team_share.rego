@@ -2,7 +2,7 @@
 # description: A team's share of a node's CPU, asked as a question.
 package scheduler.team_share
 
-counts.team := {
+counts["team"] := {
 	"selector": {"team": input.pod.metadata.labels.team},
 	"topology_key": "kubernetes.io/hostname",
 	"sum": "cpu",
