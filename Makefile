@@ -61,7 +61,7 @@ test-chaos:
 	$(TEST_ENV) $(TOOLS) run go test -vet=off -count=1 -timeout=20m -skip="$$skip" ./test/chaos $(CHAOS_FLAGS)
 
 chaos:
-	@$(TOOLS) install etcd kube-apiserver kube-scheduler
+	@$(TOOLS) install etcd kube-apiserver kube-controller-manager kube-scheduler
 	$(TOOLS) run go test -vet=off -count=1 -timeout=60m -v ./test/chaos -full $(CHAOS_FLAGS)
 
 bench: build
@@ -69,6 +69,7 @@ bench: build
 	go build -o "$(BIN)/bench" ./hack/bench
 	$(if $(BENCH_FLAGS),,go test -vet=off -run='^$$' -bench=RuleCost -benchtime=500x ./test/enginebench)
 	$(if $(BENCH_FLAGS),,go test -vet=off -run='^$$' -bench=. -benchtime=1x ./internal/autoscale)
+	$(if $(BENCH_FLAGS),,go test -vet=off -run='^$$' -bench=Moves -benchtime=1x ./test/enginebench)
 	@exec "$(BIN)/bench" -scheduler "$(BIN)/policy-scheduler" $(BENCH_FLAGS)
 
 bench-export: build

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
@@ -40,6 +41,8 @@ type Options struct {
 	// EventClient and StatusClient write events and refusals, so that these do
 	// not use up the binds' client-side rate limit. Both default to the binds' client.
 	EventClient, StatusClient kubernetes.Interface
+	// Moves names the ConfigMap of SaveMoves and LoadMoves.
+	Moves types.NamespacedName
 	// Log defaults to no logging.
 	Log *slog.Logger
 }
@@ -64,6 +67,7 @@ type Binder struct {
 	workers    int
 	log        *slog.Logger
 	timing     timing
+	moves      types.NamespacedName
 
 	// writes outlives Run's context, so that accepted work can finish.
 	writes context.Context
@@ -80,6 +84,7 @@ type Binder struct {
 func New(client kubernetes.Interface, opts Options) *Binder {
 	b := &Binder{
 		client:     client,
+		moves:      opts.Moves,
 		operations: newPool[*operation](),
 		pods:       client.CoreV1().RESTClient(),
 		workers:    cmp.Or(max(opts.Workers, 0), defaultWorkers),

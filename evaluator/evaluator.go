@@ -9,6 +9,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/gang"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/move"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ranking"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
 )
@@ -18,12 +19,14 @@ import (
 type Evaluator struct {
 	cache   *verdict.Cache
 	decider *attempt.Decider
+	planner *move.Planner
 }
 
 // New returns an Evaluator. It refuses every pod until Use is called.
 func New(state *Cluster, opts Options) *Evaluator {
 	cache := verdict.NewCache(state, verdict.Options(opts))
-	return &Evaluator{cache, attempt.NewDecider(cache)}
+	decider := attempt.NewDecider(cache)
+	return &Evaluator{cache: cache, decider: decider, planner: move.NewPlanner(decider)}
 }
 
 // Use puts a set in force. Rules that the previous set had too keep their cached verdicts.

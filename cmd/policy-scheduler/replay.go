@@ -41,6 +41,7 @@ type replayFlags struct {
 	simulateFlags // of which it has those about comparing and failing
 	by            string
 	bootTime      time.Duration
+	maxMoves      int
 }
 
 func newReplayCommand() *cobra.Command {
@@ -63,6 +64,7 @@ func newReplayCommand() *cobra.Command {
 		"exit 1 on these `findings`: pending (a pod still waits at the end), error (a policy fails)")
 	f.autoscaler.Register(set, "add and remove nodes, and report node-hours")
 	set.DurationVar(&f.bootTime, "boot-time", 2*time.Minute, "time that a node of --autoscaler takes to come")
+	registerMaxMoves(set, &f.maxMoves)
 	f.register(set)
 	set.Lookup("now").Usage = "the `time` at which manifests start, as in 2030-01-02T22:00:00Z (default: when their first pod arrives)"
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -75,7 +77,7 @@ func newReplayCommand() *cobra.Command {
 }
 
 func (f *replayFlags) check(set *pflag.FlagSet) error {
-	if err := cmp.Or(f.takePaths(set), f.checkFailOn(set)); err != nil {
+	if err := cmp.Or(f.takePaths(set), f.checkFailOn(set), checkMaxMoves(f.maxMoves)); err != nil {
 		return err
 	}
 	if len(f.paths) == 0 {
@@ -135,7 +137,7 @@ func runReplay(ctx context.Context, f *replayFlags, std streams) error {
 	setHeapGrowth(growthWhilePlaying)
 	opts := replay.Options{
 		Policies: world.Policies, Evaluator: world.Options, Feeds: world.Feeds,
-		KubernetesVersion: world.KubernetesVersion, By: f.by,
+		KubernetesVersion: world.KubernetesVersion, By: f.by, MaxMoves: f.maxMoves,
 		Autoscaler: world.Autoscaler, BootTime: f.bootTime,
 	}
 	play := func(stage, prefix string) (*replay.Run, error) {

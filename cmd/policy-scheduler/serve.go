@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
@@ -67,6 +68,7 @@ type serveFlags struct {
 	writeTo    string
 	version    string
 	shadow     bool
+	maxMoves   int
 }
 
 func newServeCommand() *cobra.Command {
@@ -83,6 +85,7 @@ func newServeCommand() *cobra.Command {
 	flags.Register(set)
 	set.BoolVar(&flags.shadow, "shadow", false,
 		"write nothing, and report where the policies differ from what other schedulers do")
+	registerMaxMoves(set, &flags.maxMoves)
 	flags.record.register(set)
 	flags.autoscaler.Register(set, "have an autoscaler buy and keep the nodes that the policies need")
 	set.StringVar(&flags.writeTo, "write-config-to", "",
@@ -202,6 +205,9 @@ func newServer(ctx context.Context, settings config.Config, flags *serveFlags, l
 	for _, warning := range settings.Warnings {
 		log.Warn("Configuration warning", "warning", warning)
 	}
+	if err := checkMaxMoves(flags.maxMoves); err != nil {
+		return nil, err
+	}
 	host, _ := os.Hostname()
 	host = cmp.Or(host, "unknown")
 	instance := settings.Names()[0] + "-" + host
@@ -233,6 +239,7 @@ func newServer(ctx context.Context, settings config.Config, flags *serveFlags, l
 	loopOptions := loop.Options{
 		Names: settings.Names(), Evaluator: options, Metrics: s.metrics, PolicyFailed: registry.PolicyFailed,
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, VolumeTimeouts: settings.VolumeTimeouts, Log: log,
+		Moves: &loop.MoveOptions{Max: flags.maxMoves},
 	}
 	if loopOptions.Autoscaler, s.autoscaler, err = flags.connectAutoscaler(ctx, settings, clients.Status,
 		log); err != nil {
@@ -245,6 +252,10 @@ func newServer(ctx context.Context, settings config.Config, flags *serveFlags, l
 	} else {
 		s.binder = binder.New(clients.Main, binder.Options{
 			Instance: instance, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
+			Moves: types.NamespacedName{
+				Namespace: cmp.Or(policies.namespace, ownNamespace(podNamespaceFile)),
+				Name:      settings.Election.ResourceName + "-moves",
+			},
 		})
 		s.scheduler = kube.New(clients.Main, s.binder, loopOptions)
 	}

@@ -65,7 +65,7 @@ type simulateFlags struct {
 	failOnDiff        bool
 	drain             []string
 	drainSelectors    []labels.Selector
-	repack            bool
+	repack, moves     bool
 	failOn            []string
 }
 
@@ -82,6 +82,7 @@ func newSimulateCommand() *cobra.Command {
 	set.StringVar(&f.pod, "pod", "", "`[namespace/]name` of the pod or workload to copy (default: the only pending one)")
 	set.StringArrayVar(&f.drain, "drain", nil, "play kubectl drain on the nodes that this label `selector` matches; repeatable")
 	set.BoolVar(&f.repack, "repack", false, "place every movable pod afresh, and count the nodes in use")
+	set.BoolVar(&f.moves, "moves", false, "move running pods as the policies ask, until all is still")
 	set.StringSliceVar(&f.failOn, "fail-on", nil,
 		"exit 1 on these `findings`: pending (a pod ends with no node, or a drain or rollout cannot finish), error (a policy fails); with either, also if objects are left out")
 	set.StringArrayVar(&f.compare, "compare", nil, "show what changes if this `folder` replaces every --policy-dir and overrides the ConfigMaps; repeatable")
@@ -113,7 +114,7 @@ func (f *simulateFlags) complete(set *pflag.FlagSet) error {
 	if err := cmp.Or(f.takePaths(set), f.parseDrain(), f.checkFailOn(set)); err != nil {
 		return err
 	}
-	f.pendingOnly = f.pod == "" && len(f.compare) == 0 && len(f.drain) == 0 && !f.repack
+	f.pendingOnly = f.pod == "" && len(f.compare) == 0 && len(f.drain) == 0 && !f.repack && !f.moves
 	if set.Changed("replicas") && (f.replicas < 1 || f.replicas > manifest.MaxExpandedPods) {
 		return fmt.Errorf("--replicas: %d is out of range; use 1 to %d", f.replicas, manifest.MaxExpandedPods)
 	}
@@ -171,7 +172,7 @@ func (f *simulateFlags) questions(ctx context.Context, world *loaded, std stream
 	if f.report.Format == report.HTML {
 		q.Samples = htmlSamples
 	}
-	q.Moves.Repack = f.repack
+	q.Moves.Repack, q.Moves.Asked = f.repack, f.moves
 	for _, selector := range f.drainSelectors {
 		nodes, err := world.SelectNodes(selector)
 		if err != nil {

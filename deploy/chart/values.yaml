@@ -22,6 +22,10 @@ schedulerName: policy-scheduler
 # Judge other schedulers' binds and place nothing: one replica, with --shadow and read rights.
 shadow: false
 
+moves:
+  # Grant the right to evict, which policies need to move running pods. None is moved unless a policy asks.
+  enabled: false
+
 # Policy, settings, data, feed and test files, as name: text. They are added to the files in the chart's folder policies.
 # On the command line, escape the dots: --set-file 'policies.spot\.rego=spot.rego'
 policies: {}

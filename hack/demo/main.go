@@ -1,5 +1,5 @@
 // Command demo shows policy-scheduler placing examples/demo on a real API
-// server, and a policy edit taking effect. Run it with `make demo`.
+// server, and policy edits taking effect. Run it with `make demo`.
 package main
 
 import (
@@ -93,6 +93,10 @@ func run(ctx context.Context, opts options) error {
 	if err := d.showRecovery(ctx, time.Now()); err != nil {
 		return err
 	}
+	heading("6. Add a policy that moves running pods")
+	if err := d.showMoves(ctx); err != nil {
+		return err
+	}
 	if opts.keep {
 		d.showHowToExplore()
 		<-ctx.Done()
@@ -147,6 +151,6 @@ func (d *demo) showHowToExplore() {
 	show("kubectl get events")
 	show("$EDITOR " + filepath.Join(d.policyDir, policyFile))
 	show("tail -f " + d.logPath())
-	show("\nThere are no kubelets or controllers: bound pods stay Pending, and a new")
+	show("\nThere are no kubelets or controllers: new pods stay Pending, and a new")
 	show("Deployment gets no pods. Create pods with schedulerName: policy-scheduler.")
 }

@@ -132,7 +132,8 @@ func TestAStarLeavesPoliciesThatAreNotPlugins(t *testing.T) {
 		}
 	}
 	slices.Sort(on)
-	if want := []string{"cronjob_isolation", "gang", "gang_eviction", "host_ports"}; !slices.Equal(on, want) || !config.Profiles[0].Preemption.Disabled {
+	want := []string{"cronjob_isolation", "gang", "gang_eviction", "host_ports", "movable", "run_time"}
+	if !slices.Equal(on, want) || !config.Profiles[0].Preemption.Disabled {
 		t.Errorf("got %v and preemption %+v, want only %v", on, config.Profiles[0].Preemption, want)
 	}
 }

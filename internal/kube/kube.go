@@ -87,7 +87,7 @@ func (s *Scheduler) SetPolicies(set *evaluator.PolicySet, first ...loop.Fed) {
 	podsAgain := s.intake.SetPolicies(set, first...)
 	watching := s.pods.Load() != nil
 	if podsAgain && watching {
-		s.log.Info("Reading all pods again, because a gang rule reads their spec or status")
+		s.log.Info("Reading all pods again, because the policies need their spec or status")
 		s.podLists.relist()
 	}
 }

@@ -37,6 +37,7 @@ func (l *Loop) attempt(ctx context.Context, item *queue.Item) {
 	l.report.errors(pod, decision.Errors)
 	l.demoteIfSlow(pod, took, decision.Errors)
 
+	l.mover.remedy(ctx, pod, &decision)
 	outcome := decision.Outcome()
 	l.report.announce(item, outcome, decision)
 	switch outcome {

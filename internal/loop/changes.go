@@ -13,11 +13,15 @@ import (
 )
 
 // Slim clears the fields of an object that the loop has no use for. Policies see all of a pod
-// only while it waits for a node, unless a gang rule needs more. Slim writes to no map or slice
+// only while it waits for a node, unless a gang rule or a move needs more. Slim writes to no map or slice
 // that the object refers to, so a shallow copy spares the original. Any goroutine may call it.
 func (l *Loop) Slim(object runtime.Object) {
 	pod, isPod := object.(*corev1.Pod)
 	keepWhole := isPod && (waitsForNode(pod) || l.wholePods.Load())
+	if isPod && !keepWhole && l.specsKept.Load() && l.serves(pod) {
+		evaluator.SlimRunning(pod)
+		return
+	}
 	evaluator.Slim(object, keepWhole)
 }
 
@@ -35,6 +39,9 @@ func (l *Loop) apply(before, after runtime.Object) {
 	}
 	if after != nil {
 		l.set(after)
+	}
+	if pod, isPod := after.(*corev1.Pod); isPod {
+		l.mover.flights.observe(pod, before == nil || !sameUID(before, after), false)
 	}
 	if l.state.Epoch() != epoch && mayMakeRoom(after) {
 		l.roomFreed()
@@ -73,9 +80,10 @@ func waitsForNode(pod *corev1.Pod) bool {
 
 // toPlace reports whether a pod is waiting for this loop to give it a node.
 func (l *Loop) toPlace(pod *corev1.Pod) bool {
-	if !waitsForNode(pod) {
-		return false
-	}
+	return waitsForNode(pod) && l.serves(pod)
+}
+
+func (l *Loop) serves(pod *corev1.Pod) bool {
 	return l.opts.AllPods || len(l.opts.Names) == 0 || slices.Contains(l.opts.Names, pod.Spec.SchedulerName)
 }
 
@@ -84,6 +92,7 @@ func (l *Loop) remove(object runtime.Object) {
 	if pod, ok := object.(*corev1.Pod); ok {
 		l.dequeue(pod)
 		l.placer.yielder.podChanged(pod, false)
+		l.mover.flights.observe(pod, false, true)
 		l.promiser.podLeft(pod.Spec.NodeName)
 	}
 }

@@ -41,6 +41,9 @@ type Writer interface {
 	Prepare(writes binder.Preparation, done func(error))
 	Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, done func(error))
 	EvictBecause(victim, preemptor *corev1.Pod, node, cause string, done func(error))
+	EvictPolitely(pod *corev1.Pod, done func(error))
+	SaveMoves(record []byte, done func(error))
+	LoadMoves(done func(record []byte, err error))
 	Refuse(binder.Refusal)
 	Forget(types.UID)
 	Event(regarding, related runtime.Object, controller, eventType, reason, action, note string)
@@ -73,6 +76,8 @@ type Options struct {
 	Autoscaler *autoscale.Options
 	// Preferred names, by pod, the node that wins a tie.
 	Preferred map[types.UID]string
+	// Moves, if set, has running pods judged and moved as the policies ask.
+	Moves *MoveOptions
 	// Planned, if set, is shown each plan just before it is carried out, on the loop's goroutine.
 	Planned func(Plan)
 	// PolicyFailed, if set, is told of each error of a policy in the set, on the loop's goroutine. It must be quick.
@@ -88,12 +93,15 @@ type Loop struct {
 	loaded atomic.Bool
 	// wholePods is set while the policies need all fields of the pods on nodes.
 	wholePods atomic.Bool
+	// specsKept is set while they can ask for moves, and so need the specs of the pods that the loop serves.
+	specsKept atomic.Bool
 
 	// The rest belongs to the loop's goroutine.
 	placer   *placer
 	promiser *promiser
 	gangs    *gangs
 	waker    *waker
+	mover    *mover
 
 	synced   bool
 	leading  bool
@@ -124,6 +132,7 @@ func New(writer Writer, opts Options) *Loop {
 	c.state.SetKubernetesVersion(opts.KubernetesVersion.Major, opts.KubernetesVersion.Minor)
 	c.evaluator = evaluator.New(c.state, c.report.meteredOptions())
 	c.evaluator.SetTerse(opts.Quiet)
+	l.mover = newMover(c, l.promiser)
 	c.queue = queue.New(queue.Options{
 		InitialBackoff: cmp.Or(opts.InitialBackoff, time.Second),
 		MaxBackoff:     cmp.Or(opts.MaxBackoff, 10*time.Second),
@@ -144,15 +153,18 @@ func New(writer Writer, opts Options) *Loop {
 func (l *Loop) SetPolicies(set *evaluator.PolicySet, first ...Fed) (podsAgain bool) {
 	needsWhole := set.NeedsWholePods() || l.judgesRunningPods()
 	keptWhole := l.wholePods.Swap(needsWhole)
+	needsSpecs := l.opts.Moves != nil && set.AsksForMoves()
+	keptSpecs := l.specsKept.Swap(needsSpecs)
 	l.inbox.post(func() {
 		l.policies = set
 		l.evaluator.Use(set)
 		l.useFeeds(set, first)
 		l.opts.Metrics.UsePolicies(set)
+		l.mover.use(set)
 		l.queue.Rerank()
 		l.rulesChanged()
 	})
-	return needsWhole && !keptWhole
+	return !keptWhole && (needsWhole || needsSpecs && !keptSpecs)
 }
 
 // judgesRunningPods reports whether nodes are marked against scale-down, which takes all fields of their pods.
@@ -221,10 +233,10 @@ func (l *Loop) CatchUp() {
 // It returns how long there is nothing to do, unless more happens.
 func (l *Loop) Step(ctx context.Context) time.Duration {
 	l.CatchUp()
-	if !l.ready() {
+	if !l.ready() || !l.mover.flights.book.open(l.mover.active) {
 		return idle
 	}
-	pause := min(l.placer.step(ctx), l.waker.wake(ctx))
+	pause := min(l.placer.step(ctx), l.mover.flights.follow(ctx), l.waker.wake(ctx))
 	if l.autoscaler != nil {
 		pause = min(pause, l.autoscaler.Step(ctx))
 	}
@@ -242,9 +254,9 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 		l.attempt(ctx, item)
 		return 0
 	case !readyAt.IsZero():
-		return min(pause, readyAt.Sub(l.now()))
+		pause = min(pause, readyAt.Sub(l.now()))
 	}
-	return pause
+	return min(pause, l.mover.work(ctx, false))
 }
 
 // Busy reports whether the loop has work left even if the cluster changes no more. That
@@ -257,7 +269,7 @@ func (l *Loop) Busy() bool {
 		return false
 	}
 	return l.queue.Busy() || len(l.placer.awaitingVolumes)+len(l.placer.yielder.waiting) > 0 || l.waker.due() ||
-		l.autoscaler != nil && l.autoscaler.Busy()
+		l.mover.due() || l.autoscaler != nil && l.autoscaler.Busy()
 }
 
 // ready is false while the policies need fields of pods that Slim has cleared, until those pods are delivered again.

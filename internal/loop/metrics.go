@@ -26,6 +26,7 @@ func (l *Loop) Census(ctx context.Context) (metrics.Census, error) {
 func (l *Loop) census() metrics.Census {
 	c := metrics.Census{Pending: map[string]int{}, Refused: map[metrics.PolicyKey]int{}}
 	c.Assumed, c.Reservations, c.Nominated = l.state.Held()
+	l.mover.census(&c)
 	for _, state := range []queue.State{queue.Active, queue.Backoff, queue.Unschedulable, queue.Gated} {
 		c.Pending[state.String()] = 0
 		if l.leading { // a standby queues the same pods, and dashboards add the replicas up

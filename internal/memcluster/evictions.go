@@ -56,15 +56,19 @@ func (c *Cluster) Evict(victim, preemptor *corev1.Pod, node, cause string) {
 		c.Delete(victim) // no kubelet has to confirm it
 		return
 	}
+	c.terminate(victim, corev1.PodReasonPreemptionByScheduler)
+}
+
+// terminate starts the graceful deletion of a pod that is disrupted for some reason.
+func (c *Cluster) terminate(victim *corev1.Pod, reason string) {
 	leaving := shallowCopy(victim)
 	grace := *cmp.Or(victim.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
 	if leaving.DeletionTimestamp == nil { // a second deletion does not prolong the first
 		leaving.DeletionGracePeriodSeconds = &grace
 		leaving.DeletionTimestamp = new(metav1.NewTime(c.Now().Add(time.Duration(grace) * time.Second)))
 	}
-	setCondition(leaving, corev1.PodCondition{
-		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonPreemptionByScheduler,
-	})
+	setCondition(leaving, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue,
+		Reason: reason})
 	c.Set(leaving)
 }
 

@@ -58,6 +58,8 @@ type Cluster struct {
 	Changed func(before, after runtime.Object)
 	// Rested, if set, is called by Play whenever the loop has no work left, before the clock jumps.
 	Rested func()
+	// Replace, if set, takes over each pod that the loop evicts to move it, in place of a graceful deletion.
+	Replace func(*corev1.Pod)
 
 	opts  Options
 	loop  *loop.Loop
@@ -81,6 +83,8 @@ type Cluster struct {
 	budgets   disruption.Index
 	evictions []Eviction
 	events    []Event
+	moves     []byte // the loop's record of them
+	moved     int
 }
 
 // New returns a cluster of these objects, which its loop has taken in. Pods of equal

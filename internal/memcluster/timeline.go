@@ -175,8 +175,12 @@ func (c *Cluster) Play(ctx context.Context, until time.Time) (drained bool, err 
 	return false, ctx.Err()
 }
 
-// waitsForClock reports whether some pod waits that might be placed merely because time passes.
+// waitsForClock reports whether some pod waits that might be placed, or one runs that might be moved, merely because
+// time passes.
 func (c *Cluster) waitsForClock() bool {
+	if c.loop.MovesFollowClock() {
+		return true
+	}
 	if c.unbound == 0 {
 		return false
 	}

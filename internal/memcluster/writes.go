@@ -28,6 +28,10 @@ const (
 	Unreserve   Verb = "Unreserve"
 	Evict       Verb = "Evict"
 	LookUpOwner Verb = "LookUpOwner"
+
+	EvictPolitely Verb = "EvictPolitely"
+	SaveMoves     Verb = "SaveMoves"
+	LoadMoves     Verb = "LoadMoves"
 )
 
 // Write is a request of the loop that has not been answered.

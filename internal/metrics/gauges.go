@@ -21,6 +21,10 @@ type Census struct {
 	Hidden                  int
 	Autoscaled              map[string]int // pods, by the reason in their status
 	NodeRequests, KeptNodes int
+
+	Moving       int
+	Violations   map[string]int // by policy
+	BlockedMoves map[BlockedMove]int
 }
 
 // Gauges are read at each scrape, so keeping them costs nothing.
@@ -98,6 +102,7 @@ func (g Gauges) collect(out chan<- prometheus.Metric) {
 	}
 	gauge(nodeRequests, census.NodeRequests)
 	gauge(keptNodes, census.KeptNodes)
+	census.collectMoves(gauge)
 }
 
 func oneIf(condition bool) int {

@@ -45,9 +45,9 @@ type Metrics struct {
 	preemptions            prometheus.Counter
 	policies               policyFamilies
 	breakers               breakerFamilies
-	requests               *prometheus.CounterVec
+	requests, moves        *prometheus.CounterVec
 	requestTime            *prometheus.HistogramVec
-	profiles               []string
+	profiles, movers       []string
 }
 
 // New returns the metrics of a scheduler with these profiles.
@@ -78,6 +78,8 @@ func New(profiles []string) *Metrics {
 		"Requests to the API server, by status code.", "code", "method", "host")
 	m.requestTime = m.histogram("rest_client_request_duration_seconds",
 		"Time until the API server starts to reply.", []float64{0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60}, "verb", "host")
+	m.moves = m.counter("policy_scheduler_moves_total", "Moves of running pods, by what became of them.", "policy",
+		"result")
 	m.policies = m.newPolicyFamilies()
 	m.breakers = m.newBreakerFamilies()
 	promauto.With(m.registry).NewGauge(prometheus.GaugeOpts{

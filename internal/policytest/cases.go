@@ -30,6 +30,7 @@ type Case struct {
 	files          []string
 	now            time.Time // zero for the present
 	settings, data any
+	moves          bool
 	expect         []expectation
 }
 
@@ -139,7 +140,7 @@ func (p place) each(list fragment, parse func(fragment) error) error {
 }
 
 func (c *Case) parse(item fragment) error {
-	fields, err := c.at.fields(item, "name", "objects", "files", "now", "settings", "data", "expect")
+	fields, err := c.at.fields(item, "name", "objects", "files", "now", "settings", "data", "moves", "expect")
 	if err != nil {
 		return err
 	}
@@ -178,6 +179,11 @@ func (c *Case) parseField(field fragment) (err error) {
 		text, _ := field.Text()
 		if c.now, err = time.Parse(time.RFC3339, text); err != nil {
 			return c.at.of(field).errorf("now is %s; write a time such as 2030-01-31T22:00:00Z", field)
+		}
+	case "moves":
+		var ok bool
+		if c.moves, ok = field.Plain().(bool); !ok {
+			return c.at.of(field).errorf("moves is %s; write true or false", field)
 		}
 	case "settings":
 		_, err = c.at.fields(field)

@@ -67,6 +67,9 @@ func (s *Suite) prepare(ctx context.Context, c Case, opts evaluator.Options) (t 
 		return t, nil, err
 	}
 	t = trial{simulate.World{Objects: input.Objects, Options: opts}}
+	if c.moves {
+		t.World = t.WithMoves()
+	}
 	var unread []feed.Status
 	t.Policies, err = s.setFor(ctx, c)
 	if err == nil {
@@ -195,9 +198,13 @@ func (t trial) place(ctx context.Context, like []simulate.Outcome, output *[]str
 	for _, e := range simulate.Evictions(outcomes) {
 		evicted[e.UID] = e
 	}
+	moved := map[types.UID]bool{}
+	for _, o := range outcomes {
+		moved[o.Pod.UID] = o.From != ""
+	}
 	for _, object := range t.Objects {
 		pod, ok := object.(*corev1.Pod)
-		if !ok || pod.Spec.NodeName == "" {
+		if !ok || pod.Spec.NodeName == "" || moved[pod.UID] {
 			continue
 		}
 		o := simulate.Outcome{Pod: pod, Node: pod.Spec.NodeName}

@@ -3,6 +3,8 @@ package queue
 
 import (
 	"cmp"
+	"iter"
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -132,6 +134,9 @@ func New(opts Options) *Queue {
 
 // Get returns a pod's item, or nil.
 func (q *Queue) Get(uid types.UID) *Item { return q.items[uid] }
+
+// All yields every item, in no order.
+func (q *Queue) All() iter.Seq[*Item] { return maps.Values(q.items) }
 
 // Find is Get by name. It looks through all pods.
 func (q *Queue) Find(namespace, name string) *Item {

@@ -35,6 +35,8 @@ type Options struct {
 	BootTime   time.Duration
 	// By is the label by which pods are grouped. The default is their namespace.
 	By string
+	// MaxMoves is how many running pods may be moving at once.
+	MaxMoves int
 	// Like, if set, settles ties between nodes as that run did, so that only the policies make a difference.
 	Like *Run
 	// Progress, if set, is told how many of the pods have been bound or are gone.
@@ -61,6 +63,7 @@ func (h *History) Play(ctx context.Context, opts Options) (*Run, error) {
 		Loop: loop.Options{
 			Evaluator: opts.Evaluator, KubernetesVersion: opts.KubernetesVersion,
 			Preferred: opts.Like.nodes(), PolicyFailed: p.tracker.policyFailed, Quiet: true,
+			Moves: &loop.MoveOptions{Max: opts.MaxMoves},
 		},
 		Policies: opts.Policies, Feeds: opts.Feeds, Start: h.start,
 		Controllers: memcluster.AllControllers, Lifecycle: &memcluster.Lifecycle{Linger: h.linger},

@@ -73,6 +73,8 @@ type Summary struct {
 	// Utilization is, by resource, what pods requested over what nodes offered, from the start to the end.
 	Utilization map[string]float64 `json:"utilization"`
 	Evictions   int                `json:"evictions"`
+	// Moves counts the pods that were evicted to be moved. They are not among Evictions.
+	Moves int `json:"moves,omitempty"`
 }
 
 // Waits describes a distribution. A percentile is the least value that so many of the pods do not exceed.
@@ -130,6 +132,7 @@ func (t *tracker) result(cluster *memcluster.Cluster) *Run {
 		}
 	}
 	run.Summary = t.summarize(t.pods, t.used, len(cluster.Evictions()))
+	run.Summary.Moves = cluster.Moved()
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		run.Groups = append(run.Groups,
 			Group{Name: name, Summary: t.summarize(members[name], t.usedBy[name], evictions[name])})

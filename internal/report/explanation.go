@@ -72,6 +72,7 @@ func explanationFacts(x *simulate.Explanation) []fact {
 		facts = append(facts, fact{"Bound", fmt.Sprintf("to %s, %s; judged here as if it were placed now", x.Bound.Node, under)})
 		facts = append(facts, recordedFacts(x.Bound)...)
 	}
+	facts = append(facts, moveFacts(x.Move)...)
 	if x.Held != "" {
 		facts = append(facts, fact{"Held", x.Held})
 	}

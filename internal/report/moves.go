@@ -27,6 +27,7 @@ func (p *page) addMoves(r *simulate.Result) {
 			drainedSection("Would be lost", d.Lost), drainedSection("Cannot be evicted", d.Stuck), budgetSection(d.Budgets))
 	}
 	p.Sections = append(p.Sections, rolloutSection(r.Rollouts))
+	p.addAsked(r.Asked)
 	if repack := r.Repack; repack != nil {
 		text := fmt.Sprintf("%s to place afresh, %d unmovable", plural(repack.Moved, "pod"), repack.Unmovable)
 		p.Facts = append(p.Facts, fact{"Repacked", text})
@@ -37,7 +38,7 @@ func (p *page) addMoves(r *simulate.Result) {
 }
 
 func movesPods(r *simulate.Result) bool {
-	return r.Drain != nil || r.Repack != nil || len(r.Rollouts) > 0
+	return r.Drain != nil || r.Repack != nil || len(r.Rollouts) > 0 || r.Asked != nil
 }
 
 // strandedSection lists the moved pods that find no node, for a report that does not list every pod.

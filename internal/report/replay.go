@@ -89,6 +89,9 @@ func measuresOf(runs ...*replay.Run) []measure {
 		{"Longest wait", func(s replay.Summary) float64 { return s.WaitSeconds.Max }, span},
 		{"Evictions", func(s replay.Summary) float64 { return float64(s.Evictions) }, plainNumber},
 	}
+	if slices.ContainsFunc(runs, func(run *replay.Run) bool { return run != nil && run.Summary.Moves > 0 }) {
+		all = append(all, measure{"Moves", func(s replay.Summary) float64 { return float64(s.Moves) }, plainNumber})
+	}
 	for _, resource := range resourcesOf(runs...) {
 		all = append(all,
 			measure{resource + " used", func(s replay.Summary) float64 { return s.Utilization[resource] }, share})

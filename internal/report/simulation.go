@@ -36,6 +36,8 @@ type simulation struct {
 	Drain     *simulate.Drain       `json:"drain,omitempty"`
 	Repack    *simulate.Repack      `json:"repack,omitempty"`
 	Rollouts  []simulate.Rollout    `json:"rollouts,omitempty"`
+	Moves     []simulate.Move       `json:"moves,omitzero"`
+	Blocked   []simulate.Move       `json:"blockedMoves,omitzero"`
 	Pods      []placement           `json:"pods"`
 	Evictions []simulate.Eviction   `json:"evictions,omitempty"`
 	Bought    []memcluster.Purchase `json:"bought,omitempty"`
@@ -64,6 +66,9 @@ func simulationData(r *simulate.Result) simulation {
 	}
 	for i, o := range r.Outcomes {
 		data.Pods[i] = placement{o.Pod.Namespace, o.Pod.Name, o.Node, o.Message, o.From, o.EvictedFrom, o.Devices}
+	}
+	if r.Asked != nil {
+		data.Moves, data.Blocked = r.Asked.Moves, r.Asked.Blocked
 	}
 	if r.Comparison != nil {
 		data.Revision = r.Revision

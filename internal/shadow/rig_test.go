@@ -45,7 +45,7 @@ func newRig(t *testing.T, rego string, objects ...runtime.Object) *rig {
 	opts := loop.Options{
 		Names: profiles, Metrics: r.metrics, Now: func() time.Time { return r.now }, Log: slog.New(slog.NewTextHandler(&r.log, nil)),
 	}
-	opts.Evaluator.Timeout = time.Hour
+	opts.Evaluator.Timeout, opts.Moves = time.Hour, &loop.MoveOptions{Max: loop.DefaultMaxMoves}
 	r.shadow = shadow.New(r, opts)
 	r.shadow.SetPolicies(compile(t, rego))
 	r.set(objects...)

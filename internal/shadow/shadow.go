@@ -120,7 +120,7 @@ func (s *Shadow) Observe(before, after runtime.Object) {
 // SetPolicies puts a set in force after the changes that have arrived so far.
 // If it returns true, the caller must deliver every pod again.
 func (s *Shadow) SetPolicies(set *evaluator.PolicySet, first ...loop.Fed) (podsAgain bool) {
-	needsWhole := set.NeedsWholePods()
+	needsWhole := set.NeedsWholePods() || set.AsksForMoves()
 	keptWhole := s.wholePods.Swap(needsWhole)
 	s.holdLast(func() {
 		s.policies = set
@@ -155,7 +155,10 @@ func (s *Shadow) Step(ctx context.Context) time.Duration {
 	if pause <= 0 {
 		return 0 // binds go before pending pods
 	}
-	return min(pause, s.tryPending(ctx))
+	if pause = min(pause, s.tryPending(ctx)); pause <= 0 {
+		return 0
+	}
+	return min(pause, s.loop.ReportMoves(ctx))
 }
 
 func (s *Shadow) holdLast(apply func()) {

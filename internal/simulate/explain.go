@@ -29,6 +29,8 @@ type Explanation struct {
 	Evictions []Eviction `json:"evictions,omitempty"`
 	// Pools says which new nodes would take a pod that no node does.
 	Pools []PoolVerdict `json:"pools,omitempty"`
+	// Move is set if a policy wants the pod, which is running, off its node.
+	Move *evaluator.MoveOutlook `json:"move,omitempty"`
 	// Tied counts the nodes with the highest total.
 	Tied   int               `json:"tied"`
 	Audits []evaluator.Audit `json:"audits,omitempty"`
@@ -92,7 +94,7 @@ func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
 		x.Tied = 1
 	}
 	if pod.Spec.NodeName != "" {
-		x.Bound = boundOf(pod)
+		x.Bound, x.Move = boundOf(pod), w.explainMove(ctx, pod)
 	} else {
 		x.Line = r.placeInLine(ctx, e, pod)
 	}

@@ -26,6 +26,8 @@ type Moves struct {
 	Drain []string
 	// Repack moves every pod that can move, from all nodes.
 	Repack bool
+	// Asked has the loop make the moves that the policies ask for.
+	Asked bool
 }
 
 // Repack counts the running pods of the nodes that are not drained.
@@ -40,6 +42,7 @@ type Played struct {
 	Drain    *Drain
 	Repack   *Repack
 	Rollouts []Rollout
+	Asked    *Asked
 }
 
 // script is what happens in a run besides the placing of the pods that wait at its start.
@@ -53,7 +56,7 @@ type script struct {
 func (s script) movesPods() bool { return s.Repack || s.takesTurns() }
 
 // takesTurns reports whether some pods come or go only after others have been placed.
-func (s script) takesTurns() bool { return len(s.Drain)+len(s.rollouts) > 0 }
+func (s script) takesTurns() bool { return len(s.Drain)+len(s.rollouts) > 0 || s.Asked }
 
 // staying returns the pods that the script leaves where they are.
 func (r *run) staying() []*corev1.Pod {
@@ -93,6 +96,10 @@ func (r *run) play(ctx context.Context) error {
 	if len(r.script.Drain) > 0 {
 		r.drainer = newDrainer(s, r.World, r.script.Drain)
 		steps, drained = append(steps, r.drainer.step), r.drainer.drained
+	}
+	if r.script.Asked {
+		steps = append(steps, r.allowMoves())
+		defer r.readBlockedMoves()
 	}
 	if r.script.Repack {
 		r.played.Repack = s.repack(r.Objects, drained)

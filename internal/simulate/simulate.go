@@ -108,6 +108,7 @@ func (w World) newRun(preferred map[types.UID]string) *run {
 			Evaluator:         w.Options,
 			KubernetesVersion: w.KubernetesVersion,
 			Preferred:         preferred,
+			Moves:             r.moveOptions(),
 			Planned: func(plan loop.Plan) {
 				if r.planned != nil {
 					r.planned(plan)

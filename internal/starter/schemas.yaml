@@ -18,6 +18,7 @@ parts:
     filter: {<<: *switch, description: "false turns deny and node_names off, and keeps score."}
     preempt: {<<: *switch, description: true lets this policy's refusals lead to an eviction.}
     stock: {<<: *switch, description: true tells that autoscalers apply this filter too.}
+    move: {<<: *switch, description: true has running pods moved off the nodes that deny refuses.}
     profiles: {type: array, items: {type: string}, description: The scheduler names that the policy serves. The default is all.}
     params: {type: [object, "null"], description: Values for the input's params.}
   settingsByPolicy: &settingsByPolicy
@@ -69,6 +70,11 @@ cel:
       deny_eviction: {<<: *reasons, description: Any reason spares the victim.}
       allow_eviction: {<<: *expression, description: A CEL condition that makes a pod of equal priority a possible victim.}
       eviction_cost: {<<: *expression, description: CEL for a number. Cheaper victims go first.}
+      run_time: {<<: *expression, description: CEL for the most seconds that the pod will run.}
+      move: {anyOf: [*switch, *reasons], description: "Any reason moves a running pod. With true, deny's reasons do."}
+      vacate: {<<: *reasons, description: Any reason empties the node.}
+      allow_move: {<<: *expression, description: A CEL condition that lets the victim be moved to make room.}
+      deny_move: {<<: *reasons, description: Any reason keeps a running pod in place.}
 
 settings:
   <<: [*draft, *closed]
@@ -142,6 +148,11 @@ table-cases:
             deny_eviction: *strings
             allow_eviction: *condition
             eviction_cost: *number
+            run_time: *number
+            move: *strings
+            vacate: *strings
+            allow_move: *condition
+            deny_move: *strings
 
 cluster-cases:
   <<: *draft
@@ -160,6 +171,7 @@ cluster-cases:
         objects: {type: array, items: {type: object}, description: Manifests. Workloads are expanded into pods.}
         files: {<<: *texts, description: "Files or folders of manifests, relative to this file."}
         now: {type: string, description: "The time that policies see, such as 2030-01-31T22:00:00Z."}
+        moves: {type: boolean, description: true also makes the moves that the policies ask for.}
         settings: *settingsByPolicy
         data: {type: object, description: Laid over the policies' own data.}
         expect:

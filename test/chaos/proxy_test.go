@@ -40,6 +40,7 @@ const (
 	throttled   fate = "429"         // is refused
 	forbidden   fate = "403"         // is refused, as by a server that has not read its roles yet
 	failed      fate = "500"         // is refused
+	conflicting fate = "409"         // is refused
 	expired     fate = "410"         // is a watch from a version that is too old
 	given       fate = "given up"    // was gated, and the client did not wait
 	unreachable fate = "unreachable" // was passed on, and the server was down
@@ -172,6 +173,8 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "injected", http.StatusTooManyRequests)
 	case forbidden:
 		http.Error(w, "injected", http.StatusForbidden)
+	case conflicting:
+		http.Error(w, "injected", http.StatusConflict)
 	case failed:
 		http.Error(w, "injected", http.StatusInternalServerError)
 	case expired:

@@ -40,6 +40,8 @@ func TestDemo(t *testing.T) {
 		`1 node\(s\) were spot nodes`,
 		`\+ _disposable .*"staging"`,
 		`staging-db .* spot-1\n`,
+		`move contains`,
+		`(?: +web-\S+ .* worker-1\n){4}`,
 		`Stopped the cluster`)
 	expectDemoGone(t, string(out))
 	if now, err := os.ReadFile(demoPolicy); err != nil || !bytes.Equal(now, policy) {

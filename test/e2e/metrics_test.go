@@ -47,6 +47,7 @@ func TestMetricsFollowPodsAndPolicies(t *testing.T) {
 	writeFile(t, filepath.Join(dir, "more.cel.yaml"), `
 also: {order: 2000, deny: [{when: "node.metadata.name == 'b'", message: node(s) were also shut}]}
 trial: {mode: audit, deny: [{when: "pod.metadata.name == 'urgent'", message: node(s) were on trial}]}
+leave: {move: [{when: "pod.metadata.name == 'urgent'", message: it has no controller}]}
 faulty: {mode: audit, deny: [{when: "node.metadata.labels['absent'] == 'x'", message: never}]}
 `)
 	c.create(`{kind: Node, metadata: {name: a}}`, `{kind: Node, metadata: {name: b}, status: {allocatable: {cpu: "9"}}}`,
@@ -73,6 +74,8 @@ faulty: {mode: audit, deny: [{when: "node.metadata.labels['absent'] == 'x'", mes
 		`policy_scheduler_policy_audit_findings_total{policy="trial",`+profile+`} 1`,
 		`policy_scheduler_policy_errors_total{policy="faulty",`+profile+`} [1-9]\d*`,
 		`policy_scheduler_policy_errors_total{policy="closed",`+profile+`} 0`,
+		`policy_scheduler_violating_pods{policy="leave"} 1`,
+		`policy_scheduler_blocked_moves{policy="leave",reason="unmovable"} 1`,
 		`policy_scheduler_assumed_pods 0`, `policy_scheduler_reservations 0`, `policy_scheduler_nominated_pods 0`)
 
 	var all strings.Builder

@@ -23,6 +23,7 @@ import (
 // next test. It is for one goroutine at a time.
 type Cluster struct {
 	*controlplane.ControlPlane
+	census
 
 	dynamic    dynamic.Interface
 	mapper     meta.RESTMapper

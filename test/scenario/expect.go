@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
@@ -43,6 +44,9 @@ type Expectation struct {
 	Pods string `json:"pods"`
 	// PerNode counts the selected pods by node, "pending" and "undecided".
 	PerNode map[string]int `json:"perNode"`
+	// Bound counts those that are on nodes and not terminating, and Made those that have ever existed.
+	Bound *int `json:"bound"`
+	Made  *int `json:"made"`
 
 	// Object gives fields that the stored object must have.
 	Object Object `json:"object"`
@@ -71,6 +75,7 @@ type reader interface {
 	pods(ctx context.Context, selector string) ([]corev1.Pod, error)
 	nodes(ctx context.Context) ([]corev1.Node, error)
 	hasEvent(ctx context.Context, namespace string, pod types.UID, reason string) (bool, error)
+	made(selector labels.Selector) int
 }
 
 func (c *Cluster) pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
@@ -131,7 +136,8 @@ func (c *Cluster) WaitUntilServing(ctx context.Context, schedulerName string, ne
 func (e Expectation) validate() error {
 	livePod := e.Node != nil || e.Pending != nil || e.Unbound || e.Nominated != "" || e.Event != ""
 	onPod := e.Pod != "" || livePod || e.Gone
-	onPods := e.Pods != "" || e.PerNode != nil
+	counted := e.PerNode != nil || e.Bound != nil || e.Made != nil
+	onPods := e.Pods != "" || counted
 	onObject := e.Object != nil
 	switch {
 	case e.Bought != nil:
@@ -143,8 +149,8 @@ func (e Expectation) validate() error {
 			return errors.New("an expectation needs pod, with either gone or some of node, pending, unbound, nominated and event")
 		}
 	case onPods && !onPod && !onObject:
-		if e.Pods == "" || e.PerNode == nil {
-			return errors.New("an expectation needs pods and perNode together")
+		if e.Pods == "" || !counted {
+			return errors.New("an expectation needs pods, with some of perNode, bound and made")
 		}
 	case !onObject || onPod || onPods:
 		return errors.New("an expectation needs exactly one of pod, pods and object")
@@ -159,6 +165,9 @@ func (e Expectation) check(ctx context.Context, c reader) error {
 	case e.Pod != "":
 		return e.checkPod(ctx, c)
 	case e.Pods != "":
+		if err := e.checkTotals(ctx, c); err != nil || e.PerNode == nil {
+			return err
+		}
 		return e.checkCounts(ctx, c)
 	}
 	stored, err := c.Get(ctx, e.Object)

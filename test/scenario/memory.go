@@ -26,6 +26,8 @@ const tick = 100 * time.Millisecond
 // memory is a memcluster that takes Objects.
 type memory struct {
 	*memcluster.Cluster
+	census
+	kubelets    bool
 	controllers []string // by kube-controller-manager's names
 	profiles    []evaluator.Profile
 	lastGood    map[string]*corev1.ConfigMap // by name
@@ -39,6 +41,7 @@ type memory struct {
 // policies report. settings are the scheduler's, and builtin is the shipped policies.
 func (s *Scenario) PlayInMemory(ctx context.Context, settings config.Config, builtin *evaluator.Bundle) error {
 	m := &memory{controllers: s.Controllers, profiles: settings.Profiles, lastGood: map[string]*corev1.ConfigMap{}}
+	m.kubelets = s.Kubelets
 	policies, err := evaluator.Link([]*evaluator.Bundle{builtin}, settings.Profiles)
 	if err != nil {
 		return err
@@ -46,7 +49,7 @@ func (s *Scenario) PlayInMemory(ctx context.Context, settings config.Config, bui
 	opts := memcluster.Options{Policies: policies, Start: time.Now(), Loop: loop.Options{
 		Names: settings.Names(), VolumeTimeouts: settings.VolumeTimeouts,
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff,
-		Evaluator: evaluator.Options{RecordChoice: true},
+		Evaluator: evaluator.Options{RecordChoice: true}, Moves: &loop.MoveOptions{Max: loop.DefaultMaxMoves},
 	}}
 	m.autoscaler.pools = s.Pools
 	if opts.Loop.Autoscaler, err = s.autoscalerOptions(); err != nil {
@@ -58,7 +61,7 @@ func (s *Scenario) PlayInMemory(ctx context.Context, settings config.Config, bui
 	if m.runs("resourceclaim-controller") {
 		opts.Controllers |= memcluster.DeviceClaims
 	}
-	if m.runs("disruption-controller") {
+	if m.runs("disruption-controller") && !s.Kubelets { // see keepReplicas
 		opts.Lifecycle = &memcluster.Lifecycle{}
 	}
 	m.Cluster = memcluster.New(opts)
@@ -110,7 +113,7 @@ func (m *memory) play(ctx context.Context, step Step) error {
 	expectations := slices.DeleteFunc(slices.Clone(step.Expect), func(e Expectation) bool {
 		return e.Object.kind() == "ConfigMap" || e.Object.kind() == "Event"
 	})
-	deadline := m.Now().Add(ExpectLimit)
+	deadline := m.Now().Add(step.limit())
 	for {
 		err := checkAll(ctx, m, expectations)
 		if err == nil || m.Now().After(deadline) || ctx.Err() != nil {
@@ -123,6 +126,9 @@ func (m *memory) play(ctx context.Context, step Step) error {
 // pass lets time go by. As on the real cluster, terminating pods are removed unless they are labelled linger.
 func (m *memory) pass(ctx context.Context, d time.Duration) {
 	for end := m.Now().Add(d); m.Now().Before(end) && ctx.Err() == nil; {
+		if m.kubelets {
+			m.keepReplicas()
+		}
 		m.Run(ctx, tick)
 		m.autoscale(ctx)
 		for _, pod := range memcluster.List[*corev1.Pod](m.Cluster) {

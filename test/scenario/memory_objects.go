@@ -181,7 +181,7 @@ func ofDeployment(object runtime.Object) bool {
 
 // runWorkloads makes the pods that the workloads lack.
 func (m *memory) runWorkloads() error {
-	if len(m.controllers) == 0 {
+	if len(m.controllers) == 0 || m.kubelets { // see keepReplicas
 		return nil
 	}
 	for _, object := range memcluster.List[runtime.Object](m.Cluster) {

@@ -38,6 +38,8 @@ type Scenario struct {
 	Flags []string `json:"flags"`
 	// Pools are the nodes of which a stand-in for an autoscaler adds copies.
 	Pools []Object `json:"pools"`
+	// Kubelets makes each bound pod Running and Ready, unless it is labelled stuck.
+	Kubelets bool `json:"kubelets"`
 	// Given is created before the scheduler starts.
 	Given []Object `json:"given"`
 	Steps []Step   `json:"steps"`
@@ -53,8 +55,14 @@ type Step struct {
 	Patch     []Object `json:"patch"`
 	Create    []Object `json:"create"`
 	// Wait is in seconds, counted from when the scheduler is known to be serving.
-	Wait   float64       `json:"wait"`
+	Wait float64 `json:"wait"`
+	// Within is how many seconds the expectations may take to hold, if that is more than ExpectLimit.
+	Within float64       `json:"within"`
 	Expect []Expectation `json:"expect"`
+}
+
+func (s Step) limit() time.Duration {
+	return max(ExpectLimit, time.Duration(s.Within*float64(time.Second)))
 }
 
 // Load reads a scenario file. It refuses unknown keys, and a scenario that could not fail.
@@ -93,6 +101,9 @@ func (s *Scenario) validate() error {
 			if err := e.validate(); err != nil {
 				return fmt.Errorf("step %d: %w", i+1, err)
 			}
+			if e.Made != nil && !s.Kubelets {
+				return fmt.Errorf("step %d: made needs kubelets", i+1)
+			}
 			expectations++
 		}
 	}
@@ -106,6 +117,9 @@ func (s *Scenario) validate() error {
 // for a scheduler that serves SchedulerName, again at each restart, and kills
 // every process before it returns. The objects stay until Cluster.Reset.
 func (s *Scenario) Play(ctx context.Context, c *Cluster, start func() (*controlplane.Process, error)) error {
+	if s.Kubelets {
+		defer c.StartKubelets()()
+	}
 	for _, o := range s.Given {
 		if err := c.Create(ctx, o); err != nil {
 			return fmt.Errorf("given: %w", err)
@@ -176,7 +190,8 @@ func (p *player) play(ctx context.Context, step Step) (err error) {
 	if p.controllers != nil {
 		needed = append(needed, p.controllers)
 	}
-	return p.cluster.Expect(ctx, step.Expect, needed...)
+	check := func(ctx context.Context) error { return checkAll(ctx, p.cluster, step.Expect) }
+	return controlplane.Eventually(ctx, step.limit(), check, needed...)
 }
 
 func (p *player) change(ctx context.Context, step Step) error {

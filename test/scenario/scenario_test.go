@@ -16,7 +16,7 @@ func TestLoadRefusesWhatCouldNotFail(t *testing.T) {
 		`steps: [{expect: [{pod: p}]}]`:                          "step 1: an expectation needs pod, with",
 		`steps: [{expect: [{node: [a]}]}]`:                       "step 1: an expectation needs pod, with",
 		`steps: [{expect: [{pod: p, gone: true, event: E}]}]`:    "either gone or",
-		`steps: [{}, {expect: [{pods: a=b}]}]`:                   "step 2: an expectation needs pods and perNode",
+		`steps: [{}, {expect: [{pods: a=b}]}]`:                   "step 2: an expectation needs pods, with some of perNode",
 		`steps: [{expect: [{}]}]`:                                "exactly one of",
 		`steps: [{expect: [{pods: a, perNode: {}, node: [a]}]}]`: "exactly one of",
 	} {

@@ -77,6 +77,14 @@ groups:
       summary: '{{ $value | humanizePercentage }} of attempts end in an error.'
       description: The FailedScheduling events of pending pods name the policy or the refused write.
 
+  - alert: PolicySchedulerMovesFailing
+    expr: sum by (policy) (increase(policy_scheduler_moves_total{job="policy-scheduler", result=~"astray|refused"}[1h])) > 3
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Moves that the policy {{ $labels.policy }} asks for go astray, or are refused.
+      description: The MoveBlocked events of its pods say why. To stop its moves, set its mode to audit.
+
   - alert: PolicySchedulerBacklog
     expr: sum(scheduler_pending_pods{job="policy-scheduler", queue="active"}) > 100
     for: 15m

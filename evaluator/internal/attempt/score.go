@@ -138,6 +138,7 @@ func (s *scorer) total(feasible []int32, also *run) []int64 {
 	if s.scored = len(feasible) > 1; !s.scored {
 		return totals
 	}
+	s.shunVacating(feasible)
 	for _, r := range s.runs {
 		if !r.Enforced() && r != also {
 			continue

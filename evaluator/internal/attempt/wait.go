@@ -77,7 +77,8 @@ func (a *Attempt) Class() string {
 	key = s.View.Devices.AppendIdentity(s.Subject.AppendIdentity(key))
 	for _, p := range s.Profile.Policies {
 		for _, rule := range p.Rules {
-			if rule == nil || p.Mode != policy.Enforce || rule.Kind.Role() == policy.Scores {
+			if rule == nil || p.Mode != policy.Enforce || rule.Kind.Role() == policy.Scores ||
+				rule.Kind == policy.DenyMove {
 				continue
 			}
 			if reads := rule.Pod.Member("pod"); reads != nil {

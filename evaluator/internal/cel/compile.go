@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -83,7 +84,12 @@ type compiler struct {
 var errOverdue = errors.New("out of time")
 
 func (c *compiler) policy(entry yamldoc.Entry) (*policy.Policy, error) {
-	keys := slices.Concat([]string{"description", "variables", policy.AllowedKey}, policy.RuleNames(), policy.SettingNames)
+	keys := slices.Concat([]string{"description", "variables", policy.AllowedKey}, policy.RuleNames())
+	for _, name := range policy.SettingNames {
+		if !slices.Contains(keys, name) {
+			keys = append(keys, name)
+		}
+	}
 	if err := checkName(entry, keys); err != nil {
 		return nil, err
 	}
@@ -92,7 +98,14 @@ func (c *compiler) policy(entry yamldoc.Entry) (*policy.Policy, error) {
 		return nil, err
 	}
 	p := &policy.Policy{Name: entry.Key, Language: "cel", Pos: entry.Pos, Warnings: entry.Value.ParamWarnings()}
-	errs := []error{describe(p, fields)}
+	// move names both a setting and a rule. Its value tells which.
+	settings := maps.Clone(fields)
+	if move, ok := fields["move"]; ok && new(policy.Settings).Set("move", move.Value.Value()) == nil {
+		delete(fields, "move")
+	} else {
+		delete(settings, "move")
+	}
+	errs := []error{describe(p, settings)}
 	if field, ok := fields["variables"]; ok {
 		if err := c.declareAll(field.Value); err != nil {
 			return nil, errors.Join(append(errs, err)...)

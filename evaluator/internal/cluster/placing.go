@@ -86,6 +86,7 @@ func (s *State) account(pod *Pod, sign int) {
 	} else {
 		s.Volumes.Leave(pod.volumes, pod.node.name)
 	}
+	s.countReplica(pod, sign)
 	if pod.slim {
 		s.slimPods += sign
 	}

@@ -69,7 +69,7 @@ func newPod(object *corev1.Pod) *Pod {
 		terms: termsOf(object), volumes: volumes.UseOf(PodID(object), object),
 	}
 	pod.running = object.Status.Phase == corev1.PodRunning
-	pod.needs, pod.slim = pod.specified, object.Spec.Hostname == slimMark
+	pod.needs, pod.slim = pod.specified, object.Spec.Hostname == slimMark || object.Status.Reason == slimMark
 	if object.Status.StartTime != nil {
 		pod.StartTime = object.Status.StartTime.Unix()
 	}
@@ -86,7 +86,7 @@ func (pod *Pod) same(q *Pod) bool {
 		pod.Preempted == q.Preempted &&
 		pod.ready == q.ready &&
 		pod.awaitsStart() == q.awaitsStart() &&
-		pod.slim == q.slim &&
+		pod.slim == q.slim && pod.HasSpec() == q.HasSpec() &&
 		pod.Priority == q.Priority &&
 		pod.controller == q.controller &&
 		slices.Equal(pod.specified, q.specified) &&

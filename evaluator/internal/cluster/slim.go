@@ -46,10 +46,22 @@ func Slim(object runtime.Object, toPlace bool) {
 // slimMark is in the spec.hostname of a pod that has been through Slim. No real pod can have it.
 const slimMark = "(slim)"
 
+// SlimRunning is Slim for a pod that may be moved. It keeps what the pod had when it was pending.
+func SlimRunning(pod *corev1.Pod) {
+	pod.ManagedFields = nil
+	pod.Annotations = withoutRecords(pod.Annotations)
+	class, claims := pod.Status.QOSClass, pod.Status.ResourceClaimStatuses
+	slimStatus(pod)
+	pod.Status.QOSClass, pod.Status.ResourceClaimStatuses, pod.Status.Reason = class, claims, slimMark
+}
+
+// HasSpec reports whether the pod's spec is whole.
+func (pod *Pod) HasSpec() bool { return pod.Object.Spec.Hostname != slimMark }
+
 func slimPod(pod *corev1.Pod) {
 	pod.Annotations = withoutRecords(pod.Annotations)
 	pod.Finalizers = nil
-	spec, status := &pod.Spec, &pod.Status
+	spec := &pod.Spec
 	*spec = corev1.PodSpec{
 		NodeName: spec.NodeName, SchedulerName: spec.SchedulerName, Priority: spec.Priority, Overhead: spec.Overhead,
 		Resources:       spec.Resources,
@@ -63,7 +75,12 @@ func slimPod(pod *corev1.Pod) {
 				v.EmptyDir == nil && v.HostPath == nil && v.DownwardAPI == nil
 		}),
 	}
-	if spec.Resources == nil {
+	slimStatus(pod)
+}
+
+func slimStatus(pod *corev1.Pod) {
+	status := &pod.Status
+	if pod.Spec.Resources == nil {
 		// Without pod-level resources these only sum the containers' statuses.
 		status.Resources = nil
 		status.AllocatedResources = nil

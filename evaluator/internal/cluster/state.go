@@ -34,6 +34,7 @@ type State struct {
 
 	pods         map[types.UID]*Pod
 	priorities   map[int32]int              // how many pods have each priority
+	replicas     map[types.UID]Replicas     // by controller
 	reservations map[types.UID]*Reservation // of assumed pods
 	slimPods     int
 	succeeded    succeeded
@@ -61,6 +62,8 @@ func New() *State {
 		Volumes:      volumes.New(),
 		pods:         map[types.UID]*Pod{},
 		priorities:   map[int32]int{},
+		replicas:     map[types.UID]Replicas{},
+		Vacating:     map[string]bool{},
 		reservations: map[types.UID]*Reservation{},
 		tallies:      newTallies(),
 		terms:        terms{byKey: map[string]*term{}, index: lookup.Selectors[*term]{}},

@@ -1,6 +1,7 @@
 package devices
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -114,4 +115,16 @@ func (s *Store) without(name lookup.Name, pod types.UID) *resourcev1.ResourceCla
 		claim.Status = resourcev1.ResourceClaimStatus{}
 	}
 	return &claim
+}
+
+// OwnClaims returns the allocated claims that a pod alone uses, but for one that stands for its extended resources.
+func (s *Store) OwnClaims(pod types.UID) (claims []*resourcev1.ResourceClaim) {
+	for name := range s.claimsOf[pod] {
+		claim := s.claims[name]
+		if _, extended := extendedClaimOwner(claim); claim != nil && !extended && len(s.users[name]) == 1 {
+			claims = append(claims, claim)
+		}
+	}
+	slices.SortFunc(claims, func(a, b *resourcev1.ResourceClaim) int { return cmp.Compare(a.Name, b.Name) })
+	return claims
 }

@@ -19,6 +19,9 @@ const statusLag = 2 * time.Minute
 type Budgets struct {
 	index disruption.Index
 	spent map[lookup.Name]*spending
+	// all also has the budgets that cover every pod, which the Eviction API heeds.
+	all     disruption.Index
+	version uint64
 }
 
 // spending is what a budget's status will say once it has caught up.
@@ -30,6 +33,11 @@ type spending struct {
 // Update sets or deletes a budget.
 func (b *Budgets) Update(budget *policyv1.PodDisruptionBudget, exists bool) {
 	name := lookup.NameOf(budget)
+	if b.version++; exists {
+		b.all.Set(budget)
+	} else {
+		b.all.Delete(name.Namespace, name.Name)
+	}
 	if exists && !disruption.CoversAll(budget) { // kube-scheduler too ignores a budget that covers every pod
 		b.index.Set(budget)
 	} else {
@@ -38,6 +46,19 @@ func (b *Budgets) Update(budget *policyv1.PodDisruptionBudget, exists bool) {
 	if spent := b.spent[name]; spent != nil && (!exists || budget.Status.DisruptionsAllowed <= max(spent.allowed, 0)) {
 		delete(b.spent, name)
 	}
+}
+
+// Version grows with every Update.
+func (b *Budgets) Version() uint64 { return b.version }
+
+// Refusing returns the budgets for which the Eviction API would now refuse to evict a pod, or nil.
+func (b *Budgets) Refusing(pod *corev1.Pod, now time.Time) []*policyv1.PodDisruptionBudget {
+	covering := b.all.Covering(pod.Namespace, pod.Labels)
+	answer := disruption.Evict(pod, covering)
+	if !answer.Evicts() || answer == disruption.Spends && b.allowed(covering[0], now) <= 0 {
+		return covering
+	}
+	return nil
 }
 
 // Any reports whether there are budgets.

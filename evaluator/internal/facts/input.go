@@ -51,7 +51,7 @@ type Input struct {
 	DeviceFit   DeviceFit              `json:"device_fit" scope:"pair" doc:"What device_claims could get on the node."`
 
 	Device *Device   `json:"device,omitempty" scope:"extra" doc:"For device_score: the entry of devices that is being scored."`
-	Victim *Neighbor `json:"victim,omitempty" scope:"extra" doc:"For deny_eviction, allow_eviction and eviction_cost: the pod on the node that might be evicted."`
+	Victim *Neighbor `json:"victim,omitempty" scope:"extra" doc:"For deny_eviction, allow_eviction, eviction_cost and allow_move: the pod on the node that might be evicted. For deny_move: the pod itself."`
 }
 
 // SelectedBy sums up the affinity terms of other pods.

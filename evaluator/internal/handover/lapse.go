@@ -99,7 +99,7 @@ func filterSettings(s policy.Settings) (keys []string) {
 	for name := range s.Params {
 		keys = append(keys, "params."+name)
 	}
-	s.Weight, s.Normalize, s.Order, s.Params = nil, "", nil, nil
+	s.Weight, s.Normalize, s.Order, s.Move, s.Params = nil, "", nil, nil, nil
 	var set map[string]any
 	text, _ := json.Marshal(s) // what is left always encodes
 	_ = json.Unmarshal(text, &set)

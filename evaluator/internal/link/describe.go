@@ -59,6 +59,9 @@ func (p *Policy) describe() PolicyInfo {
 	if p.Stock {
 		info.Settings.Stock = new(true)
 	}
+	if p.Move {
+		info.Settings.Move = new(true)
+	}
 	info.Allowed = c.Allowed
 	info.Libraries = map[string][]File{}
 	for name, files := range c.Libraries {

@@ -81,6 +81,7 @@ type Policy struct {
 	Mode      policy.Mode // Disabled also where the policy does not serve the profile
 	Filter    bool
 	Preempt   *bool // nil if no settings say
+	Move      bool  // its deny also holds for running pods
 	Params    map[string]any
 	Rules     [policy.Kinds]*Rule // nil also where the settings turn a rule off
 	// Stock tells that autoscalers apply its filter too.
@@ -273,7 +274,7 @@ func (l *linker) policy(d definition, profile string, overrides []override) (*Po
 		Compiled: d.Policy, Name: d.Name, Source: l.bundles[d.layer].name, Weight: *settings.Weight, Normalize: settings.Normalize,
 		Order: *settings.Order, Mode: settings.Mode, Filter: *settings.Filter, Params: settings.Params, bundle: l.bundles[d.layer],
 	}
-	p.Preempt = settings.Preempt
+	p.Preempt, p.Move = settings.Preempt, settings.Move != nil && *settings.Move
 	p.NamespaceSelector, p.Percent = settings.NamespaceSelector, settings.Percent
 	p.Stock = isStock(d, settings)
 	if profile != "" && settings.Profiles != nil && !slices.Contains(settings.Profiles, profile) {

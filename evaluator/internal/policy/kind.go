@@ -1,6 +1,10 @@
 package policy
 
-import "github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+import (
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+)
 
 // Kind names one of a policy's rules. To add a kind, add a constant and its entry in kinds,
 // and call the rule from the engine. Both languages, check and table cases follow from the entry.
@@ -20,6 +24,10 @@ const (
 	DenyEviction
 	AllowEviction
 	EvictionCost
+	Move
+	Vacate
+	AllowMove
+	DenyMove
 
 	Kinds // how many there are
 )
@@ -39,6 +47,11 @@ var kinds = [Kinds]declaration{
 	DenyEviction:  {"deny_eviction", seesVictim, Protects, Reasons, `deny_eviction contains "reason" if ...`},
 	AllowEviction: {"allow_eviction", seesVictim, Offers, Condition, "allow_eviction if ..."},
 	EvictionCost:  {"eviction_cost", seesVictim, Prices, Number, "eviction_cost := number if ..."},
+
+	Move:      {"move", seesNode, Moves, Reasons, `move contains "reason" if ...`},
+	Vacate:    {"vacate", sight{node: true, noPod: true}, Moves, Reasons, `vacate contains "reason" if ...`},
+	AllowMove: {"allow_move", seesVictim, Moves, Condition, "allow_move if ..."},
+	DenyMove:  {"deny_move", seesVictim, Protects, Reasons, `deny_move contains "reason" if ...`},
 }
 
 // declaration is all that there is to say of a kind of rule.
@@ -54,6 +67,7 @@ type declaration struct {
 type sight struct {
 	node   bool // the facts about a node, and about the pod on it
 	counts bool // without the node, the parts of answers that are the same for every node
+	noPod  bool // it is asked about no pod, and sees only podlessFields besides the node
 	// extra, if set, names a field of the input with facts.ExtraScope, such as one device of the node.
 	extra string
 }
@@ -63,6 +77,9 @@ var (
 	seesNode   = sight{node: true}
 	seesVictim = sight{node: true, extra: "victim"}
 )
+
+// podlessFields are the fields outside the node's scope that make sense without a pod.
+var podlessFields = []string{"params", "now", "cluster_nodes", "kubernetes_version", "counts"}
 
 // Role says what a rule's result is used for.
 type Role uint8
@@ -78,6 +95,7 @@ const (
 	Protects             // keeps a pod from being evicted
 	Offers               // lets a pod of equal priority be evicted
 	Prices               // chooses among the pods that may be evicted
+	Moves                // asks for a running pod to be moved, or lets it be
 )
 
 func (k Kind) String() string { return kinds[k].name }
@@ -96,6 +114,9 @@ func (k Kind) SeesNode() bool { return kinds[k].sees.node }
 
 // Sees reports whether a top-level field of the input is filled in for the rule.
 func (k Kind) Sees(field *facts.Field) bool {
+	if kinds[k].sees.noPod {
+		return field.Scope == facts.NodeScope || slices.Contains(podlessFields, field.Name)
+	}
 	switch field.Scope {
 	case facts.PodScope:
 		return true

@@ -23,7 +23,7 @@ func TestEveryKindIsDeclared(t *testing.T) {
 }
 
 func TestWhatKindsSee(t *testing.T) {
-	if got := KindsThatSee(facts.Schema.Field("pod")); len(got) != int(Kinds) {
+	if got := KindsThatSee(facts.Schema.Field("pod")); len(got) != int(Kinds)-1 || slices.Contains(got, "vacate") {
 		t.Errorf("only %v see the pod", got)
 	}
 	got := KindsThatSee(facts.Schema.Field("counts"))

@@ -48,6 +48,7 @@ type Settings struct {
 	Filter    *bool          `json:"filter,omitempty"`
 	Preempt   *bool          `json:"preempt,omitempty"`  // nil is like false
 	Stock     *bool          `json:"stock,omitempty"`    // nil is like false
+	Move      *bool          `json:"move,omitempty"`     // nil is like false
 	Profiles  []string       `json:"profiles,omitempty"` // nil serves all; empty serves none
 	Params    map[string]any `json:"params,omitempty"`   // see facts.Free
 
@@ -57,7 +58,7 @@ type Settings struct {
 
 // SettingNames lists the keys that Set accepts.
 var SettingNames = []string{
-	"weight", "normalize", "order", "mode", "percent", "namespace_selector", "filter", "preempt", "stock",
+	"weight", "normalize", "order", "mode", "percent", "namespace_selector", "filter", "preempt", "stock", "move",
 	"profiles", "params",
 }
 
@@ -70,7 +71,7 @@ func Defaults() Settings {
 func (s Settings) Merge(over Settings) Settings {
 	s.Weight, s.Order, s.Filter = cmp.Or(over.Weight, s.Weight), cmp.Or(over.Order, s.Order), cmp.Or(over.Filter, s.Filter)
 	s.Normalize, s.Mode = cmp.Or(over.Normalize, s.Normalize), cmp.Or(over.Mode, s.Mode)
-	s.Preempt = cmp.Or(over.Preempt, s.Preempt)
+	s.Preempt, s.Move = cmp.Or(over.Preempt, s.Preempt), cmp.Or(over.Move, s.Move)
 	s.Percent, s.NamespaceSelector = cmp.Or(over.Percent, s.Percent), cmp.Or(over.NamespaceSelector, s.NamespaceSelector)
 	s.Stock = cmp.Or(over.Stock, s.Stock)
 	if over.Profiles != nil {
@@ -125,6 +126,8 @@ func (s *Settings) Set(name string, value any) (err error) {
 		s.Preempt, err = booleanSetting(name, value)
 	case "stock":
 		s.Stock, err = booleanSetting(name, value)
+	case "move":
+		s.Move, err = booleanSetting(name, value)
 	case "normalize":
 		s.Normalize, err = oneOf(name, value, NormalizeNone, Max, MaxReversed, Spread, Range, RangeReversed)
 	case "mode":

@@ -107,7 +107,8 @@ func timeoutMessage(timeout, forOnePod time.Duration) string {
 // isRequired reports whether a failure of the rule refuses the pod.
 func isRequired(p *link.Policy, rule *link.Rule) bool {
 	role := rule.Kind.Role()
-	return p.Mode == policy.Enforce && !slices.Contains([]policy.Role{policy.Scores, policy.Ranks, policy.Prices, policy.Times}, role)
+	optional := []policy.Role{policy.Scores, policy.Ranks, policy.Prices, policy.Times, policy.Moves}
+	return p.Mode == policy.Enforce && !slices.Contains(optional, role)
 }
 
 func breakerOf(p *link.Policy, rule *link.Rule) breaker.Rule {

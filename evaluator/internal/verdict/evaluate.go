@@ -109,7 +109,7 @@ func (s *Session) reasonNote(reasons []string) *Note {
 }
 
 func (s *Session) resultOf(rule *link.Rule, out outcome) Result {
-	r := Result{Score: NoScore, Note: s.noteOf(out, rule.Kind == policy.Deny)}
+	r := Result{Score: NoScore, Note: s.noteOf(out, rule.Kind.Form() == policy.Reasons)}
 	if rule.Kind == policy.Score && out.verdict.Defined {
 		r.Score = out.verdict.Number
 	}

@@ -65,6 +65,12 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, patch]
+{{- if (.Values.moves).enabled }}
+# Moving running pods.
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+{{- end }}
 
 # Reserving volumes and devices.
 - apiGroups: [""]

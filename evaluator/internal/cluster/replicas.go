@@ -1,0 +1,62 @@
+package cluster
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
+)
+
+// Replicas counts the pods of one controller that are on nodes and not leaving.
+type Replicas struct{ Ready, Unready int32 }
+
+func (s *State) countReplica(pod *Pod, sign int) {
+	if pod.controller.uid == "" || pod.Terminating || pod.Preempted {
+		return
+	}
+	count := s.replicas[pod.controller.uid]
+	if pod.ready {
+		count.Ready += int32(sign)
+	} else {
+		count.Unready += int32(sign)
+	}
+	lookup.Put(s.replicas, pod.controller.uid, count, count != Replicas{})
+}
+
+// ReplicasOf returns the controllers from one upwards, and the pods that the first has. The list is empty if that
+// controller is not known.
+func (s *State) ReplicasOf(controller types.UID) ([]facts.Owner, Replicas) {
+	found, _ := s.owners.find(controller)
+	if found == nil {
+		return nil, s.replicas[controller]
+	}
+	return s.owners.chain(ownerRef{found.APIVersion, found.Kind, found.Name, controller}), s.replicas[controller]
+}
+
+// SharesPods reports whether a controller's own controller has another that wants pods, as during a rollout.
+func (s *State) SharesPods(controller types.UID) bool {
+	own := s.owners.watched[controller]
+	if own == nil || own.controller.uid == "" {
+		return false
+	}
+	for _, other := range s.owners.watched {
+		if other != own && other.controller.uid == own.controller.uid && other.Replicas != nil && *other.Replicas > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Controller returns the UID of the pod's controller, or "".
+func (pod *Pod) Controller() types.UID { return pod.controller.uid }
+
+// Fullness is the largest share of any resource that an existing node's pods request.
+func (s *Nodes) Fullness(slot int32) (share float64) {
+	n := s.slots[slot]
+	for name, offered := range n.allocatable {
+		if offered > 0 {
+			share = max(share, float64(n.sums[requests][name])/float64(offered))
+		}
+	}
+	return share
+}

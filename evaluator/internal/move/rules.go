@@ -1,0 +1,216 @@
+package move
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/volumes"
+)
+
+// askingRules returns the rules with which a policy asks for a pod to be moved. Either may be nil.
+// A kept policy leads to no eviction.
+func askingRules(p *link.Policy) (rules [2]*link.Rule) {
+	if p.Kept {
+		return rules
+	}
+	if rules[0] = p.Rules[policy.Move]; p.Move {
+		rules[1] = p.Rules[policy.Deny]
+	}
+	return rules
+}
+
+func asksAboutPods(p *link.Policy) bool { return askingRules(p) != [2]*link.Rule{} }
+
+func has(kind policy.Kind) func(*link.Policy) bool {
+	return func(p *link.Policy) bool { return p.Rules[kind] != nil && !p.Kept }
+}
+
+// runsOf starts the policies that pick accepts and that apply to a session's pod. A run may be broken.
+func runsOf(s *verdict.Session, pick func(*link.Policy) bool) (runs []*verdict.Run) {
+	for _, p := range s.Profile.Policies {
+		if !pick(p) {
+			continue
+		}
+		if r := (&verdict.Run{Policy: p}); s.Applies(r) || r.Broken != nil {
+			s.AskCounts(r)
+			runs = append(runs, r)
+		}
+	}
+	return runs
+}
+
+// serves reports whether a profile places the pod, and so would place its replacement.
+func (p *Planner) serves(pod *cluster.Pod) bool {
+	name := p.cache.Set.Profile(pod.Object.Spec.SchedulerName).Name
+	return p.AllPods || name == "" || name == pod.Object.Spec.SchedulerName
+}
+
+// asPending makes a copy of a pod look as it did before it had a node.
+func asPending(pod *corev1.Pod) {
+	pod.Spec.NodeName = ""
+	pod.Status = corev1.PodStatus{
+		Phase: corev1.PodPending, QOSClass: pod.Status.QOSClass,
+		ResourceClaimStatuses: pod.Status.ResourceClaimStatuses,
+	}
+}
+
+// hearing asks rules about a running pod on its own node, as if it were the last to arrive.
+type hearing struct {
+	*verdict.Session
+	pod   *cluster.Pod
+	trial *cluster.Trial // the node without the pod; nil until a rule needs it
+}
+
+func (p *Planner) hear(ctx context.Context, pod *cluster.Pod, pick func(*link.Policy) bool) (hearing, []*verdict.Run) {
+	subject := pod.Subject()
+	asPending(subject.Object())
+	h := hearing{Session: p.cache.Start(ctx, subject), pod: pod}
+	runs := runsOf(h.Session, pick)
+	honorsTaints := func(r *verdict.Run) bool { return r.Asks(func(q facts.Question) bool { return q.HonorTaints }) }
+	if slices.ContainsFunc(runs, honorsTaints) {
+		a := p.decider.Begin(ctx, subject)
+		h.View.Repelling = a.Session.View.Repelling
+		a.End()
+	}
+	return h, runs
+}
+
+// input is valid until the next call.
+func (h *hearing) input(r *verdict.Run, rule *link.Rule) *facts.Input {
+	if !rule.Evictable && !h.Options.Plain {
+		return h.NodeInput(r, rule, h.pod.Slot())
+	}
+	if h.trial == nil {
+		h.trial = h.View.Trial(h.pod.Slot(), func(other *cluster.Pod) bool { return other == h.pod },
+			volumes.DetachVictims)
+	}
+	return h.TrialInput(r, rule, h.trial)
+}
+
+// judge runs a rule on an input, and reports its error.
+func judge(s *verdict.Session, r *verdict.Run, rule *link.Rule, input *facts.Input, slot int32) verdict.Verdict {
+	v := s.JudgeInput(r, rule, input)
+	if v.Note != nil && v.Note.Err != "" {
+		s.Report(r, rule.Kind, s.State.Name(slot), v.Note.Err)
+	}
+	return v
+}
+
+// appendCause adds a rule's reasons, if it gave any. A failure gives none.
+func appendCause(causes []Cause, r *verdict.Run, rule *link.Rule, note *verdict.Note) []Cause {
+	if !note.Refuses() || note.Err != "" {
+		return causes
+	}
+	return append(causes, Cause{r.Name, rule.Kind.String(), strings.Join(note.Reasons, ", "), !r.Enforced()})
+}
+
+// causes returns why policies want a pod off its node.
+func (p *Planner) causes(ctx context.Context, pod *cluster.Pod) (causes []Cause) {
+	if pod.Terminating || pod.Preempted || pod.StaysWithNode() || !pod.HasSpec() || !p.serves(pod) ||
+		p.state.Assumed(pod.UID) {
+		return nil
+	}
+	h, runs := p.hear(ctx, pod, asksAboutPods)
+	defer p.end(h.Session, pod.Object)
+	for _, r := range runs {
+		for _, rule := range askingRules(r.Policy) {
+			if rule != nil && r.Broken == nil {
+				causes = appendCause(causes, r, rule, judge(h.Session, r, rule, h.input(r, rule), pod.Slot()).Note)
+			}
+		}
+	}
+	return causes
+}
+
+// describe returns a pod as rules see a victim.
+func (p *Planner) describe(pod *cluster.Pod) *facts.Neighbor {
+	victim := p.state.Neighbor(pod)
+	p.decider.Placed.Describe(pod, &victim)
+	return &victim
+}
+
+// protector returns why a deny_move, or a deny_eviction with the pod as its own victim, keeps a pod in place, or "".
+func (p *Planner) protector(ctx context.Context, pod *cluster.Pod) string {
+	victim := p.describe(pod)
+	h, runs := p.hear(ctx, pod, func(one *link.Policy) bool {
+		return one.Rules[policy.DenyMove] != nil || one.Rules[policy.DenyEviction] != nil
+	})
+	defer p.end(h.Session, pod.Object)
+	for _, r := range runs {
+		for _, kind := range []policy.Kind{policy.DenyMove, policy.DenyEviction} {
+			rule, note := r.Rules[kind], r.Broken
+			if rule != nil && note == nil {
+				input := h.NodeInput(r, rule, pod.Slot()) // a victim is still on its node
+				if kind == policy.DenyMove {
+					input = h.input(r, rule)
+				}
+				input.Victim = victim
+				note = judge(h.Session, r, rule, input, pod.Slot()).Note
+			}
+			if !note.Refuses() {
+				continue
+			}
+			reasons := strings.Join(verdict.Refusal{Run: r, Note: note}.Messages(), ", ")
+			if r.Enforced() {
+				return "policy " + r.Name + " keeps it: " + reasons
+			}
+			p.audit(pod.Object, r.Name, "keep the pod from being moved", reasons)
+		}
+	}
+	return ""
+}
+
+// covers reports whether a policy is enforced for a pod, and applies to it.
+func (p *Planner) covers(ctx context.Context, name string, pod *cluster.Pod) bool {
+	h, runs := p.hear(ctx, pod, func(one *link.Policy) bool { return one.Name == name && !one.Kept })
+	defer p.end(h.Session, pod.Object)
+	return slices.ContainsFunc(runs, func(r *verdict.Run) bool { return r.Enforced() && r.Broken == nil })
+}
+
+// eachVacate visits the vacate rules of every profile, in a session that has no real pod. Errors are reported on
+// witness.
+func (p *Planner) eachVacate(ctx context.Context, witness *corev1.Pod,
+	visit func(*verdict.Session, *verdict.Run, *link.Rule)) {
+	for _, profile := range p.cache.Set.Profiles {
+		if !slices.ContainsFunc(profile.Policies, has(policy.Vacate)) {
+			continue
+		}
+		nobody := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault}}
+		nobody.Spec.SchedulerName = profile.Name
+		s := p.cache.Start(ctx, cluster.NewSubject(nobody))
+		for _, one := range profile.Policies {
+			if r := (&verdict.Run{Policy: one}); has(policy.Vacate)(one) {
+				if len(one.Rules[policy.Vacate].Counts.Members) > 0 {
+					s.AskCounts(r)
+				}
+				if r.Broken == nil {
+					visit(s, r, one.Rules[policy.Vacate])
+				}
+			}
+		}
+		p.end(s, witness)
+	}
+}
+
+// vacateCauses returns why policies want a node emptied.
+func (p *Planner) vacateCauses(ctx context.Context, slot int32) (causes []Cause) {
+	var witness *corev1.Pod
+	if pods := p.state.PodsOn(slot); len(pods) > 0 {
+		witness = pods[0].Object
+	}
+	p.eachVacate(ctx, witness, func(s *verdict.Session, r *verdict.Run, rule *link.Rule) {
+		if !slices.ContainsFunc(causes, func(c Cause) bool { return c.Policy == r.Name && !c.Audit }) {
+			causes = appendCause(causes, r, rule, judge(s, r, rule, s.NodeInput(r, rule, slot), slot).Note)
+		}
+	})
+	return causes
+}

@@ -1,0 +1,41 @@
+package evaluator
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/move"
+)
+
+// These serve the scheduler's own moves of running pods, and may change.
+type (
+	MovePlanner = move.Planner
+	MovePlan    = move.Plan
+	Move        = move.Move
+	MoveCause   = move.Cause
+	MoveBlock   = move.Block
+	MoveOutlook = move.Outlook
+	StandIn     = move.StandIn
+)
+
+// Some obstacles of a MoveBlock.
+const (
+	MoveLacksPlace = move.NoPlace
+	MoveRests      = move.Resting
+)
+
+// Moves returns the planner for the evaluator's cluster and policies.
+func (e *Evaluator) Moves() *MovePlanner { return e.planner }
+
+// AsksForMoves reports whether a policy can ask for a running pod to be moved, if only in audit mode.
+// With such a set, the pods that the scheduler has placed go through SlimRunning in place of Slim.
+func (s *PolicySet) AsksForMoves() bool { return len(s.Movers()) > 0 }
+
+// Movers names those policies.
+func (s *PolicySet) Movers() []string { return move.Askers(s.set) }
+
+// SlimRunning is Slim for a pod that may be moved. It keeps the spec.
+func SlimRunning(pod *corev1.Pod) { cluster.SlimRunning(pod) }
+
+// NewStandIn returns what holds room for the replacement of a pod that is on its node.
+func NewStandIn(state *Cluster, moved *corev1.Pod) StandIn { return move.NewStandIn(state, moved) }

@@ -1,0 +1,311 @@
+package loop
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
+	"github.com/policyscheduler/policy-scheduler/internal/queue"
+)
+
+// DefaultMaxMoves is the usual MoveOptions.Max.
+const DefaultMaxMoves = 5
+
+const (
+	// moveSlice is the CPU time after which the work on running pods gives way to pending ones.
+	moveSlice = 10 * time.Millisecond
+	// The pause between rounds grows with the work that led to no move, which thus takes a few percent of a core.
+	minRoundPause   = 250 * time.Millisecond
+	pausePerFinding = time.Millisecond
+	pausePerSearch  = 20 * time.Millisecond
+	// maxRoundEvents keeps one edit from crowding out the events of pending pods.
+	maxRoundEvents = 100
+)
+
+// MoveOptions let a loop move running pods.
+type MoveOptions struct {
+	// Max is how many moves may be under way. With 0 the loop only reports what it would move.
+	Max int
+	// Landed, if set, is told when a moved pod's replacement has a node, on the loop's goroutine.
+	Landed func(Moved)
+}
+
+// Moved is a pod whose replacement has a node.
+type Moved struct {
+	Pod      *corev1.Pod
+	From, To string
+	evaluator.MoveCause
+}
+
+// mover judges the running pods, and plans moves in rounds. It works only while no pending pod is ready to be tried.
+type mover struct {
+	*core
+	planner *evaluator.MovePlanner
+	flights *flights
+
+	active   bool   // the policies can ask for a move
+	revision string // of those policies
+
+	round     *moveRound // nil between rounds
+	planned   moveMoment // when the latest round began
+	started   moveMoment // when the flights were last told to start
+	nextRound time.Time
+	last      moveRound // the latest that has ended
+}
+
+// moveMoment changes when a move may fare differently.
+type moveMoment struct {
+	epoch, budgets, findings, rules, flights uint64
+	minute                                   int64
+}
+
+// moveRound is one pass over the pending pods that moves may make room for, and over the survey's findings.
+type moveRound struct {
+	waiting []*queue.Group
+	blocked map[types.UID]*evaluator.MoveBlock
+	told    map[notice]bool
+	events  int
+	pause   time.Duration
+}
+
+// notice is something that a pod is told once, for as long as it stays true.
+type notice struct {
+	pod          types.UID
+	reason, note string
+}
+
+func newMover(c *core, p *promiser) *mover {
+	m := &mover{core: c, planner: c.evaluator.Moves()}
+	m.flights = newFlights(c, p, m.planner)
+	m.planner.Progress, m.planner.AllPods = m.flights, c.opts.AllPods
+	return m
+}
+
+// use follows a change of policies. An edit ends every plan, but for the pods that are evicted already.
+func (m *mover) use(set *evaluator.PolicySet) {
+	if m.opts.Moves == nil || set.Revision() == m.revision {
+		return
+	}
+	m.active, m.revision = set.AsksForMoves(), set.Revision()
+	m.round, m.nextRound = nil, time.Time{}
+	m.opts.Metrics.UseMovers(set.Movers())
+	m.flights.edited()
+	if !m.active {
+		m.last = moveRound{}
+		m.planner.Survey.Reset()
+		clear(m.state.Vacating)
+	}
+}
+
+func (m *mover) moment() moveMoment {
+	now := moveMoment{
+		epoch: m.state.Epoch(), budgets: m.state.Budgets.Version(), findings: m.planner.Survey.Version(),
+		rules: m.rules, flights: m.flights.version,
+	}
+	if m.planner.Survey.FollowsClock() {
+		now.minute = evaluator.Minute(m.opts.Evaluator.Now())
+	}
+	return now
+}
+
+// work does one slice, and returns how long there is nothing to do. With dry it moves nothing.
+func (m *mover) work(ctx context.Context, dry bool) time.Duration {
+	if !m.active {
+		return idle
+	}
+	defer m.flights.reportFailures()
+	dry = dry || m.opts.Moves.Max == 0
+	now := m.now()
+	pause := m.flights.rests.expire(now, &m.flights.version)
+	if sweepAt := m.planner.Survey.Look(now); !sweepAt.IsZero() {
+		pause = min(pause, sweepAt.Sub(now))
+	}
+	if m.planner.Survey.FollowsClock() {
+		pause = min(pause, now.Truncate(time.Minute).Add(time.Minute).Sub(now))
+	}
+	if !m.planner.Survey.Pending() && !m.canPlan(now) && !m.canStart() {
+		if m.round == nil && m.planned != m.moment() {
+			pause = min(pause, m.nextRound.Sub(now))
+		}
+		return pause
+	}
+	watch := startStopwatch(m.workClock)
+	defer watch.stop()
+	for ctx.Err() == nil && watch.elapsed() < moveSlice {
+		switch {
+		case m.canStart():
+			m.flights.start(ctx)
+			m.started = m.moment()
+		case m.planner.Survey.Step(ctx):
+		case m.canPlan(now):
+			m.plan(ctx, dry)
+		default:
+			return 0
+		}
+	}
+	return 0
+}
+
+func (m *mover) canStart() bool { return m.flights.waitingToStart() && m.started != m.moment() }
+
+func (m *mover) canPlan(now time.Time) bool {
+	if m.round != nil {
+		return !m.flights.full()
+	}
+	return m.planned != m.moment() && !now.Before(m.nextRound)
+}
+
+// due reports whether the mover has work left even if neither the cluster nor the minute changes.
+func (m *mover) due() bool {
+	if !m.active {
+		return false
+	}
+	now := m.moment()
+	now.minute = m.planned.minute
+	return m.planner.Survey.Behind() || m.canStart() || m.round == nil && now != m.planned || m.round != nil &&
+		!m.flights.full()
+}
+
+// plan takes a round one step further.
+func (m *mover) plan(ctx context.Context, dry bool) {
+	r := m.round
+	if r == nil {
+		m.round = &moveRound{blocked: map[types.UID]*evaluator.MoveBlock{}, told: map[notice]bool{}}
+		if m.planned = m.moment(); !dry {
+			m.round.waiting = m.queue.Sleeping()
+		}
+		m.planner.BeginRound()
+		return
+	}
+	searches := m.planner.Searches()
+	if len(r.waiting) > 0 {
+		m.wakeIfRoomCanBeMade(ctx, r.waiting[0])
+		r.waiting = r.waiting[1:]
+		r.pause += time.Duration(m.planner.Searches()-searches) * pausePerSearch
+		return
+	}
+	plan, block, more := m.planner.Next(ctx)
+	for _, audit := range m.planner.Audits {
+		if m.tell(audit.Pod, corev1.EventTypeNormal, "PolicyAudit", audit.Message) {
+			m.opts.Metrics.Audited(m.report.profileOf(audit.Pod), audit.Policy)
+		}
+	}
+	m.planner.Audits = nil
+	switch {
+	case !more:
+		m.last, m.round, m.nextRound = *r, nil, m.now().Add(max(r.pause, minRoundPause))
+	case block != nil:
+		m.block(block)
+	case plan != nil && !dry:
+		m.flights.add(plan)
+		return
+	case plan != nil:
+		for _, move := range plan.Moves {
+			note := fmt.Sprintf("Policy %s would move the pod from %s to %s: %s", plan.Policy, plan.From, move.To,
+				plan.Message)
+			m.tell(move.Pod, corev1.EventTypeNormal, "PolicyAudit", note)
+		}
+	}
+	r.pause += pausePerFinding + time.Duration(m.planner.Searches()-searches)*pausePerSearch
+}
+
+func (m *mover) block(b *evaluator.MoveBlock) {
+	m.round.blocked[b.Pod.UID] = b
+	want := "move the pod"
+	if b.Vacates() {
+		want = "vacate node " + b.Pod.Spec.NodeName
+		if !b.Passing() {
+			delete(m.state.Vacating, b.Pod.Spec.NodeName)
+		}
+	}
+	note := fmt.Sprintf("Policy %s asks to %s (%s), but the pod stays: %s", b.Policy, want, b.Message, b.Why)
+	m.tell(b.Pod, corev1.EventTypeWarning, "MoveBlocked", note)
+}
+
+// tell records an event and logs it, unless the pod had it in the last round. It reports whether it did.
+func (m *mover) tell(pod *corev1.Pod, eventType, reason, note string) bool {
+	n, r := notice{pod.UID, reason, note}, m.round
+	if m.last.told[n] || r.told[n] {
+		r.told[n] = true
+		return false
+	}
+	if r.events++; r.events > maxRoundEvents {
+		return false
+	}
+	r.told[n] = true
+	m.log.Info(note, "pod", nameOf(pod), "reason", reason)
+	m.report.event(pod, eventType, reason, note)
+	return true
+}
+
+func (m *mover) wakeIfRoomCanBeMade(ctx context.Context, group *queue.Group) {
+	if _, ordinary := group.Record.(*waitingPods); !ordinary || !group.Asleep() {
+		return
+	}
+	pod := group.First().Pod
+	if m.planner.MayMakeRoom(pod) && m.state.Ledger.Of(pod.UID) == nil && m.flights.mayClear() &&
+		m.planner.MakeRoom(ctx, pod) != nil {
+		m.queue.Wake(group)
+	}
+	m.planner.Audits = nil // the pod was told when it was refused
+}
+
+// remedy follows a decision that found no node. If moves are to give the pod one, it has the pod wait for them.
+func (m *mover) remedy(ctx context.Context, pod *corev1.Pod, decision *evaluator.Decision) {
+	outcome := decision.Outcome()
+	if outcome != evaluator.Refused && outcome != evaluator.Preempt || decision.AwaitsVictims {
+		return
+	}
+	node := m.flights.awaitedBy(pod.UID)
+	if node == "" && m.active && !decision.Failed && m.flights.mayClear() && m.planner.MayMakeRoom(pod) {
+		if plan := m.planner.MakeRoom(ctx, pod); plan != nil {
+			m.flights.add(plan)
+			node = plan.From
+		}
+		for _, audit := range m.planner.Audits {
+			if audit.Pod.UID == pod.UID {
+				decision.Audits = append(decision.Audits, evaluator.Audit{Policy: audit.Policy, Message: audit.Message})
+			}
+		}
+		m.planner.Audits = nil
+		m.flights.reportFailures()
+	}
+	if node != "" {
+		decision.Preemption, decision.AwaitsVictims = nil, true
+	}
+}
+
+func (m *mover) census(c *metrics.Census) {
+	c.Moving = m.flights.begun()
+	if !m.active || m.planned == (moveMoment{}) { // a standby judges nothing
+		return
+	}
+	c.Violations, c.BlockedMoves = m.planner.Survey.Violations(), map[metrics.BlockedMove]int{}
+	for _, b := range m.last.blocked {
+		c.BlockedMoves[metrics.BlockedMove{Policy: b.Policy, Reason: string(b.Obstacle)}]++
+	}
+}
+
+// ReportMoves is for a loop that never leads. It does a slice of the work of finding what a leader
+// would move, and logs that. It returns how long there is nothing to do.
+func (l *Loop) ReportMoves(ctx context.Context) time.Duration { return l.mover.work(ctx, true) }
+
+// BlockedMoves returns the moves that the latest round could not make, by namespace and name.
+func (l *Loop) BlockedMoves() []*evaluator.MoveBlock {
+	return slices.SortedFunc(maps.Values(l.mover.last.blocked), func(a, b *evaluator.MoveBlock) int {
+		return cmp.Or(cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name))
+	})
+}
+
+// MovesFollowClock reports whether the passing of time alone can lead to a move.
+func (l *Loop) MovesFollowClock() bool {
+	return l.mover.active && l.mover.planner.Survey.FollowsClock()
+}

@@ -1,0 +1,411 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/policyscheduler/policy-scheduler/binder"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
+	"github.com/policyscheduler/policy-scheduler/internal/queue"
+)
+
+const (
+	// moveTimeout is how long after the moved pod's grace period its replacement must be Ready.
+	moveTimeout = 10 * time.Minute
+	// evictionDoubt is how long an eviction whose answer was lost may still take effect.
+	evictionDoubt = 20 * time.Second
+	// planPatience is how long a plan keeps its room while a budget or an unready replica holds it up.
+	planPatience = 2 * time.Minute
+)
+
+// phase is how far a move has come. Its room is held in all of them.
+type phase int
+
+const (
+	planned   phase = iota // it waits for its turn
+	recording              // it is being stored, for the next leader
+	recorded
+	evicting // the answer is not known
+	evicted
+)
+
+// flight is one move, from its plan until its replacement is Ready.
+type flight struct {
+	*evaluator.Move
+	plan       *evaluator.MovePlan
+	standIn    evaluator.StandIn
+	controller types.UID
+	phase      phase
+	deadline   time.Time // for the whole move, once it has begun
+	giveUpAt   time.Time // if set, it is dropped then unless it has got further
+	cause      error     // why its eviction is in doubt
+
+	leaving, gone bool // the moved pod
+	replacement   types.UID
+	landed        string // the replacement's node
+}
+
+// flights carries moves out. It implements the planner's Progress.
+type flights struct {
+	*core
+	promiser *promiser
+	planner  *evaluator.MovePlanner
+	book     moveBook
+	rests    rests
+
+	all     []*flight
+	version uint64 // grows when a move or a rest ends
+}
+
+func newFlights(c *core, p *promiser, planner *evaluator.MovePlanner) *flights {
+	fs := &flights{core: c, promiser: p, planner: planner, rests: rests{byKey: map[string]*rest{}}}
+	fs.book.flights = fs
+	return fs
+}
+
+func (fs *flights) Planned(pod types.UID) bool {
+	return slices.ContainsFunc(fs.all, func(f *flight) bool { return f.Pod.UID == pod })
+}
+
+func (fs *flights) Moving(workload string) bool {
+	return slices.ContainsFunc(fs.all, func(f *flight) bool { return f.Workload == workload && f.phase != planned })
+}
+
+func (fs *flights) Resting(pod types.UID, workload string) string {
+	return fs.rests.why(fs.now(), everyWorkload, workload, string(pod))
+}
+
+func (fs *flights) begun() (count int) {
+	for _, f := range fs.all {
+		if f.phase != planned {
+			count++
+		}
+	}
+	return count
+}
+
+// waitingPlans counts the plans with a move that has not begun: those that make room for a pod, or the others.
+func (fs *flights) waitingPlans(forPod bool) int {
+	plans := map[*evaluator.MovePlan]bool{}
+	for _, f := range fs.all {
+		if f.phase == planned && (f.plan.For != nil) == forPod {
+			plans[f.plan] = true
+		}
+	}
+	return len(plans)
+}
+
+// full reports whether a round must wait before it plans more.
+func (fs *flights) full() bool {
+	return len(fs.all) > 0 && max(fs.begun(), fs.waitingPlans(false)) >= fs.opts.Moves.Max
+}
+
+// mayClear reports whether one more pending pod may have room made for it.
+func (fs *flights) mayClear() bool { return fs.waitingPlans(true) < fs.opts.Moves.Max }
+
+func (fs *flights) waitingToStart() bool {
+	begun := fs.begun()
+	return begun < len(fs.all) && begun < fs.opts.Moves.Max
+}
+
+// awaitedBy returns the node that a pending pod will fit once moved pods have stopped, or "".
+func (fs *flights) awaitedBy(pod types.UID) string {
+	for _, f := range fs.all {
+		switch {
+		case f.gone:
+		case f.plan.For != nil && f.plan.For.UID == pod:
+			return f.plan.From
+		case f.replacement == pod:
+			return f.To
+		}
+	}
+	return ""
+}
+
+// add holds the room for all moves of a plan. Those that make room for a pod go before the others.
+func (fs *flights) add(plan *evaluator.MovePlan) {
+	at := len(fs.all)
+	if plan.For != nil {
+		at = 0
+		fs.promiser.promise(plan.For, evaluator.PreemptorsPromise(plan.For, plan.From))
+	}
+	if plan.Vacates() {
+		fs.state.Vacating[plan.From] = true
+	}
+	for i, move := range plan.Moves {
+		f := &flight{
+			Move: move, plan: plan, standIn: evaluator.NewStandIn(fs.state, move.Pod),
+			controller: metav1.GetControllerOfNoCopy(move.Pod).UID,
+		}
+		f.standIn.Hold(fs.state, f.To)
+		fs.all = slices.Insert(fs.all, at+i, f)
+	}
+}
+
+// start begins the planned moves whose turn has come.
+func (fs *flights) start(ctx context.Context) {
+	for _, f := range slices.Clone(fs.all) {
+		if fs.begun() >= fs.opts.Moves.Max {
+			break
+		}
+		if f.phase != planned || fs.Moving(f.Workload) || !slices.Contains(fs.all, f) || !fs.confirm(ctx, f) {
+			continue
+		}
+		grace := ptr.Deref(f.Pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+		f.phase, f.giveUpAt = recording, time.Time{}
+		f.deadline = fs.now().Add(moveTimeout + time.Duration(min(grace, 24*60*60))*time.Second)
+		fs.book.outdated = true
+	}
+	fs.book.save()
+}
+
+// confirm judges a move afresh. If it cannot be made, it waits or its plan ends.
+func (fs *flights) confirm(ctx context.Context, f *flight) bool {
+	if f.leaving {
+		fs.drop(f)
+		return false
+	}
+	if pod := f.plan.For; pod != nil && fs.state.Nomination(pod.UID) != f.plan.From { // it is placed, or gone
+		fs.abandonPlan(f)
+		return false
+	}
+	before := f.To
+	block := fs.planner.Confirm(ctx, f.plan, f.Move, f.standIn.Pod.UID)
+	fs.planner.Audits = nil
+	switch {
+	case block == nil && f.To == before:
+		return true
+	case block == nil: // the record must name the new node before the pod is evicted
+		f.standIn.Hold(fs.state, f.To)
+		fs.roomFreed()
+		if f.phase == planned {
+			return true
+		}
+		f.phase, fs.book.outdated = recording, true
+	case block.Passing() && len(f.plan.Moves) > 1:
+		fs.book.outdated = fs.book.outdated || f.phase != planned
+		if f.phase = planned; f.giveUpAt.IsZero() {
+			f.giveUpAt = fs.now().Add(planPatience)
+		}
+	default:
+		if block.Obstacle == evaluator.MoveLacksPlace {
+			fs.rests.begin(fs.now(), f.Workload, afterRefusal, block.Why)
+		}
+		fs.abandonPlan(f)
+	}
+	return false
+}
+
+// observe follows a change to a pod. pod is as it last was if deleted.
+func (fs *flights) observe(pod *corev1.Pod, created, deleted bool) {
+	deleted = deleted || evaluator.Finished(pod)
+	for _, f := range fs.all {
+		switch {
+		case f.Pod.UID == pod.UID && !f.gone:
+			f.leaving, f.gone = deleted || pod.DeletionTimestamp != nil, deleted
+			if deleted {
+				fs.wake(f.replacement)
+			}
+		case f.replacement == pod.UID && (deleted || pod.DeletionTimestamp != nil) && f.landed == "":
+			f.replacement = ""
+		case created && !deleted && fs.adopt(f, pod):
+			return
+		}
+	}
+}
+
+// adopt gives a move's room to a new pod, if that is the one that it waits for.
+func (fs *flights) adopt(f *flight, pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if f.phase < evicting || f.replacement != "" || owner == nil || owner.UID != f.controller ||
+		owner.Kind == "StatefulSet" && pod.Name != f.Pod.Name {
+		return false
+	}
+	f.replacement = pod.UID
+	fs.release(f)
+	if fs.queue.Get(pod.UID) != nil {
+		fs.promiser.promise(pod, evaluator.PreemptorsPromise(pod, f.To))
+	}
+	return true
+}
+
+// wake has a refused pod tried again.
+func (fs *flights) wake(pod types.UID) {
+	if item := fs.queue.Get(pod); item != nil && item.State() == queue.Unschedulable {
+		fs.queue.Activate(item, "PodMoved")
+	}
+}
+
+func (fs *flights) release(f *flight) {
+	if f.standIn.Release(fs.state) {
+		fs.roomFreed()
+	}
+}
+
+// follow takes each move as far as it can go, and returns when it next wants to run.
+func (fs *flights) follow(ctx context.Context) time.Duration {
+	if len(fs.all) == 0 && !fs.book.outdated {
+		return idle
+	}
+	now := fs.now()
+	for _, f := range slices.Clone(fs.all) {
+		switch {
+		case !slices.Contains(fs.all, f):
+		case f.leaving && f.phase >= evicting:
+			fs.followReplacement(f, now)
+		case f.leaving:
+			fs.drop(f)
+		case f.phase == recorded:
+			if fs.confirm(ctx, f) {
+				fs.evict(f)
+			}
+		case !f.giveUpAt.IsZero() && !now.Before(f.giveUpAt), f.phase != planned && !now.Before(f.deadline):
+			fs.fail(f, f.cause)
+		}
+	}
+	fs.book.save()
+	pause := idle
+	for _, f := range fs.all {
+		for _, at := range []time.Time{f.giveUpAt, f.deadline} {
+			if at.After(now) {
+				pause = min(pause, at.Sub(now))
+			}
+		}
+	}
+	return pause
+}
+
+func (fs *flights) evict(f *flight) {
+	f.phase = evicting
+	fs.writer.EvictPolitely(f.Pod, fs.then(func(err error) {
+		switch {
+		case !slices.Contains(fs.all, f):
+		case err == nil:
+			fs.announce(f)
+		case binder.Uncertain(err):
+			f.cause, f.giveUpAt = err, fs.now().Add(evictionDoubt)
+		case f.phase == evicting:
+			fs.fail(f, err)
+		}
+	}))
+}
+
+// announce tells of an eviction, once its answer or the watch has shown it.
+func (fs *flights) announce(f *flight) {
+	if f.phase == evicted {
+		return
+	}
+	f.phase, f.giveUpAt = evicted, time.Time{}
+	fs.log.Info("Moving a pod", "pod", nameOf(f.Pod), "from", f.plan.From, "to", f.To, "policy", f.plan.Policy,
+		"message", f.plan.Message)
+	fs.opts.Metrics.Moved(f.plan.Policy, metrics.MoveBegun)
+	note := fmt.Sprintf("Evicted from %s by policy %s, with room held on %s: %s", f.plan.From, f.plan.Policy, f.To,
+		f.plan.Message)
+	fs.report.event(f.Pod, corev1.EventTypeNormal, "Moved", note)
+}
+
+// followReplacement ends a move once its controller lacks no Ready pod.
+func (fs *flights) followReplacement(f *flight, now time.Time) {
+	fs.announce(f)
+	if pod := fs.state.Placed(f.replacement); pod != nil && f.landed == "" && !fs.state.Assumed(pod.UID) {
+		f.landed = pod.Object.Spec.NodeName
+		note := fmt.Sprintf("Replaces pod %s, which policy %s moved off %s: %s", f.Pod.Name, f.plan.Policy, f.plan.From,
+			f.plan.Message)
+		fs.report.event(pod.Object, corev1.EventTypeNormal, "Moved", note)
+		if fs.opts.Moves.Landed != nil {
+			fs.opts.Moves.Landed(Moved{f.Pod, f.plan.From, f.landed, f.plan.Cause})
+		}
+	}
+	lacksNode, lacksReadiness := fs.planner.Awaits(f.controller)
+	if !lacksNode {
+		fs.release(f)
+	}
+	astray := ""
+	switch done := !lacksReadiness && (f.gone || f.plan.For == nil); {
+	case !done && now.Before(f.deadline):
+		return
+	case lacksReadiness:
+		astray = "the replacement of pod " + f.Pod.Name + " was not Ready in time"
+	case f.landed != "" && f.landed != f.To:
+		astray = fmt.Sprintf("the replacement of pod %s went to %s, and not to %s", f.Pod.Name, f.landed, f.To)
+	}
+	if astray == "" {
+		fs.opts.Metrics.Moved(f.plan.Policy, metrics.MoveFinished)
+		fs.rests.succeed(now, f.Workload, f.Pod.UID, f.replacement)
+		fs.drop(f)
+		return
+	}
+	fs.log.Warn("A move went astray", "pod", nameOf(f.Pod), "policy", f.plan.Policy, "cause", astray)
+	fs.opts.Metrics.Moved(f.plan.Policy, metrics.MoveAstray)
+	fs.rests.begin(now, f.Workload, afterAstray, astray)
+	if lacksReadiness {
+		fs.abandonPlan(f)
+	} else {
+		fs.drop(f)
+	}
+}
+
+// fail ends a move whose pod was not evicted, and its plan. err is nil if it only waited too long.
+func (fs *flights) fail(f *flight, err error) {
+	defer fs.abandonPlan(f)
+	if err == nil {
+		fs.rests.begin(fs.now(), f.Workload, afterRefusal, "an earlier move could not begin in time")
+		return
+	}
+	fs.opts.Metrics.Moved(f.plan.Policy, metrics.MoveRefused)
+	if !errors.Is(err, binder.ErrMayNotEvict) {
+		fs.rests.begin(fs.now(), f.Workload, afterRefusal, err.Error())
+		return
+	}
+	why := err.Error() + "; set the chart's value moves.enabled to true, or grant create on pods/eviction"
+	fs.rests.begin(fs.now(), everyWorkload, withoutRight, why)
+	failure := evaluator.PolicyError{Policy: f.plan.Policy, Rule: f.plan.Rule, Node: f.plan.From, Message: why}
+	fs.report.errors(f.Pod, []evaluator.PolicyError{failure})
+}
+
+// abandonPlan drops a move, and those of its plan that have not begun.
+func (fs *flights) abandonPlan(f *flight) {
+	for _, other := range slices.Clone(fs.all) {
+		if other == f || other.plan == f.plan && other.phase < evicting {
+			fs.drop(other)
+		}
+	}
+}
+
+// edited drops the moves that have yet to evict.
+func (fs *flights) edited() {
+	for _, f := range slices.Clone(fs.all) {
+		if f.phase < evicting {
+			fs.drop(f)
+		}
+	}
+	fs.rests.forgetSuccesses()
+}
+
+// drop forgets a move, and gives its room back. The pods that waited for it are tried again.
+func (fs *flights) drop(f *flight) {
+	fs.release(f)
+	fs.all = slices.DeleteFunc(fs.all, func(other *flight) bool { return other == f })
+	fs.version++
+	fs.book.outdated = fs.book.outdated || f.phase != planned
+	fs.wake(f.replacement)
+	if f.plan.For != nil {
+		fs.wake(f.plan.For.UID)
+	}
+}
+
+func (fs *flights) reportFailures() {
+	for _, failure := range fs.planner.Failures {
+		fs.report.errors(failure.Pod, []evaluator.PolicyError{failure.Error})
+	}
+	fs.planner.Failures = nil
+}

@@ -1,0 +1,243 @@
+package loop_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/policyscheduler/policy-scheduler/binder"
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
+	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
+)
+
+const leaveOld = `package scheduler.leave
+
+move contains "the node is old" if startswith(input.node.metadata.name, "old")
+`
+
+// newMoveRig has pods take a second to start and 30 to stop. Their replacements come 5 seconds later.
+func newMoveRig(t *testing.T, rego string, most int, nodes string, workloads ...[]runtime.Object) *rig {
+	t.Helper()
+	opts := memcluster.Options{
+		Policies: compile(t, rego), InstantSteps: true, Controllers: memcluster.AllControllers,
+		Lifecycle: &memcluster.Lifecycle{StartDelay: time.Second, ReplaceDelay: 5 * time.Second},
+	}
+	opts.Loop.Evaluator.Timeout, opts.Loop.Moves = time.Hour, &loop.MoveOptions{Max: most}
+	objects := slices.Concat(workloads...)
+	for _, name := range strings.Fields(nodes) {
+		objects = append(objects, clustertest.Node(name, ""))
+	}
+	return newRigWith(t, opts, objects...)
+}
+
+func (r *rig) wantSpread(want map[string]int, moved int) {
+	r.t.Helper()
+	got := map[string]int{}
+	for _, pod := range r.pods() {
+		got[pod.Spec.NodeName]++
+	}
+	if !maps.Equal(got, want) || r.Moved() != moved {
+		r.t.Fatalf("got pods on %v after %d moves, want %v after %d; events: %v", got, r.Moved(), want, moved,
+			r.Events())
+	}
+}
+
+func (r *rig) wantNothingHeld() {
+	r.t.Helper()
+	if assumed, reserved, promised := r.State().Held(); assumed+reserved+promised > 0 {
+		r.t.Errorf("%d pods are assumed, %d have reservations and %d are promised room", assumed, reserved, promised)
+	}
+}
+
+func (r *rig) wantEvent(reason, part string) {
+	r.t.Helper()
+	if !slices.ContainsFunc(r.Events(), func(e memcluster.Event) bool {
+		return e.Reason == reason &&
+			strings.Contains(e.Note, part)
+	}) {
+		r.t.Errorf("no %s event says %q: %v", reason, part, r.Events())
+	}
+}
+
+func (r *rig) hold(verb memcluster.Verb) {
+	r.Stuck = func(w *memcluster.Write) bool { return w.Verb == verb }
+}
+
+func TestAnEditStopsMovesThatHaveNotEvicted(t *testing.T) {
+	var workloads [][]runtime.Object
+	for i := range 6 {
+		workloads = append(workloads, clustertest.Replicas(fmt.Sprint("app", i), "cpu=100m", "old", "new"))
+	}
+	r := newMoveRig(t, leaveOld, 2, "old new", workloads...)
+	r.run(20 * time.Second)
+	r.wantSpread(map[string]int{"old": 6, "new": 6}, 2)
+
+	r.hold(memcluster.SaveMoves)
+	r.run(time.Minute)
+	r.SetPolicies(compile(t, "# METADATA\n# custom: {mode: audit}\n"+leaveOld))
+	r.Stuck = nil
+	r.run(time.Hour)
+	r.wantSpread(map[string]int{"old": 4, "new": 8}, 2)
+	r.wantEvent("PolicyAudit", "would ask to move the pod: the node is old")
+	r.wantNothingHeld()
+}
+
+func TestRoomOutlivesTheLeaderAndTheMovedPod(t *testing.T) {
+	r := newMoveRig(t, leaveOld, 5, "old new full", clustertest.Replicas("db", "cpu=4", "old", "full"))
+	r.run(32 * time.Second)
+	r.wantSpread(map[string]int{"full": 1}, 1)
+	rival := clustertest.Pod("rival", "", "cpu=4")
+	rival.Spec.NodeSelector = map[string]string{corev1.LabelHostname: "new"}
+	r.Set(rival)
+	r.Restart()
+	r.run(time.Minute)
+	r.wantNode("db-0", "new")
+	r.wantNode("rival", "")
+	r.wantNothingHeld()
+}
+
+func TestRoomIsHeldForDevices(t *testing.T) {
+	workload := clustertest.Replicas("serve", "cpu=1", "old", "new")
+	r := newMoveRig(t, "", 5, "old new", workload, []runtime.Object{
+		clustertest.DeviceClass(),
+		clustertest.SharedSlice("old", "16Gi"), clustertest.Share("own", "16Gi"), clustertest.Share("rival", "16Gi"),
+	})
+	claiming := func(pod *corev1.Pod, claim, node string) *corev1.Pod {
+		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: &claim}}
+		if node != "" {
+			pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node}
+		}
+		return pod
+	}
+	user := claiming(memcluster.Unscheduled(r.pod("serve-0")), "own", "")
+	r.Delete(user)
+	user.UID = "user"
+	r.Set(user)
+	r.run(5 * time.Second)
+	r.wantNode("serve-0", "old")
+
+	r.Set(clustertest.SharedSlice("new", "16Gi"))
+	r.SetPolicies(compile(t, leaveOld))
+	r.run(5 * time.Second)
+	r.Set(claiming(clustertest.Pod("rival", "", "cpu=1"), "rival", "new"))
+	r.run(time.Minute)
+	r.wantNode("rival", "")
+	r.wantNode("serve-0", "new")
+	r.wantNothingHeld()
+}
+
+func TestRefusedEvictionsGiveTheRoomBack(t *testing.T) {
+	for name, refusal := range map[string]error{
+		"429": apierrors.NewTooManyRequests("budget", 0),
+		"409": apierrors.NewConflict(corev1.Resource("pods"), "web-0", nil),
+		"500": apierrors.NewInternalError(errors.New("two budgets")),
+		"403": binder.ErrMayNotEvict,
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newMoveRig(t, leaveOld, 5, "old new", clustertest.Replicas("web", "cpu=1", "old", "old"))
+			r.hold(memcluster.EvictPolitely)
+			r.run(time.Second)
+			r.Answer(r.Writes()[0], refusal)
+			r.Stuck = nil
+			if name == "500" {
+				r.run(20 * time.Second) // it may have taken effect
+			}
+			r.run(2 * time.Second)
+			r.wantSpread(map[string]int{"old": 2}, 0)
+			r.wantNothingHeld()
+			if name == "403" {
+				r.wantEvent("PolicyError", "moves.enabled")
+			}
+			r.run(5 * time.Minute)
+			r.wantSpread(map[string]int{"new": 2}, 2)
+		})
+	}
+}
+
+func TestAWorkloadRestsAfterItsReplacementWentAstray(t *testing.T) {
+	r := newMoveRig(t, leaveOld, 5, "old new", clustertest.Replicas("web", "cpu=1", "old", "old"))
+	r.run(10 * time.Second)
+	r.Delete(clustertest.Node("new", ""))
+	r.run(30 * time.Second)
+	r.Set(clustertest.Node("newer", ""))
+	r.run(50 * time.Second)
+	r.wantSpread(map[string]int{"old": 2}, 1)
+	r.wantEvent("MoveBlocked", "went to old, and not to new")
+	r.wantNothingHeld()
+	r.run(5 * time.Minute)
+	r.wantSpread(map[string]int{"newer": 2}, 3)
+}
+
+func TestAMoveTakesNoRoomThatIsPromised(t *testing.T) {
+	important := clustertest.Replicas("db", "cpu=4", "older", "full")
+	for _, object := range important[1:] {
+		object.(*corev1.Pod).Spec.Priority = new(int32(100))
+	}
+	r := newMoveRig(t, leaveOld, 5, "old older new full fuller", clustertest.Replicas("web", "cpu=4", "old", "fuller"),
+		important)
+	r.run(20 * time.Second)
+	r.wantSpread(map[string]int{"old": 1, "older": 1, "full": 1, "fuller": 1}, 1)
+}
+
+func TestAVacatedNodeIsTheLastResort(t *testing.T) {
+	const retire = "package scheduler.retire\n\nvacate contains \"old\" if input.node.metadata.name == \"old\"\n"
+	r := newMoveRig(t, retire, 5, "old new", clustertest.Replicas("web", "cpu=1", "old", "new"))
+	r.run(time.Minute)
+	r.Restart()
+	r.run(time.Second)
+	r.Set(clustertest.Pod("small", "", "cpu=1"))
+	r.run(time.Second)
+	r.Set(clustertest.Pod("large", "", "cpu=3"))
+	r.run(time.Second)
+	r.wantNode("small", "new")
+	r.wantNode("large", "old")
+}
+
+func TestMovesGoBeforePreemption(t *testing.T) {
+	const room = "package scheduler.room\n\nallow_move if input.victim.requests.cpu < input.requests.cpu\n"
+	r := newMoveRig(t, room, 5, "a b", clustertest.Replicas("web", "cpu=2", "a", "b"))
+	large := clustertest.Pod("large", "", "cpu=4")
+	large.Spec.Priority = new(int32(100))
+	r.Set(large)
+	r.run(10 * time.Second)
+	r.Restart()
+	r.run(time.Minute)
+	r.wantSpread(map[string]int{"a": 1, "b": 2}, 1)
+	if len(r.evicted()) > 0 {
+		t.Errorf("%v were preempted", r.evicted())
+	}
+	r.wantNothingHeld()
+}
+
+func TestWithNoMovesAllowedTheyAreReported(t *testing.T) {
+	r := newMoveRig(t, leaveOld, 0, "old new", clustertest.Replicas("web", "cpu=1", "old", "new"))
+	r.run(time.Minute)
+	r.wantSpread(map[string]int{"old": 1, "new": 1}, 0)
+	r.wantEvent("PolicyAudit", "would move the pod from old to new")
+	if len(r.Events()) != 1 {
+		t.Errorf("got events %v, want one", r.Events())
+	}
+}
+
+func TestSpecsAreKeptOnlyForMoves(t *testing.T) {
+	workload := clustertest.Replicas("web", "cpu=1", "old", "new")
+	workload[1].(*corev1.Pod).Spec.NodeSelector = map[string]string{corev1.LabelHostname: "old"}
+	r := newMoveRig(t, "", 5, "old new", workload)
+	if r.State().Placed(evaluator.PodID(r.pod("web-0"))).HasSpec() {
+		t.Error("a spec is kept with no rule that needs it")
+	}
+	r.SetPolicies(compile(t, leaveOld))
+	r.run(time.Minute)
+	r.wantSpread(map[string]int{"old": 1, "new": 1}, 0)
+	r.wantEvent("MoveBlocked", "node affinity")
+}
