@@ -163,6 +163,9 @@ func runReplay(ctx context.Context, f *replayFlags, std streams) error {
 			return err
 		}
 	}
+	// The report of a long run takes large buffers, which would otherwise come on top of the garbage of playing.
+	debug.FreeOSMemory()
+	setHeapGrowth(growthWhileReading)
 	if err := printed(report.Replay(std.out, f.report, present, candidate)); err != nil {
 		return err
 	}
