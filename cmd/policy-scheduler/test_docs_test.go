@@ -15,6 +15,7 @@ func TestTheManualsExamples(t *testing.T) {
 		"policies.md": {"check", "OK: 7 policies\n"},
 		"feeds.md":    {"check", "OK: 1 policy\n"},
 		"batch.md":    {"check", "OK: 1 policy\n"},
+		"moves.md":    {"check", "OK: 1 policy\n"},
 		"devices.md":  {"check", "OK: 1 policy\n"},
 		"eviction.md": {"check", "OK: 2 policies\n"},
 		"testing.md":  {"test", "PASS: 3 tests\n"},
