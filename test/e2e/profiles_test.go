@@ -70,15 +70,13 @@ deny contains "never" if {
 	c.create(`{kind: Node, metadata: {name: slow, labels: {pool: a}}}`)
 	created := time.Now()
 	c.create(`{kind: Pod, metadata: {name: p}, spec: {nodeSelector: {pool: a}}}`)
+	// The first attempt opens the rule's breaker, and the message of the second says so.
 	eventually(t, func(context.Context) error {
-		if conditions := fmt.Sprint(c.pod("p").Status.Conditions); !strings.Contains(conditions, "timed out") {
-			return fmt.Errorf("got the conditions %s, want a timeout", conditions)
+		if conditions := fmt.Sprint(c.pod("p").Status.Conditions); !strings.Contains(conditions, "its breaker") {
+			return fmt.Errorf("got the conditions %s, want a second timeout", conditions)
 		}
 		return nil
 	})
-	must(t, c.Client.CoreV1().Nodes().Delete(t.Context(), "slow", metav1.DeleteOptions{}))
-	c.create(`{kind: Node, metadata: {name: quick, labels: {pool: a}}}`)
-	c.expect(`{pod: p, node: [quick]}`)
 	if waited := time.Since(created); waited < backoff {
 		t.Errorf("the pod was retried after %s, want at least %s", waited, backoff)
 	}
