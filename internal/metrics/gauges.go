@@ -97,8 +97,8 @@ func (g Gauges) collect(out chan<- prometheus.Metric) {
 	gauge(reservations, census.Reservations)
 	gauge(nominated, census.Nominated)
 	gauge(hiddenPods, census.Hidden)
-	for reason, count := range census.Autoscaled {
-		gauge(autoscaledPods, count, reason)
+	for _, reason := range []string{"WaitingForNode", "RefusedByPolicy"} {
+		gauge(autoscaledPods, census.Autoscaled[reason], reason)
 	}
 	gauge(nodeRequests, census.NodeRequests)
 	gauge(keptNodes, census.KeptNodes)

@@ -99,7 +99,6 @@ func TestRules(t *testing.T) {
   applies: true
   node_names: "now > 0 ? ['a'] : null"
   queue_rank: 1.5
-  run_time: 60
   gang: "{'name': pod.metadata.name, 'min': 2}"
   run_time: 60
   counts: {b: "{'selector': {}}", a: null}
