@@ -35,11 +35,9 @@ type PolicyInfo = link.PolicyInfo
 
 // RuleInfo says what a rule can read, also through libraries and functions. Its fields are:
 //
-//	Name      string       // its kind, such as deny
-//	Reads     []string     // paths into the input and into data
-//	Slowdowns []*FileError // the expressions at which it leaves the fast path
-//	PerNode   *FileError   // the first of those, or nil
-//	Liftable  *FileError   // if not nil, a deny that evicting pods can lift, in a policy without the setting preempt
+//	Name     string     // its kind, such as deny
+//	Reads    []string   // paths into the input and into data
+//	Liftable *FileError // if not nil, a deny that evicting pods can lift, in a policy without the setting preempt
 type RuleInfo = link.RuleInfo
 
 // Policies lists the named profile's policies, or else the first's, by order. Disabled ones are included.

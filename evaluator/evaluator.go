@@ -9,6 +9,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/gang"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/hotspot"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/move"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ranking"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
@@ -101,6 +102,24 @@ func (e *Evaluator) ExplainPreferring(ctx context.Context, pod *corev1.Pod, node
 // elsewhere, so the ledger keeps no room from the pod. exists is false if there is no such node.
 func (e *Evaluator) Review(ctx context.Context, pod *corev1.Pod, node string) (review Review, exists bool) {
 	return e.decider.Review(ctx, pod, node)
+}
+
+// Hotspot decides on a few of the pods, and returns the expression in which a rule spends the most time.
+// It returns nil if none of the pods reaches the rule.
+func (e *Evaluator) Hotspot(ctx context.Context, policy, rule string, pods []*corev1.Pod) *FileError {
+	sampler := hotspot.NewSampler(policy, rule)
+	e.cache.Sampler = sampler
+	defer func() { e.cache.Sampler = nil }()
+	for _, pod := range pods {
+		e.Ranking(ctx, pod)
+		if decision := e.Decide(ctx, pod); decision.Outcome() == JoinGang {
+			e.DecideGang(ctx, []*corev1.Pod{pod}, nil)
+		}
+		if !sampler.NextPod() {
+			break
+		}
+	}
+	return sampler.Hottest()
 }
 
 // Behind reports whether anything has changed since w's last Recheck, and since its last Reword.

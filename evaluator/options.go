@@ -33,6 +33,10 @@ type Options struct {
 	ObserveBreaker func(BreakerChange)
 	// ObserveTimeout, if set, is told each time that something runs out of time, as in "rule score of policy p".
 	ObserveTimeout func(what string)
+	// ObserveCPU, if set, is told the CPU time of each rule that was asked about a pod. It must not keep the slice.
+	ObserveCPU func([]RuleTime)
+	// CPUSamplePause spares ObserveCPU the pods that come this soon after the last, since reading the clock takes time.
+	CPUSamplePause time.Duration
 }
 
 // BreakerChange tells that a rule's breaker has opened or closed.

@@ -31,6 +31,7 @@ type (
 	DeviceScore  = result.DeviceScore
 	Review       = result.Review
 	PolicyStats  = result.PolicyStats
+	RuleTime     = result.RuleTime
 	FeedEffect   = result.FeedEffect
 )
 

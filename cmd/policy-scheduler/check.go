@@ -22,13 +22,17 @@ taken one by one; otherwise all paths form one source. The shipped policies lie 
 
 const checkHelp = `Compiles and type-checks policies, settings, data and tests, and says what each rule reads.
 It warns of probable slips, such as a rule that nothing uses or data that no source defines.
-A note, such as that a rule leaves the fast path, is about speed and never fails --strict.
+A note never fails --strict.
+
+--cost also runs each rule, and gives its CPU time as a ratio to that of all shipped rules, and the
+expression that takes the time. It generates a cluster with 30 pods a node, or takes yours from -f or --live.
 
 ` + pathsHelp + `
 The exit status is 1 if a file has an error, and 2 if a path cannot be read.`
 
 const checkExamples = `  policy-scheduler check my-policies
-  policy-scheduler check gpu.rego prices.yaml -o json`
+  policy-scheduler check gpu.rego prices.yaml -o json
+  policy-scheduler check my-policies --cost --live`
 
 // pathFlags are the flags of the commands that take policies as arguments.
 type pathFlags struct {
@@ -61,6 +65,7 @@ type checkResult struct {
 	Policies []evaluator.PolicyInfo `json:"policies"`
 	Findings []policytest.Finding   `json:"findings"`
 	Notes    []policytest.Finding   `json:"notes"`
+	Costs    *costReport            `json:"costs,omitempty"`
 }
 
 type checkFlags struct {
@@ -68,6 +73,7 @@ type checkFlags struct {
 	output        dataFlag
 	quiet, strict bool
 	dataElsewhere []string
+	cost          costFlags
 }
 
 func newCheckCommand() *cobra.Command {
@@ -84,8 +90,12 @@ func newCheckCommand() *cobra.Command {
 	set.BoolVar(&flags.strict, "strict", false, "exit 1 on a warning too")
 	registerDataElsewhere(set, &flags.dataElsewhere)
 	flags.register(set)
+	flags.cost.register(set)
 	cmd.Args = needPaths
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		if err := flags.cost.complete(); err != nil {
+			return err
+		}
 		return runCheck(cmd.Context(), &flags, paths, streamsOf(cmd))
 	}
 	return cmd
@@ -105,6 +115,11 @@ func runCheck(ctx context.Context, flags *checkFlags, paths []string, std stream
 		result.Policies = append(result.Policies, suite.Policies()...)
 		result.Findings = append(result.Findings, suite.Findings(dataOutside(suite, suites, flags.dataElsewhere)...)...)
 		result.Notes = append(result.Notes, suite.Notes()...)
+	}
+	if flags.cost.wanted && result.count(policytest.Error) == 0 {
+		if err := flags.cost.measure(ctx, suites, &result, std); err != nil {
+			return err
+		}
 	}
 	if flags.output.wanted() {
 		err = flags.output.print(std.out, result)
@@ -143,6 +158,9 @@ func (r checkResult) print(out io.Writer, quiet bool) {
 			fmt.Fprintln(out, textfile.Printable(fmt.Sprintf("%s (%s)", p.Name, p.Pos)))
 			printReads(out, p)
 		}
+	}
+	if r.Costs != nil {
+		r.Costs.print(out)
 	}
 	for _, finding := range slices.Concat(r.Notes, r.Findings) {
 		fmt.Fprintln(out, finding)

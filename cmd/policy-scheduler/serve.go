@@ -237,7 +237,8 @@ func newServer(ctx context.Context, settings config.Config, flags *serveFlags, l
 
 	s.policies = registry
 	loopOptions := loop.Options{
-		Names: settings.Names(), Evaluator: options, Metrics: s.metrics, PolicyFailed: registry.PolicyFailed,
+		Names: settings.Names(), Evaluator: options, Metrics: s.metrics,
+		PolicyFailed: registry.PolicyFailed, RuleCostly: registry.RuleCostly,
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, VolumeTimeouts: settings.VolumeTimeouts, Log: log,
 		Moves: &loop.MoveOptions{Max: flags.maxMoves},
 	}

@@ -15,6 +15,12 @@ type PolicyStats struct {
 	Errors int
 }
 
+// RuleTime is the CPU time that one rule took for one pod, with that of finding its cached verdicts.
+type RuleTime struct {
+	Source, Policy, Rule string
+	CPU                  time.Duration
+}
+
 // FeedEffect says what an update may have changed.
 type FeedEffect struct {
 	Decisions bool // some rule reads what changed

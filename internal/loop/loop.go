@@ -82,8 +82,10 @@ type Options struct {
 	Planned func(Plan)
 	// PolicyFailed, if set, is told of each error of a policy in the set, on the loop's goroutine. It must be quick.
 	PolicyFailed func(*evaluator.PolicySet, *corev1.Pod, evaluator.PolicyError)
-	Log          *slog.Logger
-	Metrics      *metrics.Metrics // may be nil
+	// RuleCostly, if set, is likewise told while a rule of the set takes over ten times the CPU time of the rest.
+	RuleCostly func(set *evaluator.PolicySet, policy, rule string, ratio float64)
+	Log        *slog.Logger
+	Metrics    *metrics.Metrics // may be nil
 }
 
 // Loop decides nothing until it has policies, has synced, and leads.

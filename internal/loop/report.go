@@ -12,6 +12,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
+	"github.com/policyscheduler/policy-scheduler/internal/rulecost"
 )
 
 // errorInterval is the least time between reports of one rule's errors.
@@ -124,6 +125,11 @@ func (r *reporter) refuse(item *queue.Item, decision evaluator.Decision) {
 func (r *reporter) meteredOptions() evaluator.Options {
 	opts := r.opts.Evaluator
 	opts.ObserveBreaker = r.reportBreaker
+	if r.opts.RuleCostly != nil {
+		watch := &rulecost.Watch{Costly: r.opts.RuleCostly}
+		opts.ObserveCPU = func(times []evaluator.RuleTime) { watch.Add(r.policies, times) }
+		opts.CPUSamplePause = rulecost.SamplePause
+	}
 	if r.opts.Metrics == nil {
 		return opts
 	}

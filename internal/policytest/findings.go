@@ -2,6 +2,7 @@ package policytest
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -67,19 +68,35 @@ func (s *Suite) Findings(dataElsewhere ...string) (findings []Finding) {
 	return findings
 }
 
-// Notes returns what is worth knowing about the speed and the effects of the suite's rules. A right policy may have some.
+// Notes returns what is worth knowing about the effects of the suite's rules. A right policy may have some.
 func (s *Suite) Notes() (notes []Finding) {
 	for _, p := range s.Policies() {
 		for _, rule := range p.Rules {
-			for _, slowdown := range rule.Slowdowns {
-				notes = append(notes, s.locate(Note, slowdown))
-			}
 			if rule.Liftable != nil {
 				notes = append(notes, s.locate(Note, rule.Liftable))
 			}
 		}
 	}
 	return notes
+}
+
+// NoteAt returns a note with its line of the suite's files.
+func (s *Suite) NoteAt(at *evaluator.FileError) Finding { return s.locate(Note, at) }
+
+// Only returns the set in which, of the suite's own policies, only the named one is on.
+func (s *Suite) Only(ctx context.Context, policy string) (*evaluator.PolicySet, error) {
+	var text strings.Builder
+	for _, other := range s.Policies() {
+		if other.Name != policy {
+			fmt.Fprintf(&text, "%q: {mode: disabled}, ", other.Name)
+		}
+	}
+	file := evaluator.File{Name: "settings.yaml", Data: []byte("settings: {" + text.String() + "}")}
+	off, err := evaluator.Load(ctx, evaluator.Source{Name: "only", Files: []evaluator.File{file}}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return evaluator.Link(append(slices.Clone(s.bundles), off), nil)
 }
 
 // Unexplained drops the warnings about missing data that lies at or below one of the paths in dataElsewhere.

@@ -44,23 +44,6 @@ func (b *boundProgram) newRun(ctx context.Context, call *policy.Call) *run {
 	return &run{ctx: ctx, call: call, variables: b.program.variables, bound: b}
 }
 
-// Slowdowns implements policy.Profiled.
-func (p *program) Slowdowns() (found []policy.Slowdown) {
-	expressions := []*expression{p.value}
-	for _, d := range p.denials {
-		expressions = append(expressions, d.when, d.messageExpression)
-	}
-	for _, x := range expressions {
-		if x != nil && x.split.stray != 0 {
-			found = append(found, policy.Slowdown{
-				Pos:   x.site(x.split.stray).pos(),
-				Cause: "this fact of the node is used in a way that has no column, so the rule runs once for each distinct node",
-			})
-		}
-	}
-	return found
-}
-
 // constant is the value of a part that reads only params and data, and what computing it cost.
 type constant struct {
 	value ref.Val

@@ -48,8 +48,6 @@ type split struct {
 	// asColumn tells whether the whole can be computed on columns. If not, podParts holds its parts that read the pod.
 	asColumn bool
 	podParts []ast.Expr
-	// stray is a read of the node that no kept part covers, or 0. The rule may then run node by node.
-	stray int64
 }
 
 type splitter struct {
@@ -207,9 +205,6 @@ func (s *splitter) findKept(e ast.Expr) {
 	if s.canKeep(e) && (t.all()&onPod == 0 || !s.runsOnColumns(e)) {
 		s.kept[e.ID()] = s.podParts(e, t.free, nil)
 		return
-	}
-	if e.Kind() == ast.IdentKind && t.reads&onPair == 0 && s.stray == 0 {
-		s.stray = e.ID()
 	}
 	for _, child := range childrenOf(e) {
 		s.findKept(child)

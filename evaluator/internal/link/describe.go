@@ -1,7 +1,6 @@
 package link
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
@@ -29,10 +28,6 @@ type PolicyInfo struct {
 type RuleInfo struct {
 	Name  string   `json:"name"`
 	Reads []string `json:"reads"`
-	// Slowdowns lists the expressions at which the rule leaves the fast path.
-	Slowdowns []*policy.Error `json:"-"`
-	// PerNode is the first of Slowdowns, or nil.
-	PerNode *policy.Error `json:"-"`
 	// Liftable marks a deny that evicting pods could lift, if no settings give preempt.
 	Liftable *policy.Error `json:"-"`
 }
@@ -73,23 +68,13 @@ func (p *Policy) describe() PolicyInfo {
 	for kind := range policy.Kinds {
 		if rule := c.Rules[kind]; rule != nil {
 			names = append(names, rule.Pos.File)
-			described := describeRule(c, kind)
-			described.Liftable = p.liftable(kind)
-			info.Rules = append(info.Rules, described)
+			info.Rules = append(info.Rules, RuleInfo{Name: kind.String(), Reads: listReads(rule), Liftable: p.liftable(kind)})
 		}
 	}
 	for _, file := range p.bundle.files {
 		if slices.Contains(names, file.Name) {
 			info.Files = append(info.Files, File{Name: file.Name, Data: file.Text})
 		}
-	}
-	return info
-}
-
-func describeRule(p *policy.Policy, kind policy.Kind) RuleInfo {
-	info := RuleInfo{Name: kind.String(), Reads: listReads(p.Rules[kind]), Slowdowns: slowdowns(p, kind)}
-	if len(info.Slowdowns) > 0 {
-		info.PerNode = info.Slowdowns[0]
 	}
 	return info
 }
@@ -114,21 +99,6 @@ func listReads(rule *policy.Rule) []string {
 		paths = append(paths, append(facts.Path{{Name: "data"}}, path...).String())
 	})
 	return paths
-}
-
-// slowdowns words where a rule leaves the fast path. Only rules that run for each node have much to lose.
-func slowdowns(p *policy.Policy, kind policy.Kind) (found []*policy.Error) {
-	profiled, ok := p.Rules[kind].Program.(policy.Profiled)
-	if !ok || !kind.SeesNode() {
-		return nil
-	}
-	for _, slow := range profiled.Slowdowns() {
-		note := &policy.Error{Pos: slow.Pos, Message: fmt.Sprintf("%s of %s leaves the fast path: %s", kind, p.Name, slow.Cause)}
-		if !slices.ContainsFunc(found, func(other *policy.Error) bool { return *other == *note }) {
-			found = append(found, note)
-		}
-	}
-	return found
 }
 
 // liftable points out a rule that eviction could lift, since its author may expect that.

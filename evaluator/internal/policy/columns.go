@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
@@ -44,14 +45,19 @@ type ColumnProgram interface {
 	TakesPairs() bool
 }
 
-// Profiled is a Program that can tell where it leaves the fast path.
-type Profiled interface {
-	Slowdowns() []Slowdown
+// Profiler is a Program that can tell where the time of one evaluation goes.
+type Profiler interface {
+	// Profile runs the rule, and stops soon after ctx ends.
+	Profile(ctx context.Context, call *Call) []Spent
 }
 
-// Slowdown is an expression that makes a rule cost much more on a large cluster.
-type Slowdown struct {
-	Pos   Pos
+// Spent is the CPU time of one expression in one evaluation.
+type Spent struct {
+	Pos Pos
+	CPU time.Duration
+	// Operands is a hash of all the values that it was given.
+	Operands int
+	// Cause, if not empty, says why the expression makes the whole rule slow.
 	Cause string
 }
 

@@ -98,25 +98,6 @@ func (p *program) storeFor(data *policy.Data) func() *store {
 	return build
 }
 
-// Slowdowns implements policy.Profiled.
-func (p *program) Slowdowns() []policy.Slowdown {
-	code, obstacle := p.compile()
-	if obstacle != nil {
-		return []policy.Slowdown{{
-			Pos:   posOr(obstacle.Location, p.query.pos),
-			Cause: obstacle.What + " is not compiled, so OPA's interpreter runs the whole rule, once for each distinct node",
-		}}
-	}
-	var found []policy.Slowdown
-	for _, call := range code.PerNodeCalls {
-		found = append(found, policy.Slowdown{
-			Pos:   posOr(call.Location, p.query.pos),
-			Cause: call.What + " is given values of both the pod and the node, so it is called for each pair that gets this far",
-		})
-	}
-	return found
-}
-
 // boundProgram is a program with its params and data converted.
 type boundProgram struct {
 	program *program

@@ -14,6 +14,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/breaker"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/hotspot"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
@@ -47,6 +48,8 @@ type Options struct {
 	ObserveStage   func(profile, stage string, helped bool, took time.Duration)
 	ObserveBreaker func(breaker.Change)
 	ObserveTimeout func(what string)
+	ObserveCPU     func([]result.RuleTime)
+	CPUSamplePause time.Duration
 }
 
 // Placed knows what the policies say of the pods that are on nodes.
@@ -69,6 +72,8 @@ type Cache struct {
 
 	// Placed must be set before any rule runs.
 	Placed Placed
+	// Sampler, if not nil, is shown some inputs of one rule.
+	Sampler *hotspot.Sampler
 
 	linked map[[16]byte]*link.Rule // by LinkedID, the rules that read feeds, without their values
 	// fedNodes tells, for each feed that has been read, which nodes' entries have changed.
@@ -88,6 +93,8 @@ type Cache struct {
 	fittedTo    int                 // the number of nodes that the caches' limits were last scaled to
 
 	timeRead atomic.Int64 // the latest minute of noteTime
+
+	lastMetered time.Time // when the last session began that Options.ObserveCPU is told of
 
 	breakers              *breaker.Set
 	attempts, evaluations uint64     // how many there have been

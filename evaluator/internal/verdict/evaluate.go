@@ -135,7 +135,7 @@ func (s *Session) evaluate(r *Run, rule *link.Rule, slots []int32) ([]Result, []
 		timedOut atomic.Bool
 		filling  sync.Mutex // facts are derived on demand, by one goroutine at a time
 	)
-	work := func() {
+	work := func() (own time.Duration) {
 		input := s.View.Input
 		for i := next.Add(1) - 1; i < int64(len(slots)); i = next.Add(1) - 1 {
 			if timedOut.Load() {
@@ -147,17 +147,20 @@ func (s *Session) evaluate(r *Run, rule *link.Rule, slots []int32) ([]Result, []
 			filling.Unlock()
 			outcomes[i] = s.evaluateOne(rule, &input, budget-time.Duration(took.Load()))
 			took.Add(int64(outcomes[i].took))
+			own += outcomes[i].took
 			if outcomes[i].timedOut {
 				timedOut.Store(true)
 			}
 		}
+		return own
 	}
 	var helpers sync.WaitGroup
 	for range min(runtime.GOMAXPROCS(0)-1, len(slots)/parallelFrom) {
-		helpers.Go(work)
+		helpers.Go(func() { work() })
 	}
-	work()
+	own := work()
 	helpers.Wait()
+	s.addCPU(r, rule, time.Duration(took.Load())-own) // the meter sees only this goroutine
 	s.charge(r, time.Duration(took.Load()), len(slots), timedOut.Load())
 
 	results := make([]Result, len(slots))

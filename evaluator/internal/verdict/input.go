@@ -24,7 +24,10 @@ func (s *Session) TrialInput(r *Run, rule *link.Rule, trial *cluster.Trial) *fac
 // pods than it has, or a node and an extra thing such as a device. Such an input belongs to no
 // equivalence class of nodes, so the verdict is cached under the very values that the rule reads.
 func (s *Session) JudgeInput(r *Run, rule *link.Rule, input *facts.Input) Verdict {
-	defer r.meter(1)()
+	defer s.startMeter(r, rule, 1).stop()
+	if s.Sampler.Wants(r.Name, rule.Kind) {
+		s.Sampler.Sample(s.ctx, rule, input)
+	}
 	if input.Node != nil && s.mayLackNeighborFacts(rule) {
 		if slot, exists := s.State.Slot(input.Node.Name); exists {
 			if failure := s.neighborFailure(rule, slot); failure != nil {

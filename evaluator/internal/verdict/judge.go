@@ -10,7 +10,7 @@ import (
 
 // judge is Judge, without the breaker.
 func (s *Session) judge(neutral func(Result) bool, r *Run, rule *link.Rule, slots []int32) []Result {
-	defer r.meter(len(slots))()
+	defer s.startMeter(r, rule, len(slots)).stop()
 	if s.Options.Plain {
 		results, _ := s.evaluate(r, rule, slots)
 		return results

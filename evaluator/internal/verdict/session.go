@@ -30,6 +30,8 @@ type Session struct {
 
 	ctx     context.Context
 	scratch scratch
+	metered bool              // whether Options.ObserveCPU is to be told of this session
+	times   []result.RuleTime // if so, what each rule has taken
 }
 
 // scratch is memory that one call uses, and the next overwrites.
@@ -67,13 +69,6 @@ type Run struct {
 // Enforced reports whether the policy's verdicts count.
 func (r *Run) Enforced() bool { return r.Mode == policy.Enforce }
 
-// meter counts verdicts, and the time until the function that it returns is called.
-func (r *Run) meter(verdicts int) (stop func()) {
-	started := time.Now()
-	r.Stats.Verdicts += verdicts
-	return func() { r.Stats.Time += time.Since(started) }
-}
-
 // Start returns a session for a pod, and runs no rule yet.
 func (c *Cache) Start(ctx context.Context, subject *cluster.Subject) *Session {
 	now := c.Options.Now()
@@ -94,6 +89,7 @@ func (c *Cache) Start(ctx context.Context, subject *cluster.Subject) *Session {
 	s.Gang = ""
 	s.Errors = nil
 	s.TimedOut = false
+	s.metered = c.dueForMetering()
 	s.ReleaseResults()
 	s.View.DeviceTimeout = s.Profile.DeviceTimeout
 	s.View.Reset(ctx, c.State, subject, now)
@@ -104,6 +100,10 @@ func (c *Cache) Start(ctx context.Context, subject *cluster.Subject) *Session {
 func (s *Session) End() {
 	if s.View.Devices.TimedOut() && s.ctx.Err() == nil {
 		s.Options.ObserveTimeout("the search for devices")
+	}
+	if len(s.times) > 0 {
+		s.Options.ObserveCPU(s.times)
+		s.times = s.times[:0]
 	}
 	s.idle = append(s.idle, s)
 }
@@ -118,6 +118,9 @@ func (s *Session) Judge(r *Run, rule *link.Rule, slots []int32, neutral func(Res
 		neutral = nil
 	}
 	s.noteTime(rule)
+	for i := 0; i < len(slots) && s.Sampler.Wants(r.Name, rule.Kind); i++ {
+		s.Sampler.Sample(s.ctx, rule, s.NodeInput(r, rule, slots[i]))
+	}
 	granted := newGrant(s, r, rule)
 	results := s.judge(neutral, r, rule, slots)
 	granted.settleResults(results)
@@ -178,7 +181,12 @@ func (s *Session) Ask(r *Run, kind policy.Kind) policy.Verdict {
 	if rule == nil || r.Broken != nil {
 		return policy.Verdict{}
 	}
-	defer r.meter(1)()
+	defer s.startMeter(r, rule, 1).stop()
+	if s.Sampler.Wants(r.Name, kind) {
+		input := s.View.Input
+		input.Params = r.Params
+		s.Sampler.Sample(s.ctx, rule, &input)
+	}
 	key := s.PodKey(s.scratch.key[:0], rule)
 	s.scratch.key = key
 	verdict, known := s.podVerdicts.Get(key)

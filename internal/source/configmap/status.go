@@ -63,7 +63,7 @@ func (v view) status() string {
 	if v.Failure != "" {
 		s = status{Status: "error", Error: clip(v.Failure, maxStatusText)}
 	}
-	s.Warning = clip(strings.Join(slices.Concat(v.FeedProblems, v.Failing, v.allWarnings()), "\n"), maxStatusText)
+	s.Warning = clip(strings.Join(slices.Concat(v.FeedProblems, v.Failing, v.Costly, v.allWarnings()), "\n"), maxStatusText)
 	s.Kept, s.Content = v.Kept[:min(len(v.Kept), maxKept)], v.content
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)

@@ -19,12 +19,28 @@ const failureMemory = time.Hour
 // PolicyFailed notes that a policy of set failed for a pod, so that its source can say so.
 // It never waits for a reload, so the scheduling loop may call it for every failure.
 func (r *Registry) PolicyFailed(set *evaluator.PolicySet, pod *corev1.Pod, failure evaluator.PolicyError) {
-	if r.failing.add(set, pod, failure, r.opts.Now()) {
+	now := r.opts.Now()
+	describe := func() string {
+		return fmt.Sprintf("rule %s of policy %s failed for pod %s/%s at %s: %s",
+			failure.Rule, failure.Policy, pod.Namespace, pod.Name, now.UTC().Format(time.RFC3339), failure.Message)
+	}
+	if r.failing.add(set, failure.Policy, now, describe) {
 		r.notify()
 	}
 }
 
-// failingPolicies remembers the first failure of each policy's present version.
+// RuleCostly is like PolicyFailed, for a rule that takes many times the CPU time of the others.
+func (r *Registry) RuleCostly(set *evaluator.PolicySet, policy, rule string, ratio float64) {
+	describe := func() string {
+		return fmt.Sprintf("rule %s of policy %s took %.0f times the CPU time of the other rules together; "+
+			"policy-scheduler check --cost finds the expression", rule, policy, ratio)
+	}
+	if r.costly.add(set, policy, r.opts.Now(), describe) {
+		r.notify()
+	}
+}
+
+// failingPolicies remembers the first failure of each policy's present version, so that a status changes seldom.
 type failingPolicies struct {
 	mu       sync.Mutex
 	byPolicy map[string]*policyFailure
@@ -39,11 +55,11 @@ type policyFailure struct {
 func (f *policyFailure) expiry() time.Time { return f.last.Add(failureMemory) }
 
 // add reports whether the failure is news.
-func (f *failingPolicies) add(set *evaluator.PolicySet, pod *corev1.Pod, failure evaluator.PolicyError, now time.Time) bool {
-	_, fingerprint := set.Provenance(failure.Policy)
+func (f *failingPolicies) add(set *evaluator.PolicySet, policy string, now time.Time, describe func() string) bool {
+	_, fingerprint := set.Provenance(policy)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	known := f.byPolicy[failure.Policy]
+	known := f.byPolicy[policy]
 	if known != nil && known.fingerprint == fingerprint && now.Before(known.expiry()) {
 		known.last = now
 		return false
@@ -51,9 +67,7 @@ func (f *failingPolicies) add(set *evaluator.PolicySet, pod *corev1.Pod, failure
 	if f.byPolicy == nil {
 		f.byPolicy = map[string]*policyFailure{}
 	}
-	description := fmt.Sprintf("rule %s of policy %s failed for pod %s/%s at %s: %s",
-		failure.Rule, failure.Policy, pod.Namespace, pod.Name, now.UTC().Format(time.RFC3339), failure.Message)
-	f.byPolicy[failure.Policy] = &policyFailure{fingerprint: fingerprint, description: description, last: now}
+	f.byPolicy[policy] = &policyFailure{fingerprint: fingerprint, description: describe(), last: now}
 	return true
 }
 

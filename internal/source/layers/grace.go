@@ -34,6 +34,7 @@ func (r *Registry) handOver() {
 	r.outcome = r.handover.Next(r.linked, terms)
 	r.handedOver = now
 	r.failing.forget(r.outcome.Set, now)
+	r.costly.forget(r.outcome.Set, now)
 	r.forgetEdits(now)
 
 	// Pods carry the revision in force, so each one must be in the log.
@@ -79,7 +80,7 @@ func (r *Registry) untilNextExpiry() time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := r.opts.Now()
-	ends := r.failing.expiries()
+	ends := append(r.failing.expiries(), r.costly.expiries()...)
 	for _, kept := range r.outcome.Kept {
 		ends = append(ends, kept.Since.Add(r.opts.Grace), kept.Since.Add(r.opts.Grace+maxCompileWait))
 	}

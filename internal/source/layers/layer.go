@@ -67,6 +67,8 @@ type State struct {
 	Warnings []string
 	// Failing describes each of its policies that has lately failed for a pod.
 	Failing []string
+	// Costly describes each of its policies that has lately taken far more time than the rest.
+	Costly []string
 	// FeedProblems describes each of its feeds that fails or is incomplete.
 	FeedProblems []string
 }
@@ -84,6 +86,7 @@ func (r *Registry) stateOf(l *Layer) State {
 		Kept:           kept,
 		Warnings:       slices.Concat(r.refusalsOf(l), prolonged, r.linked.SwitchedOff(l.name)),
 		Failing:        r.failing.describe(l.name, r.outcome.Set),
+		Costly:         r.costly.describe(l.name, r.outcome.Set),
 		FeedProblems:   r.feedProblemsOf(l),
 	}
 	for _, warning := range r.linked.WarningDetails() {

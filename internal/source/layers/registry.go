@@ -35,6 +35,7 @@ type Registry struct {
 	slots        []*Slot // one for each kind
 	compileOnly  bool    // see Bundles
 	failing      failingPolicies
+	costly       failingPolicies // those that fail to be quick
 	feedProblems atomic.Pointer[[]FeedProblem]
 
 	mu        sync.Mutex           // guards the fields below and the layers, and orders publication

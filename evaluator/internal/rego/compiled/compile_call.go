@@ -82,9 +82,6 @@ func (c *compiler) callBuiltin(name string, implementation topdown.BuiltinFunc, 
 	if declared == ast.ObjectGet {
 		args[0] = narrowInput(args[0], operands[1])
 	}
-	if reads := classOf(args) & onInput; b.one == nil && b.many == nil && reads&onNode != 0 && reads != onNode {
-		c.out.program.PerNodeCalls = append(c.out.program.PerNodeCalls, Obstacle{c.out.location, name})
-	}
 	if len(operands) == arity {
 		c.out.require(b, args...)
 	} else {

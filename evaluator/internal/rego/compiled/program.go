@@ -31,8 +31,6 @@ type Limits struct {
 type Program struct {
 	// Prints tells that the rule may call print. Compiled code prints nothing.
 	Prints bool
-	// PerNodeCalls lists the calls that OPA's built-ins must make for each pod and node.
-	PerNodeCalls []Obstacle
 
 	limits   Limits
 	main     *function

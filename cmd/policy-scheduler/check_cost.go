@@ -1,0 +1,192 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/policytest"
+	"github.com/policyscheduler/policy-scheduler/internal/report"
+	"github.com/policyscheduler/policy-scheduler/internal/rulecost"
+	"github.com/policyscheduler/policy-scheduler/internal/textfile"
+)
+
+const (
+	maxGeneratedNodes = 10_000
+	// notedRatio is the cost from which a rule gets a note.
+	notedRatio = 4
+)
+
+// costFlags are those of check --cost. The ones that name a cluster are simulate's.
+type costFlags struct {
+	wanted bool
+	nodes  int
+	world  worldFlags
+	set    *pflag.FlagSet
+	names  []string // of the flags that need --cost
+}
+
+func (f *costFlags) register(set *pflag.FlagSet) {
+	f.set, f.names = set, []string{"nodes"}
+	set.BoolVar(&f.wanted, "cost", false, "measure each rule's CPU time, and find the expression that takes it")
+	set.IntVar(&f.nodes, "nodes", 1000, "with --cost, the `number` of nodes to generate")
+
+	all := pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.world.register(all)
+	f.world.policies.configMaps = false // only the policies that are checked run
+	all.Lookup("filename").Usage = "with --cost, `path` of a file or folder with the cluster to run on; repeatable"
+	all.Lookup("live").Usage = "with --cost, run on the kubeconfig's cluster, and lay any -f over it"
+	all.VisitAll(func(flag *pflag.Flag) {
+		if slices.Contains([]string{"filename", "live", "kubeconfig", "context", "now"}, flag.Name) ||
+			strings.HasPrefix(flag.Name, "prometheus-") {
+			set.AddFlag(flag)
+			f.names = append(f.names, flag.Name)
+		}
+	})
+}
+
+func (f *costFlags) generates() bool { return len(f.world.paths) == 0 && !f.world.live }
+
+func (f *costFlags) complete() error {
+	for _, name := range f.names {
+		if err := needs(f.set, name, "cost"); err != nil {
+			return err
+		}
+	}
+	switch {
+	case f.nodes < 1 || f.nodes > maxGeneratedNodes:
+		return fmt.Errorf("--nodes: %d is out of range; use 1 to %d", f.nodes, maxGeneratedNodes)
+	case f.set.Changed("nodes") && !f.generates():
+		return errors.New("--nodes is for a generated cluster, and does not go with -f or --live")
+	case !f.world.live:
+		return cmp.Or(needs(f.set, "kubeconfig", "live"), needs(f.set, "context", "live"))
+	}
+	return nil
+}
+
+// costReport is the result of --cost.
+type costReport struct {
+	Generated bool       `json:"generated"`
+	Nodes     int        `json:"nodes"`
+	Rules     []ruleCost `json:"rules"`
+}
+
+type ruleCost struct {
+	rulecost.Cost
+	Expression *policytest.Finding `json:"expression,omitempty"`
+}
+
+func (f *costFlags) load(ctx context.Context, policies []evaluator.PolicyInfo, std streams) (w *loaded, err error) {
+	if !f.generates() {
+		return f.world.load(ctx, std)
+	}
+	now, err := f.world.clock()
+	if err != nil {
+		return nil, err
+	}
+	w = &loaded{progress: report.NewProgress(std.err)}
+	w.Objects, w.Options.Now = rulecost.Generate(f.nodes, policies), func() time.Time { return now }
+	w.feedServers, err = feedServers(nil, f.world.policies.prometheus)
+	return w, err
+}
+
+// measure runs each policy apart from the others of its suite, since their filters could keep pods from it.
+func (f *costFlags) measure(ctx context.Context, suites []*policytest.Suite, result *checkResult, std streams) error {
+	w, err := f.load(ctx, result.Policies, std)
+	if err != nil {
+		return err
+	}
+	for _, suite := range suites {
+		if err := w.readFeeds(ctx, suite.Set, std); err != nil {
+			return err
+		}
+	}
+	defer w.progress.Clear()
+	trial, err := rulecost.NewTrial(ctx, w.Objects, w.evaluatorFor)
+	if err != nil {
+		return fmt.Errorf("--cost: %w", err)
+	}
+	result.Costs = &costReport{Generated: f.generates(), Nodes: trial.Nodes(), Rules: []ruleCost{}}
+	done := 0
+	for _, suite := range suites {
+		for _, policy := range suite.Policies() {
+			w.progress.Step("Measuring policies", done, len(result.Policies))
+			done++
+			set, err := suite.Only(ctx, policy.Name)
+			if err != nil {
+				return failureError{err}
+			}
+			costs, err := trial.Measure(ctx, set, policy)
+			if err != nil {
+				return failureError{err}
+			}
+			for _, cost := range costs {
+				result.addCost(suite, cost)
+			}
+		}
+	}
+	return nil
+}
+
+// evaluatorFor is a rulecost.NewEvaluator with the world's feeds and clock.
+func (w *loaded) evaluatorFor(state *evaluator.Cluster, set *evaluator.PolicySet, opts evaluator.Options) *evaluator.Evaluator {
+	world := w.World
+	opts.Now = world.Options.Now
+	world.Policies, world.Options = set, opts
+	return world.NewEvaluator(state)
+}
+
+func (r *checkResult) addCost(suite *policytest.Suite, cost rulecost.Cost) {
+	row := ruleCost{Cost: cost}
+	if at := cost.Hotspot; at != nil {
+		message := fmt.Sprintf("%s of %s costs %.1f times the shipped rules: %s",
+			cost.Rule, cost.Policy, cost.Ratio, cmp.Or(at.Message, "this expression takes the most time"))
+		row.Expression = new(suite.NoteAt(&evaluator.FileError{Pos: at.Pos, Message: message}))
+		if cost.Ratio >= notedRatio {
+			r.Notes = append(r.Notes, *row.Expression)
+		}
+	}
+	r.Costs.Rules = append(r.Costs.Rules, row)
+}
+
+func (c *costReport) print(out io.Writer) {
+	cluster := countOf(c.Nodes, "node", "nodes")
+	if c.Generated {
+		cluster = fmt.Sprintf("%s with %d pods each", countOf(c.Nodes, "generated node", "generated nodes"), rulecost.PodsPerNode)
+	}
+	fmt.Fprintf(out, "CPU time for a pod on %s, as a ratio to that of all shipped rules:\n", cluster)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "POLICY\tRULE\tRATIO\tMS\tWORST MS\tMOST TIME IN")
+	var remarks []string
+	for _, r := range c.Rules {
+		policy := textfile.Printable(r.Policy)
+		if r.Pods == 0 {
+			fmt.Fprintf(table, "%s\t%s\t-\t-\t-\tnot measured: no pod reached it\n", policy, r.Rule)
+			continue
+		}
+		place := "-"
+		if r.Hotspot != nil {
+			place = textfile.Printable(r.Hotspot.Pos.String())
+		}
+		fmt.Fprintf(table, "%s\t%s\t%.2f\t%.2f\t%.1f\t%s\n", policy, r.Rule, r.Ratio, r.Millis, r.WorstMillis, place)
+		if r.Error != "" {
+			remarks = append(remarks, fmt.Sprintf("%s of %s failed, so its figures are not those of a rule that works: %s", r.Rule, r.Policy, r.Error))
+		}
+	}
+	_ = table.Flush() // like the lines around it, which are not checked either
+	if c.Generated {
+		remarks = append(remarks, "A rule that needs certain labels, owners or names may do less here than in your cluster; give that with -f or --live.")
+	}
+	for _, remark := range remarks {
+		fmt.Fprintln(out, textfile.Printable(remark))
+	}
+}
