@@ -9,7 +9,10 @@ const (
 	plain    scene = iota // one pod of a random size on each node
 	full                  // no CPU is free anywhere
 	lifelike              // nodes and pods as large as in production
+	largest               // lifelike, on as many nodes as the other scenes have
 )
+
+func (s scene) isLifelike() bool { return s == lifelike || s == largest }
 
 // trial is one scheduler's run on one backlog.
 type trial struct {
@@ -53,6 +56,7 @@ var cases = []benchCase{
 	besidePeer("preemption", full, trial{workload: "urgent", fraction: 10}),
 	quotaPreemptionCase,
 	besidePeer("real", lifelike, trial{workload: "mixed"}),
+	besidePeer("largest", largest, trial{workload: "mixed"}),
 }
 
 func caseNames() (names []string) {

@@ -71,7 +71,7 @@ func (c *cluster) createNode(ctx context.Context, i int) error {
 	switch c.scene {
 	case full:
 		pods = workload.Fillers(node, fillersPerNode)
-	case lifelike:
+	case lifelike, largest:
 		node, pods = workload.RealNode(i), nil
 		for k := range c.perNode {
 			pods = append(pods, workload.Real(workload.Resident(i, k, c.perNode), i+k))

@@ -30,7 +30,7 @@ func main() {
 	flag.IntVar(&opts.pods, "pods", 3000, "pending pods")
 	flag.IntVar(&opts.runs, "runs", 1, "runs of each case; each figure is their median")
 	flag.IntVar(&opts.realNodes, "real-nodes", 1000, "nodes in the case real")
-	flag.IntVar(&opts.perNode, "real-pods-per-node", 30, "running pods on each of them")
+	flag.IntVar(&opts.perNode, "real-pods-per-node", 30, "running pods on each node in the cases real and largest")
 	names := flag.String("cases", strings.Join(caseNames(), ","), "cases to run")
 	flag.Parse()
 	klog.SetLogger(klog.Logger{})

@@ -44,7 +44,7 @@ func (c *cluster) measure(ctx context.Context, t trial) (m measurement, err erro
 	}
 	pods := make([]*corev1.Pod, c.backlogSize(t))
 	for i := range pods {
-		if pods[i] = workload.Pod(t.workload, i, c.nodes); c.scene == lifelike {
+		if pods[i] = workload.Pod(t.workload, i, c.nodes); c.scene.isLifelike() {
 			workload.Real(pods[i], i%workload.Apps)
 		}
 		pods[i].Labels["measured"] = "true"
@@ -112,7 +112,7 @@ func (c *cluster) timeBacklog(ctx context.Context, t trial, pods, unfit []*corev
 	defer background.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if c.scene == lifelike {
+	if c.scene.isLifelike() {
 		background.Go(func() { c.heartbeat(ctx) })
 	}
 	onBind := func(*corev1.Pod) {}
