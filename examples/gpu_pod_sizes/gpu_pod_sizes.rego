@@ -6,13 +6,21 @@ package tools.gpu_pod_sizes
 
 # The commonest sizes that together cover 95% of the pods. The policy's cost grows with their number.
 file.gpu_pod_sizes := [object.union(entry[1], {"pods": entry[0]}) |
-	some i, entry in _ranked
-	100 * sum([earlier[0] | some earlier in array.slice(_ranked, 0, i)]) < 95 * count(_sizes)
+	last := _rank_of_each_pod[ceil((95 * count(_sizes)) / 100) - 1]
+	some entry in array.slice(_ranked, 0, last + 1)
 ]
 
-_ranked := array.reverse(sort([[count(pods), size] | some size, pods in _pods_by_size]))
+_rank_of_each_pod := [rank | some rank, entry in _ranked; some _ in numbers.range(1, entry[0])]
 
-_pods_by_size[size] contains i if some i, size in _sizes
+# Each size with its number of pods, the commonest first.
+_ranked := array.reverse(sort([[_starts[i + 1] - start, _sorted[start]] | some i, start in _starts]))
+
+# Where each run of equal sizes starts, and where the last one ends.
+_starts := array.concat([i | some i, size in _sorted; not _repeats(i, size)], [count(_sorted)])
+
+_repeats(i, size) if _sorted[i - 1] == size
+
+_sorted := sort(_sizes)
 
 _sizes := [object.union({"cpu": _cpu(pod)}, _gpus(pod)) | some pod in input.items; pod.kind == "Pod"]
 
@@ -25,7 +33,7 @@ _gpus(pod) := [size |
 		object.get(pod, ["spec", "resourceClaims"], []),
 		object.get(pod, ["status", "resourceClaimStatuses"], []),
 	)
-	some request in _claims[pod.metadata.namespace][entry.resourceClaimName].spec.devices.requests
+	some request in _claims[[pod.metadata.namespace, entry.resourceClaimName]].spec.devices.requests
 	request.exactly.deviceClassName == _params.class
 	size := {"gpus": object.get(request.exactly, "count", 1), "share": _share(request.exactly, _params)}
 ][0]
@@ -34,7 +42,8 @@ _share(request, params) := ceil(units.parse(amount)) if {
 	amount := request.capacity.requests[params.capacity]
 } else := params.whole
 
-_claims[claim.metadata.namespace][claim.metadata.name] := claim if {
+# OPA builds this once. A rule with the key in its head would go through all items for each pod.
+_claims := {[claim.metadata.namespace, claim.metadata.name]: claim |
 	some claim in input.items
 	claim.kind == "ResourceClaim"
 }

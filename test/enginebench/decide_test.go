@@ -71,7 +71,12 @@ func (b *bench) placePod(pod *corev1.Pod) {
 	if d.Node == "" || len(d.Errors) > 0 {
 		b.tb.Fatalf("%s: %+v", pod.Name, d)
 	}
-	b.state.Assume(pod, d.Node)
+	b.keep(pod, d.Node)
+}
+
+// keep puts a pod on a node, and lets the oldest go.
+func (b *bench) keep(pod *corev1.Pod, node string) {
+	b.state.Assume(pod, node)
 	if b.placed = append(b.placed, pod); len(b.placed) > alive*b.nodes/nodes {
 		b.state.Delete(b.placed[0])
 		b.placed = b.placed[1:]

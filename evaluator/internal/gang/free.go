@@ -14,13 +14,13 @@ const maxSurveyedRoles = 32
 // A confined gang first looks for room for all its members, since the domain binds those left over too.
 func (s *search) findFreeRoom() *arrangement {
 	choosy := s.gang.Confined() || len(s.gang.PreferWithin) > 0
+	required := s.requiredDomains()
 	if choosy || len(s.roles) > 1 {
-		s.survey()
+		s.survey(required)
 	}
 	s.order()
 	s.budget = searchBudget
 
-	required := s.requiredDomains()
 	var levels [][]roster.Domain
 	for _, label := range s.gang.PreferWithin {
 		levels = append(levels, s.preferredDomains(required, label))
@@ -65,8 +65,12 @@ func (f fitting) among(domains []roster.Domain) *arrangement {
 }
 
 // survey finds the nodes that each role could use, and how hard it is to place.
-func (s *search) survey() {
-	slots := s.gang.Narrow(s.state, roster.Domain{Slots: s.state.Live()}).Slots
+func (s *search) survey(domains []roster.Domain) {
+	var slots []int32
+	for _, d := range domains {
+		slots = append(slots, d.Slots...)
+	}
+	slices.Sort(slots)
 	s.usable = make([]bool, s.state.Slots())
 	for i, r := range s.roles {
 		for name, amount := range r.requests {
