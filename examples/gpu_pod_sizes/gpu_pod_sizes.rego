@@ -24,7 +24,7 @@ _sorted := sort(_sizes)
 
 _sizes := [object.union({"cpu": _cpu(pod)}, _gpus(pod)) | some pod in input.items; pod.kind == "Pod"]
 
-_cpu(pod) := sum([ceil(1000 * units.parse(c.resources.requests.cpu)) | some c in pod.spec.containers])
+_cpu(pod) := sum([round(1000 * units.parse(c.resources.requests.cpu)) | some c in pod.spec.containers])
 
 default _gpus(_) := {"gpus": 0, "share": 0}
 
