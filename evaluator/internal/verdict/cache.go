@@ -28,7 +28,6 @@ const DefaultTimeout = 2 * time.Second
 const (
 	podVerdictBytes = 2 << 20
 	tableBytes      = 12 << 20
-	groupBytes      = 4 << 20
 	partitionBytes  = 16 << 20
 	trialBytes      = 2 << 20
 	keyedBytes      = 2 << 20
@@ -82,7 +81,6 @@ type Cache struct {
 	// Keys start with a rule's ID, so a reload keeps what is known of the rules that it did not touch.
 	podVerdicts *memo.Cache[Verdict]
 	tables      *memo.Cache[*table]
-	groups      *memo.Cache[Result]
 	partitions  *memo.Cache[*partition]
 	notes       *memo.Cache[*Note]
 	keyed       *memo.Cache[*keyedReads]
@@ -119,7 +117,6 @@ func NewCache(state *cluster.State, opts Options) *Cache {
 		breakers:    breaker.NewSet(opts.Timeout, opts.Now, opts.ObserveBreaker),
 		podVerdicts: memo.New(podVerdictBytes, Verdict.bytes),
 		tables:      memo.New(tableBytes, (*table).bytes),
-		groups:      memo.New(groupBytes, func(r Result) int { return r.Note.bytes() }),
 		partitions:  memo.New(partitionBytes, (*partition).bytes),
 		notes:       memo.New(noteBytes, (*Note).bytes),
 		keyed:       memo.New(keyedBytes, (*keyedReads).bytes),
@@ -135,7 +132,7 @@ func (c *Cache) fitCaches() {
 	}
 	c.fittedTo = c.State.Slots()
 	caches := []interface{ Fit(nodes int) }{
-		c.podVerdicts, c.tables, c.groups, c.partitions, c.notes, c.keyed, c.trials, c.pairs,
+		c.podVerdicts, c.tables, c.partitions, c.notes, c.keyed, c.trials, c.pairs,
 	}
 	for _, cache := range caches {
 		cache.Fit(c.fittedTo)

@@ -1,7 +1,6 @@
 package verdict
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
@@ -157,24 +156,14 @@ func (j *judgement) storeTable() *table {
 // If the rule used a key that the groups did not tell apart, the rows stay open for another pass.
 func (j *judgement) evaluateGroups(p *partition, cells []cell) {
 	buf, g := &j.session.scratch, &j.session.scratch.grouper
-	buf.missing = buf.missing[:0]
-	for _, row := range g.leaders {
-		known := false
-		if cells == nil {
-			j.results[row], known = j.session.groups.Get(j.groupKey(p, row))
-		}
-		if !known {
-			buf.missing = append(buf.missing, row)
-		}
-	}
-	j.evaluateRows(buf.missing)
+	j.evaluateRows(g.leaders)
 	if j.keyed.node.digest != j.table.node.digest || j.keyed.counts.digest != j.table.counts.digest {
 		if len(g.leaders) == len(buf.pending) { // every row has its own result, so none was taken for another
 			j.rows = nil
 		}
 		return
 	}
-	for _, row := range buf.missing {
+	for _, row := range g.leaders {
 		j.store(p, cells, row, j.results[row])
 	}
 	for i, row := range buf.pending {
@@ -211,7 +200,7 @@ func (j *judgement) allRows() []int32 {
 	return buf.identity[:len(j.slots)]
 }
 
-// dense returns t's cells, the quickest place to keep results, or nil if they will not do.
+// dense returns t's cells, where results are kept, or nil if they will not do.
 // They need a result to depend on the class alone, and enough rows to be worth the room.
 func (j *judgement) dense(t *table, p *partition) []cell {
 	if anyVaries(j.columns) || t.cells == nil && p.Classes() > 8*len(j.rows) {
@@ -261,29 +250,14 @@ func (j *judgement) lookUp(pending []int32, p *partition, cells []cell) []int32 
 	return pending
 }
 
+// store keeps a result in the cells, unless there are none or it is a time-out.
 func (j *judgement) store(p *partition, cells []cell, row int32, r Result) {
-	switch class := p.Class[j.slots[row]]; {
-	case r.Note != nil && r.Note.TimedOut:
-	case cells != nil:
-		cells[class] = cell{p.stamps[class], r}
-		if r.Note != nil {
-			j.session.tables.Charge(j.notes.bytes(r.Note))
-		}
-	default:
-		j.session.groups.Put(j.groupKey(p, row), r)
+	if cells == nil || r.Note.isTimeout() {
+		return
 	}
-}
-
-func (j *judgement) groupKey(p *partition, row int32) []byte {
-	buf := &j.session.scratch
-	key := binary.AppendUvarint(append(buf.subKey[:0], buf.key...), p.stamps[p.Class[j.slots[row]]])
-	for _, column := range j.columns {
-		var value int64
-		if column != nil {
-			value = column[row]
-		}
-		key = binary.AppendVarint(key, value)
+	class := p.Class[j.slots[row]]
+	cells[class] = cell{p.stamps[class], r}
+	if r.Note != nil {
+		j.session.tables.Charge(j.notes.bytes(r.Note))
 	}
-	buf.subKey = key
-	return buf.subKey
 }

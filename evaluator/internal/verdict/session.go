@@ -39,7 +39,7 @@ type scratch struct {
 	input, trial          facts.Input
 	key, subKey           []byte
 	reopened              []int32 // the rows that have changed since a last run
-	pending, missing      []int32
+	pending               []int32
 	changed, sampled      []int32
 	identity              []int32
 	rowOf, batch          []int32
