@@ -22,7 +22,7 @@ func TestAnOwnerInAnUnreadFeedPassesNoFilter(t *testing.T) {
 	state := NewCluster(ct.Node("n", ""))
 	e := New(state, patient)
 	e.Use(setOf(t, load(t, source("p.rego", rule))))
-	state.SetFedKinds(flowFeeds)
+	state.Owners.SetFedKinds(flowFeeds)
 	unread := e.Decide(t.Context(), ofAFlow(ct.Pod("step", "", "")))
 	if !unread.Failed || !strings.Contains(unread.Message, "owner Flow etl is not known") {
 		t.Fatalf("before the feed is read: %+v", unread)
@@ -30,7 +30,7 @@ func TestAnOwnerInAnUnreadFeedPassesNoFilter(t *testing.T) {
 	if d := e.Decide(t.Context(), ct.Pod("plain", "", "")); d.Node == "" {
 		t.Errorf("a pod with no such owner is held up: %s", d.Message)
 	}
-	state.ReplaceFedOwners("flows", nil)
+	state.Owners.ReplaceFedOwners("flows", nil)
 	if !e.Recheck(t.Context(), unread.Wait) {
 		t.Error("the first reading did not wake the pod")
 	}
@@ -50,12 +50,12 @@ deny_eviction contains "protected" if input.victim.owners[_].labels.protected
 	state := NewCluster(ct.Node("n", ""), running)
 	e := New(state, patient)
 	e.Use(setOf(t, load(t, source("p.rego", rule))))
-	state.SetFedKinds(flowFeeds)
+	state.Owners.SetFedKinds(flowFeeds)
 	unread := e.Decide(t.Context(), urgent)
 	if unread.Preemption != nil {
 		t.Fatalf("before the feed is read: %+v", unread.Preemption)
 	}
-	state.ReplaceFedOwners("flows", nil)
+	state.Owners.ReplaceFedOwners("flows", nil)
 	if !e.Recheck(t.Context(), unread.Wait) || e.Decide(t.Context(), urgent).Preemption == nil {
 		t.Error("once the feed is read, the pod is still spared")
 	}
@@ -68,12 +68,12 @@ func TestANeighborsOwnerInAnUnreadFeedPassesNoFilter(t *testing.T) {
 	state := NewCluster(ct.Node("n", ""), running)
 	e := New(state, patient)
 	e.Use(setOf(t, load(t, source("p.rego", rule))))
-	state.SetFedKinds(flowFeeds)
+	state.Owners.SetFedKinds(flowFeeds)
 	unread := e.Decide(t.Context(), ct.Pod("p", "", ""))
 	if unread.Node != "" || !strings.Contains(unread.Message, "a neighbor's owner is not known") {
 		t.Fatalf("before the feed is read: %+v", unread)
 	}
-	state.ReplaceFedOwners("flows", nil)
+	state.Owners.ReplaceFedOwners("flows", nil)
 	if !e.Recheck(t.Context(), unread.Wait) || e.Decide(t.Context(), ct.Pod("p", "", "")).Node != "n" {
 		t.Error("once the feed is read, the pod still waits")
 	}

@@ -23,7 +23,7 @@ func (l *Loop) attempt(ctx context.Context, item *queue.Item) {
 		l.awaitNamespace(item)
 		return
 	}
-	if ref, missing := l.state.MissingOwner(pod); missing {
+	if ref, missing := l.state.Owners.MissingOwner(pod); missing {
 		l.lookUpOwner(ctx, item, ref)
 		return
 	}

@@ -28,7 +28,7 @@ func (l *Loop) useFeeds(set *evaluator.PolicySet, first []Fed) {
 			kinds[ownersKey(f)] = schema.FromAPIVersionAndKind(f.Objects.APIVersion, f.Objects.Kind).GroupKind()
 		}
 	}
-	l.state.SetFedKinds(kinds)
+	l.state.Owners.SetFedKinds(kinds)
 	for _, update := range first {
 		l.feed(update)
 	}
@@ -41,9 +41,9 @@ func (l *Loop) feed(update Fed) {
 	switch {
 	case update.Owners == nil:
 	case update.Replace:
-		l.state.ReplaceFedOwners(ownersKey(update.Feed), update.Owners)
+		l.state.Owners.ReplaceFedOwners(ownersKey(update.Feed), update.Owners)
 	default:
-		l.state.UpdateFedOwners(ownersKey(update.Feed), update.Owners, update.Delete)
+		l.state.Owners.UpdateFedOwners(ownersKey(update.Feed), update.Owners, update.Delete)
 	}
 	effect := l.evaluator.UpdateFeed(update.FeedUpdate)
 	if effect.Ranks {

@@ -27,7 +27,7 @@ func (l *Loop) lookUpOwner(ctx context.Context, item *queue.Item, ref metav1.Own
 
 func (l *Loop) ownerFound(uid types.UID, owner runtime.Object, err error) {
 	if err == nil {
-		l.state.LookedUp(uid, owner)
+		l.state.Owners.LookedUp(uid, owner)
 	}
 	for _, waiting := range l.lookups[uid] {
 		item := l.queue.Get(waiting)

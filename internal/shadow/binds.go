@@ -40,7 +40,7 @@ func bindIn(before, after runtime.Object) *observedBind {
 
 // awaitsOwner reports whether a bind must wait for an owner that the watch has not delivered, and has that owner read.
 func (s *Shadow) awaitsOwner(ctx context.Context, b *observedBind) bool {
-	ref, missing := s.state.MissingOwner(b.pod)
+	ref, missing := s.state.Owners.MissingOwner(b.pod)
 	if !missing || b.lookingUp {
 		return missing
 	}

@@ -99,7 +99,7 @@ func (s *Shadow) takeTurn(ctx context.Context, pods []*pendingPod) {
 }
 
 func (s *Shadow) tryPod(ctx context.Context, p *pendingPod) {
-	if ref, missing := s.state.MissingOwner(p.pod); missing {
+	if ref, missing := s.state.Owners.MissingOwner(p.pod); missing {
 		p.tryAgainAt = s.now().Add(confirmAfter)
 		if !s.lookingUp[ref.UID] {
 			s.lookingUp[ref.UID] = true

@@ -23,7 +23,7 @@ func (s *Shadow) readOwner(ctx context.Context, namespace string, ref metav1.Own
 	s.owners.LookUpOwner(ctx, namespace, ref, func(owner runtime.Object, err error) {
 		s.loop.Post(func() {
 			if err == nil {
-				s.state.LookedUp(ref.UID, owner)
+				s.state.Owners.LookedUp(ref.UID, owner)
 			}
 			done(err)
 		})

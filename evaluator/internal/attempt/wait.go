@@ -102,7 +102,7 @@ func (a *Attempt) signature() [sha256.Size]byte {
 		key = a.preemptor.AppendVersion(key)
 	}
 	key = facts.AppendText(key, a.Filter.domain.Outside)
-	key = binary.AppendUvarint(key, uint64(s.State.UnreadOwnerFeeds()))
+	key = binary.AppendUvarint(key, uint64(s.State.Owners.UnreadOwnerFeeds()))
 	for _, r := range a.runs {
 		if !r.Enforced() {
 			continue

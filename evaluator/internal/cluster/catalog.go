@@ -30,10 +30,10 @@ func declareFacts() []fact {
 
 		// Facts about the pod in its cluster. Each may use those before it.
 		podFact("pod_namespace", func(v *View) { v.Input.PodNamespace = v.state.namespace(v.pod.Namespace) }, podNamespace),
-		podFact("owners", func(v *View) { v.Input.Owners = v.state.owners.chain(v.pod.controller) }, podController),
+		podFact("owners", func(v *View) { v.Input.Owners = v.state.Owners.chain(v.pod.controller) }, podController),
 		podFact("images", (*View).fillImages, podImages),
 		podFact("spread_selector",
-			func(v *View) { v.Input.SpreadSelector = v.state.spreadSelector(v.Input.Pod, v.Input.Owners) },
+			func(v *View) { v.Input.SpreadSelector = v.state.services.spreadSelector(v.Input.Pod, v.Input.Owners) },
 			podNamespace, podLabels, podController),
 		podFact("claims", (*View).fillClaims, podVolumes, claimUsers),
 		podFact("device_claims", (*View).fillDeviceClaims, podDeviceClaims, podResources),

@@ -20,7 +20,11 @@ type Context struct {
 type Contexts struct{ Owners, Namespaces, PodGroups uint64 }
 
 // Contexts returns the present counts.
-func (s *State) Contexts() Contexts { return s.contexts }
+func (s *State) Contexts() Contexts {
+	contexts := s.contexts
+	contexts.Owners = s.Owners.contexts
+	return contexts
+}
 
 // ContextOf returns a pod's present context.
 func (s *State) ContextOf(pod *Pod) Context {
@@ -29,34 +33,13 @@ func (s *State) ContextOf(pod *Pod) Context {
 		c.podGroup = s.podGroups[lookup.In(pod.Namespace, name)]
 	}
 	for ref := pod.controller; ref.uid != "" && c.owners < maxOwners; c.owners++ {
-		found, _ := s.owners.find(ref.uid)
+		found, _ := s.Owners.find(ref.uid)
 		if found == nil {
 			break
 		}
 		c.changedAt = max(c.changedAt, found.changedAt)
 		ref = found.controller
 	}
-	_, c.unread = s.UnreadOwner(pod)
+	_, c.unread = s.Owners.UnreadOwner(pod)
 	return c
-}
-
-// Workload identifies what a pod was made for: its highest controller, or "" if it has none.
-// Each Job of a CronJob is a workload of its own.
-func (s *State) Workload(pod *Pod) string {
-	workload := ""
-	for _, owner := range s.owners.chain(pod.controller) {
-		if owner.Kind != "CronJob" {
-			workload = owner.UID
-		}
-	}
-	return workload
-}
-
-// TopOwner names a pod's topmost known controller. A pod without one stands for itself, by name.
-func (s *State) TopOwner(pod *Pod) string {
-	owners := s.owners.chain(pod.controller)
-	if len(owners) == 0 {
-		return pod.Namespace + "/" + pod.Name
-	}
-	return owners[len(owners)-1].UID
 }

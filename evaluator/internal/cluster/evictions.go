@@ -35,7 +35,7 @@ func (s *State) Evict(victim types.UID, preemptor *corev1.Pod, now time.Time) (u
 		steps = append(steps, s.Budgets.Charge(pod.Object, now))
 	}
 	if evictor := newPod(preemptor); evictor.Priority == pod.Priority {
-		steps = append(steps, s.Reclaims.Record(s.TopOwner(evictor), s.TopOwner(pod), Minute(now)))
+		steps = append(steps, s.Reclaims.Record(s.Owners.TopOwner(evictor), s.Owners.TopOwner(pod), Minute(now)))
 	}
 	s.edit(pod, func() { pod.Preempted = true })
 	return func() {

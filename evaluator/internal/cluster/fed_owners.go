@@ -87,36 +87,36 @@ func (f *fedOwners) feeds(ref ownerRef) bool {
 }
 
 // SetFedKinds says which kind each feed reads, and forgets the owners of all other feeds.
-func (s *State) SetFedKinds(kinds map[string]schema.GroupKind) {
-	fed := s.owners.fed
+func (o *Owners) SetFedKinds(kinds map[string]schema.GroupKind) {
+	fed := o.fed
 	for feed, kind := range fed.kinds {
 		if kinds[feed] != kind {
-			s.ReplaceFedOwners(feed, nil)
+			o.ReplaceFedOwners(feed, nil)
 			delete(fed.entries, feed)
 		}
 	}
 	for feed, kind := range kinds {
 		if fed.kinds[feed] != kind {
 			fed.unread[feed] = kind
-			s.contexts.Owners++
+			o.contexts++
 		}
 	}
 	fed.kinds = kinds
 }
 
 // UnreadOwnerFeeds counts the feeds of objects whose content has not come yet.
-func (s *State) UnreadOwnerFeeds() int { return len(s.owners.fed.unread) }
+func (o *Owners) UnreadOwnerFeeds() int { return len(o.fed.unread) }
 
 // UnreadOwner returns the controller above a pod that is unknown because a feed of its kind has not been read.
 // No rule can then judge the pod by its owners.
-func (s *State) UnreadOwner(pod *Pod) (facts.Owner, bool) {
-	if len(s.owners.fed.unread) == 0 || pod.controller == (ownerRef{}) {
+func (o *Owners) UnreadOwner(pod *Pod) (facts.Owner, bool) {
+	if len(o.fed.unread) == 0 || pod.controller == (ownerRef{}) {
 		return facts.Owner{}, false
 	}
-	chain := s.owners.chain(pod.controller)
+	chain := o.chain(pod.controller)
 	top := chain[len(chain)-1]
 	ref := ownerRef{apiVersion: top.APIVersion, kind: top.Kind}
-	for _, kind := range s.owners.fed.unread {
+	for _, kind := range o.fed.unread {
 		if !top.Resolved && !ref.watched() && kind == ref.groupKind() {
 			return top, true
 		}
@@ -125,19 +125,19 @@ func (s *State) UnreadOwner(pod *Pod) (facts.Owner, bool) {
 }
 
 // ReplaceFedOwners makes objects, by the keys of their entries, all that a feed holds.
-func (s *State) ReplaceFedOwners(feed string, objects map[string]*FedOwner) {
-	if kind, first := s.owners.fed.unread[feed]; first && s.owners.fed.met[kind] {
-		s.contexts.Owners++
-		s.world++ // pods may be waiting for it, even if it does not hold their owners
+func (o *Owners) ReplaceFedOwners(feed string, objects map[string]*FedOwner) {
+	if kind, first := o.fed.unread[feed]; first && o.fed.met[kind] {
+		o.contexts++
+		o.version++ // pods may be waiting for it, even if it does not hold their owners
 	}
-	delete(s.owners.fed.unread, feed)
-	held := slices.Collect(maps.Keys(s.owners.fed.entries[feed]))
-	s.UpdateFedOwners(feed, objects, slices.DeleteFunc(held, func(key string) bool { return objects[key] != nil }))
+	delete(o.fed.unread, feed)
+	held := slices.Collect(maps.Keys(o.fed.entries[feed]))
+	o.UpdateFedOwners(feed, objects, slices.DeleteFunc(held, func(key string) bool { return objects[key] != nil }))
 }
 
 // UpdateFedOwners sets some of a feed's objects and deletes others, by the keys of their entries.
-func (s *State) UpdateFedOwners(feed string, objects map[string]*FedOwner, deleted []string) {
-	fed := s.owners.fed
+func (o *Owners) UpdateFedOwners(feed string, objects map[string]*FedOwner, deleted []string) {
+	fed := o.fed
 	if _, inForce := fed.kinds[feed]; !inForce {
 		return
 	}
@@ -146,7 +146,7 @@ func (s *State) UpdateFedOwners(feed string, objects map[string]*FedOwner, delet
 	}
 	entries := fed.entries[feed]
 	for _, key := range deleted {
-		s.releaseFedOwner(entries[key])
+		o.releaseFedOwner(entries[key])
 		delete(entries, key)
 	}
 	for key, object := range objects {
@@ -155,37 +155,37 @@ func (s *State) UpdateFedOwners(feed string, objects map[string]*FedOwner, delet
 			continue
 		}
 		if entries[key] != object.UID {
-			s.releaseFedOwner(entries[key])
+			o.releaseFedOwner(entries[key])
 			entries[key] = object.UID
 			fed.holders[object.UID]++
 		}
-		before, _ := s.owners.find(object.UID)
-		s.owners.watched[object.UID] = next
-		s.owners.lookedUp.Delete([]byte(object.UID))
-		s.fedOwnerChanged(before, next)
+		before, _ := o.find(object.UID)
+		o.watched[object.UID] = next
+		o.lookedUp.Delete([]byte(object.UID))
+		o.fedOwnerChanged(before, next)
 	}
 }
 
 // releaseFedOwner drops an owner once no feed holds it. uid may be empty.
-func (s *State) releaseFedOwner(uid types.UID) {
+func (o *Owners) releaseFedOwner(uid types.UID) {
 	if uid == "" {
 		return
 	}
-	holders := s.owners.fed.holders
+	holders := o.fed.holders
 	holders[uid]--
 	if holders[uid] > 0 {
 		return
 	}
 	delete(holders, uid)
-	before := s.owners.watched[uid]
-	delete(s.owners.watched, uid)
-	s.owners.lookedUp.Put([]byte(uid), nil)
-	s.fedOwnerChanged(before, nil)
+	before := o.watched[uid]
+	delete(o.watched, uid)
+	o.lookedUp.Put([]byte(uid), nil)
+	o.fedOwnerChanged(before, nil)
 }
 
-func (s *State) fedOwnerChanged(before, after *owner) {
+func (o *Owners) fedOwnerChanged(before, after *owner) {
 	changed := cmp.Or(after, before)
-	if changed != nil && s.owners.fed.met[ownerRef{apiVersion: changed.APIVersion, kind: changed.Kind}.groupKind()] {
-		s.ownerChanged(before, after)
+	if changed != nil && o.fed.met[ownerRef{apiVersion: changed.APIVersion, kind: changed.Kind}.groupKind()] {
+		o.record(before, after)
 	}
 }

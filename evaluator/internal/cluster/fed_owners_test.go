@@ -30,34 +30,34 @@ func TestAChainOfOwnersFollowsFedObjects(t *testing.T) {
 	s.Set(&batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "job", UID: "job", OwnerReferences: above}})
 	expect := func(when, want string, wantMissing bool) {
 		t.Helper()
-		top := s.owners.chain(controllerOf(pod))[1]
-		_, missing := s.MissingOwner(pod)
+		top := s.Owners.chain(controllerOf(pod))[1]
+		_, missing := s.Owners.MissingOwner(pod)
 		if got := fmt.Sprint(top.Resolved, top.Labels, top.Spec); got != want || missing != wantMissing {
 			t.Errorf("%s: got %s, missing %t; want %s, missing %t", when, got, missing, want, wantMissing)
 		}
 	}
 	const unresolved = "false map[] map[]"
 	expect("with no feed", unresolved, false)
-	s.SetFedKinds(map[string]schema.GroupKind{"a": workflowKind, "b": workflowKind})
+	s.Owners.SetFedKinds(map[string]schema.GroupKind{"a": workflowKind, "b": workflowKind})
 	expect("before the feeds are read", unresolved, true)
-	s.ReplaceFedOwners("a", workflow(`{"queue": "x", "template": {}}`))
+	s.Owners.ReplaceFedOwners("a", workflow(`{"queue": "x", "template": {}}`))
 	expect("once one is read", "true map[team:a] map[queue:x]", false)
-	s.UpdateFedOwners("b", workflow(`{"queue": "y"}`), nil)
+	s.Owners.UpdateFedOwners("b", workflow(`{"queue": "y"}`), nil)
 	expect("after an edit", "true map[team:a] map[queue:y]", false)
-	s.UpdateFedOwners("a", nil, []string{"default/flow"})
+	s.Owners.UpdateFedOwners("a", nil, []string{"default/flow"})
 	expect("while one feed still holds it", "true map[team:a] map[queue:y]", false)
-	s.UpdateFedOwners("b", workflow(`"no object"`), nil)
+	s.Owners.UpdateFedOwners("b", workflow(`"no object"`), nil)
 	expect("with an odd spec", "true map[team:a] map[]", false)
-	s.SetFedKinds(map[string]schema.GroupKind{"a": workflowKind})
+	s.Owners.SetFedKinds(map[string]schema.GroupKind{"a": workflowKind})
 	expect("once that feed is gone", unresolved, false)
 }
 
 func TestAFedObjectThatOwnsNoPodOutdatesNothing(t *testing.T) {
 	s := New()
-	s.SetFedKinds(map[string]schema.GroupKind{"a": workflowKind})
+	s.Owners.SetFedKinds(map[string]schema.GroupKind{"a": workflowKind})
 	before := s.Stamp()
-	s.ReplaceFedOwners("a", workflow(`{}`))
-	s.ReplaceFedOwners("a", nil)
+	s.Owners.ReplaceFedOwners("a", workflow(`{}`))
+	s.Owners.ReplaceFedOwners("a", nil)
 	if s.Stamp() != before {
 		t.Errorf("the stamp went from %v to %v", before, s.Stamp())
 	}

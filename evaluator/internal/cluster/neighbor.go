@@ -39,7 +39,7 @@ func (s *State) neighborsOn(n *node) []facts.Neighbor {
 
 // Neighbor describes a placed pod, but for what policies say of it. Pods that are alike share the maps and lists in it.
 func (s *State) Neighbor(pod *Pod) facts.Neighbor {
-	above := s.owners.lineage(pod.controller)
+	above := s.Owners.lineage(pod.controller)
 	return facts.Neighbor{
 		Name: pod.Name, Namespace: pod.Namespace, Labels: pod.Labels, Annotations: pod.annotations,
 		Owners: above.owners, OwnerKinds: above.kinds,

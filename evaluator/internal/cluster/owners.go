@@ -56,7 +56,7 @@ type owner struct {
 type lineage struct {
 	owners     []facts.Owner
 	kinds      []string
-	generation uint64 // see owners.generation
+	generation uint64 // see Owners.generation
 }
 
 // fact returns the owner as policies see it.
@@ -130,26 +130,37 @@ func ownerOf(object runtime.Object) *owner {
 	return result
 }
 
-type owners struct {
+// Owners holds the controllers of pods, from watches, feeds and look-ups.
+type Owners struct {
 	watched map[types.UID]*owner
 	// lookedUp bridges the time until the watch delivers an owner. nil stands for one that is gone.
 	lookedUp *memo.Cache[*owner]
 	// generation grows with each change to an owner, which outdates the cached lineages.
 	generation uint64
 	fed        *fedOwners
+	replicas   map[types.UID]Replicas // by controller
+
+	contexts uint64 // see Contexts
+	version  uint64 // grows with each change that could let a waiting pod in
+	// outdate is told which pods' owners have changed.
+	outdate func(affected func(*Pod) bool)
 }
 
-func newOwners() owners {
-	return owners{generation: 1, fed: newFedOwners(), watched: map[types.UID]*owner{}, lookedUp: memo.New(4<<20, func(o *owner) int {
+func newOwners(outdate func(affected func(*Pod) bool)) *Owners {
+	size := func(o *owner) int {
 		if o == nil {
 			return 0
 		}
 		return 1024
-	})}
+	}
+	return &Owners{
+		watched: map[types.UID]*owner{}, lookedUp: memo.New(4<<20, size), generation: 1,
+		fed: newFedOwners(), replicas: map[types.UID]Replicas{}, outdate: outdate,
+	}
 }
 
 // find looks up an owner. For one that is known to be gone, it returns nil and true.
-func (o owners) find(uid types.UID) (found *owner, known bool) {
+func (o *Owners) find(uid types.UID) (found *owner, known bool) {
 	found = o.watched[uid]
 	if found != nil {
 		return found, true
@@ -158,9 +169,9 @@ func (o owners) find(uid types.UID) (found *owner, known bool) {
 }
 
 // chain lists the controllers from ref upwards. It ends at the first that is not known. The list is read-only.
-func (o owners) chain(ref ownerRef) []facts.Owner { return o.lineage(ref).owners }
+func (o *Owners) chain(ref ownerRef) []facts.Owner { return o.lineage(ref).owners }
 
-func (o owners) lineage(ref ownerRef) lineage {
+func (o *Owners) lineage(ref ownerRef) lineage {
 	if ref == (ownerRef{}) {
 		return lineage{}
 	}
@@ -189,39 +200,39 @@ func (o owners) lineage(ref ownerRef) lineage {
 	return above
 }
 
-func (s *State) setOwner(object runtime.Object) {
+func (o *Owners) set(object runtime.Object) {
 	if next := ownerOf(object); next != nil {
 		uid := types.UID(next.UID)
-		before, _ := s.owners.find(uid)
-		s.owners.watched[uid] = next
-		s.owners.lookedUp.Delete([]byte(uid))
-		s.ownerChanged(before, next)
+		before, _ := o.find(uid)
+		o.watched[uid] = next
+		o.lookedUp.Delete([]byte(uid))
+		o.record(before, next)
 	}
 }
 
-func (s *State) deleteOwner(object runtime.Object) {
+func (o *Owners) delete(object runtime.Object) {
 	if gone := ownerOf(object); gone != nil {
-		before, _ := s.owners.find(types.UID(gone.UID))
-		delete(s.owners.watched, types.UID(gone.UID))
-		s.owners.lookedUp.Put([]byte(gone.UID), nil)
-		s.ownerChanged(before, nil)
+		before, _ := o.find(types.UID(gone.UID))
+		delete(o.watched, types.UID(gone.UID))
+		o.lookedUp.Put([]byte(gone.UID), nil)
+		o.record(before, nil)
 	}
 }
 
-// ownerChanged records what an update means for facts. Either version is nil if the owner did not exist.
-func (s *State) ownerChanged(before, after *owner) {
+// record notes what an update means for facts. Either version is nil if the owner did not exist.
+func (o *Owners) record(before, after *owner) {
 	if before != nil && after != nil && before.looksLike(after) {
 		after.lineage, after.changedAt = before.lineage, before.changedAt
 		return
 	}
-	s.owners.generation++
-	s.contexts.Owners++
+	o.generation++
+	o.contexts++
 	if after != nil {
-		after.changedAt = s.contexts.Owners
+		after.changedAt = o.contexts
 	}
-	s.world++
+	o.version++
 	if changed := cmp.Or(after, before); changed != nil {
-		s.refreshNeighbors(func(pod *Pod) bool { return s.owners.descends(pod.controller, types.UID(changed.UID)) })
+		o.outdate(func(pod *Pod) bool { return o.descends(pod.controller, types.UID(changed.UID)) })
 	}
 }
 
@@ -234,7 +245,7 @@ func (o *owner) looksLike(later *owner) bool {
 }
 
 // descends reports whether from is ref or one of the controllers above it.
-func (o owners) descends(ref ownerRef, from types.UID) bool {
+func (o *Owners) descends(ref ownerRef, from types.UID) bool {
 	for range maxOwners {
 		if ref.uid == from {
 			return true
@@ -249,10 +260,10 @@ func (o owners) descends(ref ownerRef, from types.UID) bool {
 }
 
 // MissingOwner returns the first controller above pod that a watch or a feed should deliver but has not.
-func (s *State) MissingOwner(pod *corev1.Pod) (metav1.OwnerReference, bool) {
+func (o *Owners) MissingOwner(pod *corev1.Pod) (metav1.OwnerReference, bool) {
 	ref := controllerOf(pod)
-	for i := 0; i < maxOwners && ref.uid != "" && (ref.watched() || s.owners.fed.feeds(ref)); i++ {
-		found, known := s.owners.find(ref.uid)
+	for i := 0; i < maxOwners && ref.uid != "" && (ref.watched() || o.fed.feeds(ref)); i++ {
+		found, known := o.find(ref.uid)
 		if !known {
 			return metav1.OwnerReference{APIVersion: ref.apiVersion, Kind: ref.kind, Name: ref.name, UID: ref.uid}, true
 		}
@@ -266,14 +277,35 @@ func (s *State) MissingOwner(pod *corev1.Pod) (metav1.OwnerReference, bool) {
 
 // LookedUp records what a request for a missing owner found. object is nil, or
 // has another UID, if the owner is gone. What the watch has said meanwhile stands.
-func (s *State) LookedUp(uid types.UID, object runtime.Object) {
-	if _, known := s.owners.find(uid); known {
+func (o *Owners) LookedUp(uid types.UID, object runtime.Object) {
+	if _, known := o.find(uid); known {
 		return
 	}
 	found := ownerOf(object)
 	if found != nil && found.UID != string(uid) {
 		found = nil
 	}
-	s.owners.lookedUp.Put([]byte(uid), found)
-	s.ownerChanged(nil, found)
+	o.lookedUp.Put([]byte(uid), found)
+	o.record(nil, found)
+}
+
+// Workload identifies what a pod was made for: its highest controller, or "" if it has none.
+// Each Job of a CronJob is a workload of its own.
+func (o *Owners) Workload(pod *Pod) string {
+	workload := ""
+	for _, owner := range o.chain(pod.controller) {
+		if owner.Kind != "CronJob" {
+			workload = owner.UID
+		}
+	}
+	return workload
+}
+
+// TopOwner names a pod's topmost known controller. A pod without one stands for itself, by name.
+func (o *Owners) TopOwner(pod *Pod) string {
+	owners := o.chain(pod.controller)
+	if len(owners) == 0 {
+		return pod.Namespace + "/" + pod.Name
+	}
+	return owners[len(owners)-1].UID
 }

@@ -12,7 +12,7 @@ func (s *State) setPod(object *corev1.Pod) {
 	switch {
 	case Finished(object):
 		s.depart(PodID(object))
-		s.noteSuccess(object)
+		s.Succeeded.note(object)
 	case object.Spec.NodeName != "":
 		s.release(PodID(object))
 		s.place(newPod(object), object.Spec.NodeName)
@@ -86,7 +86,7 @@ func (s *State) account(pod *Pod, sign int) {
 	} else {
 		s.Volumes.Leave(pod.volumes, pod.node.name)
 	}
-	s.countReplica(pod, sign)
+	s.Owners.countReplica(pod, sign)
 	if pod.slim {
 		s.slimPods += sign
 	}

@@ -10,36 +10,36 @@ import (
 // Replicas counts the pods of one controller that are on nodes and not leaving.
 type Replicas struct{ Ready, Unready int32 }
 
-func (s *State) countReplica(pod *Pod, sign int) {
+func (o *Owners) countReplica(pod *Pod, sign int) {
 	if pod.controller.uid == "" || pod.Terminating || pod.Preempted {
 		return
 	}
-	count := s.replicas[pod.controller.uid]
+	count := o.replicas[pod.controller.uid]
 	if pod.ready {
 		count.Ready += int32(sign)
 	} else {
 		count.Unready += int32(sign)
 	}
-	lookup.Put(s.replicas, pod.controller.uid, count, count != Replicas{})
+	lookup.Put(o.replicas, pod.controller.uid, count, count != Replicas{})
 }
 
 // ReplicasOf returns the controllers from one upwards, and the pods that the first has. The list is empty if that
 // controller is not known.
-func (s *State) ReplicasOf(controller types.UID) ([]facts.Owner, Replicas) {
-	found, _ := s.owners.find(controller)
+func (o *Owners) ReplicasOf(controller types.UID) ([]facts.Owner, Replicas) {
+	found, _ := o.find(controller)
 	if found == nil {
-		return nil, s.replicas[controller]
+		return nil, o.replicas[controller]
 	}
-	return s.owners.chain(ownerRef{found.APIVersion, found.Kind, found.Name, controller}), s.replicas[controller]
+	return o.chain(ownerRef{found.APIVersion, found.Kind, found.Name, controller}), o.replicas[controller]
 }
 
 // SharesPods reports whether a controller's own controller has another that wants pods, as during a rollout.
-func (s *State) SharesPods(controller types.UID) bool {
-	own := s.owners.watched[controller]
+func (o *Owners) SharesPods(controller types.UID) bool {
+	own := o.watched[controller]
 	if own == nil || own.controller.uid == "" {
 		return false
 	}
-	for _, other := range s.owners.watched {
+	for _, other := range o.watched {
 		if other != own && other.controller.uid == own.controller.uid && other.Replicas != nil && *other.Replicas > 0 {
 			return true
 		}

@@ -15,26 +15,27 @@ import (
 type services struct {
 	selectors map[lookup.Name]map[string]string
 	index     lookup.Selectors[lookup.Name]
+	version   uint64 // grows with each change
 }
 
-func (s *State) setService(name lookup.Name, selector map[string]string) {
-	before := s.services.selectors[name]
+func (s *services) set(name lookup.Name, selector map[string]string) {
+	before := s.selectors[name]
 	if maps.Equal(before, selector) {
 		return
 	}
 	if len(before) > 0 {
-		s.services.index.Remove(name, lookup.Anchors(labels.SelectorFromValidatedSet(before)))
-		delete(s.services.selectors, name)
+		s.index.Remove(name, lookup.Anchors(labels.SelectorFromValidatedSet(before)))
+		delete(s.selectors, name)
 	}
 	if len(selector) > 0 {
-		s.services.index.Add(name, lookup.Anchors(labels.SelectorFromValidatedSet(selector)))
-		s.services.selectors[name] = selector
+		s.index.Add(name, lookup.Anchors(labels.SelectorFromValidatedSet(selector)))
+		s.selectors[name] = selector
 	}
-	s.world++
+	s.version++
 }
 
 // spreadSelector ANDs the selectors of the Services that select pod and of its replicating controller.
-func (s *State) spreadSelector(pod *corev1.Pod, owners []facts.Owner) *metav1.LabelSelector {
+func (s *services) spreadSelector(pod *corev1.Pod, owners []facts.Owner) *metav1.LabelSelector {
 	var merged metav1.LabelSelector
 	add := func(selector map[string]string) {
 		if merged.MatchLabels == nil {
@@ -42,8 +43,8 @@ func (s *State) spreadSelector(pod *corev1.Pod, owners []facts.Owner) *metav1.La
 		}
 		maps.Copy(merged.MatchLabels, selector)
 	}
-	for name := range s.services.index.Candidates(pod.Labels) {
-		selector := s.services.selectors[name]
+	for name := range s.index.Candidates(pod.Labels) {
+		selector := s.selectors[name]
 		if name.Namespace == pod.Namespace && labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Labels)) {
 			add(selector)
 		}

@@ -24,27 +24,26 @@ import (
 type State struct {
 	Nodes
 	// The parts that own their state. Set and Delete hand each its kinds of object.
-	Volumes  *volumes.Store
-	Devices  *devices.Store
-	Ledger   *Ledger
-	Budgets  evictions.Budgets
-	Reclaims evictions.Reclaims
+	Owners    *Owners
+	Succeeded Succeeded
+	Volumes   *volumes.Store
+	Devices   *devices.Store
+	Ledger    *Ledger
+	Budgets   evictions.Budgets
+	Reclaims  evictions.Reclaims
 	// Vacating has the nodes that are being emptied, by name. They take a pod only if no other node will.
 	Vacating map[string]bool
 
 	pods         map[types.UID]*Pod
 	priorities   map[int32]int              // how many pods have each priority
-	replicas     map[types.UID]Replicas     // by controller
 	reservations map[types.UID]*Reservation // of assumed pods
 	slimPods     int
-	succeeded    succeeded
 	tallies      tallies
 	terms        terms
 	requests     *memo.Cache[facts.Amounts] // see sharedRequests
 
 	namespaces map[string]*corev1.Namespace
 	imageNodes map[string]int64
-	owners     owners
 	services   services
 	podGroups  map[lookup.Name]*facts.PodGroup
 	kubernetes release
@@ -62,7 +61,6 @@ func New() *State {
 		Volumes:      volumes.New(),
 		pods:         map[types.UID]*Pod{},
 		priorities:   map[int32]int{},
-		replicas:     map[types.UID]Replicas{},
 		Vacating:     map[string]bool{},
 		reservations: map[types.UID]*Reservation{},
 		tallies:      newTallies(),
@@ -70,11 +68,11 @@ func New() *State {
 		requests:     memo.New(1<<20, func(amounts facts.Amounts) int { return 256 + 32*len(amounts) }),
 		namespaces:   map[string]*corev1.Namespace{},
 		imageNodes:   map[string]int64{},
-		owners:       newOwners(),
 		services:     services{selectors: map[lookup.Name]map[string]string{}, index: lookup.Selectors[lookup.Name]{}},
 		podGroups:    map[lookup.Name]*facts.PodGroup{},
 		kubernetes:   release{kubelets: kubeversion.Kubelets{}},
 	}
+	s.Owners = newOwners(s.refreshNeighbors)
 	s.Devices = devices.New(deviceHost{s})
 	s.Ledger = ledger.New[*Pod](func(node string) {
 		if n := s.byName[node]; n != nil {
@@ -91,7 +89,7 @@ func (s *State) fitCaches() {
 	s.layouts.topologies.Fit(nodes)
 	s.layouts.scopes.Fit(nodes)
 	s.layouts.amounts.Fit(nodes)
-	s.owners.lookedUp.Fit(nodes)
+	s.Owners.lookedUp.Fit(nodes)
 }
 
 // Set adds or updates an object. Kinds that play no part in placement are ignored.
@@ -104,12 +102,12 @@ func (s *State) Set(object runtime.Object) {
 	case *corev1.Namespace:
 		s.setNamespace(o.Name, o)
 	case *corev1.Service:
-		s.setService(lookup.NameOf(o), o.Spec.Selector)
+		s.services.set(lookup.NameOf(o), o.Spec.Selector)
 	case *policyv1.PodDisruptionBudget:
 		s.Budgets.Update(o, true)
 	default:
 		if !s.Volumes.Update(object, true) && !s.Devices.Update(object, true) && !s.updatePodGroup(object, true) {
-			s.setOwner(object)
+			s.Owners.set(object)
 		}
 	}
 }
@@ -121,16 +119,16 @@ func (s *State) Delete(object runtime.Object) {
 		s.deleteNode(o.Name)
 	case *corev1.Pod:
 		s.depart(PodID(o))
-		s.forgetSuccess(o)
+		s.Succeeded.forget(o)
 	case *corev1.Namespace:
 		s.setNamespace(o.Name, nil)
 	case *corev1.Service:
-		s.setService(lookup.NameOf(o), nil)
+		s.services.set(lookup.NameOf(o), nil)
 	case *policyv1.PodDisruptionBudget:
 		s.Budgets.Update(o, false)
 	default:
 		if !s.Volumes.Update(object, false) && !s.Devices.Update(object, false) && !s.updatePodGroup(object, false) {
-			s.deleteOwner(object)
+			s.Owners.delete(object)
 		}
 	}
 }

@@ -112,17 +112,17 @@ func TestAMissingOwnerIsLookedUpOnce(t *testing.T) {
 		for _, owner := range viewOf(s, pod).Input.Owners {
 			got = append(got, fmt.Sprint(owner.Kind, " ", owner.Resolved))
 		}
-		if ref, _ := s.MissingOwner(pod); ref.Name != missing || !reflect.DeepEqual(got, chain) {
+		if ref, _ := s.Owners.MissingOwner(pod); ref.Name != missing || !reflect.DeepEqual(got, chain) {
 			t.Fatalf("missing %q with chain %q; want %q and %q", ref.Name, got, missing, chain)
 		}
 	}
 	expect("job", "Job false")
-	s.LookedUp("job", job)
+	s.Owners.LookedUp("job", job)
 	expect("cron", "Job true", "CronJob false")
-	s.LookedUp("cron", &batchv1.CronJob{ObjectMeta: metav1.ObjectMeta{Name: "cron", UID: "made-again"}})
+	s.Owners.LookedUp("cron", &batchv1.CronJob{ObjectMeta: metav1.ObjectMeta{Name: "cron", UID: "made-again"}})
 	expect("", "Job true", "CronJob false")
 	s.Delete(job)
-	s.LookedUp("job", job) // a late reply
+	s.Owners.LookedUp("job", job) // a late reply
 	expect("", "Job false")
 	pod.OwnerReferences = ct.Controller("example.com/v1", "Workflow", "flow")
 	expect("", "Workflow false")

@@ -12,7 +12,7 @@ import (
 // obstacle returns what keeps a pod on its node wherever it might go, or "". With patient, what is only
 // due to a move that is under way in its workload does not count.
 func (p *Planner) obstacle(ctx context.Context, pod *cluster.Pod, patient bool) (Obstacle, string) {
-	owner, unread := p.state.UnreadOwner(pod)
+	owner, unread := p.state.Owners.UnreadOwner(pod)
 	switch {
 	case pod.Controller() == "":
 		return Unmovable, "it has no controller to replace it"
@@ -32,7 +32,7 @@ func (p *Planner) obstacle(ctx context.Context, pod *cluster.Pod, patient bool) 
 	if why := p.protector(ctx, pod); why != "" {
 		return Protected, why
 	}
-	workload := p.state.Workload(pod)
+	workload := p.state.Owners.Workload(pod)
 	if why := p.Progress.Resting(pod.UID, workload); why != "" {
 		return Resting, why
 	}
@@ -55,7 +55,7 @@ func (p *Planner) obstacle(ctx context.Context, pod *cluster.Pod, patient bool) 
 
 // shortage says why a controller cannot spare a pod, or returns "".
 func (p *Planner) shortage(controller types.UID) (Obstacle, string) {
-	owners, have := p.state.ReplicasOf(controller)
+	owners, have := p.state.Owners.ReplicasOf(controller)
 	if len(owners) == 0 || owners[0].Replicas == nil {
 		return Unmovable, "it is not known how many replicas its controller wants"
 	}
@@ -79,7 +79,7 @@ func (p *Planner) sharesPods(controller types.UID) bool {
 	}
 	shares, known := p.shared[controller]
 	if !known {
-		shares = p.state.SharesPods(controller)
+		shares = p.state.Owners.SharesPods(controller)
 		p.shared[controller] = shares
 	}
 	return shares
@@ -88,7 +88,7 @@ func (p *Planner) sharesPods(controller types.UID) bool {
 // Awaits tells whether a controller has yet to get a node for a pod that it wants, and whether it lacks a Ready one.
 // Neither is true of a controller that is gone.
 func (p *Planner) Awaits(controller types.UID) (node, readiness bool) {
-	owners, have := p.state.ReplicasOf(controller)
+	owners, have := p.state.Owners.ReplicasOf(controller)
 	if len(owners) == 0 || owners[0].Replicas == nil {
 		return false, false
 	}

@@ -167,7 +167,7 @@ func (pl *placing) placeAll(ctx context.Context, plan *Plan, pods []*cluster.Pod
 		if whyNot != "" {
 			return &Block{plan.Cause, pod.Object, NoPlace, whyNot}
 		}
-		plan.Moves = append(plan.Moves, &Move{pod.Object, node, pl.state.Workload(pod)})
+		plan.Moves = append(plan.Moves, &Move{pod.Object, node, pl.state.Owners.Workload(pod)})
 	}
 	return nil
 }

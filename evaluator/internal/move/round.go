@@ -53,7 +53,7 @@ func (p *Planner) Next(ctx context.Context) (plan *Plan, block *Block, more bool
 		}
 		pod := p.state.Placed(found.pod.UID)
 		if pod != nil && p.state.Exists(pod.Slot()) && !p.Progress.Planned(pod.UID) &&
-			!p.Progress.Moving(p.state.Workload(pod)) {
+			!p.Progress.Moving(p.state.Owners.Workload(pod)) {
 			plan, block = p.planPod(ctx, pod, p.causes(ctx, pod))
 		}
 	case len(r.toVacate) > 0:

@@ -179,10 +179,10 @@ func (h *hearing) objections(pod *cluster.Pod, reclaim bool) (objections []resul
 
 	minute := s.View.Input.Now
 	if h.barred == nil {
-		h.barred = s.State.Reclaims.Barred(s.State.TopOwner(s.Subject.Pod()), minute)
+		h.barred = s.State.Reclaims.Barred(s.State.Owners.TopOwner(s.Subject.Pod()), minute)
 	}
 	switch {
-	case h.barred[s.State.TopOwner(pod)]:
+	case h.barred[s.State.Owners.TopOwner(pod)]:
 		return spare("", reclaimBarred)
 	case s.State.Reclaims.UsedUp(minute):
 		return spare("", reclaimsUsedUp)

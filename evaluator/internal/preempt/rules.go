@@ -170,7 +170,7 @@ func (r *rules) reaches(pod *cluster.Pod) bool {
 	if pod.Priority > r.priority() || pod.Priority == r.priority() && len(r.allow) == 0 {
 		return false
 	}
-	_, unread := r.session.State.UnreadOwner(pod)
+	_, unread := r.session.State.Owners.UnreadOwner(pod)
 	return !unread
 }
 

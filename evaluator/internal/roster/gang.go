@@ -57,7 +57,7 @@ func (x *Index) Count(pod *cluster.Pod, members ...*Membership) *Gang {
 	for _, e := range g.Running {
 		g.count(e.Gang, e.slot, true)
 	}
-	workload := x.state.Workload(pod)
+	workload := x.state.Owners.Workload(pod)
 	for member := range n.succeededOf[g.Key] {
 		if len(g.Running) > 0 || member.workload == workload {
 			slot, exists := x.state.Slot(member.node)

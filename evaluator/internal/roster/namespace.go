@@ -59,7 +59,7 @@ func (x *Index) complete(name string) *namespace {
 }
 
 func (x *Index) syncSucceeded(n *namespace, name string) {
-	pods, version := x.state.Succeeded(name)
+	pods, version := x.state.Succeeded.In(name)
 	if version == n.succeededVersion {
 		return
 	}
@@ -78,7 +78,7 @@ func (x *Index) syncSucceeded(n *namespace, name string) {
 			continue
 		}
 		pod := cluster.NewSubject(object).Pod()
-		found := &succeeded{gang: x.ask(pod).Gang, node: object.Spec.NodeName, workload: x.state.Workload(pod)}
+		found := &succeeded{gang: x.ask(pod).Gang, node: object.Spec.NodeName, workload: x.state.Owners.Workload(pod)}
 		n.succeeded[uid] = found
 		if found.gang != nil {
 			lookup.Add(n.succeededOf, found.gang.Key, found)

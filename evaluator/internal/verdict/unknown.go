@@ -11,7 +11,7 @@ var ownersPath = facts.Path{{Name: "owners"}}
 
 // failsForUnreadOwner fails a policy that reads the pod's owners, if one of them is in a feed that has not been read.
 func (s *Session) failsForUnreadOwner(r *Run) bool {
-	owner, unread := s.State.UnreadOwner(s.Subject.Pod())
+	owner, unread := s.State.Owners.UnreadOwner(s.Subject.Pod())
 	if !unread {
 		return false
 	}
@@ -29,15 +29,15 @@ func (s *Session) failsForUnreadOwner(r *Run) bool {
 // mayLackNeighborFacts reports whether neighborFailure can find anything for a rule.
 func (s *Session) mayLackNeighborFacts(rule *link.Rule) bool {
 	return s.DescribesNeighbors && readsOfNeighbors(rule, "gang") ||
-		s.State.UnreadOwnerFeeds() > 0 && readsOfNeighbors(rule, "owners")
+		s.State.Owners.UnreadOwnerFeeds() > 0 && readsOfNeighbors(rule, "owners")
 }
 
 // neighborFailure says why a rule cannot judge a node, or returns nil.
 // A neighbor whose gang or owner is unknown must not pass for one that has none.
 func (s *Session) neighborFailure(rule *link.Rule, slot int32) *Note {
-	if s.State.UnreadOwnerFeeds() > 0 && readsOfNeighbors(rule, "owners") {
+	if s.State.Owners.UnreadOwnerFeeds() > 0 && readsOfNeighbors(rule, "owners") {
 		for _, pod := range s.State.PodsOn(slot) {
-			if owner, unread := s.State.UnreadOwner(pod); unread {
+			if owner, unread := s.State.Owners.UnreadOwner(pod); unread {
 				const format = "a neighbor's owner is not known, since the feed of the kind %s has not been read yet"
 				return &Note{Err: fmt.Sprintf(format, owner.Kind)}
 			}
