@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Controllers is a set of the parts of a cluster that act on the loop's writes.
@@ -46,13 +47,26 @@ func needsController(object runtime.Object) bool {
 	return false
 }
 
+// reconciler plays the Controllers.
+type reconciler struct {
+	*Cluster
+	unsettled []key               // the objects that controllers have yet to look at
+	claimsOf  map[types.UID][]key // by pod, the ResourceClaims that have been reserved for it
+	deleted   map[types.UID]bool  // the pods with claims that were here, and have ended
+}
+
+func newReconciler(c *Cluster) *reconciler {
+	return &reconciler{Cluster: c, claimsOf: map[types.UID][]key{}, deleted: map[types.UID]bool{}}
+}
+
 // Reconcile lets some controllers do all their work. The work of the others waits for a later call.
 func (c *Cluster) Reconcile(running Controllers) {
+	r := c.reconciler
 	var left []key
-	for len(c.unsettled) > 0 {
-		k := c.unsettled[0]
-		c.unsettled = c.unsettled[1:]
-		controller, work := c.workOn(c.objects[k])
+	for len(r.unsettled) > 0 {
+		k := r.unsettled[0]
+		r.unsettled = r.unsettled[1:]
+		controller, work := r.workOn(c.objects[k])
 		switch {
 		case work == nil:
 		case running&controller != 0:
@@ -61,57 +75,57 @@ func (c *Cluster) Reconcile(running Controllers) {
 			left = append(left, k)
 		}
 	}
-	c.unsettled = left
+	r.unsettled = left
 }
 
 // workOn returns what a controller would do about an object, which may be nil. work is nil if that is nothing.
-func (c *Cluster) workOn(object runtime.Object) (controller Controllers, work func()) {
-	if claim, ok := object.(*resourcev1.ResourceClaim); ok && c.hasDeletedConsumer(claim) {
-		return DeviceClaims, func() { c.dropDeletedConsumers(claim) }
+func (r *reconciler) workOn(object runtime.Object) (controller Controllers, work func()) {
+	if claim, ok := object.(*resourcev1.ResourceClaim); ok && r.hasDeletedConsumer(claim) {
+		return DeviceClaims, func() { r.dropDeletedConsumers(claim) }
 	}
 	if !needsController(object) {
 		return 0, nil
 	}
 	switch o := object.(type) {
 	case *corev1.Pod:
-		if c.pods != nil {
+		if r.pods != nil {
 			return 0, nil
 		}
 		if len(o.Finalizers) > 0 {
-			return Finalizers, func() { c.Delete(o) }
+			return Finalizers, func() { r.Delete(o) }
 		}
-		return Kubelets, func() { c.Delete(o) }
+		return Kubelets, func() { r.Delete(o) }
 	case *corev1.PersistentVolume:
-		return VolumeBinder, func() { c.bindVolume(o) }
+		return VolumeBinder, func() { r.bindVolume(o) }
 	case *corev1.PersistentVolumeClaim:
-		return Provisioners, func() { c.provision(o) }
+		return Provisioners, func() { r.provision(o) }
 	case *resourcev1.ResourceClaim:
-		return DeviceDrivers, func() { c.prepareDevices(o) }
+		return DeviceDrivers, func() { r.prepareDevices(o) }
 	}
 	return 0, nil
 }
 
 // releaseClaimsOf gives DeviceClaims the claims of a pod that has ended.
-func (c *Cluster) releaseClaimsOf(pod *corev1.Pod) {
-	if len(pod.Spec.ResourceClaims) == 0 && len(c.claimsOf[pod.UID]) == 0 {
+func (r *reconciler) releaseClaimsOf(pod *corev1.Pod) {
+	if len(pod.Spec.ResourceClaims) == 0 && len(r.claimsOf[pod.UID]) == 0 {
 		return
 	}
-	c.unsettled = append(c.unsettled, c.claimsOf[pod.UID]...)
-	c.deleted[pod.UID] = true
-	delete(c.claimsOf, pod.UID)
+	r.unsettled = append(r.unsettled, r.claimsOf[pod.UID]...)
+	r.deleted[pod.UID] = true
+	delete(r.claimsOf, pod.UID)
 }
 
-func (c *Cluster) hasDeletedConsumer(claim *resourcev1.ResourceClaim) bool {
+func (r *reconciler) hasDeletedConsumer(claim *resourcev1.ResourceClaim) bool {
 	return slices.ContainsFunc(claim.Status.ReservedFor, func(consumer resourcev1.ResourceClaimConsumerReference) bool {
-		return c.deleted[consumer.UID]
+		return r.deleted[consumer.UID]
 	})
 }
 
 // dropDeletedConsumers leaves alone a consumer that the cluster never had, since a simulation's input may be partial.
-func (c *Cluster) dropDeletedConsumers(claim *resourcev1.ResourceClaim) {
+func (r *reconciler) dropDeletedConsumers(claim *resourcev1.ResourceClaim) {
 	for _, consumer := range claim.Status.ReservedFor {
-		if c.deleted[consumer.UID] {
-			c.unreserve(current(c, claim), consumer.UID)
+		if r.deleted[consumer.UID] {
+			r.unreserve(current(r.Cluster, claim), consumer.UID)
 		}
 	}
 }

@@ -12,24 +12,24 @@ import (
 )
 
 // createExtendedClaim makes and allocates the claim for a pod's extended resources, and names it in the pod's status.
-func (c *Cluster) createExtendedClaim(wanted *resourcev1.ResourceClaim, p binder.Preparation) error {
+func (w writer) createExtendedClaim(wanted *resourcev1.ResourceClaim, p binder.Preparation) error {
 	claim := wanted.DeepCopy()
 	claim.UID = types.UID(claim.Namespace + "/" + claim.Name)
-	if c.objects[keyOf(claim)] == nil {
+	if w.objects[keyOf(claim)] == nil {
 		unallocated := shallowCopy(claim)
 		unallocated.Status = resourcev1.ResourceClaimStatus{}
-		c.Set(unallocated)
+		w.Set(unallocated)
 	}
-	if err := c.reserveDevices(claim, p); err != nil {
+	if err := w.reserveDevices(claim, p); err != nil {
 		return err
 	}
-	pod := current(c, p.Pod)
+	pod := current(w.Cluster, p.Pod)
 	if pod == nil {
 		return errConflict
 	}
 	pod = shallowCopy(pod)
 	pod.Status.ExtendedResourceClaimStatus = p.Extended
-	c.Set(pod)
+	w.Set(pod)
 	return nil
 }
 
@@ -37,10 +37,10 @@ func (c *Cluster) createExtendedClaim(wanted *resourcev1.ResourceClaim, p binder
 func awaitsDriver(claim *resourcev1.ResourceClaim) bool { return len(missingDeviceStatuses(claim)) > 0 }
 
 // prepareDevices makes the binding conditions of those devices true.
-func (c *Cluster) prepareDevices(claim *resourcev1.ResourceClaim) {
+func (r *reconciler) prepareDevices(claim *resourcev1.ResourceClaim) {
 	claim = claim.DeepCopy()
 	claim.Status.Devices = append(claim.Status.Devices, missingDeviceStatuses(claim)...)
-	c.Set(claim)
+	r.Set(claim)
 }
 
 // missingDeviceStatuses returns what a driver that succeeds would add to the claim's status.

@@ -54,13 +54,13 @@ func (c *Cluster) deliverToFeeds(ch change) {
 }
 
 // owner returns the stored object that a reference names, as the loop takes it, or nil.
-func (c *Cluster) owner(namespace string, ref metav1.OwnerReference) runtime.Object {
-	for _, f := range c.feeds {
+func (w writer) owner(namespace string, ref metav1.OwnerReference) runtime.Object {
+	for _, f := range w.feeds {
 		if f.Objects == nil || f.Objects.Kind != ref.Kind {
 			continue
 		}
 		kind := CustomKind(f.Objects.APIVersion, ref.Kind)
-		object := cmp.Or(c.Lookup(kind, namespace, ref.Name), c.Lookup(kind, metav1.NamespaceNone, ref.Name))
+		object := cmp.Or(w.Lookup(kind, namespace, ref.Name), w.Lookup(kind, metav1.NamespaceNone, ref.Name))
 		update := feed.NewChange(f)
 		if object == nil || update.Observe(object) != nil {
 			continue
@@ -69,7 +69,7 @@ func (c *Cluster) owner(namespace string, ref metav1.OwnerReference) runtime.Obj
 			return found
 		}
 	}
-	return c.Lookup(ref.Kind, namespace, ref.Name)
+	return w.Lookup(ref.Kind, namespace, ref.Name)
 }
 
 // CustomKind is the name by which Lookup, Deliver and Lagging know the kind of an *unstructured.Unstructured.

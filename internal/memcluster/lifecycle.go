@@ -202,7 +202,7 @@ func (p *podLives) end(pod *corev1.Pod) {
 	setCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse})
 	p.families[f].succeeded = append(p.families[f].succeeded, pod)
 	p.c.Set(pod)
-	p.c.releaseClaimsOf(pod)
+	p.c.reconciler.releaseClaimsOf(pod)
 }
 
 // expect counts a pod among the unfinished ones of its family, or with -1 no longer.
@@ -238,8 +238,8 @@ func (p *podLives) forget(pod *corev1.Pod) {
 	for _, t := range []*timer{l.start, l.end, l.gone} {
 		p.c.timeline.cancel(t)
 	}
-	if claims := p.c.ownedClaims(pod); len(claims) > 0 {
-		p.c.At(p.c.now, func() { p.c.collect(claims) })
+	if claims := p.ownedClaims(pod); len(claims) > 0 {
+		p.c.At(p.c.now, func() { p.collect(claims) })
 	}
 	if l.replacement != nil {
 		p.expect(pod, +1)

@@ -92,7 +92,7 @@ func TestAPodStartsWhenRoomFreesAndNothingIsLeftOfIt(t *testing.T) {
 	if want := []string{"p@1h0m0s", "q@1h30m0s"}; !slices.Equal(h.ends, want) {
 		t.Errorf("got the ends %v, want %v", h.ends, want)
 	}
-	if left := len(h.objects) - 1 + len(h.pods.lives) + len(h.pods.families) + len(h.placed) + len(h.deleted); left > 0 {
+	if left := len(h.objects) - 1 + len(h.pods.lives) + len(h.pods.families) + len(h.placed) + len(h.reconciler.deleted); left > 0 {
 		t.Errorf("%d entries are left", left)
 	}
 }

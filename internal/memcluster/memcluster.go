@@ -68,37 +68,34 @@ type Cluster struct {
 	now  time.Time
 	step *cputime.Stopwatch // nil unless the clock is counting a step
 
-	objects   map[key]runtime.Object
-	version   uint64              // the latest resource version
-	changes   []change            // not yet delivered to the loop, oldest first
-	writes    []*Write            // not yet answered, oldest first
-	unsettled []key               // the objects that controllers have yet to look at
-	claimsOf  map[types.UID][]key // by pod, the ResourceClaims that have been reserved for it
-	placed    map[types.UID]bool  // the pods that the loop has bound
-	deleted   map[types.UID]bool  // the pods with claims that were here, and have ended
-	unbound   int                 // how many pods wait for a node
-	timeline  timeline
-	pods      *podLives // nil without a Lifecycle
-	market    *market   // nil without a Market
-	budgets   disruption.Index
-	evictions []Eviction
-	events    []Event
-	moves     []byte // the loop's record of them
-	moved     int
+	objects    map[key]runtime.Object
+	version    uint64             // the latest resource version
+	changes    []change           // not yet delivered to the loop, oldest first
+	writes     []*Write           // not yet answered, oldest first
+	placed     map[types.UID]bool // the pods that the loop has bound
+	unbound    int                // how many pods wait for a node
+	timeline   timeline
+	reconciler *reconciler
+	pods       *podLives // nil without a Lifecycle
+	market     *market   // nil without a Market
+	budgets    disruption.Index
+	evictions  []Eviction
+	events     []Event
+	moves      []byte // the loop's record of them
+	moved      int
 }
 
 // New returns a cluster of these objects, which its loop has taken in. Pods of equal
 // priority and rank queue in the order given, but for those created before the clock starts.
 func New(opts Options, objects ...runtime.Object) *Cluster {
 	c := &Cluster{
-		opts:     opts,
-		now:      cmp.Or(opts.Start, time.Unix(0, 0)),
-		objects:  make(map[key]runtime.Object, len(objects)),
-		claimsOf: map[types.UID][]key{},
-		placed:   map[types.UID]bool{},
-		deleted:  map[types.UID]bool{},
+		opts:    opts,
+		now:     cmp.Or(opts.Start, time.Unix(0, 0)),
+		objects: make(map[key]runtime.Object, len(objects)),
+		placed:  map[types.UID]bool{},
 	}
 	c.opts.Loop.Now = c.Now
+	c.reconciler = newReconciler(c)
 	c.connectAutoscaler()
 	if opts.Lifecycle != nil {
 		c.pods = newPodLives(c, *opts.Lifecycle)

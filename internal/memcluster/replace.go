@@ -56,7 +56,7 @@ func (p *podLives) replace(pod *corev1.Pod) {
 		metav1.SetMetaDataAnnotation(&fresh.ObjectMeta, RunsForAnnotation, l.runsFor.String())
 	}
 	l.replacement = &replacement{pod: fresh}
-	for _, claim := range p.c.ownedClaims(pod) {
+	for _, claim := range p.ownedClaims(pod) {
 		if devices, ok := claim.(*resourcev1.ResourceClaim); !ok || !binder.IsExtendedClaim(devices, pod.UID) {
 			l.replacement.claims = append(l.replacement.claims, claim)
 		}
@@ -113,9 +113,9 @@ func (p *podLives) create(r *replacement) {
 }
 
 // ownedClaims returns the claims that were made for a pod alone: from templates, and for ephemeral volumes.
-func (c *Cluster) ownedClaims(pod *corev1.Pod) (claims []runtime.Object) {
+func (p *podLives) ownedClaims(pod *corev1.Pod) (claims []runtime.Object) {
 	add := func(kind, name string) {
-		if claim := c.Lookup(kind, pod.Namespace, name); claim != nil && metav1.IsControlledBy(metaOf(claim), pod) {
+		if claim := p.c.Lookup(kind, pod.Namespace, name); claim != nil && metav1.IsControlledBy(metaOf(claim), pod) {
 			claims = append(claims, claim)
 		}
 	}
@@ -133,16 +133,16 @@ func (c *Cluster) ownedClaims(pod *corev1.Pod) (claims []runtime.Object) {
 }
 
 // collect deletes the claims of a pod that is gone, and the volumes that were provisioned for them.
-func (c *Cluster) collect(claims []runtime.Object) {
+func (p *podLives) collect(claims []runtime.Object) {
 	for _, claim := range claims {
-		claim = current(c, claim)
+		claim = current(p.c, claim)
 		if claim == nil {
 			continue
 		}
-		c.Delete(claim)
+		p.c.Delete(claim)
 		if o, ok := claim.(*corev1.PersistentVolumeClaim); ok && selectedNode(o) != "" {
-			if volume := c.Lookup("PersistentVolume", "", o.Spec.VolumeName); volume != nil {
-				c.Delete(volume)
+			if volume := p.c.Lookup("PersistentVolume", "", o.Spec.VolumeName); volume != nil {
+				p.c.Delete(volume)
 			}
 		}
 	}

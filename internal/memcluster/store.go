@@ -94,7 +94,7 @@ func (c *Cluster) Set(objects ...runtime.Object) {
 		object = c.store(k, object)
 		c.publish(change{before: before, after: object})
 		if needsController(object) {
-			c.unsettled = append(c.unsettled, k)
+			c.reconciler.unsettled = append(c.reconciler.unsettled, k)
 		}
 	}
 }
@@ -133,7 +133,7 @@ func (c *Cluster) track(before, after runtime.Object) {
 		c.unbound++
 	}
 	if was != nil && (is == nil || is.UID != was.UID) {
-		c.releaseClaimsOf(was)
+		c.reconciler.releaseClaimsOf(was)
 		delete(c.placed, was.UID)
 	}
 	if c.pods != nil {
@@ -161,7 +161,7 @@ func (c *Cluster) load(object runtime.Object) runtime.Object {
 	k := keyOf(object)
 	object = c.store(k, object)
 	if k.kind != "Pod" && needsController(object) {
-		c.unsettled = append(c.unsettled, k)
+		c.reconciler.unsettled = append(c.reconciler.unsettled, k)
 	}
 	return object
 }
@@ -175,10 +175,10 @@ func (c *Cluster) store(k key, object runtime.Object) runtime.Object {
 	c.objects[k] = object
 	switch o := object.(type) {
 	case *corev1.Pod:
-		delete(c.deleted, o.UID) // a simulation lets a pod stand for its own replacement
+		delete(c.reconciler.deleted, o.UID) // a simulation lets a pod stand for its own replacement
 	case *resourcev1.ResourceClaim:
 		for _, consumer := range o.Status.ReservedFor {
-			c.claimsOf[consumer.UID] = appendNew(c.claimsOf[consumer.UID], k)
+			c.reconciler.claimsOf[consumer.UID] = appendNew(c.reconciler.claimsOf[consumer.UID], k)
 		}
 	case *policyv1.PodDisruptionBudget:
 		c.budgets.Set(o)

@@ -12,9 +12,9 @@ import (
 )
 
 // bindVolume completes the binding between a volume and the claim that it names.
-func (c *Cluster) bindVolume(volume *corev1.PersistentVolume) {
+func (r *reconciler) bindVolume(volume *corev1.PersistentVolume) {
 	ref := volume.Spec.ClaimRef
-	claim := Get[*corev1.PersistentVolumeClaim](c, ref.Namespace, ref.Name)
+	claim := Get[*corev1.PersistentVolumeClaim](r.Cluster, ref.Namespace, ref.Name)
 	if claim == nil || claim.Spec.VolumeName != "" || !volumehelpers.IsVolumeBoundToClaim(volume, claim) {
 		return
 	}
@@ -24,17 +24,17 @@ func (c *Cluster) bindVolume(volume *corev1.PersistentVolume) {
 	claim.Spec.VolumeName = volume.Name
 	claim.Status.Phase = corev1.ClaimBound
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelpers.AnnBindCompleted, "yes")
-	c.Set(volume, claim)
+	r.Set(volume, claim)
 }
 
 // provision makes a volume for a claim that has a selected node.
-func (c *Cluster) provision(claim *corev1.PersistentVolumeClaim) {
-	class := Get[*storagev1.StorageClass](c, "", volumehelpers.GetPersistentVolumeClaimClass(claim))
+func (r *reconciler) provision(claim *corev1.PersistentVolumeClaim) {
+	class := Get[*storagev1.StorageClass](r.Cluster, "", volumehelpers.GetPersistentVolumeClaimClass(claim))
 	if class == nil || class.Provisioner == "" || class.Provisioner == volumehelpers.NotSupportedProvisioner {
 		return
 	}
 	name := "pvc-" + cmp.Or(string(claim.UID), claim.Namespace+"-"+claim.Name)
-	if known := Get[*corev1.PersistentVolume](c, "", name); known != nil {
+	if known := Get[*corev1.PersistentVolume](r.Cluster, "", name); known != nil {
 		return
 	}
 	driver, err := csitranslation.New().GetCSINameFromInTreeName(class.Provisioner)
@@ -56,7 +56,7 @@ func (c *Cluster) provision(claim *corev1.PersistentVolumeClaim) {
 		},
 	}
 	volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: driver, VolumeHandle: name}
-	c.Set(volume)
+	r.Set(volume)
 }
 
 // reach says which nodes reach a new volume; nil is all. Only the driver knows, so this assumes that a volume

@@ -195,19 +195,19 @@ func (w writer) Prepare(p binder.Preparation, done func(error)) {
 }
 
 // storeVolumes accepts an object that has changed meanwhile only if it already says the same.
-func (c *Cluster) storeVolumes(p binder.Preparation) error {
+func (w writer) storeVolumes(p binder.Preparation) error {
 	for _, volume := range p.Volumes {
-		switch stored := current(c, volume); {
+		switch stored := current(w.Cluster, volume); {
 		case stored != nil && stored.ResourceVersion == volume.ResourceVersion:
-			c.Set(volume)
+			w.Set(volume)
 		case stored == nil || stored.Spec.ClaimRef == nil || stored.Spec.ClaimRef.UID != volume.Spec.ClaimRef.UID:
 			return fmt.Errorf("claim persistentvolume %s: %w", volume.Name, errConflict)
 		}
 	}
 	for _, claim := range p.Claims {
-		switch stored := current(c, claim); {
+		switch stored := current(w.Cluster, claim); {
 		case stored != nil && stored.ResourceVersion == claim.ResourceVersion:
-			c.Set(claim)
+			w.Set(claim)
 		case stored == nil || selectedNode(stored) != selectedNode(claim):
 			return fmt.Errorf("select a node for persistentvolumeclaim %s: %w", claim.Name, errConflict)
 		}
@@ -219,8 +219,8 @@ func selectedNode(claim *corev1.PersistentVolumeClaim) string {
 	return claim.Annotations[volumehelpers.AnnSelectedNode]
 }
 
-func (c *Cluster) reserveDevices(wanted *resourcev1.ResourceClaim, p binder.Preparation) error {
-	claim := current(c, wanted).DeepCopy()
+func (w writer) reserveDevices(wanted *resourcev1.ResourceClaim, p binder.Preparation) error {
+	claim := current(w.Cluster, wanted).DeepCopy()
 	if claim == nil || claim.DeletionTimestamp != nil {
 		return errConflict
 	}
@@ -237,7 +237,7 @@ func (c *Cluster) reserveDevices(wanted *resourcev1.ResourceClaim, p binder.Prep
 	if !slices.ContainsFunc(claim.Status.ReservedFor, consumerIs(p.Pod.UID)) {
 		consumer := resourcev1.ResourceClaimConsumerReference{Resource: "pods", Name: p.Pod.Name, UID: p.Pod.UID}
 		claim.Status.ReservedFor = append(claim.Status.ReservedFor, consumer)
-		c.Set(claim)
+		w.Set(claim)
 	}
 	return nil
 }
