@@ -39,6 +39,12 @@ const (
 	NodeRequested        = supply.Requested
 )
 
+// CapacityTypeLabel says whether a node of Karpenter's is a spot node.
+const CapacityTypeLabel = supply.CapacityTypeLabel
+
+// SumRequests returns what some pods ask for together.
+func SumRequests(pods ...*corev1.Pod) corev1.ResourceList { return supply.Requests(pods...) }
+
 // PlanNodes packs waiting pods onto existing nodes and copies of examples. It leaves the cluster as it was.
 func (e *Evaluator) PlanNodes(ctx context.Context, demand NodeDemand) NodePlan {
 	return supply.Make(ctx, e.decider, demand)

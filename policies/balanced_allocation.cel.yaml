@@ -2,6 +2,7 @@ balanced_allocation:
   description: >-
     A pod prefers the node whose resources it leaves most evenly used.
     From Kubernetes 1.36, it prefers the node whose balance it improves most.
+  stock: true
   params:
     resources: [cpu, memory]
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
@@ -49,6 +50,19 @@ func (f *Filter) CustomReadsPods() bool {
 	})
 }
 
+// CustomReadsNode reports whether a filter or a score that autoscalers lack can read some fact of a node.
+// members lead to it from the root of the input.
+func (f *Filter) CustomReadsNode(members ...string) bool {
+	path := make(facts.Path, len(members))
+	for i, name := range members {
+		path[i].Name = name
+	}
+	reads := func(rule *link.Rule) bool { return rule != nil && rule.Node.Reaches(path) }
+	return slices.ContainsFunc(f.runs, func(r *run) bool {
+		return r.Enforced() && !r.Stock && (reads(r.Rules[policy.Deny]) || reads(r.Rules[policy.Score]))
+	})
+}
+
 // onlyCustom follows a Pass over all nodes that left none. It reports whether an autoscaler thinks that the pod fits.
 func (f *Filter) onlyCustom() bool {
 	if slices.ContainsFunc(f.excluded, func(e exclusion) bool { return e.nodes > 0 && !e.run.Stock }) {
@@ -77,8 +91,15 @@ func (f *Filter) Reasons() (reasons []string) {
 	return slices.Compact(reasons)
 }
 
-// Totals returns the sum of the weighted scores for each of some nodes. It is valid until the next call.
-func (a *Attempt) Totals(slots []int32) []int64 { return a.scorer.total(slots, nil) }
+// TotalsForNewNodes returns the sum of the weighted scores for each of some nodes. It is valid until the next call.
+// It leaves out the stock scores of how full a node is, by which the largest node would always be bought.
+func (a *Attempt) TotalsForNewNodes(slots []int32) []int64 {
+	a.scorer.runs = slices.DeleteFunc(slices.Clone(a.runs), func(r *run) bool {
+		return r.Stock && r.Rules[policy.Score] != nil && r.Rules[policy.Score].ReadsAmounts
+	})
+	defer func() { a.scorer.runs = a.runs }()
+	return a.scorer.total(slots, nil)
+}
 
 // Reservation returns the volumes and devices that the pod would get on a node that has passed.
 func (a *Attempt) Reservation(slot int32) *cluster.Reservation {

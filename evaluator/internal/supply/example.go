@@ -14,7 +14,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
@@ -33,7 +32,20 @@ type Example struct {
 	Daemons  []*corev1.Pod
 	Attached []runtime.Object
 	// AnySize tells that the autoscaler picks a size. The node grows to fit its first pod.
-	AnySize bool
+	// Bounded adds that the pool may have only smaller ones than Node.
+	AnySize, Bounded bool
+}
+
+// Room returns what the daemons leave of a new node.
+func (e *Example) Room() corev1.ResourceList {
+	room := e.Node.Status.Allocatable.DeepCopy()
+	for name, amount := range Requests(e.Daemons...) {
+		if left, offered := room[name]; offered {
+			left.Sub(amount)
+			room[name] = left
+		}
+	}
+	return room
 }
 
 // Objects returns a node of this name with all that comes with it, the node first. first may be nil.
@@ -44,7 +56,7 @@ func (e *Example) Objects(name string, first *corev1.Pod) []runtime.Object {
 	node.Labels[corev1.LabelHostname] = name
 	if e.AnySize && first != nil {
 		node.Status.Allocatable = node.Status.Allocatable.DeepCopy()
-		for resource, amount := range resourcehelper.PodRequests(first, resourcehelper.PodResourcesOptions{}) {
+		for resource, amount := range Requests(first) {
 			if amount.Cmp(node.Status.Allocatable[resource]) > 0 {
 				node.Status.Allocatable[resource] = amount
 			}
@@ -79,19 +91,24 @@ func (e *Example) Objects(name string, first *corev1.Pod) []runtime.Object {
 // add puts a node like the example in a what-if. number must be unique there.
 func (e *Example) add(w *whatif.WhatIf, state *cluster.State, number int, first *corev1.Pod) int32 {
 	name := fmt.Sprintf("example-%d.policy-scheduler", number)
-	for _, object := range e.Objects(name, first) {
+	suppose(w, state, e.Objects(name, first))
+	slot, _ := state.Slot(name)
+	return slot
+}
+
+// suppose puts objects in a what-if. Only a node may take the place of one that exists.
+func suppose(w *whatif.WhatIf, state *cluster.State, objects []runtime.Object) {
+	for _, object := range objects {
 		switch o := object.(type) {
 		case *corev1.Node:
 			w.SetNode(o)
 		case *corev1.Pod:
-			w.Add(o, name, nil)
+			w.Add(o, o.Spec.NodeName, nil)
 		default:
 			state.Set(o)
 			w.OnRollBack(func() { state.Delete(o) })
 		}
 	}
-	slot, _ := state.Slot(name)
-	return slot
 }
 
 // Review returns what the filters have against a pod on a new node like the example.

@@ -19,7 +19,7 @@ func (d domain) has(node *corev1.Node) bool {
 }
 
 // domainsOf lists the domains of some examples, in their order.
-func domainsOf(examples []*Example, labels []string) (domains []domain) {
+func domainsOf(examples []candidate, labels []string) (domains []domain) {
 	if len(labels) == 0 {
 		return []domain{{}}
 	}
@@ -49,6 +49,7 @@ func (p *packer) packGang(members []member) Need {
 		return label == corev1.LabelHostname
 	})
 	a.End()
+	sizeSharedHost(members)
 
 	unmet := Need{Outcome: Refused, Reasons: members[0].class.reasons}
 	var best *domain
@@ -71,14 +72,30 @@ func (p *packer) packGang(members []member) Need {
 	return p.packMembers(members, *best)
 }
 
+// sizeSharedHost has the node of members that must share one chosen for all of them at once.
+func sizeSharedHost(members []member) {
+	var pods []*corev1.Pod
+	for _, m := range members {
+		if m.class.oneHost {
+			pods = append(pods, m.pod)
+		}
+	}
+	size := amountsOf(Requests(pods...))
+	for _, m := range members {
+		if m.class.oneHost {
+			m.class.size, m.class.alone = size, true
+		}
+	}
+}
+
 // packMembers gives a second try to members that had no place, since they may have to follow a later one.
 func (p *packer) packMembers(members []member, d domain) (unmet Need) {
 	for range 2 {
 		var left []member
 		stuck := map[*class]bool{}
-		for _, m := range members {
+		for i, m := range members {
 			if !stuck[m.class] {
-				need, placed := p.place(m, d)
+				need, placed := p.place(m, d, len(members)-i)
 				if placed {
 					continue
 				}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
@@ -24,8 +25,8 @@ type Demand struct {
 	// Waiting is in the order of the queue.
 	Waiting  []Waiting
 	Examples []*Example
-	// Starting are nodes that exist and are not ready yet, as they will be.
-	Starting []*corev1.Node
+	// Starting are nodes that exist and are not ready yet, as they will be, and the ResourceSlices that they will have.
+	Starting []runtime.Object
 	// Ordered counts the nodes that have been asked for and have not come. They are chosen first.
 	Ordered map[string]int
 	// Overdue examples are chosen last, and Paused ones not at all.
@@ -67,7 +68,7 @@ type Need struct {
 // Request is one node to buy.
 type Request struct {
 	Example *Example
-	// Selector is the example's, with the domain of a gang, and without a zone that makes no difference.
+	// Selector is the example's, with the domain of a gang, and without the labels that make no difference.
 	Selector map[string]string
 	Pods     []*corev1.Pod
 }
@@ -77,8 +78,9 @@ type Plan struct {
 	Requests []*Request
 	// Needs leaves out the pods whose outcome is Stock.
 	Needs map[types.UID]Need
-	// Uses names the existing nodes that the plan puts pods on.
-	Uses map[string]bool
+	// Uses names the existing nodes that the plan puts pods on. Gathers has those that get members of a gang,
+	// which stay empty until its last node is ready.
+	Uses, Gathers map[string]bool
 }
 
 // packer puts waiting pods on nodes in a what-if, and adds a node whenever one fits on none.
@@ -88,6 +90,7 @@ type packer struct {
 	decider *attempt.Decider
 	state   *cluster.State
 	whatIf  *whatif.WhatIf
+	rooms   map[*Example]amounts
 
 	// The what-if rolls these back too.
 	opened []*newNode
@@ -112,24 +115,23 @@ type placement struct {
 type member struct {
 	pod   *corev1.Pod
 	class *class
+	gang  bool
 }
 
 // Make returns the plan for a demand. It leaves the cluster as it was.
 func Make(ctx context.Context, decider *attempt.Decider, demand Demand) Plan {
 	p := &packer{
 		Demand: demand, ctx: ctx, decider: decider, state: decider.Cache.State,
-		bySlot: map[int32]*newNode{}, taken: map[string]int{},
+		bySlot: map[int32]*newNode{}, taken: map[string]int{}, rooms: map[*Example]amounts{},
 	}
-	plan := Plan{Needs: map[types.UID]Need{}, Uses: map[string]bool{}}
+	plan := Plan{Needs: map[types.UID]Need{}, Uses: map[string]bool{}, Gathers: map[string]bool{}}
 	if len(demand.Waiting) == 0 {
 		return plan
 	}
 	groups := p.classify()
 	p.whatIf = whatif.Open(p.state)
 	defer p.whatIf.Close()
-	for _, node := range demand.Starting {
-		p.whatIf.SetNode(node)
-	}
+	suppose(p.whatIf, p.state, demand.Starting)
 	for i, members := range groups {
 		if ctx.Err() != nil || !members[0].class.concerned {
 			continue
@@ -166,7 +168,7 @@ func (p *packer) classify() [][]member {
 				classes = append(classes, byKey[key])
 				p.lookAtNodes(byKey[key])
 			}
-			groups[i] = append(groups[i], member{pod, byKey[key]})
+			groups[i] = append(groups[i], member{pod, byKey[key], waiting.Gang})
 		}
 	}
 	p.lookAtExamples(classes)
@@ -175,16 +177,16 @@ func (p *packer) classify() [][]member {
 
 // packClass places members until one has no place, and returns what that one and the rest need.
 func (p *packer) packClass(members []member) Need {
-	for _, m := range members {
-		if unmet, placed := p.place(m, domain{}); !placed {
+	for i, m := range members {
+		if unmet, placed := p.place(m, domain{}, len(members)-i); !placed {
 			return unmet
 		}
 	}
 	return Need{}
 }
 
-// place puts a pod on the first node that takes it, or else on a new one.
-func (p *packer) place(m member, d domain) (unmet Need, placed bool) {
+// place puts a pod on the first node that takes it, or else on a new one. left counts it and those that follow.
+func (p *packer) place(m member, d domain, left int) (unmet Need, placed bool) {
 	subject := cluster.NewSubject(m.pod)
 	outside := func(slot int32) bool {
 		if !p.state.Exists(slot) { // it was rolled back
@@ -203,7 +205,7 @@ func (p *packer) place(m member, d domain) (unmet Need, placed bool) {
 	m.class.passed = append(m.class.passed[:0], passed...)
 	if len(passed) == 0 {
 		a.End()
-		return p.open(m, subject, d)
+		return p.open(m, subject, d, left)
 	}
 	p.put(m, a, passed[0], d)
 	return Need{}, true
@@ -219,17 +221,10 @@ func (p *packer) put(m member, a *attempt.Attempt, slot int32, d domain) {
 }
 
 // open adds a node of the best example that takes a pod. No other example is in the cluster to sway the counts.
-func (p *packer) open(m member, subject *cluster.Subject, d domain) (unmet Need, placed bool) {
-	unordered := func(e *Example) bool { return p.Overdue[e.Name] || p.taken[e.Name] >= p.Ordered[e.Name] }
-	candidates := slices.Clone(m.class.candidates)
-	slices.SortStableFunc(candidates, func(x, y *Example) int {
-		if order := falseFirst(p.Paused[x.Name], p.Paused[y.Name]); order != 0 {
-			return order
-		}
-		return falseFirst(unordered(x), unordered(y))
-	})
+func (p *packer) open(m member, subject *cluster.Subject, d domain, left int) (unmet Need, placed bool) {
 	reasons := slices.Clone(m.class.reasons)
-	for _, e := range candidates {
+	for _, choice := range p.choices(m.class, left) {
+		e := choice.Example
 		if !d.has(e.Node) {
 			continue
 		}
@@ -274,20 +269,22 @@ func (p *packer) keep(n *newNode) {
 func (p *packer) record(plan *Plan) {
 	requests := map[*newNode]*Request{}
 	for _, n := range p.opened {
-		requests[n] = &Request{Example: n.example, Selector: maps.Clone(n.example.Selector)}
-		delete(requests[n].Selector, corev1.LabelTopologyZone)
+		requests[n] = &Request{Example: n.example, Selector: map[string]string{}}
 		plan.Requests = append(plan.Requests, requests[n])
 	}
-	for _, placed := range p.placed {
+	for i, placed := range p.placed {
 		if placed.opened == nil {
 			plan.Needs[cluster.PodID(placed.pod)], plan.Uses[placed.node] = Need{Outcome: Coming}, true
+			if placed.gang {
+				plan.Gathers[placed.node] = true
+			}
 			continue
 		}
 		r := requests[placed.opened]
 		r.Pods = append(r.Pods, placed.pod)
 		plan.Needs[cluster.PodID(placed.pod)] = Need{Outcome: Requested, Example: r.Example}
-		if !placed.class.anyZone[r.Example] {
-			maps.Copy(r.Selector, r.Example.Selector)
+		if i == 0 || placed.class != p.placed[i-1].class || placed.opened != p.placed[i-1].opened {
+			maps.Copy(r.Selector, placed.class.selector(r.Example, p.Examples))
 		}
 		for _, label := range placed.within {
 			r.Selector[label] = r.Example.Node.Labels[label]
