@@ -55,6 +55,8 @@ type Options struct {
 	Seen []Seen
 	// NodePools, if set, returns Karpenter's. It must be quick.
 	NodePools func() []NodePool
+	// Drifted, if set, reports whether Karpenter wants to replace a node by an up-to-date one. It must be quick.
+	Drifted func(node string) bool
 	// Market, if set, takes the place of the autoscaler in a simulation. No placeholder or mark is then written.
 	Market Market
 	Writer Writer
@@ -156,7 +158,10 @@ func (c *Controller) Observe(before, after runtime.Object) {
 	case *corev1.Node:
 		c.nodesChanged = true
 		c.marker.nodeChanged(o.Name)
-		if before == nil && c.followed != nil {
+		// The cloud's controller, or Karpenter, labels a node some time after its kubelet has made it.
+		was, _ := before.(*corev1.Node)
+		labelled := was != nil && isYoung(o, c.host.Now()) && c.catalog.nameOf(was) != c.catalog.nameOf(o)
+		if (was == nil || labelled) && c.followed != nil {
 			c.planner.nodeCame(o)
 		}
 	case *corev1.Pod:

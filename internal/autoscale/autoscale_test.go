@@ -28,6 +28,7 @@ var rules = []evaluator.File{
 applies if input.pod.metadata.labels.tier == "db"
 deny contains "node(s) were spot nodes" if input.node.metadata.labels.pool == "spot"
 deny contains "node(s) were faulty" if startswith(input.node.metadata.name, "faulty")
+deny contains "node(s) were retired" if input.node.metadata.labels.retired
 score := 100 if input.node.metadata.labels.pool == "cheap"
 `)},
 	{Name: "quota.rego", Data: []byte(`package scheduler.quota
@@ -173,7 +174,7 @@ func TestANodeThatIsStartingCounts(t *testing.T) {
 	r := newRig(t, clusterAutoscaler, append(pools("steady"), replicas("db", 2, "tier=db", "cpu=3")...)...)
 	r.expectAsked("steady", "steady")
 	node := newNode(r, "new", "steady")
-	node.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}}
+	node.Spec.Taints = []corev1.Taint{notReady}
 	r.Set(node)
 	r.expectAsked("steady")
 	r.expectTold("db-0", autoscale.ReasonWaitingForNode, "a node is on its way")
@@ -213,8 +214,10 @@ func TestARefusedPlaceholderShowsInThePodsMessage(t *testing.T) {
 }
 
 func TestMarks(t *testing.T) {
-	const mark = "karpenter.sh/do-not-disrupt"
-	r := newRig(t, autoscale.Options{Kind: autoscale.Karpenter}, pools()...)
+	const mark = doNotDisrupt
+	drifted := false
+	opts := autoscale.Options{Kind: autoscale.Karpenter, Drifted: func(string) bool { return drifted }}
+	r := newRig(t, opts, pools()...)
 	theirs := newNode(r, "theirs", "steady")
 	theirs.Annotations = map[string]string{mark: "true"}
 	db := clustertest.On("ours", clustertest.Pod("db", "tier=db", "cpu=3"))
@@ -232,6 +235,8 @@ func TestMarks(t *testing.T) {
 	}
 	expect("at first", true)
 	r.Advance(23 * time.Hour)
+	expect("while the node is up to date", true)
+	drifted = true
 	expect("in the hour for upgrades", false)
 	r.Advance(time.Hour)
 	expect("after that hour", true)

@@ -18,10 +18,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
-const (
-	nodePoolLabel     = "karpenter.sh/nodepool"
-	capacityTypeLabel = "karpenter.sh/capacity-type"
-)
+const nodePoolLabel = "karpenter.sh/nodepool"
 
 // DefaultPoolLabels are those of Karpenter, EKS, eksctl, GKE, AKS, DigitalOcean and kOps.
 var DefaultPoolLabels = []string{
@@ -30,7 +27,7 @@ var DefaultPoolLabels = []string{
 }
 
 // variantLabels tell the examples of one pool apart.
-var variantLabels = []string{corev1.LabelInstanceTypeStable, capacityTypeLabel, corev1.LabelTopologyZone}
+var variantLabels = []string{corev1.LabelInstanceTypeStable, evaluator.CapacityTypeLabel, corev1.LabelTopologyZone}
 
 const (
 	// startTime is how long a node may take to come, or to become ready. It is the default of both autoscalers.
@@ -45,11 +42,23 @@ const (
 type Seen struct {
 	Node    *corev1.Node  `json:"node"`
 	Daemons []*corev1.Pod `json:"daemons,omitempty"`
+	// Drivers and Slices are the node's CSINode and its ResourceSlices.
+	Drivers *storagev1.CSINode          `json:"drivers,omitempty"`
+	Slices  []*resourcev1.ResourceSlice `json:"slices,omitempty"`
 	// At is when the last such node was seen.
 	At time.Time `json:"at"`
 
-	attached []runtime.Object
-	gone     bool // there is no such node now
+	gone bool // there is no such node now
+}
+
+func (s *Seen) attached() (objects []runtime.Object) {
+	if s.Drivers != nil {
+		objects = append(objects, s.Drivers)
+	}
+	for _, slice := range s.Slices {
+		objects = append(objects, slice)
+	}
+	return objects
 }
 
 // Catalog knows the nodes that could be bought.
@@ -59,8 +68,11 @@ type Catalog struct {
 	attached   map[string]map[string]runtime.Object // by node and name, CSINodes and ResourceSlices
 	seen       map[string]*Seen                     // by the name of the example
 
-	examples []*evaluator.ExampleNode // by name
-	version  string                   // changes when seen is worth storing again
+	// These are as of the latest Refresh.
+	karpenter []NodePool               // nil if they are not known
+	given     []*evaluator.ExampleNode // from data.example_nodes
+	examples  []*evaluator.ExampleNode // by name
+	version   string                   // changes when seen is worth storing again
 }
 
 // NewCatalog returns one that knows only opts.Seen.
@@ -150,33 +162,35 @@ func (c *Catalog) nameOf(node *corev1.Node) string {
 // Refresh takes the examples from the cluster's nodes, then from data.example_nodes, the nodes that were seen
 // before, and NodePools. It shows them to policies.
 func (c *Catalog) Refresh(state *evaluator.Cluster, set *evaluator.PolicySet, now time.Time) {
-	c.see(state, now)
-	var nodePools []NodePool
 	if c.nodePools != nil {
-		nodePools = c.nodePools()
+		c.karpenter = c.nodePools()
 	}
+	c.given = nil
+	for _, node := range set.ExampleNodes() {
+		c.given = append(c.given, c.example(asNew(node)))
+	}
+	zones := c.see(state, now)
 	byName := map[string]*evaluator.ExampleNode{}
-	c.version = now.UTC().Format(time.DateOnly)
+	var version strings.Builder
+	version.WriteString(now.UTC().Format(time.DateOnly))
 	for _, name := range slices.Sorted(maps.Keys(c.seen)) {
 		seen := c.seen[name]
-		pool := seen.Node.Labels[nodePoolLabel]
-		if nodePools != nil && pool != "" &&
-			!slices.ContainsFunc(nodePools, func(p NodePool) bool { return p.Name == pool }) {
+		if c.karpenter != nil && seen.Node.Labels[nodePoolLabel] != "" && c.nodePoolOf(seen.Node) == nil {
 			delete(c.seen, name) // its NodePool was deleted
 			continue
 		}
-		byName[name] = c.example(seen.Node)
-		byName[name].Daemons, byName[name].Attached = seen.Daemons, seen.attached
-		c.version += fmt.Sprint(name, len(seen.Daemons), seen.gone, seen.Node.Labels)
+		byName[name] = c.seenExample(seen)
+		fmt.Fprint(&version, name, len(seen.Daemons), len(byName[name].Attached), offers(seen.Node), seen.gone,
+			seen.Node.Labels)
 	}
-	for _, node := range set.ExampleNodes() {
-		e := c.example(asNew(node))
+	c.version = version.String()
+	for _, e := range c.given {
 		if seen := c.seen[e.Name]; seen == nil || seen.gone {
 			byName[e.Name] = e
 		}
 	}
-	for _, pool := range nodePools {
-		for _, e := range pool.examples() {
+	for _, pool := range c.karpenter {
+		for _, e := range pool.examples(zones) {
 			byName[e.Name] = e
 		}
 	}
@@ -189,6 +203,21 @@ func (c *Catalog) Refresh(state *evaluator.Cluster, set *evaluator.PolicySet, no
 		pools[i] = evaluator.Pool{Name: e.Pool, Labels: e.Node.Labels}
 	}
 	state.SetPools(pools)
+}
+
+func (c *Catalog) nodePoolOf(node *corev1.Node) *NodePool {
+	for i := range c.karpenter {
+		if c.karpenter[i].Name == node.Labels[nodePoolLabel] {
+			return &c.karpenter[i]
+		}
+	}
+	return nil
+}
+
+func (c *Catalog) seenExample(seen *Seen) *evaluator.ExampleNode {
+	e := c.example(seen.Node)
+	e.Daemons, e.Attached = seen.Daemons, seen.attached()
+	return e
 }
 
 // example describes a node. One that has no pool label is asked for by all its labels.
@@ -207,37 +236,33 @@ func (c *Catalog) example(node *corev1.Node) *evaluator.ExampleNode {
 	return e
 }
 
-// see takes an example from the most complete node of each kind; of equals, the newest.
-func (c *Catalog) see(state *evaluator.Cluster, now time.Time) {
-	models := map[string]int32{}
+// see takes an example from each kind of node, and returns the zones that have one.
+func (c *Catalog) see(state *evaluator.Cluster, now time.Time) (zones []string) {
+	kinds := map[string][]int32{}
 	for _, slot := range state.Live() {
 		node := state.Object(slot)
-		name := c.nameOf(node)
-		if known, has := models[name]; name != "" && (!has || betterModel(node, state.Object(known))) {
-			models[name] = slot
+		if name := c.nameOf(node); name != "" {
+			kinds[name] = append(kinds[name], slot)
+		}
+		if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" && !slices.Contains(zones, zone) {
+			zones = append(zones, zone)
 		}
 	}
-	for name, slot := range models {
-		node := state.Object(slot)
-		seen := &Seen{Node: asNew(node), At: now}
-		for _, key := range slices.Sorted(maps.Keys(c.attached[node.Name])) {
-			seen.attached = append(seen.attached, c.attached[node.Name][key])
-		}
-		for _, pod := range state.PodsOn(slot) {
-			if pod.StaysWithNode() && !pod.Terminating {
-				seen.Daemons = append(seen.Daemons, asDaemon(pod.Object))
-			}
-		}
+	for name, slots := range kinds {
+		known := c.seen[name]
 		// A node that is starting or leaving may lack some of what it has in between.
-		if known := c.seen[name]; known != nil && (isStarting(node, known.Node, now) || isLeaving(node)) {
+		slots = slices.DeleteFunc(slots, func(slot int32) bool {
+			return c.isStarting(state.Object(slot), now) || known != nil && isLeaving(state.Object(slot))
+		})
+		if len(slots) > 0 {
+			c.seen[name] = c.describe(state, typical(state, slots), now)
+		} else if known != nil {
 			known.At = now
-			continue
 		}
-		c.seen[name] = seen
 	}
 	var gone []string
 	for name, seen := range c.seen {
-		_, exists := models[name]
+		_, exists := kinds[name]
 		if seen.gone = !exists; seen.gone {
 			gone = append(gone, name)
 		}
@@ -250,6 +275,43 @@ func (c *Catalog) see(state *evaluator.Cluster, now time.Time) {
 			delete(c.seen, name)
 		}
 	}
+	slices.Sort(zones)
+	return zones
+}
+
+// typical picks, of the nodes of one kind, one that has nothing of its own: it has the fewest taints, the most
+// resources, and as many labels as most. Of equals, it is the newest.
+func typical(state *evaluator.Cluster, slots []int32) int32 {
+	alike := map[int]int{} // by the number of labels
+	for _, slot := range slots {
+		alike[len(state.Object(slot).Labels)]++
+	}
+	return slices.MaxFunc(slots, func(x, y int32) int {
+		a, b := state.Object(x), state.Object(y)
+		return cmp.Or(
+			cmp.Compare(len(b.Spec.Taints), len(a.Spec.Taints)), cmp.Compare(offers(a), offers(b)),
+			cmp.Compare(alike[len(a.Labels)], alike[len(b.Labels)]),
+			a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+func (c *Catalog) describe(state *evaluator.Cluster, slot int32, now time.Time) *Seen {
+	node := state.Object(slot)
+	seen := &Seen{Node: asNew(node), At: now}
+	for _, key := range slices.Sorted(maps.Keys(c.attached[node.Name])) {
+		switch o := c.attached[node.Name][key].(type) {
+		case *storagev1.CSINode:
+			seen.Drivers = &storagev1.CSINode{Spec: o.Spec}
+		case *resourcev1.ResourceSlice:
+			seen.Slices = append(seen.Slices, &resourcev1.ResourceSlice{Spec: o.Spec})
+		}
+	}
+	for _, pod := range state.PodsOn(slot) {
+		if pod.StaysWithNode() && !pod.Terminating {
+			seen.Daemons = append(seen.Daemons, asDaemon(pod.Object))
+		}
+	}
+	return seen
 }
 
 // forget drops an example if it is known only from nodes that have gone.
@@ -265,82 +327,6 @@ func (c *Catalog) Seen() (all []Seen) {
 		all = append(all, *c.seen[name])
 	}
 	return all
-}
-
-// starting returns the nodes that are not ready yet, as they will be.
-func (c *Catalog) starting(state *evaluator.Cluster, now time.Time) (nodes []*corev1.Node) {
-	for _, slot := range state.Live() {
-		node := state.Object(slot)
-		if !isYoung(node, now) {
-			continue
-		}
-		name := c.nameOf(node)
-		i := slices.IndexFunc(c.examples, func(e *evaluator.ExampleNode) bool { return e.Name == name })
-		if i < 0 || !isStarting(node, c.examples[i].Node, now) {
-			continue
-		}
-		ready := *node
-		ready.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), isPassing)
-		ready.Status.Conditions, ready.Status.Allocatable = c.examples[i].Node.Status.Conditions,
-			c.examples[i].Node.Status.Allocatable
-		nodes = append(nodes, &ready)
-	}
-	return nodes
-}
-
-func betterModel(a, b *corev1.Node) bool {
-	return cmp.Or(
-		cmp.Compare(len(b.Spec.Taints), len(a.Spec.Taints)), cmp.Compare(offers(a), offers(b)),
-		a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name)) > 0
-}
-
-// offers counts the resources of which a node has some.
-func offers(node *corev1.Node) (resources int) {
-	for _, amount := range node.Status.Allocatable {
-		if !amount.IsZero() {
-			resources++
-		}
-	}
-	return resources
-}
-
-func isYoung(node *corev1.Node, now time.Time) bool {
-	return now.Sub(node.CreationTimestamp.Time).Abs() < startTime
-}
-
-// isStarting reports whether a new node still has a taint of its start, or lacks a device plugin's resource.
-func isStarting(node, model *corev1.Node, now time.Time) bool {
-	return isYoung(node, now) && !isLeaving(node) &&
-		(slices.ContainsFunc(node.Spec.Taints, isOfStart) || offers(node) < offers(model))
-}
-
-func isLeaving(node *corev1.Node) bool {
-	return node.Spec.Unschedulable || node.DeletionTimestamp != nil ||
-		slices.ContainsFunc(node.Spec.Taints, isOfRemoval)
-}
-
-func isOfStart(taint corev1.Taint) bool {
-	prefixes := []string{
-		corev1.TaintNodeNotReady, corev1.TaintNodeNetworkUnavailable, "node.cloudprovider.kubernetes.io/uninitialized",
-		"karpenter.sh/unregistered", "readiness.k8s.io/",
-		"startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/",
-	}
-	return strings.HasSuffix(taint.Key, "/agent-not-ready") ||
-		slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(taint.Key, prefix) })
-}
-
-func isOfRemoval(taint corev1.Taint) bool {
-	return taint.Key == "ToBeDeletedByClusterAutoscaler" || taint.Key == "karpenter.sh/disrupted"
-}
-
-// isPassing reports whether a taint tells of one node's state, and so says nothing of its pool.
-func isPassing(taint corev1.Taint) bool {
-	prefixes := []string{
-		"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "status-taint.cluster-autoscaler.kubernetes.io/",
-		"DeletionCandidateOfClusterAutoscaler",
-	}
-	return isOfStart(taint) || isOfRemoval(taint) ||
-		slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(taint.Key, prefix) })
 }
 
 // asNew returns what a node has in common with the next of its pool.

@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -24,8 +25,8 @@ import (
 const (
 	requestTimeout = 15 * time.Second
 	workers        = 8
-	// nodePoolPoll is how often Karpenter's NodePools are read.
-	nodePoolPoll = 30 * time.Second
+	// These say how often Karpenter's NodePools and NodeClaims are read. There is a claim for each node.
+	nodePoolPoll, nodeClaimPoll = 30 * time.Second, 10 * time.Minute
 	// seenKey holds the examples, in the ConfigMap that remembers them.
 	seenKey = "pools.json.gz"
 )
@@ -36,6 +37,7 @@ type Client struct {
 	opts      Options
 	log       *slog.Logger
 	nodePools atomic.Pointer[[]NodePool]
+	drifted   atomic.Pointer[map[string]bool] // by node
 
 	writes  context.Context
 	abort   context.CancelFunc
@@ -44,45 +46,86 @@ type Client struct {
 }
 
 // Connect reads the pools that were seen before and Karpenter's NodePools, and sets opts up to use the Client.
-// A read that fails is logged, since the scheduler can do without it.
+// It waits while the API server is in trouble, since a pool that is not read would be forgotten for good.
+// Any other failure is logged.
 func Connect(ctx context.Context, client kubernetes.Interface, opts *Options, log *slog.Logger) *Client {
 	c := &Client{client: client, opts: *opts, log: log, turns: make(chan struct{}, workers)}
 	c.writes, c.abort = context.WithCancel(context.WithoutCancel(ctx))
-	var err error
-	if opts.Seen, err = c.readSeen(ctx); err != nil && !apierrors.IsNotFound(err) {
-		log.Warn("Cannot read the pools that were seen before", "configMap", opts.Namespace+"/"+c.seenName(), "error",
-			err)
-	}
+	// The only error is that of ctx, which the caller sees too.
+	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (done bool, _ error) {
+		configMap, err := c.getSeen(ctx)
+		done = err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
+		if err == nil {
+			opts.Seen, err = unpackSeen(configMap.BinaryData[seenKey])
+		}
+		if ignoreNotFound(err) != nil {
+			log.Warn("Cannot read the pools that were seen before", "configMap", opts.Namespace+"/"+c.seenName(),
+				"willRetry", !done, "error", err)
+		}
+		return done, nil
+	})
 	c.nodePools.Store(new([]NodePool))
+	c.drifted.Store(new(map[string]bool))
 	c.readNodePools(ctx)
 	opts.Writer, opts.NodePools = c, func() []NodePool { return *c.nodePools.Load() }
+	opts.Drifted = func(node string) bool { return (*c.drifted.Load())[node] }
 	return c
 }
 
-// Run follows the NodePools until ctx ends, and then cancels the writes in flight.
+// Run follows Karpenter's objects until ctx ends, and then cancels the writes in flight.
 func (c *Client) Run(ctx context.Context) {
+	var claims sync.WaitGroup
+	claims.Go(func() { wait.UntilWithContext(ctx, c.readNodeClaims, nodeClaimPoll) })
 	wait.UntilWithContext(ctx, c.readNodePools, nodePoolPoll)
 	c.abort()
+	claims.Wait()
 }
 
 // Wait returns once no write is in flight. Call it after the last write has begun.
 func (c *Client) Wait() { c.running.Wait() }
 
 func (c *Client) readNodePools(ctx context.Context) {
-	if c.opts.Kind != Karpenter {
+	list := struct{ Items []NodePool }{Items: []NodePool{}}
+	if c.listKarpenter(ctx, "nodepools", &list) {
+		c.nodePools.Store(&list.Items)
+	}
+}
+
+func (c *Client) readNodeClaims(ctx context.Context) {
+	var list struct {
+		Items []struct {
+			Status struct {
+				NodeName   string
+				Conditions []metav1.Condition
+			}
+		}
+	}
+	if !c.listKarpenter(ctx, "nodeclaims", &list) {
 		return
 	}
-	list := struct{ Items []NodePool }{Items: []NodePool{}}
-	text, err := c.client.CoreV1().RESTClient().Get().AbsPath("/apis/karpenter.sh/v1/nodepools").
-		SetHeader("Accept", "application/json").Timeout(requestTimeout).DoRaw(ctx)
-	if err == nil {
-		err = json.Unmarshal(text, &list)
+	drifted := map[string]bool{}
+	for _, claim := range list.Items {
+		if meta.IsStatusConditionTrue(claim.Status.Conditions, "Drifted") {
+			drifted[claim.Status.NodeName] = true
+		}
 	}
-	if err == nil {
-		c.nodePools.Store(&list.Items)
-	} else if ctx.Err() == nil {
-		c.log.Warn("Cannot read Karpenter's NodePools; will retry", "error", err)
+	c.drifted.Store(&drifted)
+}
+
+// listKarpenter reports whether it has read a list of Karpenter's objects.
+func (c *Client) listKarpenter(ctx context.Context, resource string, list any) bool {
+	if c.opts.Kind != Karpenter {
+		return false
 	}
+	text, err := c.client.CoreV1().RESTClient().Get().AbsPath("/apis/karpenter.sh/v1", resource).
+		Param("resourceVersion", "0").SetHeader("Accept", "application/json").Timeout(requestTimeout).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(text, list)
+	}
+	if err != nil && ctx.Err() == nil {
+		c.log.Warn("Cannot read Karpenter's objects; will retry", "resource", resource, "error", err)
+	}
+	return err == nil
 }
 
 func (c *Client) write(done func(error), request func(context.Context) error) {
@@ -167,14 +210,14 @@ func (c *Client) Remember(seen []Seen, done func(error)) {
 	})
 }
 
-func (c *Client) readSeen(ctx context.Context) (seen []Seen, err error) {
+func (c *Client) getSeen(ctx context.Context) (*corev1.ConfigMap, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	configMap, err := c.client.CoreV1().ConfigMaps(c.opts.Namespace).Get(ctx, c.seenName(), metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	text, err := gzip.NewReader(bytes.NewReader(configMap.BinaryData[seenKey]))
+	return c.client.CoreV1().ConfigMaps(c.opts.Namespace).Get(ctx, c.seenName(), metav1.GetOptions{})
+}
+
+func unpackSeen(packed []byte) (seen []Seen, err error) {
+	text, err := gzip.NewReader(bytes.NewReader(packed))
 	if err == nil {
 		err = json.NewDecoder(text).Decode(&seen)
 	}

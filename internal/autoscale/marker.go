@@ -28,7 +28,7 @@ const (
 	markShare = 0.04
 	// sweepGap is the least time between two looks at all nodes.
 	sweepGap = time.Second
-	// Karpenter's mark also blocks upgrades, so it is lifted for the last hour of each day of a node's life.
+	// Karpenter's mark also blocks upgrades, so a drifted node loses it for the last hour of each day of its life.
 	markCycle, markLifted = 24 * time.Hour, time.Hour
 	// maxPatches is the most writes to nodes at once.
 	maxPatches = 16
@@ -48,7 +48,7 @@ type marker struct {
 	urgentsTurn bool
 
 	needed  map[string]bool // by node; a node that has not been judged yet keeps the mark that it has
-	awaited map[string]bool // new nodes that waiting pods are to go to, such as the first of a gang's
+	awaited map[string]bool // new nodes that a gang is to go to, once its last has come
 	shunned map[string]bool // the nodes that are to have ExistingLabel
 	planned bool            // whether shunned is known
 
@@ -82,9 +82,8 @@ func (m *marker) podsChanged(node string) {
 // follow takes from a plan the nodes that placeholders must keep off, and those that waiting pods will use.
 func (m *marker) follow(shunned map[string]bool, plan evaluator.NodePlan) {
 	awaited := map[string]bool{}
-	for node := range plan.Uses {
-		if slot, exists := m.state.Slot(node); exists && len(plan.Requests) > 0 &&
-			isYoung(m.state.Object(slot), m.host.Now()) {
+	for node := range plan.Gathers {
+		if slot, exists := m.state.Slot(node); exists && isYoung(m.state.Object(slot), m.host.Now()) {
 			awaited[node] = true
 		}
 	}
@@ -178,7 +177,8 @@ func (m *marker) write(name string, now time.Time) {
 	}
 	node := m.state.Object(slot)
 	needed, judged := m.needed[name]
-	lifted := m.Kind == Karpenter && now.Sub(node.CreationTimestamp.Time)%markCycle >= markCycle-markLifted
+	lifted := m.Drifted != nil && m.Drifted(name) &&
+		now.Sub(node.CreationTimestamp.Time)%markCycle >= markCycle-markLifted
 	keep := (needed || m.awaited[name]) && !lifted && !m.state.Vacating[name]
 	mark, ours := marks[m.Kind], node.Annotations[KeptByAnnotation] == m.Name
 	_, marked := node.Annotations[mark]

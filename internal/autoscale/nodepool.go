@@ -3,6 +3,7 @@ package autoscale
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,9 @@ import (
 // maxVariants bounds the examples of one NodePool. Past it, a requirement's first value stands for all.
 const maxVariants = 24
 
+// assumedCPUs is what daemons and the system leave of a node of 8.
+const assumedCPUs = 7
+
 // NodePool is the part of Karpenter's NodePool that says what its nodes are like.
 type NodePool struct {
 	metav1.ObjectMeta `json:"metadata"`
@@ -24,8 +28,9 @@ type NodePool struct {
 		Template struct {
 			Metadata metav1.ObjectMeta `json:"metadata"`
 			Spec     struct {
-				Taints       []corev1.Taint                   `json:"taints"`
-				Requirements []corev1.NodeSelectorRequirement `json:"requirements"`
+				Taints        []corev1.Taint                   `json:"taints"`
+				StartupTaints []corev1.Taint                   `json:"startupTaints"`
+				Requirements  []corev1.NodeSelectorRequirement `json:"requirements"`
 			} `json:"spec"`
 		} `json:"template"`
 	} `json:"spec"`
@@ -33,7 +38,8 @@ type NodePool struct {
 
 // examples has one for each choice of capacity type, zone, architecture and so on. A NodePool does not say
 // how large its nodes are, so pods are packed onto a size that most pools have, and Karpenter picks the type.
-func (p *NodePool) examples() (examples []*evaluator.ExampleNode) {
+// If it names no zone, there are also examples in those given, for pods that need a certain one.
+func (p *NodePool) examples(zones []string) (examples []*evaluator.ExampleNode) {
 	if p.Spec.Replicas != nil {
 		return nil
 	}
@@ -57,14 +63,25 @@ func (p *NodePool) examples() (examples []*evaluator.ExampleNode) {
 		}
 		examples = more
 	}
+	if choices[corev1.LabelTopologyZone] == nil && len(examples)*len(zones) <= maxVariants {
+		for _, e := range examples {
+			for _, zone := range p.without(corev1.LabelTopologyZone, zones) {
+				variant := &evaluator.ExampleNode{Name: e.Name + "/" + zone, Selector: maps.Clone(e.Selector)}
+				variant.Selector[corev1.LabelTopologyZone] = zone
+				examples = append(examples, variant)
+			}
+		}
+	}
+	bounded := slices.ContainsFunc(p.Spec.Template.Spec.Requirements, boundsSize)
 	for _, e := range examples {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(e.Selector)}}
 		maps.Copy(node.Labels, p.Spec.Template.Metadata.Labels)
 		node.Spec.Taints = p.Spec.Template.Spec.Taints
 		node.Status.Allocatable = corev1.ResourceList{
-			corev1.ResourceCPU: resource.MustParse("7"), corev1.ResourceMemory: resource.MustParse("24Gi"),
+			corev1.ResourceCPU:    *resource.NewQuantity(assumedCPUs, resource.DecimalSI),
+			corev1.ResourceMemory: resource.MustParse("24Gi"),
 		}
-		e.Pool, e.Node, e.AnySize = p.Name, asNew(node), true
+		e.Pool, e.Node, e.AnySize, e.Bounded = p.Name, asNew(node), true, bounded
 	}
 	return examples
 }
@@ -73,11 +90,11 @@ func (p *NodePool) examples() (examples []*evaluator.ExampleNode) {
 // of which not every combination exists.
 func (p *NodePool) choices() map[string][]string {
 	choices := map[string][]string{}
-	defaults := map[string][]string{capacityTypeLabel: {"on-demand", "spot"}, corev1.LabelOSStable: {"linux"}}
+	defaults := map[string][]string{evaluator.CapacityTypeLabel: {"on-demand", "spot"}, corev1.LabelOSStable: {"linux"}}
 	requirements := p.Spec.Template.Spec.Requirements
 	for _, r := range requirements {
 		if r.Operator == corev1.NodeSelectorOpIn && (len(r.Values) == 1 || !isOfInstanceType(r.Key)) {
-			choices[r.Key] = slices.Clone(r.Values)
+			choices[r.Key] = r.Values
 		}
 	}
 	for key, values := range defaults {
@@ -85,15 +102,38 @@ func (p *NodePool) choices() map[string][]string {
 			choices[key] = values
 		}
 	}
-	for _, r := range requirements {
-		if r.Operator == corev1.NodeSelectorOpNotIn {
-			choices[r.Key] = slices.DeleteFunc(choices[r.Key], func(value string) bool {
-				return slices.Contains(r.Values, value)
-			})
+	for key, values := range choices {
+		if choices[key] = p.without(key, values); len(choices[key]) == 0 {
+			delete(choices, key)
 		}
 	}
-	maps.DeleteFunc(choices, func(_ string, values []string) bool { return len(values) == 0 })
 	return choices
+}
+
+// without returns those values of a label that no requirement rules out by name.
+func (p *NodePool) without(label string, values []string) []string {
+	return slices.DeleteFunc(slices.Clone(values), func(value string) bool {
+		return slices.ContainsFunc(p.Spec.Template.Spec.Requirements, func(r corev1.NodeSelectorRequirement) bool {
+			return r.Key == label && r.Operator == corev1.NodeSelectorOpNotIn && slices.Contains(r.Values, value)
+		})
+	})
+}
+
+// boundsSize reports whether a requirement may leave a pool only nodes that are smaller than its examples.
+func boundsSize(r corev1.NodeSelectorRequirement) bool {
+	if !isOfInstanceType(r.Key) || !slices.Contains([]corev1.NodeSelectorOperator{"In", "Lt", "Lte"}, r.Operator) {
+		return false
+	}
+	switch r.Key[strings.LastIndex(r.Key, "-")+1:] {
+	case "cpu":
+		return !slices.ContainsFunc(r.Values, func(value string) bool {
+			cpus, _ := strconv.Atoi(value)
+			return cpus > assumedCPUs+1 || cpus > assumedCPUs && r.Operator != corev1.NodeSelectorOpLt
+		})
+	case "type", "name", "size", "memory":
+		return true
+	}
+	return false
 }
 
 func isOfInstanceType(label string) bool {

@@ -2,13 +2,13 @@ package autoscale
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
@@ -27,35 +27,42 @@ const (
 // IsPlaceholder reports whether a pod only asks for a node, on behalf of any scheduler.
 func IsPlaceholder(pod *corev1.Pod) bool { return pod.Spec.SchedulerName == PlaceholderScheduler }
 
-func requestsOf(pods []*corev1.Pod) corev1.ResourceList {
-	sum := corev1.ResourceList{}
-	for _, pod := range pods {
-		for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
-			total := sum[name]
-			total.Add(amount)
-			sum[name] = total
-		}
-	}
-	return sum
-}
-
-// sizeOf returns what the placeholder for a request asks for. If there are others of its example, that is more
-// than half a node, so that the autoscaler cannot put two on one.
+// sizeOf returns what the placeholder for a request asks for. alone tells that no other is for the same pool.
 func sizeOf(request *evaluator.NodeRequest, alone bool) corev1.ResourceList {
 	e := request.Example
-	size := requestsOf(request.Pods)
-	for name, amount := range size {
-		if _, offered := e.Node.Status.Allocatable[name]; amount.IsZero() || !offered && !e.AnySize {
-			delete(size, name)
+	size, largest := evaluator.SumRequests(request.Pods...), corev1.ResourceList{}
+	for _, pod := range request.Pods {
+		for name, amount := range evaluator.SumRequests(pod) {
+			if amount.Cmp(largest[name]) > 0 {
+				largest[name] = amount
+			}
 		}
 	}
-	if alone || e.AnySize {
+	if e.Bounded {
+		return largest
+	}
+	room := e.Room()
+	maps.DeleteFunc(size, func(name corev1.ResourceName, amount resource.Quantity) bool {
+		_, offered := room[name]
+		return amount.IsZero() || !offered && !e.AnySize
+	})
+	if e.AnySize {
 		return size
 	}
-	daemons := requestsOf(e.Daemons)
-	if half := (e.Node.Status.Allocatable.Cpu().MilliValue() - daemons.Cpu().MilliValue()) / 2; size.Cpu().MilliValue() <= half {
-		// Somewhat more, since the autoscaler's own example may have fewer daemons.
-		size[corev1.ResourceCPU] = *resource.NewMilliQuantity(half+half/5, resource.DecimalSI)
+	// The selector settles the node's size. But the autoscaler's own example may have more daemons or less room, and
+	// it buys nothing for a pod that does not fit that. So the placeholder asks for only a little over half the node,
+	// which is still too much for two to share one.
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
+		most := resource.NewQuantity(new(room[name]).Value()/5*3, resource.BinarySI)
+		if name == corev1.ResourceCPU {
+			most = resource.NewMilliQuantity(room.Cpu().MilliValue()/5*3, resource.DecimalSI)
+		}
+		if most.Cmp(largest[name]) < 0 {
+			most = new(largest[name])
+		}
+		if most.Cmp(size[name]) < 0 || name == corev1.ResourceCPU && !alone {
+			size[name] = *most
+		}
 	}
 	return size
 }

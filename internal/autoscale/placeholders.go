@@ -77,16 +77,32 @@ func (ps *placeholders) sorted() (all []*placeholder) {
 	return all
 }
 
-// answer deletes a placeholder that asked for such a node, and returns its request, or nil.
+// answer deletes the largest of the placeholders that a new node could be for, and returns its request, or nil.
 func (ps *placeholders) answer(node *corev1.Node) *evaluator.NodeRequest {
+	var best *placeholder
 	for _, p := range ps.sorted() {
-		if p.request != nil && !p.busy && labels.ValidatedSetSelector(p.request.Selector).Matches(labels.Set(node.Labels)) {
-			ps.missing = nil
-			ps.delete(p)
-			return p.request
+		if p.request == nil || p.busy || !matches(p.request.Selector, node) {
+			continue
+		}
+		// A node that has no status yet may be for any.
+		offered, size := node.Status.Allocatable, p.size()
+		fits := len(offered) == 0 || size.Cpu().Cmp(*offered.Cpu()) <= 0 && size.Memory().Cmp(*offered.Memory()) <= 0
+		if fits && (best == nil || size.Cpu().Cmp(*best.size().Cpu()) > 0) {
+			best = p
 		}
 	}
-	return nil
+	if best == nil {
+		return nil
+	}
+	ps.missing = nil
+	ps.delete(best)
+	return best.request
+}
+
+func (p *placeholder) size() *corev1.ResourceList { return new(evaluator.SumRequests(p.pod)) }
+
+func matches(selector map[string]string, node *corev1.Node) bool {
+	return labels.ValidatedSetSelector(selector).Matches(labels.Set(node.Labels))
 }
 
 // want makes the placeholders those of some requests. It returns the existing nodes that they must be kept off.
@@ -98,16 +114,17 @@ func (ps *placeholders) want(requests []*evaluator.NodeRequest) (shunned map[str
 			byShape[shape] = append(byShape[shape], p)
 		}
 	}
-	counts := map[string]int{}
+	inPool, wanted := map[string]int{}, map[string]bool{}
 	for _, request := range requests {
-		counts[request.Example.Name]++
+		inPool[request.Example.Pool]++
+		wanted[request.Example.Name] = true
 	}
-	maps.DeleteFunc(ps.refusals, func(example, _ string) bool { return counts[example] == 0 })
+	maps.DeleteFunc(ps.refusals, func(example, _ string) bool { return !wanted[example] })
 
 	ps.missing, shunned = nil, map[string]bool{}
 	roomy := map[string][]*corev1.Node{} // by shape
 	for _, request := range requests {
-		size := sizeOf(request, counts[request.Example.Name] == 1)
+		size := sizeOf(request, inPool[request.Example.Pool] == 1)
 		shape := shapeOf(request, size)
 		if _, known := roomy[shape]; !known {
 			roomy[shape] = ps.withRoom(request.Selector, size)
@@ -156,18 +173,27 @@ func covers(sorted, names []string) bool {
 	})
 }
 
-// withRoom returns the nodes that have some labels, and enough CPU and memory free.
+// withRoom returns the nodes that have some labels and on which the autoscaler sees enough CPU and memory free.
 func (ps *placeholders) withRoom(selector map[string]string, size corev1.ResourceList) (nodes []*corev1.Node) {
-	matcher := labels.ValidatedSetSelector(selector)
-	cpu, memory := size.Cpu().MilliValue(), size.Memory().Value()
-	free := func(slot int32, name corev1.ResourceName) int64 {
-		offered, requested := ps.state.Room(slot, string(name))
-		return max(offered-requested, 0)
-	}
 	for _, slot := range ps.state.Live() {
 		node := ps.state.Object(slot)
-		if matcher.Matches(labels.Set(node.Labels)) && free(slot, corev1.ResourceCPU) >= cpu &&
-			free(slot, corev1.ResourceMemory) >= memory {
+		// Karpenter knows better what a node will have once it has started, so it is left to count on that.
+		if !matches(selector, node) || ps.Kind == Karpenter && isUninitialized(node) {
+			continue
+		}
+		var ignored []*corev1.Pod
+		for _, pod := range ps.state.PodsOn(slot) {
+			if ps.Kind == ClusterAutoscaler && pod.Priority < expendable {
+				ignored = append(ignored, pod.Object)
+			}
+		}
+		freed := evaluator.SumRequests(ignored...)
+		free := func(name corev1.ResourceName, freed int64) int64 {
+			offered, requested := ps.state.Room(slot, string(name))
+			return max(offered-requested+freed, 0)
+		}
+		if free(corev1.ResourceCPU, freed.Cpu().MilliValue()) >= size.Cpu().MilliValue() &&
+			free(corev1.ResourceMemory, freed.Memory().Value()) >= size.Memory().Value() {
 			nodes = append(nodes, node)
 		}
 	}

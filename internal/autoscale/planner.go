@@ -61,13 +61,17 @@ func newPlanner(e *env, catalog *Catalog, marker *marker) *planner {
 }
 
 // nodeCame withdraws a placeholder at once. Left until the node has filled, it would buy another.
+// It is called again when the node gets more of its labels.
 func (p *planner) nodeCame(node *corev1.Node) {
+	p.outdated = true
+	if p.came[node.Name] != nil {
+		return
+	}
 	if request := p.placeholders.answer(node); request != nil {
 		p.came[node.Name] = request
 		delete(p.askedSince, request.Example.Name)
 		delete(p.overdue, request.Example.Name)
 	}
-	p.outdated = true
 }
 
 func (p *planner) due() bool {
@@ -175,7 +179,7 @@ func (p *planner) noteOverdue(now time.Time) {
 func (p *planner) pauseRefused(plan evaluator.NodePlan, now time.Time) (paused bool) {
 	for node, request := range p.came {
 		slot, exists := p.state.Slot(node)
-		if exists && plan.Uses[node] {
+		if exists && (plan.Uses[node] || p.catalog.isStarting(p.state.Object(slot), now)) {
 			continue
 		}
 		delete(p.came, node)
@@ -189,7 +193,12 @@ func (p *planner) pauseRefused(plan evaluator.NodePlan, now time.Time) (paused b
 		}) {
 			p.log.Warn("The policies refuse a pool's new node; it is paused", "pool", name, "node", node, "for",
 				pauseTime)
-			p.paused[name], paused = now.Add(pauseTime), true
+			paused = true
+			for _, e := range p.catalog.Examples() { // those of other zones may make the same request
+				if e.Name == name || e.AnySize == request.Example.AnySize && matches(request.Selector, e.Node) {
+					p.paused[e.Name] = now.Add(pauseTime)
+				}
+			}
 		}
 	}
 	return paused

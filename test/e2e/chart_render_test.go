@@ -338,7 +338,7 @@ func TestChartGrantsWhatAnAutoscalerNeedsAndCleansUp(t *testing.T) {
 	output, err := templateChart(t, chartFolder, "autoscaler: {name: karpenter, poolLabels: [example.com/pool]}")
 	must(t, err)
 	for _, want := range []string{
-		"--autoscaler=karpenter", "--pool-label=example.com/pool", "name: POD_UID", "resources: [nodepools]",
+		"--autoscaler=karpenter", "--pool-label=example.com/pool", "name: POD_UID", "resources: [nodepools, nodeclaims]",
 		"- unmark",
 	} {
 		if !strings.Contains(output, want) {

@@ -15,7 +15,7 @@ rules:
   verbs: [patch]
 {{- if eq .Values.autoscaler.name "karpenter" }}
 - apiGroups: [karpenter.sh]
-  resources: [nodepools]
+  resources: [nodepools, nodeclaims]
   verbs: [list]
 {{- end }}
 ---
