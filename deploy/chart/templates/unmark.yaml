@@ -1,9 +1,21 @@
-{{- /* A mark that outlived the scheduler would keep its node for ever. The hook runs last, so it has rights of its own. */}}
+{{- /*
+A mark that outlived the scheduler would keep its node for ever. So this runs after an uninstall, and after an upgrade
+that takes the scheduler's rights for an autoscaler away. It runs last, so it has rights of its own.
+*/}}
+{{- $event := "" }}
 {{- if and (.Values.autoscaler).name (not .Values.shadow) }}
+{{- $event = "post-delete" }}
+{{- else if .Release.IsUpgrade }}
+{{- $role := printf "%s-autoscaler" (include "policy-scheduler.clusterName" .) }}
+{{- if lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $role }}
+{{- $event = "post-upgrade" }}
+{{- end }}
+{{- end }}
+{{- if $event }}
 {{- $name := printf "%s-unmark" (include "policy-scheduler.name" . | trunc 56 | trimSuffix "-") }}
 {{- $clusterName := printf "%s-unmark" (include "policy-scheduler.clusterName" .) }}
 {{- $namespace := include "policy-scheduler.namespace" . }}
-{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $hook := dict "helm.sh/hook" $event "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
 {{- with .Values.image.digest }}
 {{- $image = printf "%s@%s" $.Values.image.repository . }}
