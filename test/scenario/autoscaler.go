@@ -4,18 +4,14 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	resourcehelper "k8s.io/component-helpers/resource"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
+	"github.com/policyscheduler/policy-scheduler/test/support/standin"
 )
 
 const (
@@ -26,70 +22,45 @@ const (
 	maxBought    = 20
 )
 
-// autoscaler stands in for the scale-up of Cluster Autoscaler and Karpenter, and is as blind to policies. It acts on
-// pods that are Unschedulable and not nominated, and knows only requests, node affinity and taints.
+// autoscaler adds the nodes that a stand-in for Cluster Autoscaler wants. They are ready at once.
 type autoscaler struct {
 	pools  []Object
 	bought int
 }
 
-// scan returns the nodes to add: for each pod that fits no other, one of the first pool that suits it.
+// nodeOf returns the next node of a pool.
+func (a *autoscaler) nodeOf(pool Object) Object {
+	o := Object(runtime.DeepCopyJSON(pool))
+	o.fill(pool.name(), "metadata", "labels", boughtLabel)
+	o["metadata"].(map[string]any)["name"] = fmt.Sprint(pool.name(), "-new-", a.bought)
+	o.fillDefaults()
+	return o
+}
+
+// scan returns the nodes to add.
 func (a *autoscaler) scan(nodes []corev1.Node, pods []corev1.Pod) (added []Object) {
-	on := map[string][]*corev1.Pod{}
-	var waiting []*corev1.Pod
-	for i := range pods {
-		pod := &pods[i]
-		_, unschedulable := refusal(pod)
-		switch {
-		case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
-		case pod.Spec.NodeName != "":
-			on[pod.Spec.NodeName] = append(on[pod.Spec.NodeName], pod)
-		case pod.Status.NominatedNodeName != "":
-			on[pod.Status.NominatedNodeName] = append(on[pod.Status.NominatedNodeName], pod)
-		case unschedulable && pod.DeletionTimestamp == nil:
-			waiting = append(waiting, pod)
+	var decider standin.Autoscaler
+	for _, pool := range a.pools {
+		node := &corev1.Node{}
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(a.nodeOf(pool), node) != nil {
+			return nil // which shows in the count of the nodes bought
 		}
+		decider.Pools = append(decider.Pools, node)
 	}
-	for _, pod := range waiting {
-		fits := func(node corev1.Node) bool { return fitsByDefaultRules(pod, &node, on[node.Name]) }
-		if i := slices.IndexFunc(nodes, fits); i >= 0 {
-			on[nodes[i].Name] = append(on[nodes[i].Name], pod)
-			continue
-		}
-		for _, pool := range a.pools {
-			o := Object(runtime.DeepCopyJSON(pool))
-			o.fill(pool.name(), "metadata", "labels", boughtLabel)
-			o["metadata"].(map[string]any)["name"] = fmt.Sprint(pool.name(), "-new-", a.bought)
-			o.fillDefaults()
-			var node corev1.Node
-			if runtime.DefaultUnstructuredConverter.FromUnstructured(o, &node) == nil && fits(node) &&
-				a.bought < maxBought {
-				a.bought++
-				added, nodes, on[node.Name] = append(added, o), append(nodes, node), []*corev1.Pod{pod}
-				break
-			}
+	for _, pool := range decider.ScaleUp(standin.Cluster{Nodes: pointers(nodes), Pods: pointers(pods)}) {
+		if a.bought < maxBought {
+			added = append(added, a.nodeOf(a.pools[pool]))
+			a.bought++
 		}
 	}
 	return added
 }
 
-func fitsByDefaultRules(pod *corev1.Pod, node *corev1.Node, others []*corev1.Pod) bool {
-	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
-	repels := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
-	_, repelled := corehelpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, pod.Spec.Tolerations,
-		repels, false)
-	if !matches || repelled || node.Spec.Unschedulable {
-		return false
+func pointers[T any](values []T) (all []*T) {
+	for i := range values {
+		all = append(all, &values[i])
 	}
-	for name, sum := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
-		for _, other := range others {
-			sum.Add(resourcehelper.PodRequests(other, resourcehelper.PodResourcesOptions{})[name])
-		}
-		if sum.Cmp(node.Status.Allocatable[name]) > 0 {
-			return false
-		}
-	}
-	return true
+	return all
 }
 
 // runOn scans a real cluster until ctx ends. A request that fails shows in the count of the nodes bought.

@@ -26,7 +26,7 @@ import (
 var (
 	seeds     = flag.Uint64("seeds", 18, "how many streams to play")
 	firstSeed = flag.Uint64("first-seed", 0, "the seed of the first")
-	trace     = flag.Bool("trace", false, "log each change to a pod")
+	trace     = flag.Bool("trace", false, "log each change to a pod or a node")
 )
 
 const (
@@ -34,7 +34,8 @@ const (
 	unit = 4 * time.Minute
 )
 
-func policies(t *testing.T, more ...string) *evaluator.PolicySet {
+// policies returns those of a stream, with more folders of the catalogue and more files.
+func policies(t *testing.T, more []string, files ...evaluator.File) *evaluator.PolicySet {
 	t.Helper()
 	sources := []evaluator.Source{evaluator.Builtin()}
 	for _, name := range slices.Concat(stream.Policies, more) {
@@ -44,7 +45,7 @@ func policies(t *testing.T, more ...string) *evaluator.PolicySet {
 		}
 		sources = append(sources, source)
 	}
-	site := evaluator.Source{Name: "site"}
+	site := evaluator.Source{Name: "site", Files: files}
 	for name, text := range stream.Site {
 		site.Files = append(site.Files, evaluator.File{Name: name, Data: []byte(text)})
 	}
@@ -105,25 +106,41 @@ func (g *game) judgeEvictions() {
 	g.preemptor, g.victims = "", nil
 }
 
-func play(t *testing.T, seed uint64, set *evaluator.PolicySet, backfill bool) *stream.Checker {
-	r := rand.New(rand.NewPCG(seed, 2))
-	s := stream.New(seed, jobs, unit)
-	s.AnyGangHolds = backfill
-	g := &game{exact: seed%2 == 0}
+func batchOptions(seed uint64, set *evaluator.PolicySet) memcluster.Options {
 	opts := memcluster.Options{
 		Policies: set, Controllers: memcluster.DeviceDrivers, InstantSteps: true, DropEvents: true, Start: time.Unix(86400, 0),
 		Lifecycle: &memcluster.Lifecycle{StartDelay: 2 * time.Second, BudgetLag: 3 * time.Second, ReplaceDelay: 1000 * time.Hour},
 	}
 	opts.Loop.Evaluator = evaluator.Options{Timeout: time.Hour, Seed: seed}
+	return opts
+}
+
+func traceChange(t *testing.T, c *memcluster.Cluster, before, after runtime.Object) {
+	if !*trace {
+		return
+	}
+	now := c.Now().UTC().Format("15:04:05.000")
+	switch o := cmp.Or(after, before).(type) {
+	case *corev1.Pod:
+		t.Logf("%s %s on %q, nominated %q, leaving %t, gone %t, promised %+v: %v", now, o.Name, o.Spec.NodeName,
+			o.Status.NominatedNodeName, o.DeletionTimestamp != nil, after == nil, c.State().Ledger.Of(o.UID),
+			o.Status.Conditions)
+	case *corev1.Node:
+		t.Logf("%s node %s, gone %t: %v %v", now, o.Name, after == nil, o.Labels, o.Annotations)
+	}
+}
+
+func play(t *testing.T, seed uint64, set *evaluator.PolicySet, backfill bool) *stream.Checker {
+	r := rand.New(rand.NewPCG(seed, 2))
+	s := stream.New(seed, jobs, unit)
+	s.AnyGangHolds = backfill
+	g := &game{exact: seed%2 == 0}
+	opts := batchOptions(seed, set)
 	opts.Loop.Planned = g.planned
 	g.world = world{memcluster.New(opts, s.Objects()...)}
 	g.player = s.Play(g.world, time.Second)
 	g.Changed = func(before, after runtime.Object) {
-		if pod, isPod := cmp.Or(after, before).(*corev1.Pod); isPod && *trace {
-			t.Logf("%s %s on %q, nominated %q, leaving %t, gone %t, promised %+v: %v", g.Now().UTC().Format("15:04:05.000"), pod.Name,
-				pod.Spec.NodeName, pod.Status.NominatedNodeName, pod.DeletionTimestamp != nil, after == nil, g.State().Ledger.Of(pod.UID),
-				pod.Status.Conditions)
-		}
+		traceChange(t, g.Cluster, before, after)
 		g.player.Observe(before, after)
 	}
 	g.Stuck = func(*memcluster.Write) bool {
@@ -181,7 +198,7 @@ func (g *game) misbehave(r *rand.Rand, span time.Duration) {
 }
 
 func TestStreams(t *testing.T) {
-	sets := []*evaluator.PolicySet{policies(t), policies(t, "backfill")}
+	sets := []*evaluator.PolicySet{policies(t, nil), policies(t, []string{"backfill"})}
 	checked := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

@@ -27,18 +27,30 @@ func (s *Stream) Objects() []runtime.Object {
 	objects := []runtime.Object{ct.DeviceClass(), budget}
 	for i, rack := range s.Racks {
 		for _, name := range rack {
-			node := ct.Node(name, fmt.Sprint(rackLabel, "=", i))
-			node.Status.Allocatable = ct.Resources(fmt.Sprintf("cpu=%d memory=8Gi pods=110 %s=%d", nodeCPUs, gpu, nodeGPUs))
-			node.Status.Capacity = node.Status.Allocatable
-			slice := ct.Slice(name)
-			slice.Spec.Devices = nil
-			for d := range nodeDevices {
-				slice.Spec.Devices = append(slice.Spec.Devices, resourcev1.Device{Name: fmt.Sprint("gpu-", d)})
-			}
-			objects = append(objects, node, slice)
+			objects = append(objects, rackNode(name, i), slice(name))
 		}
 	}
 	return objects
+}
+
+func node(name, labels string) *corev1.Node {
+	node := ct.Node(name, labels)
+	node.Status.Allocatable = ct.Resources(fmt.Sprintf("cpu=%d memory=8Gi pods=110 %s=%d", nodeCPUs, gpu, nodeGPUs))
+	node.Status.Capacity = node.Status.Allocatable
+	return node
+}
+
+func rackNode(name string, rack int) *corev1.Node {
+	return node(name, fmt.Sprintf("%s=%d %s=rack-%[2]d %[4]s=zone-%[2]d", rackLabel, rack, PoolLabel, corev1.LabelTopologyZone))
+}
+
+func slice(node string) *resourcev1.ResourceSlice {
+	slice := ct.Slice(node)
+	slice.Spec.Devices = nil
+	for d := range nodeDevices {
+		slice.Spec.Devices = append(slice.Spec.Devices, resourcev1.Device{Name: fmt.Sprint("gpu-", d)})
+	}
+	return slice
 }
 
 // Pod returns a member's pod under some name. It has no UID. If it needs devices, it names the claim of its own name.
