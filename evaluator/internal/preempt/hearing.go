@@ -196,7 +196,10 @@ func (h *hearing) verdictOn(e *rule, pod *cluster.Pod) verdict.Verdict {
 		h.noteTimeout(e, e.run.Broken)
 		return verdict.Verdict{Note: e.run.Broken}
 	}
-	h.victim = h.session.State.Neighbor(pod)
+	h.victim = facts.Neighbor{}
+	if e.readsPod {
+		h.victim = h.session.State.Neighbor(pod)
+	}
 	if e.readsGang {
 		if gang := h.placed.Of(pod).Gang; gang != nil {
 			h.victim.Gang = gang.Name

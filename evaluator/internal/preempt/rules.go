@@ -107,8 +107,9 @@ func (p *Preemptor) WouldEvict(slot int32, pod *cluster.Pod) bool {
 // rule is one policy's deny_eviction, allow_eviction or eviction_cost, for one pod.
 type rule struct {
 	*link.Rule
-	run                  *verdict.Run
-	readsGang, readsEnds bool
+	run *verdict.Run
+	// These tell what it reads of its victim: its gang, its end, and anything else.
+	readsGang, readsEnds, readsPod bool
 	// known holds the verdicts of a rule that cannot tell nodes apart. It is nil for other rules.
 	// Most victims look alike to such a rule, and a verdict from here needs no trial of the node.
 	known map[string]verdict.Verdict
@@ -148,6 +149,10 @@ func (p *Preemptor) appendRule(list []*rule, r *verdict.Run, kind policy.Kind) [
 	plain := p.session.Options.Plain
 	e.readsGang = plain || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "gang"}})
 	e.readsEnds = plain || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "ends_by"}})
+	victim := e.Pair.Member("victim")
+	isOfPod := func(field facts.Branch) bool { return field.Name != "gang" && field.Name != "ends_by" }
+	e.readsPod = plain || victim == nil || victim.Whole || victim.Each != nil || victim.Computed != nil ||
+		slices.ContainsFunc(victim.Members, isOfPod)
 	if !plain && !e.tellsNodesApart() {
 		e.known = map[string]verdict.Verdict{}
 	}

@@ -146,11 +146,17 @@ func (s *search) best(slots []int32) *Plan {
 // planOn finds the pods that must leave a node for the pod to pass the filters there.
 // It returns nil if eviction does not help, and records why.
 //
-// rival, if not nil, is the best plan of a sample. A node that could not beat it even with no
-// pod spared is not worth the rules' time. The result is then rival itself.
+// rival, if not nil, is the best plan of a sample. A node that could not beat it with one victim, or else
+// with no pod spared, is worth no more time. If eviction helps there, the result is rival itself.
 func (s *search) planOn(slot int32, rival *Plan) *Plan {
 	h := hearing{rules: s.rules, slot: slot}
 	candidates := h.candidates()
+	if rival != nil && !mayDoLessHarm(candidates, rival.Harm) {
+		if len(candidates) > 0 && s.fitsWithout(slot, candidates) {
+			return rival
+		}
+		return nil
+	}
 	if rival != nil && len(s.deny)+len(s.allow) > 0 {
 		if unjudged, _ := s.reprieve(slot, candidates); unjudged != nil && unjudged.Harm.Compare(rival.Harm) >= 0 {
 			return rival

@@ -88,6 +88,17 @@ func (h Harm) Compare(other Harm) int {
 	)
 }
 
+// mayDoLessHarm is false if every choice of victims from candidates does at least some harm. Several victims
+// do more than any one of them, unless one has a negative cost.
+func mayDoLessHarm(candidates []Victim, than Harm) bool {
+	for i, v := range candidates {
+		if v.cost < 0 || HarmOf(candidates[i:i+1], 0).Compare(than) < 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Exceeding counts the pods of a victim that exceed a disruption budget, after those that the tally has seen.
 func (v Victim) Exceeding(tally evictions.Tally) (pods int) {
 	for _, pod := range v.Pods {
