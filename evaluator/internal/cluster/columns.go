@@ -37,3 +37,23 @@ func (s *Nodes) Amounts(field, key string) []int64 {
 	c.synced = Stamp{Nodes: s.nodeLog.now}
 	return c.values
 }
+
+// RoomColumn answers State.Room for many nodes, with no look-up for each. It is valid until the next change.
+type RoomColumn struct {
+	state              *State
+	resource           string
+	offered, requested []int64
+}
+
+// RoomColumn returns that of a resource.
+func (s *State) RoomColumn(resource string) RoomColumn {
+	return RoomColumn{s, resource, s.Amounts("allocatable", resource), s.Amounts("requested", resource)}
+}
+
+// At is State.Room.
+func (c *RoomColumn) At(slot int32) (offered, requested int64) {
+	if c.offered[slot] <= 0 { // the node's devices may supply it
+		return c.state.Room(slot, c.resource)
+	}
+	return c.offered[slot], max(c.requested[slot], 0)
+}

@@ -65,6 +65,26 @@ func (s *Nodes) topology(key string) *topology {
 	return t
 }
 
+// SplitByLabel groups some nodes by their value of a label, and leaves out those that lack it.
+// Each group keeps the order of slots.
+func (s *Nodes) SplitByLabel(slots []int32, key string) (groups [][]int32) {
+	domains := s.topology(key).Class
+	groupOf := map[int32]int{}
+	for _, slot := range slots {
+		if domains[slot] == intern.None {
+			continue
+		}
+		group, known := groupOf[domains[slot]]
+		if !known {
+			group = len(groups)
+			groupOf[domains[slot]] = group
+			groups = append(groups, nil)
+		}
+		groups[group] = append(groups[group], slot)
+	}
+	return groups
+}
+
 // scope is the set of existing nodes within a question's limits.
 type scope struct {
 	admits []bool // by slot

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
 )
@@ -36,23 +37,38 @@ func (s *search) free(slot int32, offered, requested int64) int64 {
 // whole counts all that a node offers.
 func whole(_ int32, offered, _ int64) int64 { return offered }
 
-// roomIn divides a demand into what the nodes have, for the scarcest resource. At 1 it would just fit. It only orders
+// gauge measures nodes against a demand. It is valid until the what-if changes.
+type gauge []demanded
+
+// demanded is an amount of one resource, and what the nodes have of that.
+type demanded struct {
+	amount int64
+	nodes  cluster.RoomColumn
+}
+
+func (s *search) gauge(demand facts.Amounts) (g gauge) {
+	for resource, amount := range demand {
+		if amount != 0 {
+			g = append(g, demanded{amount, s.state.RoomColumn(resource)})
+		}
+	}
+	return g
+}
+
+// roomIn divides the demand into what the nodes have, for the scarcest resource. At 1 it would just fit. It only orders
 // the search: whether a member fits is for the policies to say. It passes over a resource that none of the nodes
 // offers, since that may come from devices that they share.
-func (s *search) roomIn(slots []int32, demand facts.Amounts, has func(slot int32, offered, requested int64) int64) float64 {
+func (g gauge) roomIn(slots []int32, has func(slot int32, offered, requested int64) int64) float64 {
 	room := math.Inf(1)
-	for resource, amount := range demand {
-		if amount == 0 {
-			continue
-		}
+	for _, resource := range g {
 		sum, listed := 0.0, false
 		for _, slot := range slots {
-			offered, requested := s.state.Room(slot, resource)
+			offered, requested := resource.nodes.At(slot)
 			sum += float64(has(slot, offered, requested))
 			listed = listed || offered > 0
 		}
 		if listed {
-			room = min(room, sum/float64(amount))
+			room = min(room, sum/float64(resource.amount))
 		}
 	}
 	return room
@@ -74,9 +90,9 @@ func (s *search) sortDomains(domains []roster.Domain, demand facts.Amounts, clas
 	if len(domains) < 2 {
 		return domains, len(domains)
 	}
-	all := make([]measured, len(domains))
+	all, gauge := make([]measured, len(domains)), s.gauge(demand)
 	for i, d := range domains {
-		all[i] = measured{Domain: d, room: s.roomIn(d.Slots, demand, s.free)}
+		all[i] = measured{Domain: d, room: gauge.roomIn(d.Slots, s.free)}
 		all[i].class = classOf(all[i])
 	}
 	slices.SortStableFunc(all, func(a, b measured) int {
@@ -113,11 +129,12 @@ func (s *search) byProspect(domains []roster.Domain, of *part, demand facts.Amou
 			promised = append(promised, slot)
 		}
 	}
+	gauge := s.gauge(demand)
 	sorted, _ := s.sortDomains(domains, demand, func(d measured) int {
 		switch {
 		case slices.ContainsFunc(promised, d.Has):
 			return 0
-		case s.roomIn(d.Slots, demand, whole) >= share-rounding:
+		case gauge.roomIn(d.Slots, whole) >= share-rounding:
 			return 1
 		}
 		return 2

@@ -186,7 +186,7 @@ func (e evicting) mayBeNeedless(found *eviction) (touched map[int32]bool, doubtf
 	touched = map[int32]bool{}
 	left := func(_ int32, offered, requested int64) int64 { return max(offered-requested, 0) }
 	for _, slot := range s.nodesUsed() {
-		takesAnother := func(r *role) bool { return s.roomIn([]int32{slot}, r.requests, left) >= 1 }
+		takesAnother := func(r *role) bool { return s.gauge(r.requests).roomIn([]int32{slot}, left) >= 1 }
 		doubtful = doubtful || touched[slot] || slices.ContainsFunc(s.roles, takesAnother)
 		touched[slot] = true
 	}

@@ -66,11 +66,13 @@ func (f fitting) among(domains []roster.Domain) *arrangement {
 
 // survey finds the nodes that each role could use, and how hard it is to place.
 func (s *search) survey(domains []roster.Domain) {
-	var slots []int32
+	inDomain := make([]bool, s.state.Slots())
 	for _, d := range domains {
-		slots = append(slots, d.Slots...)
+		for _, slot := range d.Slots {
+			inDomain[slot] = true
+		}
 	}
-	slices.Sort(slots)
+	slots := slices.DeleteFunc(slices.Clone(s.state.Live()), func(slot int32) bool { return !inDomain[slot] })
 	s.usable = make([]bool, s.state.Slots())
 	for i, r := range s.roles {
 		for name, amount := range r.requests {

@@ -283,7 +283,7 @@ func (h *holding) whatIsLeft() (left *hold, end int64) {
 		}
 	}
 	suitable := slices.DeleteFunc(slices.Clone(s.state.Live()), func(slot int32) bool { return !h.suitable[slot] })
-	if s.roomIn(suitable, s.demand, whole) >= float64(s.enough)/float64(len(s.members))-rounding {
+	if s.gauge(s.demand).roomIn(suitable, whole) >= float64(s.enough)/float64(len(s.members))-rounding {
 		end = 0
 	} else if end = cmp.Or(end, h.now.Add(lostNodeWait).Unix()); end <= h.now.Unix() {
 		return nil, 0

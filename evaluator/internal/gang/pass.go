@@ -21,8 +21,9 @@ func (s *search) byScore(a *attempt.Attempt, m *member, feasible []int32) int32 
 // byFit chooses the node with the least room to spare, which leaves the larger gaps to later members.
 func (s *search) byFit(_ *attempt.Attempt, m *member, feasible []int32) int32 {
 	best, least := 0, 0.0
+	gauge := s.gauge(m.role.requests)
 	for i := range feasible {
-		if room := s.roomIn(feasible[i:i+1], m.role.requests, s.free); i == 0 || room < least {
+		if room := gauge.roomIn(feasible[i:i+1], s.free); i == 0 || room < least {
 			best, least = i, room
 		}
 	}

@@ -1,7 +1,6 @@
 package roster
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -98,18 +97,23 @@ func (c *Confinement) Choices(state *cluster.State, whole Domain) []Domain {
 	if len(c.Labels) == 0 || c.Pinned {
 		return []Domain{c.Narrow(state, whole)}
 	}
-	byValue := map[string][]int32{}
-	for _, slot := range whole.Slots {
-		if value, has := c.ValueOn(state, slot); has {
-			byValue[value] = append(byValue[value], slot)
+	groups := [][]int32{whole.Slots}
+	for _, label := range c.Labels {
+		var narrower [][]int32
+		for _, slots := range groups {
+			narrower = append(narrower, state.SplitByLabel(slots, label)...)
+		}
+		groups = narrower
+	}
+	choices := make([]Domain, 0, len(groups))
+	for _, slots := range groups {
+		if value, has := c.ValueOn(state, slots[0]); has {
+			d := c.domain(value)
+			d.Slots = slots
+			choices = append(choices, d)
 		}
 	}
-	choices := make([]Domain, 0, len(byValue))
-	for _, value := range slices.Sorted(maps.Keys(byValue)) {
-		d := c.domain(value)
-		d.Slots = byValue[value]
-		choices = append(choices, d)
-	}
+	slices.SortFunc(choices, func(a, b Domain) int { return strings.Compare(a.Name, b.Name) })
 	return choices
 }
 
