@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,8 +32,17 @@ func (typeKnown) Interpret([]byte) (*schema.GroupVersionKind, error) {
 	return &schema.GroupVersionKind{}, nil
 }
 
+// decodeFlawless is quicker than strictDecoder and at least as strict, but stops at the first slip.
+func decodeFlawless(k inventory.Kind, text []byte) (obj inventory.Object, ok bool) {
+	obj = k.NewObject()
+	return obj, jsonv2.Unmarshal(text, obj, jsonv2.RejectUnknownMembers(true)) == nil
+}
+
 // decodeStrictly returns the object, and its fields that are unknown or repeated.
 func decodeStrictly(k inventory.Kind, text []byte) (obj inventory.Object, slips []error, err error) {
+	if obj, ok := decodeFlawless(k, text); ok {
+		return obj, nil, nil
+	}
 	obj = k.NewObject()
 	_, _, err = strictDecoder.Decode(text, nil, obj)
 	if strictErr, ok := runtime.AsStrictDecodingError(err); ok {

@@ -3,10 +3,13 @@ package manifest
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 )
@@ -38,76 +41,87 @@ func (r *reader) readJSONDocuments(from *origin, text io.Reader) (rest io.Reader
 			return nil, err
 		}
 	}
-	from.at = s.place()
-	return io.MultiReader(s.decoder.Buffered(), text), nil
+	from.at = s.placeOf(s.ahead())
+	return io.MultiReader(bytes.NewReader(s.ahead()), text), nil
 }
 
 // jsonStream is a JSON decoder that knows its line, and bounds the size of one value.
 type jsonStream struct {
-	decoder *json.Decoder
+	decoder *jsontext.Decoder
 	input   *meter
 	start   inventory.Place
 }
 
 func newJSONStream(start inventory.Place, text io.Reader) *jsonStream {
 	input := &meter{text: text}
-	return &jsonStream{decoder: json.NewDecoder(input), input: input, start: start}
+	decoder := jsontext.NewDecoder(input, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	return &jsonStream{decoder: decoder, input: input, start: start}
 }
 
 // meter counts what the decoder reads.
 type meter struct {
 	text  io.Reader
-	lines lineCounter
-	bytes int // since the last whole value
+	lines int
+	bytes int   // since the last whole value
+	err   error // that of the latest read of text
 }
 
-func (m *meter) Read(buffer []byte) (int, error) {
+func (m *meter) Read(buffer []byte) (n int, _ error) {
 	const step = 16 << 10 // a small read-ahead keeps jsonStream.place cheap
 	if m.bytes > MaxObjectBytes {
 		return 0, errObjectTooLarge
 	}
-	n, err := m.text.Read(buffer[:min(len(buffer), step)])
+	n, m.err = m.text.Read(buffer[:min(len(buffer), step)])
 	m.bytes += n
-	_, _ = m.lines.Write(buffer[:n])
-	return n, err
+	m.lines += countLines(buffer[:n])
+	return n, m.err
 }
 
-type lineCounter int
-
-func (c *lineCounter) Write(text []byte) (int, error) {
-	*c += lineCounter(bytes.Count(text, []byte("\n")))
-	return len(text), nil
-}
+func countLines(text []byte) int { return bytes.Count(text, []byte("\n")) }
 
 // place returns how far the decoder has come.
-func (s *jsonStream) place() inventory.Place {
-	var ahead lineCounter
-	_, _ = io.Copy(&ahead, s.decoder.Buffered()) // from memory to a counter, which cannot fail
-	return s.start.OnLine(s.start.Line + int(s.input.lines-ahead))
+func (s *jsonStream) place() inventory.Place { return s.placeOf(s.decoder.UnreadBuffer()) }
+
+// placeOf returns where the last bytes that have been read from the input begin.
+func (s *jsonStream) placeOf(tail []byte) inventory.Place {
+	return s.start.OnLine(s.start.Line + s.input.lines - countLines(tail))
 }
 
-// nextByte returns the first byte of the next token, or 0 at the end.
+// ahead returns what has been read from the input, from the next token on. It is valid until the next call of a method.
+func (s *jsonStream) ahead() []byte {
+	s.decoder.PeekKind() // reads past white space
+	return bytes.TrimLeft(s.decoder.UnreadBuffer(), " \t\r\n")
+}
+
+// nextByte returns the first byte of the next document, or 0 at the end.
 func (s *jsonStream) nextByte() byte {
-	s.decoder.More() // skips white space
-	var next [1]byte
-	_, _ = s.decoder.Buffered().Read(next[:])
-	return next[0]
+	if ahead := s.ahead(); len(ahead) > 0 {
+		return ahead[0]
+	}
+	return 0
 }
 
-func (s *jsonStream) token() (json.Token, error) {
-	token, err := s.decoder.Token()
+// more reports whether an array has another item, or an object another member. A fault shows with the next token.
+func (s *jsonStream) more() bool {
+	next := s.decoder.PeekKind()
+	return next != jsontext.KindInvalid && next != jsontext.KindEndArray && next != jsontext.KindEndObject
+}
+
+// token returns the next token, which is valid until the stream is read again.
+func (s *jsonStream) token() (jsontext.Token, error) {
+	token, err := s.decoder.ReadToken()
 	return token, s.explain(err)
 }
 
-// value returns the text of the next value, and where it starts.
-func (s *jsonStream) value() (json.RawMessage, inventory.Place, error) {
-	var text json.RawMessage
-	if err := s.decoder.Decode(&text); err != nil {
+// value returns the text of the next value, and where it starts. The text is valid until the stream is read again.
+func (s *jsonStream) value() ([]byte, inventory.Place, error) {
+	text, err := s.decoder.ReadValue()
+	if err != nil {
 		return nil, s.start, s.explain(err)
 	}
 	s.input.bytes = 0
 	at := s.place()
-	at.Line -= bytes.Count(text, []byte("\n"))
+	at.Line -= countLines(text)
 	return text, at, nil
 }
 
@@ -115,20 +129,16 @@ func (s *jsonStream) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	at := s.place()
+	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return at.Errorf("invalid JSON: the file ends in the middle of a document")
+		return s.place().Errorf("invalid JSON: the file ends in the middle of a document")
 	case errors.Is(err, errObjectTooLarge):
-		return at.Errorf("%w", err)
-	case !errors.As(err, new(*json.SyntaxError)):
-		return fileError(at.File, err)
+		return s.place().Errorf("%w", errObjectTooLarge)
+	case !isSyntax:
+		return fileError(s.start.File, cmp.Or(s.input.err, err))
 	}
-	// The decoder stands at the start of the broken value. Its error's offset leaves out the tokens before.
-	broken, _ := io.ReadAll(s.decoder.Buffered())
-	alone, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(broken, new(json.RawMessage)))
-	if ok && alone.Error() == err.Error() {
-		at.Line += bytes.Count(broken[:max(alone.Offset-1, 0)], []byte("\n"))
-	}
-	return at.Errorf("invalid JSON: %w", err)
+	unread := s.decoder.UnreadBuffer()
+	sound := min(max(syntax.ByteOffset-s.decoder.InputOffset(), 0), int64(len(unread)))
+	return s.placeOf(unread[sound:]).Errorf("invalid JSON: %w", syntax.Err)
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 	"github.com/policyscheduler/policy-scheduler/internal/yamltree"
 )
@@ -26,7 +28,7 @@ func fileOrigin(name string) origin {
 // item is an item of a list that has not been decoded yet.
 type item struct {
 	at   inventory.Place
-	text json.RawMessage
+	text []byte
 }
 
 // readDocument is readValue for JSON that is in memory.
@@ -41,9 +43,8 @@ func (r *reader) readDocument(from origin, text []byte) error {
 // readValue reads an object, a list such as kubectl prints, or a bare array of objects.
 // The items of a list are decoded one by one, so its text is never in memory as a whole.
 func (r *reader) readValue(from origin, s *jsonStream) error {
-	first := s.nextByte()
-	from.at = s.place()
-	switch first {
+	from.at = s.placeOf(s.ahead())
+	switch s.nextByte() {
 	case '{':
 		return r.readMapping(from, s)
 	case '[':
@@ -64,7 +65,7 @@ func (r *reader) readValue(from origin, s *jsonStream) error {
 
 // eachItem visits the items of an array whose opening bracket has been read.
 func eachItem(s *jsonStream, visit func(item) error) error {
-	for s.decoder.More() {
+	for s.more() {
 		text, at, err := s.value()
 		if err != nil {
 			return err
@@ -93,7 +94,7 @@ func (r *reader) readMapping(from origin, s *jsonStream) error {
 		return err
 	}
 	m := mapping{keys: map[string]bool{}, text: []byte("{")}
-	for s.decoder.More() {
+	for s.more() {
 		if err := r.readMember(from, s, &m); err != nil {
 			return err
 		}
@@ -123,7 +124,7 @@ func (r *reader) readMember(from origin, s *jsonStream, m *mapping) error {
 	if err != nil {
 		return err
 	}
-	key, _ := token.(string) // the decoder allows nothing else here
+	key := token.String() // the decoder allows only a string here
 	if m.keys[key] {
 		return repeatedAtTop(s.place(), key)
 	}
@@ -155,15 +156,15 @@ func repeatedAtTop(at inventory.Place, key string) error {
 
 func (r *reader) readItems(from origin, s *jsonStream, m *mapping) error {
 	token, err := s.token()
-	if err != nil || token == nil {
+	if err != nil || token.Kind() == jsontext.KindNull {
 		return err
 	}
-	if token != json.Delim('[') {
+	if token.Kind() != jsontext.KindBeginArray {
 		return s.place().Errorf("items: want a list")
 	}
 	return eachItem(s, func(i item) error {
 		if m.kind == "" && (len(m.waiting) > 0 || typeOf(i.text).kind == "") {
-			m.waiting = append(m.waiting, i)
+			m.waiting = append(m.waiting, item{i.at, bytes.Clone(i.text)})
 			return nil
 		}
 		m.hasTypedItem = true

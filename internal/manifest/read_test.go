@@ -85,7 +85,11 @@ var malformed = map[string]struct{ text, want string }{
 	"trailing value":      {flowNode + "\n" + flowNode, "document 1, line 2: invalid YAML"},
 	"missing ---":         {yamlPod + yamlPod, `line 8: "apiVersion" appears twice; is a --- line missing`},
 	"template":            {"kind: Pod\nmetadata:\n  name: {{ .Values.name }}\n", "line 3: a key must be text; if this is a template"},
-	"JSON syntax":         {jsonPod + "\n{\n\"kind\": \"Pod\"\n\"metadata\": {}}", "document 2, line 4: invalid JSON"},
+	"JSON syntax":         {jsonPod + "\n{\n\"kind\": \"Pod\"\n\"metadata\": {}}", "document 2, line 4: invalid JSON: invalid character '\"' after object value"},
+	"JSON syntax in item": {jsonNode + "{\"items\": [\n" + jsonPod + ",\n{\"kind\":\n\nPod}]}", "line 5: invalid JSON: invalid character 'P'"},
+	"JSON item, no comma": {jsonNode + "[\n" + jsonPod + "\n\n{}]", "line 4: invalid JSON: invalid character '{'"},
+	"JSON field's type":   {"[" + jsonNode + ",\n\n" + `{"kind": "Pod", "spec": {"priority": "1"}}]`, "line 3: Pod: spec.priority: want a whole number"},
+	"JSON in Latin-1":     {jsonPod + "\n{\"kind\":\n\"caf\xe9\"}", "line 3: the text is not valid UTF-8"},
 	"JSON cut short":      {jsonPod[:40], "document 1, line 1: invalid JSON: the file ends"},
 	"not an object":       {"NAME   READY\nweb    1/1\n", "line 1: want a Kubernetes object, found the text"},
 	"no kind":             {yamlPod + "---\nmetadata: {name: b}", "document 2, line 9: the object has no kind"},
@@ -284,6 +288,9 @@ func TestDecodeInvertsTheEncoder(t *testing.T) {
 			want := k.NewObject()
 			if err := json.Unmarshal(encoded, want); err != nil {
 				t.Fatal(err)
+			}
+			if _, ok := decodeFlawless(k, encoded); !ok {
+				t.Error("the quick decoder refuses it")
 			}
 			asYAML, err := yaml.JSONToYAML(encoded)
 			if err != nil {
