@@ -26,6 +26,7 @@ type trial struct {
 	gang     bool     // the pods are one gang
 	reload   bool     // afterwards, time an edit of a policy
 	fed      bool     // node_load is in force, and a real Prometheus feeds it
+	moves    bool     // a move rule is in force, and the peak memory includes judging every running pod
 	flags    []string // for the scheduler
 }
 
@@ -57,6 +58,7 @@ var cases = []benchCase{
 	quotaPreemptionCase,
 	besidePeer("real", lifelike, trial{workload: "mixed"}),
 	besidePeer("largest", largest, trial{workload: "mixed"}),
+	besidePeer("largest-move", largest, trial{workload: "mixed", moves: true}),
 }
 
 func caseNames() (names []string) {

@@ -30,6 +30,8 @@ type cluster struct {
 	options
 	scene  scene
 	owners map[string]types.UID // ReplicaSets, by name
+
+	baselines []measurement // of the scene largest, by run
 }
 
 func startCluster(ctx context.Context, s scene, opts options) (*cluster, error) {

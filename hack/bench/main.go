@@ -30,7 +30,7 @@ func main() {
 	flag.IntVar(&opts.pods, "pods", 3000, "pending pods")
 	flag.IntVar(&opts.runs, "runs", 1, "runs of each case; each figure is their median")
 	flag.IntVar(&opts.realNodes, "real-nodes", 1000, "nodes in the case real")
-	flag.IntVar(&opts.perNode, "real-pods-per-node", 30, "running pods on each node in the cases real and largest")
+	flag.IntVar(&opts.perNode, "real-pods-per-node", 30, "running pods on each node in the cases real and largest*")
 	names := flag.String("cases", strings.Join(caseNames(), ","), "cases to run")
 	flag.Parse()
 	klog.SetLogger(klog.Logger{})
@@ -75,8 +75,8 @@ func run(ctx context.Context, opts options, names []string) error {
 			}
 		}
 		var pairs [][2]measurement
-		for range opts.runs {
-			other, err := current.measure(ctx, c.baseline)
+		for run := range opts.runs {
+			other, err := current.measureBaseline(ctx, c.baseline, run)
 			if err != nil {
 				return fmt.Errorf("%s, baseline: %w", name, err)
 			}

@@ -59,6 +59,10 @@ func (c *cluster) measure(ctx context.Context, t trial) (m measurement, err erro
 			defer stop()
 		}
 	}
+	if err == nil && t.moves {
+		t.flags = make([]string, 1)
+		t.flags[0], err = c.writeMoveRule()
+	}
 	if err == nil && t.gang {
 		m, err = c.timeGang(ctx, t, pods)
 	} else if err == nil {
@@ -69,6 +73,18 @@ func (c *cluster) measure(ctx context.Context, t trial) (m measurement, err erro
 	if c.scene == full && err == nil {
 		time.Sleep(2 * time.Second) // for the API server's cache to show the evictions
 		err = c.refill(ctx)
+	}
+	return m, err
+}
+
+// measureBaseline lets the cases of the scene largest share their runs of kube-scheduler, which take minutes.
+func (c *cluster) measureBaseline(ctx context.Context, t trial, run int) (measurement, error) {
+	if run < len(c.baselines) {
+		return c.baselines[run], nil
+	}
+	m, err := c.measure(ctx, t)
+	if c.scene == largest {
+		c.baselines = append(c.baselines, m)
 	}
 	return m, err
 }
@@ -132,6 +148,9 @@ func (c *cluster) timeBacklog(ctx context.Context, t trial, pods, unfit []*corev
 	}
 	if m, err = timeBinds(ctx, scheduler, binds, len(pods), launched, since, onBind); err == nil && t.reload {
 		m.Reload, err = c.timeReload(ctx, scheduler)
+	}
+	if err == nil && t.moves {
+		m.PeakMiB, err = peakOnceJudged(ctx, scheduler)
 	}
 	return m, err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -36,6 +37,10 @@ var moveRules = []struct{ name, rego string }{
 	{"amounts", `move contains "full" if input.requested.cpu + input.requests.cpu > 10 * input.allocatable.cpu`},
 	{"counts", `counts := {"own": {"selector": input.owners[0].selector, "topology_key": "topology.kubernetes.io/zone"}}
 	move contains "crowded" if input.counts.own.here - input.counts.own.min > 10`},
+	{"spread", `counts := {"own": {"selector": input.owners[0].selector, "topology_key": "topology.kubernetes.io/zone",
+		"honor_node_affinity": true, "honor_taints": true}}
+	move contains "crowded" if input.counts.own.here - input.counts.own.min > 10`},
+	{"clock", `move contains "due" if input.now > to_number(input.node.metadata.labels.due)`},
 }
 
 // exported returns a function that fills in a template of hack/export, which has what a real object has.
@@ -83,35 +88,48 @@ type silence struct{ loop.Writer }
 
 func (silence) Event(_, _ apiruntime.Object, _, _, _, _, _ string) {}
 
-// surveyed is a loop that reports moves, on a clock that only the benchmark advances.
+// surveyed is a loop that reports moves. Its clock counts its CPU time, and what the benchmark adds.
 type surveyed struct {
 	*loop.Loop
-	b     *testing.B
-	now   time.Time
-	nodes []*corev1.Node
+	b       *testing.B
+	now     time.Time
+	slice   *cputime.Stopwatch // nil between slices
+	longest time.Duration
+	nodes   []*corev1.Node
 }
 
-// settle returns the CPU time of the longest slice.
-func (s *surveyed) settle() (longest time.Duration) {
+func (s *surveyed) clock() time.Time {
+	if s.slice == nil {
+		return s.now
+	}
+	return s.now.Add(s.slice.Elapsed())
+}
+
+// settle works until there is nothing to do.
+func (s *surveyed) settle() {
 	for pause := time.Duration(0); pause <= 0; {
-		watch := cputime.Start()
+		s.slice = new(cputime.Start())
 		s.CatchUp()
 		pause = s.ReportMoves(s.b.Context())
-		longest = max(longest, watch.Stop())
+		took := s.slice.Stop()
+		s.now, s.slice, s.longest = s.now.Add(took), nil, max(s.longest, took)
 	}
-	return longest
 }
 
-// rest returns the percentage of a core that the loop takes while the nodes report in turn.
-func (s *surveyed) rest() float64 {
+// share returns the percentage of a core that the loop takes for 10 minutes, in which each node reports twice.
+func (s *surveyed) share(report func(*corev1.Node)) float64 {
 	const span = 2 * heartbeat
 	began := cpuTime(s.b)
 	for i := range int(span/heartbeat) * len(s.nodes) {
 		before := s.nodes[i%len(s.nodes)]
 		after := *before
 		after.ResourceVersion = strconv.FormatInt(s.now.UnixNano(), 10)
-		after.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: "True",
-			LastHeartbeatTime: metav1.NewTime(s.now)}}
+		after.Status.Conditions = slices.Clone(before.Status.Conditions)
+		for c := range after.Status.Conditions {
+			after.Status.Conditions[c].LastHeartbeatTime = metav1.NewTime(s.now)
+		}
+		report(&after)
+		s.nodes[i%len(s.nodes)] = &after
 		s.now = s.now.Add(heartbeat / time.Duration(len(s.nodes)))
 		s.Observe(before, &after)
 		s.settle()
@@ -119,10 +137,11 @@ func (s *surveyed) rest() float64 {
 	return 100 * float64(cpuTime(s.b)-began) / float64(span)
 }
 
-// BenchmarkMoves gives the cost of one move rule on 150,000 running pods: the CPU time to judge them all after an edit,
-// and its longest slice; the share of a core at rest; and the heap, over that of the whole objects alone, which
-// kube-scheduler keeps. It goes by CPU time.
+// BenchmarkMoves gives the cost of one move rule on 150,000 running pods, in CPU time: that to judge them all after an
+// edit; the share of a core while the nodes report no news, and while each report is a change; and the longest slice
+// of all that, on the loop's thread.
 func BenchmarkMoves(b *testing.B) {
+	nodes, others := runningCluster(b)
 	for _, rule := range append([]struct{ name, rego string }{{"none", ""}}, moveRules...) {
 		b.Run(rule.name, func(b *testing.B) {
 			file := evaluator.File{Name: "own.rego", Data: []byte("package scheduler.own\n\n" + rule.rego)}
@@ -130,23 +149,16 @@ func BenchmarkMoves(b *testing.B) {
 			if rule.rego != "" {
 				set = compile(b, evaluator.Source{Name: "own", Files: []evaluator.File{file}})
 			}
-			empty := heapMiB()
-			nodes, others := runningCluster(b)
-			whole := heapMiB() - empty
-
-			s := &surveyed{b: b, now: time.Unix(0, 0), nodes: nodes}
-			var watch *cputime.Stopwatch
-			s.Loop = loop.New(silence{}, loop.Options{Moves: &loop.MoveOptions{}, Now: func() time.Time {
-				if watch == nil {
-					return s.now
-				}
-				return s.now.Add(watch.Elapsed())
-			}})
+			s := &surveyed{b: b, now: time.Unix(0, 0), nodes: slices.Clone(nodes)}
+			s.Loop = loop.New(silence{}, loop.Options{Moves: &loop.MoveOptions{}, Now: s.clock})
 			s.SetPolicies(set)
 			for _, node := range nodes {
 				s.Observe(nil, node)
 			}
 			for _, object := range others {
+				if pod, isPod := object.(*corev1.Pod); isPod {
+					object = new(*pod)
+				}
 				s.Slim(object)
 				s.Observe(nil, object)
 			}
@@ -154,16 +166,14 @@ func BenchmarkMoves(b *testing.B) {
 			runtime.GC()
 
 			began := cpuTime(b)
-			watch = new(cputime.Start())
-			longest := s.settle()
-			s.now, watch = s.now.Add(watch.Stop()), nil
+			s.settle()
 			b.ReportMetric((cpuTime(b) - began).Seconds(), "edit-cpu-s")
-			b.ReportMetric(float64(longest.Milliseconds()), "slice-ms")
-			b.ReportMetric(s.rest(), "rest-%core")
-			b.ReportMetric((heapMiB()-empty)/whole, "heap/objects")
+			b.ReportMetric(s.share(func(*corev1.Node) {}), "rest-%core")
+			b.ReportMetric(s.share(func(node *corev1.Node) {
+				node.Annotations = map[string]string{"reported": node.ResourceVersion}
+			}), "changing-%core")
+			b.ReportMetric(float64(s.longest.Milliseconds()), "slice-ms")
 			b.ReportMetric(0, "ns/op")
-			runtime.KeepAlive(s)
-			runtime.KeepAlive(others)
 		})
 	}
 }

@@ -122,6 +122,7 @@ func (cp *ControlPlane) start(ctx context.Context) error {
 	cp.etcd, err = cp.run("etcd",
 		"--data-dir="+cp.path("etcd"),
 		"--unsafe-no-fsync",
+		"--quota-backend-bytes=8589934592", // the largest benchmark can outgrow the default of 2 GiB
 		"--listen-client-urls="+cp.etcdURL,
 		"--advertise-client-urls="+cp.etcdURL,
 		"--listen-peer-urls="+peerURL,
