@@ -34,6 +34,14 @@ deny_move contains sprintf("the pod has local data in volume %s", [volume.name])
 	volume[kind]
 }
 
+# Such a volume is on one node at a time, so the replacement could not start elsewhere.
+deny_move contains sprintf("the pod shares the ReadWriteOnce claim %s with another pod", [claim.name]) if {
+	input.params.keep_local_data
+	some claim in input.claims
+	claim.users > 0
+	claim.volume.spec.accessModes == ["ReadWriteOnce"]
+}
+
 # Only the two system priority classes go this high.
 deny_move contains "the pod is system-critical" if {
 	input.params.keep_system_critical

@@ -13,12 +13,15 @@ _params := {
 
 _annotated(name, value) := {"pod": {"metadata": {"annotations": {name: value}}}}
 
+_claiming(mode, users) := {"claims": [{"name": "c", "users": users, "volume": {"spec": {"accessModes": [mode]}}}]}
+
 _kept := [
 	["keep_only_replica", {"owners": [{"kind": "ReplicaSet", "replicas": 1}]}],
 	["keep_jobs", {"owners": [{"kind": "Job", "replicas": 1}]}],
 	["keep_gangs", {"victim": {"gang": "train"}}],
 	["keep_local_data", {"pod": {"spec": {"volumes": [{"name": "v", "emptyDir": {}}]}}}],
 	["keep_local_data", {"pod": {"spec": {"volumes": [{"name": "v", "hostPath": {"path": "/data"}}]}}}],
+	["keep_local_data", _claiming("ReadWriteOnce", 1)],
 	["keep_system_critical", {"pod": {"spec": {"priority": 2000000000}}}],
 	["keep_opted_out", _annotated("karpenter.sh/do-not-disrupt", "true")],
 	["keep_opted_out", _annotated("karpenter.sh/do-not-evict", "true")],
@@ -38,6 +41,8 @@ test_other_pods_may_move if {
 	every given in [
 		{"owners": [{"kind": "ReplicaSet", "replicas": 2}]},
 		{"pod": {"spec": {"priority": 1000000000, "volumes": [{"name": "v", "configMap": {}}]}}},
+		_claiming("ReadWriteOnce", 0),
+		_claiming("ReadWriteMany", 1),
 		_annotated("karpenter.sh/do-not-disrupt", "false"),
 		_annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "true"),
 	] {
