@@ -2,6 +2,7 @@ package evaluator
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/move"
@@ -36,6 +37,11 @@ func (s *PolicySet) Movers() []string { return move.Askers(s.set) }
 
 // SlimRunning is Slim for a pod that may be moved. It keeps the spec.
 func SlimRunning(pod *corev1.Pod) { cluster.SlimRunning(pod) }
+
+// ReplacementsPromise returns the terms on which the replacement of a moved pod has room on a node.
+func ReplacementsPromise(pod *corev1.Pod, node string, moved types.UID) *Promise {
+	return cluster.Succession(pod, node, moved)
+}
 
 // NewStandIn returns what holds room for the replacement of a pod that is on its node.
 func NewStandIn(state *Cluster, moved *corev1.Pod) StandIn { return move.NewStandIn(state, moved) }

@@ -13,6 +13,7 @@ func TestMistakesAreRefusedAtLoad(t *testing.T) {
 	for want, files := range map[string][]string{
 		"dir/p.rego:2:*input.node.metadata.lables does not exist; did you mean labels?": rego("f(n) if n.metadata.lables.a\ndeny contains \"x\" if f(input.node)"),
 		"dir/p.rego:2:*input.node.spec.taint does not exist":                            rego(`score := count(object.get(input.node, ["spec", "taint"], []))`),
+		"dir/p.rego:2:*vacate is asked about a node and no pod*input.pod*use move":      rego("vacate contains \"x\" if input.pod.spec.hostPID"),
 		"dir/p.rego:2:*applies runs once for a pod*input.node":                          rego("applies if input.node.spec.unschedulable\nscore := 1"),
 		"dir/p.rego:3:*input.counts.peer does not exist*did you mean peers?":            rego("counts.peers := {}\nscore := input.counts.peer.here"),
 		"dir/p.rego:3:*only score can read it":                                          rego("counts.a := {}\ndeny contains \"x\" if input.counts.a.feasible_domains > 1"),

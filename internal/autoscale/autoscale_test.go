@@ -247,4 +247,9 @@ func TestMarks(t *testing.T) {
 	r.Delete(other)
 	r.Restart()
 	expect("once the pod has another place", false)
+	coming := clustertest.Pod("coming", "", "cpu=1")
+	r.State().Promise(coming, evaluator.ReplacementsPromise(coming, "ours", "moved"))
+	expect("while a moved pod has room there", true)
+	r.State().Promise(coming, nil)
+	expect("once that move has ended", false)
 }

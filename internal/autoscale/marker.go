@@ -2,6 +2,7 @@ package autoscale
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +50,7 @@ type marker struct {
 
 	needed  map[string]bool // by node; a node that has not been judged yet keeps the mark that it has
 	awaited map[string]bool // new nodes that a gang is to go to, once its last has come
+	targets map[string]bool // the nodes with room held for a moved pod, which may look idle meanwhile
 	shunned map[string]bool // the nodes that are to have ExistingLabel
 	planned bool            // whether shunned is known
 
@@ -101,6 +103,7 @@ func (m *marker) follow(shunned map[string]bool, plan evaluator.NodePlan) {
 func (m *marker) step(ctx context.Context) time.Duration {
 	now := m.host.Now()
 	pause := m.judge(ctx, now)
+	m.followMoves()
 	if now.Before(m.retryAt) {
 		return min(pause, m.retryAt.Sub(now))
 	}
@@ -114,6 +117,22 @@ func (m *marker) step(ctx context.Context) time.Duration {
 		}
 	}
 	return pause
+}
+
+func (m *marker) followMoves() {
+	targets := map[string]bool{}
+	for e := range m.state.Ledger.Moves() {
+		targets[e.Node] = true
+	}
+	if maps.Equal(targets, m.targets) {
+		return
+	}
+	for _, nodes := range []map[string]bool{m.targets, targets} {
+		for node := range nodes {
+			m.stale[node] = true
+		}
+	}
+	m.targets = targets
 }
 
 // judge works for one slice, if that is due, and returns when it next wants to.
@@ -179,7 +198,7 @@ func (m *marker) write(name string, now time.Time) {
 	needed, judged := m.needed[name]
 	lifted := m.Drifted != nil && m.Drifted(name) &&
 		now.Sub(node.CreationTimestamp.Time)%markCycle >= markCycle-markLifted
-	keep := (needed || m.awaited[name]) && !lifted && !m.state.Vacating[name]
+	keep := (needed && !m.state.Vacating[name] || m.awaited[name] || m.targets[name]) && !lifted
 	mark, ours := marks[m.Kind], node.Annotations[KeptByAnnotation] == m.Name
 	_, marked := node.Annotations[mark]
 

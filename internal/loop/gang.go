@@ -31,6 +31,7 @@ type gangs struct {
 	*core
 	placer   *placer
 	promiser *promiser
+	mover    *mover
 }
 
 // gangGroup names the group in the queue where a gang's members wait.
@@ -140,6 +141,7 @@ func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
 	if record.hasSpares = decision.PartHasSpares && record.told == ""; record.hasSpares && g.gathering(group, record) {
 		return
 	}
+	g.mover.remedyGang(ctx, pods, decision, inTurn)
 	if !inTurn && takesAction(decision) {
 		record.ahead, record.aheadPods, record.tried = decision, pods, g.moment(group)
 		g.queue.WakeMember(group, items[min(max(decision.Needed, 1), len(items))-1])

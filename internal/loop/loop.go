@@ -134,7 +134,8 @@ func New(writer Writer, opts Options) *Loop {
 	c.state.SetKubernetesVersion(opts.KubernetesVersion.Major, opts.KubernetesVersion.Minor)
 	c.evaluator = evaluator.New(c.state, c.report.meteredOptions())
 	c.evaluator.SetTerse(opts.Quiet)
-	l.mover = newMover(c, l.promiser)
+	l.mover = newMover(c, l.promiser, l.waker)
+	l.gangs.mover = l.mover
 	c.queue = queue.New(queue.Options{
 		InitialBackoff: cmp.Or(opts.InitialBackoff, time.Second),
 		MaxBackoff:     cmp.Or(opts.MaxBackoff, 10*time.Second),
@@ -241,6 +242,9 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 	pause := min(l.placer.step(ctx), l.mover.flights.follow(ctx), l.waker.wake(ctx))
 	if l.autoscaler != nil {
 		pause = min(pause, l.autoscaler.Step(ctx))
+	}
+	if l.queue.Count(queue.Active) > 0 {
+		l.mover.giveWay(ctx)
 	}
 	if l.placer.backlog.full(l.now()) || l.placer.yielder.full() {
 		return min(pause, stallAfter/4)

@@ -22,10 +22,15 @@ const DefaultMaxMoves = 5
 const (
 	// moveSlice is the CPU time after which the work on running pods gives way to pending ones.
 	moveSlice = 10 * time.Millisecond
-	// The pause between rounds grows with the work that led to no move, which thus takes a few percent of a core.
+	// movePatience is how long that work waits for a queue that does not empty. It then gets one slice.
+	movePatience = 20 * moveSlice
+	// The pause between rounds grows with the work that led to no move, which thus takes about 1% of a core.
 	minRoundPause   = 250 * time.Millisecond
-	pausePerFinding = time.Millisecond
+	pausePerFinding = 10 * time.Millisecond
 	pausePerSearch  = 20 * time.Millisecond
+	pausePerNode    = 30 * time.Microsecond // for each search
+	// newsHaste shortens that pause once there are other findings, or a move or a rest has ended.
+	newsHaste = 10
 	// maxRoundEvents keeps one edit from crowding out the events of pending pods.
 	maxRoundEvents = 100
 )
@@ -45,7 +50,7 @@ type Moved struct {
 	evaluator.MoveCause
 }
 
-// mover judges the running pods, and plans moves in rounds. It works only while no pending pod is ready to be tried.
+// mover judges the running pods, and plans moves in rounds. Pending pods go first, for up to movePatience.
 type mover struct {
 	*core
 	planner *evaluator.MovePlanner
@@ -53,12 +58,13 @@ type mover struct {
 
 	active   bool   // the policies can ask for a move
 	revision string // of those policies
+	// turnAt is when it works even if pods are waiting to be tried. It is zero unless it has given way to one.
+	turnAt time.Time
 
-	round     *moveRound // nil between rounds
-	planned   moveMoment // when the latest round began
-	started   moveMoment // when the flights were last told to start
-	nextRound time.Time
-	last      moveRound // the latest that has ended
+	round   *moveRound // nil between rounds
+	planned moveMoment // when the latest round began
+	started moveMoment // when the flights were last told to start
+	last    moveRound  // the latest that has ended
 }
 
 // moveMoment changes when a move may fare differently.
@@ -73,7 +79,8 @@ type moveRound struct {
 	blocked map[types.UID]*evaluator.MoveBlock
 	told    map[notice]bool
 	events  int
-	pause   time.Duration
+	pause   time.Duration // that it has earned
+	ended   time.Time
 }
 
 // notice is something that a pod is told once, for as long as it stays true.
@@ -82,9 +89,9 @@ type notice struct {
 	reason, note string
 }
 
-func newMover(c *core, p *promiser) *mover {
+func newMover(c *core, p *promiser, w *waker) *mover {
 	m := &mover{core: c, planner: c.evaluator.Moves()}
-	m.flights = newFlights(c, p, m.planner)
+	m.flights = newFlights(c, p, w, m.planner)
 	m.planner.Progress, m.planner.AllPods = m.flights, c.opts.AllPods
 	return m
 }
@@ -95,7 +102,7 @@ func (m *mover) use(set *evaluator.PolicySet) {
 		return
 	}
 	m.active, m.revision = set.AsksForMoves(), set.Revision()
-	m.round, m.nextRound = nil, time.Time{}
+	m.round, m.last.ended = nil, time.Time{}
 	m.opts.Metrics.UseMovers(set.Movers())
 	m.flights.edited()
 	if !m.active {
@@ -116,9 +123,20 @@ func (m *mover) moment() moveMoment {
 	return now
 }
 
+// giveWay is called in place of work while pods are waiting to be tried.
+func (m *mover) giveWay(ctx context.Context) {
+	switch {
+	case !m.active:
+	case m.turnAt.IsZero():
+		m.turnAt = m.now().Add(movePatience)
+	case !m.now().Before(m.turnAt):
+		m.work(ctx, false)
+	}
+}
+
 // work does one slice, and returns how long there is nothing to do. With dry it moves nothing.
 func (m *mover) work(ctx context.Context, dry bool) time.Duration {
-	if !m.active {
+	if m.turnAt = (time.Time{}); !m.active {
 		return idle
 	}
 	defer m.flights.reportFailures()
@@ -133,7 +151,7 @@ func (m *mover) work(ctx context.Context, dry bool) time.Duration {
 	}
 	if !m.planner.Survey.Pending() && !m.canPlan(now) && !m.canStart() {
 		if m.round == nil && m.planned != m.moment() {
-			pause = min(pause, m.nextRound.Sub(now))
+			pause = min(pause, m.nextRound().Sub(now))
 		}
 		return pause
 	}
@@ -160,7 +178,21 @@ func (m *mover) canPlan(now time.Time) bool {
 	if m.round != nil {
 		return !m.flights.full()
 	}
-	return m.planned != m.moment() && !now.Before(m.nextRound)
+	return m.planned != m.moment() && !now.Before(m.nextRound())
+}
+
+func (m *mover) nextRound() time.Time {
+	pause := m.last.pause
+	if m.planned.findings != m.planner.Survey.Version() || m.planned.flights != m.flights.version {
+		pause /= newsHaste
+	}
+	return m.last.ended.Add(max(pause, minRoundPause))
+}
+
+// pauseSince returns the pause that is earned by the searches since the planner had made so many.
+func (m *mover) pauseSince(searches int) time.Duration {
+	each := pausePerSearch + time.Duration(len(m.state.Live()))*pausePerNode
+	return time.Duration(m.planner.Searches()-searches) * each
 }
 
 // due reports whether the mover has work left even if neither the cluster nor the minute changes.
@@ -179,17 +211,15 @@ func (m *mover) plan(ctx context.Context, dry bool) {
 	r := m.round
 	if r == nil {
 		m.round = &moveRound{blocked: map[types.UID]*evaluator.MoveBlock{}, told: map[notice]bool{}}
-		if m.planned = m.moment(); !dry {
-			m.round.waiting = m.queue.Sleeping()
-		}
+		m.planned, m.round.waiting = m.moment(), m.queue.Sleeping()
 		m.planner.BeginRound()
 		return
 	}
 	searches := m.planner.Searches()
 	if len(r.waiting) > 0 {
-		m.wakeIfRoomCanBeMade(ctx, r.waiting[0])
+		m.wakeIfRoomCanBeMade(ctx, r.waiting[0], dry)
 		r.waiting = r.waiting[1:]
-		r.pause += time.Duration(m.planner.Searches()-searches) * pausePerSearch
+		r.pause += m.pauseSince(searches)
 		return
 	}
 	plan, block, more := m.planner.Next(ctx)
@@ -201,20 +231,26 @@ func (m *mover) plan(ctx context.Context, dry bool) {
 	m.planner.Audits = nil
 	switch {
 	case !more:
-		m.last, m.round, m.nextRound = *r, nil, m.now().Add(max(r.pause, minRoundPause))
+		r.ended = m.now()
+		m.last, m.round = *r, nil
 	case block != nil:
 		m.block(block)
 	case plan != nil && !dry:
 		m.flights.add(plan)
 		return
 	case plan != nil:
-		for _, move := range plan.Moves {
-			note := fmt.Sprintf("Policy %s would move the pod from %s to %s: %s", plan.Policy, plan.From, move.To,
-				plan.Message)
-			m.tell(move.Pod, corev1.EventTypeNormal, "PolicyAudit", note)
-		}
+		m.tellOf(plan)
 	}
-	r.pause += pausePerFinding + time.Duration(m.planner.Searches()-searches)*pausePerSearch
+	r.pause += pausePerFinding + m.pauseSince(searches)
+}
+
+// tellOf reports a plan that is not to be carried out.
+func (m *mover) tellOf(plan *evaluator.MovePlan) {
+	for _, move := range plan.Moves {
+		note := fmt.Sprintf("Policy %s would move the pod from %s to %s: %s", plan.Policy, move.From, move.To,
+			plan.Message)
+		m.tell(move.Pod, corev1.EventTypeNormal, "PolicyAudit", note)
+	}
 }
 
 func (m *mover) block(b *evaluator.MoveBlock) {
@@ -244,43 +280,6 @@ func (m *mover) tell(pod *corev1.Pod, eventType, reason, note string) bool {
 	m.log.Info(note, "pod", nameOf(pod), "reason", reason)
 	m.report.event(pod, eventType, reason, note)
 	return true
-}
-
-func (m *mover) wakeIfRoomCanBeMade(ctx context.Context, group *queue.Group) {
-	if _, ordinary := group.Record.(*waitingPods); !ordinary || !group.Asleep() {
-		return
-	}
-	pod := group.First().Pod
-	if m.planner.MayMakeRoom(pod) && m.state.Ledger.Of(pod.UID) == nil && m.flights.mayClear() &&
-		m.planner.MakeRoom(ctx, pod) != nil {
-		m.queue.Wake(group)
-	}
-	m.planner.Audits = nil // the pod was told when it was refused
-}
-
-// remedy follows a decision that found no node. If moves are to give the pod one, it has the pod wait for them.
-func (m *mover) remedy(ctx context.Context, pod *corev1.Pod, decision *evaluator.Decision) {
-	outcome := decision.Outcome()
-	if outcome != evaluator.Refused && outcome != evaluator.Preempt || decision.AwaitsVictims {
-		return
-	}
-	node := m.flights.awaitedBy(pod.UID)
-	if node == "" && m.active && !decision.Failed && m.flights.mayClear() && m.planner.MayMakeRoom(pod) {
-		if plan := m.planner.MakeRoom(ctx, pod); plan != nil {
-			m.flights.add(plan)
-			node = plan.From
-		}
-		for _, audit := range m.planner.Audits {
-			if audit.Pod.UID == pod.UID {
-				decision.Audits = append(decision.Audits, evaluator.Audit{Policy: audit.Policy, Message: audit.Message})
-			}
-		}
-		m.planner.Audits = nil
-		m.flights.reportFailures()
-	}
-	if node != "" {
-		decision.Preemption, decision.AwaitsVictims = nil, true
-	}
 }
 
 func (m *mover) census(c *metrics.Census) {

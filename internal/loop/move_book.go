@@ -50,10 +50,10 @@ func (b *moveBook) save() {
 		targets[f] = f.To
 		record := moveRecord{
 			Cause: f.plan.Cause, Name: f.Pod.Name, UID: f.Pod.UID, Controller: f.controller, Workload: f.Workload,
-			From: f.plan.From, To: f.To, Deadline: f.deadline, StandIn: f.standIn,
+			From: f.From, To: f.To, Deadline: f.deadline, StandIn: f.standIn,
 		}
-		if f.plan.For != nil {
-			record.For = f.plan.For.UID
+		if f.For != nil {
+			record.For = f.For.UID
 		}
 		records = append(records, record)
 	}
@@ -110,12 +110,12 @@ func (b *moveBook) restore(r moveRecord) {
 	if r.StandIn.Pod == nil || !b.now().Before(r.Deadline) || slices.Contains(r.StandIn.Claims, nil) {
 		return
 	}
-	plan := &evaluator.MovePlan{Cause: r.Cause, From: r.From}
+	plan, move := &evaluator.MovePlan{Cause: r.Cause}, &evaluator.Move{From: r.From, To: r.To, Workload: r.Workload}
 	if item := b.queue.Get(r.For); item != nil {
-		plan.For = item.Pod
+		move.For = item.Pod
 	}
 	f := &flight{
-		Move: &evaluator.Move{To: r.To, Workload: r.Workload}, plan: plan, standIn: r.StandIn, controller: r.Controller,
+		Move: move, plan: plan, standIn: r.StandIn, controller: r.Controller,
 		deadline: r.Deadline, phase: evicted, leaving: true, gone: true,
 	}
 	f.Pod = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: r.StandIn.Pod.Namespace, Name: r.Name, UID: r.UID}}
@@ -132,9 +132,9 @@ func (b *moveBook) restore(r moveRecord) {
 		b.state.Vacating[r.From] = true
 	}
 	b.all = append(b.all, f)
-	f.standIn.Hold(b.state, f.To)
+	b.hold(f)
 	for item := range b.queue.All() {
-		if f.leaving && b.adopt(f, item.Pod) {
+		if f.leaving && f.adopt(item.Pod) {
 			break
 		}
 	}

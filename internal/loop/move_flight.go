@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 
 	"github.com/policyscheduler/policy-scheduler/binder"
@@ -25,6 +26,8 @@ const (
 	evictionDoubt = 20 * time.Second
 	// planPatience is how long a plan keeps its room while a budget or an unready replica holds it up.
 	planPatience = 2 * time.Minute
+	// outrankedPause is how soon an eviction that waits for a more important pending pod is looked at again.
+	outrankedPause = 50 * time.Millisecond
 )
 
 // phase is how far a move has come. Its room is held in all of them.
@@ -45,6 +48,7 @@ type flight struct {
 	standIn    evaluator.StandIn
 	controller types.UID
 	phase      phase
+	begunAt    time.Time
 	deadline   time.Time // for the whole move, once it has begun
 	giveUpAt   time.Time // if set, it is dropped then unless it has got further
 	cause      error     // why its eviction is in doubt
@@ -58,6 +62,7 @@ type flight struct {
 type flights struct {
 	*core
 	promiser *promiser
+	waker    *waker
 	planner  *evaluator.MovePlanner
 	book     moveBook
 	rests    rests
@@ -66,8 +71,8 @@ type flights struct {
 	version uint64 // grows when a move or a rest ends
 }
 
-func newFlights(c *core, p *promiser, planner *evaluator.MovePlanner) *flights {
-	fs := &flights{core: c, promiser: p, planner: planner, rests: rests{byKey: map[string]*rest{}}}
+func newFlights(c *core, p *promiser, w *waker, planner *evaluator.MovePlanner) *flights {
+	fs := &flights{core: c, promiser: p, waker: w, planner: planner, rests: rests{byKey: map[string]*rest{}}}
 	fs.book.flights = fs
 	return fs
 }
@@ -97,7 +102,7 @@ func (fs *flights) begun() (count int) {
 func (fs *flights) waitingPlans(forPod bool) int {
 	plans := map[*evaluator.MovePlan]bool{}
 	for _, f := range fs.all {
-		if f.phase == planned && (f.plan.For != nil) == forPod {
+		if f.phase == planned && (f.For != nil) == forPod {
 			plans[f.plan] = true
 		}
 	}
@@ -117,36 +122,29 @@ func (fs *flights) waitingToStart() bool {
 	return begun < len(fs.all) && begun < fs.opts.Moves.Max
 }
 
-// awaitedBy returns the node that a pending pod will fit once moved pods have stopped, or "".
-func (fs *flights) awaitedBy(pod types.UID) string {
-	for _, f := range fs.all {
-		switch {
-		case f.gone:
-		case f.plan.For != nil && f.plan.For.UID == pod:
-			return f.plan.From
-		case f.replacement == pod:
-			return f.To
-		}
-	}
-	return ""
+// awaitedBy reports whether a pending pod has its room once some moved pod has stopped.
+func (fs *flights) awaitedBy(pod types.UID) bool {
+	return slices.ContainsFunc(fs.all, func(f *flight) bool {
+		return !f.gone && (f.replacement == pod || f.For != nil && f.For.UID == pod)
+	})
 }
 
 // add holds the room for all moves of a plan. Those that make room for a pod go before the others.
 func (fs *flights) add(plan *evaluator.MovePlan) {
 	at := len(fs.all)
-	if plan.For != nil {
+	for i, pod := range plan.For {
 		at = 0
-		fs.promiser.promise(plan.For, evaluator.PreemptorsPromise(plan.For, plan.From))
+		fs.promiser.promise(pod, plan.Promises[i])
 	}
 	if plan.Vacates() {
-		fs.state.Vacating[plan.From] = true
+		fs.state.Vacating[plan.Vacated] = true
 	}
 	for i, move := range plan.Moves {
 		f := &flight{
 			Move: move, plan: plan, standIn: evaluator.NewStandIn(fs.state, move.Pod),
 			controller: metav1.GetControllerOfNoCopy(move.Pod).UID,
 		}
-		f.standIn.Hold(fs.state, f.To)
+		fs.hold(f)
 		fs.all = slices.Insert(fs.all, at+i, f)
 	}
 }
@@ -161,7 +159,7 @@ func (fs *flights) start(ctx context.Context) {
 			continue
 		}
 		grace := ptr.Deref(f.Pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-		f.phase, f.giveUpAt = recording, time.Time{}
+		f.phase, f.begunAt, f.giveUpAt = recording, fs.now(), time.Time{}
 		f.deadline = fs.now().Add(moveTimeout + time.Duration(min(grace, 24*60*60))*time.Second)
 		fs.book.outdated = true
 	}
@@ -174,7 +172,7 @@ func (fs *flights) confirm(ctx context.Context, f *flight) bool {
 		fs.drop(f)
 		return false
 	}
-	if pod := f.plan.For; pod != nil && fs.state.Nomination(pod.UID) != f.plan.From { // it is placed, or gone
+	if pod := f.For; pod != nil && fs.state.Nomination(pod.UID) != f.From { // it is placed, or gone
 		fs.abandonPlan(f)
 		return false
 	}
@@ -185,7 +183,7 @@ func (fs *flights) confirm(ctx context.Context, f *flight) bool {
 	case block == nil && f.To == before:
 		return true
 	case block == nil: // the record must name the new node before the pod is evicted
-		f.standIn.Hold(fs.state, f.To)
+		fs.hold(f)
 		fs.roomFreed()
 		if f.phase == planned {
 			return true
@@ -217,25 +215,37 @@ func (fs *flights) observe(pod *corev1.Pod, created, deleted bool) {
 			}
 		case f.replacement == pod.UID && (deleted || pod.DeletionTimestamp != nil) && f.landed == "":
 			f.replacement = ""
-		case created && !deleted && fs.adopt(f, pod):
+			fs.hold(f) // for the controller's next pod
+		case created && !deleted && f.adopt(pod):
 			return
 		}
 	}
 }
 
-// adopt gives a move's room to a new pod, if that is the one that it waits for.
-func (fs *flights) adopt(f *flight, pod *corev1.Pod) bool {
+// adopt takes a new pod for the replacement, if it is the one that the move waits for.
+func (f *flight) adopt(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if f.phase < evicting || f.replacement != "" || owner == nil || owner.UID != f.controller ||
 		owner.Kind == "StatefulSet" && pod.Name != f.Pod.Name {
 		return false
 	}
 	f.replacement = pod.UID
-	fs.release(f)
-	if fs.queue.Get(pod.UID) != nil {
-		fs.promiser.promise(pod, evaluator.PreemptorsPromise(pod, f.To))
-	}
 	return true
+}
+
+// handOver passes the stand-in's room to the replacement, once that can use it.
+func (fs *flights) handOver(ctx context.Context, f *flight) {
+	if f.replacement == "" || fs.state.Ledger.Of(f.standIn.Pod.UID) == nil {
+		return
+	}
+	switch item := fs.queue.Get(f.replacement); {
+	case item == nil, fs.state.Placed(f.replacement) != nil:
+		fs.release(f)
+	case fs.planner.ClaimsReady(ctx, item.Pod):
+		fs.release(f)
+		fs.promiser.promise(item.Pod, evaluator.ReplacementsPromise(item.Pod, f.To, f.Pod.UID))
+		fs.wake(f.replacement)
+	}
 }
 
 // wake has a refused pod tried again.
@@ -244,6 +254,8 @@ func (fs *flights) wake(pod types.UID) {
 		fs.queue.Activate(item, "PodMoved")
 	}
 }
+
+func (fs *flights) hold(f *flight) { f.standIn.Hold(fs.state, f.To, f.Pod.UID) }
 
 func (fs *flights) release(f *flight) {
 	if f.standIn.Release(fs.state) {
@@ -256,24 +268,24 @@ func (fs *flights) follow(ctx context.Context) time.Duration {
 	if len(fs.all) == 0 && !fs.book.outdated {
 		return idle
 	}
-	now := fs.now()
+	now, pause := fs.now(), idle
 	for _, f := range slices.Clone(fs.all) {
-		switch {
+		switch fs.handOver(ctx, f); {
 		case !slices.Contains(fs.all, f):
 		case f.leaving && f.phase >= evicting:
 			fs.followReplacement(f, now)
 		case f.leaving:
 			fs.drop(f)
-		case f.phase == recorded:
-			if fs.confirm(ctx, f) {
-				fs.evict(f)
-			}
 		case !f.giveUpAt.IsZero() && !now.Before(f.giveUpAt), f.phase != planned && !now.Before(f.deadline):
 			fs.fail(f, f.cause)
+		case f.phase != recorded:
+		case fs.waker.owesTurn(schedulinghelpers.PodPriority(f.Pod), f.begunAt):
+			pause = outrankedPause // that pod may take the room, which must then be found again
+		case fs.confirm(ctx, f):
+			fs.evict(f)
 		}
 	}
 	fs.book.save()
-	pause := idle
 	for _, f := range fs.all {
 		for _, at := range []time.Time{f.giveUpAt, f.deadline} {
 			if at.After(now) {
@@ -305,10 +317,10 @@ func (fs *flights) announce(f *flight) {
 		return
 	}
 	f.phase, f.giveUpAt = evicted, time.Time{}
-	fs.log.Info("Moving a pod", "pod", nameOf(f.Pod), "from", f.plan.From, "to", f.To, "policy", f.plan.Policy,
+	fs.log.Info("Moving a pod", "pod", nameOf(f.Pod), "from", f.From, "to", f.To, "policy", f.plan.Policy,
 		"message", f.plan.Message)
 	fs.opts.Metrics.Moved(f.plan.Policy, metrics.MoveBegun)
-	note := fmt.Sprintf("Evicted from %s by policy %s, with room held on %s: %s", f.plan.From, f.plan.Policy, f.To,
+	note := fmt.Sprintf("Evicted from %s by policy %s, with room held on %s: %s", f.From, f.plan.Policy, f.To,
 		f.plan.Message)
 	fs.report.event(f.Pod, corev1.EventTypeNormal, "Moved", note)
 }
@@ -318,11 +330,11 @@ func (fs *flights) followReplacement(f *flight, now time.Time) {
 	fs.announce(f)
 	if pod := fs.state.Placed(f.replacement); pod != nil && f.landed == "" && !fs.state.Assumed(pod.UID) {
 		f.landed = pod.Object.Spec.NodeName
-		note := fmt.Sprintf("Replaces pod %s, which policy %s moved off %s: %s", f.Pod.Name, f.plan.Policy, f.plan.From,
+		note := fmt.Sprintf("Replaces pod %s, which policy %s moved off %s: %s", f.Pod.Name, f.plan.Policy, f.From,
 			f.plan.Message)
 		fs.report.event(pod.Object, corev1.EventTypeNormal, "Moved", note)
 		if fs.opts.Moves.Landed != nil {
-			fs.opts.Moves.Landed(Moved{f.Pod, f.plan.From, f.landed, f.plan.Cause})
+			fs.opts.Moves.Landed(Moved{f.Pod, f.From, f.landed, f.plan.Cause})
 		}
 	}
 	lacksNode, lacksReadiness := fs.planner.Awaits(f.controller)
@@ -330,7 +342,7 @@ func (fs *flights) followReplacement(f *flight, now time.Time) {
 		fs.release(f)
 	}
 	astray := ""
-	switch done := !lacksReadiness && (f.gone || f.plan.For == nil); {
+	switch done := !lacksReadiness && (f.gone || f.For == nil); {
 	case !done && now.Before(f.deadline):
 		return
 	case lacksReadiness:
@@ -368,7 +380,7 @@ func (fs *flights) fail(f *flight, err error) {
 	}
 	why := err.Error() + "; set the chart's value moves.enabled to true, or grant create on pods/eviction"
 	fs.rests.begin(fs.now(), everyWorkload, withoutRight, why)
-	failure := evaluator.PolicyError{Policy: f.plan.Policy, Rule: f.plan.Rule, Node: f.plan.From, Message: why}
+	failure := evaluator.PolicyError{Policy: f.plan.Policy, Rule: f.plan.Rule, Node: f.From, Message: why}
 	fs.report.errors(f.Pod, []evaluator.PolicyError{failure})
 }
 
@@ -398,8 +410,8 @@ func (fs *flights) drop(f *flight) {
 	fs.version++
 	fs.book.outdated = fs.book.outdated || f.phase != planned
 	fs.wake(f.replacement)
-	if f.plan.For != nil {
-		fs.wake(f.plan.For.UID)
+	if f.For != nil {
+		fs.wake(f.For.UID)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -204,8 +205,7 @@ func TestAVacatedNodeIsTheLastResort(t *testing.T) {
 }
 
 func TestMovesGoBeforePreemption(t *testing.T) {
-	const room = "package scheduler.room\n\nallow_move if input.victim.requests.cpu < input.requests.cpu\n"
-	r := newMoveRig(t, room, 5, "a b", clustertest.Replicas("web", "cpu=2", "a", "b"))
+	r := newMoveRig(t, makeRoom, 5, "a b", clustertest.Replicas("web", "cpu=2", "a", "b"))
 	large := clustertest.Pod("large", "", "cpu=4")
 	large.Spec.Priority = new(int32(100))
 	r.Set(large)
@@ -240,4 +240,73 @@ func TestSpecsAreKeptOnlyForMoves(t *testing.T) {
 	r.run(time.Minute)
 	r.wantSpread(map[string]int{"old": 1, "new": 1}, 0)
 	r.wantEvent("MoveBlocked", "node affinity")
+}
+
+func TestAMovedPodKeepsItsShareOfAQuota(t *testing.T) {
+	const quota = `package scheduler.quota
+
+counts := {"used": {"selector": {}, "sum": "cpu"}}
+
+deny contains "node(s) were over the quota" if input.counts.used.total + input.requests.cpu > 3000
+
+vacate contains "old" if input.node.metadata.name == "old"
+`
+	r := newMoveRig(t, quota, 5, "old new", clustertest.Replicas("web", "cpu=1", "old", "old", "new"),
+		[]runtime.Object{clustertest.Pod("waiting", "", "cpu=1")})
+	r.run(5 * time.Minute)
+	r.wantSpread(map[string]int{"new": 3, "": 1}, 2)
+	r.wantNode("waiting", "")
+	r.wantNothingHeld()
+}
+
+// A controller makes a pod's claims from their templates only once the pod exists.
+func TestDevicesAreHeldUntilTheReplacementHasItsClaim(t *testing.T) {
+	workload := clustertest.Replicas("serve", "cpu=1", "old", "new")
+	user := clustertest.WithDevice("own", workload[1].(*corev1.Pod))
+	claim := clustertest.DeviceClaim("own", "old")
+	claim.Status.ReservedFor = []resourcev1.ResourceClaimConsumerReference{
+		{Resource: "pods", Name: user.Name, UID: user.UID},
+	}
+	r := newMoveRig(t, leaveOld, 5, "old new", workload, []runtime.Object{
+		clustertest.DeviceClass(), clustertest.Slice("old"), clustertest.Slice("new"), claim,
+		clustertest.DeviceClaim("rival", ""),
+	})
+	r.run(time.Second)
+	rival := clustertest.WithDevice("rival", clustertest.Pod("rival", "", "cpu=1"))
+	rival.Spec.NodeSelector = map[string]string{corev1.LabelHostname: "new"}
+	r.Set(rival)
+	r.run(time.Second)
+	r.Delete(claim)
+	r.run(time.Minute)
+	r.wantNode("serve-0", "")
+	r.wantNode("rival", "")
+
+	r.Set(clustertest.DeviceClaim("own", ""))
+	r.run(time.Minute)
+	r.wantNode("serve-0", "new")
+	r.wantNothingHeld()
+}
+
+func TestNoPodIsEvictedForRoomThatAMoreImportantOneIsAboutToTake(t *testing.T) {
+	r := newMoveRig(t, leaveOld, 5, "old new full", clustertest.Replicas("web", "cpu=4", "old", "full"))
+	r.hold(memcluster.SaveMoves)
+	r.run(time.Second)
+	r.Set(clustertest.WithPriority(100, clustertest.Pod("urgent", "", "cpu=4")))
+	r.Stuck = nil
+	r.run(time.Minute)
+	r.wantSpread(map[string]int{"old": 1, "new": 1, "full": 1}, 0)
+	r.wantNothingHeld()
+}
+
+func TestMovesGoOnWhileTheQueueNeverEmpties(t *testing.T) {
+	r := newMoveRig(t, leaveOld, 5, "old new", clustertest.Replicas("web", "cpu=1", "old", "new"))
+	for i := range 100 {
+		r.Set(clustertest.Pod(fmt.Sprint("unfit-", i), "", "cpu=100"))
+		r.Sync()
+		r.Step(t.Context())
+		r.Advance(10 * time.Millisecond)
+	}
+	if r.Moved() != 1 {
+		t.Errorf("%d pods were moved in a second, want 1", r.Moved())
+	}
 }

@@ -50,11 +50,20 @@ func newRigWith(t *testing.T, opts memcluster.Options, objects ...runtime.Object
 // compile returns the shipped policies and, unless it is empty, one more in Rego.
 func compile(t *testing.T, rego string) *evaluator.PolicySet {
 	t.Helper()
+	return compileWith(t, rego, "")
+}
+
+// compileWith is compile with a file of settings beside the Rego.
+func compileWith(t *testing.T, rego, settings string) *evaluator.PolicySet {
+	t.Helper()
 	builtin, err := shipped()
 	must(t, err)
 	bundles := []*evaluator.Bundle{builtin}
 	if rego != "" {
 		source := evaluator.Source{Name: "dir", Files: []evaluator.File{{Name: "own.rego", Data: []byte(rego)}}}
+		if settings != "" {
+			source.Files = append(source.Files, evaluator.File{Name: "settings.yaml", Data: []byte(settings)})
+		}
 		own, err := evaluator.Load(t.Context(), source, nil)
 		must(t, err)
 		bundles = append(bundles, own)

@@ -161,6 +161,21 @@ func (w *waker) recheckAhead(ctx context.Context, next *queue.Item) (rechecked b
 	return rechecked
 }
 
+// owesTurn reports whether a pod above some priority is next to be tried, or has not been checked against the cluster
+// since some time, though that has changed.
+func (w *waker) owesTurn(above int32, since time.Time) bool {
+	if next, _ := w.queue.Next(); next != nil && next.Priority() > above {
+		return true
+	}
+	for group := range w.queue.Groups() {
+		if group.Asleep() && group.First().Priority() > above && costOf(group).endedAt.Before(since) &&
+			w.outdated(group) {
+			return true
+		}
+	}
+	return false
+}
+
 // preempts reports whether room has been cleared for a pod. It then competes with nobody.
 func (w *waker) preempts(item *queue.Item) bool {
 	own := w.state.Ledger.Of(item.Pod.UID)

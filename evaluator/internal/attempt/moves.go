@@ -22,7 +22,7 @@ func (s *scorer) shunVacating(feasible []int32) {
 	}
 }
 
-// Yield has every entry of the ledger bind the pod, whatever its priority. It is for a pod that has a node already.
+// Yield has every entry of the ledger bind the pod, whatever its priority. It is for planning moves.
 func (a *Attempt) Yield() {
 	a.Filter.promises.Claimant = Claimant{Rank: ledger.Rank{Priority: math.MinInt32}, Later: true}
 }

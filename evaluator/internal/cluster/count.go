@@ -42,6 +42,7 @@ func (v *View) Count(q facts.Question) *Count {
 		Self: c.tally.picks(s, v.pod), Groups: c.sumGroups(),
 	}
 	c.allocatable = totals.byDomain
+	c.addReplacements()
 	if len(c.tally.slots) == 0 {
 		return c
 	}

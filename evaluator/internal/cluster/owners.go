@@ -50,6 +50,7 @@ type owner struct {
 	spec        any // points to the object's own spec, or is a FedOwner's as text
 	lineage     lineage
 	changedAt   uint64 // see Contexts.Owners
+	updating    bool   // it is replacing its pods itself
 }
 
 // lineage is an owner and the controllers above it. All of its pods share it.
@@ -80,6 +81,7 @@ func ownerOf(object runtime.Object) *owner {
 		selector *metav1.LabelSelector
 		replicas *int32
 		spec     any
+		updating bool
 	)
 	switch o := object.(type) {
 	case *appsv1.ReplicaSet:
@@ -93,7 +95,7 @@ func ownerOf(object runtime.Object) *owner {
 		selector = o.Spec.Selector
 		replicas = o.Spec.Replicas
 	case *appsv1.StatefulSet:
-		kind = "StatefulSet"
+		kind, updating = "StatefulSet", isUpdating(o)
 		spec = &o.Spec
 		selector = o.Spec.Selector
 		replicas = o.Spec.Replicas
@@ -120,7 +122,7 @@ func ownerOf(object runtime.Object) *owner {
 		return nil
 	}
 	meta := object.(metav1.Object)
-	result := &owner{controller: controllerOf(meta), spec: spec, Owner: facts.Owner{
+	result := &owner{controller: controllerOf(meta), spec: spec, updating: updating, Owner: facts.Owner{
 		APIVersion: ownerVersions[kind], Kind: kind, Name: meta.GetName(), UID: string(meta.GetUID()),
 		Labels: meta.GetLabels(), Annotations: meta.GetAnnotations(), Selector: selector, Resolved: true,
 	}}
@@ -223,6 +225,9 @@ func (o *Owners) delete(object runtime.Object) {
 func (o *Owners) record(before, after *owner) {
 	if before != nil && after != nil && before.looksLike(after) {
 		after.lineage, after.changedAt = before.lineage, before.changedAt
+		if before.updating != after.updating {
+			o.version++
+		}
 		return
 	}
 	o.generation++

@@ -38,6 +38,7 @@ type Pod struct {
 	running     bool
 	slim        bool
 	assumed     bool
+	replaces    bool // it is in the ledger, in place of a moved pod
 	controller  ownerRef
 	specified   needs // by its spec
 	needs       needs // those, and the devices of its claims

@@ -21,6 +21,7 @@ func (s *State) Promise(object *corev1.Pod, terms *ledger.Terms) {
 		return
 	}
 	pod := newPod(object)
+	pod.replaces = terms.Replaces != ""
 	pod.needs = pod.specified.with(s.Devices.Wanted(s.asking(pod)))
 	s.Ledger.Enter(&Entry{UID: pod.UID, Pod: pod, Terms: *terms})
 }
@@ -35,6 +36,13 @@ func Nomination(pod *corev1.Pod, node, gang string) *ledger.Terms {
 	}
 	rank := ledger.Rank{Priority: schedulinghelpers.PodPriority(pod), Standing: ledger.Preempting}
 	return &ledger.Terms{Node: node, Rank: rank, Holder: gang}
+}
+
+// Succession returns the terms for the pod that replaces a moved one, or for its stand-in.
+func Succession(pod *corev1.Pod, node string, moved types.UID) *ledger.Terms {
+	terms := Nomination(pod, node, "")
+	terms.Replaces = moved
+	return terms
 }
 
 // Nomination returns what belongs in a pod's nominatedNodeName.

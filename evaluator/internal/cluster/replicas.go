@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
@@ -45,6 +47,22 @@ func (o *Owners) SharesPods(controller types.UID) bool {
 		}
 	}
 	return false
+}
+
+// isUpdating reports whether a StatefulSet has pods left to replace in a rolling update.
+func isUpdating(set *appsv1.StatefulSet) bool {
+	strategy, wanted := set.Spec.UpdateStrategy, ptr.Deref(set.Spec.Replicas, 1)
+	if strategy.RollingUpdate != nil {
+		wanted -= ptr.Deref(strategy.RollingUpdate.Partition, 0)
+	}
+	return strategy.Type != appsv1.OnDeleteStatefulSetStrategyType && set.Status.UpdateRevision != "" &&
+		set.Status.UpdatedReplicas < wanted
+}
+
+// Updating reports whether a controller is replacing its pods one by one. It deletes the next once all are Ready.
+func (o *Owners) Updating(controller types.UID) bool {
+	own := o.watched[controller]
+	return own != nil && own.updating
 }
 
 // Controller returns the UID of the pod's controller, or "".

@@ -155,6 +155,10 @@ func (t *Trial) Answer(c *Count) facts.Answer {
 	if c.eligible(slot) {
 		left, came = t.real.pods, t.node.pods
 		change, changeHere = answer.OnNode-before, answer.OnNode-before
+		if replaces := func(pod *Pod) bool { return pod.replaces }; slices.ContainsFunc(came, replaces) {
+			came = slices.DeleteFunc(slices.Clone(came), replaces) // total and groups have them already
+			change = c.tally.recount(s, came) - before
+		}
 	}
 	for _, pod := range t.elsewhere {
 		if c.eligible(pod.node.slot) {

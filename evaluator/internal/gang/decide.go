@@ -44,6 +44,24 @@ func Decide(
 	return d
 }
 
+// FreeRoom returns a node, or "", for each pending member of one gang, if enough of them have free room that is
+// promised to no other pod of any priority. Otherwise it returns nil. It leaves the cluster as it was.
+func FreeRoom(ctx context.Context, decider *attempt.Decider, pods []*corev1.Pod) (nodes []string) {
+	t := newTeam(ctx, decider, pods)
+	if t == nil || t.lacksMembers() != "" {
+		return nil
+	}
+	s := newSearch(ctx, decider, t, nil)
+	defer s.whatIf.Close()
+	s.enough, s.yields = max(t.gang.Needed(), 1), true
+	if found := s.findFreeRoom(); found != nil {
+		for i := range found.members {
+			nodes = append(nodes, found.members[i].Node)
+		}
+	}
+	return nodes
+}
+
 // decide tries, in this order, free room, freeing a claim, evictions, and holding room.
 func (s *search) decide(d *result.GangDecision) {
 	if d.Message = s.lacksMembers(); d.Message != "" {

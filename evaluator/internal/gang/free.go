@@ -28,8 +28,8 @@ func (s *search) findFreeRoom() *arrangement {
 	levels = append(levels, required)
 
 	goals := []int{max(s.gang.Needed(), 1)}
-	if choosy && len(s.members) > goals[0] {
-		goals = []int{len(s.members), goals[0]}
+	if choosy && s.enough > goals[0] {
+		goals = []int{s.enough, goals[0]}
 	}
 	for _, goal := range goals {
 		for level, domains := range levels {

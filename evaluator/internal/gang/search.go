@@ -31,6 +31,7 @@ type search struct {
 	whatIf    *whatif.WhatIf
 	preferred map[types.UID]string
 	claimant  attempt.Claimant // that of every member, but for the priority
+	yields    bool             // every entry of the ledger binds the members
 	usable    []bool           // by slot, whether some member may pass there; nil if that is not known
 
 	// The arrangement that is being built. The what-if rolls these back too.
@@ -92,7 +93,11 @@ func (s *search) begin(m *member, domain roster.Domain, nodes int) *attempt.Atte
 	if !claimant.Later { // all entries of a hold have one rank
 		claimant.Rank.Priority = m.pod().Priority
 	}
-	return s.decider.BeginMember(s.ctx, m.subject, attempt.Member{Claimant: claimant, Domain: domain, Nominated: m.promised()})
+	a := s.decider.BeginMember(s.ctx, m.subject, attempt.Member{Claimant: claimant, Domain: domain, Nominated: m.promised()})
+	if s.yields {
+		a.Yield()
+	}
+	return a
 }
 
 // end keeps the attempt's time-outs, and the first error of each rule.

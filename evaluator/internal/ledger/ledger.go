@@ -65,6 +65,8 @@ type Terms struct {
 	Start int64
 	// End is when the entry is to be given up, in Unix seconds, or 0 for never.
 	End int64
+	// Replaces is the moved pod whose replacement the room is for, if any.
+	Replaces types.UID
 }
 
 // Binds reports whether the room is kept from a pod of this rank, in the gang with this key or in none.
@@ -88,7 +90,8 @@ func (t *Terms) Equal(other *Terms) bool {
 		return t == other
 	}
 	return t.Node == other.Node && t.Rank == other.Rank && t.Holder == other.Holder && t.Hold == other.Hold &&
-		t.Start == other.Start && t.End == other.End && slices.Equal(t.Awaited, other.Awaited)
+		t.Start == other.Start && t.End == other.End && t.Replaces == other.Replaces &&
+		slices.Equal(t.Awaited, other.Awaited)
 }
 
 // Entry promises room to one pod. It is read-only.
@@ -102,7 +105,8 @@ type Entry[Pod any] struct {
 type Ledger[Pod any] struct {
 	byPod   map[types.UID]*Entry[Pod]
 	byNode  map[string][]*Entry[Pod]
-	holders map[Rank]int // how many entries each hold has
+	holders map[Rank]int              // how many entries each hold has
+	moves   map[types.UID]*Entry[Pod] // those of byPod that replace a moved pod
 	changed func(node string)
 	version uint64
 }
@@ -111,6 +115,7 @@ type Ledger[Pod any] struct {
 func New[Pod any](changed func(node string)) *Ledger[Pod] {
 	return &Ledger[Pod]{
 		byPod: map[types.UID]*Entry[Pod]{}, byNode: map[string][]*Entry[Pod]{}, holders: map[Rank]int{}, changed: changed,
+		moves: map[types.UID]*Entry[Pod]{},
 	}
 }
 
@@ -145,6 +150,9 @@ func (l *Ledger[Pod]) account(e *Entry[Pod], sign int) {
 	if e.Hold {
 		lookup.Put(l.holders, e.Rank, l.holders[e.Rank]+sign, l.holders[e.Rank]+sign > 0)
 	}
+	if e.Replaces != "" {
+		lookup.Put(l.moves, e.UID, e, sign > 0)
+	}
 	l.version++
 	l.changed(e.Node)
 }
@@ -162,6 +170,9 @@ func (l *Ledger[Pod]) On(node string) []*Entry[Pod] { return l.byNode[node] }
 
 // All yields every entry, in no order.
 func (l *Ledger[Pod]) All() iter.Seq[*Entry[Pod]] { return maps.Values(l.byPod) }
+
+// Moves yields the entries that replace a moved pod, in no order.
+func (l *Ledger[Pod]) Moves() iter.Seq[*Entry[Pod]] { return maps.Values(l.moves) }
 
 // Len counts the entries.
 func (l *Ledger[Pod]) Len() int { return len(l.byPod) }

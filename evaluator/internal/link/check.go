@@ -56,6 +56,10 @@ func checkSight(p *policy.Policy, kind policy.Kind, read policy.Read, field *fac
 		return ""
 	}
 	name := spell(p, facts.Path{{Name: field.Name}})
+	if field.Scope != facts.ExtraScope && kind.SeesNode() {
+		return fmt.Sprintf("%s is asked about a node and no pod, so it cannot read %s; "+
+			"to ask about each running pod, use move", kind, name)
+	}
 	if field.Scope != facts.ExtraScope {
 		return fmt.Sprintf("%s runs once for a pod, before any node is known, so it cannot read %s; "+
 			"move this test to deny or score", kind, name)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
@@ -32,17 +33,21 @@ func (c Cause) Vacates() bool { return c.Rule == policy.Vacate.String() }
 // Move takes one pod to another node.
 type Move struct {
 	Pod      *corev1.Pod
-	To       string
+	From, To string
 	Workload string
+	// For is the pending pod that gets its room, if any.
+	For *corev1.Pod
 }
 
-// Plan is some moves off one node, which only make sense together.
+// Plan is some moves that only make sense together.
 type Plan struct {
 	Cause
-	From  string
 	Moves []*Move // empty for a node to vacate that is empty
-	// For is the pending pod that the moves make room for, if any.
-	For *corev1.Pod
+	// Vacated is the node that they empty, if the cause is that.
+	Vacated string
+	// For has the pending pods that they make room for. Promises is parallel to it, and nil for a gang's spare members.
+	For      []*corev1.Pod
+	Promises []*ledger.Terms
 }
 
 // Obstacle is the sort of thing that keeps a pod where it is.

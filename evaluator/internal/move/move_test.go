@@ -50,6 +50,13 @@ func TestWhatKeepsAPodInPlace(t *testing.T) {
 	}
 	unready := clustertest.Replicas("web", "cpu=1", "old", "new")[2].(*corev1.Pod)
 	unready.Status.Conditions = nil
+	statefulSet := func(strategy appsv1.StatefulSetUpdateStrategy) []runtime.Object {
+		return []runtime.Object{&appsv1.StatefulSet{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "web"},
+			Spec:       appsv1.StatefulSetSpec{Replicas: new(int32(2)), UpdateStrategy: strategy},
+			Status:     appsv1.StatefulSetStatus{UpdateRevision: "next", UpdatedReplicas: 1},
+		}}
+	}
 	for name, c := range map[string]struct {
 		cel     string
 		more    []runtime.Object
@@ -72,6 +79,10 @@ func TestWhatKeepsAPodInPlace(t *testing.T) {
 		"an unready sibling": {cel: leaveOld, more: []runtime.Object{unready}, blocked: "lacks a Ready replica"},
 		"a rollout": {cel: leaveOld,
 			more: slices.Concat(ofDeployment("web", "old", "new"), ofDeployment("next", "new")), blocked: "rolled out"},
+		"a StatefulSet's rollout": {cel: leaveOld, more: statefulSet(appsv1.StatefulSetUpdateStrategy{}),
+			blocked: "StatefulSet web is being rolled out"},
+		"nothing, once that has reached its partition": {cel: leaveOld, more: statefulSet(
+			appsv1.StatefulSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}})},
 		"a budget of all pods": {cel: leaveOld, more: []runtime.Object{budget("all", 0)},
 			blocked: "PodDisruptionBudget all"},
 		"two budgets": {cel: leaveOld, more: []runtime.Object{budget("a", 1), budget("b", 1)},
@@ -101,6 +112,23 @@ func TestWhatKeepsAPodInPlace(t *testing.T) {
 				t.Error("planning changed the cluster")
 			}
 		})
+	}
+}
+
+func TestPodsThatShareAReadWriteOnceVolumeStay(t *testing.T) {
+	volume := clustertest.Volume("disk", "cloud", "old")
+	volume.Spec.NodeAffinity = nil
+	for users, blocked := range map[int]string{1: "", 2: "shares the ReadWriteOnce claim data"} {
+		objects := clustertest.Replicas("web", "cpu=1", "old", "old")
+		for _, pod := range objects[1 : 1+users] {
+			clustertest.WithClaim("data", pod.(*corev1.Pod))
+		}
+		claim := clustertest.BoundTo("disk", clustertest.Claim("data", "cloud"))
+		p, _ := planner(t, leaveOld, append(objects, volume, claim)...)
+		got := p.Explain(t.Context(), "web-0")
+		if (got.To == "new") != (blocked == "") || !strings.Contains(got.Blocked, blocked) {
+			t.Errorf("with %d users got %+v, want it blocked by %q", users, got, blocked)
+		}
 	}
 }
 

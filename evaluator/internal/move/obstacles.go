@@ -65,6 +65,8 @@ func (p *Planner) shortage(controller types.UID) (Obstacle, string) {
 		return Short, fmt.Sprintf("%s %s lacks a Ready replica", own.Kind, own.Name)
 	case int64(have.Ready+have.Unready) > wanted:
 		return Short, fmt.Sprintf("%s %s has more pods than it wants", own.Kind, own.Name)
+	case p.state.Owners.Updating(controller):
+		return Short, fmt.Sprintf("%s %s is being rolled out", own.Kind, own.Name)
 	case own.Kind != "ReplicaSet" || len(owners) == 1:
 	case owners[1].Replicas != nil && *owners[1].Replicas != wanted, p.sharesPods(controller):
 		return Short, fmt.Sprintf("%s %s is being rolled out or scaled", owners[1].Kind, owners[1].Name)

@@ -21,18 +21,18 @@ import (
 // maxTries is how many nodes are asked whether a pod's arrival would have them vacated.
 const maxTries = 16
 
-// placing is a what-if in which pods leave one node, one after another.
+// placing is a what-if in which pods leave their nodes, one after another.
 type placing struct {
 	*Planner
 	*whatif.WhatIf
-	from int32
+	from []int32 // the nodes that pods leave, whose room is not free yet
 	// emptying lets the pods go to a node that asks to be vacated, if that has more than fullness.
 	emptying bool
 	fullness float64
 }
 
 func (p *Planner) openPlacing(from int32, cause Cause) *placing {
-	return &placing{p, whatif.Open(p.state), from, cause.Vacates(), p.state.Fullness(from)}
+	return &placing{p, whatif.Open(p.state), []int32{from}, cause.Vacates(), p.state.Fullness(from)}
 }
 
 // replacement is the pod that a controller would make in place of another. It keeps the UID, and so the claims.
@@ -70,7 +70,8 @@ func (pl *placing) place(ctx context.Context, pod *cluster.Pod, preferred string
 
 // choose picks one of slots that every filter passes, and that the pod would not be moved off again.
 func (pl *placing) choose(ctx context.Context, a *attempt.Attempt, slots []int32) (chosen int32, whyNot string) {
-	feasible := slices.DeleteFunc(slices.Clone(a.Filter.Pass(slots)), func(slot int32) bool { return slot == pl.from })
+	left := func(slot int32) bool { return slices.Contains(pl.from, slot) }
+	feasible := slices.DeleteFunc(slices.Clone(a.Filter.Pass(slots)), left)
 	if len(feasible) == 0 {
 		if len(slots) == 1 {
 			return 0, "there is no other node"
@@ -116,10 +117,12 @@ func lasting(s *verdict.Session, slots []int32) []int32 {
 	return slots
 }
 
+func (p *Planner) isVacating(slot int32) bool { return p.state.Vacating[p.state.Name(slot)] }
+
 // splitByVacate tells the nodes that ask to be vacated, fullest first, from the others. Those that are being vacated
 // are in neither list.
 func (pl *placing) splitByVacate(ctx context.Context, slots []int32) (calm, asking []int32) {
-	calm = slices.DeleteFunc(slots, func(slot int32) bool { return pl.state.Vacating[pl.state.Name(slot)] })
+	calm = slices.DeleteFunc(slots, pl.isVacating)
 	fullness := map[int32]float64{}
 	pl.eachVacate(ctx, nil, func(s *verdict.Session, r *verdict.Run, rule *link.Rule) {
 		if !r.Enforced() || len(calm) == 0 {
@@ -152,11 +155,11 @@ func (pl *placing) vacatedWith(ctx context.Context, slot int32, pod *cluster.Pod
 	return asks
 }
 
-// placeAll finds a place for each pod, the largest first, and adds the moves to a plan.
+// placeAll finds a place for each pod, the largest first, and adds the moves to a plan. It leaves pods in that order.
 func (pl *placing) placeAll(ctx context.Context, plan *Plan, pods []*cluster.Pod) *Block {
 	sizes := map[*cluster.Pod]float64{}
-	allocatable, _ := pl.state.Usage(plan.From)
 	for _, pod := range pods {
+		allocatable, _ := pl.state.Usage(pod.Object.Spec.NodeName)
 		for resource, offered := range allocatable {
 			sizes[pod] = max(sizes[pod], float64(pod.Request(resource))/float64(max(offered, 1)))
 		}
@@ -167,7 +170,8 @@ func (pl *placing) placeAll(ctx context.Context, plan *Plan, pods []*cluster.Pod
 		if whyNot != "" {
 			return &Block{plan.Cause, pod.Object, NoPlace, whyNot}
 		}
-		plan.Moves = append(plan.Moves, &Move{pod.Object, node, pl.state.Owners.Workload(pod)})
+		move := &Move{Pod: pod.Object, From: pod.Object.Spec.NodeName, To: node, Workload: pl.state.Owners.Workload(pod)}
+		plan.Moves = append(plan.Moves, move)
 	}
 	return nil
 }

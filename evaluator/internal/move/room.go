@@ -9,6 +9,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/volumes"
@@ -23,8 +24,8 @@ const (
 // clearing is a node that takes a pending pod once some others have left.
 type clearing struct {
 	slot    int32
-	victims []*cluster.Pod
-	policy  string // that offers the first
+	movable []*cluster.Pod // those that may leave
+	victims []*cluster.Pod // those of them that must
 }
 
 // MayMakeRoom reports whether a pod's profile has an allow_move rule.
@@ -35,39 +36,61 @@ func (p *Planner) MayMakeRoom(pod *corev1.Pod) bool {
 // MakeRoom plans the fewest moves after which a node takes a pod that now fits nowhere. It returns nil if there are
 // none.
 func (p *Planner) MakeRoom(ctx context.Context, pod *corev1.Pod) *Plan {
-	if plan := p.makeRoom(ctx, pod, false); plan != nil {
-		return plan
-	}
-	if plan := p.makeRoom(ctx, pod, true); plan != nil {
-		p.audit(pod, plan.Policy, "move pods off node "+plan.From, "that makes room for this one")
-	}
-	return nil
-}
-
-func (p *Planner) makeRoom(ctx context.Context, pod *corev1.Pod, audit bool) *Plan {
-	for _, c := range p.clearings(ctx, pod, audit) {
-		// The victims' namespaces must not learn the names of another's pods.
-		cause := Cause{c.policy, policy.AllowMove.String(), "to make room for pod " + string(pod.UID), audit}
-		plan := &Plan{Cause: cause, From: p.state.Name(c.slot), For: pod}
-		if p.clear(ctx, plan, c) {
-			return plan
+	return p.planOrAudit(pod, func(audit bool) *Plan {
+		for _, c := range p.clearings(ctx, pod, audit, maxClearings) {
+			if plan := p.clear(ctx, pod, c, audit); plan != nil {
+				return plan
+			}
 		}
+		return nil
+	})
+}
+
+// planOrAudit plans by the enforced policies. If they give no plan, it tells a pod of one by those in audit mode.
+func (p *Planner) planOrAudit(pod *corev1.Pod, plan func(audit bool) *Plan) *Plan {
+	if found := plan(false); found != nil {
+		return found
+	}
+	if found := plan(true); found != nil {
+		p.audit(pod, found.Policy, "move pods off node "+found.Moves[0].From, "that makes room for this one")
 	}
 	return nil
 }
 
-// clear reports whether the victims have a place, and the pod then passes. A quota, for one, is no looser for a move.
-func (p *Planner) clear(ctx context.Context, plan *Plan, c clearing) bool {
+// roomFor is the cause of moves for a pending pod. The victims' namespaces must not learn the names of another's pods.
+func roomFor(pod *corev1.Pod, victims []*cluster.Pod, offerer string, audit bool) Cause {
+	name := pod.Name
+	if slices.ContainsFunc(victims, func(victim *cluster.Pod) bool { return victim.Namespace != pod.Namespace }) {
+		name = string(pod.UID)
+	}
+	return Cause{offerer, policy.AllowMove.String(), "to make room for pod " + name, audit}
+}
+
+// clear returns a plan if the victims have a place, and the pod then passes. A quota, for one, is no looser for a move.
+func (p *Planner) clear(ctx context.Context, pod *corev1.Pod, c clearing, audit bool) *Plan {
+	if len(c.victims) == 0 {
+		return nil
+	}
+	node := p.state.Name(c.slot)
+	plan := &Plan{
+		Cause: roomFor(pod, c.victims, p.offererFor(ctx, pod, c.victims[0], audit), audit),
+		For:   []*corev1.Pod{pod}, Promises: []*ledger.Terms{cluster.Nomination(pod, node, "")},
+	}
 	pl := p.openPlacing(c.slot, plan.Cause)
 	defer pl.Close()
 	if pl.placeAll(ctx, plan, c.victims) != nil {
-		return false
+		return nil
 	}
-	pl.Settle(plan.From)
-	a := p.decider.Begin(ctx, cluster.NewSubject(plan.For))
+	for _, move := range plan.Moves {
+		move.For = pod
+	}
+	pl.Settle(node)
+	a := p.decider.Begin(ctx, cluster.NewSubject(pod))
 	defer a.End()
-	a.Yield()
-	return len(a.Filter.Pass([]int32{c.slot})) > 0
+	if a.Yield(); a.Gang != nil && a.Gang.Together() || len(a.Filter.Pass([]int32{c.slot})) == 0 {
+		return nil
+	}
+	return plan
 }
 
 // offerers returns the allow_move policies that apply to a session's pod: those in audit mode, or the others.
@@ -90,14 +113,15 @@ func (p *Planner) offerer(s *verdict.Session, runs []*verdict.Run, victim *clust
 	return ""
 }
 
-func (p *Planner) stillOffered(ctx context.Context, pod *corev1.Pod, victim *cluster.Pod) bool {
+// offererFor is offerer in a session of its own.
+func (p *Planner) offererFor(ctx context.Context, pod *corev1.Pod, victim *cluster.Pod, audit bool) string {
 	s := p.cache.Start(ctx, cluster.NewSubject(pod))
 	defer p.end(s, pod)
-	return p.offerer(s, offerers(s, false), victim) != ""
+	return p.offerer(s, offerers(s, audit), victim)
 }
 
-// clearings looks at the emptiest nodes, and returns those that would do, with the fewest victims first.
-func (p *Planner) clearings(ctx context.Context, pod *corev1.Pod, audit bool) (found []clearing) {
+// clearings looks at the emptiest nodes, and returns up to most that would do, with the fewest victims first.
+func (p *Planner) clearings(ctx context.Context, pod *corev1.Pod, audit bool, most int) (found []clearing) {
 	subject := cluster.NewSubject(pod)
 	s := p.cache.Start(ctx, subject)
 	defer p.end(s, pod)
@@ -107,57 +131,53 @@ func (p *Planner) clearings(ctx context.Context, pod *corev1.Pod, audit bool) (f
 	}
 	a := p.decider.Begin(ctx, subject)
 	defer a.End()
-	if a.Yield(); a.Gang != nil && a.Gang.Together() || a.NarrowedByKept() {
+	if a.Yield(); a.NarrowedByKept() {
 		return nil
 	}
-	slots := a.Filter.Suitable(p.state.Live())
+	slots := slices.DeleteFunc(a.Filter.Suitable(p.state.Live()), p.isVacating)
+	p.round.searches++
 	fullness := make([]float64, p.state.Slots())
 	for _, slot := range slots {
 		fullness[slot] = p.state.Fullness(slot)
 	}
 	slices.SortStableFunc(slots, func(a, b int32) int { return cmp.Compare(fullness[a], fullness[b]) })
-	offerer := func(victim *cluster.Pod) string { return p.offerer(s, runs, victim) }
-	for asked := 0; len(slots) > 0 && asked < maxVictims && len(found) < maxClearings; slots = slots[1:] {
-		asked += len(p.state.PodsOn(slots[0]))
-		p.round.searches++
-		if c := p.clearingOf(ctx, a, slots[0], offerer); len(c.victims) > 0 {
+	stays := func(victim *cluster.Pod) bool {
+		if victim.Terminating || victim.Preempted || victim.StaysWithNode() || p.Progress.Planned(victim.UID) ||
+			p.state.Assumed(victim.UID) || p.offerer(s, runs, victim) == "" {
+			return true
+		}
+		_, why := p.obstacle(ctx, victim, true)
+		return why != ""
+	}
+	for asked := 0; len(slots) > 0 && asked < maxVictims && len(found) < most; slots = slots[1:] {
+		pods := p.state.PodsOn(slots[0])
+		asked += len(pods)
+		p.round.victims += len(pods)
+		c := clearing{slot: slots[0], movable: slices.DeleteFunc(slices.Clone(pods), stays)}
+		if len(c.movable) > 0 && c.chooseVictims(a) {
 			found = append(found, c)
 		}
 	}
-	slices.SortStableFunc(found, func(a, b clearing) int { return cmp.Compare(len(a.victims), len(b.victims)) })
+	slices.SortStableFunc(found, fewestVictims)
 	return found
 }
 
-// clearingOf takes all pods that may move off a node, and puts back those that can stay, the most important first.
-func (p *Planner) clearingOf(ctx context.Context, a *attempt.Attempt, slot int32,
-	offerer func(*cluster.Pod) string) clearing {
-	c := clearing{slot: slot}
-	offered := map[*cluster.Pod]string{}
-	var movable []*cluster.Pod
-	for _, pod := range p.state.PodsOn(slot) {
-		if pod.Terminating || pod.Preempted || pod.StaysWithNode() || p.Progress.Planned(pod.UID) {
-			continue
-		}
-		if name := offerer(pod); name != "" {
-			if _, why := p.obstacle(ctx, pod, true); why == "" {
-				offered[pod], movable = name, append(movable, pod)
-			}
-		}
-	}
-	if len(movable) == 0 || p.state.Vacating[p.state.Name(slot)] {
-		return c
-	}
-	trial := a.Session.View.Trial(slot, func(pod *cluster.Pod) bool { return offered[pod] != "" },
+func fewestVictims(a, b clearing) int { return cmp.Compare(len(a.victims), len(b.victims)) }
+
+// chooseVictims takes the movable pods off the node, and puts back those that can stay, the most important first.
+// It reports whether the node would take an attempt's pod.
+func (c *clearing) chooseVictims(a *attempt.Attempt) bool {
+	trial := a.Session.View.Trial(c.slot, func(pod *cluster.Pod) bool { return slices.Contains(c.movable, pod) },
 		volumes.DetachVictims)
 	if a.Filter.Judge(trial).Refuses() {
-		return c
+		return false
 	}
-	slices.SortStableFunc(movable, func(a, b *cluster.Pod) int { return cmp.Compare(b.Priority, a.Priority) })
-	for _, pod := range movable {
+	slices.SortStableFunc(c.movable, func(a, b *cluster.Pod) int { return cmp.Compare(b.Priority, a.Priority) })
+	for _, pod := range c.movable {
 		if trial.Add(pod); a.Filter.Judge(trial).Refuses() {
 			trial.Remove(pod)
-			c.victims, c.policy = append(c.victims, pod), cmp.Or(c.policy, offered[pod])
+			c.victims = append(c.victims, pod)
 		}
 	}
-	return c
+	return true
 }

@@ -15,6 +15,7 @@ type round struct {
 	withPods, toVacate []*findings
 	next               int // the index of the next pod of withPods[0]
 	searches           int // for a pod's place, since the planner was made
+	victims            int // likewise, the pods that were considered for making room
 }
 
 // BeginRound starts over with the survey's findings.
@@ -39,8 +40,11 @@ func (p *Planner) BeginRound() {
 	})
 }
 
+// victimsPerSearch is how many pods can be considered for making room in the time of one search.
+const victimsPerSearch = 20
+
 // Searches counts the times that a place was sought for a pod. Those are the costly part of planning.
-func (p *Planner) Searches() int { return p.round.searches }
+func (p *Planner) Searches() int { return p.round.searches + p.round.victims/victimsPerSearch }
 
 // Next considers the round's next finding. It gives a plan, a block or neither. more is false if the round was over.
 func (p *Planner) Next(ctx context.Context) (plan *Plan, block *Block, more bool) {
@@ -94,8 +98,8 @@ func (p *Planner) planNode(ctx context.Context, slot int32, causes []Cause) (*Pl
 		}
 	}
 	cause, asked := enforced(causes)
-	planned := func(pod *cluster.Pod) bool { return p.Progress.Planned(pod.UID) }
-	if !asked || len(p.state.Ledger.On(name)) > 0 || slices.ContainsFunc(pods, planned) {
+	underWay := func(pod *cluster.Pod) bool { return p.Progress.Planned(pod.UID) || p.state.Assumed(pod.UID) }
+	if !asked || len(p.state.Ledger.On(name)) > 0 || slices.ContainsFunc(pods, underWay) {
 		return nil, nil
 	}
 	return p.plan(ctx, cause, slot, pods)
@@ -108,7 +112,10 @@ func (p *Planner) plan(ctx context.Context, cause Cause, from int32, pods []*clu
 			return nil, block
 		}
 	}
-	plan := &Plan{Cause: cause, From: p.state.Name(from)}
+	plan := &Plan{Cause: cause}
+	if cause.Vacates() {
+		plan.Vacated = p.state.Name(from)
+	}
 	pl := p.openPlacing(from, cause)
 	defer pl.Close()
 	if block := pl.placeAll(ctx, plan, pods); block != nil {
@@ -132,7 +139,7 @@ func (p *Planner) block(ctx context.Context, cause Cause, pod *cluster.Pod, pati
 // The pod must be on its node, and room is the ledger's entry for its replacement.
 func (p *Planner) Confirm(ctx context.Context, plan *Plan, m *Move, room types.UID) *Block {
 	pod := p.state.Placed(m.Pod.UID)
-	if !p.state.Exists(pod.Slot()) || !p.stillAsks(ctx, plan, pod) {
+	if !p.state.Exists(pod.Slot()) || !p.stillAsks(ctx, plan, m, pod) {
 		return &Block{plan.Cause, pod.Object, Unasked, "the policy asks for it no longer"}
 	}
 	if block := p.block(ctx, plan.Cause, pod, false); block != nil {
@@ -149,11 +156,11 @@ func (p *Planner) Confirm(ctx context.Context, plan *Plan, m *Move, room types.U
 	return nil
 }
 
-func (p *Planner) stillAsks(ctx context.Context, plan *Plan, pod *cluster.Pod) bool {
+func (p *Planner) stillAsks(ctx context.Context, plan *Plan, m *Move, pod *cluster.Pod) bool {
 	same := func(cause Cause) bool { return cause.Policy == plan.Policy && !cause.Audit }
 	switch {
-	case plan.For != nil:
-		return p.stillOffered(ctx, plan.For, pod)
+	case m.For != nil:
+		return p.offererFor(ctx, m.For, pod, false) != ""
 	case plan.Vacates():
 		return slices.ContainsFunc(p.vacateCauses(ctx, pod.Slot()), same)
 	}

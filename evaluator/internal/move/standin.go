@@ -1,12 +1,16 @@
 package move
 
 import (
+	"context"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
 
 // StandIn holds room in the ledger for a replacement that does not exist yet. It has only what takes up room,
@@ -44,11 +48,11 @@ func NewStandIn(state *cluster.State, moved *corev1.Pod) StandIn {
 }
 
 // Hold keeps the stand-in's room on a node from pods of no higher priority.
-func (s StandIn) Hold(state *cluster.State, node string) {
+func (s StandIn) Hold(state *cluster.State, node string, moved types.UID) {
 	for _, claim := range s.Claims {
 		state.Set(claim)
 	}
-	state.Nominate(s.Pod, node)
+	state.Promise(s.Pod, cluster.Succession(s.Pod, node, moved))
 }
 
 // Release gives the room back, and reports whether it was held.
@@ -60,4 +64,16 @@ func (s StandIn) Release(state *cluster.State) bool {
 		state.Delete(claim)
 	}
 	return true
+}
+
+// ClaimsReady reports whether a replacement has its claims. Controllers make them after the pod. Until then no node
+// will take it, and an entry in its name would hold no devices.
+func (p *Planner) ClaimsReady(ctx context.Context, replacement *corev1.Pod) bool {
+	s := p.cache.Start(ctx, cluster.NewSubject(replacement))
+	defer s.End()
+	unmade := func(c facts.DeviceClaim) bool { return !c.Found || c.Foreign || c.Terminating }
+	unbound := func(c facts.Claim) bool {
+		return c.Object == nil || c.Binding == "immediate" || c.Ephemeral && !c.Owned
+	}
+	return !slices.ContainsFunc(s.View.Input.DeviceClaims, unmade) && !slices.ContainsFunc(s.View.Input.Claims, unbound)
 }

@@ -26,16 +26,17 @@ var ownFacts = []string{
 	"owners", "pod_namespace", "pod_group", "workload_bucket", "now",
 }
 
-// Survey keeps what the policies say of every node and running pod. After an edit it judges them all,
-// and otherwise those of the nodes that have changed.
+// Survey keeps what the policies say of every node and running pod. After an edit to one that asks for moves it
+// judges them all, and otherwise those of the nodes that have changed.
 type Survey struct {
 	planner *Planner
 
 	set      *link.Set // that the next fields describe
 	rules    []*link.Rule
-	pods     bool // some rule is about running pods
-	farReach bool // some rule reads other nodes' pods, or other objects
-	clock    bool // some rule reads the time
+	asking   [sha256.Size]byte // digests them, and the settings of their policies
+	pods     bool              // some rule is about running pods
+	farReach bool              // some rule reads other nodes' pods, or other objects
+	clock    bool              // some rule reads the time
 	// guardsByClock tells that a rule which lets pods go, or keeps them, reads the time.
 	guardsByClock bool
 
@@ -54,6 +55,7 @@ type Survey struct {
 
 // moment is what a sweep depends on, besides the nodes and their pods.
 type moment struct {
+	asking   [sha256.Size]byte // changes with an edit to a policy that asks for moves
 	revision string
 	rules    [sha256.Size]byte
 	data     *policy.Data
@@ -80,9 +82,22 @@ type finding struct {
 
 func (f *findings) any() bool { return f != nil && len(f.vacate)+len(f.pods) > 0 }
 
+func (f *findings) same(other *findings) bool {
+	if !f.any() || !other.any() {
+		return f.any() == other.any()
+	}
+	return slices.Equal(f.vacate, other.vacate) && slices.EqualFunc(f.pods, other.pods, func(a, b finding) bool {
+		return a.pod.UID == b.pod.UID && slices.Equal(a.causes, b.causes)
+	})
+}
+
 func (v *Survey) readRules() {
 	v.set, v.rules = v.planner.cache.Set, nil
 	v.pods, v.farReach, v.clock, v.guardsByClock = false, false, false, false
+	var key []byte
+	for _, profile := range v.set.Profiles {
+		key = facts.AppendText(key, profile.Name)
+	}
 	for rule, p := range verdict.RulesOf(v.set) {
 		guards := rule.Kind == policy.AllowMove || rule.Kind.Role() == policy.Protects
 		v.guardsByClock = v.guardsByClock || guards && rule.Pod.Member("now") != nil
@@ -92,12 +107,14 @@ func (v *Survey) readRules() {
 			continue
 		}
 		v.rules = append(v.rules, rule)
+		key = facts.AppendText(facts.AppendText(append(key, rule.LinkedID[:]...), p.Name), string(p.Mode))
 		v.pods = v.pods || asksAboutPods(p)
 		v.clock = v.clock || rule.Pod.Member("now") != nil
 		v.farReach = v.farReach || len(rule.Counts.Members)+len(rule.Pair.Members) > 0 ||
 			slices.ContainsFunc(rule.Pod.Members,
 				func(b facts.Branch) bool { return !slices.Contains(ownFacts, b.Name) })
 	}
+	v.asking = sha256.Sum256(key)
 }
 
 // FollowsClock reports whether the passing of time alone can lead to a move.
@@ -115,7 +132,7 @@ func (v *Survey) Behind() bool {
 
 func (v *Survey) now() moment {
 	state := v.planner.state
-	m := moment{revision: v.set.Revision, contexts: state.Contexts()}
+	m := moment{asking: v.asking, revision: v.set.Revision, contexts: state.Contexts()}
 	var ids []byte
 	for _, rule := range v.rules {
 		ids = append(ids, rule.ID[:]...)
@@ -146,16 +163,15 @@ func (v *Survey) Look(now time.Time) (sweepAt time.Time) {
 		v.stamp, v.epoch = state.Stamp(), epoch
 	}
 	present := v.now()
-	edited := present.revision != v.swept.revision
+	edited := present.asking != v.swept.asking
 	if present == v.swept {
 		return time.Time{}
 	}
 	if !edited && now.Before(v.nextSweep) {
 		return v.nextSweep
 	}
-	if edited {
-		v.nodes, v.current = nil, nil
-		v.version++
+	if edited { // the old findings stand until their nodes' turn, so that the gauges do not dip
+		v.current = nil
 	}
 	v.swept = present
 	size := 0
@@ -248,7 +264,7 @@ func (v *Survey) store(slot int32, f *findings) {
 			delete(vacating, f.name)
 		}
 	}
-	if v.nodes[slot] = f; old.any() || f.any() {
+	if v.nodes[slot] = f; !old.same(f) {
 		v.version++
 	}
 }
@@ -256,7 +272,7 @@ func (v *Survey) store(slot int32, f *findings) {
 // Pending reports whether Step has work left.
 func (v *Survey) Pending() bool { return v.current != nil || len(v.queue) > 0 }
 
-// Version grows when the findings may have changed.
+// Version grows when the findings change.
 func (v *Survey) Version() uint64 { return v.version }
 
 // Reset forgets all findings.
@@ -278,7 +294,7 @@ func (v *Survey) Violations() map[string]int {
 		}
 		for _, found := range f.pods {
 			for i, cause := range found.causes {
-				if i == 0 || found.causes[i-1].Policy != cause.Policy {
+				if _, asks := counts[cause.Policy]; asks && (i == 0 || found.causes[i-1].Policy != cause.Policy) {
 					counts[cause.Policy]++
 				}
 			}
