@@ -3,6 +3,7 @@ package memcluster
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -151,7 +152,9 @@ func (p *podLives) schedule(pod *corev1.Pod) {
 	if pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil {
 		return
 	}
-	if l.start == nil && pod.Status.Phase != corev1.PodRunning {
+	saysIfReady := slices.ContainsFunc(pod.Status.Conditions,
+		func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
+	if l.start == nil && (pod.Status.Phase != corev1.PodRunning || !saysIfReady) {
 		l.start = line.add(p.c.now.Add(p.StartDelay), then(p.start))
 	}
 	if l.end == nil && l.finite {

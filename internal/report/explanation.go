@@ -104,6 +104,10 @@ func explanationFacts(x *simulate.Explanation) []fact {
 	if len(x.Devices) > 0 {
 		facts = append(facts, deviceFact(x.Devices))
 	}
+	for _, m := range x.Room {
+		facts = append(facts, fact{"Makes room",
+			fmt.Sprintf("policy %s would move %s/%s from %s to %s", m.Policy, m.Namespace, m.Name, m.From, m.To)})
+	}
 	if len(x.Evictions) > 0 {
 		room := "for the gang"
 		if x.Gang == nil || !x.Gang.Waits {

@@ -97,11 +97,39 @@ func (w World) explainMove(ctx context.Context, pod *corev1.Pod) *evaluator.Move
 	if !isRunning(pod) || !w.Policies.AsksForMoves() {
 		return nil
 	}
+	return w.runningRun().newEvaluator(w.Policies).Moves().Explain(ctx, evaluator.PodID(pod))
+}
+
+// explainRoom returns the moves that would make room for a pod that fits nowhere, or for its gang, which may be nil.
+func (w World) explainRoom(ctx context.Context, pod *corev1.Pod, gang *Gang) (moves []Move) {
+	if !needsNode(pod) || heldBack(pod) != "" || !w.Policies.AsksForMoves() {
+		return nil
+	}
+	r := w.runningRun()
+	e := r.newEvaluator(w.Policies)
+	var plan *evaluator.MovePlan
+	if gang != nil && gang.Together {
+		plan = e.Moves().MakeRoomForGang(ctx, r.pendingMembers(ctx, e, pod, gang.Key()))
+	} else {
+		plan = e.Moves().MakeRoom(ctx, pod)
+	}
+	if plan == nil {
+		return nil
+	}
+	for _, m := range plan.Moves {
+		moves = append(moves, Move{Namespace: m.Pod.Namespace, Name: m.Pod.Name, From: m.From, To: m.To,
+			Policy: plan.Policy, Message: plan.Message})
+	}
+	return moves
+}
+
+// runningRun returns a run in which the running pods are Ready unless they say otherwise, and nothing has moved yet.
+func (w World) runningRun() *run {
 	r := w.WithMoves().newRun(nil)
 	r.stage = newStage(r)
 	r.allowMoves()
 	r.stage.startPods()
 	r.stage.budgets.update()
 	r.cluster.Sync()
-	return r.newEvaluator(w.Policies).Moves().Explain(ctx, evaluator.PodID(pod))
+	return r
 }

@@ -31,6 +31,8 @@ type Explanation struct {
 	Pools []PoolVerdict `json:"pools,omitempty"`
 	// Move is set if a policy wants the pod, which is running, off its node.
 	Move *evaluator.MoveOutlook `json:"move,omitempty"`
+	// Room has the moves that would make room for a pending pod or its gang. They take the place of evictions.
+	Room []Move `json:"room,omitempty"`
 	// Tied counts the nodes with the highest total.
 	Tied   int               `json:"tied"`
 	Audits []evaluator.Audit `json:"audits,omitempty"`
@@ -113,6 +115,9 @@ func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
 		state.Assume(fresh, x.Winner)
 	} else {
 		state.Set(pod)
+		if x.Room = w.explainRoom(ctx, pod, x.Gang); x.Room != nil {
+			x.Evictions, x.Preemption = nil, nil
+		}
 	}
 	usageAfter(state, usage)
 	x.Usage = usage
@@ -179,17 +184,23 @@ func (r *run) evict(pod *corev1.Pod, p *evaluator.Preemption) {
 	}
 }
 
-// explainGang tries the pod together with the other pending members of its gang.
-func (r *run) explainGang(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, x *Explanation) {
+// pendingMembers returns a pod, and then the other pending members of its gang.
+func (r *run) pendingMembers(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, key string) []*corev1.Pod {
 	members := []*corev1.Pod{pod}
 	for _, other := range podsOf(r.Objects) {
 		if other.Namespace != pod.Namespace || other.Name == pod.Name || !needsNode(other) || heldBack(other) != "" {
 			continue
 		}
-		if gang, _ := e.GangOf(ctx, other); gang != nil && gang.Key() == x.Gang.Key() {
+		if gang, _ := e.GangOf(ctx, other); gang != nil && gang.Key() == key {
 			members = append(members, other)
 		}
 	}
+	return members
+}
+
+// explainGang tries the pod together with the other pending members of its gang.
+func (r *run) explainGang(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, x *Explanation) {
+	members := r.pendingMembers(ctx, e, pod, x.Gang.Key())
 	d := e.DecideGang(ctx, members, map[types.UID]string{evaluator.PodID(pod): x.Winner})
 	x.Gang.Chosen = d.Domain
 	switch d.Outcome {
