@@ -46,6 +46,9 @@ func startCluster(ctx context.Context, s scene, opts options) (*cluster, error) 
 	if _, err = cp.Client.SchedulingV1().PriorityClasses().Create(ctx, workload.UrgentClass, create); err == nil {
 		err = inParallel(c.nodes, func(i int) error { return c.createNode(ctx, i) })
 	}
+	if err == nil && s == largest {
+		err = c.storeResidents(ctx)
+	}
 	if err != nil {
 		c.stop()
 		return nil, err
@@ -73,10 +76,12 @@ func (c *cluster) createNode(ctx context.Context, i int) error {
 	switch c.scene {
 	case full:
 		pods = workload.Fillers(node, fillersPerNode)
-	case lifelike, largest:
+	case largest:
+		node, pods = workload.RealNode(i), nil
+	case lifelike:
 		node, pods = workload.RealNode(i), nil
 		for k := range c.perNode {
-			pods = append(pods, workload.Real(workload.Resident(i, k, c.perNode), i+k))
+			pods = append(pods, c.realResident(i, k))
 		}
 	case plain:
 	}
