@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -196,5 +197,29 @@ func TestColumnsAreNoCacheHits(t *testing.T) {
 	e.Decide(t.Context(), ct.Pod("pod", "", ""))
 	if got.Verdicts != 300 || got.Evaluations != 300 {
 		t.Errorf("got %+v, want 300 verdicts, all evaluated", got)
+	}
+}
+
+func TestARuleRunsAgainEachMinuteOnlyIfItReadsTheTime(t *testing.T) {
+	const rule = `package scheduler.p
+
+applies if {
+	input.pod.metadata.labels.nightly
+	input.now < 120
+}
+
+deny contains "too early"
+`
+	state, opts, now := NewCluster(), patient, time.Unix(0, 0)
+	state.Set(ct.Node("n", ""))
+	opts.Now = func() time.Time { return now }
+	m := metered{New(state, opts), t, state}
+	m.Use(setOf(t, load(t, source("p.rego", rule))))
+	for minute, most := range []uint64{1, 0, 0} {
+		now = time.Unix(int64(60*minute), 0)
+		m.expect("a pod for any time", ct.Pod("plain", "", ""), most)
+		if d := m.Decide(t.Context(), ct.Pod("nightly", "nightly=true", "")); (d.Node != "") != (minute == 2) {
+			t.Errorf("minute %d: %+v", minute, d)
+		}
 	}
 }

@@ -156,6 +156,13 @@ func sumOf(allocatable facts.Amounts, pods []*Pod) sums {
 	return total
 }
 
+func (s sums) clone() sums {
+	for m := range s {
+		s[m] = maps.Clone(s[m])
+	}
+	return s
+}
+
 func (s sums) add(n needs) {
 	for _, e := range n {
 		for m, amount := range e.of {

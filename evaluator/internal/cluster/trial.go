@@ -43,7 +43,11 @@ func (v *View) Trial(slot int32, gone func(*Pod) bool, detach volumes.Detach) *T
 			t.node.pods = append(t.node.pods, pod)
 		}
 	}
-	t.node.sums = sumOf(n.allocatable, t.node.pods)
+	if len(t.node.pods) == len(n.pods) {
+		t.node.sums = n.sums.clone()
+	} else {
+		t.node.sums = sumOf(n.allocatable, t.node.pods)
+	}
 	t.node.listHeld()
 	return t
 }

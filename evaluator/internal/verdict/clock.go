@@ -17,8 +17,8 @@ func (s *Session) noteTime(rule *link.Rule) {
 	}
 }
 
-// ReadTimeThisMinute reports whether a refusal of this minute may have depended on the time. A rule that
-// can read the time has it in its cache key, so each minute runs it afresh, which shows whether it does.
+// ReadTimeThisMinute reports whether a refusal of this minute may have depended on the time. A verdict that
+// may have come of reading the time has it in its cache key, so each minute runs its rule afresh.
 func (c *Cache) ReadTimeThisMinute() bool {
 	return c.timeRead.Load() == cluster.Minute(c.Options.Now())
 }

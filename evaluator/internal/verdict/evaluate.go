@@ -26,6 +26,7 @@ type outcome struct {
 	verdict  policy.Verdict
 	err      error
 	timedOut bool
+	timeless bool          // it did not read the time
 	took     time.Duration // of CPU time
 	prints   []string
 	keys     []string
@@ -62,7 +63,7 @@ func (s *Session) evaluateOne(rule *link.Rule, input *facts.Input, left time.Dur
 	} else {
 		out.timedOut = ctx.Err() != nil
 	}
-	out.err, out.keys = err, call.Keys
+	out.err, out.keys, out.timeless = err, call.Keys, call.Timeless
 	return out
 }
 

@@ -43,7 +43,8 @@ func (s *Session) JudgeInput(r *Run, rule *link.Rule, input *facts.Input) Verdic
 	if cached, known := s.trials.Get(s.inputKey(rule, t, input)); known {
 		return cached
 	}
-	verdict, keys := s.evaluateInput(r, rule, input)
+	verdict, out := s.evaluateInput(r, rule, input)
+	keys := out.keys
 	if s.cacheable(verdict) {
 		s.learn(t, rule, keys) // this may change the key
 		s.trials.Put(s.inputKey(rule, t, input), verdict)

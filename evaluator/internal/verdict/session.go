@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"context"
+	"encoding/binary"
 	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
@@ -187,17 +188,7 @@ func (s *Session) Ask(r *Run, kind policy.Kind) policy.Verdict {
 		input.Params = r.Params
 		s.Sampler.Sample(s.ctx, rule, &input)
 	}
-	key := s.PodKey(s.scratch.key[:0], rule)
-	s.scratch.key = key
-	verdict, known := s.podVerdicts.Get(key)
-	if !known {
-		input := s.View.Input
-		input.Params = r.Params
-		verdict, _ = s.evaluateInput(r, rule, &input)
-		if s.cacheable(verdict) {
-			s.podVerdicts.Put(key, verdict)
-		}
-	}
+	verdict := s.podVerdict(r, rule)
 	if verdict.Note != nil {
 		r.Prints = append(r.Prints, verdict.Note.Prints...)
 		if verdict.Note.Err != "" {
@@ -208,13 +199,42 @@ func (s *Session) Ask(r *Run, kind policy.Kind) policy.Verdict {
 	return verdict.Verdict
 }
 
-// evaluateInput runs a rule once, within the policy's budget. It also returns the computed keys that the rule used.
-func (s *Session) evaluateInput(r *Run, rule *link.Rule, input *facts.Input) (Verdict, []string) {
+// podVerdict is Ask's verdict, from the cache if it is there. One that came about without reading the time
+// holds at any time, so the minute ends the key only of those that did read it.
+func (s *Session) podVerdict(r *Run, rule *link.Rule) Verdict {
+	now := s.View.Input.Now
+	s.View.Input.Now = 0
+	key := s.PodKey(s.scratch.key[:0], rule)
+	s.View.Input.Now, s.scratch.key = now, key
+	if verdict, known := s.podVerdicts.Get(key); known {
+		return verdict
+	}
+	timed := key
+	if rule.Pod.Member("now") != nil {
+		timed = binary.AppendVarint(key, now)
+		if verdict, known := s.podVerdicts.Get(timed); known {
+			return verdict
+		}
+	}
+	input := s.View.Input
+	input.Params = r.Params
+	verdict, out := s.evaluateInput(r, rule, &input)
+	if !out.timeless {
+		key = timed
+	}
+	if s.cacheable(verdict) {
+		s.podVerdicts.Put(key, verdict)
+	}
+	return verdict
+}
+
+// evaluateInput runs a rule once, within the policy's budget.
+func (s *Session) evaluateInput(r *Run, rule *link.Rule, input *facts.Input) (Verdict, outcome) {
 	granted := newGrant(s, r, rule)
 	out := s.evaluateOne(rule, input, s.Options.Timeout-r.spent)
 	s.charge(r, out.took, 1, out.timedOut)
 	n := s.noteOf(out, rule.Kind.Form() == policy.Reasons)
-	return Verdict{out.verdict, granted.settle(n)}, out.keys
+	return Verdict{out.verdict, granted.settle(n)}, out
 }
 
 // cacheable is false for a time-out, which says nothing of the rule's result.
