@@ -4,13 +4,14 @@
 package report
 
 import (
-	"bytes"
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
@@ -61,29 +62,31 @@ func Warnings(w io.Writer, warnings []string) {
 }
 
 func writeJSON(w io.Writer, report any) error {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
+	encoder := json.NewEncoder(escaper{w})
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(report); err != nil {
-		return err
-	}
-	return writeEscaped(w, encoded.String())
+	return encoder.Encode(report)
 }
 
-// writeEscaped escapes the controls that an encoder has left bare in quoted text,
-// which changes nothing for a program that parses the result.
-func writeEscaped(w io.Writer, encoded string) error {
-	var safe bytes.Buffer
-	for _, r := range encoded {
+// escaper escapes the controls that an encoder has left bare in quoted text, which changes nothing
+// for a program that parses the result. Each write must be of whole characters.
+type escaper struct{ w io.Writer }
+
+func (e escaper) Write(encoded []byte) (int, error) {
+	out := bufio.NewWriter(e.w) // which keeps its first error for Flush
+	for rest := encoded; len(rest) > 0; {
+		r, size := utf8.DecodeRune(rest)
+		rest = rest[size:]
 		if r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
-			fmt.Fprintf(&safe, `\u%04x`, r)
+			_, _ = fmt.Fprintf(out, `\u%04x`, r)
 		} else {
-			safe.WriteRune(r)
+			_, _ = out.WriteRune(r)
 		}
 	}
-	_, err := safe.WriteTo(w)
-	return err
+	if err := out.Flush(); err != nil {
+		return 0, err
+	}
+	return len(encoded), nil
 }
 
 // formatTable aligns rows of equal length, leaving no space at a line's end.

@@ -37,7 +37,8 @@ func writeYAML(w io.Writer, report any) error {
 	if err := encoder.Encode(root); err != nil {
 		return err
 	}
-	return writeEscaped(w, text.String())
+	_, err = text.WriteTo(escaper{w})
+	return err
 }
 
 // nextNode converts the decoder's next value, or key.
