@@ -70,10 +70,10 @@ type placement struct {
 	start    *gangStart // set if it waits for other members of its gang
 
 	// For the yielder.
-	cleared    bool   // pods were evicted for it
-	yielded    bool   // it has waited for other schedulers
-	prepared   bool   // its volumes and devices have been sent
-	rivalBinds uint64 // the yielder's count at the decision
+	cleared    bool      // pods were evicted for it
+	yieldedAt  time.Time // when it last began to wait for other schedulers, if it has
+	prepared   bool      // its volumes and devices have been sent
+	rivalBinds uint64    // the yielder's count at the decision
 
 	// For the metrics.
 	attempts     int
@@ -280,6 +280,9 @@ func (pl *placer) undo(p *placement, cause error) {
 	result := metrics.Error
 	if errors.Is(cause, errRoomTaken) {
 		result = metrics.Unschedulable
+		if item := pl.queue.Get(p.pod.UID); item != nil && p.cleared {
+			item.Overtaken = true
+		}
 	}
 	pl.report.attemptEnded(p.pod, result, p.attemptBegan)
 	pl.withdraw(p, cause)

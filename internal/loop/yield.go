@@ -44,20 +44,20 @@ type yielding struct {
 func (y *yielder) podChanged(pod *corev1.Pod, isRival bool) {
 	if isRival {
 		y.rivals.Set(pod, y.now())
-	} else if y.rivals.Forget(pod.UID) && pod.Spec.NodeName != "" {
+	} else if y.rivals.Forget(pod, y.now()) {
 		y.rivalBinds++
 	}
 }
 
 func (y *yielder) roomAppeared(node string) {
-	if y.rivals.Any() && node != "" {
+	if node != "" {
 		y.rivals.RoomAppeared(node, y.now())
 	}
 }
 
 // contested reports whether another scheduler may be giving away a placement's room.
 func (y *yielder) contested(p *placement) bool {
-	if !y.rivals.Any() {
+	if !y.rivals.Any(y.now()) {
 		return false
 	}
 	claim, holds := y.claimOf(p)
@@ -67,7 +67,7 @@ func (y *yielder) contested(p *placement) bool {
 // yield calls next once none of the placements is contested, or after rivals.Patience.
 func (y *yielder) yield(placements []*placement, next func(context.Context)) {
 	for _, p := range placements {
-		p.yielded = true
+		p.yieldedAt = y.now()
 	}
 	y.waiting = append(y.waiting, yielding{placements, y.now(), next})
 }
@@ -110,6 +110,12 @@ func (y *yielder) claimOf(p *placement) (claim rivals.Claim, holds bool) {
 		return claim, false
 	}
 	claim = rivals.Claim{Pod: p.pod, Node: y.state.Object(slot), Devices: p.takesDevices(), Cleared: p.cleared}
+	if item := y.queue.Get(p.pod.UID); item != nil {
+		claim.Overtaken = item.Overtaken
+	}
+	if !p.yieldedAt.IsZero() {
+		claim.Waited = y.now().Sub(p.yieldedAt)
+	}
 	claim.Free = func(resource corev1.ResourceName) int64 {
 		offered, requested := y.state.Room(slot, string(resource))
 		return offered - requested
@@ -134,7 +140,7 @@ func (y *yielder) overtaken(p *placement) bool {
 // refusedNow reports whether the filters refuse a placement that has yielded. It leaves
 // out those with volumes or devices, which the filters cannot judge while they are reserved.
 func (y *yielder) refusedNow(ctx context.Context, p *placement) bool {
-	if !p.yielded || p.Reservation != nil {
+	if p.yieldedAt.IsZero() || p.Reservation != nil {
 		return false
 	}
 	without := evaluator.NewWhatIf(y.state)

@@ -41,7 +41,7 @@ func TestRoomThatARivalLeavesGoesByPriority(t *testing.T) {
 		ct.WithPriority(1, ct.Pod("first", "", "cpu=1")), ct.Pod("second", "", "cpu=1"), ct.Pod("third", "", "cpu=1"))
 	r.run(moment)
 	r.Set(ct.On("a", r.pod("theirs")))
-	r.run(moment)
+	r.run(time.Second)
 	r.wantNode("first", "a")
 	r.wantNode("second", "")
 	r.wantNode("third", "")
@@ -83,8 +83,28 @@ func TestPlacementThatYieldsIsJudgedAgain(t *testing.T) {
 }
 
 func TestPreemptorDoesNotYieldToItsVictimsReplacement(t *testing.T) {
+	replacement := theirs("cpu=4")
+	replacement.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}
+	r := newRigBeside(t, ct.Node("a", ""), ct.On("a", ct.Pod("victim", "", "cpu=4")), replacement,
+		ct.WithPriority(100, ct.Pod("urgent", "", "cpu=4")))
+	r.run(moment)
+	r.control()
+	r.run(moment)
+	r.wantNode("urgent", "a")
+}
+
+func TestPreemptorLosesItsRoomToALowerRivalOnlyOnce(t *testing.T) {
 	r := newRigBeside(t, ct.Node("a", ""), ct.On("a", ct.Pod("victim", "", "cpu=4")), theirs("cpu=4"),
 		ct.WithPriority(100, ct.Pod("urgent", "", "cpu=4")))
+	r.run(moment)
+	r.control()
+	r.run(moment)
+	r.wantNode("urgent", "")
+
+	next := ct.Pod("next", "", "cpu=4")
+	next.Spec.SchedulerName = corev1.DefaultSchedulerName
+	r.Set(ct.On("a", r.pod("theirs")))
+	r.Set(next)
 	r.run(moment)
 	r.control()
 	r.run(moment)

@@ -48,6 +48,7 @@ type Item struct {
 	Told       string // the message that was last written to the pod's status
 	ToldReason string
 	RankErrors []evaluator.PolicyError
+	Overtaken  bool // another scheduler has taken room that was cleared for the pod
 
 	state State
 	heap  *itemHeap // the one that holds it, or nil

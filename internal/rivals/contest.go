@@ -75,9 +75,9 @@ func newContest(claim Claim) *contest {
 }
 
 // enter adds a rival, and reports whether the node may now be too small for the rivals and our pod together.
-func (c *contest) enter(rival *demand) (clash bool) {
-	outranked := c.Cleared && schedulinghelpers.PodPriority(rival.pod) < schedulinghelpers.PodPriority(c.Pod)
-	if outranked || !c.fits(rival) || !c.admits(rival) {
+func (c *contest) enter(rival *demand, refused bool) (clash bool) {
+	outranked := schedulinghelpers.PodPriority(rival.pod) < schedulinghelpers.PodPriority(c.Pod)
+	if outranked && c.Cleared && (refused || c.Overtaken) || !c.fits(rival) || !c.admits(rival) {
 		return false
 	}
 	clash = c.Devices && len(rival.pod.Spec.ResourceClaims) > 0 ||

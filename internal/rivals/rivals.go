@@ -4,6 +4,9 @@
 // The other scheduler will not wait for us, so we wait for it. A rival has a turn on every node when it appears,
 // and on one node when room appears there. The turn ends when the rival is bound or refused afresh, or after Patience.
 //
+// We cannot wait for a pod that is created while our bind is on its way. Controllers create pods in batches, each
+// soon after the last has been placed, so we also wait a moment for more pods like the rivals that were just bound.
+//
 // This package only guesses what another scheduler may do. It never decides where a pod may go.
 package rivals
 
@@ -21,6 +24,9 @@ const (
 	Patience = 2 * time.Second
 	// refusalLag is how long after room appears a refusal may still come of an attempt that did not see the room.
 	refusalLag = 500 * time.Millisecond
+	// lull is how long after a rival's bind another like it is expected, and maxExpected how many are at once.
+	lull        = 500 * time.Millisecond
+	maxExpected = 4
 )
 
 // Tracker holds the rivals. The zero value has none. One goroutine owns it.
@@ -28,6 +34,12 @@ type Tracker struct {
 	rivals  map[types.UID]*rival
 	roomAt  map[string]time.Time // by node, when room last appeared while there were rivals
 	sweptAt time.Time
+	bound   []boundRival // the latest, oldest first
+}
+
+type boundRival struct {
+	demand
+	at time.Time
 }
 
 type rival struct {
@@ -37,8 +49,10 @@ type rival struct {
 	refusedAt time.Time // zero if it has not been refused
 }
 
-// Any reports whether there is a rival.
-func (t *Tracker) Any() bool { return len(t.rivals) > 0 }
+// Any reports whether there is a rival, or one is expected.
+func (t *Tracker) Any(now time.Time) bool {
+	return len(t.rivals) > 0 || len(t.bound) > 0 && now.Sub(t.bound[len(t.bound)-1].at) < lull
+}
 
 // Set takes in a pod that waits for another scheduler, or a newer copy of one.
 func (t *Tracker) Set(pod *corev1.Pod, now time.Time) {
@@ -69,16 +83,20 @@ func refusalOf(pod *corev1.Pod) (message string, refused bool) {
 	return "", false
 }
 
-// Forget drops a pod that is bound or gone, and reports whether it was a rival.
-func (t *Tracker) Forget(uid types.UID) bool {
-	_, known := t.rivals[uid]
-	delete(t.rivals, uid)
-	return known
+// Forget drops a pod that is bound or gone, and reports whether it was a rival that is now bound.
+func (t *Tracker) Forget(pod *corev1.Pod, now time.Time) (bound bool) {
+	r := t.rivals[pod.UID]
+	delete(t.rivals, pod.UID)
+	if r == nil || pod.Spec.NodeName == "" {
+		return false
+	}
+	t.bound = append(t.bound[max(len(t.bound)+1-maxExpected, 0):], boundRival{r.demand, now})
+	return true
 }
 
 // RoomAppeared gives every rival a turn on a node.
 func (t *Tracker) RoomAppeared(node string, now time.Time) {
-	if !t.Any() {
+	if len(t.rivals) == 0 {
 		return
 	}
 	if now.Sub(t.sweptAt) > Patience {
@@ -103,9 +121,13 @@ type Claim struct {
 	Unbound []*corev1.Pod
 	// Devices tells that the pod gets devices which are free so far.
 	Devices bool
-	// Cleared tells that pods were evicted to make the room. It is then not left to a rival of lower
-	// priority, which may well be a victim's replacement, and would only be evicted in its turn.
+	// Cleared tells that pods were evicted to make the room. It is then not left to a rival of lower priority that has
+	// been refused, such as a victim's replacement. That would be sure to take it, and only be evicted in its turn.
 	Cleared bool
+	// Overtaken tells that the pod has lost room that it had cleared before. It then waits for no rival of lower priority.
+	Overtaken bool
+	// Waited is how long the pod has waited for this room. The second half of Patience is only for rivals that exist.
+	Waited time.Duration
 }
 
 // Overfilled reports whether the node's pods request more than it lists, of a resource that the claim's pod requests.
@@ -122,16 +144,17 @@ func (c Claim) lists(resource corev1.ResourceName) bool {
 func (t *Tracker) Contest(claim Claim, now time.Time) bool {
 	roomAt := t.roomAt[claim.Node.Name]
 	var c *contest
-	for _, r := range t.rivals {
-		if !r.hasTurn(roomAt, now) {
-			continue
-		}
+	clashes := func(rival *demand, refused bool) bool {
 		if c == nil {
 			c = newContest(claim)
 		}
-		if c.enter(&r.demand) {
+		return c.enter(rival, refused)
+	}
+	for _, r := range t.rivals {
+		if r.hasTurn(roomAt, now) && clashes(&r.demand, !r.refusedAt.IsZero()) {
 			return true
 		}
 	}
-	return false
+	return claim.Waited < Patience/2 &&
+		slices.ContainsFunc(t.bound, func(r boundRival) bool { return now.Sub(r.at) < lull && clashes(&r.demand, false) })
 }

@@ -39,8 +39,6 @@ func TestWhatIsContested(t *testing.T) {
 		"a resource we do not take":   {0, 2, "memory=1Gi", nil, false},
 		"a resource the node lacks":   {0, 1, "cpu=1 example.com/gpu=1", nil, false},
 		"the same, from our devices":  {9, 1, "example.com/gpu=1", func(_ *corev1.Pod, c *Claim) { c.Devices = true }, true},
-		"room cleared for our pod":    {0, 1, "cpu=1", func(_ *corev1.Pod, c *Claim) { c.Cleared = true }, false},
-		"the same, and an equal":      {0, 1, "cpu=1", func(r *corev1.Pod, c *Claim) { c.Cleared, r.Spec.Priority = true, new(int32(10)) }, true},
 		"a cordon":                    {0, 1, "cpu=1", func(_ *corev1.Pod, c *Claim) { c.Node.Spec.Unschedulable = true }, false},
 		"a taint":                     {0, 1, "cpu=1", func(_ *corev1.Pod, c *Claim) { c.Node.Spec.Taints = []corev1.Taint{taint} }, false},
 		"another pool":                {0, 1, "cpu=1", func(r *corev1.Pod, _ *Claim) { r.Spec.NodeSelector = map[string]string{"pool": "blue"} }, false},
@@ -94,7 +92,7 @@ func TestTurns(t *testing.T) {
 		{"its scheduler fails", 0, answer(corev1.PodReasonSchedulerError, "oops"), true},
 		{"time is nearly up", Patience - 1, func() {}, true},
 		{"time is up", 1, func() {}, false},
-		{"it is made again", 0, func() { tracker.Forget(rival.UID); tracker.Set(rival, now) }, true},
+		{"it is made again", 0, func() { tracker.Forget(rival, now); tracker.Set(rival, now) }, true},
 		{"it is refused", 1, refuse("full"), false},
 		{"room appears elsewhere", time.Minute, roomOn("b"), false},
 		{"room appears", 0, roomOn("a"), true},
@@ -104,7 +102,10 @@ func TestTurns(t *testing.T) {
 		{"room appears again", time.Minute, roomOn("a"), true},
 		{"nobody answers", Patience, func() {}, false},
 		{"room appears once more", 0, roomOn("a"), true},
-		{"it is bound", 0, func() { tracker.Forget(rival.UID) }, false},
+		{"it is deleted", 0, func() { tracker.Forget(rival, now) }, false},
+		{"it is made again, and bound", 0, func() { tracker.Set(rival, now); tracker.Forget(ct.On("b", rival), now) }, true},
+		{"another like it may still come", lull - 1, func() {}, true},
+		{"none has", 1, func() {}, false},
 	} {
 		now = now.Add(step.after)
 		step.do()
@@ -114,5 +115,48 @@ func TestTurns(t *testing.T) {
 	}
 	if _, kept := tracker.roomAt["b"]; kept {
 		t.Error("the time of room that appeared minutes ago is still kept")
+	}
+}
+
+func TestWhoGetsClearedRoom(t *testing.T) {
+	for name, test := range map[string]struct {
+		priority                 int32
+		refused, overtaken, want bool
+	}{
+		"a lower rival that its scheduler may be binding": {0, false, false, true},
+		"the same, after the room was lost once":          {0, false, true, false},
+		"a lower rival that waited for room":              {0, true, false, false},
+		"an equal":                                        {10, true, true, true},
+	} {
+		var tracker Tracker
+		rival := ct.WithPriority(test.priority, ct.Pod("theirs", "", "cpu=1"))
+		if test.refused {
+			rival.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}
+		}
+		tracker.Set(rival, start)
+		tracker.RoomAppeared("a", start)
+		claim := claimOn(0)
+		claim.Cleared, claim.Overtaken = true, test.overtaken
+		if got := tracker.Contest(claim, start); got != test.want {
+			t.Errorf("%s: contested is %t", name, got)
+		}
+	}
+}
+
+func TestExpectedRivalsAreFewAndGetHalfThePatience(t *testing.T) {
+	var tracker Tracker
+	for i := range 100 {
+		rival := ct.Pod(fmt.Sprint("theirs-", i), "", "cpu=1")
+		tracker.Set(rival, start)
+		tracker.Forget(ct.On("b", rival), start)
+	}
+	tight, waited := claimOn(maxExpected-1), claimOn(0)
+	waited.Waited = Patience / 2
+	got := [...]bool{
+		tracker.Contest(tight, start), tracker.Contest(claimOn(maxExpected), start), tracker.Contest(waited, start),
+		tracker.Any(start), tracker.Any(start.Add(lull)),
+	}
+	if want := [...]bool{true, false, false, true, false}; got != want {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
