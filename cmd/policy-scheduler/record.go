@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -120,7 +121,12 @@ func runSnapshot(ctx context.Context, f *worldFlags, opts recording.Options, std
 		snapshot.Kubernetes = world.KubernetesVersion.String()
 	}
 	for _, content := range world.Feeds.Contents(world.Policies, world.Objects) {
-		snapshot.Feeds = append(snapshot.Feeds, content.FeedUpdate)
+		if !world.LacksFeed(content.Feed) {
+			snapshot.Feeds = append(snapshot.Feeds, content.FeedUpdate)
+		}
+	}
+	if world.Gaps.Any {
+		snapshot.Files = &recording.Files{AssumedNamespaces: slices.Sorted(maps.Keys(world.Gaps.Namespaces))}
 	}
 	settings, err := f.config.Load()
 	if err != nil {

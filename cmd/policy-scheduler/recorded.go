@@ -15,6 +15,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/recording"
 	"github.com/policyscheduler/policy-scheduler/internal/replay"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
+	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 	"github.com/policyscheduler/policy-scheduler/internal/source/configmap"
 )
 
@@ -25,6 +26,21 @@ type recorded struct {
 	state    recording.State
 	history  *replay.History // only for a replay
 	revision *recording.Revision
+}
+
+// HasFeed implements simulate.Recording.
+func (r *recorded) HasFeed(f evaluator.Feed) bool {
+	_, has := r.state.Feeds[recording.SourceOf(f)]
+	return has || r.history != nil && !replay.Recordable(f)
+}
+
+// gaps returns what the recording may lack.
+func (r *recorded) gaps() simulate.Gaps {
+	gaps := simulate.Gaps{Recording: r, Any: r.Files != nil, Namespaces: map[string]bool{}}
+	for _, name := range cmp.Or(r.Files, &recording.Files{}).AssumedNamespaces {
+		gaps.Namespaces[name] = true
+	}
+	return gaps
 }
 
 // readRecording takes the recording out of the paths, if there is one, and gives the flags their defaults from it.
@@ -69,7 +85,7 @@ func (f *worldFlags) readRecording(ctx context.Context, w *loaded, std streams) 
 		const format = "the policies changed during the recording, and the last revision holds throughout; --revision chooses among %s"
 		report.Warnings(std.err, []string{fmt.Sprintf(format, strings.Join(r.Revisions, ", "))})
 	}
-	w.recorded = r
+	w.recorded, w.Gaps = r, r.gaps()
 	f.now = cmp.Or(f.now, r.state.At.Format(time.RFC3339))
 	if r.revision.Config != "" && !f.set.Changed("config") && !f.set.Changed("scheduler-name") {
 		err = f.set.Set("config", r.revision.Config)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/internal/replay"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
+	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
 
 const replayHelp = `Plays a history on the scheduler's own loop, with a clock that jumps, and prints
@@ -132,7 +133,11 @@ func runReplay(ctx context.Context, f *replayFlags, std streams) error {
 	if err != nil {
 		return err
 	}
-	world.Objects, world.files, world.recorded = nil, nil, nil // the history has its own, smaller copies
+	missing := world.MissingOverTime(questions.Candidate)
+	report.Warnings(std.err, simulate.MissingWarnings(missing))
+	incomplete := f.incomplete(slices.Concat(world.LeftOut, missing))
+	// The history has its own, smaller copies.
+	world.Objects, world.files, world.recorded, world.Gaps = nil, nil, nil, simulate.Gaps{}
 	debug.FreeOSMemory()
 	setHeapGrowth(growthWhilePlaying)
 	opts := replay.Options{
@@ -169,7 +174,7 @@ func runReplay(ctx context.Context, f *replayFlags, std streams) error {
 	if err := printed(report.Replay(std.out, f.report, present, candidate)); err != nil {
 		return err
 	}
-	if err := errors.Join(f.findings(world, present, cmp.Or(candidate, present)), world.timeouts.err()); err != nil {
+	if err := errors.Join(f.findings(present, cmp.Or(candidate, present)), incomplete, world.timeouts.err()); err != nil {
 		return failureError{err}
 	}
 	if f.failOnDiff && len(replay.Differences(present, candidate)) > 0 {
@@ -179,16 +184,13 @@ func runReplay(ctx context.Context, f *replayFlags, std streams) error {
 }
 
 // findings says which of those that --fail-on names are in either run.
-func (f *replayFlags) findings(world *loaded, a, b *replay.Run) error {
+func (f *replayFlags) findings(a, b *replay.Run) error {
 	var found []string
 	if slices.Contains(f.failOn, failOnPending) && a.Summary.Pending+b.Summary.Pending > 0 {
 		found = append(found, "--fail-on=pending: some pods still wait at the end")
 	}
 	if slices.Contains(f.failOn, failOnError) && len(a.Errors)+len(b.Errors) > 0 {
 		found = append(found, "--fail-on=error: a policy failed")
-	}
-	if len(f.failOn) > 0 && len(world.LeftOut) > 0 {
-		found = append(found, "--fail-on: the answer is incomplete, because objects of the input were left out")
 	}
 	if found == nil {
 		return nil

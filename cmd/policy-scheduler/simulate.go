@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/policyscheduler/policy-scheduler/internal/manifest"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/simulate"
 )
@@ -162,10 +163,18 @@ func (f *simulateFlags) failures(result *simulate.Result) []error {
 	if slices.Contains(f.failOn, failOnError) && result.HasPolicyErrors() {
 		found = append(found, errors.New("--fail-on=error: a policy failed"))
 	}
-	if len(f.failOn) > 0 && result.Incomplete() {
-		found = append(found, errors.New("--fail-on: the answer is incomplete, because objects of the input were left out"))
+	return append(found, f.incomplete(result.LeftOut))
+}
+
+// incomplete is an error if a flag asks for a verdict, and something that could change it was left out.
+func (f *simulateFlags) incomplete(leftOut []inventory.Omission) error {
+	if len(f.failOn) > 0 && slices.ContainsFunc(leftOut, inventory.Omission.MayChangeAnswer) {
+		return errors.New("--fail-on: the answer is incomplete, because objects of the input were left out")
 	}
-	return found
+	if f.failOnDiff && simulate.LacksFacts(leftOut) {
+		return errors.New("--fail-on-diff: the answer is incomplete, because the input lacks what the policies read")
+	}
+	return nil
 }
 
 func (f *simulateFlags) questions(ctx context.Context, world *loaded, std streams) (q simulate.Questions, err error) {

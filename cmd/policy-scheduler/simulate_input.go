@@ -232,7 +232,12 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 	if len(f.paths) == 0 {
 		return objects, nil
 	}
-	options := manifest.Options{Stdin: std.in, Live: objects, KubernetesVersion: f.version}
+	// The namespaces that a snapshot has made up are made up again, unless the files have them.
+	objects = slices.DeleteFunc(objects, func(o runtime.Object) bool {
+		namespace, ok := o.(*corev1.Namespace)
+		return ok && w.Gaps.Namespaces[namespace.Name]
+	})
+	options := manifest.Options{Stdin: std.in, Live: objects, HasAllClasses: client != nil, KubernetesVersion: f.version}
 	options.Namespace = cmp.Or(f.namespace, w.scope.First)
 	if !f.overTime {
 		options.Now, options.Rollouts = w.Options.Now(), true
@@ -247,8 +252,9 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 	skipped := input.Skipped() // see warnOfSkippedKinds
 	report.Warnings(std.err, slices.DeleteFunc(slices.Clone(input.Warnings), func(line string) bool { return line == skipped }))
 	w.files = input
-	w.LeftOut, w.Rollouts = input.LeftOut, input.Rollouts
-	w.Gaps = simulate.Gaps{Namespaces: input.AssumedNamespaces, Any: client == nil && w.recorded == nil, Defined: input.DefinedKinds()}
+	w.LeftOut, w.Rollouts, w.After = input.LeftOut, input.Rollouts, input.After
+	w.Gaps.Namespaces, w.Gaps.Defined = input.AssumedNamespaces, input.DefinedKinds()
+	w.Gaps.Any = w.Gaps.Any || client == nil && w.recorded == nil
 	return input.Objects, nil
 }
 

@@ -144,6 +144,12 @@ func (s *Snapshot) AllObjects() []*unstructured.Unstructured {
 	return append(all, s.Objects...)
 }
 
+// Unread reports whether a feed has no reading, or one that failed.
+func (s *Snapshot) Unread(f evaluator.Feed) bool {
+	r := s.read[definitionOf(f)]
+	return r == nil && f.Prometheus != nil || r != nil && r.err != nil
+}
+
 // content returns all that a feed holds and a note of what it lacks, or why it is unread.
 func (s *Snapshot) content(f evaluator.Feed, held []runtime.Object) (loop.Fed, string, error) {
 	r := s.read[definitionOf(f)]

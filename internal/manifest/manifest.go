@@ -17,6 +17,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
@@ -58,6 +59,8 @@ type Result struct {
 	LeftOut []inventory.Omission
 	// Rollouts follow from changes to running workloads, if Options ask for them. Their new pods are not in Objects.
 	Rollouts []*controllers.Rollout
+	// After has, for each pod that a controller creates only once another has started, that other pod.
+	After map[types.UID]*corev1.Pod
 	// AssumedNamespaces names those of Objects that the input lacks. They have no labels but their name.
 	AssumedNamespaces map[string]bool
 
@@ -78,6 +81,8 @@ type Options struct {
 	// Live are a running cluster's objects, to which the files are applied. They are taken over, and
 	// come first in the result. The cluster has controllers of its own, so its workloads are not expanded.
 	Live []runtime.Object
+	// HasAllClasses tells that Live has every PriorityClass and RuntimeClass of the cluster.
+	HasAllClasses bool
 	// Namespace is that of the objects that name none. The default is default.
 	Namespace string
 	// Slim, if set, may clear fields of each exported pod that has a node, as soon as it is read.
@@ -96,7 +101,7 @@ func (o Options) Load(paths []string) (*Result, error) {
 	r.slim = o.Slim
 	r.namespace = o.Namespace
 	r.version = o.KubernetesVersion
-	r.now, r.rollouts = o.Now, o.Rollouts
+	r.now, r.rollouts, r.hasAllClasses = o.Now, o.Rollouts, o.HasAllClasses
 	for _, obj := range o.Live {
 		r.inventory.PutLive(obj.(inventory.Object))
 	}
@@ -133,10 +138,13 @@ func (r *reader) load(paths []string, objects []Inline) (*Result, error) {
 	r.unused.warnings = r.warnings
 	result := &Result{Warnings: r.warnings.Lines(), LeftOut: r.warnings.Omissions(), unused: r.unused}
 	result.Rollouts = slices.DeleteFunc(rollouts, (*controllers.Rollout).Refused)
-	result.AssumedNamespaces = map[string]bool{}
+	result.AssumedNamespaces, result.After = map[string]bool{}, map[types.UID]*corev1.Pod{}
 	for _, e := range r.inventory.All() {
 		if !e.Held && !inventory.IsCustom(e.Object) {
 			result.Objects = append(result.Objects, e.Object)
+		}
+		if e.After != nil {
+			result.After[e.Object.GetUID()] = e.After
 		}
 		if e.Assumed {
 			result.AssumedNamespaces[e.Object.GetName()] = true
@@ -189,6 +197,7 @@ func (r *reader) complete() ([]*controllers.Rollout, error) {
 		}
 		apiserver.KeepReplicas(e)
 		apiserver.SetDefaults(e.Object)
+		apiserver.ValidateWorkload(e, warn)
 	}
 	// Workloads are expanded first because admission applies to their pods too.
 	rollouts, err := controllers.Expand(inv, warn, r.rollouts)
@@ -196,7 +205,7 @@ func (r *reader) complete() ([]*controllers.Rollout, error) {
 		return nil, err
 	}
 	inv.AddMissingNamespaces()
-	apiserver.Admit(inv, r.release(), r.now, warn)
+	apiserver.Admit(inv, apiserver.Server{Version: r.release(), Now: r.now, HasAllClasses: r.hasAllClasses}, warn)
 	controllers.BindClaims(inv, warn)
 	controllers.FillBudgets(inv)
 	return rollouts, nil

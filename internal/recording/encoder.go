@@ -209,6 +209,7 @@ type Snapshot struct {
 	Objects    []runtime.Object
 	Policies   *evaluator.PolicySet
 	Feeds      []evaluator.FeedUpdate
+	Files      *Files // nil if a cluster was read
 }
 
 // Write stores the instant as a recording.
@@ -234,5 +235,5 @@ func (s Snapshot) encode(e *encoder) error {
 			return err
 		}
 	}
-	return e.add(s.At, line{Synced: true, Kubernetes: s.Kubernetes})
+	return e.add(s.At, line{Synced: true, Kubernetes: s.Kubernetes, Files: s.Files})
 }

@@ -42,6 +42,8 @@ type line struct {
 	Set    json.RawMessage `json:"set,omitempty"` // an object, new or changed
 	Delete *reference      `json:"delete,omitempty"`
 	Synced bool            `json:"synced,omitempty"`
+	// Files comes with Synced, in a snapshot that was made of files and not of a cluster.
+	Files *Files `json:"files,omitempty"`
 	// Kubernetes is the server's release, as in 1.34.
 	Kubernetes string      `json:"kubernetes,omitempty"`
 	Revision   string      `json:"revision,omitempty"` // of the policies that are in force from now
@@ -53,6 +55,12 @@ type line struct {
 }
 
 const endStopped = "stopped"
+
+// Files tells that a snapshot may lack any object that the cluster has.
+type Files struct {
+	// AssumedNamespaces were made up, since objects are in them. They lack their labels.
+	AssumedNamespaces []string `json:"assumedNamespaces,omitempty"`
+}
 
 type withheld struct {
 	Name   string `json:"name"`

@@ -71,6 +71,7 @@ type Content struct {
 	First, Last State
 	Kubernetes  string   // the server's latest release, or empty
 	Revisions   []string // in the order in which they came into force
+	Files       *Files   // nil if it is of a cluster
 	// Warnings tell of gaps, and of an end that was lost.
 	Warnings []string
 
@@ -239,7 +240,7 @@ func (h *reader) read(path string, until time.Time) error {
 // note takes in what a line says of anything but objects.
 func (h *reader) note(l *line) {
 	c := h.content
-	c.Kubernetes = cmp.Or(l.Kubernetes, c.Kubernetes)
+	c.Kubernetes, c.Files = cmp.Or(l.Kubernetes, c.Kubernetes), cmp.Or(l.Files, c.Files)
 	if l.Withheld != nil {
 		c.withheld[*l.Withheld] = true
 	}

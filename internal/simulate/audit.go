@@ -81,11 +81,7 @@ func (w World) Audit(ctx context.Context, scope AuditScope) (*Audit, error) {
 }
 
 // Incomplete reports whether something that could change the answer was left out. Pods that are yet to be made cannot.
-func (a *Audit) Incomplete() bool {
-	return slices.ContainsFunc(a.LeftOut, func(o inventory.Omission) bool {
-		return o.MayChangeAnswer() && !slices.Contains([]string{inventory.PodTemplate, inventory.NotExpanded, inventory.Refused}, o.Reason)
-	})
-}
+func (a *Audit) Incomplete() bool { return LacksFacts(a.LeftOut) }
 
 func (s AuditScope) violations(pod *corev1.Pod, node string, refusals []evaluator.Remark) []Violation {
 	var found []Violation

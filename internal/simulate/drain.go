@@ -1,10 +1,12 @@
 package simulate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -79,6 +81,7 @@ type drainer struct {
 	left     []*corev1.Pod // yet to be evicted
 	moved    []*corev1.Pod
 	jobPods  map[*batchv1.Job][]*corev1.Pod
+	unready  map[types.UID][]*corev1.Pod // by family, on the nodes that are not drained
 	failures jobFailures
 	guards   []*guard
 	guardOf  map[types.NamespacedName]*guard
@@ -95,8 +98,8 @@ type guard struct {
 func newDrainer(s *stage, w World, nodes []string) *drainer {
 	d := &drainer{
 		stage: s, drained: map[string]bool{}, jobPods: map[*batchv1.Job][]*corev1.Pod{}, failures: jobFailures{},
-		guardOf: map[types.NamespacedName]*guard{},
-		result:  Drain{Nodes: slices.Compact(slices.Sorted(slices.Values(nodes))), Lost: []DrainedPod{}, Budgets: []Budget{}},
+		guardOf: map[types.NamespacedName]*guard{}, unready: map[types.UID][]*corev1.Pod{},
+		result: Drain{Nodes: slices.Compact(slices.Sorted(slices.Values(nodes))), Lost: []DrainedPod{}, Budgets: []Budget{}},
 	}
 	for _, name := range d.result.Nodes {
 		d.drained[name] = true
@@ -148,6 +151,9 @@ func (d *drainer) takeIn(pod *corev1.Pod) {
 	case needsNode(pod) && d.drained[pod.Status.NominatedNodeName]:
 		d.cluster.Set(unnominated(pod))
 	case !d.drained[pod.Spec.NodeName]:
+		if isRunning(pod) && unreadiness(pod) != nil {
+			d.unready[family(pod)] = append(d.unready[family(pod)], pod)
+		}
 	case belongsToNode(pod) && isRunning(pod):
 		d.result.Dropped++
 	default:
@@ -217,7 +223,7 @@ func (d *drainer) evicted(pod *corev1.Pod) {
 		d.remove(pod)
 		return
 	}
-	why, jobEnds := d.whyNotReplaced(pod), false
+	why, jobEnds := cmp.Or(d.whyNotReplaced(pod), d.whyHeldUp(pod)), false
 	job := d.jobOf(pod)
 	if job != nil && why == "" {
 		why, jobEnds = d.failures.evict(job, pod)
@@ -237,6 +243,20 @@ func (d *drainer) evicted(pod *corev1.Pod) {
 			d.lose(sibling, why)
 		}
 	}
+}
+
+// whyHeldUp says which pod that stays, and is not ready, keeps a StatefulSet from making a later one again.
+func (d *drainer) whyHeldUp(pod *corev1.Pod) string {
+	set, _ := d.controllerOf(pod).(*appsv1.StatefulSet)
+	if set == nil || set.Spec.PodManagementPolicy == appsv1.ParallelPodManagement {
+		return ""
+	}
+	for _, other := range d.unready[family(pod)] {
+		if precedes(other, pod) && d.current(other) != nil {
+			return fmt.Sprintf("StatefulSet %s makes it again only once %s is ready", set.Name, other.Name)
+		}
+	}
+	return ""
 }
 
 func (d *drainer) lose(pod *corev1.Pod, why string) {

@@ -62,6 +62,14 @@ func TestDrain(t *testing.T) {
 		"until it is deleted":        {[]string{podsOn("abc", "ReplicaSet", spread, "")}, "0 placed, 1 pending; 1 once deleted", false},
 		"a terminating stateful pod": {[]string{workload("StatefulSet", asking("5"), ""), leaving}, "0 placed, 1 pending", false},
 		"which is scaled away":       {[]string{workload("StatefulSet", asking("5"), "replicas: 0"), leaving}, "0 placed", true},
+		"a stateful pod after one that is not ready": {
+			[]string{workload("StatefulSet", one, "replicas: 2"), podsOn("ba", "StatefulSet", one, notReady)}, "0 placed, 1 lost", false,
+		},
+		"or before it": {[]string{workload("StatefulSet", one, "replicas: 2"), podsOn("ab", "StatefulSet", one, notReady)}, "1 placed", true},
+		"or in any order": {
+			[]string{workload("StatefulSet", one, "replicas: 2, podManagementPolicy: Parallel"), podsOn("ba", "StatefulSet", one, notReady)},
+			"1 placed", true,
+		},
 		"emptyDir": {
 			[]string{podsOn("a", "ReplicaSet", one+", volumes: [{name: v, emptyDir: {}}]", "")}, "1 placed; emptyDir of [default/web-0]", true,
 		},

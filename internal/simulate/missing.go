@@ -26,6 +26,7 @@ const (
 	MissingNamespace = "missingNamespace"
 	MissingOwner     = "missingOwner"
 	MissingFeed      = "missingFeed"
+	Withheld         = "withheld"
 )
 
 // Gaps says where files may differ from the cluster that they describe.
@@ -36,6 +37,49 @@ type Gaps struct {
 	Any bool
 	// Defined are the kinds whose CustomResourceDefinitions the input has. It is taken to have all their objects.
 	Defined map[schema.GroupKind]bool
+	// Recording is nil unless the input has one.
+	Recording Recording
+}
+
+// Recording is a recording or a snapshot, which holds only what the policies of its time read.
+type Recording interface {
+	// Lacks returns the fields and annotations that a set's rules read, and that were withheld.
+	Lacks(set *evaluator.PolicySet) []string
+	// HasFeed reports whether the values of a feed were recorded.
+	HasFeed(f evaluator.Feed) bool
+}
+
+// LacksFacts reports whether some omission is of what exists, and not just of pods that are yet to be made.
+func LacksFacts(omissions []inventory.Omission) bool {
+	return slices.ContainsFunc(omissions, func(o inventory.Omission) bool {
+		aboutNewPods := []string{inventory.PodTemplate, inventory.NotExpanded, inventory.Refused}
+		return o.MayChangeAnswer() && !slices.Contains(aboutNewPods, o.Reason)
+	})
+}
+
+// MissingOverTime returns what the filters read in a replay that has the world's objects, and the input lacks.
+// candidate may be nil.
+func (w World) MissingOverTime(candidate *evaluator.PolicySet) []inventory.Omission {
+	pods := slices.DeleteFunc(podsOf(w.Objects), func(pod *corev1.Pod) bool { return !needsNode(pod) })
+	if w.Gaps.Recording != nil {
+		pods = append(pods, &corev1.Pod{}) // for those that arrive later
+	}
+	return w.missingUnderBoth(candidate, pods, pods)
+}
+
+// missingUnderBoth is missingReads for the world's policies and for a candidate, which may be nil.
+func (w World) missingUnderBoth(candidate *evaluator.PolicySet, pods, candidates []*corev1.Pod) []inventory.Omission {
+	everyPolicy := AuditScope{}.covers
+	omissions := w.missingReads(w.Policies, pods, everyPolicy)
+	if candidate == nil {
+		return omissions
+	}
+	for _, omission := range w.missingReads(candidate, candidates, everyPolicy) {
+		if !slices.Contains(omissions, omission) {
+			omissions = append(omissions, omission)
+		}
+	}
+	return omissions
 }
 
 // filterReads is what one enforced policy reads to refuse a node.
@@ -94,15 +138,26 @@ var (
 func (w World) missingReads(
 	set *evaluator.PolicySet, pods []*corev1.Pod, covers func(policy string) bool,
 ) []inventory.Omission {
-	if !w.Gaps.Any && len(w.Gaps.Namespaces) == 0 {
+	filters := filtersFor(set, pods, covers)
+	if len(filters) == 0 {
 		return nil
 	}
-	filters := filtersFor(set, pods, covers)
 	omissions := w.missingNamespaces(filters, pods)
 	if w.Gaps.Any {
-		omissions = slices.Concat(omissions, w.missingOwners(set, filters, pods), w.missingFeeds(set, filters))
+		omissions = append(omissions, w.missingOwners(set, filters, pods)...)
 	}
-	return omissions
+	return slices.Concat(omissions, w.missingFeeds(set, filters), w.withheld(set))
+}
+
+func (w World) withheld(set *evaluator.PolicySet) []inventory.Omission {
+	if w.Gaps.Recording == nil {
+		return nil
+	}
+	names := w.Gaps.Recording.Lacks(set)
+	if len(names) == 0 {
+		return nil
+	}
+	return []inventory.Omission{{Reason: Withheld, Message: "the recording withholds what policies read: " + some(names)}}
 }
 
 // lacks returns the omission, if there are names, of objects that some policies read.
@@ -227,10 +282,9 @@ func (w World) missingOwners(set *evaluator.PolicySet, filters []filterReads, po
 
 func (w World) missingFeeds(set *evaluator.PolicySet, filters []filterReads) (omissions []inventory.Omission) {
 	for _, f := range set.Feeds() {
-		if f.Objects == nil {
+		if !w.LacksFeed(f) {
 			continue
 		}
-		kind := schema.FromAPIVersionAndKind(f.Objects.APIVersion, f.Objects.Kind)
 		key := regexp.QuoteMeta(f.Key)
 		reads := regexp.MustCompile(`^data($|\[(\*|key)\]|\.` + key + `\b|\["` + key + `"\])`)
 		readers := map[string]bool{}
@@ -239,15 +293,33 @@ func (w World) missingFeeds(set *evaluator.PolicySet, filters []filterReads) (om
 				readers[filter.policy] = true
 			}
 		}
-		if len(readers) == 0 || w.Gaps.Defined[kind.GroupKind()] || w.hasKind(kind) {
+		if len(readers) == 0 {
 			continue
 		}
-		const format = "the input has no %s of %s for the feed %s, which these policies read: %s; " +
-			"if there are none, add the kind's CustomResourceDefinition, or define %[3]s in a data file of a later --policy-dir"
-		message := fmt.Sprintf(format, kind.Kind, kind.GroupVersion(), f.Key, some(slices.Sorted(maps.Keys(readers))))
+		what, remedy := "only the default", ""
+		if !w.Feeds.Unread(f) {
+			what = fmt.Sprintf("no %s of %s", f.Objects.Kind, f.Objects.APIVersion)
+			remedy = "if there are none, add the kind's CustomResourceDefinition, or "
+		}
+		const format = "the input has %s for the feed %s, which these policies read: %s; " +
+			"%sdefine %[2]s in a data file of a later --policy-dir"
+		message := fmt.Sprintf(format, what, f.Key, some(slices.Sorted(maps.Keys(readers))), remedy)
 		omissions = append(omissions, inventory.Omission{Reason: MissingFeed, Message: message})
 	}
 	return omissions
+}
+
+// LacksFeed reports whether rules see a feed as empty, or as its default, though it may have values in the cluster.
+func (w World) LacksFeed(f evaluator.Feed) bool {
+	if w.Feeds.Unread(f) {
+		return f.Default != "" // without one, the rules that read it fail
+	}
+	recording := w.Gaps.Recording
+	if f.Objects == nil || recording == nil && !w.Gaps.Any || recording != nil && recording.HasFeed(f) {
+		return false
+	}
+	kind := schema.FromAPIVersionAndKind(f.Objects.APIVersion, f.Objects.Kind)
+	return !w.Gaps.Defined[kind.GroupKind()] && !w.hasKind(kind)
 }
 
 func (w World) hasKind(kind schema.GroupVersionKind) bool {

@@ -34,11 +34,15 @@ type roller struct {
 	waiting   []controllers.NewPod // not created yet
 	underWay  []controllers.NewPod // created, and not ready yet
 	ready     []*corev1.Pod
+	groups    []*group // only for the strategy ByGroup
 }
 
 func newRoller(s *stage, plan *controllers.Rollout) *roller {
-	return &roller{stage: s, plan: plan, kept: slices.Clone(plan.Kept), old: slices.Clone(plan.Old),
-		waiting: slices.Clone(plan.New)}
+	r := &roller{stage: s, plan: plan, kept: slices.Clone(plan.Kept), old: slices.Clone(plan.Old), waiting: slices.Clone(plan.New)}
+	for _, g := range plan.Groups {
+		r.groups = append(r.groups, &group{Group: g})
+	}
+	return r
 }
 
 // step does all that the strategy allows before more pods are ready, and reports whether that was anything.
@@ -58,6 +62,8 @@ func (r *roller) step() bool {
 		r.stepInAnyOrder()
 	case controllers.OneForOne:
 		r.stepOneForOne()
+	case controllers.ByGroup:
+		return r.stepByGroup() || work() != before
 	default:
 		r.stepByOrdinal()
 	}
@@ -176,18 +182,42 @@ func (r *roller) stepOneForOne() {
 // stepByOrdinal creates the missing pods, and then replaces the others from the highest ordinal down.
 func (r *roller) stepByOrdinal() {
 	r.removeOld()
-	r.begin(false, func(next controllers.NewPod) bool {
+	missing := func(next controllers.NewPod) bool {
 		old := r.current(next.Replaces)
 		return old == nil || old.DeletionTimestamp != nil
-	})
-	room := r.plan.MaxUnavailable - len(r.underWay)
-	if r.plan.Strategy == controllers.OrderedReady && (len(r.underWay) > 0 || r.unavailable(r.predecessors()) > 0) {
+	}
+	if r.plan.Strategy == controllers.ByOrdinal {
+		r.begin(false, missing)
+	} else if r.createInOrder(missing) {
 		return
 	}
+	room := r.plan.MaxUnavailable - len(r.underWay)
 	r.begin(false, func(controllers.NewPod) bool {
 		room--
 		return room >= 0
 	})
+}
+
+// createInOrder creates the lowest missing pod, once all below it are ready. It reports whether any pod is not.
+func (r *roller) createInOrder(missing func(controllers.NewPod) bool) (waits bool) {
+	if len(r.underWay) > 0 {
+		return true
+	}
+	for _, next := range slices.Backward(r.waiting) {
+		if !missing(next) {
+			continue
+		}
+		below := slices.DeleteFunc(r.predecessors(), func(pod *corev1.Pod) bool { return !precedes(pod, next.Pod()) })
+		ready := r.unavailable(below) == 0
+		r.begin(false, func(other controllers.NewPod) bool { return ready && other == next })
+		return true
+	}
+	return r.unavailable(r.predecessors()) > 0
+}
+
+// precedes reports whether one pod of a StatefulSet has a lower ordinal than another.
+func precedes(a, b *corev1.Pod) bool {
+	return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name)) < 0
 }
 
 // predecessors returns the pods that were there before, and that have not been replaced.
@@ -216,7 +246,7 @@ func (r *roller) finish() Rollout {
 	if result.Stalls = result.Ready < result.New || result.Old > 0; !result.Stalls {
 		return result
 	}
-	var awaited []*corev1.Pod
+	awaited := r.surgePods()
 	for _, next := range r.underWay {
 		awaited = append(awaited, next.Pod())
 	}

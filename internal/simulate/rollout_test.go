@@ -19,6 +19,32 @@ func replicaSetOf(kind, nodes, podSpec string) string {
 	return set + "\n---\n" + podsOn(nodes, "ReplicaSet", podSpec, "")
 }
 
+// groupSet returns the LeaderWorkerSet web, whose groups are of two pods. more is a part of its spec.
+func groupSet(podSpec, more string) string {
+	return `{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, metadata: {name: web}, ` +
+		`spec: {leaderWorkerTemplate: {size: 2, workerTemplate: {spec: {` + podSpec + `}}}, ` + more + `}}`
+}
+
+func groupLimits(limits string) string {
+	return "rolloutStrategy: {rollingUpdateConfiguration: {" + limits + "}}"
+}
+
+// groupsOn returns what runs of groupSet: the StatefulSet of its leaders, and a group on each node that a letter names.
+func groupsOn(nodes, podSpec string) string {
+	leaders := strings.Replace(workload("StatefulSet", podSpec, fmt.Sprint("replicas: ", len(nodes))),
+		"name: web}", `name: web, resourceVersion: "1", ownerReferences: [{kind: LeaderWorkerSet, name: web}]}`, 1)
+	documents := []string{leaders}
+	for group, node := range nodes {
+		const pod = `{kind: Pod, metadata: {name: %s, labels: {%[2]sname: web, %[2]sgroup-index: "%d", %[2]sworker-index: "%[4]d"}, ` +
+			`ownerReferences: [{kind: StatefulSet, name: %s}]}, spec: {nodeName: %c, %s}}`
+		const prefix = "leaderworkerset.sigs.k8s.io/"
+		leader := fmt.Sprint("web-", group)
+		documents = append(documents,
+			fmt.Sprintf(pod, leader, prefix, group, 0, "web", node, podSpec), fmt.Sprintf(pod, leader+"-1", prefix, group, 1, leader, node, podSpec))
+	}
+	return strings.Join(documents, "\n---\n")
+}
+
 func TestRollout(t *testing.T) {
 	one, two, three, huge := asking("1"), asking("2"), asking("3"), asking("64")
 	next := func(spec string) string { return strings.Replace(spec, "image: app", "image: next", 1) }
@@ -106,6 +132,14 @@ func TestRollout(t *testing.T) {
 			[]string{podsOn("a", "StatefulSet", one, notReady), workload("StatefulSet", two, "podManagementPolicy: Parallel")},
 			"1 of 1 ready, 0 old",
 		},
+		"StatefulSet that grows by one pod at a time": {
+			[]string{podsOn("a", "StatefulSet", three, ""), workload("StatefulSet", three, "replicas: 1"), workload("StatefulSet", three, "replicas: 4")},
+			"1 of 3 ready, 0 old, 1 pending: finds no node",
+		},
+		"and not past a broken pod": {
+			[]string{podsOn("a", "StatefulSet", one, notReady), workload("StatefulSet", one, "replicas: 1"), workload("StatefulSet", one, "replicas: 2")},
+			"0 of 1 ready, 0 old: is not ready",
+		},
 		"StatefulSet on delete": {
 			[]string{podsOn("a", "StatefulSet", one, ""), workload("StatefulSet", huge, "updateStrategy: {type: OnDelete}")}, "0 of 0 ready, 0 old",
 		},
@@ -126,6 +160,26 @@ func TestRollout(t *testing.T) {
 		},
 		"Argo canary": {
 			[]string{replicaSetOf("Rollout", "aabb", two), argo(next(two), "replicas: 4, strategy: {canary: {}}")}, "4 of 4 ready, 0 old",
+		},
+		"Argo scaled up": {
+			[]string{replicaSetOf("Rollout", "ab", two), argo(two, "replicas: 5")}, "2 of 3 ready, 0 old, 1 pending: finds no node",
+		},
+		"Argo with no replicas keeps its own": {[]string{replicaSetOf("Rollout", "ab", one), argo(two, "")}, "2 of 2 ready, 0 old"},
+		"LeaderWorkerSet, unchanged":          {[]string{groupsOn("ab", two), groupSet(two, "")}, ""},
+		"LeaderWorkerSet":                     {[]string{groupsOn("ab", one), groupSet(two, "")}, "4 of 4 ready, 0 old"},
+		"LeaderWorkerSet, too much": {
+			[]string{groupsOn("ab", one), groupSet(huge, "")}, "0 of 4 ready, 2 old, 2 pending: finds no node",
+		},
+		"LeaderWorkerSet with a partition": {[]string{groupsOn("ab", one), groupSet(two, groupLimits("partition: 1"))}, "2 of 2 ready, 0 old"},
+		"LeaderWorkerSet with a surge": {
+			[]string{groupsOn("ab", one), groupSet(next(one), groupLimits("maxSurge: 1, maxUnavailable: 0"))}, "4 of 4 ready, 0 old",
+		},
+		"and no room for that group": {
+			[]string{groupsOn("ab", two), groupSet(next(two), groupLimits("maxSurge: 1, maxUnavailable: 0"))},
+			"0 of 4 ready, 4 old, 2 pending: finds no node",
+		},
+		"LeaderWorkerSet scaled up": {
+			[]string{groupsOn("ab", two), groupSet(two, "replicas: 3")}, "0 of 2 ready, 0 old, 2 pending: finds no node",
 		},
 		"Argo blue-green": {
 			[]string{replicaSetOf("Rollout", "aabb", two), argo(next(two), "replicas: 4, strategy: {blueGreen: {}}")},
@@ -165,5 +219,39 @@ func TestRolloutDuringADrain(t *testing.T) {
 	}
 	if got := describeRollout(result); got != "3 of 3 ready, 0 old" || result.Summary.Placed != 3 || !passes(result) {
 		t.Errorf("got %q and %+v", got, result.Summary)
+	}
+}
+
+func TestGangThatItsControllerNeverCompletes(t *testing.T) {
+	inGang := func(least, document string) string {
+		metadata := `metadata: {labels: {app: web, policy-scheduler/gang: g}, annotations: {policy-scheduler/gang-min: "` + least + `"}}, `
+		return strings.NewReplacer("metadata: {labels: {app: web}}, ", metadata, "workerTemplate: {", "workerTemplate: {"+metadata).Replace(document)
+	}
+	one := asking("1")
+	jobSet := func(second, more string) string {
+		job := `template: {spec: {template: {metadata: {labels: {app: web}}, spec: {` + one + `}}}}`
+		return `{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {name: web}, ` +
+			`spec: {replicatedJobs: [{name: first, ` + job + `}, {name: second, ` + job + `, ` + second + `}], ` + more + `}}`
+	}
+	for name, tc := range map[string]struct {
+		document string
+		stalls   bool
+	}{
+		"an ordered StatefulSet":    {inGang("2", workload("StatefulSet", one, "replicas: 2")), true},
+		"whose first pod is enough": {inGang("1", workload("StatefulSet", one, "replicas: 2")), false},
+		"a parallel StatefulSet":    {inGang("2", workload("StatefulSet", one, "replicas: 2, podManagementPolicy: Parallel")), false},
+		"a LeaderWorkerSet":         {inGang("2", groupSet(one, "")), false},
+		"whose leader starts first": {inGang("2", groupSet(one, "startupPolicy: LeaderReady")), true},
+		"a JobSet":                  {inGang("2", jobSet("", "")), false},
+		"whose Jobs start in order": {inGang("2", jobSet("", "startupPolicy: {startupPolicyOrder: InOrder}")), true},
+		"or depend on one another":  {inGang("2", jobSet("dependsOn: [{name: first, status: Ready}]", "")), true},
+	} {
+		result, err := fromFiles(t, nil, nodesOf("a"), tc.document).Simulate(t.Context(), Questions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if result.RolloutStalls() != tc.stalls || passes(result) == tc.stalls {
+			t.Errorf("%s: got %+v, %+v and %v", name, result.Rollouts, result.Summary, result.LeftOut)
+		}
 	}
 }

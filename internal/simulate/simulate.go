@@ -143,7 +143,11 @@ func (r *run) place(ctx context.Context, stage string, watch Watcher) ([]Outcome
 	}
 	tried := map[types.UID]bool{}
 	evictedFor := map[types.UID]bool{} // by family
+	var gangs gatherings
 	r.planned = func(plan loop.Plan) {
+		if gang := plan.Decision.Gang; gang != nil && gang.Together && len(r.After) > 0 {
+			gangs.join(plan.Pod, gang)
+		}
 		tried[plan.Pod.UID] = true
 		r.progress(stage, len(tried), len(r.outcomes.all))
 		outcome := r.outcomes.byPod[plan.Pod.UID]
@@ -167,6 +171,7 @@ func (r *run) place(ctx context.Context, stage string, watch Watcher) ([]Outcome
 	if err := r.play(ctx); err != nil {
 		return nil, fmt.Errorf("simulation stopped: %w", err)
 	}
+	r.played.Rollouts = append(r.played.Rollouts, gangs.deadlocks(r.After)...)
 	for _, outcome := range r.outcomes.all {
 		r.readOutcome(outcome)
 	}

@@ -36,6 +36,8 @@ type World struct {
 	Gaps Gaps
 	// Rollouts are those that Simulate plays.
 	Rollouts []*controllers.Rollout
+	// After has, for each pod that a controller creates only once another has started, that other pod.
+	After map[types.UID]*corev1.Pod
 	// Progress, if set, is told how far a stage has come.
 	Progress func(stage string, done, total int)
 
@@ -124,21 +126,11 @@ func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 
 // missingFor returns what the filters read of the pods that a simulation judges, and the input lacks. candidate may be nil.
 func (w World) missingFor(outcomes []Outcome, candidate *evaluator.PolicySet) []inventory.Omission {
-	everyPolicy := AuditScope{}.covers
 	pods := make([]*corev1.Pod, len(outcomes))
 	for i, o := range outcomes {
 		pods[i] = o.Pod
 	}
-	omissions := w.missingReads(w.Policies, pods, everyPolicy)
-	if candidate == nil {
-		return omissions
-	}
-	for _, omission := range w.missingReads(candidate, append(pods, podsOf(w.Objects)...), everyPolicy) {
-		if !slices.Contains(omissions, omission) {
-			omissions = append(omissions, omission)
-		}
-	}
-	return omissions
+	return w.missingUnderBoth(candidate, pods, slices.Concat(pods, podsOf(w.Objects)))
 }
 
 // pendingSamples explains up to most pending pods, of which no two are siblings.

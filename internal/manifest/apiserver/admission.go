@@ -22,22 +22,30 @@ var systemPriorities = map[string]int32{
 	"system-node-critical":    2_000_001_000,
 }
 
+// Server is the API server to stand in for.
+type Server struct {
+	Version kubeversion.Version
+	// Now, unless it is zero, is when pods are created.
+	Now time.Time
+	// HasAllClasses tells that a PriorityClass or RuntimeClass which the input lacks does not exist.
+	HasAllClasses bool
+}
+
 // admission makes the changes that the API server makes once, when an object
 // is created, and that depend on other objects.
 type admission struct {
+	Server
 	inventory           *inventory.Inventory
 	warnings            *inventory.Warnings
-	version             kubeversion.Version
-	now                 time.Time
 	limitRanges         map[string][]*corev1.LimitRange // by namespace
 	defaultPriority     *schedulingv1.PriorityClass
 	defaultStorageClass *storagev1.StorageClass
 }
 
-// Admit applies admission to every object that no server has stored. Pods are created at now, unless that is zero.
-func Admit(inv *inventory.Inventory, version kubeversion.Version, now time.Time, warn *inventory.Warnings) {
+// Admit applies admission to every object that no server has stored.
+func Admit(inv *inventory.Inventory, server Server, warn *inventory.Warnings) {
 	admission := newAdmission(inv, warn)
-	admission.version, admission.now = version, now
+	admission.Server = server
 	for _, e := range inv.All() {
 		admission.admit(e)
 	}
@@ -94,7 +102,7 @@ func (a *admission) admit(e *inventory.Entry) {
 		addDefaultTolerations(&o.Spec)
 		a.applyRuntimeClass(e, &o.Spec)
 		mergeLabelKeys(o)
-		prepareForCreation(o, a.now)
+		prepareForCreation(o, a.Now)
 	case *corev1.PersistentVolumeClaim:
 		if a.defaultStorageClass != nil && !metav1.HasAnnotation(o.ObjectMeta, corev1.BetaStorageClassAnnotation) {
 			OrDefault(&o.Spec.StorageClassName, a.defaultStorageClass.Name)
@@ -104,7 +112,7 @@ func (a *admission) admit(e *inventory.Entry) {
 
 // defaultResources applies LimitRanges and completes pod-level resources, in the order of the release.
 func (a *admission) defaultResources(pod *corev1.Pod) {
-	if a.version.AtLeast(37) {
+	if a.Version.AtLeast(37) {
 		a.applyLimitRanges(pod)
 		defaultPodLevelResources(pod)
 		return
@@ -132,10 +140,18 @@ func (a *admission) applyPriority(e *inventory.Entry, spec *corev1.PodSpec) {
 	}
 	priority, isSystem := systemPriorities[name]
 	if spec.Priority == nil && name != "" && !isSystem {
-		a.warnings.About(e, "PriorityClass %q is not in the input, so the priority is taken as 0", name)
+		a.lacksClass(e, "PriorityClass", name, "the priority is taken as 0")
 	}
 	OrDefault(&spec.Priority, priority)
 	OrDefault(&spec.PreemptionPolicy, corev1.PreemptLowerPriority)
+}
+
+func (a *admission) lacksClass(e *inventory.Entry, kind, name, outcome string) {
+	if a.HasAllClasses {
+		a.warnings.Refuse(e, "%s %q does not exist", kind, name)
+	} else {
+		a.warnings.About(e, "%s %q is not in the input, so %s", kind, name, outcome)
+	}
 }
 
 func addDefaultTolerations(spec *corev1.PodSpec) {
@@ -169,7 +185,7 @@ func (a *admission) applyRuntimeClass(e *inventory.Entry, spec *corev1.PodSpec) 
 	}
 	class := inventory.Lookup[*nodev1.RuntimeClass](a.inventory, "", *spec.RuntimeClassName)
 	if class == nil {
-		a.warnings.About(e, "RuntimeClass %q is not in the input, so its overhead and node selector are not applied", *spec.RuntimeClassName)
+		a.lacksClass(e, "RuntimeClass", *spec.RuntimeClassName, "its overhead and node selector are not applied")
 		return
 	}
 	if class.Overhead != nil {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 
-	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -87,25 +86,22 @@ func (c *controllers) expandArgoRollout(e *inventory.Entry, rollout *custom.Roll
 		}
 		return c.expandDeployment(e, d)
 	}
+	if spec.Replicas == nil { // kubectl apply leaves them as they are
+		d.replicas = int32(len(pods))
+	}
+	// Without its ReplicaSet, the input may just lack some of the pods.
+	grows := !e.Exported && len(pods) < int(d.replicas) && c.replicaSetOf(pods[0]) != nil
 	r := &Rollout{Workload: e.Key()}
-	if r.Kept, r.Old = c.byRevision(e, d.template, pods); len(r.Old) > 0 && c.plansRollouts {
+	if r.Kept, r.Old = c.byRevision(e, d.template, pods); (len(r.Old) > 0 || grows) && c.plansRollouts {
 		return c.updateDeployment(e, r, d)
 	}
-	c.checkComplete(e, len(pods), replicas)
+	c.checkComplete(e, len(pods), int(d.replicas))
 	return nil
 }
 
 func (c *controllers) expandJobSet(e *inventory.Entry, set *custom.JobSet) error {
 	managed := cmp.Or(set.Spec.ManagedBy, jobSetPrefix+"jobset-controller") == jobSetPrefix+"jobset-controller"
 	if !managed || set.Spec.Suspend || set.Status.TerminalState != "" {
-		return nil
-	}
-	if pods := c.owned[e.Key()]; len(pods) > 0 || c.delegated[e.Key()] {
-		for _, part := range set.Spec.ReplicatedJobs {
-			c.checkUnchanged(e, pods, &part.Template.Spec.Template, func(pod *corev1.Pod) bool {
-				return pod.Labels[jobSetPrefix+"replicatedjob-name"] == part.Name
-			})
-		}
 		return nil
 	}
 	counts, total := make([]int, len(set.Spec.ReplicatedJobs)), 0
@@ -116,9 +112,21 @@ func (c *controllers) expandJobSet(e *inventory.Entry, set *custom.JobSet) error
 		}
 		total += counts[i]
 	}
-	global := 0
+	if pods := c.owned[e.Key()]; len(pods) > 0 || c.delegated[e.Key()] {
+		differs := func(pod *corev1.Pod) bool { return !c.belongsToJobSet(pod, set, counts, total) }
+		if !e.Exported && slices.ContainsFunc(pods, differs) {
+			c.warnings.Refuse(e, "spec.replicatedJobs of a JobSet that has pods cannot be changed")
+		}
+		return nil
+	}
+	global, firstPods := 0, map[string]*corev1.Pod{}
 	for i, part := range set.Spec.ReplicatedJobs {
+		var after *corev1.Pod
+		if set.Spec.StartupPolicy.Order == "InOrder" && i > 0 {
+			after = firstPods[set.Spec.ReplicatedJobs[i-1].Name]
+		}
 		for _, earlier := range part.DependsOn {
+			after = firstPods[earlier.Name]
 			if earlier.Status == "Complete" {
 				c.warnings.About(e, "%s starts once %s is complete, but is placed beside it", part.Name, earlier.Name)
 			}
@@ -137,9 +145,28 @@ func (c *controllers) expandJobSet(e *inventory.Entry, set *custom.JobSet) error
 			if err != nil {
 				return err
 			}
+			for _, made := range created.Created() {
+				made.After, firstPods[part.Name] = after, cmp.Or(firstPods[part.Name], made.Object.(*corev1.Pod))
+			}
 		}
 	}
 	return nil
+}
+
+// belongsToJobSet reports whether a set would make a pod like this one. counts has the number of each part's Jobs.
+func (c *controllers) belongsToJobSet(pod *corev1.Pod, set *custom.JobSet, counts []int, total int) bool {
+	name, labelled := pod.Labels[jobSetPrefix+"replicatedjob-name"]
+	i := slices.IndexFunc(set.Spec.ReplicatedJobs, func(part custom.ReplicatedJob) bool { return part.Name == name })
+	if i < 0 {
+		return !labelled
+	}
+	says := func(label string, count int) bool {
+		return cmp.Or(pod.Labels[jobSetPrefix+label], strconv.Itoa(count)) == strconv.Itoa(count)
+	}
+	spec := &set.Spec.ReplicatedJobs[i].Template.Spec
+	job := inventory.Lookup[*batchv1.Job](c.inventory, pod.Namespace, controllerOf(pod).Name)
+	return madeFrom(pod, &spec.Template) && says("replicatedjob-replicas", counts[i]) && says("global-replicas", total) &&
+		(job == nil || *job.Spec.Parallelism == *cmp.Or(spec.Parallelism, new(int32(1))))
 }
 
 // createWorkload adds a built-in workload that a custom one makes, and checks it.
@@ -219,103 +246,4 @@ func claimDomain(spec *corev1.PodSpec, topology, label, value string, namespaces
 	add(&spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
 		metav1.LabelSelectorRequirement{Key: label, Operator: metav1.LabelSelectorOpExists},
 		metav1.LabelSelectorRequirement{Key: label, Operator: metav1.LabelSelectorOpNotIn, Values: []string{value}})
-}
-
-// expandLeaderWorkerSet makes a StatefulSet of leaders. Each leader controls a StatefulSet of its workers.
-func (c *controllers) expandLeaderWorkerSet(e *inventory.Entry, set *custom.LeaderWorkerSet) error {
-	spec := &set.Spec.Group
-	groups, groupsErr := countOf(e, "spec.replicas", set.Spec.Replicas)
-	size, sizeErr := countOf(e, "spec.leaderWorkerTemplate.size", spec.Size)
-	if err := cmp.Or(groupsErr, sizeErr); err != nil {
-		return err
-	}
-	leaderTemplate := cmp.Or(spec.LeaderTemplate, &spec.WorkerTemplate)
-	if pods := active(c.owned[e.Key()]); len(pods) > 0 || c.delegated[e.Key()] {
-		leads := func(pod *corev1.Pod) bool { return cmp.Or(pod.Labels[lwsPrefix+"worker-index"], "0") == "0" }
-		c.checkUnchanged(e, pods, leaderTemplate, leads)
-		c.checkUnchanged(e, pods, &spec.WorkerTemplate, func(pod *corev1.Pod) bool { return !leads(pod) })
-		if len(pods) > 0 {
-			c.checkComplete(e, len(pods), groups*size)
-		}
-		return nil
-	}
-	create := func(owner inventory.Object, name string, template *corev1.PodTemplateSpec, first, count int,
-		selects map[string]string,
-	) ([]*inventory.Entry, error) {
-		members := &appsv1.StatefulSet{ObjectMeta: ownedBy(owner, metav1.ObjectMeta{Labels: selects}),
-			Spec: appsv1.StatefulSetSpec{
-				Replicas: new(int32(count)), Ordinals: &appsv1.StatefulSetOrdinals{Start: int32(first)}, ServiceName: set.Name,
-				Selector: &metav1.LabelSelector{MatchLabels: selects}, Template: *template.DeepCopy(),
-				PodManagementPolicy: appsv1.ParallelPodManagement, VolumeClaimTemplates: spec.VolumeClaimTemplates,
-			}}
-		members.Name = name
-		members.Spec.Template.Labels = withEntries(template.Labels, selects)
-		created, err := c.createWorkload(e, members)
-		if err == nil {
-			err = c.expandStatefulSet(created, members)
-		}
-		return slices.DeleteFunc(created.Created(), func(made *inventory.Entry) bool { return made.Key().Kind != "Pod" }), err
-	}
-	leaders, err := create(set, set.Name, leaderTemplate, 0, groups,
-		map[string]string{lwsPrefix + "name": set.Name, lwsPrefix + "worker-index": "0"})
-	if err != nil {
-		return err
-	}
-	for _, entry := range leaders {
-		leader := entry.Object.(*corev1.Pod)
-		group := map[string]string{
-			lwsPrefix + "name": set.Name, lwsPrefix + "group-index": leader.Labels[appsv1.PodIndexLabel],
-			lwsPrefix + "group-key": uniqueKey(set.Namespace, leader.Name),
-		}
-		joinGroup(leader, set, leader.Name, size, 0, group)
-		if size <= 1 {
-			continue
-		}
-		workers, err := create(leader, leader.Name, &spec.WorkerTemplate, 1, size-1, group)
-		if err != nil {
-			return err
-		}
-		for i, worker := range workers {
-			joinGroup(worker.Object.(*corev1.Pod), set, leader.Name, size, i+1, group)
-		}
-	}
-	return nil
-}
-
-// joinGroup does to a member of a LeaderWorkerSet what the webhook would. The leader has the index 0.
-func joinGroup(pod *corev1.Pod, set *custom.LeaderWorkerSet, leader string, size, index int, group map[string]string) {
-	pod.Labels = withEntries(pod.Labels, group)
-	pod.Labels[lwsPrefix+"worker-index"] = strconv.Itoa(index)
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, lwsPrefix+"size", strconv.Itoa(size))
-	if index > 0 {
-		pod.Annotations[lwsPrefix+"leader-name"] = leader
-	}
-	claimIfAsked := func(annotation, label string) {
-		if topology, asked := set.Annotations[annotation]; asked {
-			pod.Annotations[annotation] = topology
-			claimDomain(&pod.Spec, topology, label, pod.Labels[label], nil)
-		}
-	}
-	claimIfAsked(lwsPrefix+"exclusive-topology", lwsPrefix+"group-key")
-	policy := set.Spec.Group.SubGroupPolicy
-	if policy.Size <= 0 || index == 0 && policy.Type == "LeaderExcluded" {
-		return
-	}
-	if (size-1)%int(policy.Size) == 0 { // the leader comes on top of the first subgroup
-		index = max(index-1, 0)
-	}
-	subgroup := strconv.Itoa(index / int(policy.Size))
-	pod.Labels[lwsPrefix+"subgroup-index"], pod.Labels[lwsPrefix+"subgroup-key"] = subgroup, uniqueKey(leader, subgroup)
-	claimIfAsked(lwsPrefix+"subgroup-exclusive-topology", lwsPrefix+"subgroup-key")
-}
-
-// checkUnchanged leaves out a change to a running workload whose rollout cannot be played.
-func (c *controllers) checkUnchanged(
-	e *inventory.Entry, pods []*corev1.Pod, template *corev1.PodTemplateSpec, uses func(*corev1.Pod) bool,
-) {
-	if !e.Exported && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
-		return uses(pod) && !madeFrom(pod, template)
-	}) {
-		c.leaveOut(e, "its pods differ from its template, and the rollout of this kind cannot be played; give it another name to try it")
-	}
 }

@@ -26,14 +26,25 @@ func (c *controllers) expandCronJob(e *inventory.Entry, cron *batchv1.CronJob) e
 }
 
 func (c *controllers) expandJob(cause, owner *inventory.Entry, job *batchv1.Job) error {
-	count := ActivePods(job)
+	return c.addJobPods(cause, owner, job, nil)
+}
+
+// addJobPods creates the pods that a Job wants besides those that are running.
+func (c *controllers) addJobPods(cause, owner *inventory.Entry, job *batchv1.Job, running []*corev1.Pod) error {
+	count := max(ActivePods(job)-len(running), 0)
 	if mode := job.Spec.CompletionMode; mode == nil || *mode != batchv1.IndexedCompletion {
 		return c.expandReplicas(cause, owner, &job.Spec.Template, count)
 	}
 	if err := c.reserve(cause, count, count*job.Spec.Template.Size()); err != nil {
 		return err
 	}
-	for _, number := range openIndexes(job.Status.CompletedIndexes, count) {
+	taken := map[string]bool{}
+	for _, pod := range running {
+		taken[pod.Annotations[batchv1.JobCompletionIndexAnnotation]] = true
+	}
+	open := slices.DeleteFunc(openIndexes(job.Status.CompletedIndexes, count+len(running)),
+		func(number int) bool { return taken[strconv.Itoa(number)] })
+	for _, number := range open[:count] {
 		index := strconv.Itoa(number)
 		pod := newPod(job, &job.Spec.Template)
 		pod.GenerateName += index + "-"

@@ -28,6 +28,16 @@ type Rollout struct {
 	Old []*corev1.Pod
 	// New are the pods that do not exist yet, in the order of their creation.
 	New []NewPod
+	// Groups, if the Strategy is ByGroup, has New in their groups, from the highest ordinal down.
+	Groups []Group
+}
+
+// Group is pods that are replaced together.
+type Group struct {
+	Old []*corev1.Pod
+	New []NewPod
+	// Surplus tells that the group exists only during the surge. Its pods are not among the Rollout's New.
+	Surplus bool
 }
 
 // Strategy is the order in which a controller replaces pods.
@@ -41,8 +51,10 @@ const (
 	OneForOne
 	// ByOrdinal is that of a StatefulSet with parallel pod management. It keeps to the order of New.
 	ByOrdinal
-	// OrderedReady is like ByOrdinal, but replaces no pod while an old one is not ready.
+	// OrderedReady is like ByOrdinal, but creates one pod at a time, and replaces none while an old one is not ready.
 	OrderedReady
+	// ByGroup is that of a LeaderWorkerSet. Replicas, MaxSurge and MaxUnavailable count groups.
+	ByGroup
 )
 
 // NewPod is a pod that a rollout creates.
@@ -78,12 +90,15 @@ func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*c
 		}
 		return true, c.expandCronJob(e, o)
 	case *batchv1.Job:
-		changed = known && !sameTemplate(&corev1.PodTemplateSpec{Spec: before.Template.Spec},
-			&corev1.PodTemplateSpec{Spec: w.Template.Spec})
-		if changed {
-			c.warnings.Refuse(e, "the template of a Job that has pods cannot be changed")
+		if !known || e.Exported {
+			return false, nil
 		}
-		return changed, nil
+		if !sameTemplate(&corev1.PodTemplateSpec{Spec: before.Template.Spec}, &corev1.PodTemplateSpec{Spec: w.Template.Spec}) {
+			c.warnings.Refuse(e, "the template of a Job that has pods cannot be changed")
+			return true, nil
+		}
+		o.Status = e.Replaces.Object.(*batchv1.Job).Status
+		return true, c.addJobPods(e, e, o, active(pods))
 	case *appsv1.ReplicaSet, *corev1.ReplicationController:
 		if !resized(e, w) {
 			return false, nil // their pods keep the template that they were made from

@@ -89,12 +89,17 @@ func (c *controllers) expandStatefulSet(e *inventory.Entry, set *appsv1.Stateful
 	if err := c.reserve(e, count, count*set.Spec.Size()); err != nil {
 		return err
 	}
+	var previous *corev1.Pod
 	for i := range count {
 		if name := statefulPodName(set, i); c.podNamed(set.Namespace, name) != nil {
 			c.warnings.About(e, "cannot create pod %s, because another pod has that name", name)
 			continue
 		}
-		c.inventory.Create(e, c.statefulPod(e, set, i))
+		pod := c.statefulPod(e, set, i)
+		c.inventory.Create(e, pod).After = previous
+		if set.Spec.PodManagementPolicy == appsv1.OrderedReadyPodManagement {
+			previous = pod
+		}
 	}
 	return nil
 }

@@ -16,7 +16,10 @@ type JobSet struct {
 		ReplicatedJobs []ReplicatedJob `json:"replicatedJobs"`
 		Suspend        bool            `json:"suspend"`
 		ManagedBy      string          `json:"managedBy"`
-		Network        struct {
+		StartupPolicy  struct {
+			Order string `json:"startupPolicyOrder"`
+		} `json:"startupPolicy"`
+		Network struct {
 			EnableDNSHostnames *bool  `json:"enableDNSHostnames"`
 			Subdomain          string `json:"subdomain"`
 		} `json:"network"`
@@ -42,8 +45,16 @@ type LeaderWorkerSet struct {
 	metav1.PartialObjectMetadata `json:",inline"`
 
 	Spec struct {
-		Replicas *int32 `json:"replicas"`
-		Group    struct {
+		Replicas        *int32 `json:"replicas"`
+		StartupPolicy   string `json:"startupPolicy"`
+		RolloutStrategy struct {
+			Rolling struct {
+				Partition      int                 `json:"partition"`
+				MaxSurge       *intstr.IntOrString `json:"maxSurge"`
+				MaxUnavailable *intstr.IntOrString `json:"maxUnavailable"`
+			} `json:"rollingUpdateConfiguration"`
+		} `json:"rolloutStrategy"`
+		Group struct {
 			Size           *int32                  `json:"size"`
 			LeaderTemplate *corev1.PodTemplateSpec `json:"leaderTemplate"`
 			WorkerTemplate corev1.PodTemplateSpec  `json:"workerTemplate"`

@@ -48,14 +48,16 @@ func OwnerKey(dependent metav1.Object, ref *metav1.OwnerReference) Key {
 type Entry struct {
 	Object   Object
 	At       Place
-	Exported bool     // a server stored it, so it has been through admission
-	Live     bool     // it was read from a running cluster
-	Unbound  bool     // it is a claim whose written status says so
-	Replaces *Entry   // the first earlier definition of the object, if there was one
-	Held     bool     // it does not exist until a rollout creates it
-	Refused  bool     // it is a pod that a server would not create
-	Assumed  bool     // it is a namespace that objects are in, and that the input lacks
-	created  []*Entry // what controllers made for it
+	Exported bool   // a server stored it, so it has been through admission
+	Live     bool   // it was read from a running cluster
+	Unbound  bool   // it is a claim whose written status says so
+	Replaces *Entry // the first earlier definition of the object, if there was one
+	Held     bool   // it does not exist until a rollout creates it
+	Refused  bool   // it is a pod that a server would not create
+	Assumed  bool   // it is a namespace that objects are in, and that the input lacks
+	// After is a pod that must have started before a controller creates this one.
+	After   *corev1.Pod
+	created []*Entry // what controllers made for it
 }
 
 // Key identifies the object.
