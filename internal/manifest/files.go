@@ -149,7 +149,7 @@ func (r *reader) readFile(from origin, info fs.FileInfo) error {
 // or the first followed by the second.
 func (r *reader) readStream(from origin, in io.Reader) error {
 	limited := &io.LimitedReader{R: in, N: r.bytesLeft + 1}
-	text := bufio.NewReaderSize(textfile.NewReader(limited), lookAhead)
+	text := bufio.NewReaderSize(textfile.NewReader(bufio.NewReaderSize(limited, lookAhead)), lookAhead)
 	var rest io.Reader = text
 	var err error
 	if startsAsJSON(text) {

@@ -54,8 +54,12 @@ type jsonStream struct {
 
 func newJSONStream(start inventory.Place, text io.Reader) *jsonStream {
 	input := &meter{text: text}
-	decoder := jsontext.NewDecoder(input, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	return &jsonStream{decoder: decoder, input: input, start: start}
+	return &jsonStream{decoder: newDecoder(input), input: input, start: start}
+}
+
+// newDecoder leaves repeated names to reader.decode, and the encoding to package textfile.
+func newDecoder(text io.Reader) *jsontext.Decoder {
+	return jsontext.NewDecoder(text, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 
 // meter counts what the decoder reads.

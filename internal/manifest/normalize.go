@@ -178,12 +178,14 @@ func isUnwieldy(quantity string) bool {
 // that normalizeQuantity refuses or rounds. The decoder would accept it, or never finish.
 func hasOddQuantity(object []byte) bool {
 	for part := range bytes.SplitSeq(object, []byte(":")) {
-		part = bytes.TrimLeft(part, " \t\n\"")
-		if len(part) == 0 || strings.IndexByte("+-.0123456789", part[0]) < 0 {
+		for len(part) > 0 && (part[0] == ' ' || part[0] == '"' || part[0] == '\t' || part[0] == '\n') {
+			part = part[1:]
+		}
+		if len(part) == 0 || part[0] > '9' || strings.IndexByte("+-.0123456789", part[0]) < 0 {
 			continue
 		}
 		end := bytes.IndexAny(part, "\",} \t\n")
-		if end < 0 {
+		if end < 0 || isPlainNumber(part[:end]) {
 			continue
 		}
 		text := string(part[:end])
@@ -196,6 +198,17 @@ func hasOddQuantity(object []byte) bool {
 		}
 	}
 	return false
+}
+
+// isPlainNumber reports whether a short text has no minus sign, fraction, exponent or unit below a thousandth.
+func isPlainNumber(text []byte) bool {
+	for _, b := range text {
+		switch b {
+		case '.', 'e', 'E', 'n', 'u':
+			return false
+		}
+	}
+	return text[0] != '-' && len(text) < 20
 }
 
 func mismatch(path *field.Path, want string, found any) error {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1alpha3 "k8s.io/api/scheduling/v1alpha3"
@@ -27,7 +28,7 @@ type objectType struct {
 }
 
 // note takes a member of the object, if it is one of the two.
-func (t *objectType) note(key string, value json.RawMessage) {
+func (t *objectType) note(key string, value []byte) {
 	var field *string
 	switch key {
 	case "apiVersion":
@@ -45,15 +46,18 @@ func (t *objectType) note(key string, value json.RawMessage) {
 // typeOf reads only as much of an object as it takes to find its type, which usually comes first.
 func typeOf(object []byte) objectType {
 	var t objectType
-	decoder := json.NewDecoder(bytes.NewReader(object))
-	if start, _ := decoder.Token(); start != json.Delim('{') {
+	decoder := newDecoder(bytes.NewReader(object))
+	if start, _ := decoder.ReadToken(); start.Kind() != jsontext.KindBeginObject {
 		return t
 	}
-	for decoder.More() && (t.apiVersion == "" || t.kind == "") {
-		var value json.RawMessage
-		token, _ := decoder.Token()
-		key, ok := token.(string)
-		if !ok || decoder.Decode(&value) != nil {
+	for t.apiVersion == "" || t.kind == "" {
+		token, _ := decoder.ReadToken()
+		if token.Kind() != jsontext.KindString {
+			break
+		}
+		key := token.String()
+		value, err := decoder.ReadValue()
+		if err != nil {
 			break
 		}
 		t.note(key, value)
