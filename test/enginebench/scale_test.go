@@ -127,6 +127,10 @@ func BenchmarkPreemption(b *testing.B) {
 			for i := 0; b.Loop(); i++ {
 				pod := workload.Pod("urgent", i, nodes)
 				d := c.Decide(b.Context(), pod)
+				if d.Node != "" { // earlier victims freed more than was needed
+					c.state.Assume(pod, d.Node)
+					continue
+				}
 				if d.Preemption == nil {
 					b.Fatalf("%+v", d)
 				}
