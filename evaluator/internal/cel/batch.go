@@ -22,7 +22,8 @@ import (
 // That is exact because all nodes of a pass take the same path through the expression.
 // Where they would not (a comparison differs, a key is missing on some, a function
 // needs a plain value), the pass stops, the nodes are split by the answer, and each part
-// starts over. A node on which an operation fails is left to Eval, which words the error.
+// starts over. In a loop only one turn starts over: see loop.go. A node on which an operation fails is left to
+// Eval, which words the error.
 
 const (
 	maxColumns = 512 // that one pass may make
@@ -136,6 +137,45 @@ func (p *pass) deliverMessages(reasons []string) (rest kernel.Rows) {
 		}
 	}
 	return rest
+}
+
+// inParts runs work on some of the pass's nodes. Where they part ways, only work starts over. It returns the nodes that
+// work gave up on or failed for. The columns that work has made are taken back, unless it says that it keeps them.
+func (p *pass) inParts(nodes kernel.Rows, work func() (keepsColumns bool)) (rest kernel.Rows) {
+	outer := p.nodes
+	for todo := []kernel.Rows{nodes}; len(todo) > 0 && len(nodes) > 0; {
+		p.nodes, todo = todo[len(todo)-1], todo[:len(todo)-1]
+		p.try(work)
+		if len(p.nodes) < len(outer) {
+			clear(p.loaded)
+		}
+		todo, rest = append(todo, p.parts...), append(rest, p.rest...)
+		p.parts, p.rest = nil, nil
+	}
+	p.nodes = outer
+	return rest
+}
+
+func (p *pass) try(work func() (keepsColumns bool)) {
+	r, keeps := p.run, false
+	ints, doubles, columns, known := p.ints.Mark(), p.doubles.Mark(), p.columns, slices.Clone(r.values)
+	defer func() {
+		if errors.Is(r.halted, errSplit) {
+			_ = recover()
+			r.halted = nil
+		}
+		if !keeps {
+			p.ints.Release(ints)
+			p.doubles.Release(doubles)
+			p.columns = columns
+		}
+		for i := range r.values { // what work has learned of a variable holds only for its own nodes
+			if (known == nil || known[i] == nil) && r.variables.list[i].split.reads&byNode != 0 {
+				r.values[i] = nil
+			}
+		}
+	}()
+	keeps = work()
 }
 
 // giveUp leaves all the pass's nodes to Eval. It does not return.

@@ -43,13 +43,13 @@ func nodesWithAmounts(r *rand.Rand, wild bool) []facts.Input {
 
 // onColumnsOf returns the results that EvalColumns gives, by node, and how many passes gave one.
 func onColumnsOf(t *testing.T, p *program, nodes []facts.Input) (results map[int32]any, passes int) {
-	return keptOnColumnsOf(t, p.Bind(nil, nil), nodes, &policy.Kept{})
+	return keptOnColumnsOf(t, p.Bind(nil, nil), nodes, batchtest.NewNodes(nodes), &policy.Kept{})
 }
 
-func keptOnColumnsOf(t *testing.T, bound policy.Program, nodes []facts.Input, kept *policy.Kept) (results map[int32]any, passes int) {
+func keptOnColumnsOf(t *testing.T, bound policy.Program, nodes []facts.Input, cluster policy.Nodes, kept *policy.Kept) (results map[int32]any, passes int) {
 	results = map[int32]any{}
 	batch := &policy.Batch{
-		Nodes: batchtest.NewNodes(nodes), Kept: kept,
+		Nodes: cluster, Kept: kept,
 		Same: func(some []int32, result any) bool {
 			passes++
 			for _, node := range some {
@@ -95,14 +95,7 @@ func compareWithStock(t *testing.T, seed uint64) int {
 		func() string { return celgen.Arithmetic(r, "double", depth) + " * 1e6" },
 		func() string { return celgen.Arithmetic(r, "bool", depth) + " ? 1 : null" },
 	}[seed%3]()
-	fast, stock := scoreProgram(t, expression), scoreProgram(t, expression)
-	l, err := sharedLanguage()
-	if err == nil {
-		stock.value.program, err = l.env.PlanProgram(stock.value.checked)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	fast, stock := scoreProgram(t, expression), stockProgram(t, scoreProgram(t, expression))
 	nodes := nodesWithAmounts(r, r.IntN(3) > 0)
 	results, _ := onColumnsOf(t, fast, nodes)
 	for node, got := range results {
@@ -181,7 +174,7 @@ func TestVariablesOpaqueValuesAndMessagesRunOnColumns(t *testing.T) {
 			for i := range nodes {
 				nodes[i].Pod, nodes[i].Requests = pod, facts.Amounts{"cpu": int64(3 + 5*(turn%3))}
 			}
-			results, _ := keptOnColumnsOf(t, bound, nodes, kept)
+			results, _ := keptOnColumnsOf(t, bound, nodes, batchtest.NewNodes(nodes), kept)
 			for i := range nodes {
 				want, err := p.Eval(t.Context(), &policy.Call{Input: &nodes[i]})
 				if got := results[int32(i)]; err != nil || fmt.Sprint(got) != fmt.Sprint(want) {

@@ -30,12 +30,6 @@ type column[T number] struct {
 	values []T // by slot; read-only
 }
 
-// textColumn is a string that differs from node to node.
-type textColumn struct {
-	varying
-	values []ref.Val // by slot; read-only
-}
-
 // opaqueColumn is a value such as a quantity or a timestamp that differs from node to node.
 type opaqueColumn struct {
 	varying
@@ -83,28 +77,10 @@ func (c *column[T]) single() ref.Val {
 	return c.first()
 }
 
-func (c *textColumn) Type() ref.Type { return types.StringType }
-func (c *textColumn) first() ref.Val { return c.values[c.pass.nodes[0]] }
-
-func (c *textColumn) at(node int32) ref.Val { return c.values[node] }
-
 func (c *opaqueColumn) Type() ref.Type        { return c.first().Type() }
 func (c *opaqueColumn) first() ref.Val        { return c.at(c.pass.nodes[0]) }
 func (c *opaqueColumn) at(node int32) ref.Val { return unshared(c.values[node]) }
 func (c *opaqueColumn) single() ref.Val       { c.pass.giveUp(); return nil }
-
-// weight is the most that a node's string weighs.
-func (c *textColumn) weight() (most int64) {
-	for _, node := range c.pass.nodes {
-		most = max(most, weigh(c.values[node]))
-	}
-	return most
-}
-
-func (c *textColumn) single() ref.Val {
-	splitBy(c.pass, func(node int32) types.String { return c.values[node].(types.String) })
-	return c.first()
-}
 
 // splitBy returns only if all nodes have the same key. Otherwise it splits them by it.
 func splitBy[K comparable](p *pass, keyOf func(node int32) K) {
@@ -152,7 +128,7 @@ func holdsColumn(value ref.Val, budget *int) bool {
 		return true
 	}
 	switch v := value.(type) {
-	case anyColumn, *amountsView:
+	case anyColumn, *amountsView, sealedValue:
 		return true
 	case *listView, *mapView:
 	case *types.Optional:
@@ -208,7 +184,8 @@ func (m *amountsView) keys() []string {
 		amounts, _ := input.Value().Field(field)
 		return amounts.Keys()
 	}
-	c := p.keptColumn([]byte("\x00" + m.field)) // no rule has the serial 0
+	cache := p.keptCache().columns
+	c := p.keptColumn(cache, []byte("\x00"+m.field)) // no rule has the serial 0
 	before := c.bytes()
 	for _, node := range p.nodes {
 		if c.kinds[node] == unknownCell {
@@ -219,7 +196,7 @@ func (m *amountsView) keys() []string {
 			c.set(node, types.String(unique.Make(string(text)).Value()))
 		}
 	}
-	p.chargeKept(c.bytes() - before)
+	cache.Charge(c.bytes() - before)
 	p.plain(c.on(p))
 	return keysOn(p.nodes[0])
 }

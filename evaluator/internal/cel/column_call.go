@@ -1,6 +1,7 @@
 package cel
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -24,6 +25,7 @@ var onColumns = map[string]bool{
 	operators.Less: true, operators.LessEquals: true, operators.Greater: true, operators.GreaterEquals: true, operators.Equals: true, operators.NotEquals: true,
 	overloads.TypeConvertInt: true, overloads.TypeConvertDouble: true, mathMin: true, mathMax: true, "min": true, "max": true, "sum": true,
 	"math.abs": true, "math.round": true, "math.floor": true, "math.ceil": true, "math.trunc": true, "math.sqrt": true, "math.log": true,
+	overloads.StartsWith: true, overloads.EndsWith: true, overloads.Contains: true,
 }
 
 // opaqueArguments gives, for a function that hands values on without looking at them, which
@@ -43,14 +45,20 @@ func opaqueArguments(function string, index int) bool {
 // columnCall makes a call whose arguments may hold columns.
 func (p *pass) columnCall(c *meteredCall, args []ref.Val) ref.Val {
 	function, stock := c.function, c.invoke
+	if list := listAmong(args); list != nil {
+		return p.listCall(c, list, args)
+	}
 	if handsOn(function, args[0]) {
 		return stock(args)
+	}
+	if result := p.lookInside(c, args); result != nil {
+		return result
 	}
 	operands, inList := args, false
 	if list, ok := args[0].(traits.Lister); ok && onColumns[function] && len(args) == 1 && !isView(list) {
 		operands, inList = slices.Collect(each(list)), true
 	}
-	if onColumns[function] && slices.ContainsFunc(operands, func(v ref.Val) bool { _, is := v.(anyColumn); return is }) {
+	if onColumns[function] && slices.ContainsFunc(operands, isColumn) {
 		if result := p.compute(function, operands, inList); result != nil {
 			return p.confirm(result, operands, inList, stock)
 		}
@@ -62,6 +70,37 @@ func (p *pass) columnCall(c *meteredCall, args []ref.Val) ref.Val {
 		args[i] = p.plain(arg)
 	}
 	return stock(args)
+}
+
+// listAmong returns the first or the last argument, if it is a listColumn.
+func listAmong(args []ref.Val) *listColumn {
+	first, _ := args[0].(*listColumn)
+	last, _ := args[len(args)-1].(*listColumn)
+	return cmp.Or(first, last)
+}
+
+// lookInside searches a collection for a column, or compares optionals that may hold one. It returns nil for other calls.
+func (p *pass) lookInside(c *meteredCall, args []ref.Val) ref.Val {
+	switch c.function {
+	case operators.In:
+		if _, isMap := args[1].(traits.Mapper); isMap { // its keys are plain
+			return p.among(args[0], args[1].(traits.Container))
+		}
+		if list, ok := p.plain(args[1]).(traits.Lister); ok {
+			return p.among(args[0], list)
+		}
+	case operators.Equals, operators.NotEquals:
+		a, _ := args[0].(*types.Optional)
+		b, _ := args[1].(*types.Optional)
+		switch {
+		case a == nil || b == nil:
+		case a.HasValue() != b.HasValue():
+			return types.Bool(c.function == operators.NotEquals)
+		case a.HasValue() && (isColumn(a.GetValue()) || isColumn(b.GetValue())):
+			return p.columnCall(c, []ref.Val{a.GetValue(), b.GetValue()})
+		}
+	}
+	return nil
 }
 
 // confirm has cel-go make the same call for the first node. That catches every call
@@ -163,20 +202,6 @@ func (p *pass) binary(function string, left, right ref.Val) ref.Val {
 	return binaryOf(p, function, left, right, kernel.Doubles)
 }
 
-// compareTexts tests a column of strings for equality with a plain one.
-func (p *pass) compareTexts(function string, left, right ref.Val) ref.Val {
-	if _, isPlain := left.(types.String); isPlain {
-		left, right = right, left
-	}
-	texts, _ := left.(*textColumn)
-	wanted, isPlain := right.(types.String)
-	if texts == nil || !isPlain || function != operators.Equals && function != operators.NotEquals {
-		return nil
-	}
-	equal := p.agree(p.where(func(node int32) bool { return texts.values[node].(types.String) == wanted }))
-	return types.Bool(equal == (function == operators.Equals))
-}
-
 // exactDouble converts ints that a double holds exactly, and returns nil for larger ones.
 func (p *pass) exactDouble(value ref.Val) ref.Val {
 	ints, isInt := operandOf[int64](value)
@@ -269,6 +294,11 @@ func (p *pass) unaryOfDoubles(function string, c *column[float64]) ref.Val {
 		return &column[float64]{varying{p}, out}
 	}
 	return nil
+}
+
+func isColumn(value ref.Val) bool {
+	_, is := value.(anyColumn)
+	return is
 }
 
 // isView reports whether a list is part of the input or of data, and so holds no column.

@@ -150,7 +150,6 @@ func (m *callMemo) remember(result ref.Val) {
 
 // handsOn reports whether a call does not look at the columns inside its arguments.
 func handsOn(function string, first ref.Val) bool {
-	_, isColumn := first.(anyColumn)
 	_, isList := first.(traits.Lister)
-	return function == operators.Add && isList || function == overloads.Size && !isColumn
+	return function == operators.Add && isList || function == overloads.Size && !isColumn(first)
 }

@@ -45,7 +45,7 @@ func callCost(function string, args []ref.Val) int64 {
 	case mapInsert:
 		return weigh(args[1])
 	case operators.In:
-		if _, ok := args[1].(traits.Mapper); ok {
+		if _, ok := args[1].(traits.Mapper); ok && args[1].Type() == types.MapType {
 			return weigh(args[0])
 		}
 	}
@@ -142,7 +142,9 @@ func textLength(value ref.Val) int64 {
 
 // length returns the size of a list or map, and 0 for anything else.
 func length(value ref.Val) int64 {
-	switch value.(type) {
+	switch v := value.(type) {
+	case *listColumn: // no node's list is longer
+		return int64(len(v.entries))
 	case traits.Lister, traits.Mapper:
 		n, _ := value.(traits.Sizer).Size().(types.Int)
 		return int64(n)
@@ -163,6 +165,12 @@ func addWeight(total int64, value ref.Val) int64 {
 	case types.Int, types.Double, types.Bool:
 	case types.String, types.Bytes:
 		total += textLength(v) / bytesPerUnit
+	case *textColumn:
+		total += v.weight - 1
+	case *listColumn:
+		for _, e := range v.entries {
+			total = addWeight(total, e.value)
+		}
 	case *types.Optional:
 		if v.HasValue() {
 			return addWeight(total, v.GetValue())

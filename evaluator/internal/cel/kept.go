@@ -6,24 +6,38 @@ import (
 	"math"
 	"slices"
 
+	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 	"github.com/google/cel-go/interpreter"
 	apiservercel "k8s.io/apiserver/pkg/cel"
 
+	kernel "github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-// keptBytes is the size of one generation of the cache of kept columns.
-const keptBytes = 8 << 20
+// These are the sizes of one generation of the caches of kept columns.
+const (
+	keptBytes    = 8 << 20
+	elementBytes = 32 << 20
+)
 
 // keptCache holds one cluster's kept columns.
 type keptCache struct {
-	columns *memo.Cache[*keptColumn]
-	changed []int32
+	columns  *memo.Cache[*keptColumn]
+	elements *memo.Cache[*keptColumn] // those about an element, of which a part has one for each turn
+	changed  []int32
+}
+
+func (p *pass) keptCache() *keptCache {
+	cache := policy.KeptState[keptCache](p.batch.Kept)
+	if cache.columns == nil {
+		cache.columns, cache.elements = memo.New(keptBytes, (*keptColumn).bytes), memo.New(elementBytes, (*keptColumn).bytes)
+	}
+	return cache
 }
 
 // cellKind says what a cell of a keptColumn holds.
@@ -39,6 +53,10 @@ const (
 	trueCell
 	falseCell
 	nullCell
+	noneCell
+
+	// optionalCell is added to the kind of an optional's content.
+	optionalCell cellKind = 1 << 7
 )
 
 // opaqueTypes names the types, besides numbers and strings, that a column can hold.
@@ -57,7 +75,9 @@ type keptColumn struct {
 	ints      []int64
 	doubles   []float64
 	texts     []ref.Val
+	hashes    []int64 // of the texts
 	textBytes int
+	heaviest  int64 // the most that a text has weighed
 	opaques   []ref.Val
 	version   uint64 // of the nodes, when it was last brought up to date
 
@@ -66,7 +86,7 @@ type keptColumn struct {
 }
 
 func (c *keptColumn) bytes() int {
-	return 256 + len(c.kinds) + 8*len(c.ints) + 8*len(c.doubles) + 32*len(c.texts) + c.textBytes +
+	return 256 + len(c.kinds) + 8*len(c.ints) + 8*len(c.doubles) + 24*len(c.texts) + c.textBytes +
 		opaqueBytes*len(c.opaques)
 }
 
@@ -84,10 +104,21 @@ func (c *keptColumn) set(slot int32, value ref.Val) {
 			c.doubles[slot], kind = float64(v), doubleCell
 		}
 	case types.String:
-		c.texts = grown(c.texts, len(c.kinds))
-		earlier, _ := c.texts[slot].(types.String)
-		c.textBytes += len(v) - len(earlier)
-		c.texts[slot], kind = v, textCell
+		const boxBytes = 16
+		c.texts, c.hashes = grown(c.texts, len(c.kinds)), grown(c.hashes, len(c.kinds))
+		if earlier, ok := c.texts[slot].(types.String); ok {
+			c.textBytes -= boxBytes + len(earlier)
+		}
+		c.textBytes += boxBytes + len(v)
+		c.texts[slot], c.hashes[slot], c.heaviest, kind = value, hashOf(v), max(c.heaviest, weigh(value)), textCell
+	case *types.Optional:
+		kind = noneCell
+		if v.HasValue() {
+			c.set(slot, v.GetValue())
+			if kind = c.kinds[slot] | optionalCell; c.kinds[slot] == failedCell || c.kinds[slot] >= noneCell {
+				kind = failedCell
+			}
+		}
 	case types.Bool:
 		kind = falseCell
 		if v {
@@ -110,26 +141,39 @@ func (c *keptColumn) on(p *pass) ref.Val {
 	if !c.allAre(kind, p.nodes) {
 		splitBy(p, func(node int32) cellKind { return c.kinds[node] })
 	}
+	if kind&optionalCell != 0 {
+		return types.OptionalOf(c.as(kind&^optionalCell, p))
+	}
+	return c.as(kind, p)
+}
+
+func (c *keptColumn) as(kind cellKind, p *pass) ref.Val {
 	switch kind {
 	case intCell:
 		return &column[int64]{varying{p}, c.ints}
 	case doubleCell:
 		return &column[float64]{varying{p}, c.doubles}
 	case textCell:
-		return &textColumn{varying{p}, c.texts}
+		return &textColumn{varying{p}, c.texts, c.hashes, c.heaviest}
 	case opaqueCell:
 		return &opaqueColumn{varying{p}, c.opaques}
 	case trueCell, falseCell:
 		return types.Bool(kind == trueCell)
 	case nullCell:
 		return types.NullValue
+	case noneCell:
+		return types.OptionalNone
 	}
 	p.giveUp()
 	return nil
 }
 
 func (c *keptColumn) allAre(kind cellKind, nodes []int32) bool {
-	return !slices.ContainsFunc(nodes, func(node int32) bool { return c.kinds[node] != kind })
+	kinds, differences := c.kinds, cellKind(0)
+	for _, node := range nodes {
+		differences |= kinds[node] ^ kind
+	}
+	return differences == 0
 }
 
 // keptPart is the node of a column program that stands for a part that is computed for each node, and kept.
@@ -138,7 +182,13 @@ type keptPart struct {
 	serial   uint64 // tells it from every other
 	inner    interpreter.InterpretableV2
 	podParts []interpreter.InterpretableV2
+	elements []string // the variables that it reads of enclosing loops over a node's lists
+	// atOnce, which may be nil, computes the part on many nodes with its loops as turnLoops.
+	atOnce func() (celgo.Program, error)
 }
+
+// fewNodes is the most nodes for which a part is quicker one by one than at once.
+const fewNodes = 15
 
 func (k *keptPart) ID() int64 { return k.at.id }
 func (k *keptPart) Eval(vars interpreter.Activation) ref.Val {
@@ -147,37 +197,55 @@ func (k *keptPart) Eval(vars interpreter.Activation) ref.Val {
 
 func (k *keptPart) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	r := runOf(frame)
-	p := r.pass
-	c := k.column(r, frame)
-	if slices.ContainsFunc(p.nodes, func(node int32) bool { return c.kinds[node] == unknownCell }) {
-		k.fill(r, frame, c)
+	p, elements := r.pass, k.elementsIn(frame)
+	cache := p.keptCache().columns
+	if len(k.elements) > 0 {
+		cache = p.keptCache().elements
+	}
+	c := p.keptColumn(cache, k.key(frame, elements))
+	kind := c.kinds[p.nodes[0]]
+	isUniform := kind != unknownCell && c.allAre(kind, p.nodes)
+	if !isUniform {
+		before := c.bytes()
+		k.fill(frame, elements, c)
+		cache.Charge(c.bytes() - before)
 	}
 	for _, key := range c.keys {
 		r.recordKey(types.String(key))
 	}
 	r.charge(c.cost, k.at)
+	if isUniform && kind&optionalCell == 0 {
+		return c.as(kind, p)
+	}
 	return c.on(p)
 }
 
-// column returns the cells for pods like this one.
-func (k *keptPart) column(r *run, frame *interpreter.ExecutionFrame) *keptColumn {
-	key := binary.AppendUvarint(binary.AppendUvarint(nil, r.bound.serial), k.serial)
-	return r.pass.keptColumn(append(key, facts.Shorten(keyOfParts(frame, k.podParts, k.at), 0)...))
+func (k *keptPart) elementsIn(frame *interpreter.ExecutionFrame) bindings {
+	elements := bindings{names: k.elements}
+	for _, name := range k.elements {
+		value, _ := frame.ResolveName(name)
+		elements.values = append(elements.values, value.(ref.Val))
+	}
+	return elements
 }
 
-func (p *pass) chargeKept(bytes int) { policy.KeptState[keptCache](p.batch.Kept).columns.Charge(bytes) }
+// key names the cells for these elements, and for pods like this one.
+func (k *keptPart) key(frame *interpreter.ExecutionFrame, elements bindings) []byte {
+	r, read := runOf(frame), keyOfParts(frame, k.podParts, k.at)
+	for _, value := range elements.values {
+		read = r.appendKey(read, value, k.at)
+	}
+	return append(binary.AppendUvarint(binary.AppendUvarint(nil, r.bound.serial), k.serial), facts.Shorten(read, 0)...)
+}
 
 // keptColumn returns the cells under a key, with those of changed nodes forgotten.
-func (p *pass) keptColumn(key []byte) *keptColumn {
-	nodes, cache := p.batch.Nodes, policy.KeptState[keptCache](p.batch.Kept)
-	if cache.columns == nil {
-		cache.columns = memo.New(keptBytes, (*keptColumn).bytes)
-	}
-	cache.columns.Fit(nodes.Slots())
-	c, known := cache.columns.Get(key)
+func (p *pass) keptColumn(columns *memo.Cache[*keptColumn], key []byte) *keptColumn {
+	nodes, cache := p.batch.Nodes, p.keptCache()
+	columns.Fit(nodes.Slots())
+	c, known := columns.Get(key)
 	if !known {
-		c = &keptColumn{version: nodes.Version()}
-		cache.columns.Put(key, c)
+		c = &keptColumn{kinds: make([]cellKind, nodes.Slots()), version: nodes.Version()}
+		columns.Put(key, c)
 	}
 	c.kinds = grown(c.kinds, nodes.Slots())
 	cache.changed = nodes.ChangedOrFed(cache.changed[:0], c.version)
@@ -236,13 +304,18 @@ func keyOfParts(frame *interpreter.ExecutionFrame, parts []interpreter.Interpret
 	return key
 }
 
-// appendKey appends bytes that only equal values of equal types get.
+// appendKey appends bytes that only equal values of equal types get. For a type that it does not know, they never recur.
 func (r *run) appendKey(key []byte, value ref.Val, at site) []byte {
-	key = facts.AppendText(key, value.Type().TypeName())
 	r.charge(1, at)
+	if e, ok := value.(*element); ok {
+		return e.appendKey(facts.AppendText(key, ""))
+	}
+	key = facts.AppendText(key, value.Type().TypeName())
 	switch v := value.(type) {
 	case *types.Err:
 		return key // no cell that met it is used, or else its text did not matter
+	case anyColumn, *amountsView, sealedValue:
+		r.pass.giveUp()
 	case interface{ fact() facts.Value }:
 		return facts.AppendWhole(key, v.fact())
 	case types.Bool, types.Int, types.Double, types.String:
@@ -270,28 +343,26 @@ func (r *run) appendKey(key []byte, value ref.Val, at site) []byte {
 		}
 		return key
 	}
-	r.pass.giveUp()
-	return nil
+	return binary.AppendUvarint(key, lastSerial.Add(1))
 }
 
-// fill computes the unknown cells of the pass's nodes. Meanwhile the run is an ordinary one, on each node in turn.
-func (k *keptPart) fill(r *run, frame *interpreter.ExecutionFrame, c *keptColumn) {
-	outer, before := *r, c.bytes()
-	p, input := r.pass, *r.call.Input
+// fill computes the unknown cells of the pass's nodes. Each has a run of its own, so that its cost and keys are known.
+func (k *keptPart) fill(frame *interpreter.ExecutionFrame, elements bindings, c *keptColumn) {
+	r := runOf(frame)
+	outer, p := *r, r.pass
+	unknown := slices.Clone(p.where(func(node int32) bool { return c.kinds[node] == unknownCell }))
+	if len(unknown) == 0 {
+		return
+	}
+	input := *r.call.Input
 	call := policy.Call{Input: &input, Data: r.call.Data}
-	for _, node := range p.nodes {
-		if c.kinds[node] != unknownCell {
-			continue
-		}
-		p.batch.Nodes.Fill(&input, node, nil)
+	compute := func(work func()) {
 		call.Keys = call.Keys[:0]
 		*r = *outer.bound.newRun(outer.ctx, &call)
 		r.checkContext(k.at.x.pos)
-		value := k.inner.Exec(frame)
-		if r.halted != nil {
+		if work(); r.halted != nil {
 			r.halt(r.halted)
 		}
-		c.set(node, value)
 		c.cost = max(c.cost, r.cost)
 		for _, key := range call.Keys {
 			if len(c.keys) <= policy.MaxKeys && !slices.Contains(c.keys, key) {
@@ -299,6 +370,64 @@ func (k *keptPart) fill(r *run, frame *interpreter.ExecutionFrame, c *keptColumn
 			}
 		}
 	}
+	if k.atOnce != nil && len(unknown) > fewNodes {
+		compute(func() {
+			r.pass = p
+			unknown = k.fillAtOnce(frame, c, unknown)
+		})
+	}
+	for _, node := range unknown {
+		p.batch.Nodes.Fill(&input, node, nil)
+		compute(func() {
+			own := r.withElements(frame, elements)
+			defer own.Pop()
+			if value := k.inner.Exec(own); r.halted == nil {
+				c.set(node, value)
+			}
+		})
+	}
 	*r = outer
-	p.chargeKept(c.bytes() - before)
+}
+
+// fillAtOnce returns the nodes whose cells it has left unknown.
+func (k *keptPart) fillAtOnce(frame *interpreter.ExecutionFrame, c *keptColumn, nodes kernel.Rows) (rest kernel.Rows) {
+	r := runOf(frame)
+	p := r.pass
+	program, err := k.atOnce()
+	if err != nil {
+		return nodes
+	}
+	return p.inParts(nodes, func() bool {
+		value, _, err := program.Eval(frame)
+		if r.halted != nil {
+			r.halt(r.halted)
+		}
+		if err != nil {
+			p.giveUp()
+		}
+		c.setAll(p, value)
+		return false
+	})
+}
+
+// setAll sets the cells of the pass's nodes to a value that may differ between them.
+func (c *keptColumn) setAll(p *pass, value ref.Val) {
+	switch v := value.(type) {
+	case *verdicts:
+		for _, node := range p.nodes {
+			c.kinds[node] = falseCell
+		}
+		for _, node := range v.held {
+			c.kinds[node] = trueCell
+		}
+	case anyColumn:
+		for _, node := range p.nodes {
+			c.set(node, v.at(node))
+		}
+	default:
+		value = p.plain(value)
+		for _, node := range p.nodes {
+			c.set(node, value)
+		}
+	}
 }

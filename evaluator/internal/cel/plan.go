@@ -2,6 +2,7 @@ package cel
 
 import (
 	"slices"
+	"sync"
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
@@ -37,6 +38,7 @@ type planner struct {
 	columns   bool
 	onColumns map[int64]bool // calls that may be given columns
 	unpaid    map[int64]bool // those of them that are intercepted only for that
+	whole     int64          // the ID of the kept part that is the program's root, if one is
 }
 
 func (l *language) plan(x *expression, columns bool) (celgo.Program, error) {
@@ -50,6 +52,14 @@ func (l *language) planPodKey(x *expression) (celgo.Program, error) {
 		return p.ownNode(p.copyPodParts(x.split.podParts), func(_ int64, args []node) node {
 			return &podKey{at: x.site(0), parts: args}
 		})
+	})
+}
+
+// planAtOnce makes a program that computes a kept part on many nodes.
+func (l *language) planAtOnce(x *expression, part ast.Expr) (celgo.Program, error) {
+	return l.planWith(x, true, func(p *planner) ast.Expr {
+		p.whole = part.ID()
+		return p.copyParts(part)
 	})
 }
 
@@ -67,16 +77,11 @@ func (l *language) planWith(x *expression, columns bool, root func(*planner) ast
 
 func (p *planner) copy(e ast.Expr) ast.Expr {
 	at := p.x.site(e.ID())
-	podParts, isKept := p.x.split.kept[e.ID()]
+	kept, isKept := p.x.split.kept[e.ID()]
 	var copied ast.Expr
 	switch {
 	case isKept && p.columns:
-		copied = p.withoutColumns(func() ast.Expr {
-			serial := lastSerial.Add(1)
-			return p.ownNode(append([]ast.Expr{p.copyParts(e)}, p.copyPodParts(podParts)...), func(_ int64, args []node) node {
-				return &keptPart{at: at, serial: serial, inner: args[0], podParts: args[1:]}
-			})
-		})
+		copied = p.withoutColumns(func() ast.Expr { return p.copyKept(e, kept) })
 	case p.x.split.constants[e.ID()]:
 		copied = p.withoutColumns(func() ast.Expr {
 			return p.ownNode([]ast.Expr{p.copyParts(e)}, func(id int64, args []node) node {
@@ -95,6 +100,21 @@ func (p *planner) copy(e ast.Expr) ast.Expr {
 	return copied
 }
 
+func (p *planner) copyKept(e ast.Expr, kept keptTerm) ast.Expr {
+	shared, x := p.language, p.x
+	part := keptPart{at: x.site(e.ID()), serial: lastSerial.Add(1), elements: kept.elements}
+	if kept.atOnce {
+		part.atOnce = sync.OnceValues(func() (celgo.Program, error) { return shared.planAtOnce(x, e) })
+	}
+	return p.ownNode(append([]ast.Expr{p.copyParts(e)}, p.copyPodParts(kept.podParts)...), func(_ int64, args []node) node {
+		part.inner, part.podParts = args[0], args[1:]
+		if kept.isRange {
+			return newNodeList(&part)
+		}
+		return &part
+	})
+}
+
 func (p *planner) withoutColumns(copyPart func() ast.Expr) ast.Expr {
 	outer := p.columns
 	p.columns = false
@@ -108,6 +128,9 @@ func (p *planner) copyParts(e ast.Expr) ast.Expr {
 	case ast.CallKind:
 		copied = p.copyCall(e.ID(), e.AsCall())
 	case ast.ComprehensionKind:
+		if outer, byTurns := p.x.split.turnLoops[e.ID()]; byTurns && p.columns {
+			return p.copyTurnLoop(e, outer)
+		}
 		copied = p.copyLoop(e.ID(), e.AsComprehension())
 	case ast.SelectKind:
 		build := p.factory.NewSelect
@@ -154,14 +177,15 @@ func (p *planner) copyPodParts(parts []ast.Expr) []ast.Expr {
 
 func (p *planner) copyCall(id int64, call ast.CallExpr) ast.Expr {
 	args := p.copyAll(operands(call))
-	p.onColumns[id] = p.columns && len(args) > 0 && (onColumns[call.FunctionName()] || callsEach(call.FunctionName()))
+	name := call.FunctionName()
+	p.onColumns[id] = p.columns && len(args) > 0 && (onColumns[name] || callsEach(name) || name == operators.In)
 	if p.needsMeter(call) {
 		p.metered[id] = call
 	} else if p.onColumns[id] {
 		p.metered[id], p.unpaid[id] = call, true
 	}
 	for i := range args {
-		if name := call.FunctionName(); !p.onColumns[id] && !opaqueArguments(name, i) && (name != operators.In || i == 0 || !p.isMap(call.Args()[1])) {
+		if !p.onColumns[id] && !opaqueArguments(name, i) {
 			args[i] = p.plain(args[i])
 		}
 	}
@@ -178,8 +202,6 @@ func (p *planner) isPathIntoData(e ast.Expr) bool {
 	}
 	return p.x.split.dataNames[e.ID()]
 }
-
-func (p *planner) isMap(e ast.Expr) bool { return p.x.checked.GetType(e.ID()).Kind() == types.MapKind }
 
 // plain keeps columns out of the value of e.
 func (p *planner) plain(e ast.Expr) ast.Expr {
@@ -219,6 +241,26 @@ func (p *planner) copyLoop(id int64, loop ast.ComprehensionExpr) ast.Expr {
 	condition = p.hook(condition, func(r *run, value ref.Val) ref.Val { r.charge(cost, at); return value })
 	return p.factory.NewComprehensionTwoVar(id, over, loop.IterVar(), loop.IterVar2(), loop.AccuVar(),
 		p.copy(loop.AccuInit()), condition, p.copy(loop.LoopStep()), p.copy(loop.Result()))
+}
+
+func (p *planner) copyTurnLoop(e ast.Expr, outer []string) ast.Expr {
+	loop := e.AsComprehension()
+	form, _ := formOf(e)
+	l := &turnLoop{
+		at: p.x.site(e.ID()), kind: form.kind, names: [2]string{loop.IterVar(), loop.IterVar2()}, outer: outer,
+		turnCost: stepCost(loop.LoopStep()), isWhole: e.ID() == p.whole,
+	}
+	parts := slices.DeleteFunc([]ast.Expr{loop.IterRange(), form.test, form.item}, func(e ast.Expr) bool { return e == nil })
+	return p.ownNode(p.copyAll(parts), func(_ int64, args []node) node {
+		l.over = args[0]
+		if form.test != nil {
+			l.test = args[1]
+		}
+		if form.item != nil {
+			l.item = args[len(args)-1]
+		}
+		return l
+	})
 }
 
 // stepCost is what one turn of a loop pays. Literals take memory, so they pay more.
@@ -317,7 +359,7 @@ func operands(call ast.CallExpr) []ast.Expr {
 // inKeyOrder prepares the range of a loop, so that results never depend on Go's map order.
 func (r *run) inKeyOrder(value ref.Val, at site) ref.Val {
 	m, ok := value.(traits.Mapper)
-	if !ok {
+	if _, isSealed := value.(sealedValue); !ok || isSealed {
 		return value
 	}
 	r.charge(length(m), at)

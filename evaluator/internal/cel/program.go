@@ -235,7 +235,7 @@ func (r *run) appendMessages(reasons []string, x *expression) ([]string, error) 
 		return nil, err
 	}
 	if texts, ok := value.(*textColumn); ok {
-		r.charge(texts.weight(), x.site(0))
+		r.charge(texts.weight, x.site(0))
 		r.pass.messages = append(r.pass.messages, message{len(reasons), texts})
 		return append(reasons, ""), nil
 	}

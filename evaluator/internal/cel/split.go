@@ -3,6 +3,7 @@ package cel
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
@@ -12,17 +13,20 @@ import (
 )
 
 // dependence says what a part of an expression reads. The zero value is that of constants.
-type dependence uint8
+type dependence uint16
 
 const (
-	onData    dependence = 1 << iota // params or data
-	onPod                            // also the variable of a loop that is the same for all nodes
-	onAmounts                        // a node's maps of amounts, which come as columns
-	onNode                           // any other fact of a node, or a loop over its amounts that does not read the pod
-	onPair                           // a pair-scope fact, or a variable that mixes the pod and the node
-	loops                            // it holds a comprehension
+	onData     dependence = 1 << iota // params or data
+	onPod                             // also the variable of a loop that is the same for all nodes
+	onAmounts                         // a node's maps of amounts, which come as columns
+	onNode                            // any other fact of a node, or a loop over its amounts that does not read the pod
+	onPair                            // a pair-scope fact, or a variable that mixes the pod and the node
+	onElement                         // the variable of a loop over a node's list or map; it depends on nothing else
+	loops                             // it holds a comprehension
+	nodeLoops                         // it holds one that reads the node, or a variable that does
+	ofElements                        // a variable of cel.bind whose value is a list of elements
 
-	byNode = onAmounts | onNode | onPair
+	byNode = onAmounts | onNode | onPair | onElement
 )
 
 // term is what is known of one part of an expression.
@@ -39,15 +43,26 @@ type split struct {
 	constants map[int64]bool
 	// dataNames holds the names that stand for params or data, or for a variable that reads nothing else.
 	dataNames map[int64]bool
-	// kept holds the parts that are computed for each node, and kept until that changes. Each has the
-	// parts within it that read the pod. Pods that agree on those share the results.
-	kept map[int64][]ast.Expr
+	// kept holds the parts that are computed for each node, and kept until that changes.
+	kept map[int64]keptTerm
+	// turnLoops holds the loops that run on columns turn by turn, each with its free variables.
+	turnLoops map[int64][]string
+	// ofElements tells that the whole is a list whose items are elements of a node's list or map.
+	ofElements bool
 	// inlined holds the names of variables that mix the pod and the node, and that no column can hold, such as a
 	// filtered list of neighbors. Each is computed within the kept part around it.
 	inlined map[int64]*expression
 	// asColumn tells whether the whole can be computed on columns. If not, podParts holds its parts that read the pod.
 	asColumn bool
 	podParts []ast.Expr
+}
+
+// keptTerm describes a kept part.
+type keptTerm struct {
+	podParts []ast.Expr // the parts within it that read the pod. Pods that agree on those share the results
+	elements []string   // its free variables that are onElement
+	atOnce   bool       // the parts within it are split too, so that many of its cells can be filled on columns
+	isRange  bool       // it is a list or map that a turnLoop goes over
 }
 
 type splitter struct {
@@ -60,12 +75,13 @@ type splitter struct {
 func splitExpression(checked *ast.AST, variables *variables) split {
 	s := splitter{
 		split: split{
-			constants: map[int64]bool{}, dataNames: map[int64]bool{}, kept: map[int64][]ast.Expr{},
-			inlined: map[int64]*expression{},
+			constants: map[int64]bool{}, dataNames: map[int64]bool{}, kept: map[int64]keptTerm{},
+			turnLoops: map[int64][]string{}, inlined: map[int64]*expression{},
 		},
 		checked: checked, variables: variables, terms: map[int64]term{},
 	}
 	s.reads = s.analyze(checked.Expr(), nil).reads
+	s.ofElements = s.yieldsElements(checked.Expr())
 	s.findConstants(checked.Expr())
 	s.findKept(checked.Expr())
 	if s.asColumn = s.servesAsColumn(checked.Expr()); !s.asColumn {
@@ -113,10 +129,14 @@ func (s *splitter) analyze(e ast.Expr, scope map[string]dependence) term {
 	case ast.IdentKind:
 		if reads, isLocal := scope[e.AsIdent()]; isLocal {
 			t.free[e.AsIdent()] = reads
+			if reads == onElement {
+				t.reads = onNode
+			}
 		} else {
-			t.reads = s.readsOfName(e.AsIdent())
+			name := strings.TrimPrefix(e.AsIdent(), ".") // a leading dot passes over locals
+			t.reads = s.readsOfName(name)
 			s.dataNames[e.ID()] = t.reads == onData
-			if i, isVariable := s.variables.index[e.AsIdent()]; isVariable && t.reads&onPod != 0 && t.reads&onNode != 0 {
+			if i, isVariable := s.variables.index[name]; isVariable && t.reads&onPod != 0 && t.reads&onNode != 0 {
 				s.inlined[e.ID()] = s.variables.list[i]
 			}
 		}
@@ -124,7 +144,14 @@ func (s *splitter) analyze(e ast.Expr, scope map[string]dependence) term {
 		loop, inner := e.AsComprehension(), map[string]dependence{}
 		over, initial := add(loop.IterRange(), scope), add(loop.AccuInit(), scope)
 		maps.Copy(inner, scope)
-		inner[loop.IterVar()], inner[loop.IterVar2()], inner[loop.AccuVar()] = over|onPod, over|onPod, initial|onPod
+		item, bound := over&^ofElements|onPod, initial&^ofElements|onPod
+		if _, isMacro := formOf(e); isMacro && s.yieldsElements(loop.IterRange()) {
+			item = onElement
+		}
+		if s.yieldsElements(loop.AccuInit()) {
+			bound |= ofElements
+		}
+		inner[loop.IterVar()], inner[loop.IterVar2()], inner[loop.AccuVar()] = item, item, bound
 		if loop.AccuVar() == accumulator {
 			inner[accumulator] |= onPair
 			t.reads |= loops
@@ -135,6 +162,9 @@ func (s *splitter) analyze(e ast.Expr, scope map[string]dependence) term {
 		if s.isAmountsMap(loop.IterRange()) && t.reads&onPod == 0 { // then it is worth keeping
 			t.reads |= onNode
 		}
+		if t.reads&onNode != 0 && loop.AccuVar() == accumulator {
+			t.reads |= nodeLoops
+		}
 	default:
 		for _, child := range childrenOf(e) {
 			add(child, scope)
@@ -142,6 +172,27 @@ func (s *splitter) analyze(e ast.Expr, scope map[string]dependence) term {
 	}
 	s.terms[e.ID()] = t
 	return t
+}
+
+// isNodeRange reports whether e, as a loop's range, follows from the node alone and is quick to compute.
+func (s *splitter) isNodeRange(e ast.Expr) bool {
+	t := s.terms[e.ID()]
+	return t.reads&onNode != 0 && t.all()&(onPod|onPair|nodeLoops) == 0
+}
+
+// yieldsElements reports whether a loop over e meets only elements, as one over neighbors.filter(...) does.
+func (s *splitter) yieldsElements(e ast.Expr) bool {
+	if s.isNodeRange(e) {
+		return true
+	}
+	if reads, isLocal := s.terms[e.ID()].free[e.AsIdent()]; isLocal {
+		return reads&ofElements != 0
+	}
+	if i, isVariable := s.variables.index[e.AsIdent()]; isVariable {
+		return s.variables.list[i].split.ofElements
+	}
+	form, _ := formOf(e)
+	return form.item != nil && s.terms[form.item.ID()].free[form.item.AsIdent()] == onElement
 }
 
 func (s *splitter) isAmountsMap(e ast.Expr) bool {
@@ -196,27 +247,71 @@ func (s *splitter) findConstants(e ast.Expr) {
 }
 
 // findKept picks the parts to keep for each node: the largest that do not read the pod, and where
-// columns cannot go further, the smallest that do.
+// columns cannot go further, the smallest that do. A loop is kept too, since pods often agree on what it reads of them.
 func (s *splitter) findKept(e ast.Expr) {
 	t := s.terms[e.ID()]
-	if t.reads&onNode == 0 {
+	form, isLoop := formOf(e)
+	switch {
+	case t.all()&onNode == 0:
+		return
+	case t.reads&onNode != 0 && s.isWorthKeeping(e):
+		over := e.AsComprehension().IterRange()
+		overData := isLoop && s.terms[over.ID()].all()&byNode == 0
+		kept := keptTerm{podParts: s.podParts(e, t.free, nil), elements: t.elements()}
+		kept.atOnce = overData || t.reads&nodeLoops != 0 && t.all()&onPod != 0
+		if s.kept[e.ID()] = kept; !kept.atOnce {
+			return
+		}
+	}
+	if !isLoop {
+		for _, child := range childrenOf(e) {
+			s.findKept(child)
+		}
 		return
 	}
-	if s.canKeep(e) && (t.all()&onPod == 0 || !s.runsOnColumns(e)) {
-		s.kept[e.ID()] = s.podParts(e, t.free, nil)
-		return
+	s.turnLoops[e.ID()] = slices.Sorted(maps.Keys(t.free))
+	if over := e.AsComprehension().IterRange(); s.isNodeRange(over) {
+		s.kept[over.ID()] = keptTerm{elements: s.terms[over.ID()].elements(), isRange: true}
+	} else {
+		s.findKept(over)
 	}
-	for _, child := range childrenOf(e) {
-		s.findKept(child)
+	if form.test != nil {
+		s.findKept(form.test)
+	}
+	if form.item != nil && !s.yieldsElements(e) {
+		s.findKept(form.item)
 	}
 }
 
+func (s *splitter) isWorthKeeping(e ast.Expr) bool {
+	t := s.terms[e.ID()]
+	_, isLoop := formOf(e)
+	switch {
+	case !s.canKeep(e):
+		return false
+	case t.all()&onPod == 0:
+		return true
+	case t.all()&onElement != 0 && t.reads&nodeLoops != 0: // that would be a column for each pod and turn
+		return false
+	}
+	return isLoop || !s.runsOnColumns(e)
+}
+
+func (t term) elements() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(t.free)), func(name string) bool { return t.free[name] != onElement })
+}
+
+// isScalar reports whether a column can hold the values of e.
 func (s *splitter) isScalar(e ast.Expr) bool {
-	switch s.checked.GetType(e.ID()).Kind() {
+	t := s.checked.GetType(e.ID())
+	if t.TypeName() == types.OptionalType.TypeName() && len(t.Parameters()) == 1 && t.Parameters()[0].Kind() != types.DynKind {
+		t = t.Parameters()[0]
+	}
+	switch t.Kind() {
 	case types.IntKind, types.DoubleKind, types.BoolKind, types.StringKind, types.DynKind:
 		return true
 	}
-	return opaqueTypes[s.checked.GetType(e.ID()).TypeName()]
+	return opaqueTypes[t.TypeName()]
 }
 
 func (s *splitter) isDynOfNode(e ast.Expr) bool {
@@ -226,7 +321,7 @@ func (s *splitter) isDynOfNode(e ast.Expr) bool {
 func (s *splitter) canKeep(e ast.Expr) bool {
 	t := s.terms[e.ID()]
 	for _, reads := range t.free {
-		if reads&byNode != 0 {
+		if reads&byNode != 0 && reads != onElement {
 			return false
 		}
 	}
@@ -239,7 +334,9 @@ func (s *splitter) runsOnColumns(e ast.Expr) bool {
 	case ast.CallKind:
 		name := e.AsCall().FunctionName()
 		each := callsEach(name) && s.isScalar(e) && !slices.ContainsFunc(childrenOf(e), s.isDynOfNode) // it may be a list
-		if !onColumns[name] && !slices.Contains(passThrough, name) && !each {
+		searches := name == operators.In && s.checked.GetType(childrenOf(e)[0].ID()).Kind() == types.StringKind &&
+			!s.isDynOfNode(childrenOf(e)[1]) // it may be a list
+		if !onColumns[name] && !searches && !slices.Contains(passThrough, name) && !each {
 			return false
 		}
 	case ast.ComprehensionKind:

@@ -6,12 +6,14 @@ import (
 	"regexp"
 )
 
-// What <int>, <double> and the like may become. The first entries of each list end the recursion.
-// Some are mistakes that only show at run time, and some hand numbers to functions that are not arithmetic.
-var arithmetic = map[string]struct {
+// grammar says what <int>, <double> and the like may become. The first entries of each list end the recursion.
+type grammar map[string]struct {
 	leaves int
 	forms  []string
-}{
+}
+
+// Some forms are mistakes that only show at run time, and some hand numbers to functions that are not arithmetic.
+var arithmetic = grammar{
 	"key":    {4, []string{"'cpu'", "'memory'", "'gpu'", "params.resource", "(<bool> ? 'cpu' : 'gpu')"}},
 	"amount": {2, []string{"allocatable", "requested", "(<bool> ? allocatable : requested)", "[requested, requests][<int> % 2]"}},
 	"int": {10, []string{
@@ -59,12 +61,16 @@ var sortName = regexp.MustCompile(`<[a-z]+>`)
 // Arithmetic returns an expression of the sort int, double or bool over the nodes' amounts. It
 // needs the params resource (a string), resources (a list of them) and ratio (a double).
 func Arithmetic(r *rand.Rand, sort string, depth int) string {
-	forms := arithmetic[sort].forms
+	return arithmetic.expand(r, sort, depth)
+}
+
+func (g grammar) expand(r *rand.Rand, sort string, depth int) string {
+	forms := g[sort].forms
 	if depth <= 0 {
-		forms = forms[:arithmetic[sort].leaves]
+		forms = forms[:g[sort].leaves]
 	}
 	return sortName.ReplaceAllStringFunc(forms[r.IntN(len(forms))], func(inner string) string {
-		return Arithmetic(r, inner[1:len(inner)-1], depth-1)
+		return g.expand(r, inner[1:len(inner)-1], depth-1)
 	})
 }
 

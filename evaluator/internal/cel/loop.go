@@ -1,0 +1,236 @@
+package cel
+
+import (
+	"slices"
+
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
+	"github.com/google/cel-go/interpreter"
+
+	kernel "github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+)
+
+// A loop that reads the node runs on many nodes turn by turn. Over neighbors, the first turn has every node's first
+// neighbor, the second turn their second, and so on. What the body reads of an element, such as n.labels.app, is a
+// kept column for each turn. Nodes that part ways in the body start only that turn over.
+
+// loopKind says what a loop makes of its turns.
+type loopKind uint8
+
+const (
+	existsLoop loopKind = iota + 1
+	allLoop
+	existsOneLoop
+	listLoop // filter, map and transformList
+)
+
+// loopForm is the macro that a comprehension came from.
+type loopForm struct {
+	kind loopKind
+	test ast.Expr // nil if a list takes every turn
+	item ast.Expr // what a list takes
+}
+
+// formOf reports false for anything else, such as cel.bind and transformMap.
+func formOf(e ast.Expr) (form loopForm, ok bool) {
+	if e.Kind() != ast.ComprehensionKind || e.AsComprehension().AccuVar() != accumulator {
+		return form, false
+	}
+	step := e.AsComprehension().LoopStep().AsCall()
+	switch step.FunctionName() {
+	case operators.LogicalOr:
+		return loopForm{kind: existsLoop, test: step.Args()[1]}, true
+	case operators.LogicalAnd:
+		return loopForm{kind: allLoop, test: step.Args()[1]}, true
+	case operators.Conditional:
+		form.test, step = step.Args()[0], step.Args()[1].AsCall()
+	}
+	if step.FunctionName() != operators.Add {
+		return form, false
+	}
+	form.kind = existsOneLoop
+	if added := step.Args()[1]; added.Kind() == ast.ListKind {
+		form.kind, form.item = listLoop, added.AsList().Elements()[0]
+	}
+	return form, true
+}
+
+// turnLoop is the node of a column program that stands for a loop with a loopForm.
+type turnLoop struct {
+	at               site
+	kind             loopKind
+	over, test, item node // test and item are nil where the form has none
+	names            [2]string
+	outer            []string // the variables that it takes from enclosing comprehensions
+	turnCost         int64
+	// isWhole tells that the loop is all of a kept part. Its verdict may then differ from node to node.
+	isWhole bool
+}
+
+func (l *turnLoop) ID() int64 { return l.at.id }
+func (l *turnLoop) Eval(vars interpreter.Activation) ref.Val {
+	return l.Exec(interpreter.AsFrame(vars))
+}
+
+func (l *turnLoop) Exec(frame *interpreter.ExecutionFrame) ref.Val {
+	r := runOf(frame)
+	for _, name := range l.outer { // cel.bind computes a value when first asked, and in a turn that would be for some nodes
+		frame.ResolveName(name)
+	}
+	over := r.inKeyOrder(l.over.Exec(frame), l.at)
+	if types.IsError(over) {
+		return over
+	}
+	p, variables := r.pass, &bindings{names: l.names[:], values: make([]ref.Val, len(l.names))}
+	state := loopRun{turnLoop: l, pass: p, frame: frame.Push(variables), open: p.nodes}
+	defer state.frame.Pop()
+	state.hits = filled(p, int64(0))
+	list := l.turnsOf(p, over)
+	for _, e := range list.entries {
+		if rows := list.rowsOf(e, state.open); len(rows) > 0 {
+			l.bind(p, variables.values, e)
+			state.turn(rows)
+		}
+	}
+	r.charge(l.turnCost, l.at) // cel-go starts another turn before it sees that it is done
+	slices.Sort(state.failed)
+	p.fail(state.failed)
+	return state.result(list == over)
+}
+
+// turnsOf views a list or map that is the same for all nodes as a listColumn.
+func (l *turnLoop) turnsOf(p *pass, over ref.Val) *listColumn {
+	if list, ok := over.(*listColumn); ok {
+		return list
+	}
+	list := p.newList()
+	switch collection := over.(type) {
+	case traits.Mapper:
+		for key := range each(collection) {
+			e := entry{rows: p.nodes, value: key}
+			if l.names[1] != "" {
+				e.key, e.value = key, collection.Get(key)
+			}
+			list.entries = append(list.entries, e)
+		}
+	case traits.Lister:
+		list.entries = make([]entry, 0, length(collection))
+		for item := range each(collection) {
+			list.entries = append(list.entries, entry{rows: p.nodes, key: types.Int(len(list.entries)), value: item})
+		}
+	default:
+		p.giveUp()
+	}
+	return list
+}
+
+// bind sets the loop's variables for a turn.
+func (l *turnLoop) bind(p *pass, values []ref.Val, e entry) {
+	switch first, isElement := e.key.(*element); {
+	case l.names[1] == "":
+		values[0] = e.value
+	case isElement:
+		values[0], values[1] = first, first.as(itemPart)
+	case e.key != nil:
+		values[0], values[1] = e.key, e.value
+	default: // in a list that a loop has made, an item's index differs by node
+		p.giveUp()
+	}
+}
+
+// loopRun is one run of a turnLoop.
+type loopRun struct {
+	*turnLoop
+	pass   *pass
+	frame  *interpreter.ExecutionFrame
+	open   kernel.Rows // the nodes that need further turns
+	failed kernel.Rows
+	hits   []int64 // by node, how many turns have passed the test, or for all have failed it
+	items  []entry
+}
+
+func (s *loopRun) turn(rows kernel.Rows) {
+	p, decided := s.pass, false
+	p.run.charge(s.turnCost, s.at)
+	failed := p.inParts(rows, func() (keepsColumns bool) {
+		switch holds := s.holds(); {
+		case s.kind == listLoop && holds:
+			item := s.item.Exec(s.frame)
+			if types.IsError(item) {
+				p.giveUp()
+			}
+			s.items = append(s.items, entry{rows: p.nodes, value: item})
+			return true
+		case s.kind != listLoop && holds != (s.kind == allLoop):
+			for _, node := range p.nodes {
+				s.hits[node]++
+			}
+			decided = s.kind != existsOneLoop
+		}
+		return false
+	})
+	if len(failed) > 0 {
+		slices.Sort(failed)
+		s.failed, s.open = append(s.failed, failed...), kernel.Without(nil, s.open, failed)
+	}
+	if decided {
+		s.open = selectRows(kernel.Equal, s.hits, 0, s.open)
+	}
+}
+
+func (s *loopRun) holds() bool {
+	if s.test == nil {
+		return true
+	}
+	holds, ok := s.test.Exec(s.frame).(types.Bool)
+	if !ok {
+		s.pass.giveUp()
+	}
+	return bool(holds)
+}
+
+func (s *loopRun) result(overNodes bool) ref.Val {
+	p := s.pass
+	if s.kind == listLoop {
+		list := p.newList()
+		list.entries = s.items
+		isPartial := func(e entry) bool { return len(e.rows) < len(p.nodes) }
+		if overNodes && len(s.items) > 0 || slices.ContainsFunc(s.items, isPartial) {
+			return list
+		}
+		return list.on(p.nodes[0])
+	}
+	wanted := int64(1)
+	if s.kind == allLoop {
+		wanted = 0
+	}
+	held := selectRows(kernel.Equal, s.hits, wanted, p.nodes)
+	if s.isWhole {
+		return &verdicts{sealed{varying{p}}, held}
+	}
+	return types.Bool(p.agree(held))
+}
+
+// verdicts is the result of a turnLoop that is all of a kept part.
+type verdicts struct {
+	sealed
+	held kernel.Rows
+}
+
+// bindings is an activation with a few variables.
+type bindings struct {
+	names  []string
+	values []ref.Val
+}
+
+func (b *bindings) Parent() interpreter.Activation { return nil }
+
+func (b *bindings) ResolveName(name string) (any, bool) {
+	if i := slices.Index(b.names, name); i >= 0 {
+		return b.values[i], true
+	}
+	return nil, false
+}
