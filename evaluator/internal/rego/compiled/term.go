@@ -57,6 +57,7 @@ type cells struct {
 	listed      []value.Value
 	listedBytes int
 	byText      map[string]int32 // the code of each string
+	wides       []value.Wide     // the first of listed as integers, or 0; nil until they are read so
 
 	tally [firstListed + 1]int // how many cells have each code; the last counts all that are listed
 	stale []int32              // cells that were forgotten since all were known
@@ -145,7 +146,7 @@ func (c *cells) set(entity int32, v value.Value) {
 // compact drops the listed values that no cell holds any longer.
 func (c *cells) compact() {
 	listed := c.listed
-	c.listed, c.listedBytes, c.byText = []value.Value{value.False, value.True}, 0, nil
+	c.listed, c.listedBytes, c.byText, c.wides = []value.Value{value.False, value.True}, 0, nil, nil
 	first := make([]int32, len(listed)) // by the earlier code: 1 + an entity that has its new one
 	for entity, code := range c.codes {
 		switch {

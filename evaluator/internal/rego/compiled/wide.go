@@ -30,7 +30,10 @@ func (m *machine) widesOf(v value.Value, rows column.Rows) (none column.Operand[
 			out[row] = value.WideOf(varying.ints[up.at(row)])
 		}
 		return column.Each(out), true
-	case *termRef, *boxed:
+	case *termRef:
+		out := newColumn()
+		return column.Each(out), varying.readWides(out, m.terms.load(varying, rows), rows)
+	case *boxed:
 		out, read := newColumn(), m.reader(v, rows)
 		for _, row := range rows {
 			number, _ := read(row)
@@ -41,6 +44,29 @@ func (m *machine) widesOf(v value.Value, rows column.Rows) (none column.Operand[
 		return column.Each(out), true
 	}
 	return none, false
+}
+
+// readWides reports false unless each row's cell holds an integer. A large one is text, which is parsed only once.
+func (c *cells) readWides(out []value.Wide, entities mapping, rows column.Rows) bool {
+	for _, listed := range c.listed[len(c.wides):] {
+		w, ok := listed.Wide()
+		if !ok {
+			w = value.Wide{}
+		}
+		c.wides = append(c.wides, w)
+	}
+	for _, row := range rows {
+		entity := entities.at(row)
+		switch code := c.codes[entity]; {
+		case code == intCell:
+			out[row] = value.WideOf(c.ints[entity])
+		case code >= firstListed && c.wides[code-firstListed] != value.Wide{}:
+			out[row] = c.wides[code-firstListed]
+		default:
+			return false
+		}
+	}
+	return true
 }
 
 // roundedOf is operandOf for numbers that may also be wide, and that meet a division or a fraction.
