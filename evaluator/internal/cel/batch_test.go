@@ -75,7 +75,7 @@ func keptOnColumnsOf(t *testing.T, bound policy.Program, nodes []facts.Input, cl
 	for i := range nodes {
 		batch.Slots = append(batch.Slots, int32(i))
 	}
-	rest := bound.(policy.ColumnProgram).EvalColumns(t.Context(), &policy.Call{Input: &nodes[0]}, batch)
+	rest := bound.(policy.ColumnProgram).EvalColumns(t.Context(), &policy.Call{Input: &nodes[0], Data: &policy.Data{}}, batch)
 	if len(rest)+len(results) != len(nodes) || slices.ContainsFunc(rest, func(node int32) bool { _, both := results[node]; return both }) {
 		t.Fatalf("of %d nodes, %v were left and %v got results", len(nodes), rest, results)
 	}
@@ -133,7 +133,8 @@ func TestArithmeticTakesFewPasses(t *testing.T) {
 		"allocatable.map(k, allocatable[k] - requests[?k].orValue(0)).sum()":                       {1, 0},
 		"requested.cpu / allocatable.cpu":                                                          {1, 1},
 		"size(string(allocatable.memory))":                                                         {1, 0},
-		"size(string(allocatable.memory).split('1'))":                                              {0, 24},
+		"size(string(allocatable.memory).split('1'))":                                              {1, 0},
+		"size(string(allocatable.memory + size(requests)).split('1'))":                             {0, 24},
 	} {
 		results, passes := onColumnsOf(t, scoreProgram(t, expression), nodes)
 		if got := [2]int{passes, len(nodes) - len(results)}; got != want {

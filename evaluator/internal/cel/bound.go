@@ -79,36 +79,3 @@ func (c *constantPart) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	}
 	return value
 }
-
-// listKey identifies a list of params or data in policy.Data.Memo.
-type listKey struct{ first *any }
-
-// search looks for a string in a long list of params or data through a set. It returns nil for any other search.
-func (r *run) search(args []ref.Val, at site) ref.Val {
-	const short = 16
-	text, isText := args[0].(types.String)
-	view, isView := args[1].(*listView)
-	if !isText || !isView || r.bound == nil || r.call.Data == nil || view.v.Len() <= short {
-		return nil
-	}
-	items, isFree := view.v.Raw().([]any)
-	if !isFree {
-		return nil
-	}
-	set := r.call.Data.Memo(listKey{&items[0]}, func() any {
-		set := searchedList{texts: map[string]bool{}, weight: weigh(view)}
-		for _, item := range items {
-			if text, ok := item.(string); ok {
-				set.texts[text] = true
-			}
-		}
-		return set
-	}).(searchedList)
-	r.charge(set.weight+weigh(text), at) // as a search through the list would, so that the cost limit is the same
-	return types.Bool(set.texts[string(text)])
-}
-
-type searchedList struct {
-	texts  map[string]bool
-	weight int64
-}

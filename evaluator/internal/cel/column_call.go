@@ -54,6 +54,9 @@ func (p *pass) columnCall(c *meteredCall, args []ref.Val) ref.Val {
 	if result := p.lookInside(c, args); result != nil {
 		return result
 	}
+	if result := p.quantityCall(function, args); result != nil {
+		return result
+	}
 	operands, inList := args, false
 	if list, ok := args[0].(traits.Lister); ok && onColumns[function] && len(args) == 1 && !isView(list) {
 		operands, inList = slices.Collect(each(list)), true
@@ -79,7 +82,8 @@ func listAmong(args []ref.Val) *listColumn {
 	return cmp.Or(first, last)
 }
 
-// lookInside searches a collection for a column, or compares optionals that may hold one. It returns nil for other calls.
+// lookInside searches a collection for a column or a column for a pattern, or compares optionals that may hold a
+// column. It returns nil for other calls.
 func (p *pass) lookInside(c *meteredCall, args []ref.Val) ref.Val {
 	switch c.function {
 	case operators.In:
@@ -87,8 +91,13 @@ func (p *pass) lookInside(c *meteredCall, args []ref.Val) ref.Val {
 			return p.among(args[0], args[1].(traits.Container))
 		}
 		if list, ok := p.plain(args[1]).(traits.Lister); ok {
+			if item, ok := recordOf(args[0]); ok && item.kind != textRecord && item.varies() {
+				return p.amongRecords(item, setOfRecords(list))
+			}
 			return p.among(args[0], list)
 		}
+	case overloads.Matches:
+		return p.matches(args[0], args[1], c.at)
 	case operators.Equals, operators.NotEquals:
 		a, _ := args[0].(*types.Optional)
 		b, _ := args[1].(*types.Optional)

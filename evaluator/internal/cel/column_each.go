@@ -8,7 +8,6 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
-	apiservercel "k8s.io/apiserver/pkg/cel"
 )
 
 // callsEach reports whether a function may be given columns, though columnCall has no loop for it. It must be one that
@@ -61,14 +60,19 @@ func (p *pass) callOne(c *meteredCall, args []ref.Val, results *keptColumn) ref.
 	result := c.invoke(args)
 	cost += weigh(result)
 	results.cost = max(results.cost, cost)
-	if p.spent += cost; p.spent > checkEvery {
-		p.spent = 0
-		p.run.checkContext(c.at.x.pos)
-	}
+	p.spend(cost, c.at)
 	if results.textBytes > keptBytes {
 		p.giveUp()
 	}
 	return result
+}
+
+// spend counts the work for one node towards the next look at the deadline.
+func (p *pass) spend(cost int64, at site) {
+	if p.spent += cost; p.spent > checkEvery {
+		p.spent = 0
+		p.run.checkContext(at.x.pos)
+	}
 }
 
 // readerOf returns what gives an argument on one node, and appends its columns. It returns nil for an argument that
@@ -102,14 +106,6 @@ func readerOf(arg ref.Val, columns *[]anyColumn) func(node int32) ref.Val {
 		}
 		return types.NewRefValList(adapter, own)
 	}
-}
-
-// unshared copies a quantity, since even comparing one may change its form, and with that what isInteger says.
-func unshared(value ref.Val) ref.Val {
-	if q, ok := value.(apiservercel.Quantity); ok {
-		return apiservercel.Quantity{Quantity: new(q.DeepCopy())}
-	}
-	return value
 }
 
 // callMemo holds a call's results by the ints and strings that it was given. It keeps nothing for other columns.

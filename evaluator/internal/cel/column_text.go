@@ -2,6 +2,7 @@ package cel
 
 import (
 	"hash/maphash"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -63,6 +64,25 @@ func (p *pass) compareTexts(function string, left, right ref.Val) ref.Val {
 		return types.Bool(p.agree(p.where(func(node int32) bool { return test(textOf(texts.values[node]), string(wanted)) })))
 	}
 	return nil
+}
+
+// matches tests a column of strings against one pattern. It returns nil for other arguments.
+func (p *pass) matches(subject, pattern ref.Val, at site) ref.Val {
+	texts, _ := subject.(*textColumn)
+	source, isPlain := pattern.(types.String)
+	if texts == nil || !isPlain {
+		return nil
+	}
+	cost := texts.weight * patternSize(string(source))
+	p.run.charge(cost, at)
+	compiled, err := regexp.Compile(string(source))
+	if err != nil {
+		p.giveUp()
+	}
+	return types.Bool(p.agree(p.where(func(node int32) bool {
+		p.spend(cost, at)
+		return compiled.MatchString(textOf(texts.values[node]))
+	})))
 }
 
 // among is the operator "in", for an item that may be a column.

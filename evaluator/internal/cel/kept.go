@@ -99,10 +99,8 @@ func (c *keptColumn) set(slot int32, value ref.Val) {
 		c.ints = grown(c.ints, len(c.kinds))
 		c.ints[slot], kind = int64(v), intCell
 	case types.Double:
-		if !math.IsNaN(float64(v)) && !math.IsInf(float64(v), 0) {
-			c.doubles = grown(c.doubles, len(c.kinds))
-			c.doubles[slot], kind = float64(v), doubleCell
-		}
+		c.setDouble(slot, float64(v))
+		return
 	case types.String:
 		const boxBytes = 16
 		c.texts, c.hashes = grown(c.texts, len(c.kinds)), grown(c.hashes, len(c.kinds))
@@ -133,6 +131,14 @@ func (c *keptColumn) set(slot int32, value ref.Val) {
 		}
 	}
 	c.kinds[slot] = kind
+}
+
+func (c *keptColumn) setDouble(slot int32, value float64) {
+	c.kinds[slot] = failedCell
+	if !math.IsNaN(value) && !math.IsInf(value, 0) {
+		c.doubles = grown(c.doubles, len(c.kinds))
+		c.doubles[slot], c.kinds[slot] = value, doubleCell
+	}
 }
 
 // on returns the value on the pass's nodes, if their cells are of one kind. Otherwise it splits the nodes by that.

@@ -57,6 +57,13 @@ func (c *loopCluster) setPod(pod *corev1.Pod, requests facts.Amounts) {
 	params := map[string]any{
 		"words": []any{"a", "we", "ssd"}, "mixed": []any{int64(1), 2.5, "a"}, "byNode": map[string]any{"a": []any{"a", "web"}},
 	}
+	records := []any{"a1", int64(1), []any{"a", int64(1)}, []any{"aa1"}, []any{"a", "a", "b", "a"}, map[string]any{"a": "a"}, map[string]any{}}
+	for _, a := range []string{"", "a", "zone"} {
+		for _, b := range []string{"", "a1"} {
+			records = append(records, []any{a, b}, map[string]any{"a": a, "b": b})
+		}
+	}
+	params["records"] = records // long enough to be searched through a set
 	for i := range c.inputs {
 		c.inputs[i].Pod, c.inputs[i].Requests, c.inputs[i].Params = pod, requests, params
 	}
@@ -106,7 +113,7 @@ func FuzzLoops(f *testing.F) {
 
 func TestLoopsTurnToNoSingleNodeForANewPod(t *testing.T) {
 	const variables = `p:
-  params: {words: []}
+  params: {words: [], records: []}
   variables:
   - {name: larger, expression: "neighbors.filter(n, n.requests.cpu > requests.cpu)"}
   - {name: left, expression: allocatable.cpu - requests.cpu}
@@ -120,6 +127,9 @@ func TestLoopsTurnToNoSingleNodeForANewPod(t *testing.T) {
 		"pod.metadata.name in neighbors.map(n, n.name) ? 1 : 0",
 		"sets.intersects(neighbors.map(n, n.name), [pod.metadata.name]) ? 1 : 0",
 		"size(neighbors.filter(n, n.name != pod.metadata.name).map(n, n.name).distinct())",
+		"neighbors.exists(n, {'a': pod.metadata.name, 'b': n.name} in params.records) ? 1 : 0",
+		"neighbors.exists(n, [pod.metadata.name, n.name] in [['a', 'b']]) ? 1 : 0",
+		"neighbors.exists(n, n.name.matches('^' + pod.metadata.name)) ? 1 : 0",
 		"variables.larger.map(n, n.priority).sum() + size(variables.larger)",
 		"cel.bind(others, neighbors.filter(n, n.name != pod.metadata.name), others.map(n, n.priority).sum())",
 		"size(neighbors) == 0 ? 0 : neighbors.map(n, math.abs(n.requests.cpu - requests.cpu)).max()",

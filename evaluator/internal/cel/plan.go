@@ -178,7 +178,7 @@ func (p *planner) copyPodParts(parts []ast.Expr) []ast.Expr {
 func (p *planner) copyCall(id int64, call ast.CallExpr) ast.Expr {
 	args := p.copyAll(operands(call))
 	name := call.FunctionName()
-	p.onColumns[id] = p.columns && len(args) > 0 && (onColumns[name] || callsEach(name) || name == operators.In)
+	p.onColumns[id] = p.columns && len(args) > 0 && (onColumns[name] || callsEach(name) || name == operators.In || hasComputedPattern(call))
 	if p.needsMeter(call) {
 		p.metered[id] = call
 	} else if p.onColumns[id] {
@@ -335,6 +335,11 @@ func (p *planner) constantSearch(call interpreter.InterpretableCall) (interprete
 		return subject
 	}}
 	return withArgs{call, args}, true
+}
+
+// hasComputedPattern reports whether a call is matches, with a pattern that cel-go would compile at each call.
+func hasComputedPattern(call ast.CallExpr) bool {
+	return call.FunctionName() == overloads.Matches && operands(call)[1].Kind() != ast.LiteralKind
 }
 
 func isSearch(function string) bool {

@@ -47,6 +47,8 @@ type split struct {
 	kept map[int64]keptTerm
 	// turnLoops holds the loops that run on columns turn by turn, each with its free variables.
 	turnLoops map[int64][]string
+	// mixed holds the parts that read both the pod and the node.
+	mixed map[int64]bool
 	// ofElements tells that the whole is a list whose items are elements of a node's list or map.
 	ofElements bool
 	// inlined holds the names of variables that mix the pod and the node, and that no column can hold, such as a
@@ -76,7 +78,7 @@ func splitExpression(checked *ast.AST, variables *variables) split {
 	s := splitter{
 		split: split{
 			constants: map[int64]bool{}, dataNames: map[int64]bool{}, kept: map[int64]keptTerm{},
-			turnLoops: map[int64][]string{}, inlined: map[int64]*expression{},
+			turnLoops: map[int64][]string{}, inlined: map[int64]*expression{}, mixed: map[int64]bool{},
 		},
 		checked: checked, variables: variables, terms: map[int64]term{},
 	}
@@ -169,6 +171,12 @@ func (s *splitter) analyze(e ast.Expr, scope map[string]dependence) term {
 		for _, child := range childrenOf(e) {
 			add(child, scope)
 		}
+		if t.all()&(onAmounts|onPod|onPair) == onAmounts && s.makesText(e) { // then it is worth keeping
+			t.reads |= onNode
+		}
+	}
+	if all := t.all(); all&onPair != 0 || all&onPod != 0 && all&byNode != 0 {
+		s.mixed[e.ID()] = true
 	}
 	s.terms[e.ID()] = t
 	return t
@@ -193,6 +201,10 @@ func (s *splitter) yieldsElements(e ast.Expr) bool {
 	}
 	form, _ := formOf(e)
 	return form.item != nil && s.terms[form.item.ID()].free[form.item.AsIdent()] == onElement
+}
+
+func (s *splitter) makesText(e ast.Expr) bool {
+	return e.Kind() == ast.CallKind && callsEach(e.AsCall().FunctionName()) && s.checked.GetType(e.ID()).Kind() == types.StringKind
 }
 
 func (s *splitter) isAmountsMap(e ast.Expr) bool {
@@ -334,9 +346,12 @@ func (s *splitter) runsOnColumns(e ast.Expr) bool {
 	case ast.CallKind:
 		name := e.AsCall().FunctionName()
 		each := callsEach(name) && s.isScalar(e) && !slices.ContainsFunc(childrenOf(e), s.isDynOfNode) // it may be a list
-		searches := name == operators.In && s.checked.GetType(childrenOf(e)[0].ID()).Kind() == types.StringKind &&
-			!s.isDynOfNode(childrenOf(e)[1]) // it may be a list
-		if !onColumns[name] && !searches && !slices.Contains(passThrough, name) && !each {
+		if name == operators.In {
+			item, collection := childrenOf(e)[0], childrenOf(e)[1]
+			return s.isRecord(item) && s.servesAsColumn(collection) && !s.isDynOfNode(collection) // it may be a list
+		}
+		matches := hasComputedPattern(e.AsCall()) && s.terms[childrenOf(e)[1].ID()].all()&byNode == 0
+		if !onColumns[name] && !matches && !slices.Contains(passThrough, name) && !each {
 			return false
 		}
 	case ast.ComprehensionKind:
@@ -348,6 +363,15 @@ func (s *splitter) runsOnColumns(e ast.Expr) bool {
 		return false
 	}
 	return !slices.ContainsFunc(childrenOf(e), func(child ast.Expr) bool { return !s.servesAsColumn(child) })
+}
+
+// isRecord reports whether e is a string, or a literal list or map of strings.
+func (s *splitter) isRecord(e ast.Expr) bool {
+	isOther := func(e ast.Expr) bool { return s.checked.GetType(e.ID()).Kind() != types.StringKind }
+	if e.Kind() == ast.ListKind || e.Kind() == ast.MapKind {
+		return !slices.ContainsFunc(childrenOf(e), isOther)
+	}
+	return !isOther(e)
 }
 
 // passThrough lists the functions that only choose between their arguments.

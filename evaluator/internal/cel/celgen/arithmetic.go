@@ -25,10 +25,11 @@ var arithmetic = grammar{
 		"{'a': <int>}.a", "{<int>: 1}[?0].orValue(2)", "int(string(<int>))", "math.sign(<int>)", "math.bitAnd(<int>, 12)", "int(uint(<int>))",
 		"optional.of(dyn(<double>)).orValue(1)", "optional.ofNonZeroValue(<int>).orValue(5)", "dyn(<int> + 0).?x.orValue(4)", "[1, 2].transformMap(i, v, v * <int>)[1]",
 		"size(<text>)", "<quantity>.compareTo(<quantity>)", "(<time> - <time>).getSeconds()", "<text>.indexOf(<text>)",
+		"int(<quantity>.asApproximateFloat())", "(<quantity>.isInteger() ? 1 : 0)", "(<quantity>.isGreaterThan(<quantity>) ? 1 : 0)",
 	}},
 	"quantity": {2, []string{
 		"quantity(string(allocatable.cpu) + 'M')", "quantity('1.5Gi')", "<quantity>.add(<quantity>)", "<quantity>.sub(<int>)",
-		"quantity(string(<int>))",
+		"quantity(string(<int>))", "<quantity>.sub(<quantity>)", "quantity(string(requested.cpu) + '.5Ki')",
 	}},
 	"time": {2, []string{"timestamp(requested.cpu)", "timestamp(2000)", "(<time> + duration(string(<int>) + 's'))"}},
 	"text": {2, []string{"string(allocatable.cpu)", "'1'", "'%d of %s'.format([<int>, <text>])", "(<text> + <text>)"}},

@@ -16,6 +16,7 @@ var loops = grammar{
 	"word": {3, []string{
 		"n.labels[?'app'].orValue('')", "n.name", "n.labels[?pod.metadata.labels[?'key'].orValue('zone')].orValue('a')",
 		"n.labels.app", "<mine>", "(<word> + <word>)", "(<test> ? <word> : <word>)", "node.metadata.name", "string(<number>)",
+		"string(allocatable.cpu)",
 	}},
 	"number": {3, []string{
 		"n.requests.cpu", "n.priority", "requests.cpu",
@@ -33,6 +34,10 @@ var loops = grammar{
 		"pod.metadata.labels.all(k, v, n.labels[?k] == optional.of(v))", "params.words.exists(w, <word>.startsWith(w))",
 		"neighbors.exists(m, m.name != n.name && m.priority + requests.cpu > <number>)", "n.labels == pod.metadata.labels",
 		"cel.bind(c, <number>, <pods>.exists(n, n.priority > c))", "n in <pods>", "dyn(n)[?'gang'].hasValue()",
+		"{'a': <mine>, 'b': <word>} in params.records", "[<word>, <word>] in params.records", "<word> in params.records",
+		"n.labels in params.records", "[<word>, <mine>] in [['a1', 'a'], ['', 'a'], [<mine>, 'zone']]", "{<word>: 'a'} in params.records",
+		"<word>.matches('^' + <mine>)", "<word>.matches(<mine> + '(')", "matches(<mine>, <word>)",
+		"quantity(string(<number>) + 'Ki').sub(quantity(string(<number>))).isLessThan(quantity(string(requests.cpu) + 'k'))",
 	}},
 	"words": {1, []string{
 		"<pods>.map(n, <word>)", "<pods>.map(n, <test>, <word>)", "<words>.distinct()", "<words>.filter(w, w != <mine>)", "params.words",
@@ -48,6 +53,7 @@ var loops = grammar{
 		"<ints>.sum()", "<ints>.max()", "<ints>.min()", "size(<words>)", "size(<ints>)", "(<int> + <int>)", "(<bool> ? <int> : <int>)",
 		"int(1e3 * <pods>.map(n, <real>).sum())", "(1.0 / <pods>.map(n, <real>).max() < 0.0 ? 1 : 2)", "<ints>[?1].orValue(7)",
 		"cel.bind(ps, <pods>, size(ps) + ps.map(n, <number>).sum())", "cel.bind(b, <int>, size(<pods>.filter(n, <test> && n.priority < b)) + b)",
+		"size(<words>.join())", "<pods>.sortBy(n, <number>)[?0].priority.orValue(7)", "<ints>.indexOf(requests.cpu)",
 		"<pods>[?0].priority.orValue(7)", "size(<pods>.transformMap(i, n, <test>, n.name))", "size([1].filter(pod, .pod.metadata.name == 'a'))",
 	}},
 	"bool": {3, []string{
@@ -61,14 +67,14 @@ var loops = grammar{
 }
 
 // LoopPolicy returns a policy whose score loops over a node's lists and maps. It needs the params words (a list of
-// strings), mixed (a list of anything) and byNode (a map of lists).
+// strings), mixed and records (lists of anything) and byNode (a map of lists).
 func LoopPolicy(r *rand.Rand) string {
 	score := loops.expand(r, "int", 1+r.IntN(3))
 	if r.IntN(2) == 0 {
 		score = loops.expand(r, "bool", 1+r.IntN(3)) + " ? 1 : 0"
 	}
 	return fmt.Sprintf(`p:
-  params: {words: [], mixed: [], byNode: {}}
+  params: {words: [], mixed: [], records: [], byNode: {}}
   variables:
   - {name: app, expression: "pod.metadata.labels[?'app'].orValue('')"}
   - {name: left, expression: allocatable.cpu - requests.cpu}
