@@ -99,7 +99,7 @@ func (t *Trial) Measure(ctx context.Context, set *evaluator.PolicySet, policy ev
 			cost.Pods, cost.Preempting = len(times), part == 1
 			cost.Ratio = float64(settled(times)) / float64(t.baselineOf(ctx, part))
 			cost.Millis, cost.WorstMillis = millis(settled(times)), millis(slices.Max(times))
-			cost.Hotspot = r.evaluator.Hotspot(ctx, policy.Name, rule.Name, r.reached[name])
+			cost.Hotspot = r.evaluator.Hotspot(ctx, policy.Name, rule.Name, r.slowestFirst(name))
 		}
 		costs = append(costs, cost)
 	}
@@ -120,6 +120,15 @@ type run struct {
 	byRule    map[ruleName][]time.Duration // for each pod that reached the rule
 	reached   map[ruleName][]*corev1.Pod   // those pods
 	errors    map[ruleName]string
+}
+
+// slowestFirst returns the pods that reached a rule, which may do its work for only some of them.
+func (r *run) slowestFirst(name ruleName) []*corev1.Pod {
+	took := map[*corev1.Pod]time.Duration{}
+	for i, pod := range r.reached[name] {
+		took[pod] = r.byRule[name][i]
+	}
+	return slices.SortedStableFunc(slices.Values(r.reached[name]), func(a, b *corev1.Pod) int { return cmp.Compare(took[b], took[a]) })
 }
 
 // place puts the pods on their nodes one by one, and takes them off again at the end.

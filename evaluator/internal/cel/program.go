@@ -82,6 +82,7 @@ type run struct {
 	halted    error           // why the run was stopped
 	bound     *boundProgram   // nil if nothing is to be kept
 	pass      *pass           // set if it is on many nodes at once
+	timer     *siteTimer      // set if it is being profiled
 }
 
 const (
@@ -276,6 +277,9 @@ func (r *run) recordKey(key ref.Val) ref.Val {
 
 // charge adds to the cost, and halts the run if that is too high or ctx has ended.
 func (r *run) charge(cost int64, at site) {
+	if r.timer != nil {
+		r.timer.enter(at)
+	}
 	if r.cost += cost; r.cost > MaxCost {
 		r.halt(at.pos().Errorf("the rule exceeds the cost limit of %d; loop over less, or build smaller values", MaxCost))
 	}

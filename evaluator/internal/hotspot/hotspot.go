@@ -4,7 +4,6 @@ package hotspot
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -104,34 +103,9 @@ func (s *Sampler) Hottest() *policy.Error {
 func profile(ctx context.Context, rule *link.Rule, call policy.Call) []policy.Spent {
 	profiler, ok := rule.Program.(policy.Profiler)
 	if !ok {
-		return byStopping(ctx, rule, call)
+		return []policy.Spent{{Pos: rule.Pos, Cause: "no one expression stands out"}}
 	}
 	limited := cputime.Limit(ctx, sampleLimit)
 	defer limited.Stop()
 	return profiler.Profile(limited, &call)
-}
-
-// byStopping profiles a program by cutting it short at even intervals, since its error then says where it was.
-// One that is too quick for that has only the rule's own position.
-func byStopping(ctx context.Context, rule *link.Rule, call policy.Call) (spent []policy.Spent) {
-	const stops, tooQuick = 4, 30 * time.Microsecond
-	run := func(limit time.Duration) (time.Duration, error) {
-		limited, call := cputime.Limit(ctx, limit), call
-		_, err := rule.Program.Eval(limited, &call)
-		return limited.Stop(), err
-	}
-	const spread = "no one expression stands out"
-	whole, _ := run(sampleLimit)
-	if whole < tooQuick {
-		return []policy.Spent{{Pos: rule.Pos, CPU: whole, Cause: spread}}
-	}
-	for i := range time.Duration(stops) {
-		_, err := run(whole * (i + 1) / (stops + 1))
-		one := policy.Spent{Pos: rule.Pos, CPU: whole / stops, Cause: spread}
-		if stopped, ok := errors.AsType[*policy.Error](err); ok && stopped.Pos != rule.Pos {
-			one.Pos, one.Cause = stopped.Pos, ""
-		}
-		spent = append(spent, one)
-	}
-	return spent
 }
