@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Replays Alibaba's GPU trace through `simulate`, and measures how much of the cluster's GPU capacity it hands out.
 
-usage: replay.py --trace DIR [--seeds N] [--first-seed N] [--curve CSV] -- SCHEDULER [FLAG...]
+usage: replay.py --trace DIR [--list NAME] [--seeds N] [--first-seed N] [--curve CSV] -- SCHEDULER [FLAG...]
+       replay.py --trace DIR [--list NAME] --export JSON
 
-docs/gpus.md has the method. A run fails if it overfills a device, or a node's CPU or memory.
+docs/maintainers/benchmarks.md has the method. A run fails if it overfills a device, or a node's CPU or memory.
 """
 import argparse
 import csv
@@ -96,11 +97,18 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=42)
     parser.add_argument("--trace", type=Path, required=True, help="the folder with the openb_*.csv files")
+    parser.add_argument("--list", default="default", help="the pod list, such as gpushare100")
+    parser.add_argument("--export", type=Path, help="write the list's pods here, as input for gpu_pod_sizes.rego, and run nothing")
     parser.add_argument("--curve", type=Path, help="write the mean allocation at each percent of demand here")
-    parser.add_argument("command", nargs="+", help="the scheduler, then flags for its simulate")
+    parser.add_argument("command", nargs="*", help="the scheduler, then flags for its simulate")
     args = parser.parse_args()
     nodes = rows(args.trace / "openb_node_list_gpu_node.csv", "cpu_milli", "memory_mib", "gpu")
-    pods = rows(args.trace / "openb_pod_list_default.csv", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
+    pods = rows(args.trace / f"openb_pod_list_{args.list}.csv", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
+    if args.export:
+        args.export.write_text(json.dumps({"items": manifests([], pods)}))
+        return
+    if not args.command:
+        parser.error("name the scheduler after --")
     curves = []
     for seed in range(args.first_seed, args.first_seed + args.seeds):
         stream = arrivals(pods, WHOLE * sum(node["gpu"] for node in nodes), seed)
