@@ -56,9 +56,9 @@ func (e *Evaluator) ReviewExample(ctx context.Context, pod *corev1.Pod, example 
 }
 
 // NewKeeper returns a NodeKeeper for the pods that serves accepts.
-// replaces tells that the autoscaler also replaces nodes by cheaper ones.
-func (e *Evaluator) NewKeeper(serves func(*corev1.Pod) bool, replaces bool) *NodeKeeper {
-	return supply.NewKeeper(e.decider, serves, replaces)
+// offers are the new nodes by which the autoscaler may replace one, to save money.
+func (e *Evaluator) NewKeeper(serves func(*corev1.Pod) bool, offers []*ExampleNode) *NodeKeeper {
+	return supply.NewKeeper(e.decider, serves, offers)
 }
 
 // ExampleNodes returns the nodes in data.example_nodes. They are read-only.

@@ -146,7 +146,8 @@ type Controller struct {
 func New(host Host, opts Options, log *slog.Logger) *Controller {
 	opts.Limit = cmp.Or(opts.Limit, DefaultLimit)
 	e := &env{Options: opts, host: host, state: host.State(), log: log}
-	c := &Controller{env: e, catalog: NewCatalog(opts), marker: newMarker(e)}
+	c := &Controller{env: e, catalog: NewCatalog(opts)}
+	c.marker = newMarker(e, c.catalog)
 	c.planner = newPlanner(e, c.catalog, c.marker)
 	return c
 }

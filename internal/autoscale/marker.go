@@ -39,6 +39,7 @@ const (
 // looks at the nodes whose pods have changed.
 type marker struct {
 	*env
+	catalog     *Catalog
 	keeper      *evaluator.NodeKeeper
 	sweep       []string // the nodes that are left of the current sweep
 	swept       moment   // when that began
@@ -59,9 +60,9 @@ type marker struct {
 	retryAt  time.Time
 }
 
-func newMarker(e *env) *marker {
+func newMarker(e *env, catalog *Catalog) *marker {
 	return &marker{
-		env: e, listed: map[string]bool{}, needed: map[string]bool{}, stale: map[string]bool{},
+		env: e, catalog: catalog, listed: map[string]bool{}, needed: map[string]bool{}, stale: map[string]bool{},
 		patching: map[string]bool{},
 	}
 }
@@ -148,7 +149,7 @@ func (m *marker) judge(ctx context.Context, now time.Time) time.Duration {
 			return m.sweepAt.Sub(now)
 		}
 		m.swept, m.sweepAt = m.moment(), now.Add(sweepGap)
-		m.keeper = m.host.Evaluator().NewKeeper(m.host.Serves, m.Kind == Karpenter)
+		m.keeper = m.host.Evaluator().NewKeeper(m.host.Serves, m.offers())
 		for _, slot := range m.state.Live() {
 			m.sweep = append(m.sweep, m.state.Name(slot))
 		}
@@ -167,6 +168,16 @@ func (m *marker) judge(ctx context.Context, now time.Time) time.Duration {
 	})
 	m.restAt = now.Add(time.Duration(float64(took) / markShare))
 	return max(m.restAt.Sub(m.host.Now()), time.Millisecond)
+}
+
+// offers returns the examples by which the autoscaler may replace a node. Only Karpenter does that.
+func (m *marker) offers() (offers []*evaluator.ExampleNode) {
+	for _, e := range m.catalog.Examples() {
+		if m.Kind == Karpenter && e.Node.Labels[nodePoolLabel] != "" {
+			offers = append(offers, e)
+		}
+	}
+	return offers
 }
 
 func (m *marker) judgeNode(ctx context.Context, node string) {

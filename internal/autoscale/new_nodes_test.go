@@ -128,6 +128,19 @@ func TestAGangsFirstNodeIsKeptUntilItsLastIsReady(t *testing.T) {
 	}
 }
 
+func TestANodeIsKeptFromAReplacementOfAKindThatHasNoNodeYet(t *testing.T) {
+	for pool, want := range map[string]string{"spot": "true", "steady": ""} {
+		opts := karpenter(t, "")
+		opts.NodePools()[0].Spec.Template.Metadata.Labels["pool"] = pool
+		r := newRig(t, opts, clustertest.Node("a", "pool=steady"),
+			clustertest.On("a", clustertest.Pod("db", "tier=db", "cpu=1")))
+		r.run(time.Minute)
+		if got := memcluster.Get[*corev1.Node](r.Cluster, "", "a").Annotations[doNotDisrupt]; got != want {
+			t.Errorf("Karpenter can buy %s nodes, and the mark is %q; want %q", pool, got, want)
+		}
+	}
+}
+
 func TestARefusedNodePausesItsPoolInAllZonesThoughItsLabelsComeLate(t *testing.T) {
 	objects := append(pools(), clustertest.Pod("db", "tier=db", "cpu=1"))
 	for _, zone := range []string{"a", "b"} {

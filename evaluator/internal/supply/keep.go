@@ -22,21 +22,22 @@ const firstLook = 32
 type Keeper struct {
 	decider  *attempt.Decider
 	serves   func(*corev1.Pod) bool
-	replaces bool
+	offers   []*Example
 	concerns map[types.UID]concern // by controller
 	lastTook int32                 // the node that took the latest pod
 }
 
 // concern says how the custom filters bear on a workload.
 type concern struct {
-	byPods  bool // they go by other pods
-	byNodes bool // they refuse a kind of node that the stock filters accept
+	byPods   bool // they go by other pods
+	byNodes  bool // they refuse a node that the stock filters accept
+	byOffers bool // or one that the autoscaler could buy
 }
 
-// NewKeeper returns one for the pods that serves accepts. replaces tells that the autoscaler also
-// removes a node if the stock filters would put its pods on a cheaper new one.
-func NewKeeper(decider *attempt.Decider, serves func(*corev1.Pod) bool, replaces bool) *Keeper {
-	return &Keeper{decider: decider, serves: serves, replaces: replaces, concerns: map[types.UID]concern{}}
+// NewKeeper returns one for the pods that serves accepts. offers are the new nodes by which the autoscaler
+// replaces one, if they are cheaper and the stock filters would put its pods there.
+func NewKeeper(decider *attempt.Decider, serves func(*corev1.Pod) bool, offers []*Example) *Keeper {
+	return &Keeper{decider: decider, serves: serves, offers: offers, concerns: map[types.UID]concern{}}
 }
 
 // Stranded returns a pod that would have no place if the autoscaler removed a node, or nil.
@@ -46,14 +47,18 @@ func (k *Keeper) Stranded(ctx context.Context, node string) *corev1.Pod {
 	if !exists {
 		return nil
 	}
-	var concerned, others []*corev1.Pod
+	var pods, concerned, others []*corev1.Pod
 	for _, pod := range state.PodsOn(slot) {
-		switch {
-		case pod.StaysWithNode() || pod.Terminating:
-		case k.serves(pod.Object) && k.concernOf(ctx, pod.Object) != concern{}:
-			concerned = append(concerned, pod.Object)
-		default:
-			others = append(others, pod.Object)
+		if !pod.StaysWithNode() && !pod.Terminating {
+			pods = append(pods, pod.Object)
+		}
+	}
+	k.lookAtWorkloads(ctx, pods)
+	for _, pod := range pods {
+		if k.concerns[workloadOf(pod)] != (concern{}) {
+			concerned = append(concerned, pod)
+		} else {
+			others = append(others, pod)
 		}
 	}
 	if len(concerned) == 0 {
@@ -65,7 +70,7 @@ func (k *Keeper) Stranded(ctx context.Context, node string) *corev1.Pod {
 	w.RemoveNode(node)
 	emptied := w.Mark()
 	stranded := k.move(ctx, w, concerned, (*attempt.Filter).Pass)
-	if stranded == nil || k.replaces && k.concerns[workloadOf(stranded)].byNodes {
+	if stranded == nil || k.concerns[workloadOf(stranded)].byOffers {
 		return stranded
 	}
 	w.RollBack(emptied)
@@ -82,19 +87,44 @@ func workloadOf(pod *corev1.Pod) types.UID {
 	return cluster.PodID(pod)
 }
 
-func (k *Keeper) concernOf(ctx context.Context, pod *corev1.Pod) concern {
-	workload := workloadOf(pod)
-	c, known := k.concerns[workload]
-	if !known {
+// lookAtWorkloads finds the concerns of those pods' workloads that are not known yet.
+func (k *Keeper) lookAtWorkloads(ctx context.Context, pods []*corev1.Pod) {
+	state := k.decider.Cache.State
+	var samples []*corev1.Pod
+	for _, pod := range pods {
+		if _, known := k.concerns[workloadOf(pod)]; known || !k.serves(pod) {
+			continue
+		}
 		a := k.decider.Begin(ctx, cluster.NewSubject(pending(pod)))
-		live := k.decider.Cache.State.Live()
-		suitable := a.Filter.Suitable(live)
-		c.byPods = a.Filter.CustomReadsPods()
-		c.byNodes = len(suitable) < len(live) && exceeds(a.Filter.SuitableStock(live), suitable)
+		k.concerns[workloadOf(pod)] = concern{
+			byNodes: misjudged(&a.Filter, state.Live()), byPods: a.Filter.CustomReadsPods(),
+		}
 		a.End()
-		k.concerns[workload] = c
+		samples = append(samples, pod)
 	}
-	return c
+	if len(samples) == 0 || len(k.offers) == 0 {
+		return
+	}
+	w := whatif.Open(state)
+	defer w.Close()
+	slots := make([]int32, len(k.offers))
+	for i, e := range k.offers {
+		slots[i] = e.add(w, state, i, nil)
+	}
+	slices.Sort(slots)
+	for _, pod := range samples {
+		a := k.decider.Begin(ctx, cluster.NewSubject(pending(pod)))
+		c := k.concerns[workloadOf(pod)]
+		c.byOffers = misjudged(&a.Filter, slots)
+		k.concerns[workloadOf(pod)] = c
+		a.End()
+	}
+}
+
+// misjudged reports whether only custom filters find one of some nodes unsuitable.
+func misjudged(f *attempt.Filter, slots []int32) bool {
+	suitable := f.Suitable(slots)
+	return len(suitable) < len(slots) && exceeds(f.SuitableStock(slots), suitable)
 }
 
 // pending returns a running pod as its replacement would be.

@@ -195,17 +195,20 @@ func TestStranded(t *testing.T) {
 	set := rig.Set(t, rules...)
 	spot := ct.Node("spot", spelled.Replace("capacity=spot"))
 	fill := func(node, requests string) *corev1.Pod { return ct.On(node, ct.Pod("fills-"+node, "", requests)) }
+	offers := []*supply.Example{anySize("pool=k capacity=on-demand"), anySize("pool=k capacity=spot")}
 	tests := map[string]struct {
-		others   []runtime.Object
-		replaces bool
-		want     string
+		others []runtime.Object
+		offers []*supply.Example
+		want   string
 	}{
 		"only a refused node has room":          {others: []runtime.Object{spot}, want: "db0"},
 		"another node takes both":               {others: []runtime.Object{spot, ct.Node("b", "")}},
 		"another node takes only one":           {others: []runtime.Object{spot, ct.Node("b", ""), fill("b", "cpu=2")}, want: "db1"},
 		"the autoscaler sees no room either":    {others: []runtime.Object{spot, fill("spot", "cpu=4")}},
 		"it sees none for another pod":          {others: []runtime.Object{spot, fill("spot", "cpu=1"), fill("a", "cpu=1")}},
-		"it could buy a node of a refused kind": {others: []runtime.Object{spot, fill("spot", "cpu=4")}, replaces: true, want: "db0"},
+		"it could buy a node of a refused kind": {offers: offers, want: "db0"},
+		"but another node takes both":           {others: []runtime.Object{ct.Node("b", "")}, offers: offers},
+		"it could buy only an accepted kind":    {others: []runtime.Object{spot, fill("spot", "cpu=4")}, offers: offers[:1]},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -214,7 +217,7 @@ func TestStranded(t *testing.T) {
 				objects = append(objects, ct.On("a", pod))
 			}
 			state := rig.State(objects...)
-			keeper := supply.NewKeeper(rig.Decider(state, set), func(*corev1.Pod) bool { return true }, test.replaces)
+			keeper := supply.NewKeeper(rig.Decider(state, set), func(*corev1.Pod) bool { return true }, test.offers)
 			for range 2 { // the first look must leave all as it was
 				var got string
 				if pod := keeper.Stranded(t.Context(), "a"); pod != nil {
