@@ -27,6 +27,8 @@ type (
 	NodeNeed = supply.Need
 	// NodeKeeper finds the nodes that an autoscaler must not remove.
 	NodeKeeper = supply.Keeper
+	// NodeRefuges tells a NodeKeeper which nodes it may count on.
+	NodeRefuges = supply.Refuges
 )
 
 // The outcomes of a NodeNeed.

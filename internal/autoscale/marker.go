@@ -3,6 +3,7 @@ package autoscale
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,6 +56,8 @@ type marker struct {
 	shunned map[string]bool // the nodes that are to have ExistingLabel
 	planned bool            // whether shunned is known
 
+	releases releases
+
 	stale    map[string]bool // the nodes whose metadata may be wrong
 	patching map[string]bool
 	retryAt  time.Time
@@ -63,7 +66,7 @@ type marker struct {
 func newMarker(e *env, catalog *Catalog) *marker {
 	return &marker{
 		env: e, catalog: catalog, listed: map[string]bool{}, needed: map[string]bool{}, stale: map[string]bool{},
-		patching: map[string]bool{},
+		patching: map[string]bool{}, releases: releases{map[string]release{}, map[string]string{}},
 	}
 }
 
@@ -71,6 +74,7 @@ func (m *marker) nodeChanged(node string) {
 	if _, exists := m.state.Slot(node); exists {
 		m.stale[node] = true
 	} else {
+		m.countOn(node, nil)
 		delete(m.needed, node)
 		delete(m.stale, node)
 	}
@@ -185,10 +189,18 @@ func (m *marker) judgeNode(ctx context.Context, node string) {
 	if !exists {
 		return
 	}
-	var stranded *corev1.Pod
-	if !m.state.Vacating[node] && !isLeaving(m.state.Object(slot)) {
-		stranded = m.keeper.Stranded(ctx, node)
+	m.stale[node] = true
+	leaving := m.state.Vacating[node] || isLeaving(m.state.Object(slot))
+	if m.releases.turnIsOver(node, m.host.Now()) || m.isRefuge(slot) {
+		m.countOn(node, nil)
+		m.needed[node] = !leaving
+		return
 	}
+	if leaving { // its refuges are kept until it has gone
+		m.needed[node] = false
+		return
+	}
+	stranded, refuges := m.keeper.Stranded(ctx, node, m.releases.refugesFor(node, m.state.Vacating))
 	if ctx.Err() != nil {
 		return
 	}
@@ -196,7 +208,28 @@ func (m *marker) judgeNode(ctx context.Context, node string) {
 		m.log.Info("A node is kept, because a pod has no other place", "node", node, "pod",
 			stranded.Namespace+"/"+stranded.Name)
 	}
-	m.needed[node], m.stale[node] = stranded != nil, true
+	m.needed[node] = stranded != nil
+	m.countOn(node, refuges)
+}
+
+// isRefuge reports whether a node is kept for the pods of another. An empty one is not, since it goes by itself.
+func (m *marker) isRefuge(slot int32) bool {
+	return m.releases.serving[m.state.Name(slot)] != "" && hasWorkload(m.state, slot)
+}
+
+// countOn sets the refuges of a node. They are marked at once, and earlier ones are judged again.
+func (m *marker) countOn(node string, refuges []string) {
+	for _, earlier := range m.releases.set(node, refuges, m.host.Now()) {
+		if !slices.Contains(refuges, earlier) {
+			m.podsChanged(earlier)
+		}
+	}
+	for _, refuge := range refuges {
+		if slot, _ := m.state.Slot(refuge); m.isRefuge(slot) && !m.needed[refuge] {
+			m.log.Info("A node is kept, so that another may be removed", "node", refuge, "other", node)
+			m.needed[refuge], m.stale[refuge] = true, true
+		}
+	}
 }
 
 // write patches a node if its mark or its label is not as it should be.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
 	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
@@ -138,6 +139,34 @@ func TestANodeIsKeptFromAReplacementOfAKindThatHasNoNodeYet(t *testing.T) {
 		if got := memcluster.Get[*corev1.Node](r.Cluster, "", "a").Annotations[doNotDisrupt]; got != want {
 			t.Errorf("Karpenter can buy %s nodes, and the mark is %q; want %q", pool, got, want)
 		}
+	}
+}
+
+func TestNodesThatCountOnEachOtherAreReleasedInTurns(t *testing.T) {
+	opts := karpenter(t, "")
+	opts.NodePools()[0].Spec.Template.Metadata.Labels["pool"] = "spot"
+	var objects []runtime.Object
+	for _, name := range []string{"a", "b", "c"} { // each has room for one more pod
+		objects = append(objects, clustertest.Node(name, "pool=steady"),
+			clustertest.On(name, clustertest.Pod(name, "tier=db", "cpu=2")))
+	}
+	r := newRig(t, opts, objects...)
+	released := func() (names []string) {
+		r.run(2 * time.Minute)
+		for _, node := range memcluster.List[*corev1.Node](r.Cluster) {
+			if node.Annotations[doNotDisrupt] == "" {
+				names = append(names, node.Name)
+			}
+		}
+		return names
+	}
+	first := released()
+	if again := released(); len(first) != 1 || !slices.Equal(first, again) {
+		t.Fatalf("Karpenter may remove %v, and then %v; want one and the same node", first, again)
+	}
+	r.run(7 * time.Minute)
+	if next := released(); len(next) != 1 || next[0] == first[0] {
+		t.Errorf("after %v, it is the turn of %v; want one other node", first, next)
 	}
 }
 

@@ -40,14 +40,23 @@ func NewKeeper(decider *attempt.Decider, serves func(*corev1.Pod) bool, offers [
 	return &Keeper{decider: decider, serves: serves, offers: offers, concerns: map[types.UID]concern{}}
 }
 
-// Stranded returns a pod that would have no place if the autoscaler removed a node, or nil.
-func (k *Keeper) Stranded(ctx context.Context, node string) *corev1.Pod {
+// Refuges are the nodes that would take the pods which the autoscaler may mean to put on a refused new node.
+type Refuges struct {
+	// Nodes are tried first.
+	Nodes []string
+	// Taken reports whether a node cannot be counted on.
+	Taken func(node string) bool
+}
+
+// Stranded returns a pod that would have no place if the autoscaler removed a node. If there is none,
+// it returns the refuges that this depends on.
+func (k *Keeper) Stranded(ctx context.Context, node string, refuges Refuges) (*corev1.Pod, []string) {
 	state := k.decider.Cache.State
 	slot, exists := state.Slot(node)
 	if !exists {
-		return nil
+		return nil, nil
 	}
-	var pods, concerned, others []*corev1.Pod
+	var pods, exposed, concerned, others []*corev1.Pod
 	for _, pod := range state.PodsOn(slot) {
 		if !pod.StaysWithNode() && !pod.Terminating {
 			pods = append(pods, pod.Object)
@@ -55,29 +64,59 @@ func (k *Keeper) Stranded(ctx context.Context, node string) *corev1.Pod {
 	}
 	k.lookAtWorkloads(ctx, pods)
 	for _, pod := range pods {
-		if k.concerns[workloadOf(pod)] != (concern{}) {
+		switch c := k.concerns[workloadOf(pod)]; {
+		case c.byOffers:
+			exposed = append(exposed, pod)
+		case c.byNodes || c.byPods:
 			concerned = append(concerned, pod)
-		} else {
+		default:
 			others = append(others, pod)
 		}
 	}
-	if len(concerned) == 0 {
-		return nil
+	if len(exposed)+len(concerned) == 0 {
+		return nil, nil
 	}
 
 	w := whatif.Open(state)
 	defer w.Close()
 	w.RemoveNode(node)
 	emptied := w.Mark()
-	stranded := k.move(ctx, w, concerned, (*attempt.Filter).Pass)
-	if stranded == nil || k.concerns[workloadOf(stranded)].byOffers {
-		return stranded
+	stranded, used := k.shelter(ctx, w, exposed, refuges)
+	if stranded != nil {
+		return stranded, nil
+	}
+	if stranded = k.move(ctx, w, concerned, (*attempt.Filter).Pass); stranded == nil {
+		return nil, used
 	}
 	w.RollBack(emptied)
-	if k.move(ctx, w, append(concerned, others...), (*attempt.Filter).PassStock) != nil {
-		return nil // the autoscaler sees that too
+	if k.move(ctx, w, slices.Concat(exposed, concerned, others), (*attempt.Filter).PassStock) != nil {
+		return nil, used // the autoscaler sees that too
 	}
-	return stranded
+	return stranded, nil
+}
+
+// shelter is move for pods that may go only to refuges. It also returns those that it used.
+func (k *Keeper) shelter(
+	ctx context.Context, w *whatif.WhatIf, pods []*corev1.Pod, refuges Refuges,
+) (stranded *corev1.Pod, used []string) {
+	state := k.decider.Cache.State
+	stranded = k.move(ctx, w, pods, func(f *attempt.Filter, slots []int32) (passed []int32) {
+		for _, name := range slices.Concat(used, refuges.Nodes) {
+			if slot, exists := state.Slot(name); exists && len(passed) == 0 && !refuges.Taken(name) {
+				passed = f.Pass([]int32{slot})
+			}
+		}
+		if len(passed) == 0 {
+			passed = slices.DeleteFunc(slices.Clone(f.Pass(slots)), func(slot int32) bool {
+				return refuges.Taken(state.Name(slot))
+			})
+		}
+		if len(passed) > 0 && !slices.Contains(used, state.Name(passed[0])) {
+			used = append(used, state.Name(passed[0]))
+		}
+		return passed
+	})
+	return stranded, used
 }
 
 func workloadOf(pod *corev1.Pod) types.UID {

@@ -208,6 +208,7 @@ func TestStranded(t *testing.T) {
 		"it sees none for another pod":          {others: []runtime.Object{spot, fill("spot", "cpu=1"), fill("a", "cpu=1")}},
 		"it could buy a node of a refused kind": {offers: offers, want: "db0"},
 		"but another node takes both":           {others: []runtime.Object{ct.Node("b", "")}, offers: offers},
+		"unless that is spoken for":             {others: []runtime.Object{ct.Node("taken", "")}, offers: offers, want: "db0"},
 		"it could buy only an accepted kind":    {others: []runtime.Object{spot, fill("spot", "cpu=4")}, offers: offers[:1]},
 	}
 	for name, test := range tests {
@@ -218,9 +219,10 @@ func TestStranded(t *testing.T) {
 			}
 			state := rig.State(objects...)
 			keeper := supply.NewKeeper(rig.Decider(state, set), func(*corev1.Pod) bool { return true }, test.offers)
+			refuges := supply.Refuges{Taken: func(node string) bool { return node == "taken" }}
 			for range 2 { // the first look must leave all as it was
 				var got string
-				if pod := keeper.Stranded(t.Context(), "a"); pod != nil {
+				if pod, _ := keeper.Stranded(t.Context(), "a", refuges); pod != nil {
 					got = pod.Name
 				}
 				if got != test.want {
