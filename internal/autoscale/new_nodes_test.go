@@ -13,6 +13,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
+	"github.com/policyscheduler/policy-scheduler/test/support/standin"
 )
 
 const doNotDisrupt = "karpenter.sh/do-not-disrupt"
@@ -129,43 +130,42 @@ func TestAGangsFirstNodeIsKeptUntilItsLastIsReady(t *testing.T) {
 	}
 }
 
-func TestANodeIsKeptFromAReplacementOfAKindThatHasNoNodeYet(t *testing.T) {
-	for pool, want := range map[string]string{"spot": "true", "steady": ""} {
-		opts := karpenter(t, "")
-		opts.NodePools()[0].Spec.Template.Metadata.Labels["pool"] = pool
-		r := newRig(t, opts, clustertest.Node("a", "pool=steady"),
-			clustertest.On("a", clustertest.Pod("db", "tier=db", "cpu=1")))
-		r.run(time.Minute)
-		if got := memcluster.Get[*corev1.Node](r.Cluster, "", "a").Annotations[doNotDisrupt]; got != want {
-			t.Errorf("Karpenter can buy %s nodes, and the mark is %q; want %q", pool, got, want)
-		}
-	}
-}
-
-func TestNodesThatCountOnEachOtherAreReleasedInTurns(t *testing.T) {
+// withCheapestPool starts with some steady nodes that are half full, and a pool that Karpenter can buy from.
+// The function lets time pass, and returns the nodes that Karpenter would then drain.
+func withCheapestPool(t *testing.T, pool string, nodes ...string) func(time.Duration) []string {
 	opts := karpenter(t, "")
-	opts.NodePools()[0].Spec.Template.Metadata.Labels["pool"] = "spot"
+	opts.NodePools()[0].Spec.Template.Metadata.Labels["pool"] = pool
 	var objects []runtime.Object
-	for _, name := range []string{"a", "b", "c"} { // each has room for one more pod
+	for _, name := range nodes {
 		objects = append(objects, clustertest.Node(name, "pool=steady"),
 			clustertest.On(name, clustertest.Pod(name, "tier=db", "cpu=2")))
 	}
 	r := newRig(t, opts, objects...)
-	released := func() (names []string) {
-		r.run(2 * time.Minute)
-		for _, node := range memcluster.List[*corev1.Node](r.Cluster) {
-			if node.Annotations[doNotDisrupt] == "" {
-				names = append(names, node.Name)
-			}
-		}
-		return names
+	decider := standin.Autoscaler{Karpenter: true, Pools: []*corev1.Node{clustertest.Node("new", "pool="+pool)}}
+	return func(d time.Duration) []string {
+		r.run(d)
+		return decider.Drained(standin.Cluster{
+			Nodes: memcluster.List[*corev1.Node](r.Cluster), Pods: memcluster.List[*corev1.Pod](r.Cluster),
+		})
 	}
-	first := released()
-	if again := released(); len(first) != 1 || !slices.Equal(first, again) {
-		t.Fatalf("Karpenter may remove %v, and then %v; want one and the same node", first, again)
+}
+
+func TestANodeIsKeptFromAReplacementOfAKindThatHasNoNodeYet(t *testing.T) {
+	if drained := withCheapestPool(t, "spot", "a")(time.Minute); len(drained) > 0 {
+		t.Errorf("Karpenter would replace %v by a spot node", drained)
 	}
-	r.run(7 * time.Minute)
-	if next := released(); len(next) != 1 || next[0] == first[0] {
+	if drained := withCheapestPool(t, "steady", "a", "b")(time.Minute); len(drained) != 2 {
+		t.Errorf("Karpenter would replace only %v by a node that the rules accept", drained)
+	}
+}
+
+func TestNodesThatCountOnEachOtherAreReleasedInTurns(t *testing.T) {
+	drainedAfter := withCheapestPool(t, "spot", "a", "b", "c")
+	first := drainedAfter(2 * time.Minute)
+	if again := drainedAfter(2 * time.Minute); len(first) != 1 || !slices.Equal(first, again) {
+		t.Fatalf("Karpenter would drain %v, and then %v; want one and the same node", first, again)
+	}
+	if next := drainedAfter(9 * time.Minute); len(next) != 1 || next[0] == first[0] {
 		t.Errorf("after %v, it is the turn of %v; want one other node", first, next)
 	}
 }

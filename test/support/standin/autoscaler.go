@@ -1,4 +1,4 @@
-// Package standin decides as Cluster Autoscaler and Karpenter do, and is as blind to policies.
+// Package standin decides as Cluster Autoscaler 1.34 and Karpenter 1.8 do, and is as blind to policies.
 // It knows requests, node affinity, taints, and anti-affinity between the pods of a node.
 package standin
 
@@ -95,20 +95,57 @@ func (a *Autoscaler) ScaleUp(c Cluster) (pools []int) {
 
 // Unneeded names the nodes that have no mark against scale-down and no pod, even if the waiting pods were placed.
 func (a *Autoscaler) Unneeded(c Cluster) (nodes []string) {
-	mark := "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-	if a.Karpenter {
-		mark = "karpenter.sh/do-not-disrupt"
-	}
 	rooms, waiting := a.survey(c)
 	for _, pod := range waiting {
 		_ = slices.ContainsFunc(rooms, func(r *room) bool { return r.take(pod) })
 	}
 	for _, r := range rooms {
-		if len(r.pods) == 0 && r.node.Annotations[mark] != "true" {
+		if len(r.pods) == 0 && !a.isMarked(r.node) {
 			nodes = append(nodes, r.node.Name)
 		}
 	}
 	return nodes
+}
+
+// Drained names the nodes with pods that are emptied next. Cluster Autoscaler takes one whose pods fit on the others.
+// Karpenter takes as many as it can, and may buy a node of the first pool, which is the cheapest, in their place.
+func (a *Autoscaler) Drained(c Cluster) (nodes []string) {
+	rooms, _ := a.survey(c)
+	for _, r := range rooms {
+		more := append(slices.Clip(nodes), r.node.Name)
+		if len(r.pods) > 0 && !a.isMarked(r.node) && (a.Karpenter || len(nodes) == 0) && a.canDrain(c, more) {
+			nodes = more
+		}
+	}
+	return nodes
+}
+
+func (a *Autoscaler) canDrain(c Cluster, nodes []string) bool {
+	rooms, _ := a.survey(c)
+	var pods []*corev1.Pod
+	rooms = slices.DeleteFunc(rooms, func(r *room) bool {
+		drained := slices.Contains(nodes, r.node.Name)
+		if drained {
+			pods = append(pods, r.pods...)
+		}
+		return drained
+	})
+	if a.Karpenter {
+		rooms = append(rooms, &room{node: a.Pools[0]})
+	}
+	for _, pod := range pods {
+		if !slices.ContainsFunc(rooms, func(r *room) bool { return r.take(pod) }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (a *Autoscaler) isMarked(node *corev1.Node) bool {
+	if a.Karpenter {
+		return node.Annotations["karpenter.sh/do-not-disrupt"] == "true"
+	}
+	return node.Annotations["cluster-autoscaler.kubernetes.io/scale-down-disabled"] == "true"
 }
 
 // take counts a pod on the node, if the default rules let it go there.
