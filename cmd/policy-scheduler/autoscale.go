@@ -37,7 +37,7 @@ func (f *serveFlags) connectAutoscaler(ctx context.Context, settings config.Conf
 
 const unmarkHelp = `Removes what a scheduler with --autoscaler has left in the cluster: its marks against
 scale-down, its placeholder pods and its memory of pools. Marks that others set stay.
-Run it after turning the flag off. The chart runs it at an uninstall.
+Run it after turning the flag off. The chart runs it then, and at an uninstall.
 
 The exit status is 0 on success, 1 if something could not be removed, and 2 on bad input.`
 
