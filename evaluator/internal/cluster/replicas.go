@@ -2,6 +2,8 @@ package cluster
 
 import (
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -49,20 +51,38 @@ func (o *Owners) SharesPods(controller types.UID) bool {
 	return false
 }
 
-// isUpdating reports whether a StatefulSet has pods left to replace in a rolling update.
+// isUpdating reports whether a StatefulSet has pods left to update. With OnDelete, a move would update one.
 func isUpdating(set *appsv1.StatefulSet) bool {
 	strategy, wanted := set.Spec.UpdateStrategy, ptr.Deref(set.Spec.Replicas, 1)
 	if strategy.RollingUpdate != nil {
 		wanted -= ptr.Deref(strategy.RollingUpdate.Partition, 0)
 	}
-	return strategy.Type != appsv1.OnDeleteStatefulSetStrategyType && set.Status.UpdateRevision != "" &&
-		set.Status.UpdatedReplicas < wanted
+	return set.Status.UpdateRevision != "" && set.Status.UpdatedReplicas < wanted
 }
 
 // Updating reports whether a controller is replacing its pods one by one. It deletes the next once all are Ready.
 func (o *Owners) Updating(controller types.UID) bool {
 	own := o.watched[controller]
 	return own != nil && own.updating
+}
+
+// PinnedTo returns the node that a controller's template names, or "". No scheduler places the pods that it makes.
+func (o *Owners) PinnedTo(controller types.UID) string {
+	own := o.watched[controller]
+	if own == nil {
+		return ""
+	}
+	switch spec := own.spec.(type) {
+	case *appsv1.ReplicaSetSpec:
+		return spec.Template.Spec.NodeName
+	case *appsv1.StatefulSetSpec:
+		return spec.Template.Spec.NodeName
+	case *batchv1.JobSpec:
+		return spec.Template.Spec.NodeName
+	case *corev1.ReplicationControllerSpec:
+		return ptr.Deref(spec.Template, corev1.PodTemplateSpec{}).Spec.NodeName
+	}
+	return ""
 }
 
 // Controller returns the UID of the pod's controller, or "".

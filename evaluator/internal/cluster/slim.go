@@ -26,21 +26,28 @@ func Slim(object runtime.Object, toPlace bool) {
 			o.Annotations = without(o.Annotations, DecisionAnnotation)
 		}
 	case *appsv1.ReplicaSet:
-		o.Spec.Template = corev1.PodTemplateSpec{}
+		o.Spec.Template = slimTemplate(&o.Spec.Template)
 	case *appsv1.Deployment:
 		o.Spec.Template = corev1.PodTemplateSpec{}
 	case *appsv1.StatefulSet:
-		o.Spec.Template = corev1.PodTemplateSpec{}
+		o.Spec.Template = slimTemplate(&o.Spec.Template)
 		o.Spec.VolumeClaimTemplates = nil
 	case *appsv1.DaemonSet:
 		o.Spec.Template = corev1.PodTemplateSpec{}
 	case *batchv1.Job:
-		o.Spec.Template = corev1.PodTemplateSpec{}
+		o.Spec.Template = slimTemplate(&o.Spec.Template)
 	case *batchv1.CronJob:
 		o.Spec.JobTemplate.Spec.Template = corev1.PodTemplateSpec{}
 	case *corev1.ReplicationController:
-		o.Spec.Template = nil
+		if o.Spec.Template != nil {
+			o.Spec.Template = new(slimTemplate(o.Spec.Template))
+		}
 	}
+}
+
+// slimTemplate keeps only the node's name, with which a pod cannot be moved.
+func slimTemplate(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	return corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: template.Spec.NodeName}}
 }
 
 // slimMark is in the spec.hostname of a pod that has been through Slim. No real pod can have it.

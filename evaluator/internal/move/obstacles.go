@@ -18,6 +18,8 @@ func (p *Planner) obstacle(ctx context.Context, pod *cluster.Pod, patient bool) 
 		return Unmovable, "it has no controller to replace it"
 	case !p.serves(pod):
 		return Unmovable, "it belongs to the scheduler " + pod.Object.Spec.SchedulerName
+	case p.state.Owners.PinnedTo(pod.Controller()) != "":
+		return Unmovable, "its controller's template sets nodeName"
 	case !pod.HasSpec():
 		return Short, "it has yet to be read whole"
 	case unread:
