@@ -68,6 +68,9 @@ func runningCluster(b *testing.B) (nodes []*corev1.Node, others []apiruntime.Obj
 		if i%100 == 0 {
 			node.Labels["generation"] = "old"
 		}
+		if i%100 == 1 {
+			node.Spec.Taints = []corev1.Taint{{Key: "dedicated", Effect: corev1.TaintEffectNoSchedule}}
+		}
 		nodes = append(nodes, node)
 	}
 	const replicas = 10

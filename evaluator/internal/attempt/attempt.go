@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
@@ -203,22 +202,12 @@ func (a *Attempt) followGang(own *roster.Membership) {
 // findRepellingNodes tells the view which nodes a question with honor_taints leaves out: those that the
 // filters on taints refuse. So the nodes that a spread counts are the ones that the pod can really use.
 func (a *Attempt) findRepellingNodes() {
-	honorsTaints := func(r *run) bool { return r.Asks(func(q facts.Question) bool { return q.HonorTaints }) }
-	if !slices.ContainsFunc(a.runs, honorsTaints) {
+	if !slices.ContainsFunc(a.runs, (*run).HonorsTaints) {
 		return
 	}
-	judges := slices.DeleteFunc(slices.Clone(a.runs), func(r *run) bool { return r.Broken != nil || !r.JudgesTaints() })
-	if len(judges) == 0 {
-		judges = []*run{{Run: verdict.Run{Policy: link.OwnTolerations()}}}
+	runs := make([]*verdict.Run, len(a.runs))
+	for i, r := range a.runs {
+		runs[i] = &r.Run
 	}
-	slots := a.Session.State.Live()
-	var repelling []int32
-	for _, r := range judges {
-		for row, judged := range a.Session.Judge(&r.Run, r.Rules[policy.Deny], slots, nil) {
-			if judged.Note.Refuses() {
-				repelling = append(repelling, slots[row])
-			}
-		}
-	}
-	a.Session.View.Repelling = repelling
+	a.Session.View.Repelling = a.Session.RepellingNodes(verdict.TaintJudges(runs))
 }

@@ -91,6 +91,9 @@ type scope struct {
 	test   func(*corev1.Node) bool
 	synced Stamp
 	totals map[totalsKey]nodeTotals // cleared when a node changes
+	// narrower is what without last returned, and leftOut its argument. A change to a node drops it.
+	narrower *scope
+	leftOut  []int32
 }
 
 // maxTotals bounds the entries of scope.totals.
@@ -121,6 +124,7 @@ func (s *Nodes) scope(q *facts.Question, pod *corev1.Pod) *scope {
 	}
 	if len(s.layouts.changed) > 0 || len(c.totals) > maxTotals {
 		clear(c.totals)
+		c.narrower = nil
 	}
 	c.synced = Stamp{Objects: s.objectLog.now}
 	if !known {
@@ -131,11 +135,14 @@ func (s *Nodes) scope(q *facts.Question, pod *corev1.Pod) *scope {
 
 // without returns a copy that leaves out some nodes. It is good until the state changes.
 func (c *scope) without(slots []int32) *scope {
-	narrower := &scope{admits: slices.Clone(c.admits), totals: map[totalsKey]nodeTotals{}}
-	for _, slot := range slots {
-		narrower.admits[slot] = false
+	if c.narrower != nil && len(c.narrower.totals) <= maxTotals && slices.Equal(c.leftOut, slots) {
+		return c.narrower
 	}
-	return narrower
+	c.narrower, c.leftOut = &scope{admits: slices.Clone(c.admits), totals: map[totalsKey]nodeTotals{}}, slots
+	for _, slot := range slots {
+		c.narrower.admits[slot] = false
+	}
+	return c.narrower
 }
 
 func appendScopeKey(key []byte, q *facts.Question, pod *corev1.Pod) []byte {

@@ -13,6 +13,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/memo"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
 	"github.com/policyscheduler/policy-scheduler/evaluator/result"
@@ -120,12 +121,18 @@ type Planner struct {
 
 	shared   map[types.UID]bool // see sharesPods
 	sharedAt uint64
+
+	repelling *memo.Cache[[]int32] // see honorTaints
 }
+
+// repellingBytes bounds Planner.repelling.
+const repellingBytes = 1 << 20
 
 // NewPlanner returns one that has judged no pod yet.
 func NewPlanner(decider *attempt.Decider) *Planner {
 	p := &Planner{Progress: standstill{}, decider: decider, cache: decider.Cache, state: decider.Cache.State}
 	p.Survey.planner = p
+	p.repelling = memo.New(repellingBytes, func(slots []int32) int { return 4 * cap(slots) })
 	return p
 }
 

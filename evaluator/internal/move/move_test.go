@@ -50,6 +50,9 @@ func TestWhatKeepsAPodInPlace(t *testing.T) {
 	}
 	unready := clustertest.Replicas("web", "cpu=1", "old", "new")[2].(*corev1.Pod)
 	unready.Status.Conditions = nil
+	pinned := clustertest.Replicas("web", "cpu=1", "old", "new")[0].(*appsv1.ReplicaSet)
+	pinned.Spec.Template.Spec.NodeName = "old"
+	evaluator.Slim(pinned, false)
 	statefulSet := func(strategy appsv1.StatefulSetUpdateStrategy) []runtime.Object {
 		return []runtime.Object{&appsv1.StatefulSet{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "web"},
@@ -81,6 +84,9 @@ func TestWhatKeepsAPodInPlace(t *testing.T) {
 			more: slices.Concat(ofDeployment("web", "old", "new"), ofDeployment("next", "new")), blocked: "rolled out"},
 		"a StatefulSet's rollout": {cel: leaveOld, more: statefulSet(appsv1.StatefulSetUpdateStrategy{}),
 			blocked: "StatefulSet web is being rolled out"},
+		"an update that waits for its pods to be deleted": {cel: leaveOld, blocked: "rolled out",
+			more: statefulSet(appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType})},
+		"a template that names a node": {cel: leaveOld, more: []runtime.Object{pinned}, blocked: "sets nodeName"},
 		"nothing, once that has reached its partition": {cel: leaveOld, more: statefulSet(
 			appsv1.StatefulSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}})},
 		"a budget of all pods": {cel: leaveOld, more: []runtime.Object{budget("all", 0)},
@@ -129,6 +135,23 @@ func TestPodsThatShareAReadWriteOnceVolumeStay(t *testing.T) {
 		if (got.To == "new") != (blocked == "") || !strings.Contains(got.Blocked, blocked) {
 			t.Errorf("with %d users got %+v, want it blocked by %q", users, got, blocked)
 		}
+	}
+}
+
+func TestAMoveRulesCountsLeaveOutTaintedNodes(t *testing.T) {
+	const cel = `spread:
+  counts: "{'own': {'selector': owners[0].selector, 'topology_key': 'kubernetes.io/hostname', 'honor_taints': true}}"
+  move: [{when: "counts.own.here > counts.own.min", message: crowded}]`
+	down := clustertest.Node("down", "")
+	down.Spec.Taints = []corev1.Taint{{Key: "down", Effect: corev1.TaintEffectNoSchedule}}
+	web := clustertest.Replicas("web", "cpu=1", "old", "old", "old", "new")
+	p, state := planner(t, cel, append(web, down)...)
+	if got := p.Explain(t.Context(), "web-0"); got == nil || got.To != "new" {
+		t.Errorf("got %+v, want a move to the only other node that counts", got)
+	}
+	state.Set(clustertest.Node("down", ""))
+	if got := p.Explain(t.Context(), "web-0"); got == nil || got.To != "down" {
+		t.Errorf("got %+v, want a move to the node that has lost its taint", got)
 	}
 }
 

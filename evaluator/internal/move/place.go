@@ -79,7 +79,7 @@ func (pl *placing) choose(ctx context.Context, a *attempt.Attempt, slots []int32
 		_, refusals, _ := strings.Cut(a.Filter.Summary(), ": ")
 		return 0, "no other node will take it: " + strings.TrimSuffix(refusals, ".")
 	}
-	calm, asking := pl.splitByVacate(ctx, lasting(a.Session, feasible))
+	calm, asking := pl.splitByVacate(ctx, pl.lasting(a.Session, feasible))
 	pod := a.Session.Subject.Pod()
 	for tries := 0; len(calm) > 0 && tries < maxTries; tries++ {
 		best := a.Best(calm, "")
@@ -97,8 +97,10 @@ func (pl *placing) choose(ctx context.Context, a *attempt.Attempt, slots []int32
 }
 
 // lasting removes from slots the nodes where an enforced move rule gives a reason, or fails.
-func lasting(s *verdict.Session, slots []int32) []int32 {
-	for _, r := range runsOf(s, has(policy.Move)) {
+func (p *Planner) lasting(s *verdict.Session, slots []int32) []int32 {
+	runs := runsOf(s, has(policy.Move))
+	p.honorTaints(s, runs...)
+	for _, r := range runs {
 		switch {
 		case !r.Enforced() || len(slots) == 0:
 		case r.Broken != nil:

@@ -2,6 +2,7 @@ package move
 
 import (
 	"context"
+	"encoding/binary"
 	"slices"
 	"strings"
 
@@ -75,13 +76,28 @@ func (p *Planner) hear(ctx context.Context, pod *cluster.Pod, pick func(*link.Po
 	asPending(subject.Object())
 	h := hearing{Session: p.cache.Start(ctx, subject), pod: pod}
 	runs := runsOf(h.Session, pick)
-	honorsTaints := func(r *verdict.Run) bool { return r.Asks(func(q facts.Question) bool { return q.HonorTaints }) }
-	if slices.ContainsFunc(runs, honorsTaints) {
-		a := p.decider.Begin(ctx, subject)
-		h.View.Repelling = a.Session.View.Repelling
-		a.End()
-	}
+	p.honorTaints(h.Session, runs...)
 	return h, runs
+}
+
+// honorTaints tells a session which nodes the runs' questions with honor_taints leave out. Finding them takes a pass
+// over all nodes, so pods that look alike to the filters on taints share the result.
+func (p *Planner) honorTaints(s *verdict.Session, runs ...*verdict.Run) {
+	if !slices.ContainsFunc(runs, (*verdict.Run).HonorsTaints) {
+		return
+	}
+	judges := verdict.TaintJudges(runsOf(s, (*link.Policy).JudgesTaints))
+	key := binary.AppendUvarint(nil, p.state.Stamp().Objects)
+	for _, r := range judges {
+		key = s.PodKey(key, r.Rules[policy.Deny])
+	}
+	slots, known := p.repelling.Get(key)
+	if !known {
+		if slots = s.RepellingNodes(judges); !s.TimedOut {
+			p.repelling.Put(key, slots)
+		}
+	}
+	s.View.Repelling = slots
 }
 
 // input is valid until the next call.
@@ -191,6 +207,7 @@ func (p *Planner) eachVacate(ctx context.Context, witness *corev1.Pod,
 			if r := (&verdict.Run{Policy: one}); has(policy.Vacate)(one) {
 				if len(one.Rules[policy.Vacate].Counts.Members) > 0 {
 					s.AskCounts(r)
+					p.honorTaints(s, r)
 				}
 				if r.Broken == nil {
 					visit(s, r, one.Rules[policy.Vacate])
