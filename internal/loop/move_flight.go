@@ -81,6 +81,10 @@ func (fs *flights) Planned(pod types.UID) bool {
 	return slices.ContainsFunc(fs.all, func(f *flight) bool { return f.Pod.UID == pod })
 }
 
+func (fs *flights) Evicted(pod types.UID) bool {
+	return slices.ContainsFunc(fs.all, func(f *flight) bool { return f.Pod.UID == pod && f.phase >= evicting })
+}
+
 func (fs *flights) Moving(workload string) bool {
 	return slices.ContainsFunc(fs.all, func(f *flight) bool { return f.Workload == workload && f.phase != planned })
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/binder"
@@ -309,4 +310,51 @@ func TestMovesGoOnWhileTheQueueNeverEmpties(t *testing.T) {
 	if r.Moved() != 1 {
 		t.Errorf("%d pods were moved in a second, want 1", r.Moved())
 	}
+}
+
+func TestVacatingGoesOnAcrossRestartsAndEdits(t *testing.T) {
+	const vacate = "package scheduler.leave\n\nvacate contains \"old\" if input.node.metadata.name == \"old\"\n"
+	const every = 7 * time.Second
+	r := newMoveRig(t, vacate, 1, "old new", clustertest.Replicas("web", "cpu=1", "old", "old"),
+		clustertest.Replicas("db", "cpu=1", "old", "new"))
+	for i := range 30 {
+		if r.run(every); i%2 == 0 {
+			r.Restart()
+		} else if i%10 == 1 {
+			r.SetPolicies(compile(t, fmt.Sprintln(vacate, "# edit", i)))
+		}
+		if running := slices.DeleteFunc(r.pods(), func(pod *corev1.Pod) bool {
+			return pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil
+		}); len(running) < 3 {
+			t.Fatalf("only %d of 4 pods run, with one move allowed", len(running))
+		}
+	}
+	r.wantSpread(map[string]int{"new": 4}, 3)
+	r.wantNothingHeld()
+}
+
+func TestPodsThatShunEachOtherAreNotMovedToOneZone(t *testing.T) {
+	var objects []runtime.Object
+	for name, zone := range map[string]string{"old1": "1", "old2": "2", "new1": "3", "new2": "3"} {
+		objects = append(objects, clustertest.Node(name, "zone="+zone))
+	}
+	shards := map[string]string{"shard": "true"}
+	for _, node := range []string{"old1", "old2"} {
+		workload := clustertest.Replicas("from-"+node, "cpu=4", node)
+		pod := workload[1].(*corev1.Pod)
+		maps.Copy(pod.Labels, shards)
+		pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+				{TopologyKey: "zone", LabelSelector: &metav1.LabelSelector{MatchLabels: shards}},
+			},
+		}}
+		objects = append(objects, workload...)
+	}
+	r := newMoveRig(t, "", 5, "", objects)
+	r.SetPolicies(compileWith(t, leaveOld, "settings: {movable: {params: {keep_only_replica: false}}}"))
+	r.run(5 * time.Minute)
+	if r.wantNode("from-old2-0", "old2"); r.Moved() != 1 {
+		t.Errorf("%d pods were moved, want 1", r.Moved())
+	}
+	r.wantNothingHeld()
 }

@@ -92,6 +92,8 @@ type Failure struct {
 type Progress interface {
 	// Planned reports whether a pod is in a plan.
 	Planned(pod types.UID) bool
+	// Evicted reports whether a pod's eviction has been asked for.
+	Evicted(pod types.UID) bool
 	// Moving reports whether a pod of a workload is being moved.
 	Moving(workload string) bool
 	// Resting says why a pod is to be left alone for now, or returns "".
@@ -101,6 +103,7 @@ type Progress interface {
 type standstill struct{}
 
 func (standstill) Planned(types.UID) bool           { return false }
+func (standstill) Evicted(types.UID) bool           { return false }
 func (standstill) Moving(string) bool               { return false }
 func (standstill) Resting(types.UID, string) string { return "" }
 

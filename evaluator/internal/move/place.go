@@ -68,6 +68,20 @@ func (pl *placing) place(ctx context.Context, pod *cluster.Pod, preferred string
 	return decision.Node, ""
 }
 
+// finishMoves puts the replacements of evicted pods on their nodes, and reports whether there are any. In the ledger
+// they count only for their own nodes, and not for a rule about a zone.
+func (pl *placing) finishMoves() (found bool) {
+	for _, e := range slices.Collect(pl.state.Ledger.Moves()) {
+		if _, exists := pl.state.Slot(e.Node); exists && pl.Progress.Evicted(e.Replaces) {
+			pl.Release(e.UID)
+			pl.Remove(e.Replaces)
+			pl.Add(e.Pod.Object, e.Node, nil)
+			found = true
+		}
+	}
+	return found
+}
+
 // choose picks one of slots that every filter passes, and that the pod would not be moved off again.
 func (pl *placing) choose(ctx context.Context, a *attempt.Attempt, slots []int32) (chosen int32, whyNot string) {
 	left := func(slot int32) bool { return slices.Contains(pl.from, slot) }

@@ -148,7 +148,13 @@ func (p *Planner) Confirm(ctx context.Context, plan *Plan, m *Move, room types.U
 	pl := p.openPlacing(pod.Slot(), plan.Cause)
 	defer pl.Close()
 	pl.Release(room)
+	start := pl.Mark()
 	node, whyNot := pl.place(ctx, pod, m.To)
+	if pl.RollBack(start); whyNot == "" && pl.finishMoves() {
+		if later, _ := pl.place(ctx, pod, node); later != node {
+			whyNot = "it could not stay on " + node + " once other moves have ended"
+		}
+	}
 	if whyNot != "" {
 		return &Block{plan.Cause, pod.Object, NoPlace, whyNot}
 	}
