@@ -160,7 +160,8 @@ func (c *cluster) watchBinds(ctx context.Context, label string) (watch.Interface
 	pods := cache.NewFilteredListWatchFromClient(c.Client.CoreV1().RESTClient(), "pods", "default", func(o *metav1.ListOptions) {
 		o.LabelSelector, o.FieldSelector = label, "spec.nodeName!="
 	})
-	now, err := pods.ListWithContext(ctx, metav1.ListOptions{})
+	// From the cache: reading 150,000 pods from etcd can time out.
+	now, err := pods.ListWithContext(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		return nil, err
 	}
