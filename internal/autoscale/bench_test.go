@@ -53,8 +53,13 @@ func BenchmarkPlaceholders(b *testing.B) {
 // of a core, the longest step, which is what a pending pod may wait for, and the time until the last node is marked.
 func BenchmarkMarks(b *testing.B) {
 	const nodes, perNode = 5000, 30
-	for _, concerned := range []int{3, perNode} {
-		b.Run(fmt.Sprint(concerned, "-of-30-pods-concerned"), func(b *testing.B) {
+	withSpotPool := karpenter(b, "")
+	withSpotPool.NodePools()[0].Spec.Template.Metadata.Labels["pool"] = "spot"
+	for _, c := range []struct {
+		opts      autoscale.Options
+		concerned int
+	}{{clusterAutoscaler, 3}, {clusterAutoscaler, perNode}, {withSpotPool, 3}} {
+		b.Run(fmt.Sprint(c.opts.Kind, "/", c.concerned, "-of-30-pods-concerned"), func(b *testing.B) {
 			objects := pools()
 			var pods []*corev1.Pod
 			for i := range nodes {
@@ -62,7 +67,7 @@ func BenchmarkMarks(b *testing.B) {
 				objects = append(objects, node)
 				for k := range perNode {
 					pod := replica(fmt.Sprint("pod-", i, "-", k), i%100*perNode+k, "cpu=100m memory=200Mi")
-					if pod.Spec.NodeName = node.Name; k >= concerned {
+					if pod.Spec.NodeName = node.Name; k >= c.concerned {
 						delete(pod.Labels, "tier")
 					}
 					objects, pods = append(objects, pod), append(pods, pod)
@@ -71,7 +76,7 @@ func BenchmarkMarks(b *testing.B) {
 			last := clustertest.On("last", clustertest.Pod("large", "tier=db", "cpu=4"))
 			objects = append(objects, clustertest.Node("last", "pool=pool-0"), last)
 			for b.Loop() {
-				sweep(b, newRig(b, clusterAutoscaler, objects...), pods)
+				sweep(b, newRig(b, c.opts, objects...), pods)
 			}
 		})
 	}

@@ -27,7 +27,7 @@ const keptWithAnnotation = "policy-scheduler/kept-with"
 const (
 	// The marker works for a slice at a time, and then rests so that it has its share of the loop's time.
 	slice     = 10 * time.Millisecond
-	markShare = 0.04
+	markShare = 0.03
 	// sweepGap is the least time between two looks at all nodes.
 	sweepGap = time.Second
 	// Karpenter's mark also blocks upgrades, so a drifted node loses it for the last hour of each day of its life.

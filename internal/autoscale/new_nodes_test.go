@@ -21,7 +21,7 @@ const doNotDisrupt = "karpenter.sh/do-not-disrupt"
 var notReady = corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}
 
 // karpenter has one NodePool, called steady, with some more fields in its template's spec.
-func karpenter(t *testing.T, spec string) autoscale.Options {
+func karpenter(t testing.TB, spec string) autoscale.Options {
 	var pool autoscale.NodePool
 	text := "{metadata: {name: steady}, spec: {template: {metadata: {labels: {pool: steady}}, spec: {" + spec + "}}}}"
 	if err := yaml.Unmarshal([]byte(text), &pool); err != nil {
