@@ -64,7 +64,7 @@ func (y *yielder) contested(p *placement) bool {
 	return holds && y.rivals.Contest(claim, y.now())
 }
 
-// yield calls next once none of the placements is contested, or after rivals.Patience.
+// yield calls next once none of the placements is contested, or after rivals.LongestWait.
 func (y *yielder) yield(placements []*placement, next func(context.Context)) {
 	for _, p := range placements {
 		p.yieldedAt = y.now()
@@ -85,7 +85,7 @@ func (y *yielder) step(ctx context.Context) time.Duration {
 	}
 	var over []yielding
 	y.waiting = slices.DeleteFunc(y.waiting, func(w yielding) bool {
-		if now.Sub(w.since) < rivals.Patience && slices.ContainsFunc(w.placements, y.contested) {
+		if now.Sub(w.since) < rivals.LongestWait && slices.ContainsFunc(w.placements, y.contested) {
 			return false
 		}
 		over = append(over, w)

@@ -1,6 +1,7 @@
 package loop_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
+	"github.com/policyscheduler/policy-scheduler/internal/rivals"
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
@@ -109,4 +111,17 @@ func TestPreemptorLosesItsRoomToALowerRivalOnlyOnce(t *testing.T) {
 	r.control()
 	r.run(moment)
 	r.wantNode("urgent", "a")
+}
+
+func TestLateRivalsHaveTheirTurnsButNotForEver(t *testing.T) {
+	r := newRigBeside(t, ct.Node("a", ""), theirs("cpu=4"), ct.Pod("ours", "", "cpu=4"))
+	for i := range int(rivals.LongestWait/time.Second) - 1 {
+		r.run(time.Second)
+		late := ct.Pod(fmt.Sprint("late-", i), "", "cpu=4")
+		late.Spec.SchedulerName = corev1.DefaultSchedulerName
+		r.Set(late)
+		r.wantNode("ours", "")
+	}
+	r.run(time.Second + moment)
+	r.wantNode("ours", "a")
 }

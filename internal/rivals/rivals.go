@@ -22,6 +22,8 @@ import (
 const (
 	// Patience is the longest that a turn lasts.
 	Patience = 2 * time.Second
+	// LongestWait is how long one of our pods waits at most, while one turn follows another.
+	LongestWait = 3 * Patience
 	// refusalLag is how long after room appears a refusal may still come of an attempt that did not see the room.
 	refusalLag = 500 * time.Millisecond
 	// lull is how long after a rival's bind another like it is expected, and maxExpected how many are at once.
@@ -126,7 +128,7 @@ type Claim struct {
 	Cleared bool
 	// Overtaken tells that the pod has lost room that it had cleared before. It then waits for no rival of lower priority.
 	Overtaken bool
-	// Waited is how long the pod has waited for this room. The second half of Patience is only for rivals that exist.
+	// Waited is how long the pod has waited for this room. The second half of LongestWait is only for rivals that exist.
 	Waited time.Duration
 }
 
@@ -155,6 +157,6 @@ func (t *Tracker) Contest(claim Claim, now time.Time) bool {
 			return true
 		}
 	}
-	return claim.Waited < Patience/2 &&
+	return claim.Waited < LongestWait/2 &&
 		slices.ContainsFunc(t.bound, func(r boundRival) bool { return now.Sub(r.at) < lull && clashes(&r.demand, false) })
 }

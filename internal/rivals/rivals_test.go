@@ -143,7 +143,7 @@ func TestWhoGetsClearedRoom(t *testing.T) {
 	}
 }
 
-func TestExpectedRivalsAreFewAndGetHalfThePatience(t *testing.T) {
+func TestExpectedRivalsAreFewAndGetHalfOfTheWait(t *testing.T) {
 	var tracker Tracker
 	for i := range 100 {
 		rival := ct.Pod(fmt.Sprint("theirs-", i), "", "cpu=1")
@@ -151,7 +151,7 @@ func TestExpectedRivalsAreFewAndGetHalfThePatience(t *testing.T) {
 		tracker.Forget(ct.On("b", rival), start)
 	}
 	tight, waited := claimOn(maxExpected-1), claimOn(0)
-	waited.Waited = Patience / 2
+	waited.Waited = LongestWait / 2
 	got := [...]bool{
 		tracker.Contest(tight, start), tracker.Contest(claimOn(maxExpected), start), tracker.Contest(waited, start),
 		tracker.Any(start), tracker.Any(start.Add(lull)),
