@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
@@ -18,6 +19,8 @@ const (
 	yieldInterval = 5 * time.Millisecond
 	// maxYielding is how many of them stop the loop, so that decisions do not run far ahead of their writes.
 	maxYielding = 256
+	// maxBindWait is how long a placement that has yielded keeps the next one back, if it is not bound sooner.
+	maxBindWait = 250 * time.Millisecond
 )
 
 // errRoomTaken undoes a placement that went second and lost. That is no failure: its pod is tried again at once.
@@ -31,6 +34,8 @@ type yielder struct {
 	rivalBinds uint64
 	waiting    []yielding
 	lookAt     time.Time
+	released   types.UID // the pod that last stopped waiting
+	releasedAt time.Time
 }
 
 // yielding is a placement, or the members of a gang, that wait for the turns of rivals to end.
@@ -75,6 +80,7 @@ func (y *yielder) yield(placements []*placement, next func(context.Context)) {
 func (y *yielder) full() bool { return len(y.waiting) >= maxYielding }
 
 // step lets go of the placements that have waited long enough, and returns when it next wants to run.
+// They go one by one: binds that are sent together are slow, and cannot be called back if a rival appears meanwhile.
 func (y *yielder) step(ctx context.Context) time.Duration {
 	if len(y.waiting) == 0 {
 		return idle
@@ -84,9 +90,15 @@ func (y *yielder) step(ctx context.Context) time.Duration {
 		return y.lookAt.Sub(now)
 	}
 	var over []yielding
+	busy := now.Sub(y.releasedAt) < maxBindWait && y.state.Assumed(y.released)
 	y.waiting = slices.DeleteFunc(y.waiting, func(w yielding) bool {
-		if now.Sub(w.since) < rivals.LongestWait && slices.ContainsFunc(w.placements, y.contested) {
+		// One that has lost its room sends no bind, so it need not wait for that of another.
+		lost := slices.ContainsFunc(w.placements, y.overtaken)
+		if now.Sub(w.since) < rivals.LongestWait && (busy && !lost || slices.ContainsFunc(w.placements, y.contested)) {
 			return false
+		}
+		if !lost {
+			busy, y.released, y.releasedAt = true, w.placements[0].pod.UID, now
 		}
 		over = append(over, w)
 		return true

@@ -125,3 +125,18 @@ func TestLateRivalsHaveTheirTurnsButNotForEver(t *testing.T) {
 	r.run(time.Second + moment)
 	r.wantNode("ours", "a")
 }
+
+func TestPlacementsThatYieldedGoOneByOne(t *testing.T) {
+	r := newRigBeside(t, ct.Node("a", ""), theirs("cpu=4"), ct.WithPriority(1, ct.Pod("first", "", "cpu=2")), ct.Pod("second", "", "cpu=2"))
+	r.run(moment)
+	r.Delete(r.pod("theirs"))
+	for range 100 {
+		if r.run(time.Millisecond); r.pod("first").Spec.NodeName != "" {
+			break
+		}
+	}
+	r.wantNode("first", "a")
+	r.wantNode("second", "")
+	r.run(moment)
+	r.wantNode("second", "a")
+}
