@@ -9,9 +9,6 @@ const (
 	maxBacklog = 64
 	// namespaceShare is the most that one namespace adds to the loop's count, so that it cannot stop the loop alone.
 	namespaceShare = 48
-	// resumeAt is how far such a count must fall before decisions go on. Deciding on one pod for each answer would
-	// find the processor's caches cold every time, and cost more than deciding on many in a row.
-	resumeAt = maxBacklog / 2
 	// stallAfter is how far a write may fall behind before it counts against its own namespace only.
 	stallAfter = 250 * time.Millisecond
 	// maxStalled bounds what piles up in an outage. Past it, a namespace gets one write at a time.
@@ -27,7 +24,6 @@ type backlog struct {
 	recent     []*write // oldest first; it has every open write that is not stalled
 	load       int      // those writes, up to namespaceShare for each namespace
 	open       int
-	draining   bool // load has reached maxBacklog, and has not fallen to resumeAt since
 
 	stalledBefore time.Time // writes that began earlier are stalled
 	lastSuccess   time.Time
@@ -36,9 +32,6 @@ type backlog struct {
 type namespaceBacklog struct {
 	open   int
 	moving int // those that are not stalled
-	// draining tells that open has reached maxBacklog, and that moving has not fallen to resumeAt since.
-	// Stalled writes may never end, so they are not waited for.
-	draining bool
 }
 
 type write struct {
@@ -59,8 +52,6 @@ func (b *backlog) begin(namespace string, now time.Time) *write {
 	if counts.moving <= namespaceShare {
 		b.load++
 	}
-	b.draining = b.draining || b.load >= maxBacklog
-	counts.draining = counts.draining || counts.open >= maxBacklog
 	w := &write{namespace: namespace, began: now, moving: true}
 	b.recent = append(b.recent, w)
 	return w
@@ -91,8 +82,6 @@ func (b *backlog) unload(w *write) {
 		b.load--
 	}
 	counts.moving--
-	b.draining = b.draining && b.load > resumeAt
-	counts.draining = counts.draining && counts.moving > resumeAt
 }
 
 func (b *backlog) stall(before time.Time) {
@@ -114,11 +103,11 @@ func (b *backlog) full(now time.Time) bool {
 		b.unload(oldest)
 		b.recent = b.recent[1:]
 	}
-	return b.draining
+	return b.load >= maxBacklog
 }
 
 // admits reports whether a pod of this namespace may be tried.
 func (b *backlog) admits(namespace string) bool {
 	counts := b.namespaces[namespace]
-	return counts == nil || !counts.draining && counts.open < maxBacklog && b.open < maxStalled
+	return counts == nil || counts.open < maxBacklog && b.open < maxStalled
 }

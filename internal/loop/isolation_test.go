@@ -56,10 +56,10 @@ func TestTheLoopStaysCloseToASlowServer(t *testing.T) {
 	for i := range 40 {
 		r.Set(podsIn(fmt.Sprint("team", i), 5)...)
 	}
-	for i := range 100 { // 50 writes a second, in order
+	for range 100 { // 50 writes a second, in order
 		r.run(20 * time.Millisecond)
-		if got, want := len(r.Writes()), 64-i%32; got != want { // it decides on 32 pods in a row
-			t.Fatalf("after %d answers %d binds are unanswered, want %d", i, got, want)
+		if got := len(r.Writes()); got != 64 {
+			t.Fatalf("%d binds are unanswered, want 64", got)
 		}
 		r.Land(r.Writes()[0])
 	}
