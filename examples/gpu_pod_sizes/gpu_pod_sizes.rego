@@ -5,7 +5,7 @@
 package tools.gpu_pod_sizes
 
 # The commonest sizes that together cover 95% of the pods. The policy's cost grows with their number.
-file.gpu_pod_sizes := [object.union(entry[1], {"pods": entry[0]}) |
+file["gpu_pod_sizes"] := [object.union(entry[1], {"pods": entry[0]}) |
 	last := _rank_of_each_pod[ceil((95 * count(_sizes)) / 100) - 1]
 	some entry in array.slice(_ranked, 0, last + 1)
 ]
