@@ -43,6 +43,7 @@ _share(request, params) := ceil(units.parse(amount)) if {
 } else := params.whole
 
 # OPA builds this once. A rule with the key in its head would go through all items for each pod.
+# regal ignore:prefer-set-or-object-rule
 _claims := {[claim.metadata.namespace, claim.metadata.name]: claim |
 	some claim in input.items
 	claim.kind == "ResourceClaim"

@@ -87,7 +87,10 @@ func (g *game) planned(plan loop.Plan) {
 	if plan.Outcome != evaluator.Preempt {
 		return
 	}
-	g.preemptor = cmp.Or(g.preemptor, plan.Pod.Name)
+	if g.preemptor == "" {
+		g.preemptor = plan.Pod.Name
+		g.After(0, g.judgeEvictions) // a plan whose victims are all leaving already has no write
+	}
 	for _, victim := range plan.Decision.Preemption.Victims {
 		g.victims = append(g.victims, victim.Name)
 	}
