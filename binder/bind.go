@@ -37,7 +37,7 @@ type bindJob struct {
 // reports failure only when it has read the pod and found it not on the node.
 // While the API server is unreachable it keeps trying.
 func (b *Binder) Bind(binding Binding, done func(error)) {
-	b.Forget(binding.Pod.UID)
+	b.placed(binding.Pod.UID)
 	job := &bindJob{Binding: binding, done: done}
 	if !b.binds.add(binding.Pod.Namespace, job) {
 		go b.finishBind(job, ErrStopped)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,39 +17,59 @@ import (
 // errNotNeeded ends an eviction that had not begun when its preemptor went.
 const errNotNeeded = finalError("the preemptor no longer waits for room")
 
-// preemptors counts, for each preemptor that has not been forgotten, its evictions that have not ended.
+// preemptors has the evictions that can still be cancelled, by preemptor.
 type preemptors struct {
-	mu      sync.Mutex // guards waiting
-	waiting map[types.UID]int
+	mu      sync.Mutex // guards waiting, and the counts in it
+	waiting map[types.UID]*evictions
 }
 
-func (p *preemptors) count(uid types.UID, change int) {
+// evictions are those of one preemptor that have not ended.
+type evictions struct {
+	count     int
+	cancelled atomic.Bool
+}
+
+func (p *preemptors) begin(uid types.UID) *evictions {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.waiting == nil {
-		p.waiting = map[types.UID]int{}
+		p.waiting = map[types.UID]*evictions{}
 	}
-	if p.waiting[uid] += change; p.waiting[uid] <= 0 {
+	if p.waiting[uid] == nil {
+		p.waiting[uid] = &evictions{}
+	}
+	p.waiting[uid].count++
+	return p.waiting[uid]
+}
+
+func (p *preemptors) end(uid types.UID, e *evictions) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if e.count--; e.count == 0 && p.waiting[uid] == e {
 		delete(p.waiting, uid)
 	}
 }
 
-func (p *preemptors) forget(uid types.UID) {
+// settle decides a preemptor's evictions for good: those that have not begun are cancelled, or all go ahead.
+func (p *preemptors) settle(uid types.UID, cancel bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.waiting, uid)
+	if e := p.waiting[uid]; e != nil {
+		e.cancelled.Store(cancel)
+		delete(p.waiting, uid)
+	}
 }
 
-func (p *preemptors) waits(uid types.UID) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.waiting[uid] > 0
+// placed is called when a pod gets its node. Its evictions go ahead, since a spread may have counted its victims as gone.
+func (b *Binder) placed(uid types.UID) {
+	b.refusals.forget(uid)
+	b.preemptors.settle(uid, false)
 }
 
 // EvictBecause deletes victim, with its own grace period, to make room for preemptor on node. The victim first gets
 // the condition DisruptionTarget, and then an event, whose note ends with cause unless that is empty. It calls done
 // once, as Bind does. A victim that is already gone is no error. If Forget is called for the preemptor before the
-// first write, nothing is evicted, and done gets an error.
+// first write, and before any Bind of it, nothing is evicted, and done gets an error.
 func (b *Binder) EvictBecause(victim, preemptor *corev1.Pod, node, cause string, done func(error)) {
 	note := fmt.Sprintf("Preempted by pod %s on node %s", preemptor.UID, node)
 	if cause != "" {
@@ -63,14 +84,14 @@ func (b *Binder) EvictBecause(victim, preemptor *corev1.Pod, node, cause string,
 	if preemptor.Namespace == victim.Namespace {
 		related = preemptor
 	}
-	b.preemptors.count(preemptor.UID, +1)
+	open := b.preemptors.begin(preemptor.UID)
 	ended := func(err error) {
-		b.preemptors.count(preemptor.UID, -1)
+		b.preemptors.end(preemptor.UID, open)
 		done(err)
 	}
 	marked := false
 	b.perform(victim.Namespace, ended, func(ctx context.Context) error {
-		if !marked && !b.preemptors.waits(preemptor.UID) {
+		if !marked && open.cancelled.Load() {
 			return errNotNeeded
 		}
 		var patch struct {

@@ -206,6 +206,25 @@ func TestAnEvictionThatHasNotBegunEndsWithItsPreemptor(t *testing.T) {
 	}
 }
 
+func TestEvictionsGoAheadOnceTheirPreemptorIsBound(t *testing.T) {
+	gate := make(chan struct{})
+	h := newHarness(t, map[string]fault{patchStatus: until(gate)})
+	busy, victim, urgent, other := h.createPod("busy"), h.createPod("victim"), h.createPod("urgent"), h.createPod("other")
+	for range operationWorkers {
+		h.EvictBecause(busy, other, "node-a", "", func(error) {})
+	}
+	must(t, h.answerOf(func(done func(error)) {
+		h.await("every worker to be busy", func() bool { return h.count(patchStatus) == operationWorkers })
+		h.EvictBecause(victim, urgent, "node-a", "", done)
+		h.Bind(Binding{Pod: urgent, Node: "node-a"}, func(error) {})
+		h.Forget(urgent.UID) // as the loop does when it sees the bind
+		close(gate)
+	}))
+	if patches := h.count(patchStatus); patches != operationWorkers+1 {
+		t.Errorf("%d pods were marked, want %d", patches, operationWorkers+1)
+	}
+}
+
 func TestAVictimsEventNamesNoPreemptorOfAnotherNamespace(t *testing.T) {
 	h := newHarness(t, nil)
 	victim, urgent := h.createPod("victim"), ct.Pod("secret-name", "", "")

@@ -51,7 +51,7 @@ func (b *Binder) nominate(ctx context.Context, p Preparation) {
 	if p.NominatedNode == "" {
 		return
 	}
-	b.Forget(p.Pod.UID) // a refusal that is not yet written would clear the nomination
+	b.placed(p.Pod.UID) // a refusal that is not yet written would clear the nomination
 	if _, err := b.patchPreparedStatus(ctx, p.Pod, preparedStatus{NominatedNode: p.NominatedNode}); err != nil {
 		b.log.Warn("Cannot nominate a pod", "pod", podName(p.Pod), "node", p.NominatedNode, "err", err)
 	}

@@ -41,10 +41,10 @@ func (b *Binder) Refuse(refusal Refusal) {
 
 // Forget drops what is kept about a pod, including a refusal not yet written.
 // Call it when a pod that was refused is deleted, or bound by someone else.
-// It also cancels the pod's evictions that have not begun.
+// It also cancels the pod's evictions that have not begun, unless Bind was called for it.
 func (b *Binder) Forget(uid types.UID) {
 	b.refusals.forget(uid)
-	b.preemptors.forget(uid)
+	b.preemptors.settle(uid, true)
 }
 
 // refusedPod is in the queue at most once, which orders the writes about it.
