@@ -51,13 +51,14 @@ func (o *Owners) SharesPods(controller types.UID) bool {
 	return false
 }
 
-// isUpdating reports whether a StatefulSet has pods left to update. With OnDelete, a move would update one.
+// isUpdating reports whether a StatefulSet has pods left to replace in a rolling update.
 func isUpdating(set *appsv1.StatefulSet) bool {
 	strategy, wanted := set.Spec.UpdateStrategy, ptr.Deref(set.Spec.Replicas, 1)
 	if strategy.RollingUpdate != nil {
 		wanted -= ptr.Deref(strategy.RollingUpdate.Partition, 0)
 	}
-	return set.Status.UpdateRevision != "" && set.Status.UpdatedReplicas < wanted
+	return strategy.Type != appsv1.OnDeleteStatefulSetStrategyType && set.Status.UpdateRevision != "" &&
+		set.Status.UpdatedReplicas < wanted
 }
 
 // Updating reports whether a controller is replacing its pods one by one. It deletes the next once all are Ready.

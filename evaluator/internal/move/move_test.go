@@ -84,7 +84,7 @@ func TestWhatKeepsAPodInPlace(t *testing.T) {
 			more: slices.Concat(ofDeployment("web", "old", "new"), ofDeployment("next", "new")), blocked: "rolled out"},
 		"a StatefulSet's rollout": {cel: leaveOld, more: statefulSet(appsv1.StatefulSetUpdateStrategy{}),
 			blocked: "StatefulSet web is being rolled out"},
-		"an update that waits for its pods to be deleted": {cel: leaveOld, blocked: "rolled out",
+		"nothing, if an update waits for its pods to be deleted": {cel: leaveOld,
 			more: statefulSet(appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType})},
 		"a template that names a node": {cel: leaveOld, more: []runtime.Object{pinned}, blocked: "sets nodeName"},
 		"nothing, once that has reached its partition": {cel: leaveOld, more: statefulSet(
