@@ -147,11 +147,11 @@ func TestCostlyRuleShowsOnItsConfigMap(t *testing.T) {
 		`{kind: Node, metadata: {name: a}}`,
 		`{kind: ConfigMap, metadata: {name: rules, labels: {policy-scheduler/policies: "true"}}, data: {
 			slow.rego: "package scheduler.slow\n\nscore := count({crypto.md5(sprintf(\"%s%d\",
-				[input.pod.metadata.name, i])) | some i in numbers.range(1, 10000)}) % 100\n"}}`,
+				[input.pod.metadata.name, i])) | some i in numbers.range(1, 3000)}) % 100\n"}}`,
 		`{kind: Node, metadata: {name: b}}`)
 	for i := range 60 {
 		c.create(fmt.Sprintf(`{kind: Pod, metadata: {name: p%d}}`, i))
 	}
-	c.startScheduler("--policy-namespace=default")
+	c.startScheduler("--policy-namespace=default", "--policy-timeout=1m")
 	c.expect(statusHas("rules", "rule score of policy slow took"))
 }

@@ -112,7 +112,7 @@ func checkAll(ctx context.Context, c reader, expectations []Expectation) error {
 // WaitUntilServing returns once a scheduler has given its verdict on a pod
 // with this schedulerName. That pod fits nowhere, and is deleted afterwards.
 func (c *Cluster) WaitUntilServing(ctx context.Context, schedulerName string, needed ...*controlplane.Process) error {
-	probe := reference("Pod", metav1.NamespaceSystem, "probe")
+	probe := reference("Pod", metav1.NamespaceSystem, probeName)
 	probe["spec"] = map[string]any{
 		"schedulerName": schedulerName,
 		"nodeSelector":  map[string]any{"probe": "no-such-node"},

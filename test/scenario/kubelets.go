@@ -13,13 +13,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// census has the labels of every pod that has existed. It is safe for concurrent use.
+// probeName names the pod of WaitUntilServing.
+const probeName = "probe"
+
+// census has the labels of every pod that has existed, but for the probe. It is safe for concurrent use.
 type census struct {
 	mu   sync.Mutex // guards pods
 	pods map[types.UID]labels.Set
 }
 
 func (c *census) note(pod *corev1.Pod) {
+	if pod.Namespace == metav1.NamespaceSystem && pod.Name == probeName {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pods == nil {
