@@ -10,13 +10,20 @@ import (
 
 // These serve the scheduler's own moves of running pods, and may change.
 type (
+	// MovePlanner finds the pods that policies want moved, and places for them.
 	MovePlanner = move.Planner
-	MovePlan    = move.Plan
-	Move        = move.Move
-	MoveCause   = move.Cause
-	MoveBlock   = move.Block
+	// MovePlan is a set of moves with one cause.
+	MovePlan = move.Plan
+	// Move is one pod and the node that it goes to.
+	Move = move.Move
+	// MoveCause is a policy's reason for a move.
+	MoveCause = move.Cause
+	// MoveBlock says why a pod stays.
+	MoveBlock = move.Block
+	// MoveOutlook is what the policies want of a running pod.
 	MoveOutlook = move.Outlook
-	StandIn     = move.StandIn
+	// StandIn takes a replacement's place until that exists.
+	StandIn = move.StandIn
 )
 
 // Some obstacles of a MoveBlock.
