@@ -17,27 +17,22 @@ balanced_allocation:
 
   # A resource that the node lacks drops out.
   - name: offered
-    expression: variables.names.map(name, allocatable[?name].orValue(0) > 0)
-  - name: count
-    expression: "variables.names.transformList(i, name, variables.offered[i] ? 1.0 : 0.0).sum()"
+    expression: variables.names.filter(name, allocatable[?name].orValue(0) > 0)
 
   # The share of each resource that is used once the pod is placed.
   - name: shares
     expression: >-
-      variables.names.transformList(i, name, !variables.offered[i] ? 0.0 :
+      variables.offered.map(name,
         cel.bind(used, requested[?name].orValue(0), cel.bind(request, requests[?name].orValue(0),
           request > allocatable[name] - used ? 1.0 : double(used + request) / double(allocatable[name]))))
 
   # The standard deviation of the shares. For two it is half the gap, which rounds differently from the root.
   - name: deviation
     expression: >-
-      variables.count < 2.0 ? 0.0 :
-      variables.count == 2.0 ?
-        (variables.shares.max() -
-          variables.names.transformList(i, name, variables.offered[i] ? variables.shares[i] : 1.0).min()) / 2.0 :
-      cel.bind(mean, variables.shares.sum() / variables.count,
-        math.sqrt(variables.names.transformList(i, name, !variables.offered[i] ? 0.0 :
-          (variables.shares[i] - mean) * (variables.shares[i] - mean)).sum() / variables.count))
+      size(variables.shares) == 2 ? math.abs(variables.shares[0] - variables.shares[1]) * 0.5 :
+      size(variables.shares) < 2 ? 0.0 :
+      cel.bind(count, double(size(variables.shares)), cel.bind(mean, variables.shares.sum() / count,
+        math.sqrt(variables.shares.map(share, (share - mean) * (share - mean)).sum() / count)))
 
   - name: balance
     expression: int((1.0 - variables.deviation) * 100.0)
@@ -45,18 +40,15 @@ balanced_allocation:
   # The same three without the pod. They are worked out only from 1.36.
   - name: shares_before
     expression: >-
-      variables.names.transformList(i, name, !variables.offered[i] ? 0.0 :
+      variables.offered.map(name,
         cel.bind(used, requested[?name].orValue(0),
           used > allocatable[name] ? 1.0 : double(used) / double(allocatable[name])))
   - name: deviation_before
     expression: >-
-      variables.count < 2.0 ? 0.0 :
-      variables.count == 2.0 ?
-        (variables.shares_before.max() -
-          variables.names.transformList(i, name, variables.offered[i] ? variables.shares_before[i] : 1.0).min()) / 2.0 :
-      cel.bind(mean, variables.shares_before.sum() / variables.count,
-        math.sqrt(variables.names.transformList(i, name, !variables.offered[i] ? 0.0 :
-          (variables.shares_before[i] - mean) * (variables.shares_before[i] - mean)).sum() / variables.count))
+      size(variables.shares_before) == 2 ? math.abs(variables.shares_before[0] - variables.shares_before[1]) * 0.5 :
+      size(variables.shares_before) < 2 ? 0.0 :
+      cel.bind(count, double(size(variables.shares_before)), cel.bind(mean, variables.shares_before.sum() / count,
+        math.sqrt(variables.shares_before.map(share, (share - mean) * (share - mean)).sum() / count)))
   - name: balance_before
     expression: int((1.0 - variables.deviation_before) * 100.0)
 
