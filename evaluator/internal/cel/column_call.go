@@ -248,7 +248,7 @@ func binaryOf[T number](p *pass, function string, left, right ref.Val, compute l
 }
 
 var doubleFunctions = map[string]func(float64) float64{
-	"math.abs": math.Abs, "math.round": math.Round, "math.floor": math.Floor, "math.ceil": math.Ceil, "math.trunc": math.Trunc,
+	"math.round": math.Round, "math.floor": math.Floor, "math.ceil": math.Ceil, "math.trunc": math.Trunc,
 	"math.sqrt": math.Sqrt, "math.log": math.Log, operators.Negate: func(x float64) float64 { return -x },
 }
 
@@ -294,6 +294,12 @@ func (p *pass) unaryOfDoubles(function string, c *column[float64]) ref.Val {
 		}
 		p.fail(tooLarge)
 		return &column[int64]{varying{p}, out}
+	case function == "math.abs":
+		out := newValues[float64](p)
+		for _, node := range p.nodes {
+			out[node] = math.Abs(values[node])
+		}
+		return &column[float64]{varying{p}, out}
 	case apply != nil:
 		out := newValues[float64](p)
 		for _, node := range p.nodes {

@@ -45,27 +45,38 @@ func Select[T int64 | float64](out Rows, c Comparison, a, b Operand[T], rows Row
 	if c == Greater || c == LessOrEqual {
 		a, b = b, a
 	}
-	isEquality, negated := c == Equal || c == NotEqual, count(c != Less && c != Greater && c != Equal)
+	isEquality, negated := c == Equal || c == NotEqual, c != Less && c != Greater && c != Equal
+	if a.IsOne() && b.IsOne() {
+		if holds, _ := sameOutcome(isEquality, a.values, b.values); holds != negated {
+			return rows
+		}
+		return out[:0]
+	}
 	var left, right operandRoom[T]
 	out = out[:len(rows)]
-	kept := 0
+	kept, whole := 0, true // nothing is copied as long as whole blocks are kept
 	for block := range blocksOf(rows) {
-		x := left.of(block, a)
-		// Nodes nearly always agree, and counting is quicker than choosing.
-		held := countHolding(isEquality, x, right.of(block, b))
+		holds, alike := sameOutcome(isEquality, left.of(block, a), right.of(block, b)) // nodes nearly always agree
+		keepsAll := alike && holds != negated
+		if whole && !keepsAll {
+			whole = false
+			copy(out, rows[:kept])
+		}
 		switch {
-		case held == len(x)*(1-negated):
+		case whole:
+			kept += len(block.rows)
+		case keepsAll:
 			kept += copy(out[kept:], block.rows)
-		case held == len(x)*negated:
+		case alike:
 		case isEquality:
 			for _, row := range block.rows {
 				out[kept] = row
-				kept += count(a.At(row) == b.At(row)) ^ negated
+				kept += count((a.At(row) == b.At(row)) != negated)
 			}
 		default:
 			for _, row := range block.rows {
 				out[kept] = row
-				kept += count(a.At(row) < b.At(row)) ^ negated
+				kept += count((a.At(row) < b.At(row)) != negated)
 			}
 		}
 	}
@@ -75,19 +86,30 @@ func Select[T int64 | float64](out Rows, c Comparison, a, b Operand[T], rows Row
 	return out[:kept]
 }
 
+// sameOutcome reports whether a == b, or else a < b, holds for the first pair of values, and whether all pairs agree.
+//
 //go:noinline // Inside a larger function, its variables would not stay in registers.
-func countHolding[T int64 | float64](isEquality bool, a, b []T) (held int) {
-	b = b[:len(a)]
-	if isEquality {
-		for i := range a {
-			held += count(a[i] == b[i])
+func sameOutcome[T int64 | float64](isEquality bool, a, b []T) (holds, alike bool) {
+	test := func(i int) bool { return isEquality && a[i] == b[i] || !isEquality && a[i] < b[i] }
+	holds, alike = test(0), true
+	i := 0
+	for ; alike && i+8 <= len(a); i += 8 { // eight at a time halves the cost
+		x, y := (*[8]T)(a[i:]), (*[8]T)(b[i:])
+		switch {
+		case isEquality && holds:
+			alike = *x == *y
+		case isEquality:
+			alike = x[0] != y[0] && x[1] != y[1] && x[2] != y[2] && x[3] != y[3] && x[4] != y[4] && x[5] != y[5] && x[6] != y[6] && x[7] != y[7]
+		case holds:
+			alike = x[0] < y[0] && x[1] < y[1] && x[2] < y[2] && x[3] < y[3] && x[4] < y[4] && x[5] < y[5] && x[6] < y[6] && x[7] < y[7]
+		default:
+			alike = x[0] >= y[0] && x[1] >= y[1] && x[2] >= y[2] && x[3] >= y[3] && x[4] >= y[4] && x[5] >= y[5] && x[6] >= y[6] && x[7] >= y[7]
 		}
-		return held
 	}
-	for i := range a {
-		held += count(a[i] < b[i])
+	for ; alike && i < len(a); i++ {
+		alike = test(i) == holds
 	}
-	return held
+	return holds, alike
 }
 
 func count(b bool) int {

@@ -25,8 +25,8 @@ const (
 func (j *judgement) byColumns(rows []int32) (rest []int32) {
 	ctx := cputime.Limit(j.session.ctx, min(j.session.Options.Timeout-j.run.spent, j.session.Options.Timeout/evaluationShare))
 	j.batchRows, j.rowsIndexed = rows, false
-	input := j.session.View.Input
-	call := policy.Call{Input: &input, Data: j.rule.Values}
+	input := j.session.freshInput()
+	call := policy.Call{Input: input, Data: j.rule.Values}
 	if j.session.Options.Print {
 		call.Print = func(string) {} // a rule that prints must then run on each node
 	}
@@ -36,7 +36,7 @@ func (j *judgement) byColumns(rows []int32) (rest []int32) {
 	groups := j.batches(rows)
 	for _, slots := range groups {
 		if len(slots) >= minBatch {
-			j.session.fill(&input, j.run, slots[0], j.rule.Wants, j.rule.Counts)
+			j.session.fill(input, j.run, slots[0], j.rule.Wants, j.rule.Counts)
 			batch.Slots = slots
 			slots = j.rule.OnColumns.EvalColumns(ctx, &call, &batch)
 		}

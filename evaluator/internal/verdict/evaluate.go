@@ -136,17 +136,16 @@ func (s *Session) evaluate(r *Run, rule *link.Rule, slots []int32) ([]Result, []
 		timedOut atomic.Bool
 		filling  sync.Mutex // facts are derived on demand, by one goroutine at a time
 	)
-	work := func() (own time.Duration) {
-		input := s.View.Input
+	work := func(input *facts.Input) (own time.Duration) {
 		for i := next.Add(1) - 1; i < int64(len(slots)); i = next.Add(1) - 1 {
 			if timedOut.Load() {
 				outcomes[i].timedOut = true
 				continue
 			}
 			filling.Lock()
-			s.fill(&input, r, slots[i], wants, counts)
+			s.fill(input, r, slots[i], wants, counts)
 			filling.Unlock()
-			outcomes[i] = s.evaluateOne(rule, &input, budget-time.Duration(took.Load()))
+			outcomes[i] = s.evaluateOne(rule, input, budget-time.Duration(took.Load()))
 			took.Add(int64(outcomes[i].took))
 			own += outcomes[i].took
 			if outcomes[i].timedOut {
@@ -157,9 +156,9 @@ func (s *Session) evaluate(r *Run, rule *link.Rule, slots []int32) ([]Result, []
 	}
 	var helpers sync.WaitGroup
 	for range min(runtime.GOMAXPROCS(0)-1, len(slots)/parallelFrom) {
-		helpers.Go(func() { work() })
+		helpers.Go(func() { work(new(s.View.Input)) })
 	}
-	own := work()
+	own := work(s.freshInput())
 	helpers.Wait()
 	s.addCPU(r, rule, time.Duration(took.Load())-own) // the meter sees only this goroutine
 	s.charge(r, time.Duration(took.Load()), len(slots), timedOut.Load())

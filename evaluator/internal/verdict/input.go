@@ -83,6 +83,12 @@ func (s *Session) WholeInput(r *Run, slot int32) *facts.Input {
 	return &input
 }
 
+// freshInput returns a copy of the view's input, for one run of a rule. It is valid until the next call.
+func (s *Session) freshInput() *facts.Input {
+	s.scratch.evaluated = s.View.Input
+	return &s.scratch.evaluated
+}
+
 // fill completes input, a copy of the view's, for one node.
 func (s *Session) fill(input *facts.Input, r *Run, slot int32, wants cluster.Wants, counts *facts.Reads) {
 	input.Params = r.Params

@@ -17,7 +17,8 @@ func (s *Session) judge(neutral func(Result) bool, r *Run, rule *link.Rule, slot
 	buf := &s.scratch
 	buf.results = Resize(buf.results, len(slots))
 	buf.key = s.PodKey(buf.key[:0], rule)
-	j := judgement{session: s, run: r, rule: rule, table: s.table(rule, buf.key), podKey: len(buf.key), slots: slots, neutral: neutral}
+	j := &buf.judgement
+	*j = judgement{session: s, run: r, rule: rule, table: s.table(rule, buf.key), podKey: len(buf.key), slots: slots, neutral: neutral}
 	j.results = buf.results
 	j.rows = j.allRows()
 	j.mayUseColumns = rule.OnColumns != nil && len(slots) >= minBatch

@@ -37,7 +37,9 @@ type Session struct {
 
 // scratch is memory that one call uses, and the next overwrites.
 type scratch struct {
+	judgement             judgement
 	input, trial          facts.Input
+	evaluated             facts.Input // what the rule that is running on this goroutine sees
 	key, subKey           []byte
 	reopened              []int32 // the rows that have changed since a last run
 	pending               []int32
@@ -216,9 +218,9 @@ func (s *Session) podVerdict(r *Run, rule *link.Rule) Verdict {
 			return verdict
 		}
 	}
-	input := s.View.Input
+	input := s.freshInput()
 	input.Params = r.Params
-	verdict, out := s.evaluateInput(r, rule, &input)
+	verdict, out := s.evaluateInput(r, rule, input)
 	if !out.timeless {
 		key = timed
 	}

@@ -73,17 +73,18 @@ func (m *machine) lookUp(lookup *builtin, args []value.Value, rows column.Rows) 
 	return m.apply(lookup, append([]value.Value{reached}, rest...), rows)
 }
 
-// pathOf returns the keys that object.get follows. It reports false if their number varies, or is 0.
-func pathOf(key value.Value) ([]value.Value, bool) {
+// pathOf returns the keys that object.get follows, given its arguments. It reports false if their number varies, or is 0.
+func pathOf(args []value.Value) ([]value.Value, bool) {
+	key := args[1]
 	if key.Kind() == value.Array {
 		return key.Items(), key.Len() > 0
 	}
-	return []value.Value{key}, key.Kind() != value.Varying
+	return args[1:2], key.Kind() != value.Varying
 }
 
 func objectGet(args []value.Value) (value.Value, bool) {
 	found := args[0]
-	keys, ok := pathOf(args[1])
+	keys, ok := pathOf(args)
 	if !ok || found.Kind() != value.Object {
 		return value.Value{}, false
 	}
@@ -101,7 +102,7 @@ func objectGet(args []value.Value) (value.Value, bool) {
 
 // objectGetInParts serves an object of which only some items vary, such as the input itself.
 func objectGetInParts(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
-	keys, ok := pathOf(args[1])
+	keys, ok := pathOf(args)
 	if !ok || args[0].Kind() != value.Object || args[1].Varies() {
 		return value.Value{}, nil, false
 	}

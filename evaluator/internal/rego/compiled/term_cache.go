@@ -75,11 +75,11 @@ func (tr *termReader) fieldTerm(field *facts.Field) value.Value {
 
 // derive returns the term for a call, if all arguments that vary are terms about the same node and element.
 func (tr *termReader) derive(b *builtin, args []value.Value) (*termRef, bool) {
-	operands := make([]termOperand, len(args))
+	operands := make([]termOperand, 0, 4) // a constant size stays on the stack
 	var deepest *termRef
-	for i, arg := range args {
+	for _, arg := range args {
 		if !arg.Varies() {
-			operands[i].fixed = arg
+			operands = append(operands, termOperand{fixed: arg})
 			continue
 		}
 		ref, ok := tr.asTerm(arg)
@@ -91,7 +91,7 @@ func (tr *termReader) derive(b *builtin, args []value.Value) (*termRef, bool) {
 		case !deepest.isWithin(ref):
 			return nil, false
 		}
-		operands[i].term = ref.term
+		operands = append(operands, termOperand{term: ref.term})
 	}
 	c := tr.batch.cache
 	fed := tr.spellCall(b, operands) || b.sifts && len(tr.bound.feeds) > 0
@@ -99,7 +99,7 @@ func (tr *termReader) derive(b *builtin, args []value.Value) (*termRef, bool) {
 		c.key = binary.AppendUvarint(append(c.key, 'v'), tr.bound.version)
 	}
 	t := c.find(func() *term { return &term{domain: deepest.domain, builtin: b, fed: fed} })
-	t.operands = operands // they may hold a later version of a feed
+	t.operands = append(t.operands[:0], operands...) // they may hold a later version of a feed
 	return &termRef{t, deepest.space}, true
 }
 
