@@ -33,11 +33,10 @@ func newMatcher(match facts.PodMatch) matcher {
 }
 
 func (m matcher) matches(s *State, pod *Pod) bool {
-	if !m.labels.Matches(labels.Set(pod.Labels)) {
-		return false
-	}
-	if slices.Contains(m.namespaces, pod.Namespace) {
-		return true
-	}
-	return m.namespaceLabels != nil && m.namespaceLabels.Matches(labels.Set(s.namespace(pod.Namespace).Labels))
+	return m.labels.Matches(labels.Set(pod.Labels)) && m.covers(s, pod.Namespace)
+}
+
+func (m matcher) covers(s *State, namespace string) bool {
+	return slices.Contains(m.namespaces, namespace) ||
+		m.namespaceLabels != nil && m.namespaceLabels.Matches(labels.Set(s.namespace(namespace).Labels))
 }

@@ -103,16 +103,11 @@ type tallies struct {
 	clock   uint64 // ticks at each use or change of a tally
 	entries int    // the nodes that all tallies together have a number for
 	nodes   int    // the size of cluster that the bounds are scaled to
-	// byLabel finds the pods for a new tally. It covers the label keys that a question has used.
-	byLabel map[string]map[string]map[*Pod]struct{}
+	pods    podIndex
 }
 
 func newTallies() tallies {
-	return tallies{
-		byKey:   map[string]*tally{},
-		index:   lookup.Selectors[*tally]{},
-		byLabel: map[string]map[string]map[*Pod]struct{}{},
-	}
+	return tallies{byKey: map[string]*tally{}, index: lookup.Selectors[*tally]{}, pods: podIndex{}}
 }
 
 // noPods answers questions that have no selector.
@@ -155,21 +150,11 @@ func (ts *tallies) find(s *State, q *facts.Question, namespace string) *tally {
 
 // start counts the existing pods into a new tally, and keeps it up to date from then on.
 func (ts *tallies) start(s *State, t *tally) {
-	count := func(pod *Pod) {
+	t.anchors = lookup.Anchors(t.matchers[0].labels)
+	for pod := range ts.pods.candidates(s, t.matchers[0], t.anchors) {
 		if share := t.share(s, pod); share > 0 {
 			t.set(pod.node.slot, facts.Plus(t.get(pod.node.slot), share))
 			t.regroup(s, pod, share)
-		}
-	}
-	t.anchors = lookup.Anchors(t.matchers[0].labels)
-	for _, anchor := range t.anchors {
-		for pod := range ts.podsByValue(s, anchor.Key)[anchor.Value] {
-			count(pod)
-		}
-	}
-	if len(t.anchors) == 0 {
-		for _, pod := range s.pods {
-			count(pod)
 		}
 	}
 	ts.byKey[t.key] = t
@@ -177,30 +162,12 @@ func (ts *tallies) start(s *State, t *tally) {
 	ts.entries += len(t.slots)
 }
 
-func (ts *tallies) podsByValue(s *State, key string) map[string]map[*Pod]struct{} {
-	if ts.byLabel[key] == nil {
-		ts.byLabel[key] = map[string]map[*Pod]struct{}{}
-		for _, pod := range s.pods {
-			if value, ok := pod.Labels[key]; ok {
-				lookup.Add(ts.byLabel[key], value, pod)
-			}
-		}
-	}
-	return ts.byLabel[key]
-}
-
 // account updates the tallies after pod came (+1) or went (-1).
 func (ts *tallies) account(s *State, pod *Pod, sign int) {
-	for key, value := range pod.Labels {
-		byValue := ts.byLabel[key]
-		if byValue == nil {
-			continue
-		}
-		if sign > 0 {
-			lookup.Add(byValue, value, pod)
-		} else {
-			lookup.Remove(byValue, value, pod)
-		}
+	if sign > 0 {
+		ts.pods.add(pod)
+	} else {
+		ts.pods.remove(pod)
 	}
 	for t := range ts.index.Candidates(pod.Labels) {
 		share := t.share(s, pod)
@@ -239,7 +206,7 @@ func (ts *tallies) trim() {
 	for anchor := range ts.index {
 		inUse[anchor.Key] = true
 	}
-	maps.DeleteFunc(ts.byLabel, func(key string, _ map[string]map[*Pod]struct{}) bool { return !inUse[key] })
+	ts.pods.keepKeys(inUse)
 }
 
 func (ts *tallies) dropThoseSelectingNamespaces() {
