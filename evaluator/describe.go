@@ -38,6 +38,7 @@ type PolicyInfo = link.PolicyInfo
 //	Name     string     // its kind, such as deny
 //	Reads    []string   // paths into the input and into data
 //	Liftable *FileError // if not nil, a deny that evicting pods can lift, in a policy without the setting preempt
+//	Off      bool       // the policy's settings keep it from running
 type RuleInfo = link.RuleInfo
 
 // Policies lists the named profile's policies, or else the first's, by order. Disabled ones are included.

@@ -104,17 +104,28 @@ func (e *Evaluator) Review(ctx context.Context, pod *corev1.Pod, node string) (r
 	return e.decider.Review(ctx, pod, node)
 }
 
-// Hotspot decides on a few of the pods, and returns the expression in which a rule spends the most time.
+// Rehearse runs rules for a pod so that they can be measured, and returns their errors. A pending pod is ranked and
+// decided on, and node is where it would go. For a running pod, the named policy's rules about moves run.
+func (e *Evaluator) Rehearse(ctx context.Context, policy string, pod *corev1.Pod) (node string, errs []PolicyError) {
+	if running := e.cache.State.Placed(pod.UID); running != nil {
+		return "", e.planner.Rehearse(ctx, policy, running)
+	}
+	_, errs = e.Ranking(ctx, pod)
+	decision := e.Decide(ctx, pod)
+	if decision.Outcome() == JoinGang { // the rules that see nodes run only now
+		errs = append(errs, e.DecideGang(ctx, []*corev1.Pod{pod}, nil).Errors...)
+	}
+	return decision.Node, append(errs, decision.Errors...)
+}
+
+// Hotspot rehearses a few of the pods, and returns the expression in which a rule spends the most time.
 // It returns nil if none of the pods reaches the rule.
 func (e *Evaluator) Hotspot(ctx context.Context, policy, rule string, pods []*corev1.Pod) *FileError {
 	sampler := hotspot.NewSampler(policy, rule)
 	e.cache.Sampler = sampler
 	defer func() { e.cache.Sampler = nil }()
 	for _, pod := range pods {
-		e.Ranking(ctx, pod)
-		if decision := e.Decide(ctx, pod); decision.Outcome() == JoinGang {
-			e.DecideGang(ctx, []*corev1.Pod{pod}, nil)
-		}
+		e.Rehearse(ctx, policy, pod)
 		if !sampler.NextPod() {
 			break
 		}

@@ -28,6 +28,8 @@ type File = link.File
 //	Defines() (policies, dataKeys []string)
 //	// Test runs the source's Rego tests and table cases, on its own policies and data.
 //	Test(ctx context.Context) []TestResult
+//	// ValuesFor returns a bundle with only the source's data at the keys of another's feeds.
+//	ValuesFor(fed *Bundle) *Bundle
 type Bundle = link.Bundle
 
 // SourceError blames one source for a set that cannot be put together. Its fields are:
@@ -72,6 +74,12 @@ func Compile(ctx context.Context, profiles []Profile, sources ...Source) (*Polic
 		bundles[i] = bundle
 	}
 	return Link(bundles, profiles)
+}
+
+// Without returns a set in which one policy lacks some rules, for measuring those that they keep pods from.
+// Without applies, it also has no namespace_selector and no percent.
+func (s *PolicySet) Without(policy string, rules []string) *PolicySet {
+	return &PolicySet{s.set.Without(policy, rules)}
 }
 
 // Revision is a short digest of the sources' content and the profiles' settings.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -159,6 +160,10 @@ func (r *checkResult) addCost(suite *policytest.Suite, cost rulecost.Cost) {
 }
 
 func (c *costReport) print(out io.Writer) {
+	if len(c.Rules) == 0 {
+		fmt.Fprintln(out, "There is no rule to measure, since the paths define no policy.")
+		return
+	}
 	cluster := countOf(c.Nodes, "node", "nodes")
 	if c.Generated {
 		cluster = fmt.Sprintf("%s with %d pods each", countOf(c.Nodes, "generated node", "generated nodes"), rulecost.PodsPerNode)
@@ -168,25 +173,49 @@ func (c *costReport) print(out io.Writer) {
 	fmt.Fprintln(table, "POLICY\tRULE\tRATIO\tMS\tWORST MS\tMOST TIME IN")
 	var remarks []string
 	for _, r := range c.Rules {
-		policy := textfile.Printable(r.Policy)
-		if r.Pods == 0 {
-			fmt.Fprintf(table, "%s\t%s\t-\t-\t-\tnot measured: no pod reached it\n", policy, r.Rule)
-			continue
-		}
-		place := "-"
-		if r.Hotspot != nil {
-			place = textfile.Printable(r.Hotspot.Pos.String())
-		}
-		fmt.Fprintf(table, "%s\t%s\t%.2f\t%.2f\t%.1f\t%s\n", policy, r.Rule, r.Ratio, r.Millis, r.WorstMillis, place)
+		fmt.Fprintf(table, "%s\t%s\t%s\n", textfile.Printable(r.Policy), r.Rule, r.cells())
 		if r.Error != "" {
 			remarks = append(remarks, fmt.Sprintf("%s of %s failed, so its figures are not those of a rule that works: %s", r.Rule, r.Policy, r.Error))
 		}
 	}
 	_ = table.Flush() // like the lines around it, which are not checked either
+	for _, task := range slices.Sorted(maps.Keys(taskRemarks)) {
+		if slices.ContainsFunc(c.Rules, func(r ruleCost) bool { return r.Task == task }) {
+			remarks = append(remarks, string(task)+": "+taskRemarks[task])
+		}
+	}
 	if c.Generated {
 		remarks = append(remarks, "A rule that needs certain labels, owners or names may do less here than in your cluster; give that with -f or --live.")
 	}
 	for _, remark := range remarks {
 		fmt.Fprintln(out, textfile.Printable(remark))
 	}
+}
+
+// taskRemarks explain the rows that are not about placing a pod.
+var taskRemarks = map[rulecost.Task]string{
+	rulecost.Preempting: "for a pod that must evict others, as a ratio to the shipped rules' time for such a pod.",
+	rulecost.Reclaiming: "for a pod that must evict its equals, as a ratio to the shipped rules' time for a pod that preempts.",
+	rulecost.Moving:     "for one running pod or its node, as a ratio to the shipped rules' time to place a pod.",
+}
+
+// cells returns the columns from RATIO on.
+func (r ruleCost) cells() string {
+	switch {
+	case r.Disabled:
+		return "-\t-\t-\tnot measured: its settings disable it"
+	case r.Pods == 0:
+		return "-\t-\t-\tnot measured: no pod reached it"
+	}
+	place := "-"
+	if r.Hotspot != nil {
+		place = textfile.Printable(r.Hotspot.Pos.String())
+	}
+	if r.Task != rulecost.Placing {
+		place += " (" + string(r.Task) + ")"
+	}
+	if len(r.Without) > 0 {
+		place += " (run without " + strings.Join(r.Without, ", ") + ")"
+	}
+	return fmt.Sprintf("%.2f\t%.2f\t%.1f\t%s", r.Ratio, r.Millis, r.WorstMillis, place)
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 )
 
 // PodsPerNode is how many pods run on each generated node.
@@ -111,6 +112,7 @@ func (g generator) node(i int) *corev1.Node {
 		}),
 		Status: corev1.NodeStatus{
 			Allocatable: room, Capacity: room,
+			NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: fmt.Sprintf("v%s.%d", kubeversion.Default, i%3)},
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 		},
 	}

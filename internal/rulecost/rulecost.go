@@ -20,26 +20,68 @@ import (
 var shippedSource = evaluator.Builtin().Name
 
 const (
-	// A trial places trialPods, and then tries at most preemptors of them again, so large that they must evict.
+	// A trial has trialPods to place, as many that run, and preemptors that are so large that they must evict.
 	trialPods, preemptors = 200, 10
-	// Each of the two parts ends early once it has taken partLimit of CPU time, if it has had leastPods.
-	partLimit, leastPods = 3 * time.Second, 4
+	// A run ends early once it has taken runLimit of CPU time, if it has had leastPods.
+	runLimit, leastPods = 3 * time.Second, 4
 )
+
+// Task is what happens to the pods for which a rule is measured.
+type Task string
+
+// The tasks.
+const (
+	Placing    Task = "placing"    // a pending pod gets a node
+	Preempting Task = "preempting" // a pending pod must evict pods of lower priority
+	Reclaiming Task = "reclaiming" // a pending pod must evict pods of its own priority
+	Moving     Task = "moving"     // a running pod and its node are asked about moves
+)
+
+// tasksOf lists the tasks in which a rule can run, the most usual first.
+func tasksOf(rule string) []Task {
+	switch rule {
+	case "applies", "counts":
+		return []Task{Placing, Preempting, Moving}
+	case "deny_eviction", "eviction_cost":
+		return []Task{Preempting}
+	case "allow_eviction":
+		return []Task{Reclaiming}
+	case "move", "vacate", "allow_move", "deny_move":
+		return []Task{Moving}
+	}
+	return []Task{Placing}
+}
+
+// baseline returns the task whose cost under the shipped rules this one is compared with.
+// They neither reclaim nor ask for moves.
+func (t Task) baseline() Task {
+	if t == Preempting || t == Reclaiming {
+		return Preempting
+	}
+	return Placing
+}
+
+// gates are the rules that can keep pods from a policy's others, in the order in which they do.
+var gates = []string{"applies", "node_names", "gang", "deny", "deny_eviction"}
 
 // Cost is what one rule takes for a pod.
 type Cost struct {
 	Policy string `json:"policy"`
 	Rule   string `json:"rule"`
-	// Pods is how many pods reached the rule. With none, the other fields are empty.
+	// Pods is how many pods reached the rule. With none, the fields after Disabled are empty.
 	Pods int `json:"pods"`
-	// Ratio is Millis over the time of all shipped rules together, when they run alone on the same pods.
+	// Disabled tells that the policy's settings turn the rule off.
+	Disabled bool `json:"disabled,omitempty"`
+	Task     Task `json:"task,omitempty"`
+	// Without lists the policy's rules that were left out, since no pod reached this one with them.
+	Without []string `json:"without,omitempty"`
+	// Ratio is Millis over the time that all shipped rules together take for a pod, when they run alone.
+	// That pod is one that preempts if the rule is about victims, and otherwise one that is placed.
 	Ratio float64 `json:"ratio"`
 	// Millis is the mean for the later half of the pods, which find the caches filled.
 	Millis float64 `json:"cpuMillisPerPod"`
 	// WorstMillis is the most for one pod, which is usually the first.
 	WorstMillis float64 `json:"worstCpuMillis"`
-	// Preempting tells that the figures are for pods that must evict others.
-	Preempting bool `json:"preempting,omitempty"`
 	// Error is the rule's first failure.
 	Error string `json:"error,omitempty"`
 	// Hotspot is the expression that takes the most time, or nil. Its message is a cause, or empty.
@@ -53,28 +95,41 @@ type NewEvaluator func(*evaluator.Cluster, *evaluator.PolicySet, evaluator.Optio
 type Trial struct {
 	state        *evaluator.Cluster
 	newEvaluator NewEvaluator
-	parts        [2][]*corev1.Pod // the ordinary pods, and the preemptors
-	baseline     [2]time.Duration // the shipped rules' time for one pod of each part; 0 until it is needed
+	pods         map[Task][]*corev1.Pod
+	baselines    map[Task]time.Duration // the shipped rules' time for one pod, once it has been needed
 	shipped      *evaluator.PolicySet
 }
 
-// NewTrial takes the pods to place from the objects: copies of the pending ones, and then of some that run.
+// NewTrial takes the pods to place from the objects: copies of the pending ones that fit somewhere,
+// and of running ones, which get at least half the places if there are so many.
 func NewTrial(ctx context.Context, objects []runtime.Object, newEvaluator NewEvaluator) (*Trial, error) {
 	shipped, err := evaluator.Compile(ctx, nil, evaluator.Builtin())
 	if err != nil {
 		return nil, err
 	}
-	t := &Trial{state: evaluator.NewCluster(objects...), newEvaluator: newEvaluator, shipped: shipped}
-	models := modelPods(objects)
-	if len(models) == 0 || t.Nodes() == 0 {
-		return nil, fmt.Errorf("the cluster has %d nodes and %d pods; it needs a node and a pod", t.Nodes(), len(models))
+	t := &Trial{
+		state: evaluator.NewCluster(objects...), newEvaluator: newEvaluator, shipped: shipped,
+		pods: map[Task][]*corev1.Pod{}, baselines: map[Task]time.Duration{},
+	}
+	pending, running := t.podsAmong(objects)
+	if pods := len(pending) + len(running); pods == 0 || t.Nodes() == 0 {
+		return nil, fmt.Errorf("the cluster has %d nodes and %d pods; it needs a node and a pod", t.Nodes(), pods)
+	}
+	models := t.placeable(ctx, sample(pending, trialPods-min(len(running), trialPods/2)))
+	if models = append(models, sample(running, trialPods-len(models))...); len(models) == 0 {
+		models = pending
 	}
 	for i := range trialPods {
-		t.parts[0] = append(t.parts[0], pendingCopy(models[i%len(models)], i))
+		t.pods[Placing] = append(t.pods[Placing], pendingCopy(models[i%len(models)], i))
 	}
 	for i := range preemptors {
-		t.parts[1] = append(t.parts[1], t.preemptor(pendingCopy(models[i%len(models)], trialPods+i)))
+		const highestOfUsers = 1_000_000_000
+		peer := t.tooLarge(pendingCopy(models[i%len(models)], trialPods+i))
+		superior := peer.DeepCopy()
+		superior.Spec.Priority = new(int32(highestOfUsers))
+		t.pods[Reclaiming], t.pods[Preempting] = append(t.pods[Reclaiming], peer), append(t.pods[Preempting], superior)
 	}
+	t.pods[Moving] = sample(running, trialPods)
 	return t, nil
 }
 
@@ -83,34 +138,61 @@ func (t *Trial) Nodes() int { return len(t.state.Live()) }
 
 // Measure returns the cost of each rule of one policy of a set. The only error is ctx's.
 func (t *Trial) Measure(ctx context.Context, set *evaluator.PolicySet, policy evaluator.PolicyInfo) ([]Cost, error) {
-	var runs [2]*run
+	m := measurement{trial: t, set: set, policy: policy, runs: map[runKey]*run{}}
 	var costs []Cost
 	for _, rule := range policy.Rules {
-		part := 0
-		if rule.Name == "deny_eviction" || rule.Name == "allow_eviction" || rule.Name == "eviction_cost" {
-			part = 1
-		}
-		if runs[part] == nil {
-			runs[part] = t.place(ctx, set, t.parts[part])
-		}
-		r, name := runs[part], ruleName{policy.Name, rule.Name}
-		cost := Cost{Policy: policy.Name, Rule: rule.Name, Error: r.errors[name]}
-		if times := r.byRule[name]; len(times) > 0 {
-			cost.Pods, cost.Preempting = len(times), part == 1
-			cost.Ratio = float64(settled(times)) / float64(t.baselineOf(ctx, part))
-			cost.Millis, cost.WorstMillis = millis(settled(times)), millis(slices.Max(times))
-			cost.Hotspot = r.evaluator.Hotspot(ctx, policy.Name, rule.Name, r.slowestFirst(name))
+		cost := Cost{Policy: policy.Name, Rule: rule.Name, Disabled: rule.Off}
+		if !rule.Off {
+			m.fill(ctx, &cost)
 		}
 		costs = append(costs, cost)
 	}
 	return costs, ctx.Err()
 }
 
-func (t *Trial) baselineOf(ctx context.Context, part int) time.Duration {
-	if t.baseline[part] == 0 {
-		t.baseline[part] = max(settled(t.place(ctx, t.shipped, t.parts[part]).totals), 1)
+// measurement is the runs of one policy, which its rules share.
+type measurement struct {
+	trial  *Trial
+	set    *evaluator.PolicySet
+	policy evaluator.PolicyInfo
+	runs   map[runKey]*run
+}
+
+type runKey struct {
+	task    Task
+	without string
+}
+
+// fill takes a rule's cost from the first run in which pods reach it. It leaves out ever more of the policy's gates.
+func (m *measurement) fill(ctx context.Context, cost *Cost) {
+	name := ruleName{cost.Policy, cost.Rule}
+	own := slices.DeleteFunc(slices.Clone(gates), func(gate string) bool {
+		return gate == cost.Rule ||
+			!slices.ContainsFunc(m.policy.Rules, func(r evaluator.RuleInfo) bool { return r.Name == gate && !r.Off })
+	})
+	for n := range len(own) + 1 {
+		for _, task := range tasksOf(cost.Rule) {
+			key := runKey{task, fmt.Sprint(own[:n])}
+			if m.runs[key] == nil {
+				m.runs[key] = m.trial.run(ctx, m.set.Without(cost.Policy, own[:n]), cost.Policy, task)
+			}
+			r := m.runs[key]
+			if times := r.byRule[name]; len(times) > 0 {
+				cost.Pods, cost.Task, cost.Without, cost.Error = len(times), task, own[:n], r.errors[name]
+				cost.Ratio = float64(settled(times)) / float64(m.trial.baseline(ctx, task.baseline()))
+				cost.Millis, cost.WorstMillis = millis(settled(times)), millis(slices.Max(times))
+				cost.Hotspot = r.evaluator.Hotspot(ctx, cost.Policy, cost.Rule, r.slowestFirst(name))
+				return
+			}
+		}
 	}
-	return t.baseline[part]
+}
+
+func (t *Trial) baseline(ctx context.Context, task Task) time.Duration {
+	if t.baselines[task] == 0 {
+		t.baselines[task] = max(settled(t.run(ctx, t.shipped, "", task).totals), 1)
+	}
+	return t.baselines[task]
 }
 
 // run is the CPU times of some pods under one set.
@@ -131,8 +213,8 @@ func (r *run) slowestFirst(name ruleName) []*corev1.Pod {
 	return slices.SortedStableFunc(slices.Values(r.reached[name]), func(a, b *corev1.Pod) int { return cmp.Compare(took[b], took[a]) })
 }
 
-// place puts the pods on their nodes one by one, and takes them off again at the end.
-func (t *Trial) place(ctx context.Context, set *evaluator.PolicySet, pods []*corev1.Pod) *run {
+// run rehearses a task's pods one by one. Those that get a node stay on it until the end.
+func (t *Trial) run(ctx context.Context, set *evaluator.PolicySet, policy string, task Task) *run {
 	took := map[ruleName]time.Duration{}
 	options := evaluator.Options{NoBreakers: true, ObserveCPU: func(times []evaluator.RuleTime) {
 		for _, one := range times {
@@ -144,17 +226,13 @@ func (t *Trial) place(ctx context.Context, set *evaluator.PolicySet, pods []*cor
 		byRule:    map[ruleName][]time.Duration{}, reached: map[ruleName][]*corev1.Pod{}, errors: map[ruleName]string{},
 	}
 	var spent time.Duration
-	for i, pod := range pods {
-		if ctx.Err() != nil || spent > partLimit && i >= leastPods {
+	for i, pod := range t.pods[task] {
+		if ctx.Err() != nil || spent > runLimit && i >= leastPods {
 			break
 		}
 		clear(took)
-		_, failures := r.evaluator.Ranking(ctx, pod)
-		decision := r.evaluator.Decide(ctx, pod)
-		if decision.Outcome() == evaluator.JoinGang { // the rules that see nodes run only now
-			failures = append(failures, r.evaluator.DecideGang(ctx, []*corev1.Pod{pod}, nil).Errors...)
-		}
-		for _, failure := range append(failures, decision.Errors...) {
+		node, failures := r.evaluator.Rehearse(ctx, policy, pod)
+		for _, failure := range failures {
 			name := ruleName{failure.Policy, failure.Rule}
 			r.errors[name] = cmp.Or(r.errors[name], failure.Message)
 		}
@@ -164,12 +242,10 @@ func (t *Trial) place(ctx context.Context, set *evaluator.PolicySet, pods []*cor
 			r.byRule[name], r.reached[name] = append(r.byRule[name], cpu), append(r.reached[name], pod)
 		}
 		r.totals, spent = append(r.totals, total), spent+total
-		if decision.Node != "" {
-			t.state.Assume(pod, decision.Node)
+		if node != "" {
+			t.state.Assume(pod, node)
+			defer t.state.Forget(pod.UID)
 		}
-	}
-	for _, pod := range pods {
-		t.state.Forget(pod.UID)
 	}
 	return r
 }
@@ -186,23 +262,37 @@ func settled(times []time.Duration) time.Duration {
 
 func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
-// modelPods returns the pending pods, and enough of the running ones, taken evenly, to make up a trial.
-func modelPods(objects []runtime.Object) []*corev1.Pod {
-	var models, running []*corev1.Pod
+func (t *Trial) podsAmong(objects []runtime.Object) (pending, running []*corev1.Pod) {
 	for _, object := range objects {
 		switch pod, ok := object.(*corev1.Pod); {
 		case !ok || evaluator.Finished(pod):
 		case pod.Spec.NodeName == "":
-			models = append(models, pod)
+			pending = append(pending, pod)
 		default:
-			running = append(running, pod)
+			if _, exists := t.state.Slot(pod.Spec.NodeName); exists {
+				running = append(running, pod)
+			}
 		}
 	}
-	wanted := min(trialPods-len(models), len(running))
-	for i := range wanted {
-		models = append(models, running[i*len(running)/wanted])
+	return pending, running
+}
+
+// sample takes at most n of the pods, evenly.
+func sample(pods []*corev1.Pod, n int) (taken []*corev1.Pod) {
+	n = min(n, len(pods))
+	for i := range n {
+		taken = append(taken, pods[i*len(pods)/n])
 	}
-	return models
+	return taken
+}
+
+// placeable removes the pods that the shipped rules refuse on every node, since those would reach no other rule.
+func (t *Trial) placeable(ctx context.Context, pods []*corev1.Pod) []*corev1.Pod {
+	e := t.newEvaluator(t.state, t.shipped, evaluator.Options{NoBreakers: true})
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
+		decision := e.Decide(ctx, pendingCopy(pod, 0))
+		return decision.Node == "" && decision.Outcome() != evaluator.JoinGang
+	})
 }
 
 func pendingCopy(model *corev1.Pod, number int) *corev1.Pod {
@@ -214,15 +304,14 @@ func pendingCopy(model *corev1.Pod, number int) *corev1.Pod {
 	return pod
 }
 
-// preemptor gives a pod a high priority, and has it ask for a little more CPU than any node has free.
-func (t *Trial) preemptor(pod *corev1.Pod) *corev1.Pod {
-	const highestOfUsers = 1_000_000_000
+// tooLarge has a pod ask for a little more CPU than any node has free, and lets it preempt.
+func (t *Trial) tooLarge(pod *corev1.Pod) *corev1.Pod {
 	var mostFree int64
 	for _, slot := range t.state.Live() {
 		offered, requested := t.state.Room(slot, string(corev1.ResourceCPU))
 		mostFree = max(mostFree, offered-requested)
 	}
-	pod.Spec.Priority, pod.Spec.PreemptionPolicy = new(int32(highestOfUsers)), nil
+	pod.Spec.PreemptionPolicy = nil
 	pod.Spec.Resources = &corev1.ResourceRequirements{
 		Requests: corev1.ResourceList{corev1.ResourceCPU: *resource.NewMilliQuantity(mostFree+1, resource.DecimalSI)},
 	}

@@ -30,6 +30,8 @@ type RuleInfo struct {
 	Reads []string `json:"reads"`
 	// Liftable marks a deny that evicting pods could lift, if no settings give preempt.
 	Liftable *policy.Error `json:"-"`
+	// Off tells that the policy's settings keep the rule from running.
+	Off bool `json:"-"`
 }
 
 // Describe lists the profile's policies by order, then name.
@@ -68,7 +70,9 @@ func (p *Policy) describe() PolicyInfo {
 	for kind := range policy.Kinds {
 		if rule := c.Rules[kind]; rule != nil {
 			names = append(names, rule.Pos.File)
-			info.Rules = append(info.Rules, RuleInfo{Name: kind.String(), Reads: listReads(rule), Liftable: p.liftable(kind)})
+			info.Rules = append(info.Rules, RuleInfo{
+				Name: kind.String(), Reads: listReads(rule), Liftable: p.liftable(kind), Off: p.Rules[kind] == nil,
+			})
 		}
 	}
 	for _, file := range p.bundle.files {

@@ -1,0 +1,45 @@
+package link
+
+import (
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+)
+
+// Without returns a copy of a set in which one policy lacks some rules. Its scope goes with its applies.
+func (s *Set) Without(name string, rules []string) *Set {
+	next := *s
+	next.Profiles = nil
+	for _, profile := range s.Profiles {
+		copied := *profile
+		copied.Policies = slices.DeleteFunc(slices.Clone(profile.Policies), func(p *Policy) bool {
+			return p.Name == name && p.remainder && slices.Contains(rules, policy.Applies.String())
+		})
+		for i, p := range copied.Policies {
+			if p.Name != name {
+				continue
+			}
+			copied.Policies[i] = new(*p)
+			for kind := range policy.Kinds {
+				if slices.Contains(rules, kind.String()) {
+					copied.Policies[i].Rules[kind] = nil
+				}
+			}
+		}
+		next.Profiles = append(next.Profiles, &copied)
+	}
+	return &next
+}
+
+// ValuesFor returns a bundle with only what b's data files have at the keys of another's feeds.
+// Laid over that one, it takes the place of those feeds.
+func (b *Bundle) ValuesFor(fed *Bundle) *Bundle {
+	values := &Bundle{name: b.name, content: b.content, data: newData()}
+	for key, value := range b.data.root {
+		_, wanted := fed.data.feeds[key]
+		if _, isFeed := b.data.feeds[key]; wanted && !isFeed {
+			values.data.root[key], values.data.origins[key] = value, b.data.origins[key]
+		}
+	}
+	return values
+}
