@@ -32,6 +32,22 @@ func (c *compiler) call(operator ast.Ref, operands []*ast.Term) {
 	}
 }
 
+// LeavesToOPA reports whether compiled code calls OPA's own implementation for an expression's operator.
+func (o Options) LeavesToOPA(expr *ast.Expr) bool {
+	if !expr.IsCall() || expr.IsEquality() {
+		return false
+	}
+	name := expr.Operator().String()
+	if slices.Contains(o.SizeChecks, name) || name == o.RecordKey || name == o.RecordPath {
+		return false
+	}
+	if guarded, is := o.Guarded[name]; is {
+		name = guarded.Name
+	}
+	_, isNative := natives[name]
+	return !isNative && ast.BuiltinMap[name] != nil
+}
+
 func (c *compiler) callInRego(operator ast.Ref, operands []*ast.Term) {
 	node := c.rules.RuleTree.Find(operator)
 	if node == nil || len(node.Values) == 0 {
