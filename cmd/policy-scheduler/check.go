@@ -54,7 +54,11 @@ func needPaths(cmd *cobra.Command, args []string) error {
 }
 
 func (f *pathFlags) open(ctx context.Context, paths []string) ([]*policytest.Suite, error) {
-	underneath, err := source.Bundles(ctx, source.Options{Builtin: f.builtin, Dirs: f.dirs})
+	return openSuites(ctx, paths, source.Options{Builtin: f.builtin, Dirs: f.dirs})
+}
+
+func openSuites(ctx context.Context, paths []string, sources source.Options) ([]*policytest.Suite, error) {
+	underneath, err := source.Bundles(ctx, sources)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +110,11 @@ func registerDataElsewhere(set *pflag.FlagSet, keys *[]string) {
 }
 
 func runCheck(ctx context.Context, flags *checkFlags, paths []string, std streams) error {
-	suites, err := flags.open(ctx, paths)
+	world, err := flags.cost.load(ctx, flags.pathFlags, std)
+	if err != nil {
+		return err
+	}
+	suites, err := openSuites(ctx, paths, world.sources)
 	if err != nil {
 		return err
 	}
@@ -117,7 +125,7 @@ func runCheck(ctx context.Context, flags *checkFlags, paths []string, std stream
 		result.Notes = append(result.Notes, suite.Notes()...)
 	}
 	if flags.cost.wanted && result.count(policytest.Error) == 0 {
-		if err := flags.cost.measure(ctx, suites, &result, std); err != nil {
+		if err := flags.cost.measure(ctx, world, suites, &result, std); err != nil {
 			return err
 		}
 	}

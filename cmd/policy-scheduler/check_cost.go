@@ -18,6 +18,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/policytest"
 	"github.com/policyscheduler/policy-scheduler/internal/report"
 	"github.com/policyscheduler/policy-scheduler/internal/rulecost"
+	"github.com/policyscheduler/policy-scheduler/internal/simulate"
+	"github.com/policyscheduler/policy-scheduler/internal/source"
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
@@ -32,44 +34,46 @@ type costFlags struct {
 	wanted bool
 	nodes  int
 	world  worldFlags
-	set    *pflag.FlagSet
-	names  []string // of the flags that need --cost
+	// generated tells that the flags name no cluster.
+	generated bool
+	names     []string // of the flags that need --cost
 }
 
 func (f *costFlags) register(set *pflag.FlagSet) {
-	f.set, f.names = set, []string{"nodes"}
+	f.names = []string{"nodes"}
 	set.BoolVar(&f.wanted, "cost", false, "measure each rule's CPU time, and find the expression that takes it")
 	set.IntVar(&f.nodes, "nodes", 1000, "with --cost, the `number` of nodes to generate")
 
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
 	f.world.register(all)
-	f.world.policies.configMaps = false // only the policies that are checked run
+	f.world.set = set
 	all.Lookup("filename").Usage = "with --cost, `path` of a file or folder with the cluster to run on; repeatable"
 	all.Lookup("live").Usage = "with --cost, run on the kubeconfig's cluster, and lay any -f over it"
+	all.Lookup("policy-configmaps").Usage = "with --cost, lay the cluster's ConfigMaps of policies underneath"
+	shared := []string{"filename", "live", "kubeconfig", "context", "now", "policy-configmaps", "policy-namespace"}
 	all.VisitAll(func(flag *pflag.Flag) {
-		if slices.Contains([]string{"filename", "live", "kubeconfig", "context", "now"}, flag.Name) ||
-			strings.HasPrefix(flag.Name, "prometheus-") {
+		if slices.Contains(shared, flag.Name) || strings.HasPrefix(flag.Name, "prometheus-") {
 			set.AddFlag(flag)
 			f.names = append(f.names, flag.Name)
 		}
 	})
 }
 
-func (f *costFlags) generates() bool { return len(f.world.paths) == 0 && !f.world.live }
-
 func (f *costFlags) complete() error {
+	set := f.world.set
+	f.generated = len(f.world.paths) == 0 && !f.world.live
 	for _, name := range f.names {
-		if err := needs(f.set, name, "cost"); err != nil {
+		if err := needs(set, name, "cost"); err != nil {
 			return err
 		}
 	}
 	switch {
 	case f.nodes < 1 || f.nodes > maxGeneratedNodes:
 		return fmt.Errorf("--nodes: %d is out of range; use 1 to %d", f.nodes, maxGeneratedNodes)
-	case f.set.Changed("nodes") && !f.generates():
+	case set.Changed("nodes") && !f.generated:
 		return errors.New("--nodes is for a generated cluster, and does not go with -f or --live")
 	case !f.world.live:
-		return cmp.Or(needs(f.set, "kubeconfig", "live"), needs(f.set, "context", "live"))
+		return cmp.Or(needs(set, "kubeconfig", "live"), needs(set, "context", "live"))
 	}
 	return nil
 }
@@ -86,37 +90,62 @@ type ruleCost struct {
 	Expression *policytest.Finding `json:"expression,omitempty"`
 }
 
-func (f *costFlags) load(ctx context.Context, policies []evaluator.PolicyInfo, std streams) (w *loaded, err error) {
-	if !f.generates() {
-		return f.world.load(ctx, std)
+// load reads the cluster that the flags name, if any, since its policies lie underneath those that are checked.
+func (f *costFlags) load(ctx context.Context, own pathFlags, std streams) (*loaded, error) {
+	f.world.policies.dirs, f.world.policies.builtin = own.dirs, own.builtin
+	if !f.generated {
+		return f.world.loadObjects(ctx, std)
 	}
-	now, err := f.world.clock()
-	if err != nil {
-		return nil, err
-	}
-	w = &loaded{progress: report.NewProgress(std.err)}
-	w.Objects, w.Options.Now = rulecost.Generate(f.nodes, policies), func() time.Time { return now }
-	w.feedServers, err = feedServers(nil, f.world.policies.prometheus)
-	return w, err
+	return &loaded{progress: report.NewProgress(std.err), sources: source.Options{Builtin: own.builtin, Dirs: own.dirs}}, nil
 }
 
-// measure runs each policy apart from the others of its suite, since their filters could keep pods from it.
-func (f *costFlags) measure(ctx context.Context, suites []*policytest.Suite, result *checkResult, std streams) error {
-	w, err := f.load(ctx, result.Policies, std)
+func (f *costFlags) generate(w *loaded, policies []evaluator.PolicyInfo) error {
+	now, err := f.world.clock()
+	if err != nil {
+		return err
+	}
+	w.Objects, w.Options.Now = rulecost.Generate(f.nodes, policies), func() time.Time { return now }
+	w.Gaps.Any = true // it has no objects for feeds
+	w.feedServers, err = feedServers(nil, f.world.policies.prometheus)
+	return err
+}
+
+// readFeeds fills the suites' feeds, and warns of those that stay empty. As in simulate, the data of a --policy-dir
+// can take a feed's place, though here it otherwise lies underneath.
+func (f *costFlags) readFeeds(ctx context.Context, w *loaded, suites []*policytest.Suite, std streams) error {
+	given, err := source.Bundles(ctx, source.Options{Dirs: f.world.policies.dirs})
 	if err != nil {
 		return err
 	}
 	for _, suite := range suites {
+		if err := suite.ReplaceFeeds(given); err != nil {
+			return err
+		}
 		if err := w.readFeeds(ctx, suite.Set, std); err != nil {
 			return err
 		}
+		report.Warnings(std.err, simulate.MissingWarnings(w.MissingFeeds(suite.Set, suite.Policies())))
+	}
+	w.warnOfSkippedKinds(std)
+	return nil
+}
+
+// measure runs each policy with only the shipped ones, since the filters of others could keep pods from it.
+func (f *costFlags) measure(ctx context.Context, w *loaded, suites []*policytest.Suite, result *checkResult, std streams) error {
+	if f.generated {
+		if err := f.generate(w, result.Policies); err != nil {
+			return err
+		}
+	}
+	if err := f.readFeeds(ctx, w, suites, std); err != nil {
+		return err
 	}
 	defer w.progress.Clear()
 	trial, err := rulecost.NewTrial(ctx, w.Objects, w.evaluatorFor)
 	if err != nil {
 		return fmt.Errorf("--cost: %w", err)
 	}
-	result.Costs = &costReport{Generated: f.generates(), Nodes: trial.Nodes(), Rules: []ruleCost{}}
+	result.Costs = &costReport{Generated: f.generated, Nodes: trial.Nodes(), Rules: []ruleCost{}}
 	done := 0
 	for _, suite := range suites {
 		for _, policy := range suite.Policies() {

@@ -172,22 +172,23 @@ func (c cluster) policyConfigMaps(ctx context.Context, namespace string) ([]meta
 	return found, nil
 }
 
-// unseenFlags warns of each flag that changes a scheduler's policies, and that the command was not given.
+// unseenFlags warns of each flag that changes a scheduler's policies, and that the command has and was not given.
 func unseenFlags(installations []live.Installation, set *pflag.FlagSet) (warnings []string) {
+	omitted := func(name string) bool { return set.Lookup(name) != nil && !set.Changed(name) }
 	for _, in := range installations {
 		for _, name := range []string{"policy-dir", "config"} {
-			if value := in.Flag(name); value != "" && !set.Changed(name) {
+			if value := in.Flag(name); value != "" && omitted(name) {
 				const format = "%s runs with --%s=%s, which cannot be seen from here, so its policies may differ; pass a copy with --%[2]s"
 				warnings = append(warnings, fmt.Sprintf(format, in.Object, name, value))
 			}
 		}
 		const repeat = "%s runs with --%s=%s, so its answers may differ; repeat that flag"
 		for _, name := range []string{"builtin-policies", "policy-configmaps"} {
-			if in.TurnsOff(name) && !set.Changed(name) {
+			if in.TurnsOff(name) && omitted(name) {
 				warnings = append(warnings, fmt.Sprintf(repeat, in.Object, name, "false"))
 			}
 		}
-		if value := in.Flag("require"); value != "" && !set.Changed("require") {
+		if value := in.Flag("require"); value != "" && omitted("require") {
 			warnings = append(warnings, fmt.Sprintf(repeat, in.Object, "require", value))
 		}
 	}

@@ -87,7 +87,7 @@ func (f *worldFlags) readRecording(ctx context.Context, w *loaded, std streams) 
 	}
 	w.recorded, w.Gaps = r, r.gaps()
 	f.now = cmp.Or(f.now, r.state.At.Format(time.RFC3339))
-	if r.revision.Config != "" && !f.set.Changed("config") && !f.set.Changed("scheduler-name") {
+	if r.revision.Config != "" && f.set.Lookup("config") != nil && !f.set.Changed("config") && !f.set.Changed("scheduler-name") {
 		err = f.set.Set("config", r.revision.Config)
 	}
 	if r.Kubernetes != "" && !f.set.Changed("kubernetes-version") {

@@ -80,6 +80,8 @@ func (f *worldFlags) register(set *pflag.FlagSet) {
 type loaded struct {
 	simulate.World
 	sources     source.Options
+	settings    config.Config
+	client      kubernetes.Interface // nil without a cluster
 	scope       simulate.Scope
 	progress    *report.Progress
 	files       *manifest.Result // nil without -f
@@ -90,6 +92,30 @@ type loaded struct {
 
 // load reads the files, the cluster or both, and the policies. It prints warnings as they come.
 func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
+	w, err := f.loadObjects(ctx, std)
+	if err != nil {
+		return nil, err
+	}
+	registry, err := source.Open(ctx, w.sources)
+	if err != nil {
+		return nil, err
+	}
+	w.Policies = registry.Current()
+	report.Warnings(std.err, slices.Concat(registry.Problems(), w.Policies.Warnings()))
+	if err := w.readFeeds(ctx, w.Policies, std); err != nil {
+		return nil, err
+	}
+	if err := f.readPools(ctx, w, w.settings, w.client, std); err != nil {
+		return nil, err
+	}
+	if !f.set.Changed("compare") { // a candidate may feed more kinds
+		w.warnOfSkippedKinds(std)
+	}
+	return w, nil
+}
+
+// loadObjects is the part of load that finds the sources of the policies, and does not yet open them.
+func (f *worldFlags) loadObjects(ctx context.Context, std streams) (*loaded, error) {
 	w := &loaded{progress: report.NewProgress(std.err)}
 	w.Progress, w.Options = w.progress.Step, f.policies.options()
 	w.Options.ObserveTimeout = w.timeouts.add
@@ -146,7 +172,7 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.KubernetesVersion = f.version
+	w.KubernetesVersion, w.settings, w.client = f.version, settings, server.client
 	saveMemoryIfLarge(w.Objects)
 	for _, object := range w.Objects {
 		if configMap, ok := object.(*corev1.ConfigMap); ok && f.policies.configMaps && configmap.IsSource(configMap) {
@@ -157,21 +183,6 @@ func (f *worldFlags) load(ctx context.Context, std streams) (*loaded, error) {
 		if err := server.findPolicies(ctx, &w.sources, f.set, std.err); err != nil {
 			return nil, err
 		}
-	}
-	registry, err := source.Open(ctx, w.sources)
-	if err != nil {
-		return nil, err
-	}
-	w.Policies = registry.Current()
-	report.Warnings(std.err, slices.Concat(registry.Problems(), w.Policies.Warnings()))
-	if err := w.readFeeds(ctx, w.Policies, std); err != nil {
-		return nil, err
-	}
-	if err := f.readPools(ctx, w, settings, server.client, std); err != nil {
-		return nil, err
-	}
-	if !f.set.Changed("compare") { // a candidate may feed more kinds
-		w.warnOfSkippedKinds(std)
 	}
 	return w, nil
 }

@@ -83,11 +83,21 @@ func (s *Suite) Notes() (notes []Finding) {
 // NoteAt returns a note with its line of the suite's files.
 func (s *Suite) NoteAt(at *evaluator.FileError) Finding { return s.locate(Note, at) }
 
-// Only returns the set in which, of the suite's own policies, only the named one is on.
+// ReplaceFeeds lets the data files of some bundles take the place of the suite's own feeds of the same keys.
+func (s *Suite) ReplaceFeeds(given []*evaluator.Bundle) (err error) {
+	for _, bundle := range given {
+		s.bundles = append(s.bundles, bundle.ValuesFor(s.Bundle))
+	}
+	s.Set, err = evaluator.Link(s.bundles, nil)
+	return err
+}
+
+// Only returns the set in which only the named policy and the shipped ones are on.
 func (s *Suite) Only(ctx context.Context, policy string) (*evaluator.PolicySet, error) {
 	var text strings.Builder
-	for _, other := range s.Policies() {
-		if other.Name != policy {
+	shipped := evaluator.Builtin().Name
+	for _, other := range s.Set.Policies("") {
+		if other.Name != policy && other.Source != shipped {
 			fmt.Fprintf(&text, "%q: {mode: disabled}, ", other.Name)
 		}
 	}

@@ -280,6 +280,19 @@ func (w World) missingOwners(set *evaluator.PolicySet, filters []filterReads, po
 	return lacks(MissingOwner, "owners of pods", names, readers)
 }
 
+// MissingFeeds returns an omission for each feed of a set that the input lacks, and that any rule of the policies reads.
+func (w World) MissingFeeds(set *evaluator.PolicySet, policies []evaluator.PolicyInfo) []inventory.Omission {
+	var readers []filterReads
+	for _, policy := range policies {
+		for _, rule := range policy.Rules {
+			if !rule.Off {
+				readers = append(readers, filterReads{policy: policy.Name, paths: rule.Reads})
+			}
+		}
+	}
+	return w.missingFeeds(set, readers)
+}
+
 func (w World) missingFeeds(set *evaluator.PolicySet, filters []filterReads) (omissions []inventory.Omission) {
 	for _, f := range set.Feeds() {
 		if !w.LacksFeed(f) {
