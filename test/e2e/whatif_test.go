@@ -86,6 +86,12 @@ func TestWhatIfReadsTheClusterAndWritesNothing(t *testing.T) {
 	writeFile(t, filepath.Join(dir, "closed.rego"), closeNode("b"))
 	w.expect([]string{"simulate", "--compare", dir}, `waiting +<pending> +a `, `running +b +closed: node\(s\) were closed`)
 
+	// Only a ConfigMap of the cluster has the data that the rule reads.
+	c.create(`{kind: ConfigMap, metadata: {name: prices, namespace: kube-system, labels: {policy-scheduler/policies: "true"}}, data: {price.yaml: "price: 7"}}`)
+	priced := filepath.Join(t.TempDir(), "priced.cel.yaml")
+	writeFile(t, priced, `priced: {deny: [{when: "data.price > 9", message: dear}]}`)
+	w.expect([]string{"check", "--strict", "--cost", "--live", priced}, `^priced +deny +\d`, `^OK: 1 policy$`)
+
 	// The files meet the cluster's RuntimeClass and nodes, and the cluster's CronJob makes no pod.
 	app, agent := filepath.Join(t.TempDir(), "app.yaml"), filepath.Join(t.TempDir(), "agent.yaml")
 	writeFile(t, app, `{apiVersion: v1, kind: Pod, metadata: {name: app}, spec: {runtimeClassName: heavy, containers: [{name: c, resources: {requests: {cpu: 100m}}}]}}`)
