@@ -145,3 +145,6 @@ func (e evicting) Judge(trial *cluster.Trial) verdict.Refusal { return e.filter.
 
 // MayEvict reports whether the pod may preempt, and some pod's priority is within its reach.
 func (a *Attempt) MayEvict() bool { return a.preemptor.Eligible() && a.preemptor.AnyInReach() }
+
+// StillOffered reports whether an allow_eviction holds for a victim of the pod's, in the cluster as it now is.
+func (a *Attempt) StillOffered(v preempt.Victim) bool { return a.preemptor.StillOffered(v) }

@@ -43,7 +43,6 @@ func (f fitting) byCounting(l layout) (found *arrangement, settled bool) {
 
 	switch {
 	case total < f.goal:
-		f.lastRefused = f.members[total]
 		needsReasons := !f.decider.Terse || !f.noVictims
 		if f.explains && needsReasons && (f.closest.refused == nil || total > f.closest.placed) {
 			for _, slot := range feasible {

@@ -82,6 +82,9 @@ func (s *search) decide(d *result.GangDecision) {
 	if d.Outcome == result.GangDeallocates || s.findRoomByEvicting(d) {
 		return
 	}
+	if m := s.closest.refused; m != nil && s.closest.members[m.index].Preemption != nil {
+		d.Message += " preemption: no evictions were found that would let the gang start."
+	}
 	if s.gang.Hold && s.findRoomToHold(d) {
 		d.Outcome = result.GangHolds
 		d.Message += " Room is held for the gang as it frees."
@@ -106,7 +109,7 @@ func (s *search) lacksRoom() string {
 		return "waiting for gang " + gang.Name + "."
 	}
 	if closest.refused == nil && gang.Confined() {
-		return fmt.Sprintf("waiting for gang %s: no node has the label %s.", gang.Name, strings.Join(s.labels(), ","))
+		return fmt.Sprintf("waiting for gang %s: no node has the label %s.", gang.Name, strings.Join(s.missingLabels(), ","))
 	}
 	if closest.refused == nil {
 		return fmt.Sprintf("waiting for gang %s: no nodes available to schedule pods", gang.Name)
@@ -121,4 +124,13 @@ func (s *search) lacksRoom() string {
 	return fmt.Sprintf("waiting for gang %s: only %d of the %d members that it needs have room%s. For pod %s, %s",
 		gang.Name, gang.Placed+gang.Needed()-closest.lacking, gang.Placed+gang.Needed(), where,
 		closest.refused.pod().Name, closest.members[closest.refused.index].Message)
+}
+
+// missingLabels returns the gang's labels that no node has or, if each is on some node, all of them.
+func (s *search) missingLabels() []string {
+	missing := slices.DeleteFunc(s.labels(), func(label string) bool { return len(s.state.SplitByLabel(s.state.Live(), label)) > 0 })
+	if len(missing) == 0 {
+		return s.labels()
+	}
+	return missing
 }

@@ -58,7 +58,7 @@ func (s *search) gauge(demand facts.Amounts) (g gauge) {
 // roomIn divides the demand into what the nodes have, for the scarcest resource. At 1 it would just fit. It only orders
 // the search: whether a member fits is for the policies to say. It passes over a resource that none of the nodes
 // offers, since that may come from devices that they share.
-func (g gauge) roomIn(slots []int32, has func(slot int32, offered, requested int64) int64) float64 {
+func (g gauge) roomIn(slots []int32, has roomOf) float64 {
 	room := math.Inf(1)
 	for _, resource := range g {
 		sum, listed := 0.0, false
@@ -152,7 +152,7 @@ func (s *search) layoutsToWaitFor() iter.Seq[layout] {
 	return func(yield func(layout) bool) {
 		s.budget = searchBudget
 		for _, d := range domains {
-			for l := range s.layoutsIn(d, forPart) {
+			for l := range s.layoutsIn(d, forPart, whole) {
 				if !yield(l) || s.budget <= 0 || s.interrupted() {
 					return
 				}

@@ -16,7 +16,12 @@ type eviction struct {
 	*arrangement
 	victims []victim
 	harm    preempt.Harm
+	// shielded tells that a rule kept a member from a victim, after others had been chosen.
+	shielded bool
 }
+
+// maxFreshStarts bounds the searches for victims in one layout.
+const maxFreshStarts = 8
 
 // victim is one that a member has chosen.
 type victim struct {
@@ -52,7 +57,7 @@ func (s *search) findRoomByEvicting(d *result.GangDecision) bool {
 	s.enough = max(s.gang.Needed(), 1)
 	var best *eviction
 	for l := range s.layoutsToWaitFor() {
-		if found := e.in(l); found != nil && (best == nil || found.harm.Compare(best.harm) < 0) {
+		if found := e.unshielded(l); found != nil && (best == nil || found.harm.Compare(best.harm) < 0) {
 			best = found
 		}
 		if best != nil && len(best.victims) == 0 {
@@ -74,15 +79,34 @@ func (s *search) anyInReach() bool {
 	})
 }
 
+// unshielded returns the evictions for a layout, or nil. The first victim may use up what a rule allows, and so shield
+// the one that is needed. The search then starts over without that victim's node.
+func (e evicting) unshielded(l layout) *eviction {
+	s := e.search
+	for range maxFreshStarts {
+		found := &eviction{}
+		if e.in(l, found) {
+			clear(s.blamed)
+			return found
+		}
+		if !found.shielded || s.budget <= 0 {
+			break
+		}
+		first, _ := s.state.Slot(found.victims[0].node)
+		l = l.only(func(slot int32) bool { return slot != first })
+	}
+	return nil
+}
+
 // in decides on each member with the earlier ones in place and their victims gone. It evicts for no more members
-// than are needed. Refused members are tried again after the others. It leaves the what-if as it was.
-func (e evicting) in(l layout) *eviction {
+// than are needed. Refused members are tried again after the others. It fills in found, reports whether the gang
+// could start, and leaves the what-if as it was.
+func (e evicting) in(l layout, found *eviction) bool {
 	s := e.search
 	defer s.whatIf.RollBack(s.whatIf.Mark())
 	e.removeEarlierVictims()
 	start := s.whatIf.Mark()
 
-	found := &eviction{}
 	for waiting := e.order; !s.reached(s.enough); {
 		var refused []*member
 		refusedRoles := map[*role]bool{}
@@ -96,7 +120,8 @@ func (e evicting) in(l layout) *eviction {
 			}
 		}
 		if s.placed == before {
-			return nil
+			s.blame(e.order, refused)
+			return false
 		}
 		waiting = refused
 	}
@@ -106,6 +131,9 @@ func (e evicting) in(l layout) *eviction {
 	if doubtful {
 		e.spareNeedless(found, l.only(func(slot int32) bool { return touched[slot] }))
 	}
+	if !e.offeredToAll(found) {
+		return false
+	}
 
 	tally, violations := s.state.Budgets.Tally(e.now), 0
 	victims := make([]preempt.Victim, len(found.victims))
@@ -114,7 +142,33 @@ func (e evicting) in(l layout) *eviction {
 		violations += v.Exceeding(tally)
 	}
 	found.harm = preempt.HarmOf(victims, violations)
-	return found
+	return true
+}
+
+// offeredToAll asks allow_eviction again about each victim that it offered, now with all other members counted.
+// Otherwise one member within a quota could clear room for a gang that is far beyond it.
+func (e evicting) offeredToAll(found *eviction) bool {
+	s := e.search
+	if !slices.ContainsFunc(found.victims, victim.Offered) {
+		return true
+	}
+	defer s.whatIf.RollBack(s.whatIf.Mark())
+	for _, m := range s.members {
+		if d := found.members[m.index]; d.Node != "" {
+			s.whatIf.Add(m.pod().Object, d.Node, d.Reservation)
+		}
+	}
+	for _, v := range found.victims {
+		if v.Offered() {
+			a := s.begin(e.evictorOf(v, found), roster.Domain{}, 0)
+			offered := a.StillOffered(v.Victim)
+			if s.end(a); !offered {
+				return false
+			}
+		}
+		e.evict(v)
+	}
+	return true
 }
 
 // removeEarlierVictims takes off the victims that are still on the nodes that were cleared for the gang. It does so
@@ -138,13 +192,18 @@ func (e evicting) removeEarlierVictims() {
 // placeOrPreempt puts a member on a node, after evicting its victims if it has any, and reports whether it could.
 func (e evicting) placeOrPreempt(m *member, l layout, found *eviction) bool {
 	s := e.search
-	a := s.begin(m, l.of(m), len(l.of(m).Slots))
+	domain := l.of(m)
+	if len(domain.Slots) < len(s.state.Live()) {
+		domain.Outside = cmp.Or(domain.Outside, "node(s) were left out of the search")
+	}
+	a := s.begin(m, domain, len(domain.Slots))
 	decision, plan := a.Decide(s.preferred[m.pod().UID])
 	s.end(a)
 	if plan == nil {
 		if decision.Node != "" {
 			s.add(m, decision)
 		}
+		found.shielded = found.shielded || len(decision.Spared) > 0 && len(found.victims) > 0
 		return decision.Node != ""
 	}
 
@@ -233,7 +292,10 @@ func (e evicting) fillIn(d *result.GangDecision, found *eviction, underWay bool)
 
 	d.Outcome = result.GangPreempts
 	for _, m := range s.members {
-		d.Promises[m.index] = cluster.Nomination(m.pod().Object, found.members[m.index].Node, s.gang.Key)
+		if promise := cluster.Nomination(m.pod().Object, found.members[m.index].Node, s.gang.Key); promise != nil {
+			promise.Priority = s.highest // or a victim's replacement could take a lesser member's room, and be evicted again
+			d.Promises[m.index] = promise
+		}
 	}
 	tally := s.state.Budgets.Tally(e.now)
 	evicted := map[*cluster.Pod]bool{}

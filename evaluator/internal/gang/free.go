@@ -2,6 +2,7 @@ package gang
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
@@ -39,6 +40,17 @@ func (s *search) findFreeRoom() *arrangement {
 			}
 		}
 	}
+	return s.inPromisedLayout(goals[len(goals)-1])
+}
+
+// inPromisedLayout tries the domains where the members were promised room, which the search may have passed over.
+func (s *search) inPromisedLayout(goal int) *arrangement {
+	if !s.gang.Confined() || !slices.ContainsFunc(s.members, func(m *member) bool { return m.had != nil }) {
+		return nil
+	}
+	for l := range s.layoutsToWaitFor() {
+		return fitting{search: s, goal: goal, pick: s.byScore}.in(l, math.MaxInt)
+	}
 	return nil
 }
 
@@ -50,7 +62,7 @@ func (f fitting) among(domains []roster.Domain) *arrangement {
 		if i > 0 && (outOfBudget || f.interrupted()) {
 			break
 		}
-		for l := range f.layoutsIn(d, f.tightestFirst) {
+		for l := range f.layoutsIn(d, f.tightestFirst, f.free) {
 			// One try may use only part of what is left, so that the next get their turn.
 			floor := 0
 			if i < len(domains)-1 || len(l.parts) > 0 {

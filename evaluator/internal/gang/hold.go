@@ -100,7 +100,7 @@ func (h *holding) findSuitable() {
 
 // waitsFor reports whether a hold may count on a pod to end.
 func (h *holding) waitsFor(pod *cluster.Pod) bool {
-	return pod.Terminating || pod.Priority <= h.search.lowest && !h.own[pod.UID] && !pod.StaysWithNode()
+	return pod.Terminating || pod.Priority <= h.search.priority && !h.own[pod.UID] && !pod.StaysWithNode()
 }
 
 // endOf returns when a pod will be gone, in Unix seconds, or 0 if that is not known.

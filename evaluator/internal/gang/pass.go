@@ -48,8 +48,8 @@ type passResult struct {
 // again after the others. It stops once the goal is out of reach.
 func (s *search) run(p pass) (outcome passResult) {
 	defer func() {
-		if len(outcome.refused) > 0 {
-			s.lastRefused = outcome.refused[0]
+		if len(s.parts) > 0 && !s.reached(p.goal) {
+			s.blame(p.order, outcome.refused)
 		}
 	}()
 	spare := len(p.order) - p.goal

@@ -39,13 +39,13 @@ type search struct {
 	placed    int
 	enough    int // no more members than this are placed
 
-	budget      int
-	lastRefused *member // the first that the latest pass found no node for
-	closest     shortfall
-	counted     bool // the filters let byCounting settle a try
-	noVictims   bool // and it found no pod that priorities would let the members evict
-	timedOut    bool
-	errors      []result.PolicyError
+	budget    int
+	blamed    map[*part]bool // the parts that had a hand in the failures of the present layout
+	closest   shortfall
+	counted   bool // the filters let byCounting settle a try
+	noVictims bool // and it found no pod that priorities would let the members evict
+	timedOut  bool
+	errors    []result.PolicyError
 }
 
 // arrangement is a place for enough members.
@@ -68,10 +68,10 @@ func newSearch(ctx context.Context, decider *attempt.Decider, t *team, preferred
 	state := decider.Cache.State
 	s := &search{
 		team: t, ctx: ctx, decider: decider, state: state, whatIf: whatif.Open(state), preferred: preferred,
-		decisions: make([]result.Decision, len(t.members)), enough: len(t.members),
+		decisions: make([]result.Decision, len(t.members)), enough: len(t.members), blamed: map[*part]bool{},
 	}
 	s.claimant = attempt.Claimant{
-		Rank: t.gang.Rank(t.lowest, t.age), Gang: t.gang.Key, Awaited: t.gang.Awaited(state), Cleared: map[string]bool{},
+		Rank: t.gang.Rank(t.priority, t.age), Gang: t.gang.Key, Awaited: t.gang.Awaited(state), Cleared: map[string]bool{},
 	}
 	for _, m := range t.members {
 		if m.had != nil && !m.had.Hold {

@@ -1,11 +1,11 @@
 package gang
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,8 +28,9 @@ type team struct {
 	// alike tells that no rule but a score can tell the members apart, and that they have no parts and no claims.
 	alike bool
 
-	age             ledger.Age // that of the oldest member
-	lowest, highest int32      // of the members' priorities
+	age      ledger.Age // that of the oldest member
+	priority int32      // that of the last member that the gang needs
+	highest  int32      // of the members' priorities
 }
 
 // member is a pending pod of the gang.
@@ -77,7 +78,7 @@ func (p *part) short() int { return max(p.Lacks()-p.placed, 0) }
 
 // newTeam returns nil unless the pods form one gang that can be decided on.
 func newTeam(ctx context.Context, decider *attempt.Decider, pods []*corev1.Pod) *team {
-	t := &team{demand: facts.Amounts{}, lowest: math.MaxInt32, highest: math.MinInt32}
+	t := &team{demand: facts.Amounts{}}
 	roles := map[string]*role{}
 	memberships := make([]*roster.Membership, len(pods))
 	all := make([]member, len(pods))
@@ -122,6 +123,7 @@ func newTeam(ctx context.Context, decider *attempt.Decider, pods []*corev1.Pod) 
 		return nil
 	}
 	t.formParts(memberships)
+	t.rank()
 	t.alike = t.alike && len(t.parts) == 0 && len(t.roles) == 1
 	return t
 }
@@ -130,9 +132,23 @@ func (t *team) add(m *member) {
 	if age := m.pod().Age(); len(t.members) == 0 || age.Compare(t.age) < 0 {
 		t.age = age
 	}
-	t.lowest, t.highest = min(t.lowest, m.pod().Priority), max(t.highest, m.pod().Priority)
 	t.members = append(t.members, m)
 	addTo(t.demand, m.role.requests)
+}
+
+// rank sets the team's priorities.
+func (t *team) rank() {
+	byPriority := slices.SortedFunc(slices.Values(t.members), func(a, b *member) int {
+		return cmp.Compare(b.pod().Priority, a.pod().Priority)
+	})
+	t.highest = byPriority[0].pod().Priority
+	t.priority = t.highest
+	taken := map[*part]int{}
+	for i, m := range byPriority {
+		if taken[m.part]++; i < t.gang.Needed() || m.part != nil && taken[m.part] <= m.part.Lacks() {
+			t.priority = m.pod().Priority
+		}
+	}
 }
 
 func addTo(sum, more facts.Amounts) {

@@ -104,6 +104,22 @@ func (p *Preemptor) WouldEvict(slot int32, pod *cluster.Pod) bool {
 	return !h.protector(pod).Refuses()
 }
 
+// StillOffered reports whether an allow_eviction holds for a victim that has not gone yet. If the pod itself
+// has been put on a node, it does not count.
+func (p *Preemptor) StillOffered(v Victim) bool {
+	state := p.session.State
+	return slices.ContainsFunc(v.Pods, func(pod *cluster.Pod) bool {
+		if pod.Priority != p.priority() || state.Placed(pod.UID) == nil {
+			return false
+		}
+		h := hearing{rules: p.rules(nil), slot: pod.Slot()}
+		if own := state.Placed(p.session.Subject.Pod().UID); own != nil {
+			h.gone = []*cluster.Pod{own}
+		}
+		return h.allower(pod) != nil
+	})
+}
+
 // rule is one policy's deny_eviction, allow_eviction or eviction_cost, for one pod.
 type rule struct {
 	*link.Rule

@@ -26,6 +26,9 @@ type Victim struct {
 // WholeGang returns the key of the gang, if the victim is one.
 func (v Victim) WholeGang() string { return v.gang }
 
+// Offered reports whether the victim is one only because an allow_eviction holds for it.
+func (v Victim) Offered() bool { return v.allowedBy != nil }
+
 // startOf ranks a pod that has not started as the youngest.
 func startOf(pod *cluster.Pod) int64 { return cmp.Or(pod.StartTime, math.MaxInt64) }
 

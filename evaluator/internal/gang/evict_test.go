@@ -1,0 +1,93 @@
+package gang_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/gang"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rig"
+	"github.com/policyscheduler/policy-scheduler/evaluator/result"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
+)
+
+// quotas is a policy under which blue and red each have a quota of CPUs, and small pods are the cheapest victims.
+func quotas(blue, red int) string {
+	return fmt.Sprintf(`package scheduler.quotas
+
+counts := {"used": {"selector": {}, "sum": "cpu", "group_by": "team"}}
+
+_used(team) := object.get(input.counts.used.groups, team, 0)
+
+allow_eviction if _used("blue") + input.requests.cpu <= %d
+
+deny_eviction contains "within quota" if _used("red") <= %d
+
+eviction_cost := input.victim.requests.cpu`, 1000*blue, 1000*red)
+}
+
+func blue(pods []*corev1.Pod) []*corev1.Pod {
+	for _, pod := range pods {
+		pod.Labels["team"] = "blue"
+	}
+	return pods
+}
+
+func TestAGangReclaimsOnlyIfAllOfItIsWithinQuota(t *testing.T) {
+	for quota, want := range map[int]string{1: "", 3: "", 4: "red"} {
+		state := racks("a1", ct.On("a1", ct.Pod("red", "team=red", "cpu=4")))
+		d := gang.Decide(t.Context(), rig.Decider(state, rig.Set(t, quotas(quota, 2))), blue(members("m", 4, "min=4", "cpu=1")), nil)
+		if got := rig.Victims(d.Members...); got != want {
+			t.Errorf("with a quota of %d the victims are %q, want %q", quota, got, want)
+		}
+		if want == "" && !strings.HasSuffix(d.Message, "preemption: no evictions were found that would let the gang start.") {
+			t.Errorf("with a quota of %d the message is %q", quota, d.Message)
+		}
+	}
+}
+
+func TestASmallBorrowerDoesNotShieldALargeOneFromAGang(t *testing.T) {
+	state := racks("a1 a2", ct.On("a1", ct.Pod("large", "team=red", "cpu=4")), ct.On("a2", ct.Pod("small", "team=red", "cpu=2")),
+		ct.WithPriority(1000, ct.On("a2", ct.Pod("vital", "", "cpu=2"))))
+	d := gang.Decide(t.Context(), rig.Decider(state, rig.Set(t, quotas(4, 4))), blue(members("m", 2, "min=2", "cpu=2")), nil)
+	if got := rig.Victims(d.Members...); got != "large" {
+		t.Errorf("the victims are %q: %s", got, d.Message)
+	}
+}
+
+func TestAVictimsReplacementCannotTakeALesserMembersRoom(t *testing.T) {
+	state := racks("a1 a2", ct.WithPriority(50, filling("a1")))
+	decider, pods := rig.Decider(state, rig.Set(t)), members("m", 2, "min=2", "cpu=4")
+	urgent(pods[1:])
+	d := gang.Decide(t.Context(), decider, pods, nil)
+	if got := rig.Victims(d.Members...); got != "on-a1" {
+		t.Fatalf("the victims are %q", got)
+	}
+	for i, pod := range pods {
+		state.Promise(pod, d.Promises[i])
+	}
+	state.Delete(filling("a1"))
+	if taken := decider.Decide(t.Context(), ct.WithPriority(50, ct.Pod("replacement", "", "cpu=4")), "").Node; taken != "" {
+		t.Errorf("the replacement takes %s", taken)
+	}
+	if d = gang.Decide(t.Context(), decider, pods, nil); d.Outcome != result.GangStarts {
+		t.Errorf("the gang does not start: %s", d.Message)
+	}
+}
+
+func TestASpareMemberDoesNotLowerAHoldsPriority(t *testing.T) {
+	state := racks("a1 a2", ct.WithPriority(100, filling("a1")))
+	pods := members("m", 3, "min=2 hold-after=0s", "cpu=4")
+	urgent(pods[:2])
+	d := gang.Decide(t.Context(), rig.Decider(state, rig.Set(t)), pods, nil)
+	if d.Outcome != result.GangHolds || nodesOf(d, 0, 3) != "a1 a2" {
+		t.Fatalf("the hold is on %q: %s", nodesOf(d, 0, 3), d.Message)
+	}
+	for _, promise := range d.Promises {
+		if promise != nil && promise.Priority != 100 {
+			t.Errorf("got %+v", promise)
+		}
+	}
+}
