@@ -126,7 +126,11 @@ func (d *Decider) start(ctx context.Context, subject *cluster.Subject) *Attempt 
 }
 
 func (a *Attempt) claim(claimant Claimant) {
-	a.preemptor = preempt.New(a.Session, a.decider.Placed, claimant.Gang)
+	priority := a.Session.Subject.Pod().Priority
+	if a.together { // or a victim could come back, and break the gang by evicting a lesser member
+		priority = min(priority, claimant.Rank.Priority)
+	}
+	a.preemptor = preempt.New(a.Session, a.decider.Placed, claimant.Gang, priority)
 	a.Filter.promises = promises{Claimant: claimant, filter: &a.Filter, preemptor: &a.preemptor}
 }
 

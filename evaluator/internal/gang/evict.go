@@ -181,7 +181,7 @@ func (e evicting) removeEarlierVictims() {
 			continue
 		}
 		for _, pod := range slices.Clone(s.state.PodsOn(slot)) {
-			if pod.Preempted && pod.Priority <= s.highest {
+			if pod.Preempted && pod.Priority <= s.priority {
 				s.remove(pod)
 			}
 		}
@@ -293,7 +293,7 @@ func (e evicting) fillIn(d *result.GangDecision, found *eviction, underWay bool)
 	d.Outcome = result.GangPreempts
 	for _, m := range s.members {
 		if promise := cluster.Nomination(m.pod().Object, found.members[m.index].Node, s.gang.Key); promise != nil {
-			promise.Priority = s.highest // or a victim's replacement could take a lesser member's room, and be evicted again
+			promise.Priority = s.priority // so that no victim's replacement takes the room of a spare member
 			d.Promises[m.index] = promise
 		}
 	}

@@ -57,9 +57,21 @@ func TestASmallBorrowerDoesNotShieldALargeOneFromAGang(t *testing.T) {
 	}
 }
 
-func TestAVictimsReplacementCannotTakeALesserMembersRoom(t *testing.T) {
+func TestAGangEvictsByThePriorityOfTheLastMemberThatItNeeds(t *testing.T) {
+	for leader, want := range map[int32]string{0: "", 50: "", 51: "on-a1"} {
+		state := racks("a1 a2", ct.WithPriority(50, filling("a1")))
+		decider, pods := rig.Decider(state, rig.Set(t)), urgent(members("m", 2, "min=2", "cpu=4"))
+		ct.WithPriority(leader, pods[0])
+		d := gang.Decide(t.Context(), decider, pods, nil)
+		if got := rig.Victims(d.Members...); got != want {
+			t.Errorf("with a leader of priority %d the victims are %q, want %q", leader, got, want)
+		}
+	}
+}
+
+func TestAVictimsReplacementCannotTakeASpareMembersRoom(t *testing.T) {
 	state := racks("a1 a2", ct.WithPriority(50, filling("a1")))
-	decider, pods := rig.Decider(state, rig.Set(t)), members("m", 2, "min=2", "cpu=4")
+	decider, pods := rig.Decider(state, rig.Set(t)), members("m", 3, "min=2", "cpu=4")
 	urgent(pods[1:])
 	d := gang.Decide(t.Context(), decider, pods, nil)
 	if got := rig.Victims(d.Members...); got != "on-a1" {

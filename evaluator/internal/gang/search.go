@@ -30,7 +30,7 @@ type search struct {
 	state     *cluster.State
 	whatIf    *whatif.WhatIf
 	preferred map[types.UID]string
-	claimant  attempt.Claimant // that of every member, but for the priority
+	claimant  attempt.Claimant // that of every member
 	yields    bool             // every entry of the ledger binds the members
 	usable    []bool           // by slot, whether some member may pass there; nil if that is not known
 
@@ -89,11 +89,7 @@ func newSearch(ctx context.Context, decider *attempt.Decider, t *team, preferred
 // begin starts an attempt for a member that will judge some nodes of a domain. End it with end.
 func (s *search) begin(m *member, domain roster.Domain, nodes int) *attempt.Attempt {
 	s.budget -= decisionCost + nodes
-	claimant := s.claimant
-	if !claimant.Later { // all entries of a hold have one rank
-		claimant.Rank.Priority = m.pod().Priority
-	}
-	a := s.decider.BeginMember(s.ctx, m.subject, attempt.Member{Claimant: claimant, Domain: domain, Nominated: m.promised()})
+	a := s.decider.BeginMember(s.ctx, m.subject, attempt.Member{Claimant: s.claimant, Domain: domain, Nominated: m.promised()})
 	if s.yields {
 		a.Yield()
 	}

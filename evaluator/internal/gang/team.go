@@ -30,7 +30,6 @@ type team struct {
 
 	age      ledger.Age // that of the oldest member
 	priority int32      // that of the last member that the gang needs
-	highest  int32      // of the members' priorities
 }
 
 // member is a pending pod of the gang.
@@ -136,13 +135,12 @@ func (t *team) add(m *member) {
 	addTo(t.demand, m.role.requests)
 }
 
-// rank sets the team's priorities.
+// rank sets the team's priority.
 func (t *team) rank() {
 	byPriority := slices.SortedFunc(slices.Values(t.members), func(a, b *member) int {
 		return cmp.Compare(b.pod().Priority, a.pod().Priority)
 	})
-	t.highest = byPriority[0].pod().Priority
-	t.priority = t.highest
+	t.priority = byPriority[0].pod().Priority
 	taken := map[*part]int{}
 	for i, m := range byPriority {
 		if taken[m.part]++; i < t.gang.Needed() || m.part != nil && taken[m.part] <= m.part.Lacks() {

@@ -24,17 +24,18 @@ func judgesVictims(p *link.Policy) bool {
 
 // Preemptor is a pending pod, with the policies that judge its victims. It is valid as long as its session.
 type Preemptor struct {
-	session *verdict.Session
-	placed  *roster.Index
-	gang    string // the key of its gang, if it has one
+	session  *verdict.Session
+	placed   *roster.Index
+	gang     string // the key of its gang, if it has one
+	priority int32  // by which it evicts
 
 	asked  []*verdict.Run // the policies that were asked whether they apply
 	judges []*verdict.Run // those that do; nil until then
 }
 
 // New runs no rule yet. gang is the key of the pod's gang, or "".
-func New(session *verdict.Session, placed *roster.Index, gang string) Preemptor {
-	return Preemptor{session: session, placed: placed, gang: gang}
+func New(session *verdict.Session, placed *roster.Index, gang string, priority int32) Preemptor {
+	return Preemptor{session: session, placed: placed, gang: gang, priority: priority}
 }
 
 // Asked returns the policies that have been asked anything so far.
@@ -79,22 +80,20 @@ func (p *Preemptor) MayReclaim() bool {
 
 // AnyInReach reports whether some pod's priority lets the enforced rules consider its eviction.
 func (p *Preemptor) AnyInReach() bool {
-	return p.session.State.AnyBelow(p.priority()) || p.MayReclaim()
+	return p.session.State.AnyBelow(p.priority) || p.MayReclaim()
 }
 
 // HasVictimsOn reports whether pods that may have been evicted for this one are still on a node.
 func (p *Preemptor) HasVictimsOn(slot int32) bool {
 	return slices.ContainsFunc(p.session.State.PodsOn(slot), func(pod *cluster.Pod) bool {
-		return pod.Preempted && (pod.Priority < p.priority() || pod.Priority == p.priority() && p.MayReclaim())
+		return pod.Preempted && (pod.Priority < p.priority || pod.Priority == p.priority && p.MayReclaim())
 	})
 }
-
-func (p *Preemptor) priority() int32 { return p.session.Subject.Pod().Priority }
 
 // WouldEvict reports whether the rules would let the pod evict a pending one of its own priority,
 // were that running on a node.
 func (p *Preemptor) WouldEvict(slot int32, pod *cluster.Pod) bool {
-	if pod.Priority != p.priority() || !p.MayReclaim() {
+	if pod.Priority != p.priority || !p.MayReclaim() {
 		return false
 	}
 	h := hearing{rules: p.rules(nil), slot: slot, guest: pod}
@@ -109,7 +108,7 @@ func (p *Preemptor) WouldEvict(slot int32, pod *cluster.Pod) bool {
 func (p *Preemptor) StillOffered(v Victim) bool {
 	state := p.session.State
 	return slices.ContainsFunc(v.Pods, func(pod *cluster.Pod) bool {
-		if pod.Priority != p.priority() || state.Placed(pod.UID) == nil {
+		if pod.Priority != p.priority || state.Placed(pod.UID) == nil {
 			return false
 		}
 		h := hearing{rules: p.rules(nil), slot: pod.Slot()}
@@ -188,7 +187,7 @@ func (e *rule) tellsNodesApart() bool {
 // reaches reports whether a pod's priority lets the rules consider its eviction. One whose owner is in a feed that has
 // not been read is out of reach, since a rule might protect it for that owner's sake.
 func (r *rules) reaches(pod *cluster.Pod) bool {
-	if pod.Priority > r.priority() || pod.Priority == r.priority() && len(r.allow) == 0 {
+	if pod.Priority > r.priority || pod.Priority == r.priority && len(r.allow) == 0 {
 		return false
 	}
 	_, unread := r.session.State.Owners.UnreadOwner(pod)

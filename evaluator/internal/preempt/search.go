@@ -85,7 +85,7 @@ func (s *search) run(goal Goal) *Plan {
 	// Keep the nodes where there is a pod to evict, and where eviction could help.
 	state := s.session.State
 	var slots []int32
-	if len(s.allow) > 0 || state.AnyBelow(s.priority()) {
+	if len(s.allow) > 0 || state.AnyBelow(s.priority) {
 		slots = slices.DeleteFunc(slices.Clone(s.nodes), func(slot int32) bool {
 			return !slices.ContainsFunc(state.PodsOn(slot), s.reaches)
 		})
