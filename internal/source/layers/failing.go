@@ -22,7 +22,7 @@ func (r *Registry) PolicyFailed(set *evaluator.PolicySet, pod *corev1.Pod, failu
 	now := r.opts.Now()
 	describe := func() string {
 		return fmt.Sprintf("rule %s of policy %s failed for pod %s/%s at %s: %s",
-			failure.Rule, failure.Policy, pod.Namespace, pod.Name, now.UTC().Format(time.RFC3339), failure.Message)
+			failure.Rule, failure.Policy, pod.Namespace, pod.Name, time.Now().UTC().Format(time.RFC3339), failure.Message)
 	}
 	if r.failing.add(set, failure.Policy, now, describe) {
 		r.notify()

@@ -23,7 +23,7 @@ type Options struct {
 	Grace    time.Duration    // for which a filter that vanishes stays in force
 	Required []string         // see evaluator.HandoverTerms
 	Log      *slog.Logger     // nil for no logging
-	Now      func() time.Time // nil for time.Now
+	Now      func() time.Time // nil for a clock that leaves out pauses of the process
 }
 
 // Registry holds each source's last good content and the set linked from them.
@@ -59,7 +59,7 @@ type Registry struct {
 
 func newRegistry(opts Options, kinds []Kind) *Registry {
 	if opts.Now == nil {
-		opts.Now = time.Now
+		opts.Now = new(awakeClock).now
 	}
 	r := &Registry{
 		opts:  opts,
@@ -181,11 +181,15 @@ func (r *Registry) Watch(ctx context.Context, publish func(*evaluator.PolicySet)
 	for i, kind := range r.kinds {
 		running.Go(func() { kind.Follow(ctx, r.slots[i]) })
 	}
-	for {
+	tick := time.Tick(clockTick)
+	for expiry := time.After(r.untilNextExpiry()); ; {
 		select {
-		case <-time.After(r.untilNextExpiry()):
-			r.change(func() {})
+		case <-tick:
+			r.opts.Now()
+		case <-expiry:
+			r.change(func() {}) // this signals rearm
 		case <-r.rearm:
+			expiry = time.After(r.untilNextExpiry())
 		case <-ctx.Done():
 			return
 		}
