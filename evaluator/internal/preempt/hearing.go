@@ -18,6 +18,9 @@ const (
 	gangUnknown    = "node(s) had a pod whose gang is unknown, because a gang rule failed"
 )
 
+// failedForVictim stands in for an error, which may quote the victim, in what other namespaces get to read.
+var failedForVictim = &verdict.Note{Err: "its deny_eviction gave an error for a running pod"}
+
 // hearing asks the rules of eviction about the pods of one node.
 type hearing struct {
 	*rules
@@ -114,7 +117,7 @@ func (h *hearing) hear(v *Victim) (evictable bool, objections []result.Spared) {
 	v.allowedBy = nil
 	reclaims := false
 	for _, pod := range v.Pods {
-		if v.allowedBy == nil && counts(pod) && pod.Priority == h.priority() {
+		if v.allowedBy == nil && counts(pod) && pod.Priority == h.priority {
 			v.allowedBy, reclaims = h.allower(pod), true
 		}
 	}
@@ -125,7 +128,7 @@ func (h *hearing) hear(v *Victim) (evictable bool, objections []result.Spared) {
 		if !counts(pod) {
 			continue
 		}
-		if objections := h.objections(pod, pod.Priority == h.priority()); len(objections) > 0 {
+		if objections := h.objections(pod, pod.Priority == h.priority); len(objections) > 0 {
 			return false, objections
 		}
 	}
@@ -145,7 +148,11 @@ func (h *hearing) allower(pod *cluster.Pod) *verdict.Run {
 // protector returns the refusal of the first policy whose deny_eviction spares a pod, if there is one.
 func (h *hearing) protector(pod *cluster.Pod) verdict.Refusal {
 	for _, e := range h.deny {
-		if n := h.verdictOn(e, pod).Note; n.Refuses() {
+		n := h.verdictOn(e, pod).Note
+		if n.Refuses() && n.Err != "" && !n.TimedOut && e.run.Broken == nil {
+			n = failedForVictim
+		}
+		if n.Refuses() {
 			return verdict.Refusal{Run: e.run, Note: n}
 		}
 	}
