@@ -170,6 +170,7 @@ func TestSureFailuresAreErrors(t *testing.T) {
 		{`settings.yaml:1:*a is the string "010"`, withParams("params: {a: 1}", "{a: '010'}")},
 		{`settings.yaml:1:*a is the string "9223372036854775809"`, withParams("params: {a: 1}", "{a: '9223372036854775809'}")},
 		{"x.rego:1:1: policy pod_affinity replaces the filter at builtin/", []string{"x.rego", "package scheduler.pod_affinity\nscore := 1"}},
+		{"x.cel.yaml:1:1: policy movable replaces the protection at builtin/", []string{"x.cel.yaml", "movable: {score: '1'}"}},
 		{"x.cel.yaml:1:1: policy taints replaces the filter", []string{"x.cel.yaml", "taints: {score: '1'}"}},
 		{"x.rego:2:*input.node.status.allocatable.cpu is a string and is ordered", regoX(`deny contains "small" if input.node.status.allocatable.cpu < 16`)},
 		{"x.rego:2:*data.most is a string and is ordered", withData("count(input.neighbors) >= data.most", "most: '2'")},

@@ -146,7 +146,7 @@ func closePool(name, pool string) string {
 }
 
 func brokenDataFailsItsReaders(s space) {
-	const blocked = "policy blocked fails, and refuses every node: it reads data.blocked, which "
+	const blocked = "policy blocked fails: it reads data.blocked, which "
 	r := s.start(true)
 	s.create("rules", files{"blocked.rego": blockedPools})
 	s.create("lists", files{"d.yaml": "blocked: [spot"})

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 )
 
@@ -98,6 +99,16 @@ func (k keptFilter) beside(set *link.Set) *link.Set {
 	next := derive(set, "keep "+k.Policy+" of "+k.from.Revision)
 	next.HasKept = true
 	next.Feeds = maps.Clone(set.Feeds)
+	keepFeed := func(f feed.Feed) {
+		if _, taken := next.Feeds[f.Key]; !taken {
+			next.Feeds[f.Key] = f
+		}
+	}
+	for _, f := range k.from.Feeds {
+		if f.Objects != nil && k.from.readsFedOwners(k.Policy) {
+			keepFeed(f)
+		}
+	}
 	for _, profile := range next.Profiles {
 		old := find(k.from.Profile(profile.Name), k.Policy)
 		if !isFilter(old) {
@@ -112,9 +123,7 @@ func (k keptFilter) beside(set *link.Set) *link.Set {
 				continue
 			}
 			for _, read := range rule.Feeds {
-				if _, taken := next.Feeds[read.Feed.Key]; !taken {
-					next.Feeds[read.Feed.Key] = read.Feed
-				}
+				keepFeed(read.Feed)
 			}
 		}
 		profile.Policies = append(profile.Policies, &kept)

@@ -244,12 +244,56 @@ func TestWithheldDataFailsOnlyItsReaders(t *testing.T) {
 	}
 }
 
+func TestWithheldDataGivesUpNoRunningPod(t *testing.T) {
+	withheld := evaluator.HandoverTerms{Withheld: []evaluator.WithheldData{{Source: "broken", Keys: []string{"exempt"}}}}
+	for _, rule := range []string{"allow_eviction", "allow_move", `move contains "old"`, `vacate contains "old"`} {
+		set := sourceFiles{"a/x.rego": "package scheduler.x\n\n" + rule + " if not data.exempt[input.node.metadata.name]\n"}.link(t)
+		if blocked := new(evaluator.Handover).Next(set, withheld).Blocked; len(blocked) != 1 || blocked[0].Policy != "x" {
+			t.Errorf("%s: got %+v", rule, blocked)
+		}
+	}
+
+	set := sourceFiles{
+		"a/x.rego":     "package scheduler.x\n\nallow_eviction if not data.exempt[input.victim.name]\n",
+		"a/quiet.rego": "# METADATA\n# custom: {preempt: true}\npackage scheduler.quiet\n\ndeny contains \"busy\" if count(input.neighbors) > 0\n",
+	}.link(t)
+	evicts := func(set *evaluator.PolicySet) bool {
+		return decide(t, set, ct.Pod("new", "", ""), ct.Node("n", ""), ct.On("n", ct.Pod("old", "", ""))).Preemption != nil
+	}
+	if usually, blocked := evicts(set), evicts(new(evaluator.Handover).Next(set, withheld).Set); !usually || blocked {
+		t.Errorf("it evicts with no broken source: %v, and with one: %v", usually, blocked)
+	}
+}
+
+func TestAFeedOfOwnersIsKeptForTheFiltersThatReadOwners(t *testing.T) {
+	const flows = "flows:\n  objects: {apiVersion: example.com/v1, kind: Flow}\n"
+	for rule, want := range map[string]string{
+		`deny contains "no" if input.owners[_].labels.pci`:                 "x",
+		`deny contains "no" if input.neighbors[_].owners[_].labels.pci`:    "x",
+		`deny_eviction contains "no" if input.victim.owners[_].labels.pci`: "x",
+		`deny contains "no" if input.neighbors[_].labels.pci`:              "",
+	} {
+		text := "package scheduler.x\n\n" + rule + "\n"
+		before := sourceFiles{"a/x.rego": text, "b/f.feed.yaml": flows}.link(t)
+		var h evaluator.Handover
+		h.Next(before, keepAll)
+		during := h.Next(sourceFiles{"a/x.rego": text}.link(t), keepAll)
+		if keptNames(during) != want || len(during.Set.Feeds()) != len(want) {
+			t.Errorf("%s: %q is kept, with the feeds %v", rule, keptNames(during), during.Set.Feeds())
+		}
+		if moved := h.Next(sourceFiles{"a/x.rego": text, "c/f.feed.yaml": flows}.link(t), keepAll); keptNames(moved) != "" {
+			t.Errorf("%s: %q is kept once the feed is back", rule, keptNames(moved))
+		}
+	}
+}
+
 func TestRequirements(t *testing.T) {
 	set := sourceFiles{
 		"a/guard.rego":    closing("guard", `["red"]`),
 		"a/watched.rego":  closing("watched", "[]"),
 		"a/open.rego":     closing("open", "[]"),
 		"a/gpu.rego":      closing("gpu", "[]"),
+		"a/none.rego":     "# METADATA\n# custom: {percent: 0}\n" + closing("none", "[]"),
 		"a/d.yaml":        "{limits: {cpu: 1}, blank: null}",
 		"a/settings.yaml": "settings: {watched: {mode: audit}, open: {filter: false}, gpu: {profiles: [second]}, --require: {mode: disabled}}",
 	}.link(t, evaluator.Profile{Name: "first"}, evaluator.Profile{Name: "second"})
@@ -257,6 +301,7 @@ func TestRequirements(t *testing.T) {
 		"guard,gpu,data.limits,data.limits.cpu": "",
 		"guardd":                                "no source defines policy guardd; did you mean guard?",
 		"watched":                               "policy watched is not enforced: its mode is audit",
+		"none":                                  "policy none is not enforced: its percent is 0",
 		"open":                                  "policy open is not enforced: its filter is turned off",
 		"data.limits.gpu,data.blank":            "no source defines data.limits.gpu; no source defines data.blank",
 	} {

@@ -18,7 +18,7 @@ type WithheldData struct {
 	Unreadable bool     // a data file cannot be read, so it may define any key
 }
 
-// Blocked is a filter that fails, because it reads a key that a broken source withholds.
+// Blocked is a policy that fails, because it reads a key that a broken source withholds.
 type Blocked struct {
 	Policy       string
 	Source       string // of the policy
@@ -45,13 +45,13 @@ func holdBack(set *link.Set, unmet, awaited []string) *link.Set {
 	return set
 }
 
-// blockReaders makes each rule of a filter fail that reads an undefined key which a broken source may define.
-// Left alone, it would pass every node.
+// blockReaders makes each enforced rule fail that reads an undefined key which a broken source may define, if it could
+// then pass every node or give up every running pod.
 func (h *Handover) blockReaders(set *link.Set, withheld []WithheldData) (*link.Set, []Blocked) {
 	var blocked []Blocked
-	for _, p := range h.present.filters() {
+	for _, p := range h.present.Profiles[0].Policies {
 		for kind, rule := range p.Compiled.Rules {
-			if rule == nil || !servesFilter(policy.Kind(kind)) {
+			if rule == nil || !h.present.mustFailSafe(p.Name, policy.Kind(kind)) {
 				continue
 			}
 			broken, reason := h.withheldFrom(p.Name, rule, withheld)
@@ -63,7 +63,7 @@ func (h *Handover) blockReaders(set *link.Set, withheld []WithheldData) (*link.S
 			}
 			set = derive(set, fmt.Sprint(p.Name, kind, reason))
 			for _, profile := range set.Profiles {
-				if one := find(profile, p.Name); isFilter(one) && one.Rules[kind] != nil {
+				if one := find(profile, p.Name); one.Mode == policy.Enforce && one.Rules[kind] != nil {
 					failing := *one
 					failing.Rules[kind] = one.Rules[kind].Failing(reason)
 					profile.Policies[slices.Index(profile.Policies, one)] = &failing
@@ -72,6 +72,19 @@ func (h *Handover) blockReaders(set *link.Set, withheld []WithheldData) (*link.S
 		}
 	}
 	return set, blocked
+}
+
+// mustFailSafe reports whether a policy's rule of some kind has a part, in some profile, in refusing a node or in
+// taking a running pod off one.
+func (v version) mustFailSafe(name string, kind policy.Kind) bool {
+	matters := func(rule *link.Rule) bool {
+		return rule != nil && (link.Guards(rule.Kind) || rule.Kind.Role() == policy.Offers || rule.Kind.Role() == policy.Moves)
+	}
+	return slices.ContainsFunc(v.Profiles, func(profile *link.Profile) bool {
+		p := find(profile, name)
+		return p.Mode == policy.Enforce &&
+			(matters(p.Rules[kind]) || kind.Role() == policy.Supports && slices.ContainsFunc(p.Rules[:], matters))
+	})
 }
 
 // withheldFrom finds a broken source that may define a key which a rule reads, and which no version of it has.
@@ -159,6 +172,8 @@ func (h *Handover) whyNotEnforced(name string) (why string) {
 		switch {
 		case p.Mode != policy.Enforce:
 			why = "its mode is " + string(p.Mode)
+		case p.Percent != nil && *p.Percent == 0:
+			why = "its percent is 0"
 		case filters && !p.Filter:
 			why = "its filter is turned off"
 		case !filters && p.Compiled.Rules[policy.Score] != nil && p.Weight == 0:

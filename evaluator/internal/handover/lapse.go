@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
@@ -21,7 +22,7 @@ type version struct {
 // An edit to something that stays is no lapse, and neither is a new setting that switches the filter off.
 func lapses(name string, old, next version) bool {
 	if old.behaviour(name) == next.behaviour(name) {
-		return false
+		return lostOwners(name, old, next)
 	}
 	sets := func(key string) func(link.Outline) bool {
 		return func(o link.Outline) bool { return slices.Contains(filterSettings(o.Settings[name]), key) }
@@ -40,7 +41,7 @@ func lapses(name string, old, next version) bool {
 			}
 		}
 	}
-	return lostData(name, old, next)
+	return lostData(name, old, next) || lostOwners(name, old, next)
 }
 
 // withdrawn reports whether no source gives something any more, or only one whose own had been replaced.
@@ -88,6 +89,34 @@ func lostData(name string, old, next version) bool {
 		}
 	}
 	return false
+}
+
+// lostOwners reports whether a kind of object is no longer fed, and a policy may have read those as pods' owners.
+func lostOwners(name string, old, next version) bool {
+	if !old.readsFedOwners(name) {
+		return false
+	}
+	for _, was := range old.Feeds {
+		sameKind := func(now feed.Feed) bool { return now.Objects != nil && now.Objects.Kind == was.Objects.Kind }
+		if was.Objects != nil && !slices.ContainsFunc(slices.Collect(maps.Values(next.Feeds)), sameKind) {
+			return true
+		}
+	}
+	return false
+}
+
+// readsFedOwners reports whether a user's filter reads the owners of a pod. The shipped ones need no feed to be safe.
+func (v version) readsFedOwners(name string) bool {
+	p := find(v.Profiles[0], name)
+	owners := facts.Step{Name: "owners"}
+	reads := func(rule *link.Rule) bool {
+		return rule != nil && (rule.Pod.Reaches(facts.Path{owners}) || rule.Pair.Reaches(facts.Path{{Name: "victim"}, owners}) ||
+			rule.Node.Reaches(facts.Path{{Name: "neighbors"}, {}, owners}))
+	}
+	return p.Source != link.Builtin().Name && slices.ContainsFunc(v.Profiles, func(profile *link.Profile) bool {
+		rules := filterRules(find(profile, name))
+		return slices.ContainsFunc(rules[:], reads)
+	})
 }
 
 func lacksAny(have, want []string) bool {

@@ -68,7 +68,7 @@ func (s *Set) Provenance(name string) (source, fingerprint string) {
 	return source, fingerprint
 }
 
-// SwitchedOff describes each filter of a source that another source's settings take out of force, in any profile.
+// SwitchedOff describes each filter of a source that another source's settings take out of force, for all pods or some.
 func (s *Set) SwitchedOff(source string) []string {
 	var notes []string
 	for _, profile := range s.Profiles {
@@ -78,6 +78,8 @@ func (s *Set) SwitchedOff(source string) []string {
 			}
 			if by, setting := s.offSwitch(p, profile.Name); by != "" && by != source {
 				notes = append(notes, fmt.Sprintf("%s switches off the filter of policy %s, with %s", by, p.Name, setting))
+			} else if by, setting := s.narrower(p); by != "" && by != source {
+				notes = append(notes, fmt.Sprintf("%s enforces policy %s for only some pods, with %s", by, p.Name, setting))
 			}
 		}
 	}
@@ -112,6 +114,21 @@ func (s *Set) offSwitch(p *Policy, profile string) (source, setting string) {
 		return by, "filter: false"
 	}
 	return "", ""
+}
+
+// narrower returns the setting that has an enforced policy refuse only some pods, and its source, if there is one.
+func (s *Set) narrower(p *Policy) (source, setting string) {
+	if p.Mode != policy.Enforce || !hasRole(p.Compiled, policy.Filters) && !hasRole(p.Compiled, policy.Protects) {
+		return "", ""
+	}
+	if p.shared() {
+		source, _ = s.lastToSet(p.Name, func(given policy.Settings) bool { return given.Percent != nil })
+		return source, fmt.Sprint("percent: ", *p.Percent)
+	}
+	if !policy.Namespaces(p.NamespaceSelector).Empty() {
+		source, _ = s.lastToSet(p.Name, func(given policy.Settings) bool { return given.NamespaceSelector != nil })
+	}
+	return source, "namespace_selector"
 }
 
 // lastToSet finds the strongest source whose settings for a policy pass a test.

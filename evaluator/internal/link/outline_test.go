@@ -72,3 +72,17 @@ func TestRevisionCoversEverySetting(t *testing.T) {
 		seen[revision] = profile
 	}
 }
+
+func TestANarrowedFilterIsToldToItsOwner(t *testing.T) {
+	for _, test := range []struct{ own, other, want string }{
+		{"", "x: {percent: 0}", "[b enforces policy x for only some pods, with percent: 0]"},
+		{"", "x: {namespace_selector: {matchLabels: {a: b}}}", "[b enforces policy x for only some pods, with namespace_selector]"},
+		{"", "x: {percent: 100}", "[]"},
+		{"", "rank: {percent: 5}", "[]"},
+		{"x: {percent: 5}", "x: {weight: 2}", "[]"},
+	} {
+		if got := fmt.Sprint(linkSettings(t, test.own, test.other, ProfileSettings{Name: "ours"}).SwitchedOff("a")); got != test.want {
+			t.Errorf("%+v: got %s", test, got)
+		}
+	}
+}

@@ -114,9 +114,13 @@ func (l *linker) settingsOf(d definition, overrides []override) (policy.Settings
 	if err := l.reportFaults(d, settings); err != nil {
 		return settings, l.blame(modeLayer, err)
 	}
-	if lost := d.lostFilter(); lost != nil && *settings.Filter {
+	if lost := d.lost(policy.Filters); lost != nil && *settings.Filter {
 		return settings, l.blame(d.layer, d.Pos.Errorf("policy %s replaces the filter at %s and has no deny or node_names; "+
 			"rename it, or set filter: false to do without that filter", d.Name, lost.Pos))
+	}
+	if lost := d.lost(policy.Protects); lost != nil && *settings.Filter && !hasRole(d.Policy, policy.Filters) {
+		return settings, l.blame(d.layer, d.Pos.Errorf("policy %s replaces the protection at %s and has no deny_eviction or deny_move; "+
+			"rename it, or set filter: false to do without that protection", d.Name, lost.Pos))
 	}
 	return settings, nil
 }
@@ -144,25 +148,25 @@ func (l *linker) conformParam(d definition, settings *policy.Settings, name stri
 // maxMisfits is the most warnings that one param gets.
 const maxMisfits = 5
 
-// lostFilter returns the policy whose filter d takes away by having its name and no filter of its own, or nil.
-func (d definition) lostFilter() *policy.Policy {
-	if hasFilter(d.Policy) {
+// lost returns the policy whose rules of some role d takes away, by having its name and no such rule, or nil.
+func (d definition) lost(role policy.Role) *policy.Policy {
+	if hasRole(d.Policy, role) {
 		return nil
 	}
 	for earlier := d.replaced; earlier != nil; earlier = earlier.replaced {
 		if filter := earlier.Settings.Filter; filter != nil && !*filter {
 			break
 		}
-		if hasFilter(earlier.Policy) {
+		if hasRole(earlier.Policy, role) {
 			return earlier.Policy
 		}
 	}
 	return nil
 }
 
-func hasFilter(p *policy.Policy) bool {
+func hasRole(p *policy.Policy, role policy.Role) bool {
 	for kind, rule := range p.Rules {
-		if rule != nil && policy.Kind(kind).Role() == policy.Filters {
+		if rule != nil && policy.Kind(kind).Role() == role {
 			return true
 		}
 	}

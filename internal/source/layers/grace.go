@@ -166,5 +166,5 @@ func describeAwaited(l *Layer) string {
 }
 
 func describeBlocked(filter evaluator.BlockedFilter) string {
-	return fmt.Sprintf("policy %s fails, and refuses every node: %s", filter.Policy, filter.Reason)
+	return fmt.Sprintf("policy %s fails: %s", filter.Policy, filter.Reason)
 }
