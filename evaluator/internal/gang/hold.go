@@ -17,8 +17,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/result"
 )
 
-// lostNodeWait is how long a hold lasts for a gang that the nodes left could not take even if they were empty.
-const lostNodeWait = 10 * time.Minute
+// partialHoldWait is how long a hold lasts once it has room for too few members, even if all that it waits for ends.
+const partialHoldWait = 10 * time.Minute
 
 // holding looks for the room that the needed members would get first, as pods of no higher priority end.
 // Room that is held for older gangs counts as taken.
@@ -282,10 +282,7 @@ func (h *holding) whatIsLeft() (left *hold, end int64) {
 			holders, slots, end = append(holders, m), append(slots, slot), max(end, m.had.End)
 		}
 	}
-	suitable := slices.DeleteFunc(slices.Clone(s.state.Live()), func(slot int32) bool { return !h.suitable[slot] })
-	if s.gauge(s.demand).roomIn(suitable, whole) >= float64(s.enough)/float64(len(s.members))-rounding {
-		end = 0
-	} else if end = cmp.Or(end, h.now.Add(lostNodeWait).Unix()); end <= h.now.Unix() {
+	if end = cmp.Or(end, h.now.Add(partialHoldWait).Unix()); end <= h.now.Unix() {
 		return nil, 0
 	}
 
