@@ -27,6 +27,7 @@ type holding struct {
 	now      time.Time
 	own      map[types.UID]bool // the gang's running members
 	suitable []bool             // by slot, whether some member could use the node were it empty
+	mayEvict bool               // whether the gang may evict pods of lower priority
 	sawEnds  bool               // whether some pod has said when it ends
 }
 
@@ -34,7 +35,8 @@ type holding struct {
 type hold struct {
 	*arrangement
 	awaited map[string][]types.UID // by node
-	start   int64                  // 0 if it is not known
+	freed   int64                  // when they will all have ended; 0 if that is not known
+	start   int64                  // the earliest that the gang could start; 0 if that is not known
 }
 
 // findRoomToHold takes the layout where the gang could start first. If no pod says when it ends, that is the first
@@ -43,7 +45,7 @@ func (s *search) findRoomToHold(d *result.GangDecision) bool {
 	if s.interrupted() {
 		return false
 	}
-	h := &holding{search: s, now: s.decider.Cache.Options.Now(), own: map[types.UID]bool{}}
+	h := &holding{search: s, now: s.decider.Cache.Options.Now(), own: map[types.UID]bool{}, mayEvict: s.anyInReach()}
 	for _, member := range s.gang.Running {
 		h.own[member.Pod.UID] = true
 	}
@@ -55,7 +57,7 @@ func (s *search) findRoomToHold(d *result.GangDecision) bool {
 	var best *hold
 	for l := range layouts {
 		found := h.in(l.only(func(slot int32) bool { return h.suitable[slot] }))
-		if found != nil && (best == nil || found.start > 0 && (best.start == 0 || found.start < best.start)) {
+		if found != nil && (best == nil || found.freed > 0 && (best.freed == 0 || found.freed < best.freed)) {
 			best = found
 		}
 		if best != nil && !h.sawEnds {
@@ -208,7 +210,8 @@ func (h *holding) holdOf(found *arrangement, gone map[int32][]ending) *hold {
 			onNode[node] = append(onNode[node], m)
 		}
 	}
-	held, known := &hold{arrangement: found, awaited: map[string][]types.UID{}}, true
+	held := &hold{arrangement: found, awaited: map[string][]types.UID{}}
+	var lower, others []int64 // the ends of the pods that the gang might evict, and of the rest
 	var forAll *attempt.Attempt
 	if s.alike && s.counted {
 		forAll = s.begin(s.members[0], roster.Domain{}, len(onNode))
@@ -218,13 +221,27 @@ func (h *holding) holdOf(found *arrangement, gone map[int32][]ending) *hold {
 		slot, _ := s.state.Slot(node)
 		for _, e := range h.inTheWay(forAll, slot, members, gone[slot]) {
 			held.awaited[node] = append(held.awaited[node], e.pod.UID)
-			held.start, known = max(held.start, e.end), known && e.end > 0
+			if h.mayEvict && e.pod.Priority < s.priority && !e.pod.Terminating {
+				lower = append(lower, e.end)
+			} else {
+				others = append(others, e.end)
+			}
 		}
 	}
-	if !known {
-		held.start = 0
+	held.freed, held.start = lastEnd(slices.Concat(lower, others)), lastEnd(others)
+	if len(others) == 0 && len(lower) > 0 {
+		// The gang has not evicted them, so a rule spares some. That may be only the first to end.
+		held.start = slices.Min(lower)
 	}
 	return held
+}
+
+// lastEnd returns the latest of some ends, or 0 if there is none or one is not known.
+func lastEnd(ends []int64) int64 {
+	if len(ends) == 0 || slices.Contains(ends, 0) {
+		return 0
+	}
+	return slices.Max(ends)
 }
 
 // inTheWay returns those of a node's pods that must end before some members fit there. It lets the last to end stay.

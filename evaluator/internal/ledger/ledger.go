@@ -61,7 +61,8 @@ type Terms struct {
 	Hold bool
 	// Awaited lists the pods on the node that a hold waits for.
 	Awaited []types.UID
-	// Start is when all the pods that the holder waits for will have ended, in Unix seconds. It is 0 if that is not known.
+	// Start is when the holder can start, as the pods that it waits for end or are evicted, in Unix seconds.
+	// It is 0 if that is not known.
 	Start int64
 	// End is when the entry is to be given up, in Unix seconds, or 0 for never.
 	End int64
