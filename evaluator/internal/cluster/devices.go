@@ -20,6 +20,8 @@ func (s deviceHost) RecountDevices(uid types.UID) {
 	}
 	if counted := pod.specified.with(s.Devices.Amounts(uid)); !slices.Equal(counted, pod.needs) {
 		s.edit(pod, func() { pod.needs = counted })
+	} else if s.Devices.Shares(uid) {
+		s.Touch(pod.node.slot) // it has changed only as a victim
 	}
 }
 

@@ -30,32 +30,41 @@ func (s *State) neighborsOn(n *node) []facts.Neighbor {
 	if n.neighbors == nil {
 		neighbors := make([]facts.Neighbor, len(n.pods))
 		for i, pod := range n.pods {
-			neighbors[i] = s.Neighbor(pod)
+			neighbors[i] = s.neighbor(pod, pod.needs)
 		}
 		n.neighbors = neighbors
 	}
 	return n.neighbors
 }
 
-// Neighbor describes a placed pod, but for what policies say of it. Pods that are alike share the maps and lists in it.
+// Neighbor describes a placed pod as a victim, but for what policies say of it. Its requests include the claims that
+// count for another pod, since those are freed only if it goes too.
 func (s *State) Neighbor(pod *Pod) facts.Neighbor {
+	if s.Devices.Shares(pod.UID) {
+		return s.neighbor(pod, pod.specified.with(s.Devices.Used(pod.UID)))
+	}
+	return s.neighbor(pod, pod.needs)
+}
+
+// neighbor describes a pod with these needs. Pods that are alike share the maps and lists in the result.
+func (s *State) neighbor(pod *Pod, n needs) facts.Neighbor {
 	above := s.Owners.lineage(pod.controller)
 	return facts.Neighbor{
 		Name: pod.Name, Namespace: pod.Namespace, Labels: pod.Labels, Annotations: pod.annotations,
 		Owners: above.owners, OwnerKinds: above.kinds,
-		Priority: int64(pod.Priority), Requests: s.sharedRequests(pod), Ready: pod.ready, StartTime: pod.StartTime,
+		Priority: int64(pod.Priority), Requests: s.sharedRequests(n), Ready: pod.ready, StartTime: pod.StartTime,
 	}
 }
 
 // sharedRequests returns one map for all pods that request the same.
-func (s *State) sharedRequests(pod *Pod) facts.Amounts {
+func (s *State) sharedRequests(n needs) facts.Amounts {
 	key := make([]byte, 0, 128)
-	for _, need := range pod.needs {
+	for _, need := range n {
 		key = binary.AppendVarint(facts.AppendText(key, need.name), need.of[requests])
 	}
 	amounts, known := s.requests.Get(key)
 	if !known {
-		amounts = pod.needs.amounts(requests)
+		amounts = n.amounts(requests)
 		s.requests.Put(key, amounts)
 	}
 	return amounts

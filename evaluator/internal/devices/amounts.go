@@ -27,6 +27,26 @@ func (s *Store) Amounts(pod types.UID) (amounts facts.Amounts) {
 	return amounts
 }
 
+// Used is like Amounts, but includes the claims that count for another of their users.
+func (s *Store) Used(pod types.UID) (amounts facts.Amounts) {
+	for name := range s.claimsOf[pod] {
+		if claim := s.expectedClaim(name); claim != nil {
+			amounts = addAmounts(amounts, claim)
+		}
+	}
+	return amounts
+}
+
+// Shares reports whether a pod uses a claim that counts for another.
+func (s *Store) Shares(pod types.UID) bool {
+	for name := range s.claimsOf[pod] {
+		if s.users[name][0] != pod {
+			return true
+		}
+	}
+	return false
+}
+
 // Wanted returns the devices that a pending pod asks for, or nil.
 func (s *Store) Wanted(pod Pod) facts.Amounts {
 	p := s.podDevices(pod)

@@ -28,7 +28,7 @@ type Cluster interface {
 	// Touch tells that the use of a node's devices has changed, and TouchObject that the devices themselves have.
 	Touch(slot int32)
 	TouchObject(slot int32)
-	// RecountDevices tells that Amounts may now give something else for a pod.
+	// RecountDevices tells that Amounts or Used may now give something else for a pod.
 	RecountDevices(pod types.UID)
 }
 

@@ -37,9 +37,12 @@ func (s *Store) recountUsers(name lookup.Name) {
 			delete(s.departed, pod)
 		}
 	}
-	for _, list := range [][]types.UID{before, users} {
-		if len(list) > 0 {
-			s.nodes.RecountDevices(list[0])
+	if len(before) > 0 {
+		s.nodes.RecountDevices(before[0])
+	}
+	for i, pod := range users {
+		if i == 0 || !slices.Contains(before, pod) {
+			s.nodes.RecountDevices(pod)
 		}
 	}
 }
