@@ -21,7 +21,7 @@ import (
 func (s *Store) Amounts(pod types.UID) (amounts facts.Amounts) {
 	for name := range s.claimsOf[pod] {
 		if claim := s.expectedClaim(name); claim != nil && s.users[name][0] == pod {
-			amounts = addAmounts(amounts, claim)
+			amounts = s.addAmounts(amounts, claim)
 		}
 	}
 	return amounts
@@ -31,7 +31,7 @@ func (s *Store) Amounts(pod types.UID) (amounts facts.Amounts) {
 func (s *Store) Used(pod types.UID) (amounts facts.Amounts) {
 	for name := range s.claimsOf[pod] {
 		if claim := s.expectedClaim(name); claim != nil {
-			amounts = addAmounts(amounts, claim)
+			amounts = s.addAmounts(amounts, claim)
 		}
 	}
 	return amounts
@@ -56,21 +56,21 @@ func (s *Store) Wanted(pod Pod) facts.Amounts {
 func (s *Store) wanted(p *podDevices, pod types.UID) (amounts facts.Amounts) {
 	for _, claim := range p.claims {
 		if users := s.users[lookup.NameOf(claim)]; len(users) == 0 || users[0] == pod {
-			amounts = addAmounts(amounts, claim)
+			amounts = s.addAmounts(amounts, claim)
 		}
 	}
 	if p.extended.stored == nil && len(p.extended.names) > 0 {
 		if claim, _ := p.extended.claimFor(func(string) bool { return true }); claim != nil {
-			amounts = addAmounts(amounts, claim)
+			amounts = s.addAmounts(amounts, claim)
 		}
 	}
 	return amounts
 }
 
 // addAmounts adds what a claim has been allocated, or else what it asks for: the first of several choices,
-// and one device for a request for all.
-func addAmounts(amounts facts.Amounts, claim *resourcev1.ResourceClaim) facts.Amounts {
-	add := func(request, class string, count int64) {
+// and for a request for all, the most that it could get.
+func (s *Store) addAmounts(amounts facts.Amounts, claim *resourcev1.ResourceClaim) facts.Amounts {
+	add := func(request, class string, mode resourcev1.DeviceAllocationMode, count int64) {
 		if allocated(claim) {
 			count = 0
 			for i := range claim.Status.Allocation.Devices.Results {
@@ -78,6 +78,8 @@ func addAmounts(amounts facts.Amounts, claim *resourcev1.ResourceClaim) facts.Am
 					count++
 				}
 			}
+		} else if mode == resourcev1.DeviceAllocationModeAll {
+			count = max(s.mostOnANode(class), 1)
 		}
 		if count == 0 {
 			return
@@ -90,11 +92,11 @@ func addAmounts(amounts facts.Amounts, claim *resourcev1.ResourceClaim) facts.Am
 	}
 	for _, request := range claim.Spec.Devices.Requests {
 		if exact := request.Exactly; exact != nil && !ptr.Deref(exact.AdminAccess, false) {
-			add(request.Name, exact.DeviceClassName, max(exact.Count, 1))
+			add(request.Name, exact.DeviceClassName, exact.AllocationMode, max(exact.Count, 1))
 		}
 		for i, choice := range request.FirstAvailable {
 			if i == 0 || allocated(claim) {
-				add(request.Name+"/"+choice.Name, choice.DeviceClassName, max(choice.Count, 1))
+				add(request.Name+"/"+choice.Name, choice.DeviceClassName, choice.AllocationMode, max(choice.Count, 1))
 			}
 		}
 	}
@@ -103,15 +105,27 @@ func addAmounts(amounts facts.Amounts, claim *resourcev1.ResourceClaim) facts.Am
 
 // Supply returns how many of a node's own devices are of the class that backs a resource, or 0 if none does.
 // Devices that several nodes reach are no one node's own.
-func (s *Store) Supply(node, resource string) (devices int64) {
+func (s *Store) Supply(node, resource string) int64 {
 	if len(s.local[node]) == 0 || !strings.Contains(resource, "/") {
 		return 0
 	}
-	class := s.classes.classBacking(resource)
+	return s.devicesIn(s.local[node], s.classes.classBacking(resource))
+}
+
+// mostOnANode returns the most devices of a class that the slices of any one node have.
+func (s *Store) mostOnANode(class string) (most int64) {
+	for _, slot := range s.nodes.Live() {
+		most = max(most, s.devicesIn(s.inventory(slot).slices, s.classes[class]))
+	}
+	return most
+}
+
+// devicesIn counts the devices of a class, which may be nil, in some slices.
+func (s *Store) devicesIn(some []*deviceSlice, class *resourcev1.DeviceClass) (devices int64) {
 	if class == nil {
 		return 0
 	}
-	for _, slice := range s.local[node] {
+	for _, slice := range some {
 		if !slice.current() {
 			continue
 		}

@@ -37,3 +37,28 @@ allow_eviction if {
 		}
 	}
 }
+
+func TestARequestForAllCountsAsTheMostThatANodeHas(t *testing.T) {
+	claim := ct.DeviceClaim("all", "")
+	request := claim.Spec.Devices.Requests[0].Exactly
+	request.AllocationMode, request.Count = resourcev1.DeviceAllocationModeAll, 0
+	large := ct.Slice("large")
+	large.Spec.Devices = []resourcev1.Device{{Name: "a"}, {Name: "b"}, {Name: "c"}}
+	state := rig.State(ct.Node("large", ""), ct.Node("small", ""), ct.DeviceClass(), large, ct.Slice("small"), claim)
+	expect := func(when string, want int64) {
+		t.Helper()
+		if got := viewOf(state, ct.WithDevice("all", ct.Pod("p", "", ""))).Input.Requests[gpus]; got != want {
+			t.Errorf("%s the pod requests %d devices, want %d", when, got, want)
+		}
+	}
+	expect("with both nodes", 3)
+
+	allocated := claim.DeepCopy()
+	allocated.Status = ct.DeviceClaim("all", "small").Status
+	state.Set(allocated)
+	expect("once allocated on the small node", 1)
+
+	state.Set(claim)
+	state.Delete(ct.Node("large", ""))
+	expect("without the large node", 1)
+}
