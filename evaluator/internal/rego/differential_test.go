@@ -238,6 +238,27 @@ func TestAwkwardRulesEqualOPA(t *testing.T) {
 			deny contains n.name if { some n in input.neighbors; _listed(n.labels.team); not _listed(input.node.metadata.name) }`,
 		"a product past 2^63": `deny contains json.marshal([x, 7 / x, x > 0.5]) if {
 			x := (input.allocatable.cpu * 9223372036854775807) - (input.requests.cpu * 4611686018427387905) }`,
+		"calls that rows share": `deny contains sprintf("%v %v %v", [team, n.priority * input.requests.cpu, n.priority > 1]) if {
+			some n in input.neighbors; team := upper(concat("/", [input.pod.metadata.labels.team, n.labels.team])) }`,
+		"a shared call that fails": `deny contains json.marshal(to_number(trim(input.node.metadata.labels.size, input.pod.metadata.labels.team)))`,
+		"equal numbers in sets and lists": `_sizes := {to_number(input.node.metadata.labels.size), 0}
+			_own := {1, 100, input.requests.cpu, -0.0}
+			deny contains json.marshal([_sizes | _own, _own | _sizes, _sizes - _own, {1, 7} - _sizes, sort([1, 0, max(_sizes), min(_sizes)])])`,
+		"sets and lists of neighbors": `_teams := {n.labels.team | some n in input.neighbors}
+			_own := {input.pod.metadata.labels.team, "c"}
+			deny contains concat(",", array.concat(sort(_teams | _own), [concat("+", _own - _teams)]))`,
+		"patterns that take turns": `deny contains n.name if {
+			some n in input.neighbors; some start in ["^", "", "x*"]
+			regex.match(concat("", [start, input.pod.metadata.labels.team]), n.labels.team) }`,
+		"a pattern that is broken on some nodes": `deny contains "no" if {
+			regex.match(replace(input.node.metadata.labels.pool, "b", "("), input.pod.metadata.labels.team) }`,
+		"selectors": `deny contains json.marshal([n.name, object.subset(n.labels, s), object.subset(s, n.labels)]) if {
+			some n in input.neighbors; team := input.pod.metadata.labels.team
+			some s in [{}, {"team": team}, {"team": team, "app": "a"}, {"team": 1}, {1: team}] }`,
+		"a selector on what may be no object": `deny contains "no" if {
+			object.subset(object.get({"a": {"k": "a"}, "b": {"k": ["a"]}}, input.node.metadata.labels.pool, 1), {"k": input.pod.metadata.labels.team}) }`,
+		"a long set of strings": `_names := {sprintf("a%d", [i]) | some i in numbers.range(1, 200)} | {1}
+			deny contains "no" if sprintf("%s%d", [input.pod.metadata.labels.team, input.allocatable.cpu]) in _names`,
 		"a number as a key of data": `deny contains "no" if data.numbered[input.requested.cpu]`,
 	} {
 		var counted shares

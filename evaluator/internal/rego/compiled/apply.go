@@ -15,6 +15,8 @@ type builtin struct {
 	stock stockFunc
 	// onPod tells that an argument of this call depends on the pod.
 	onPod bool
+	// keepsNothing tells that the result is a string, and so does not refer to a collection that was an argument.
+	keepsNothing bool
 	// sifts tells that it only names a sieve's term, whose cells the sieve fills.
 	sifts bool
 }
@@ -47,7 +49,10 @@ func (b *builtin) run(gd *guard, args []value.Value) (result value.Value, ok boo
 	}
 	if !ok && b.stock != nil {
 		gd.spend(workBetweenChecks / 8)
-		result, ok = b.stock(gd.ctx, args)
+		if gd.caller == nil {
+			gd.caller = newStockCaller(gd.ctx)
+		}
+		result, ok = b.stock(gd.caller, args)
 	}
 	if !ok || result.Size() > gd.limits.Literal {
 		return value.Value{}, false
@@ -59,6 +64,8 @@ func (b *builtin) run(gd *guard, args []value.Value) (result value.Value, ok boo
 type boxed struct {
 	space  *space
 	values []value.Value
+	// origins, which may be nil, gives the row for which each row's value was computed.
+	origins []int64
 }
 
 // boxedBytes is the size of one row of a boxed.
@@ -73,7 +80,7 @@ type flags struct {
 func (gd *guard) newBoxed(s *space) *boxed {
 	gd.spend(s.size / 16)
 	gd.hold(boxedBytes * s.size)
-	return &boxed{s, make([]value.Value, s.size)}
+	return &boxed{space: s, values: make([]value.Value, s.size)}
 }
 
 // apply calls a built-in, and returns the result and the rows on which it is defined.
@@ -97,31 +104,6 @@ func (m *machine) apply(b *builtin, args []value.Value, rows column.Rows) (value
 		return value.OfVarying(r), m.terms.whereDefined(r, rows)
 	}
 	return m.applyByRow(b, args, rows)
-}
-
-// applyByRow is the slow way: one call for each row.
-func (m *machine) applyByRow(b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
-	readers := make([]reader, len(args))
-	for i, arg := range args {
-		readers[i] = m.reader(arg, rows)
-	}
-	out, values := m.guard.newBoxed(m.scratch.space), make([]value.Value, len(args))
-	var failed column.Rows
-	for _, row := range rows {
-		ok := true
-		for i := 0; ok && i < len(readers); i++ {
-			values[i], ok = readers[i](row)
-		}
-		if ok {
-			out.values[row], ok = b.run(&m.guard, values)
-		}
-		if !ok {
-			failed = append(failed, row)
-		}
-		m.guard.collect(out.values[row])
-	}
-	m.guard.fail(failed)
-	return value.OfVarying(out), m.scratch.where(rows, func(row int32) bool { return out.values[row].Defined() })
 }
 
 // whereTrue calls a built-in, and returns the rows on which its result is defined and not false.

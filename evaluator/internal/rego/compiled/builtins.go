@@ -2,8 +2,10 @@ package compiled
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -45,7 +47,7 @@ func init() {
 	length = &builtin{name: "count", native: count}
 	isMember = &builtin{name: "internal.member_2", native: membership}
 	natives = map[string]native{
-		"plus": arithmetic(column.Add), "minus": arithmetic(column.Subtract), "mul": arithmetic(column.Multiply),
+		"plus": arithmetic(column.Add), "minus": orOnSets(arithmetic(column.Subtract), difference), "mul": arithmetic(column.Multiply),
 		"div": arithmetic(column.Divide), "rem": arithmetic(column.Remainder),
 		"floor": rounding(value.Real.Floor, floorQuotients), "ceil": rounding(value.Real.Ceil, nil),
 		"round": rounding(value.Real.Round, nil), "abs": absolute,
@@ -57,7 +59,10 @@ func init() {
 
 		"count": count, "sum": sum, "max": extreme(1), "min": extreme(-1),
 		"object.get": {one: objectGet, many: objectGetInParts},
-		"and":        {scans: true, one: commonTexts},
+
+		"and": {scans: true, one: commonTexts}, "or": {scans: true, one: union},
+		"sort": {scans: true, one: sorted}, "array.concat": {scans: true, one: concatArrays},
+		"concat": {scans: true, one: joinTexts}, "object.subset": subset,
 
 		"startswith": onStrings(strings.HasPrefix), "endswith": onStrings(strings.HasSuffix),
 		"contains": onStrings(strings.Contains),
@@ -67,31 +72,48 @@ func init() {
 }
 
 // stockFunc calls OPA's implementation of a built-in. It reports false for an error.
-type stockFunc func(ctx context.Context, args []value.Value) (value.Value, bool)
+type stockFunc func(c *stockCaller, args []value.Value) (value.Value, bool)
+
+// stockCaller holds what one run's calls of OPA's built-ins share, so that a call allocates little.
+type stockCaller struct {
+	call     topdown.BuiltinContext
+	args     []value.Value // of earlier calls
+	operands []*ast.Term   // the same as terms
+	yield    func(*ast.Term) error
+	result   value.Value
+}
+
+func newStockCaller(ctx context.Context) *stockCaller {
+	c := &stockCaller{call: topdown.BuiltinContext{
+		Context: ctx, Cancel: ContextCancel{ctx}, Metrics: metrics.NoOp(), Cache: builtins.Cache{},
+	}}
+	c.yield = func(term *ast.Term) error {
+		c.result = value.True // of a built-in that has no result
+		if term != nil {
+			c.result = value.OfTerm(term)
+		}
+		return nil
+	}
+	return c
+}
 
 func stock(implementation topdown.BuiltinFunc, location *ast.Location) stockFunc {
-	return func(ctx context.Context, args []value.Value) (result value.Value, ok bool) {
+	return func(c *stockCaller, args []value.Value) (result value.Value, ok bool) {
 		// OPA will meet the same panic, and its caller makes that the rule's error.
 		defer func() {
 			if recover() != nil {
 				ok = false
 			}
 		}()
-		operands := make([]*ast.Term, len(args))
+		c.args, c.operands = lengthen(c.args, len(args)), lengthen(c.operands, len(args))
 		for i, arg := range args {
-			operands[i] = arg.Term()
-		}
-		call := topdown.BuiltinContext{
-			Context: ctx, Cancel: ContextCancel{ctx}, Metrics: metrics.NoOp(), Location: location, Cache: builtins.Cache{},
-		}
-		err := implementation(call, operands, func(term *ast.Term) error {
-			result = value.True // of a built-in that has no result
-			if term != nil {
-				result = value.OfTerm(term)
+			if arg.IsCollection() || arg != c.args[i] || c.operands[i] == nil {
+				c.args[i], c.operands[i] = arg, arg.Term()
 			}
-			return nil
-		})
-		return result, err == nil
+		}
+		c.call.Location, c.result = location, value.Value{}
+		err := implementation(c.call, c.operands[:len(args):len(args)], c.yield)
+		return c.result, err == nil
 	}
 }
 
@@ -124,31 +146,29 @@ func onStrings(holds func(a, b string) bool) native {
 	}
 }
 
-// commonTexts intersects two sets, if the smaller holds only strings. Equal numbers may differ in their spelling.
-func commonTexts(args []value.Value) (value.Value, bool) {
-	small, large := args[0], args[1]
-	if small.Kind() != value.Set || large.Kind() != value.Set {
-		return value.Value{}, false
-	}
-	if small.Len() > large.Len() {
-		small, large = large, small
-	}
-	var common []value.Value
-	for _, item := range small.Items() {
-		if item.Kind() != value.String {
+// matchingPattern returns regex.match for one place in a rule. It keeps the last pattern compiled.
+func matchingPattern() native {
+	const small = 4 << 10 // a pattern and a text of this size together are within the limit that guards OPA's
+	var last atomic.Pointer[regexp.Regexp]
+	var lastAsked atomic.Pointer[string]
+	return native{scans: true, one: func(args []value.Value) (value.Value, bool) {
+		if !bothAre(value.String, args) || args[0].Size()+args[1].Size() > small {
 			return value.Value{}, false
 		}
-		if large.Contains(item) {
-			common = append(common, item)
+		source, pattern := args[0].Text(), last.Load()
+		if pattern == nil || pattern.String() != source {
+			if asked := lastAsked.Swap(new(source)); asked == nil || *asked != source {
+				return value.Value{}, false // patterns that take turns are better off in OPA's cache
+			}
+			var err error
+			if pattern, err = regexp.Compile(source); err != nil {
+				return value.Value{}, false
+			}
+			last.Store(pattern)
 		}
-	}
-	if len(common) == 0 {
-		return emptySet, true
-	}
-	return value.NewSet(common), true
+		return value.OfBool(pattern.MatchString(args[1].Text())), true
+	}}
 }
-
-var emptySet = value.NewSet(nil)
 
 func kindIs(kind value.Kind) native {
 	return kindTest(func(v value.Value) bool { return v.Kind() == kind }, kind)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
+	"github.com/open-policy-agent/opa/v1/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
@@ -88,6 +89,10 @@ func (c *compiler) callBuiltin(name string, implementation topdown.BuiltinFunc, 
 	b := &builtin{name: name, native: natives[name], stock: stock(implementation, c.out.location)}
 	args := c.terms(operands[:arity])
 	b.onPod = classOf(args)&onPod != 0
+	b.keepsNothing = types.Compare(declared.Decl.Result(), types.S) == 0
+	if declared == ast.RegexMatch {
+		b.native = matchingPattern()
+	}
 	if declared == ast.NowNanos {
 		b, args = nanoseconds, []source{c.reference(ast.InputRootRef.Append(ast.StringTerm("now")))}
 	}

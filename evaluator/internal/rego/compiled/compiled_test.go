@@ -184,6 +184,35 @@ func TestALoopOverDataKeepsOneTermHoweverLongTheList(t *testing.T) {
 	}
 }
 
+func TestACallOnThePodIsKeptOnlyOnceItRecurs(t *testing.T) {
+	b := bind(t, "result := format_int(input.allocatable.cpu, input.requests.cpu + 2)")
+	nodes, kept := batchtest.NewNodes(threeNodes()), &policy.Kept{}
+	var terms []int
+	for range 3 {
+		if got := onColumns(t.Context(), b, nodes, kept); got != "4 14 0" {
+			t.Errorf("got %s", got)
+		}
+		terms = append(terms, policy.KeptState[termCache](kept).terms.Len())
+	}
+	if terms[1] != terms[0]+1 || terms[2] != terms[1] {
+		t.Errorf("after each pod, %v terms are kept", terms)
+	}
+}
+
+func TestRowsWithTheSameArgumentsShareACall(t *testing.T) {
+	m, calls := bind(t, "result := 1").start(t.Context(), nil, nil), 0
+	m.scratch.space = &space{size: 4}
+	second := &builtin{native: native{one: func(args []value.Value) (value.Value, bool) {
+		calls++
+		return args[1], true
+	}}}
+	args := []value.Value{m.scratch.ofInts([]int64{7, 7, 7, 7}), m.scratch.ofInts([]int64{1, 1, 2, 2})}
+	result, rows := m.applyByRow(second, args, []int32{0, 1, 2, 3})
+	if last, _ := m.reader(result, rows)(3); calls != 2 || last.Int() != 2 {
+		t.Errorf("%d calls gave the last row %d", calls, last.Int())
+	}
+}
+
 func TestManyChangesToOneNodeLeaveTheOthersCells(t *testing.T) {
 	b := bind(t, "result := count(input.node.metadata.labels.size) + input.requests.cpu")
 	nodes, kept := &readNodes{Nodes: batchtest.NewNodes(threeNodes())}, &policy.Kept{}

@@ -20,6 +20,7 @@ type guard struct {
 	limits  Limits
 	batch   *batchRun // nil on one node
 	scratch *scratch
+	caller  *stockCaller // nil until one of OPA's built-ins is called
 
 	work      int
 	collected int // bytes

@@ -10,10 +10,11 @@ import (
 type scratch struct {
 	space *space // of the rows that steps are given
 
-	rowStack  column.Stack[int32]
-	intStack  column.Stack[int64]
-	realStack column.Stack[value.Real]
-	wideStack column.Stack[value.Wide]
+	rowStack   column.Stack[int32]
+	intStack   column.Stack[int64]
+	realStack  column.Stack[value.Real]
+	wideStack  column.Stack[value.Wide]
+	valueStack column.Stack[value.Value]
 	// A loop gives back the memory that one turn took, unless one of these has grown. retained counts
 	// the times that some was stored in the result being built, and pinned those for the rest of the run.
 	retained, pinned int
@@ -21,13 +22,14 @@ type scratch struct {
 
 // taken returns how much memory is in use, in words of 8 bytes.
 func (sc *scratch) taken() int {
-	return sc.rowStack.Taken()/2 + sc.intStack.Taken() + 2*sc.realStack.Taken() + 3*sc.wideStack.Taken()
+	return sc.rowStack.Taken()/2 + sc.intStack.Taken() + 2*sc.realStack.Taken() + 3*sc.wideStack.Taken() +
+		boxedBytes/8*sc.valueStack.Taken()
 }
 
-type scratchMark struct{ rows, ints, reals, wides column.Mark }
+type scratchMark struct{ rows, ints, reals, wides, values column.Mark }
 
 func (sc *scratch) mark() scratchMark {
-	return scratchMark{sc.rowStack.Mark(), sc.intStack.Mark(), sc.realStack.Mark(), sc.wideStack.Mark()}
+	return scratchMark{sc.rowStack.Mark(), sc.intStack.Mark(), sc.realStack.Mark(), sc.wideStack.Mark(), sc.valueStack.Mark()}
 }
 
 func (sc *scratch) release(mark scratchMark) {
@@ -35,6 +37,7 @@ func (sc *scratch) release(mark scratchMark) {
 	sc.intStack.Release(mark.ints)
 	sc.realStack.Release(mark.reals)
 	sc.wideStack.Release(mark.wides)
+	sc.valueStack.Release(mark.values)
 }
 
 // newRows returns an empty list with room for n rows. Hand it to keepRows before taking another.

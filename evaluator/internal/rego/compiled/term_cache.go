@@ -13,6 +13,8 @@ import (
 const (
 	// termBytes is the size of one generation of the cache of terms.
 	termBytes = 8 << 20
+	// askedBytes is the same for the keys of calls that got no term.
+	askedBytes = 8 << 10
 	// elementsPerNode is how many elements of the largest domain enlarge the cache as much as a node does.
 	elementsPerNode = 8
 )
@@ -20,7 +22,8 @@ const (
 // termCache holds one cluster's terms, under what they compute. All Rego rules share it.
 type termCache struct {
 	terms         *memo.Cache[*term]
-	lastID        uint64 // of terms and batches
+	asked         *memo.Cache[struct{}] // the keys of recent calls that got no term
+	lastID        uint64                // of terms and batches
 	largestDomain int
 
 	key     []byte
@@ -46,6 +49,7 @@ type termRef struct {
 func (c *termCache) fit(slots int) {
 	if c.terms == nil {
 		c.terms = memo.New(termBytes, (*term).bytes)
+		c.asked = memo.New(askedBytes, func(struct{}) int { return 0 })
 	}
 	c.terms.Fit(slots + c.largestDomain/elementsPerNode)
 }
@@ -66,6 +70,19 @@ func (c *termCache) find(create func() *term) *term {
 	return t
 }
 
+// recurs reports whether c.key has a term, or was lately asked for. A call on a value that only one pod has gets no
+// term: that would never be read again, and would push others out.
+func (c *termCache) recurs() bool {
+	if _, known := c.terms.Get(c.key); known {
+		return true
+	}
+	_, asked := c.asked.Get(c.key)
+	if !asked {
+		c.asked.Put(c.key, struct{}{})
+	}
+	return asked
+}
+
 // fieldTerm returns a node-scope field of the input.
 func (tr *termReader) fieldTerm(field *facts.Field) value.Value {
 	c := tr.batch.cache
@@ -74,6 +91,7 @@ func (tr *termReader) fieldTerm(field *facts.Field) value.Value {
 }
 
 // derive returns the term for a call, if all arguments that vary are terms about the same node and element.
+// A call that reads the pod gets one only if it recurs.
 func (tr *termReader) derive(b *builtin, args []value.Value) (*termRef, bool) {
 	operands := make([]termOperand, 0, 4) // a constant size stays on the stack
 	var deepest *termRef
@@ -97,6 +115,9 @@ func (tr *termReader) derive(b *builtin, args []value.Value) (*termRef, bool) {
 	fed := tr.spellCall(b, operands) || b.sifts && len(tr.bound.feeds) > 0
 	if fed && deepest.domain != nil { // a cell about an element is never redone, so it serves one version of the feeds
 		c.key = binary.AppendUvarint(append(c.key, 'v'), tr.bound.version)
+	}
+	if b.onPod && !c.recurs() {
+		return nil, false
 	}
 	t := c.find(func() *term { return &term{domain: deepest.domain, builtin: b, fed: fed} })
 	t.operands = append(t.operands[:0], operands...) // they may hold a later version of a feed

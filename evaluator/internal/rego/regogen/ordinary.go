@@ -65,13 +65,14 @@ var sorts = map[string]sort{
 		"[$x | some $n in input.neighbors; $x := sum([$v | some $v in $n.requests; $v > <num>])]",
 		"[$x | some $n in input.neighbors; $x := _step($n.requests.cpu / <num>)]", "[$v | some $v in {<text>: <num>, <text>: 1}]",
 		"[$x | some $x in {$r: $v / <num> | some $r, $v in input.requested; $v > <int>}]",
+		"({<num>, 1} | {<num>, <num>})", "({<num>, 1, 0} - {<num>})", "sort([<num>, <num>, <num>])",
 		"[$x | some $r, $v in input.allocatable; $x := object.get(input.requests, $r, 0) / $v]",
 	}},
 	"texts": {3, []string{
 		"{$n.labels.team | some $n in input.neighbors}", "data.listed", "_teams",
 		"[<text>, <text>]", "{<text>}", "[$k | some $k, _ in input.node.metadata.labels]", `split(<text>, "-")`,
 		"{$t | some $t in <texts>; $t != <text>}", "object.keys({$n.name: <num> | some $n in input.neighbors})", `(_teams - {<text>})`,
-		"(_teams & {<text>, <mixed>})",
+		"(_teams & {<text>, <mixed>})", "(_teams | {<text>})", "({<text>, <mixed>} | _teams)", "sort(<texts>)", "array.concat([<text>], sort(<texts>))",
 	}},
 	// These search lists that are long enough to get an index.
 	"found": {3, []string{
@@ -139,6 +140,10 @@ var sorts = map[string]sort{
 		"<wide> < <wide>", "<wide> == <wide>", "<wide> >= <num>", `{"node": <wanted>, "size": <int>} in data.windows`,
 		`{"node": <wanted>} in data.windows`, "[<text>, <int>] in [[\"a\", 1], [\"spot\", 3], [\"n1\", 1.0], [1, 0], \"a\"]",
 		`$s := {["a", 1], ["spot", 3], ["b", 100]}; $s[[<text>, <int>]]`, "data.windows[<key>][<text>]",
+		"regex.match(<text>, <text>)", `some $n in input.neighbors; regex.match(concat("", ["^", <text>]), $n.labels.team)`,
+		"some $n in input.neighbors; object.subset($n.labels, {<text>: <wanted>})", "object.subset(<literal>, <literal>)",
+		`some $n in input.neighbors; object.subset($n.labels, {"team": <text>})`,
+		`some $n in input.neighbors; concat("", [<text>, $n.labels.team]) in {"aa", "spotb"}`,
 		"every $t in data.listed { not startswith(<text>, $t) }", "some $t in data.listed; endswith(<text>, $t); <condition>",
 	}},
 }

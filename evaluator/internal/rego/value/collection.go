@@ -12,6 +12,9 @@ import (
 // ShortList is the length up to which a collection is searched item by item.
 const ShortList = 16
 
+// longSet is the length past which a set is searched for strings through an index. Sets of neighbors are shorter.
+const longSet = 128
+
 // collection is the content of an array, an object or a set.
 //
 // One that views the input is filled when it is first needed, and belongs to one goroutine.
@@ -46,14 +49,21 @@ func (v Value) collection() *collection { return v.ref.(*collection) }
 func (v Value) Is(other Value) bool { return v.IsCollection() && v.ref == other.ref }
 
 // content returns the collection with its keys and items filled.
-func (v Value) content() *collection {
-	c := v.collection()
-	if c.unread {
-		c.read()
-	} else if c.lazy != nil {
-		c.lazy.list(c)
+func (v Value) content() *collection { return v.ref.(*collection).filled() }
+
+func (c *collection) filled() *collection {
+	if c.unread || c.lazy != nil {
+		c.fill()
 	}
 	return c
+}
+
+func (c *collection) fill() {
+	if c.unread {
+		c.read()
+	} else {
+		c.lazy.list(c)
+	}
 }
 
 func (c *collection) known() derived {
@@ -64,19 +74,37 @@ func (c *collection) known() derived {
 }
 
 func newCollection(kind Kind, keys, items []Value) Value {
-	c := &collection{keys: keys, items: items, size: ElementBytes}
-	for _, parts := range [...][]Value{keys, items} {
-		for _, part := range parts {
-			c.size += part.Size()
-			c.varies = c.varies || part.Varies()
-			c.estimated = c.estimated || part.IsCollection() && part.collection().estimated
+	v := Value{kind: kind, ref: &collection{keys: keys, items: items}}
+	v.measure()
+	return v
+}
+
+func (v Value) measure() {
+	c := v.collection()
+	c.size, c.varies, c.estimated = ElementBytes, false, false
+	for _, parts := range [...][]Value{c.keys, c.items} {
+		for i := range parts {
+			part := &parts[i] // Value's methods would each copy it
+			if inner, ok := part.ref.(*collection); ok {
+				c.size += inner.size
+				c.varies, c.estimated = c.varies || inner.varies, c.estimated || inner.estimated
+			} else {
+				c.size += ElementBytes + len(part.text)
+				c.varies = c.varies || part.kind == Varying
+			}
 		}
 	}
-	v := Value{kind: kind, ref: c}
 	if c.estimated && c.size > trustedEstimate {
 		v.ExactSize()
 	}
-	return v
+}
+
+// Remeasure brings an array up to date after its maker has overwritten the items. Nothing else may refer to it.
+func (v Value) Remeasure() {
+	if c := v.collection(); c.derived.Load() != nil {
+		c.derived.Store(nil)
+	}
+	v.measure()
 }
 
 // NewArray makes an array, and keeps items.
@@ -86,6 +114,19 @@ func NewArray(items []Value) Value { return newCollection(Array, nil, items) }
 func NewSet(items []Value) Value {
 	slices.SortStableFunc(items, Compare)
 	return newCollection(Set, nil, slices.CompactFunc(items, Equal))
+}
+
+// Union joins two sets that do not vary. Of two equal items it keeps that of a.
+func Union(a, b Value) Value {
+	left, items := a.Items(), make([]Value, 0, a.Len()+b.Len())
+	for _, item := range b.Items() {
+		at, found := slices.BinarySearchFunc(left, item, Compare)
+		items, left = append(items, left[:at]...), left[at:]
+		if !found {
+			items = append(items, item)
+		}
+	}
+	return newCollection(Set, nil, append(items, left...))
 }
 
 // NewObject makes an object, and keeps keys and items. No key may vary.
@@ -127,11 +168,11 @@ func (v Value) Len() int {
 	if c.unread && c.source.Kind() != facts.Object {
 		return c.source.Len()
 	}
-	return len(v.content().items)
+	return len(c.filled().items)
 }
 
 // Items returns a collection's items in the order in which Rego visits them. The caller must not change them.
-func (v Value) Items() []Value { return v.content().items }
+func (v Value) Items() []Value { return v.ref.(*collection).filled().items }
 
 // Key returns the key of a collection's i-th item: an index, an object's key, or a set's item itself.
 func (v Value) Key(i int) Value {
@@ -196,7 +237,7 @@ func (v Value) Contains(item Value) bool {
 	switch {
 	case !v.IsCollection():
 		return false
-	case v.kind == Set:
+	case v.kind == Set && (item.kind != String || v.Len() <= longSet):
 		found, _ := v.Get(item)
 		return found.Defined()
 	case v.Len() <= ShortList:

@@ -18,8 +18,8 @@ const (
 
 // Size returns about how many bytes v has, with shared parts counted each time that they occur.
 func (v Value) Size() int {
-	if v.IsCollection() {
-		return v.collection().size
+	if c, ok := v.ref.(*collection); ok {
+		return c.size
 	}
 	return ElementBytes + len(v.text)
 }
@@ -34,7 +34,7 @@ func (v Value) OwnSize() int {
 
 // ExactSize is like Size, but reads and measures the parts of the input in v. After it, v is a copy of them.
 func (v Value) ExactSize() int {
-	if !v.IsCollection() || !v.collection().estimated {
+	if c, ok := v.ref.(*collection); !ok || !c.estimated {
 		return v.Size()
 	}
 	c := v.content()
