@@ -27,6 +27,7 @@ import (
 
 const (
 	maxColumns = 512 // that one pass may make
+	maxRows    = 256 // for each node, in the memory that lists of nodes reuse
 	maxParts   = 16  // when nodes are split by a column's values
 )
 
@@ -40,8 +41,9 @@ type pass struct {
 
 	ints     kernel.Stack[int64]
 	doubles  kernel.Stack[float64]
-	columns  int   // how many it has made
-	spent    int64 // by calls for each node, since the last look at the deadline
+	rows     kernel.Stack[int32] // parts outlive a pass, so it is given back only after the last
+	columns  int                 // how many it has made
+	spent    int64               // by calls for each node, since the last look at the deadline
 	messages []message
 	chosen   kernel.Rows
 	loaded   map[[2]string]ref.Val
@@ -61,6 +63,7 @@ func (b *boundProgram) EvalColumns(ctx context.Context, call *policy.Call, batch
 	state := passes.Get().(*pass)
 	defer func() {
 		state.start(nil, nil, nil)
+		state.rows.Release(kernel.Mark{})
 		passes.Put(state)
 	}()
 	work := []kernel.Rows{batch.Slots}
@@ -198,14 +201,26 @@ func (p *pass) where(holds func(node int32) bool) kernel.Rows {
 // agree returns true if held is all the nodes, and false if it is none. Otherwise it splits the nodes by it.
 func (p *pass) agree(held kernel.Rows) bool {
 	if 0 < len(held) && len(held) < len(p.nodes) {
-		p.parts = []kernel.Rows{slices.Clone(held), p.others(held)}
+		p.parts = []kernel.Rows{p.keep(held), p.others(held)}
 		p.run.halt(errSplit)
 	}
 	return len(held) > 0
 }
 
+// newRows returns an empty list with room for n nodes.
+func (p *pass) newRows(n int) kernel.Rows {
+	if p.rows.Taken() > maxRows*p.batch.Nodes.Slots() {
+		return make(kernel.Rows, 0, n)
+	}
+	return p.rows.Take(n)[:0]
+}
+
+// keep copies a list of nodes.
+func (p *pass) keep(nodes kernel.Rows) kernel.Rows { return append(p.newRows(len(nodes)), nodes...) }
+
+// others returns the pass's nodes without some of them.
 func (p *pass) others(some kernel.Rows) kernel.Rows {
-	return kernel.Without(make(kernel.Rows, 0, len(p.nodes)-len(some)), p.nodes, some)
+	return kernel.Without(p.newRows(len(p.nodes)-len(some)), p.nodes, some)
 }
 
 // fail leaves the failed nodes, if there are any, to Eval, and has the others start over.

@@ -356,7 +356,7 @@ func (r *run) appendKey(key []byte, value ref.Val, at site) []byte {
 func (k *keptPart) fill(frame *interpreter.ExecutionFrame, elements bindings, c *keptColumn) {
 	r := runOf(frame)
 	outer, p := *r, r.pass
-	unknown := slices.Clone(p.where(func(node int32) bool { return c.kinds[node] == unknownCell }))
+	unknown := p.keep(p.where(func(node int32) bool { return c.kinds[node] == unknownCell }))
 	if len(unknown) == 0 {
 		return
 	}

@@ -1,7 +1,6 @@
 package cel
 
 import (
-	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -56,7 +55,7 @@ func (l *listColumn) rowsOf(e entry, nodes kernel.Rows) kernel.Rows {
 	case len(nodes):
 		return e.rows
 	}
-	return kernel.Common(make(kernel.Rows, 0, min(len(nodes), len(e.rows))), nodes, e.rows)
+	return kernel.Common(l.pass.newRows(min(len(nodes), len(e.rows))), nodes, e.rows)
 }
 
 // on returns the entries that one node has, as an ordinary list. Columns stay columns.
@@ -110,7 +109,7 @@ func (n *nodeList) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	key := n.sizes.key(frame, outer)
 	list, rows := p.newList(), p.nodes
 	for turn := 0; ; turn++ {
-		if rows = selectRows(kernel.Greater, sizes, int64(turn), rows); len(rows) == 0 {
+		if rows = p.selectRows(kernel.Greater, sizes, int64(turn), rows); len(rows) == 0 {
 			return list
 		}
 		if turn == maxTurns {
@@ -183,15 +182,13 @@ func (r *run) withElements(frame *interpreter.ExecutionFrame, elements bindings)
 	return frame.Push(own)
 }
 
-// selectRows returns, in memory of its own or as rows itself, the rows whose value compares so with a number.
-func selectRows(how kernel.Comparison, values []int64, with int64, rows kernel.Rows) kernel.Rows {
-	for i, row := range rows {
-		if !how.Holds(cmp.Compare(values[row], with)) {
-			out := append(make(kernel.Rows, 0, len(rows)), rows[:i]...)
-			return append(out, kernel.Select(out[i:], how, kernel.Each(values), kernel.One(with), rows[i:])...)
-		}
+// selectRows returns those of rows whose value compares so with a number.
+func (p *pass) selectRows(how kernel.Comparison, values []int64, with int64, rows kernel.Rows) kernel.Rows {
+	held := kernel.Select(p.chosen, how, kernel.Each(values), kernel.One(with), rows)
+	if len(held) == len(rows) {
+		return rows
 	}
-	return rows
+	return p.keep(held)
 }
 
 // filled returns a new column that has one value on all the pass's nodes.

@@ -55,7 +55,7 @@ func (l *listColumn) holds(test func(item ref.Val) ref.Val) ref.Val {
 	}
 	slices.Sort(failed)
 	p.fail(slices.Compact(failed))
-	return types.Bool(p.agree(selectRows(kernel.Equal, hits, 1, p.nodes)))
+	return types.Bool(p.agree(p.selectRows(kernel.Equal, hits, 1, p.nodes)))
 }
 
 // distinct drops repeats from a list of strings or of ints.
@@ -74,7 +74,7 @@ func (l *listColumn) distinct() ref.Val {
 				repeats = slices.DeleteFunc(repeats, func(node int32) bool { return texts.values[node] != others[node] })
 			}
 			if len(repeats) > 0 {
-				rows = kernel.Without(make(kernel.Rows, 0, len(rows)), rows, repeats)
+				rows = kernel.Without(p.newRows(len(rows)), rows, repeats)
 			}
 		}
 		p.run.checkContext(p.run.bound.program.pos)
@@ -106,7 +106,7 @@ func (l *listColumn) reduce(c *meteredCall) ref.Val {
 	}
 	// Nodes without items go their own way, unless their result is the zero that the others start from.
 	if c.function != "sum" || ofNone.Type() != itemType {
-		if !p.agree(selectRows(kernel.Greater, l.Size().(*column[int64]).values, 0, p.nodes)) {
+		if !p.agree(p.selectRows(kernel.Greater, l.Size().(*column[int64]).values, 0, p.nodes)) {
 			return ofNone
 		}
 	}

@@ -177,7 +177,7 @@ func (s *loopRun) turn(rows kernel.Rows) {
 		s.failed, s.open = append(s.failed, failed...), kernel.Without(nil, s.open, failed)
 	}
 	if decided {
-		s.open = selectRows(kernel.Equal, s.hits, 0, s.open)
+		s.open = p.selectRows(kernel.Equal, s.hits, 0, s.open)
 	}
 }
 
@@ -207,7 +207,7 @@ func (s *loopRun) result(overNodes bool) ref.Val {
 	if s.kind == allLoop {
 		wanted = 0
 	}
-	held := selectRows(kernel.Equal, s.hits, wanted, p.nodes)
+	held := p.selectRows(kernel.Equal, s.hits, wanted, p.nodes)
 	if s.isWhole {
 		return &verdicts{sealed{varying{p}}, held}
 	}
