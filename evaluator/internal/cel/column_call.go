@@ -63,7 +63,7 @@ func (p *pass) columnCall(c *meteredCall, args []ref.Val) ref.Val {
 	}
 	if onColumns[function] && slices.ContainsFunc(operands, isColumn) {
 		if result := p.compute(function, operands, inList); result != nil {
-			return p.confirm(result, operands, inList, stock)
+			return p.settle(c, p.confirm(result, operands, inList, stock))
 		}
 	}
 	if result := p.callEach(c, args); result != nil {
@@ -73,6 +73,14 @@ func (p *pass) columnCall(c *meteredCall, args []ref.Val) ref.Val {
 		args[i] = p.plain(arg)
 	}
 	return stock(args)
+}
+
+// settle makes the nodes agree on a call's verdicts, unless the call may give them.
+func (p *pass) settle(c *meteredCall, result ref.Val) ref.Val {
+	if v, ok := result.(*verdicts); ok && !c.givesVerdicts {
+		return types.Bool(p.agree(v.held))
+	}
+	return result
 }
 
 // listAmong returns the first or the last argument, if it is a listColumn.
@@ -97,7 +105,7 @@ func (p *pass) lookInside(c *meteredCall, args []ref.Val) ref.Val {
 			return p.among(args[0], list)
 		}
 	case overloads.Matches:
-		return p.matches(args[0], args[1], c.at)
+		return p.settle(c, p.matches(args[0], args[1], c.at))
 	case operators.Equals, operators.NotEquals:
 		a, _ := args[0].(*types.Optional)
 		b, _ := args[1].(*types.Optional)
@@ -118,6 +126,9 @@ func (p *pass) confirm(result ref.Val, operands []ref.Val, inList bool, stock fu
 	first := func(v ref.Val) ref.Val {
 		if c, ok := v.(anyColumn); ok {
 			return c.first()
+		}
+		if some, ok := v.(*verdicts); ok {
+			return types.Bool(some.held[0] == p.nodes[0])
 		}
 		return v
 	}
@@ -236,7 +247,7 @@ func binaryOf[T number](p *pass, function string, left, right ref.Val, compute l
 		return nil
 	}
 	if how, ok := comparisons[function]; ok {
-		return types.Bool(p.agree(kernel.Select(p.chosen, how, a, b, p.nodes)))
+		return p.verdictsOf(kernel.Select(p.chosen, how, a, b, p.nodes))
 	}
 	op, known := arithmetic[function]
 	if !known {

@@ -57,11 +57,17 @@ func (p *pass) compareTexts(function string, left, right ref.Val) ref.Val {
 		if slices.ContainsFunc(equal, differs) {
 			return nil
 		}
-		return types.Bool(p.agree(equal) == (function == operators.Equals))
+		if function == operators.Equals {
+			return p.verdictsOf(equal)
+		}
+		if len(equal) == 0 {
+			return types.True
+		}
+		return p.verdictsOf(p.others(equal))
 	case test != nil && swapped:
-		return types.Bool(p.agree(p.where(func(node int32) bool { return test(string(wanted), textOf(texts.values[node])) })))
+		return p.verdictsOf(p.where(func(node int32) bool { return test(string(wanted), textOf(texts.values[node])) }))
 	case test != nil:
-		return types.Bool(p.agree(p.where(func(node int32) bool { return test(textOf(texts.values[node]), string(wanted)) })))
+		return p.verdictsOf(p.where(func(node int32) bool { return test(textOf(texts.values[node]), string(wanted)) }))
 	}
 	return nil
 }
@@ -79,10 +85,10 @@ func (p *pass) matches(subject, pattern ref.Val, at site) ref.Val {
 	if err != nil {
 		p.giveUp()
 	}
-	return types.Bool(p.agree(p.where(func(node int32) bool {
+	return p.verdictsOf(p.where(func(node int32) bool {
 		p.spend(cost, at)
 		return compiled.MatchString(textOf(texts.values[node]))
-	})))
+	}))
 }
 
 // among is the operator "in", for an item that may be a column.

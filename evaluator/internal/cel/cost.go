@@ -162,7 +162,7 @@ func weigh(value ref.Val) int64 { return addWeight(0, value) }
 func addWeight(total int64, value ref.Val) int64 {
 	total++
 	switch v := value.(type) {
-	case types.Int, types.Double, types.Bool:
+	case types.Int, types.Double, types.Bool, *verdicts:
 	case types.String, types.Bytes:
 		total += textLength(v) / bytesPerUnit
 	case *textColumn:

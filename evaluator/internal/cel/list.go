@@ -108,9 +108,13 @@ func (n *nodeList) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	sizes, outer := n.sizes.Exec(frame).(*column[int64]).values, n.sizes.elementsIn(frame)
 	key := n.sizes.key(frame, outer)
 	list, rows := p.newList(), p.nodes
-	for turn := 0; ; turn++ {
-		if rows = p.selectRows(kernel.Greater, sizes, int64(turn), rows); len(rows) == 0 {
-			return list
+	shortest, longest := sizes[rows[0]], sizes[rows[0]]
+	for _, node := range rows {
+		shortest, longest = min(shortest, sizes[node]), max(longest, sizes[node])
+	}
+	for turn := range int(longest) {
+		if turn >= int(shortest) {
+			rows = p.selectRows(kernel.Greater, sizes, int64(turn), rows)
 		}
 		if turn == maxTurns {
 			p.fail(rows)
@@ -118,6 +122,7 @@ func (n *nodeList) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 		e := &element{sealed: list.sealed, list: n, listKey: key, outer: outer, turn: turn}
 		list.entries = append(list.entries, entry{rows: rows, key: e.as(keyPart), value: e})
 	}
+	return list
 }
 
 // elementPart says what an element stands for.

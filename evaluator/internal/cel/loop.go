@@ -15,7 +15,7 @@ import (
 
 // A loop that reads the node runs on many nodes turn by turn. Over neighbors, the first turn has every node's first
 // neighbor, the second turn their second, and so on. What the body reads of an element, such as n.labels.app, is a
-// kept column for each turn. Nodes that part ways in the body start only that turn over.
+// kept column for each turn. Nodes that part ways in the body start over only one condition of that turn, or its item.
 
 // loopKind says what a loop makes of its turns.
 type loopKind uint8
@@ -60,14 +60,14 @@ func formOf(e ast.Expr) (form loopForm, ok bool) {
 
 // turnLoop is the node of a column program that stands for a loop with a loopForm.
 type turnLoop struct {
-	at               site
-	kind             loopKind
-	over, test, item node // test and item are nil where the form has none
-	names            [2]string
-	outer            []string // the variables that it takes from enclosing comprehensions
-	turnCost         int64
-	// isWhole tells that the loop is all of a kept part. Its verdict may then differ from node to node.
-	isWhole bool
+	at            site
+	kind          loopKind
+	over, item    node   // item is nil where the form has none
+	conditions    []node // the operands of the test's &&
+	names         [2]string
+	outer         []string // the variables that it takes from enclosing comprehensions
+	turnCost      int64
+	givesVerdicts bool
 }
 
 func (l *turnLoop) ID() int64 { return l.at.id }
@@ -153,43 +153,68 @@ type loopRun struct {
 }
 
 func (s *loopRun) turn(rows kernel.Rows) {
-	p, decided := s.pass, false
-	p.run.charge(s.turnCost, s.at)
-	failed := p.inParts(rows, func() (keepsColumns bool) {
-		switch holds := s.holds(); {
-		case s.kind == listLoop && holds:
+	s.pass.run.charge(s.turnCost, s.at)
+	passed := []kernel.Rows{rows}
+	for _, condition := range s.conditions {
+		passed = s.where(condition, passed)
+	}
+	switch s.kind {
+	case listLoop:
+		s.inParts(passed, func() (keepsColumns bool) {
 			item := s.item.Exec(s.frame)
 			if types.IsError(item) {
-				p.giveUp()
+				s.pass.giveUp()
 			}
-			s.items = append(s.items, entry{rows: p.nodes, value: item})
+			s.items = append(s.items, entry{rows: s.pass.nodes, value: item})
 			return true
-		case s.kind != listLoop && holds != (s.kind == allLoop):
-			for _, node := range p.nodes {
-				s.hits[node]++
-			}
-			decided = s.kind != existsOneLoop
+		})
+	case allLoop:
+		if len(passed) != 1 || len(passed[0]) < len(rows) {
+			s.count(1, rows)
+			s.count(-1, passed...)
+			s.open = s.pass.selectRows(kernel.Equal, s.hits, 0, s.open)
 		}
-		return false
-	})
-	if len(failed) > 0 {
-		slices.Sort(failed)
-		s.failed, s.open = append(s.failed, failed...), kernel.Without(nil, s.open, failed)
-	}
-	if decided {
-		s.open = p.selectRows(kernel.Equal, s.hits, 0, s.open)
+	default:
+		if s.count(1, passed...); s.kind == existsLoop && len(passed) > 0 {
+			s.open = s.pass.selectRows(kernel.Equal, s.hits, 0, s.open)
+		}
 	}
 }
 
-func (s *loopRun) holds() bool {
-	if s.test == nil {
-		return true
+func (s *loopRun) count(step int64, parts ...kernel.Rows) {
+	for _, rows := range parts {
+		for _, node := range rows {
+			s.hits[node] += step
+		}
 	}
-	holds, ok := s.test.Exec(s.frame).(types.Bool)
-	if !ok {
-		s.pass.giveUp()
+}
+
+// where returns the nodes of parts on which a condition holds, again in parts.
+func (s *loopRun) where(condition node, parts []kernel.Rows) (passed []kernel.Rows) {
+	s.inParts(parts, func() (keepsColumns bool) {
+		switch result := condition.Exec(s.frame).(type) {
+		case *verdicts:
+			passed = append(passed, result.held)
+		case types.Bool:
+			if result {
+				passed = append(passed, s.pass.nodes)
+			}
+		default:
+			s.pass.giveUp()
+		}
+		return false
+	})
+	return passed
+}
+
+// inParts runs work on each part, and takes the nodes that it fails for out of the loop.
+func (s *loopRun) inParts(parts []kernel.Rows, work func() (keepsColumns bool)) {
+	for _, rows := range parts {
+		if failed := s.pass.inParts(rows, work); len(failed) > 0 {
+			slices.Sort(failed)
+			s.failed, s.open = append(s.failed, failed...), kernel.Without(nil, s.open, failed)
+		}
 	}
-	return bool(holds)
 }
 
 func (s *loopRun) result(overNodes bool) ref.Val {
@@ -208,16 +233,25 @@ func (s *loopRun) result(overNodes bool) ref.Val {
 		wanted = 0
 	}
 	held := p.selectRows(kernel.Equal, s.hits, wanted, p.nodes)
-	if s.isWhole {
-		return &verdicts{sealed{varying{p}}, held}
+	if s.givesVerdicts {
+		return p.verdictsOf(held)
 	}
 	return types.Bool(p.agree(held))
 }
 
-// verdicts is the result of a turnLoop that is all of a kept part.
+// verdicts is a boolean that holds on some of a pass's nodes. Only a loop's condition and all of a kept part may
+// give one, since cel-go does not see those results. Anywhere else the nodes must agree.
 type verdicts struct {
 	sealed
 	held kernel.Rows
+}
+
+// verdictsOf returns an ordinary boolean if held is all the nodes or none.
+func (p *pass) verdictsOf(held kernel.Rows) ref.Val {
+	if len(held) == 0 || len(held) == len(p.nodes) {
+		return types.Bool(len(held) > 0)
+	}
+	return &verdicts{sealed{varying{p}}, p.keep(held)}
 }
 
 // bindings is an activation with a few variables.

@@ -122,6 +122,7 @@ func TestLoopsTurnToNoSingleNodeForANewPod(t *testing.T) {
 		"neighbors.exists(n, n.name == pod.metadata.name) ? 1 : 0",
 		"neighbors.all(n, n.labels[?'app'] != pod.metadata.labels[?'app']) ? 1 : 0",
 		"neighbors.exists(n, n.labels.exists(k, v, v.startsWith(pod.metadata.name))) ? 1 : 0",
+		"neighbors.all(n, n.requests.cpu >= requests.cpu && n.labels.exists(k, v, v != pod.metadata.name)) ? 1 : 0",
 		"neighbors.exists(n, n.name in [pod.metadata.name, 'b']) ? 1 : 0",
 		"neighbors.exists(n, n.requests.cpu > variables.left) ? 1 : 0",
 		"pod.metadata.name in neighbors.map(n, n.name) ? 1 : 0",

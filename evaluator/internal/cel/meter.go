@@ -27,14 +27,15 @@ func (h *hook) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 
 // meteredCall pays for a call, then makes it with cel-go's own binding.
 type meteredCall struct {
-	at           site
-	function     string
-	args         []interpreter.InterpretableV2
-	binding      *functions.Overload
-	appends      bool // it adds to a loop's result, which grows in place
-	searchesData bool // it is "in", on a list of params or data
-	unpaid       bool
-	onColumns    bool
+	at            site
+	function      string
+	args          []interpreter.InterpretableV2
+	binding       *functions.Overload
+	appends       bool // it adds to a loop's result, which grows in place
+	searchesData  bool // it is "in", on a list of params or data
+	unpaid        bool
+	onColumns     bool
+	givesVerdicts bool
 }
 
 func (c *meteredCall) ID() int64 { return c.at.id }

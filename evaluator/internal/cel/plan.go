@@ -35,10 +35,10 @@ type planner struct {
 	// forBatches tells that the program runs on many nodes at once. Such a program never words an error.
 	forBatches bool
 	// columns tells that numbers may be columns in the part being copied. They are not within a kept part.
-	columns   bool
-	onColumns map[int64]bool // calls that may be given columns
-	unpaid    map[int64]bool // those of them that are intercepted only for that
-	whole     int64          // the ID of the kept part that is the program's root, if one is
+	columns       bool
+	onColumns     map[int64]bool // calls that may be given columns
+	unpaid        map[int64]bool // those of them that are intercepted only for that
+	givesVerdicts map[int64]bool // the loops and calls whose result may be verdicts
 }
 
 func (l *language) plan(x *expression, columns bool) (celgo.Program, error) {
@@ -58,7 +58,7 @@ func (l *language) planPodKey(x *expression) (celgo.Program, error) {
 // planAtOnce makes a program that computes a kept part on many nodes.
 func (l *language) planAtOnce(x *expression, part ast.Expr) (celgo.Program, error) {
 	return l.planWith(x, true, func(p *planner) ast.Expr {
-		p.whole = part.ID()
+		p.givesVerdicts[part.ID()] = true
 		return p.copyParts(part)
 	})
 }
@@ -69,6 +69,7 @@ func (l *language) planWith(x *expression, columns bool, root func(*planner) ast
 		language: l, x: x, factory: ast.NewExprFactory(), nextID: ast.MaxID(x.checked),
 		hooks: map[int64]nodeMaker{}, metered: map[int64]ast.CallExpr{},
 		forBatches: columns, columns: columns, onColumns: map[int64]bool{}, unpaid: map[int64]bool{},
+		givesVerdicts: map[int64]bool{},
 	}
 	tree := ast.NewAST(root(p), x.checked.SourceInfo())
 	return l.env.PlanProgram(ast.NewCheckedAST(tree, x.checked.TypeMap(), x.checked.ReferenceMap()),
@@ -248,19 +249,35 @@ func (p *planner) copyTurnLoop(e ast.Expr, outer []string) ast.Expr {
 	form, _ := formOf(e)
 	l := &turnLoop{
 		at: p.x.site(e.ID()), kind: form.kind, names: [2]string{loop.IterVar(), loop.IterVar2()}, outer: outer,
-		turnCost: stepCost(loop.LoopStep()), isWhole: e.ID() == p.whole,
+		turnCost: stepCost(loop.LoopStep()), givesVerdicts: p.givesVerdicts[e.ID()],
 	}
-	parts := slices.DeleteFunc([]ast.Expr{loop.IterRange(), form.test, form.item}, func(e ast.Expr) bool { return e == nil })
+	conditions := p.conditionsOf(form.test)
+	for _, condition := range conditions {
+		p.givesVerdicts[condition.ID()] = true
+	}
+	parts := append([]ast.Expr{loop.IterRange()}, conditions...)
+	if form.item != nil {
+		parts = append(parts, form.item)
+	}
 	return p.ownNode(p.copyAll(parts), func(_ int64, args []node) node {
-		l.over = args[0]
-		if form.test != nil {
-			l.test = args[1]
-		}
+		l.over, l.conditions = args[0], args[1:1+len(conditions)]
 		if form.item != nil {
 			l.item = args[len(args)-1]
 		}
 		return l
 	})
+}
+
+// conditionsOf takes a loop's test, which may be nil, apart at &&. A part that is computed as one stays whole.
+func (p *planner) conditionsOf(test ast.Expr) []ast.Expr {
+	if test == nil {
+		return nil
+	}
+	_, isKept := p.x.split.kept[test.ID()]
+	if isKept || p.x.split.constants[test.ID()] || test.AsCall().FunctionName() != operators.LogicalAnd {
+		return []ast.Expr{test}
+	}
+	return append(p.conditionsOf(test.AsCall().Args()[0]), p.conditionsOf(test.AsCall().Args()[1])...)
 }
 
 // stepCost is what one turn of a loop pays. Literals take memory, so they pay more.
@@ -309,7 +326,7 @@ func (p *planner) decorate(planned node) (node, error) {
 		return search, nil
 	}
 	m := &meteredCall{at: p.x.site(call.ID()), function: call.Function(), args: call.Args(), unpaid: p.unpaid[call.ID()]}
-	m.onColumns = p.onColumns[call.ID()]
+	m.onColumns, m.givesVerdicts = p.onColumns[call.ID()], p.givesVerdicts[call.ID()]
 	m.searchesData = m.function == operators.In && p.isPathIntoData(source.Args()[1])
 	m.appends = m.function == operators.Add && source.Args()[0].AsIdent() == accumulator
 	if m.binding = p.bindings[call.OverloadID()]; m.binding == nil {

@@ -28,6 +28,7 @@ var loops = grammar{
 	"test": {4, []string{
 		"<word> == <mine>", "<number> > requests.cpu", "<word> != <mine>", "n.labels[?'app'] == pod.metadata.labels[?'app']",
 		"<number> < <number>", "<word> == <word>", "(<test> && <test>)", "(<test> || <test>)", "!(<test>)", "<bool>",
+		"(<test> && <test> && <test>)", "(pod.metadata.labels.tier == 'a' && <test>)", "n.labels.exists(k, k != <mine> && <test>)",
 		"has(n.labels.app)", "<word>.startsWith(<mine>)", "<mine>.contains(<word>)", "<word>.endsWith(<word>)", "<word>.matches(<mine>)",
 		"<word> in [<mine>, 'web']", "<word> in pod.metadata.labels", "<mine> in n.labels", "<word> in params.mixed", "<word> in <words>",
 		"n.labels.exists(k, n.labels[k] == <mine>)", "n.labels.all(k, v, v != <mine> || k == <word>)", "n.requests[?'pods'] != requests[?'pods']",
