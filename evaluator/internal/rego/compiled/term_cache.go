@@ -16,7 +16,7 @@ const (
 	// askedBytes is the same for the keys of calls that got no term.
 	askedBytes = 8 << 10
 	// elementsPerNode is how many elements of the largest domain enlarge the cache as much as a node does.
-	elementsPerNode = 8
+	elementsPerNode = 4
 )
 
 // termCache holds one cluster's terms, under what they compute. All Rego rules share it.
