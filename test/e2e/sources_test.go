@@ -63,15 +63,16 @@ func TestStatusNamesTheContentAsDocumented(t *testing.T) {
 	must(t, err)
 
 	c := newCluster(t)
-	c.create(`{kind: ConfigMap, metadata: {name: team-rules, namespace: kube-system,
+	c.create(`{kind: Namespace, metadata: {name: policy-scheduler}}`)
+	c.create(`{kind: ConfigMap, metadata: {name: team-rules, namespace: policy-scheduler,
 		labels: {policy-scheduler/policies: "true"}, annotations: {policy-scheduler/paths: '{"b.yaml": "sub/b.yaml"}'}},
 		data: {b.yaml: "text: <é & \"x\">\n", a.yaml: "n: 1"}, binaryData: {c.json: e30=}}`)
 	cmd := exec.Command("sh", "-ec", `kubectl() { "$KUBECTL" "$@"; }; `+script)
 	cmd.Env = append(os.Environ(), "HOME="+t.TempDir(), "KUBECONFIG="+c.Kubeconfig, "KUBECTL="+kubectl)
 	digest, err := cmd.Output()
 	must(t, err)
-	c.startScheduler("--builtin-policies=false")
-	c.expect(fmt.Sprintf(`{object: {kind: ConfigMap, metadata: {name: team-rules, namespace: kube-system,
+	c.startScheduler("--builtin-policies=false", "--policy-namespace=policy-scheduler")
+	c.expect(fmt.Sprintf(`{object: {kind: ConfigMap, metadata: {name: team-rules, namespace: policy-scheduler,
 		annotations: {policy-scheduler/status: '~"content":"%s"'}}}}`, strings.TrimSpace(string(digest))))
 }
 
