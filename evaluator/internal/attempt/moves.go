@@ -34,4 +34,4 @@ func (f *Filter) Summary() string {
 }
 
 // NarrowedByKept reports whether a kept policy narrows the pod's choice, so that nobody may be evicted for it.
-func (a *Attempt) NarrowedByKept() bool { return a.keptObjector() != nil }
+func (a *Attempt) NarrowedByKept() bool { return a.keptObjector() != "" }

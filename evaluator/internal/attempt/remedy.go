@@ -34,7 +34,7 @@ func (a *Attempt) Remedy(d *result.Decision, goal preempt.Goal) *preempt.Plan {
 			d.Spared, d.Audits = found.Spared, found.Audits
 			whyNot = unavailable(len(s.State.Live()), found.Rejected)
 		case found.KeptProtector != nil:
-			whyNot = waitsForKept(found.KeptProtector)
+			whyNot = waitsForKept(found.KeptProtector.Name)
 		default:
 			d.Spared, d.Audits = found.Spared, found.Audits
 			d.Preemption = preempt.Preemption(s.State.Name(found.Plan.Slot), found.Plan.Victims, found.Plan.Harm.Violations)
@@ -54,8 +54,8 @@ func (a *Attempt) notEligible(d *result.Decision) string {
 		d.AwaitsVictims = true
 		return awaited
 	}
-	if r := a.keptObjector(); r != nil {
-		return waitsForKept(r)
+	if name := a.keptObjector(); name != "" {
+		return waitsForKept(name)
 	}
 	return ""
 }

@@ -354,6 +354,50 @@ func TestKeptFilterEvictsNobody(t *testing.T) {
 	}
 }
 
+func TestKeptGangRuleChoosesNoVictim(t *testing.T) {
+	const quiet = "# METADATA\n# custom: {preempt: true}\npackage scheduler.quiet\n\n" +
+		"deny contains \"busy\" if count(input.neighbors) > 0\n\n" +
+		"deny contains \"far\" if input.node.metadata.name == \"far\"\n"
+	gang := func(value string) string {
+		return "package scheduler.team\n\ngang := " + value + " if input.pod.metadata.labels.team\n"
+	}
+	urgent := ct.Pod("urgent", "", "")
+	urgent.Spec.Priority = new(int32(100))
+	for name, test := range map[string]struct {
+		rule, labels string
+		before, kept int // victims
+	}{
+		"it takes the others along": {gang(`{"name": "g", "min": 2, "evict": "whole"}`), "team=a", 2, 0},
+		"it names a victim's gang":  {gang(`{"name": "g", "min": 2}`), "team=a", 1, 0},
+		"it fails for a victim":     {gang(`{"name": "g", "min": input.pod.metadata.labels.team}`), "team=a", 0, 0},
+		"it has no running member":  {gang(`{"name": "g", "min": 2, "evict": "whole"}`), "", 1, 1},
+	} {
+		cluster := evaluator.NewCluster(ct.Node("near", ""), ct.Node("far", ""),
+			ct.On("near", ct.Pod("first", test.labels, "")), ct.On("far", ct.Pod("second", test.labels, "")))
+		e := evaluator.New(cluster, evaluator.Options{})
+		victims := func(set *evaluator.PolicySet) (count int, waitsFor string) {
+			e.Use(set)
+			d := e.Decide(t.Context(), urgent)
+			if d.Preemption == nil {
+				return 0, evaluator.KeptPolicyIn(d.Message)
+			}
+			return len(d.Preemption.Victims), ""
+		}
+		var h evaluator.Handover
+		before := sourceFiles{"a/quiet.rego": quiet, "b/team.rego": test.rule}.link(t)
+		if got, _ := victims(h.Next(before, keepAll).Set); got != test.before {
+			t.Errorf("%s: %d victims while it is in force, want %d", name, got, test.before)
+		}
+		after := sourceFiles{"a/quiet.rego": quiet}.link(t)
+		if got, waitsFor := victims(h.Next(after, keepAll).Set); got != test.kept || got == 0 && waitsFor != "team" {
+			t.Errorf("%s: %d victims while it is kept, want %d; the pod waits for %q", name, got, test.kept, waitsFor)
+		}
+		if got, _ := victims(h.Next(after, evaluator.HandoverTerms{}).Set); got != 1 {
+			t.Errorf("%s: %d victims once it has gone, want 1", name, got)
+		}
+	}
+}
+
 func TestKeptFilterStandsInForItsPolicyAndData(t *testing.T) {
 	terms := keepAll
 	terms.Required = []string{"x", "data.pools"}

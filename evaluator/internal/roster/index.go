@@ -86,7 +86,7 @@ func (x *Index) Follow() {
 				if rule == nil || !gives(p, policy.Gang) && !gives(p, policy.RunTime) {
 					continue
 				}
-				id = append(facts.AppendText(id, p.Name), rule.ID[:]...)
+				id = append(facts.AppendBool(facts.AppendText(id, p.Name), p.Kept), rule.ID[:]...)
 				addReads(&x.anyReads, rule)
 				if kind != policy.RunTime && gives(p, policy.Gang) {
 					addReads(&x.gangReads, rule)

@@ -25,6 +25,8 @@ type Membership struct {
 	PreferWithin            []string
 	Hold, EvictWhole        bool
 	Part                    policy.GangPart
+
+	kept string // a kept policy that gave the pod a gang, if any
 }
 
 // Join adds what one more policy's gang rule gave for a pod. m is nil until one has given a gang.
@@ -102,7 +104,10 @@ func MembershipOf(s *verdict.Session) (m *Membership, failed *verdict.Run) {
 		}
 		r := &verdict.Run{Policy: p}
 		if s.Applies(r) {
-			m = m.Join(p.Name, s.Subject.Pod().Namespace, s.Ask(r, policy.Gang))
+			gang := s.Ask(r, policy.Gang)
+			if m = m.Join(p.Name, s.Subject.Pod().Namespace, gang); gang.Defined && p.Kept {
+				m.kept = p.Name
+			}
 		}
 		if r.Broken != nil && failed == nil {
 			failed = r
