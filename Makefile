@@ -44,25 +44,17 @@ test-policies:
 	$(TOOLS) run hack/test-policies.sh
 
 test-go:
-	@$(TOOLS) install etcd kube-apiserver opa prometheus
-	$(TEST_ENV) $(TOOLS) run go test -vet=off $$(go list ./... | grep -v -e /test/e2e -e /test/chaos -e /test/browser)
-
-test-e2e:
-	@$(TOOLS) install etcd kube-apiserver kubectl helm prometheus
-	$(TEST_ENV) hack/test-e2e.sh $(E2E_FLAGS)
+	$(TEST_ENV) hack/go-test.sh $$(go list ./... | grep -v -e /test/e2e -e /test/chaos -e /test/browser)
 
 # The test cache cannot see the scheduler's source, hence -count=1.
+test-e2e:
+	$(TEST_ENV) hack/go-test.sh -count=1 ./test/e2e $(E2E_FLAGS)
+
 test-chaos:
-	@$(TOOLS) install etcd kube-apiserver
-	@if $(TOOLS) install kube-scheduler kube-controller-manager; then skip=; else \
-		skip='TestBesideKubeScheduler|TestShadow|TestBatchStream|TestMove'; \
-		echo "SKIPPED, because they need kube-scheduler or kube-controller-manager: $$skip"; [ -z "$$CI" ] || exit 1; \
-	fi; \
-	$(TEST_ENV) $(TOOLS) run go test -vet=off -count=1 -timeout=20m -skip="$$skip" ./test/chaos $(CHAOS_FLAGS)
+	$(TEST_ENV) hack/go-test.sh -count=1 ./test/chaos $(CHAOS_FLAGS)
 
 chaos:
-	@$(TOOLS) install etcd kube-apiserver kube-controller-manager kube-scheduler
-	$(TOOLS) run go test -vet=off -count=1 -timeout=60m -v ./test/chaos -full $(CHAOS_FLAGS)
+	hack/go-test.sh -count=1 -timeout=60m -v ./test/chaos -full $(CHAOS_FLAGS)
 
 bench: build
 	@$(TOOLS) install etcd kube-apiserver kube-scheduler prometheus

@@ -24,6 +24,7 @@ import (
 // Each seed makes a namespace of workloads, pods and budgets, and evicts the pods in turn. Before each eviction the
 // real disruption controller must come to the model's statuses, and then the real server must give the model's answer.
 func TestModelAgreesWithAControlPlane(t *testing.T) {
+	controlplane.RequireControllers(t)
 	cp, err := controlplane.Start(t.Context())
 	if err != nil {
 		t.Fatal(err)

@@ -33,6 +33,7 @@ type server struct {
 }
 
 func TestReaderAgreesWithAControlPlane(t *testing.T) {
+	controlplane.RequireControllers(t)
 	cp, err := controlplane.Start(t.Context(), "--disable-admission-plugins=TaintNodesByCondition,StorageObjectInUseProtection")
 	if err != nil {
 		t.Fatal(err)

@@ -150,6 +150,7 @@ func batchPolicies(t *testing.T) (flags []string) {
 
 // Gangs, holds, quotas, claims and budgets meet, some pods fail, and the scheduler is killed on the way.
 func TestBatchStream(t *testing.T) {
+	controlplane.RequireControllers(t)
 	t.Parallel()
 	jobs, unit := 28, 4*time.Second
 	if *full {

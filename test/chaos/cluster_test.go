@@ -140,6 +140,7 @@ func TestPolicyEdits(t *testing.T) {
 }
 
 func TestBesideKubeScheduler(t *testing.T) {
+	controlplane.RequireControllers(t)
 	binary, err := controlplane.FindBinary("kube-scheduler")
 	must(t, err)
 	r := newRun(t, 0)

@@ -21,6 +21,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/test/scenario"
 	"github.com/policyscheduler/policy-scheduler/test/support/clustertest"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 const leavePolicy = `package scheduler.leave
@@ -37,6 +38,7 @@ type moving struct {
 }
 
 func newMoving(t *testing.T) *moving {
+	controlplane.RequireControllers(t)
 	t.Parallel()
 	cluster, err := scenario.StartCluster(t.Context())
 	must(t, err)

@@ -34,6 +34,7 @@ deny contains "node(s) were in a closed pool" if data.fleet[input.node.metadata.
 
 // newShadowRun starts kube-scheduler, and a shadow as the run's leader. When the test ends, the shadow must have tried no write.
 func newShadowRun(t *testing.T, nodes int) *run {
+	controlplane.RequireControllers(t)
 	t.Parallel()
 	r := &run{t: t, cp: takeControlPlane(t), checker: newChecker()}
 	r.background(func(ctx context.Context) error { r.checker.follow(ctx, r.cp.Client); return nil })

@@ -12,6 +12,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 // expectFindings runs a command that must exit 1, and returns its standard output with single spaces.
@@ -52,6 +54,7 @@ func TestDrainRepackAndAuditReadTheCluster(t *testing.T) {
 }
 
 func TestChangeToARunningDeploymentIsRolledOut(t *testing.T) {
+	controlplane.RequireControllers(t)
 	c := newCluster(t)
 	controllers, err := c.StartControllers("deployment-controller", "replicaset-controller")
 	must(t, err)

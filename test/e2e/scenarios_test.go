@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"errors"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -25,7 +23,7 @@ func TestScenarios(t *testing.T) {
 				t.Skip("kube-scheduler has no such feature")
 			}
 			if len(s.Controllers) > 0 || s.Beside {
-				requireControllers(t)
+				controlplane.RequireControllers(t)
 			}
 			c := newCluster(t, s.GateFlags()...)
 			flags := []string{"--config=" + c.writeConfig(s.Profile)}
@@ -41,16 +39,4 @@ func TestScenarios(t *testing.T) {
 			}
 		})
 	}
-}
-
-// requireControllers fails the test if kube-controller-manager is missing.
-// Outside CI, E2E_SKIP_CONTROLLERS makes that a skip; `make test` sets it when
-// the program cannot be installed, and lists what was skipped.
-func requireControllers(t *testing.T) {
-	t.Helper()
-	_, err := controlplane.FindBinary("kube-controller-manager")
-	if errors.Is(err, controlplane.ErrNotInstalled) && os.Getenv("E2E_SKIP_CONTROLLERS") != "" && os.Getenv("CI") == "" {
-		t.Skip("needs kube-controller-manager")
-	}
-	must(t, err)
 }

@@ -7,13 +7,12 @@ import (
 	"testing"
 
 	"github.com/policyscheduler/policy-scheduler/test/scenario"
+	"github.com/policyscheduler/policy-scheduler/test/support/controlplane"
 )
 
 // TestTrial follows the page on a cluster with the real controllers and the real kube-scheduler, which places the chart's pods.
 func TestTrial(t *testing.T) {
-	if os.Getenv("E2E_SKIP_CONTROLLERS") != "" {
-		t.Skip("it needs kube-controller-manager and kube-scheduler")
-	}
+	controlplane.RequireControllers(t)
 	t.Parallel()
 	own, err := scenario.StartCluster(t.Context(), admissionPolicyFlags...)
 	must(t, err)

@@ -5,118 +5,100 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
 )
 
-// derivedKinds are the kinds that controllers and schedulers create.
-var derivedKinds = []string{
-	"Job", "ReplicaSet", "ControllerRevision", "Pod", "PersistentVolumeClaim", "ResourceClaim", "ConfigMap", "Secret", "Lease",
-	"Node",
+// inventory knows what a new API server holds, and so what has been added since, by whatever program.
+type inventory struct {
+	client    metadata.Interface
+	resources []schema.GroupVersionResource
+	original  map[storedName]bool
 }
 
-// Reset removes what Create made and what other programs made from it. Stop
-// those programs first. Namespaces stay, without their labels, because only a
-// controller can finish deleting one.
-func (c *Cluster) Reset(ctx context.Context) error {
-	derived, err := c.listDerived(ctx)
-	if err != nil {
-		return err
-	}
-	removed := map[string]bool{}
-	for _, o := range slices.Backward(slices.Concat(c.created, derived)) {
-		key := o.namespace() + "/" + o.String()
-		if removed[key] {
-			continue
-		}
-		removed[key] = true
-		if err := c.remove(ctx, o); err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("reset the cluster: %w", err)
-		}
-	}
-	c.created = nil
-	return c.Client.CoreV1().Events(metav1.NamespaceDefault).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
+type storedName struct {
+	resource        schema.GroupVersionResource
+	namespace, name string
 }
 
-func (c *Cluster) listDerived(ctx context.Context) ([]Object, error) {
-	var objects []Object
-	for _, kind := range derivedKinds {
-		mapping, err := c.mapping(kind)
-		if meta.IsNoMatchError(err) {
-			continue // a server before 1.34 has no ResourceClaims
-		}
-		if err != nil {
-			return nil, err
-		}
-		list, err := c.dynamic.Resource(mapping.Resource).List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return nil, fmt.Errorf("list %s: %w", mapping.Resource.Resource, err)
-		}
-		for _, item := range list.Items {
-			ownedByAPIServer := item.GetNamespace() == metav1.NamespaceSystem && strings.Contains(item.GetName(), "apiserver")
-			if !ownedByAPIServer {
-				objects = append(objects, reference(kind, item.GetNamespace(), item.GetName()))
+func newInventory(ctx context.Context, config *rest.Config, groups []*restmapper.APIGroupResources) (*inventory, error) {
+	config = rest.CopyConfig(config)
+	config.WarningHandler = rest.NoWarnings{} // some kinds are deprecated
+	inv := &inventory{client: metadata.NewForConfigOrDie(config), original: map[storedName]bool{}}
+	for _, group := range groups {
+		version := schema.GroupVersion{Group: group.Group.Name, Version: group.Group.PreferredVersion.Version}
+		for _, r := range group.VersionedResources[version.Version] {
+			if slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete") && r.Name != "events" {
+				inv.resources = append(inv.resources, version.WithResource(r.Name))
 			}
 		}
 	}
-	return objects, nil
+	names, err := inv.added(ctx)
+	for _, name := range names {
+		inv.original[name] = true
+	}
+	return inv, err
 }
 
-func (c *Cluster) remove(ctx context.Context, o Object) error {
-	clearField := func(field string) error {
-		patch := reference(o.kind(), o.namespace(), o.name())
-		patch["metadata"].(map[string]any)[field] = nil
-		return c.Patch(ctx, patch)
+func (inv *inventory) added(ctx context.Context) ([]storedName, error) {
+	var names []storedName
+	for _, resource := range inv.resources {
+		list, err := inv.client.Resource(resource).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, fmt.Errorf("list %s: %w", resource.Resource, err)
+		}
+		for _, item := range list.Items {
+			name := storedName{resource, item.Namespace, item.Name}
+			// The API server writes these a moment after it is ready.
+			itsOwn := item.Namespace == metav1.NamespaceSystem && strings.Contains(item.Name, "apiserver")
+			if !inv.original[name] && !itsOwn {
+				names = append(names, name)
+			}
+		}
 	}
-	if o.kind() == "Namespace" {
+	return names, nil
+}
+
+func (inv *inventory) remove(ctx context.Context, o storedName) error {
+	client := inv.client.Resource(o.resource).Namespace(o.namespace)
+	clearField := func(field string) error {
+		_, err := client.Patch(ctx, o.name, types.MergePatchType, fmt.Appendf(nil, `{"metadata": {%q: null}}`, field), metav1.PatchOptions{})
+		return err
+	}
+	if o.resource.Resource == "namespaces" {
 		return clearField("labels")
 	}
-	if err := c.Delete(ctx, o); err != nil {
+	options := metav1.NewDeleteOptions(0)
+	options.PropagationPolicy = new(metav1.DeletePropagationBackground)
+	if err := client.Delete(ctx, o.name, *options); err != nil {
 		return err
 	}
 	return clearField("finalizers") // not found, unless a finalizer holds the object
 }
 
-// startReaper stands in for kubelets: it finishes the deletion of terminating
-// pods, except those labelled linger. stop waits for it to end.
-func startReaper(client kubernetes.Interface) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for ctx.Err() == nil {
-			reap(ctx, client)
-			sleep(ctx, 100*time.Millisecond)
-		}
-	}()
-	return func() {
-		cancel()
-		<-done
-	}
-}
-
-// reap returns on any failure. The next watch begins with every existing pod, so none is missed.
-func reap(ctx context.Context, client kubernetes.Interface) {
-	watch, err := client.CoreV1().Pods("").Watch(ctx, metav1.ListOptions{LabelSelector: "!linger", ResourceVersion: "0"})
+// Reset removes every object that has been added to the cluster. Stop the programs that write to it first.
+// Namespaces stay, without their labels, because only a controller can finish deleting one.
+func (c *Cluster) Reset(ctx context.Context) error {
+	names, err := c.inventory.added(ctx)
 	if err != nil {
-		return
+		return fmt.Errorf("reset the cluster: %w", err)
 	}
-	defer watch.Stop()
-	for event := range watch.ResultChan() {
-		pod, ok := event.Object.(*corev1.Pod)
-		if !ok || pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0 {
-			continue
+	names = append(names, storedName{schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}, "", metav1.NamespaceDefault})
+	for _, o := range slices.Backward(names) {
+		if o.resource.Resource == "customresourcedefinitions" {
+			err = c.Delete(ctx, reference(crdKind, "", o.name)) // its finalizer removes its objects
+		} else {
+			err = c.inventory.remove(ctx, o)
 		}
-		options := metav1.NewDeleteOptions(0)
-		options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
-		err := client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
-		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-			return
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("reset the cluster: remove %s %s: %w", o.resource.Resource, o.name, err)
 		}
 	}
+	return c.Client.CoreV1().Events(metav1.NamespaceDefault).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
 }

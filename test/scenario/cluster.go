@@ -27,7 +27,7 @@ type Cluster struct {
 
 	dynamic    dynamic.Interface
 	mapper     meta.RESTMapper
-	created    []Object // in order, for Reset
+	inventory  *inventory
 	stopReaper func()
 }
 
@@ -43,8 +43,14 @@ func StartCluster(ctx context.Context, flags ...string) (*Cluster, error) {
 		cp.Stop()
 		return nil, fmt.Errorf("discover the API: %w", err)
 	}
+	original, err := newInventory(ctx, cp.Config, groups)
+	if err != nil {
+		cp.Stop()
+		return nil, err
+	}
 	return &Cluster{
 		ControlPlane: cp,
+		inventory:    original,
 		dynamic:      dynamic.NewForConfigOrDie(cp.Config), // cp.Client was built from the same
 		mapper:       restmapper.NewDiscoveryRESTMapper(groups),
 		stopReaper:   startReaper(cp.Client),
@@ -88,14 +94,13 @@ func (c *Cluster) Create(ctx context.Context, o Object) error {
 	if err != nil {
 		return fmt.Errorf("create %s: %w", o, err)
 	}
-	ref := reference(o.kind(), o.namespace(), o.name())
-	c.created = append(c.created, ref)
 	if o.kind() == crdKind {
 		return c.awaitKind(ctx, o)
 	}
 	if o["status"] == nil || o.kind() == "Node" { // a node's status is stored on creation
 		return nil
 	}
+	ref := reference(o.kind(), o.namespace(), o.name())
 	return c.Patch(ctx, Object{"kind": o.kind(), "metadata": ref["metadata"], "status": o["status"]})
 }
 
