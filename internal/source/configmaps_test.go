@@ -1,10 +1,16 @@
 package source
 
 import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,6 +52,8 @@ func TestConfigMaps(t *testing.T) {
 		"pruned": hashSuffixWithPruning, "unpruned": hashSuffixWithoutPruning, "failing": failingPolicyIsReported,
 		"broken-start": brokenStartHoldsPods, "born-broken": bornBrokenGetsAnEmptyCopy, "restored": restoredCopyIsUsed,
 		"typo": brokenEditProlongsOnlyItsOwnTime, "switched-off": statusSaysWhoSwitchedOff, "content": statusNamesItsContent,
+		"kept-restart": restartDoesNotDropAKeptRule, "late-start": editBeforeTheStartProlongsTheGrace,
+		"upgrade":  copyThatIsSureToBeWrongHoldsPods,
 		"warnings": warningsFollowOtherSources, "files": eventNamesChangedFiles, "random-edits": randomEditsKeepTheRule,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -295,6 +303,42 @@ func corruptCopyIsReplaced(s space) {
 	s.wantStatus("a", statusOK)
 	s.edit("a", "a.rego", brokenPolicy)
 	s.wantAfterRestart(rule("a", 2))
+}
+
+// The first release accepted and stored these contents, whose filter refuses nothing.
+func copyThatIsSureToBeWrongHoldsPods(s space) {
+	const capped = "# METADATA\n# custom: {params: {most: 2}}\npackage scheduler.a\n\n" +
+		"deny contains \"full\" if count(input.neighbors) >= input.params.most\n"
+	for want, content := range map[string]files{
+		"configmap/a/a.rego:3:":        {"a.rego": "package scheduler.a\n\ndenny contains \"no\"\n"},
+		"configmap/a/settings.yaml:1:": {"a.rego": capped, "settings.yaml": "settings: {a: {params: {most: two}}}"},
+	} {
+		s.begin().stop()
+		var packed bytes.Buffer
+		zipper := gzip.NewWriter(&packed)
+		archive := tar.NewWriter(zipper)
+		for _, name := range slices.Sorted(maps.Keys(content)) {
+			s.edit("a", name, content[name])
+			s.must(archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(content[name]))}))
+			_, err := archive.Write([]byte(content[name]))
+			s.must(err)
+		}
+		s.must(errors.Join(archive.Close(), zipper.Close()))
+		name := s.copyOf("a")
+		s.patch(name, fmt.Sprintf(`{"binaryData": {"files.tar.gz": %q}}`, base64.StdEncoding.EncodeToString(packed.Bytes())))
+		version := s.get(name).ResourceVersion
+
+		leader := s.start(true)
+		s.wantStatus("a", statusError+want)
+		s.wantStatus("a", "no pod is placed until configmap/a is mended or deleted")
+		s.wantHeld(leader, "a")
+		if s.get(name).ResourceVersion != version {
+			s.Error("the copy, which a rollback needs, was overwritten")
+		}
+		s.remove("a")
+		s.wantCopies(0)
+		leader.stop()
+	}
 }
 
 func fullConfigMapIsStored(s space) {

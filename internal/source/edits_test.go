@@ -107,7 +107,7 @@ func brokenWithoutCopyKeepsWhatVanished(s space) {
 	s.create("v2", files{"nospot.rego": noSpot + "oops {"})
 	s.wantStatus("v2", statusError)
 	s.remove("v1")
-	s.wantStatus("v2", "in force while configmap/v2 is broken, or until a restart: policy nospot (from configmap/v1)")
+	s.wantStatus("v2", "in force while configmap/v2 is broken, and a restart would place no pod: policy nospot (from configmap/v1)")
 	if got := fmt.Sprint(configmap.Kept(s.get("v2").ObjectMeta)); got != "[policy nospot (from configmap/v1)]" {
 		s.Errorf("the status lists %s as kept", got)
 	}
@@ -122,6 +122,57 @@ func brokenWithoutCopyKeepsWhatVanished(s space) {
 	s.wantVerdict(r, "steady", "placed")
 	s.remove("v2")
 	s.wantInForce(r, rule("other", 2))
+}
+
+func restartDoesNotDropAKeptRule(s space) {
+	const protect = "package scheduler.protect\n\ndeny_eviction contains \"protected\"\n"
+	quiet := files{"quiet.rego": "# METADATA\n# custom: {preempt: true}\npackage scheduler.quiet\n\n" +
+		"deny contains \"busy\" if count(input.neighbors) > 0\n"}
+	protecting := func(set *evaluator.PolicySet) {
+		if evicts(set) {
+			s.Errorf("revision %s evicts the protected pod", set.Revision())
+		}
+	}
+	s.create("a", quiet)
+	s.create("old", files{"protect.rego": protect})
+	leader, _ := s.leadOnClock(nil, protecting)
+	s.create("typo", files{"protect.rego": protect + "oops {"})
+	s.wantStatus("typo", statusError)
+	s.remove("old")
+	s.wantStatus("typo", "policy protect (from configmap/old)")
+
+	// A new replica waits for as long as the leader keeps the rule.
+	standby := s.startWith(Options{}, protecting)
+	s.wantHeld(standby, "typo")
+	s.create("old", files{"protect.rego": protect})
+	s.wantInForce(standby, quiet, files{"protect.rego": protect})
+	standby.stop()
+	s.remove("old")
+	s.wantStatus("typo", "policy protect (from configmap/old)")
+
+	for range 2 { // a leader that holds pods back leaves the copy as it is
+		leader.stop()
+		leader, _ = s.leadOnClock(nil, protecting)
+		s.wantHeld(leader, "typo")
+		s.wantStatus("typo", "lacks old rules that were kept in force: policy protect (from configmap/old)")
+	}
+	s.edit("typo", "protect.rego", protect)
+	s.wantStatus("typo", statusOK)
+	s.edit("typo", "protect.rego", "broken again")
+	s.wantAfterRestart(quiet, files{"protect.rego": protect})
+}
+
+// A replica that starts between the two edits has not seen the first, and goes by its time.
+func editBeforeTheStartProlongsTheGrace(s space) {
+	const grace = time.Hour
+	s.create("old", files{"nospot.rego": noSpot})
+	first := s.start(true)
+	s.create("typo", files{"nospot.rego": noSpot + "oops {"})
+	s.wantStatus("typo", statusError)
+	first.stop()
+	s.leadKeepingSpotClosed(Options{Grace: grace})
+	s.remove("old")
+	s.wantStatus("typo", "old rules stay in force while configmap/typo is broken")
 }
 
 func brokenEditProlongsOnlyItsOwnTime(s space) {

@@ -227,7 +227,7 @@ func (w *world) anyPlace() string {
 
 func (w *world) editAtRandom() {
 	next := w.layout
-	switch w.random.IntN(13) {
+	switch w.random.IntN(14) {
 	case 0:
 		next.rule = w.anyPlace()
 	case 1:
@@ -247,7 +247,7 @@ func (w *world) editAtRandom() {
 				*place = name
 			}
 		}
-	case 6:
+	case 6, 10:
 		w.moveThroughBrokenConfigMap()
 		return
 	case 7, 8:
@@ -278,9 +278,16 @@ func (w *world) moveTo(next layout) {
 	}
 }
 
-// moveThroughBrokenConfigMap moves everything to a new ConfigMap, which is broken for longer than the grace period.
+// moveThroughBrokenConfigMap moves everything to another ConfigMap, which is broken for longer than the grace period.
+// That may have been good before, and the replica may restart meanwhile.
 func (w *world) moveThroughBrokenConfigMap() {
 	name := w.newName("cm")
+	lastGood := files{}
+	if w.random.IntN(2) == 0 {
+		lastGood[name+".json"] = "{}"
+		w.put(name, lastGood)
+		w.wantStatus(name, statusOK)
+	}
 	next := w.layout
 	next.rule = name
 	next.data = name
@@ -292,9 +299,19 @@ func (w *world) moveThroughBrokenConfigMap() {
 	for _, place := range []string{w.layout.rule, w.layout.data, w.layout.settings} {
 		w.put(place, files{})
 	}
-	w.wantSources(w.replica, w.inOrder(name)...)
+	inForce := w.inOrder(name)
+	if len(lastGood) > 0 {
+		inForce = slices.Insert(inForce, len(w.folders)+slices.Index(w.configMaps(), name), lastGood)
+	}
+	w.wantSources(w.replica, inForce...)
 	w.clock.advance(time.Hour)
 	w.wantNewestInForce()
+	if w.random.IntN(3) > 0 {
+		w.wantStatus(name, "old rules stay in force")
+		w.replica.stop()
+		w.start()
+		w.wantHeld(w.replica, name)
+	}
 	w.moveTo(next)
 }
 

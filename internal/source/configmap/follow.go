@@ -169,7 +169,8 @@ func (f *follower) addExisting(ctx context.Context) error {
 	f.slot.Change(func(edit *layers.Edit) {
 		addAll(edit, f.slot, all)
 		for _, e := range all {
-			if !e.stored.isEmpty() { // else it is known that no rules are missing
+			edit.EditedAgo(e.layer, max(time.Since(lastEdit(e.object)), 0))
+			if !e.neverGood() {
 				edit.Await(e.layer)
 			}
 			f.entries[e.object.UID] = &entry{
@@ -297,6 +298,7 @@ func (f *follower) findLastGood(ctx context.Context, edit *layers.Edit, e *entry
 	}
 	state := edit.State(e.layer)
 	if state.Failure == "" {
+		edit.SetRestoreProblem(e.layer, "")
 		return
 	}
 	stored := e.stored
@@ -304,6 +306,8 @@ func (f *follower) findLastGood(ctx context.Context, edit *layers.Edit, e *entry
 		stored = lastGood(e.stored, e.backup)
 	}
 	switch {
+	case state.Awaited && stored.incomplete() != nil:
+		return
 	case stored != e.restored && !stored.isEmpty() && stored.newerThan(state.Good):
 		// The leader saw a good version that this replica missed, or a backup has brought one.
 		e.restored = stored
@@ -312,6 +316,7 @@ func (f *follower) findLastGood(ctx context.Context, edit *layers.Edit, e *entry
 	default:
 		if stored.isEmpty() {
 			edit.Excuse(e.layer)
+			edit.SetRestoreProblem(e.layer, "")
 		}
 		stored = f.predecessors.take(e)
 	}

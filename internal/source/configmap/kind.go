@@ -10,6 +10,7 @@ import (
 	goruntime "runtime"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -100,7 +101,7 @@ func (k *kind) readOnce(ctx context.Context, slot *layers.Slot) error {
 	slot.Change(func(edit *layers.Edit) {
 		addAll(edit, slot, all)
 		for _, e := range live {
-			if state := edit.State(e.layer); state.Good == nil && !e.stored.isEmpty() {
+			if state := edit.State(e.layer); state.Good == nil && !e.neverGood() {
 				why := cmp.Or(state.RestoreProblem, "it has no usable last good copy")
 				edit.SetRestoreProblem(e.layer, why+"; a scheduler that started so places no pod")
 			}
@@ -167,6 +168,20 @@ type existing struct {
 	layer *layers.Layer // set by addAll
 }
 
+// neverGood reports whether its copy shows that no rules are missing while it is broken.
+func (e *existing) neverGood() bool { return e.stored.isEmpty() && e.restoreErr == nil }
+
+// lastEdit returns when someone other than a scheduler last wrote a ConfigMap.
+func lastEdit(object *corev1.ConfigMap) time.Time {
+	last := object.CreationTimestamp.Time
+	for _, write := range object.ManagedFields {
+		if write.Manager != fieldManager && write.Time != nil && write.Time.After(last) {
+			last = write.Time.Time
+		}
+	}
+	return last
+}
+
 // loadAll compiles the ConfigMaps and their copies, one on each core. It fails only if ctx ends.
 func loadAll(ctx context.Context, all []*existing) error {
 	var loading sync.WaitGroup
@@ -175,7 +190,9 @@ func loadAll(ctx context.Context, all []*existing) error {
 		cores <- struct{}{}
 		loading.Go(func() {
 			defer func() { <-cores }()
-			e.restored, e.restoreErr = restore(ctx, e.object, e.stored, nil)
+			if e.restoreErr = e.stored.incomplete(); e.restoreErr == nil {
+				e.restored, e.restoreErr = restore(ctx, e.object, e.stored, nil)
+			}
 			e.newest = load(ctx, e.object, e.restored)
 		})
 	}

@@ -155,7 +155,7 @@ func (p *reporter) within(pause time.Duration, since time.Time) bool {
 }
 
 // keep stores a ConfigMap's good content, or notes in v why it cannot. One that was born broken gets an empty copy,
-// which tells the next start that no rules are missing.
+// which tells the next start that no rules are missing. While one prolongs a grace period, its copy says what is.
 // It returns false if the watch is behind, so that v is not worth reporting.
 func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 	rec, stored := p.recordOf(*v), v.stored
@@ -164,11 +164,19 @@ func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 	if behind && p.within(watchLag, rec.storedAt) {
 		stored = rec.stored
 	}
+	good, lacks := cmp.Or(v.Good, &layers.Content{}), clip(v.Prolongs, maxStatusText)
 	switch {
 	case stored != nil && errors.Is(stored.err, errNewerFormat):
 		v.storeProblem = stored.err.Error()
 		p.complain("store the last good policies", v.object, stored.err)
 		return true
+	case stored != nil && stored.err == nil && stored.lacks != lacks && !v.Awaited:
+		if rec.stored != nil && rec.stored.lacks == lacks && p.within(rewritePause, rec.storedAt) {
+			return true
+		}
+		if stored.newerThan(v.Good) {
+			good = &layers.Content{Files: stored.files, Version: stored.version}
+		}
 	case v.Good == nil && (stored != nil || v.Awaited || v.Loading || v.Failure == "" || v.RestoreProblem != ""):
 		v.storeProblem = v.RestoreProblem
 		return true
@@ -183,19 +191,20 @@ func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 			return true
 		}
 	}
-	good := cmp.Or(v.Good, &layers.Content{})
 	var failure error
 	ok := p.write(ctx, "store the last good policies", v.object, func(ctx context.Context) error {
 		var written *corev1.ConfigMap
-		written, failure = p.put(ctx, v.object, good, stored)
+		written, failure = p.put(ctx, v.object, good, lacks, stored)
 		if failure == nil {
-			rec.stored = &storedCopy{object: written, files: good.Files, version: good.Version}
+			rec.stored = &storedCopy{object: written, files: good.Files, version: good.Version, lacks: lacks}
 			rec.storedAt = time.Now()
 		}
 		return failure
 	})
 	switch {
 	case ok || outdated(failure):
+	case lacks != "":
+		v.storeProblem = fmt.Sprintf("its stored copy cannot be written, so a restart could lose the old rules: %v", failure)
 	case v.Good == nil:
 		v.storeProblem = fmt.Sprintf("it has no stored copy, so a restart while it is broken "+
 			"would hold every pod back: %v", failure)
@@ -207,11 +216,14 @@ func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 }
 
 func (p *reporter) put(
-	ctx context.Context, source *corev1.ConfigMap, good *layers.Content, stored *storedCopy,
+	ctx context.Context, source *corev1.ConfigMap, good *layers.Content, lacks string, stored *storedCopy,
 ) (*corev1.ConfigMap, error) {
 	object, err := encodeCopy(source, good)
 	if err != nil {
 		return nil, err
+	}
+	if lacks != "" {
+		object.Annotations[lacksAnnotation] = lacks
 	}
 	if stored == nil {
 		return p.api.Create(ctx, object, metav1.CreateOptions{})

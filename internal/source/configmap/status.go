@@ -21,6 +21,9 @@ import (
 // maxStatusText is the limit, in bytes, on a status's error and on its warning.
 const maxStatusText = 4096
 
+// fieldManager is the name under which a status is written.
+const fieldManager = "policy-scheduler"
+
 // maxKept is the most kept filters that a status lists.
 const maxKept = 20
 
@@ -126,7 +129,7 @@ func (p *reporter) patchStatus(ctx context.Context, object *corev1.ConfigMap, ve
 	}
 	patch, err := json.Marshal(map[string]metadata{"metadata": {object.UID, version, map[string]*string{StatusAnnotation: value}}})
 	if err == nil {
-		_, err = p.api.Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "policy-scheduler"})
+		_, err = p.api.Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 	}
 	return err
 }

@@ -101,15 +101,20 @@ func (r *Registry) keptFor(l *Layer) (descriptions, warnings []string) {
 		return kept.Source != l.name && !r.mayHaveMoved(kept, l)
 	})
 	for _, other := range r.layers {
-		prolonged := slices.DeleteFunc(slices.Clone(concerned), func(kept evaluator.KeptFilter) bool {
-			return !other.broken() || !r.mayHaveMoved(kept, other)
-		})
-		if len(prolonged) > 0 {
-			warnings = append(warnings, fmt.Sprintf("old rules stay in force while %s is broken, or until a restart: %s",
-				other.name, strings.Join(describeKept(prolonged), ", ")))
+		if prolonged := r.prolongedBy(other, concerned); prolonged != "" {
+			warnings = append(warnings, fmt.Sprintf(
+				"old rules stay in force while %s is broken, and a restart would place no pod: %s", other.name, prolonged))
 		}
 	}
 	return describeKept(concerned), warnings
+}
+
+// prolongedBy describes those of some kept filters that stay for as long as a layer is broken. It is "" if none does.
+func (r *Registry) prolongedBy(l *Layer, filters []evaluator.KeptFilter) string {
+	prolonged := slices.DeleteFunc(slices.Clone(filters), func(kept evaluator.KeptFilter) bool {
+		return !l.broken() || !r.mayHaveMoved(kept, l)
+	})
+	return strings.Join(describeKept(prolonged), ", ")
 }
 
 func describeKept(filters []evaluator.KeptFilter) (descriptions []string) {

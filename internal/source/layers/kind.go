@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
@@ -148,6 +149,12 @@ func (e *Edit) Begin(l *Layer) *Content {
 	l.arrival = e.registry.arrivals
 	l.edits = append(l.edits, e.registry.opts.Now())
 	return l.begin()
+}
+
+// EditedAgo notes when a source that is there at the start last changed. If it is broken, that edit prolongs
+// a grace period like one that was seen.
+func (e *Edit) EditedAgo(l *Layer, ago time.Duration) {
+	l.edits = append(l.edits, e.registry.opts.Now().Add(-ago))
 }
 
 // Offer takes the outcome of loading a layer's newest files.
