@@ -40,6 +40,8 @@ var moveRules = []struct{ name, rego string }{
 	{"spread", `counts := {"own": {"selector": input.owners[0].selector, "topology_key": "topology.kubernetes.io/zone",
 		"honor_node_affinity": true, "honor_taints": true}}
 	move contains "crowded" if input.counts.own.here - input.counts.own.min > 10`},
+	{"everyone", `counts := {"all": {"selector": {}, "namespace_selector": {}, "sum": "cpu", "group_by": "app.kubernetes.io/part-of"}}
+	move contains "greedy" if input.counts.all.groups[input.pod.metadata.labels["app.kubernetes.io/part-of"]] > 10000000`},
 	{"clock", `move contains "due" if input.now > to_number(input.node.metadata.labels.due)`},
 }
 
@@ -79,6 +81,7 @@ func runningCluster(b *testing.B) (nodes []*corev1.Node, others []apiruntime.Obj
 		pod := newPod("$NODE", nodes[i%movingNodes].Name, "$ID", strconv.Itoa(i), "$APP", strconv.Itoa(app), "$TEAM",
 			strconv.Itoa(app%200),
 			"$CPU", strconv.Itoa(50+app%97), "$MEMORY", strconv.Itoa(128+app%101))
+		pod.Namespace = "default" // the worst case for a first count
 		if others = append(others, pod); i%replicas == 0 {
 			others = append(others, clustertest.OwnerOf(pod, replicas))
 		}

@@ -24,12 +24,21 @@ type Count struct {
 	feasibleKnown bool
 }
 
+// stepPods is how many pods Prepare visits in one call, which takes about 10 ms.
+const stepPods = 5000
+
+// Prepare does a bounded part of the work that a new question needs, and reports whether none is left.
+// Count does the rest, however long it takes.
+func (v *View) Prepare(q facts.Question) (ready bool) {
+	return v.state.tallies.find(v.state, &q, v.pod.Namespace, stepPods) != nil
+}
+
 // Count answers a question on behalf of the view's pod.
 func (v *View) Count(q facts.Question) *Count {
 	s := v.state
 	c := &Count{
 		view:     v,
-		tally:    s.tallies.find(s, &q, v.pod.Namespace),
+		tally:    s.tallies.find(s, &q, v.pod.Namespace, math.MaxInt),
 		topology: s.topology(q.TopologyKey),
 		scope:    s.scope(&q, v.Input.Pod),
 	}

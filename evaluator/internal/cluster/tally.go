@@ -70,13 +70,14 @@ type tally struct {
 	terminating bool           // whether terminating pods count
 	sum         string         // the resource to add up; empty for a head count
 	groups      *groups        // nil without group_by
+	uncounted   podSet         // pods that came before the tally, and that it has yet to reach
 	version     uint64         // unique to this tally and its content
 	lastAsked   uint64         // on the clock of tallies
 }
 
 // share returns what pod adds to the tally.
 func (t *tally) share(s *State, pod *Pod) int64 {
-	if (pod.Terminating || pod.Preempted) && !t.terminating || !t.picks(s, pod) {
+	if _, later := t.uncounted[pod]; later || (pod.Terminating || pod.Preempted) && !t.terminating || !t.picks(s, pod) {
 		return 0
 	}
 	if t.sum == "" {
@@ -118,8 +119,9 @@ func (ts *tallies) tick() uint64 {
 	return ts.clock
 }
 
-// find returns the tally for a question asked on behalf of a pod in namespace.
-func (ts *tallies) find(s *State, q *facts.Question, namespace string) *tally {
+// find returns the tally for a question asked on behalf of a pod in namespace. A new one has to visit the existing
+// pods. If that takes more visits than the allowance, find returns nil, and the next call goes on from there.
+func (ts *tallies) find(s *State, q *facts.Question, namespace string, allowance int) *tally {
 	matches := make([]facts.PodMatch, 0, 2)
 	if q.Selector != nil {
 		matches = append(matches, inNamespace(q.PodMatch, namespace))
@@ -142,24 +144,39 @@ func (ts *tallies) find(s *State, q *facts.Question, namespace string) *tally {
 		for _, match := range matches {
 			t.matchers = append(t.matchers, newMatcher(match))
 		}
-		ts.start(s, t)
+		if !ts.start(s, t, &allowance) {
+			return nil
+		}
 	}
 	t.lastAsked = ts.tick()
+	if t.uncounted != nil && !drain(&t.uncounted, &allowance, func(pod *Pod) { ts.count(s, t, pod, +1) }) {
+		return nil
+	}
 	return t
 }
 
-// start counts the existing pods into a new tally, and keeps it up to date from then on.
-func (ts *tallies) start(s *State, t *tally) {
+// start keeps a new tally up to date from now on. It counts the existing pods, or as many as the allowance lets it.
+func (ts *tallies) start(s *State, t *tally, allowance *int) (started bool) {
 	t.anchors = lookup.Anchors(t.matchers[0].labels)
-	for pod := range ts.pods.candidates(s, t.matchers[0], t.anchors) {
-		if share := t.share(s, pod); share > 0 {
-			t.set(pod.node.slot, facts.Plus(t.get(pod.node.slot), share))
-			t.regroup(s, pod, share)
+	sets, indexed := ts.pods.candidates(s, t.matchers[0], t.anchors, allowance)
+	if !indexed {
+		return false
+	}
+	later := podSet{}
+	for _, pods := range sets {
+		if len(pods) > *allowance {
+			maps.Copy(later, pods)
+			continue
+		}
+		*allowance -= len(pods)
+		for pod := range pods {
+			ts.count(s, t, pod, +1)
 		}
 	}
+	t.uncounted = later
 	ts.byKey[t.key] = t
 	ts.index.Add(t, t.anchors)
-	ts.entries += len(t.slots)
+	return true
 }
 
 // account updates the tallies after pod came (+1) or went (-1).
@@ -170,25 +187,30 @@ func (ts *tallies) account(s *State, pod *Pod, sign int) {
 		ts.pods.remove(pod)
 	}
 	for t := range ts.index.Candidates(pod.Labels) {
-		share := t.share(s, pod)
-		if share == 0 {
-			continue
-		}
-		value := t.get(pod.node.slot)
-		switch {
-		case sign > 0:
-			value = facts.Plus(value, share)
-		case value == math.MaxInt64: // a sum that has saturated cannot be subtracted from
-			value = t.recount(s, pod.node.pods)
-		default:
-			value -= share
-		}
-		ts.entries -= len(t.slots)
-		t.set(pod.node.slot, value)
-		ts.entries += len(t.slots)
-		t.regroup(s, pod, int64(sign)*share)
-		t.version = ts.tick()
+		ts.count(s, t, pod, sign)
+		delete(t.uncounted, pod)
 	}
+}
+
+func (ts *tallies) count(s *State, t *tally, pod *Pod, sign int) {
+	share := t.share(s, pod)
+	if share == 0 {
+		return
+	}
+	value := t.get(pod.node.slot)
+	switch {
+	case sign > 0:
+		value = facts.Plus(value, share)
+	case value == math.MaxInt64: // a sum that has saturated cannot be subtracted from
+		value = t.recount(s, pod.node.pods)
+	default:
+		value -= share
+	}
+	ts.entries -= len(t.slots)
+	t.set(pod.node.slot, value)
+	ts.entries += len(t.slots)
+	t.regroup(s, pod, int64(sign)*share)
+	t.version = ts.tick()
 }
 
 // trim keeps the tallies within bounds. A dropped one stays right until the state

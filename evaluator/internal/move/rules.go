@@ -130,13 +130,25 @@ func appendCause(causes []Cause, r *verdict.Run, rule *link.Rule, note *verdict.
 }
 
 // causes returns why policies want a pod off its node.
-func (p *Planner) causes(ctx context.Context, pod *cluster.Pod) (causes []Cause) {
-	if pod.Terminating || pod.Preempted || pod.StaysWithNode() || !pod.HasSpec() || !p.serves(pod) ||
-		p.state.Assumed(pod.UID) {
-		return nil
+func (p *Planner) causes(ctx context.Context, pod *cluster.Pod) []Cause {
+	for {
+		if causes, done := p.stepToCauses(ctx, pod); done {
+			return causes
+		}
+	}
+}
+
+// stepToCauses is causes, unless the rules ask a new question about many pods. Then it counts some of those, and is
+// to be called again.
+func (p *Planner) stepToCauses(ctx context.Context, pod *cluster.Pod) (causes []Cause, done bool) {
+	if !p.concerns(pod) {
+		return nil, true
 	}
 	h, runs := p.hear(ctx, pod, asksAboutPods)
 	defer p.end(h.Session, pod.Object)
+	if !h.PrepareCounts(runs...) {
+		return nil, false
+	}
 	for _, r := range runs {
 		for _, rule := range askingRules(r.Policy) {
 			if rule != nil && r.Broken == nil {
@@ -144,7 +156,29 @@ func (p *Planner) causes(ctx context.Context, pod *cluster.Pod) (causes []Cause)
 			}
 		}
 	}
-	return causes
+	return causes, true
+}
+
+func (p *Planner) concerns(pod *cluster.Pod) bool {
+	return !pod.Terminating && !pod.Preempted && !pod.StaysWithNode() && pod.HasSpec() && p.serves(pod) &&
+		!p.state.Assumed(pod.UID)
+}
+
+// preparePlacing is a step of the counting that the search for a pod's place will need.
+func (p *Planner) preparePlacing(ctx context.Context, pod *cluster.Pod) (done bool) {
+	if !p.concerns(pod) {
+		return true
+	}
+	h, runs := p.hear(ctx, pod, func(one *link.Policy) bool { return one.Rules[policy.Counts] != nil })
+	defer h.End()
+	return h.PrepareCounts(runs...)
+}
+
+// prepareVacating is a step of the counting that vacate rules need.
+func (p *Planner) prepareVacating(ctx context.Context) (done bool) {
+	done = true
+	p.eachVacate(ctx, nil, func(s *verdict.Session, r *verdict.Run, _ *link.Rule) { done = done && s.PrepareCounts(r) })
+	return done
 }
 
 // describe returns a pod as rules see a victim.

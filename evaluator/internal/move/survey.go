@@ -195,25 +195,38 @@ func (v *Survey) enqueue(slot int32, force bool) {
 	}
 }
 
-// Step judges one pod or node. It reports false if there was none to judge.
+// Step judges one pod or node, or does a part of the counting that this needs. It
+// reports false if there was none to judge.
 func (v *Survey) Step(ctx context.Context) bool {
 	switch f := v.current; {
 	case f == nil && len(v.queue) == 0:
 		return false
 	case f == nil:
-		v.open(ctx)
-	case v.next < len(f.judged) && v.pods:
-		pod := f.judged[v.next]
-		v.next++
-		if state := v.planner.state; state.Placed(pod.UID) != pod || !state.Exists(f.slot) {
-			break // the node has changed, and so comes again
+		if v.planner.prepareVacating(ctx) {
+			v.open(ctx)
 		}
-		if causes := v.planner.causes(ctx, pod); len(causes) > 0 {
-			f.pods = append(f.pods, finding{pod, causes})
+	case v.next < len(f.judged) && (v.pods || len(f.vacate) > 0):
+		if v.judge(ctx, f, f.judged[v.next]) {
+			v.next++
 		}
 	default:
 		v.store(f.slot, f)
 		v.current = nil
+	}
+	return true
+}
+
+// judge adds what the policies say of a pod to its node's findings, unless there is more to count first.
+func (v *Survey) judge(ctx context.Context, f *findings, pod *cluster.Pod) (done bool) {
+	if state := v.planner.state; state.Placed(pod.UID) != pod || !state.Exists(f.slot) {
+		return true // the node has changed, and so comes again
+	}
+	causes, done := v.planner.stepToCauses(ctx, pod)
+	if !done || len(causes)+len(f.vacate) > 0 && !v.planner.preparePlacing(ctx, pod) {
+		return false
+	}
+	if len(causes) > 0 {
+		f.pods = append(f.pods, finding{pod, causes})
 	}
 	return true
 }

@@ -45,6 +45,17 @@ func (r *Run) SetFeasible(slots []int32) {
 	}
 }
 
+// PrepareCounts reports whether the runs' questions can be answered without a long pass over the cluster's pods.
+// If not, it has done a part of that pass.
+func (s *Session) PrepareCounts(runs ...*Run) (ready bool) {
+	for _, r := range runs {
+		if slices.ContainsFunc(r.counts, func(c count) bool { return !s.View.Prepare(c.question) }) {
+			return false
+		}
+	}
+	return true
+}
+
 // EachCount visits the answers that a rule can read.
 func (s *Session) EachCount(r *Run, rule *link.Rule, visit func(*cluster.Count)) {
 	s.eachCount(r, rule.Counts, func(c *count) { visit(c.Count) })
