@@ -128,23 +128,6 @@ func (c *Count) eligible(slot int32) bool {
 	return c.scope.admits[slot] && c.topology.Class[slot] != intern.None
 }
 
-// groupsWith returns the answer's groups as they would be with some pods in the place of others.
-func (c *Count) groupsWith(present, instead []*Pod) map[string]int64 {
-	if c.tally.groups == nil {
-		return nil
-	}
-	sums := maps.Clone(c.Common.Groups)
-	for name, sum := range c.tally.recountGroups(c.view.state, present) {
-		if sums[name] != math.MaxInt64 {
-			lookup.Put(sums, name, sums[name]-sum, sums[name] > sum)
-		}
-	}
-	for name, sum := range c.tally.recountGroups(c.view.state, instead) {
-		lookup.Put(sums, name, facts.Plus(sums[name], sum), sums[name] > 0 || sum > 0)
-	}
-	return sums
-}
-
 // AddPreemptors counts the other pods for which room is being cleared as if they were on their nodes, in all but
 // on_node and min. Otherwise each waiting pod of a team would reclaim the same share. A hold is not use.
 func (c *Count) AddPreemptors() {

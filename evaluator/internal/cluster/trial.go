@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"maps"
 	"math"
 	"slices"
 
@@ -21,7 +22,7 @@ type Trial struct {
 
 	termChange termWeights // how selected_by differs from the real node's
 	users      []int64     // how the users of each of the pod's claims differ from the real ones
-	elsewhere  []*Pod      // the pods that are gone from other nodes, which shows in counts and claims
+	left, came []*Pod      // how the pods differ from the real ones; some may have left other nodes
 
 	overlay      *devices.Overlay
 	overlayKnown bool
@@ -38,14 +39,20 @@ func (v *View) Trial(slot int32, gone func(*Pod) bool, detach volumes.Detach) *T
 	}
 	for _, pod := range n.pods {
 		if gone != nil && gone(pod) {
+			t.left = append(t.left, pod)
 			t.account(pod, -1)
 		} else {
 			t.node.pods = append(t.node.pods, pod)
 		}
 	}
-	if len(t.node.pods) == len(n.pods) {
+	exact := len(t.left) < len(t.node.pods) // otherwise it is quicker to add up the rest
+	if exact {
 		t.node.sums = n.sums.clone()
-	} else {
+	}
+	for _, pod := range t.left {
+		exact = exact && t.node.sums.subtract(pod.needs, n.allocatable)
+	}
+	if !exact {
 		t.node.sums = sumOf(n.allocatable, t.node.pods)
 	}
 	t.node.listHeld()
@@ -60,23 +67,31 @@ func (t *Trial) Pods() []*Pod { return t.node.pods }
 
 // Add puts a pending pod on the node, or undoes Remove.
 func (t *Trial) Add(pod *Pod) {
-	if pod.node != nil && pod.node != t.real {
-		t.elsewhere = slices.DeleteFunc(t.elsewhere, func(other *Pod) bool { return other == pod })
-	} else {
+	if !t.isElsewhere(pod) {
 		t.node.add(pod)
+	}
+	if i := slices.Index(t.left, pod); i >= 0 {
+		t.left = slices.Delete(t.left, i, i+1)
+	} else {
+		t.came = append(t.came, pod)
 	}
 	t.account(pod, +1)
 }
 
-// Remove takes a pod off the trial's node, or off the other node that it is on.
+// Remove takes a pod off the trial's node, or off the other node that it is on, which shows in counts and claims.
 func (t *Trial) Remove(pod *Pod) {
-	if pod.node != nil && pod.node != t.real {
-		t.elsewhere = append(t.elsewhere, pod)
-	} else {
+	if !t.isElsewhere(pod) {
 		t.node.remove(pod)
+	}
+	if i := slices.Index(t.came, pod); i >= 0 {
+		t.came = slices.Delete(t.came, i, i+1)
+	} else {
+		t.left = append(t.left, pod)
 	}
 	t.account(pod, -1)
 }
+
+func (t *Trial) isElsewhere(pod *Pod) bool { return pod.node != nil && pod.node != t.real }
 
 func (t *Trial) account(pod *Pod, sign int64) {
 	t.overlayKnown = false
@@ -106,18 +121,17 @@ func (t *Trial) deviceChange() (change devices.Change) {
 	if change.Leaving = s.Devices.Departed(t.node.name); t.detach != volumes.DetachNone {
 		change.Gone, change.Leaving = change.Leaving, nil
 	}
-	for _, pod := range slices.Concat(t.real.pods, t.elsewhere) {
-		switch {
-		case !s.Devices.HasClaims(pod.UID):
-		case !slices.Contains(t.node.pods, pod):
+	for _, pod := range t.left {
+		if s.Devices.HasClaims(pod.UID) {
 			change.Gone = append(change.Gone, pod.UID)
-		case pod.Preempted:
-			change.Leaving = append(change.Leaving, pod.UID)
 		}
 	}
 	for _, pod := range t.node.pods {
-		if pod.node == nil {
+		switch {
+		case pod.node == nil:
 			change.Coming = append(change.Coming, s.asking(pod))
+		case pod.Preempted && s.Devices.HasClaims(pod.UID):
+			change.Leaving = append(change.Leaving, pod.UID)
 		}
 	}
 	return change
@@ -151,35 +165,44 @@ func (t *Trial) Fill(in *facts.Input, wants Wants) {
 func (t *Trial) Answer(c *Count) facts.Answer {
 	s, slot := t.view.state, t.node.slot
 	answer := c.At(slot)
-	before := answer.OnNode
-	answer.OnNode = c.tally.recount(s, t.node.pods)
-
-	var left, came []*Pod
-	var change, changeHere int64
-	if c.eligible(slot) {
-		left, came = t.real.pods, t.node.pods
-		change, changeHere = answer.OnNode-before, answer.OnNode-before
-		if replaces := func(pod *Pod) bool { return pod.replaces }; slices.ContainsFunc(came, replaces) {
-			came = slices.DeleteFunc(slices.Clone(came), replaces) // total and groups have them already
-			change = c.tally.recount(s, came) - before
+	here := answer.Here
+	cloned := false
+	apply := func(pod *Pod, at int32, sign int64) {
+		change := sign * c.tally.share(s, pod)
+		if at == slot {
+			answer.OnNode = adjusted(answer.OnNode, change)
 		}
-	}
-	for _, pod := range t.elsewhere {
-		if c.eligible(pod.node.slot) {
-			left = append(slices.Clip(left), pod)
-			change -= c.tally.share(s, pod)
-			if c.topology.Class[pod.node.slot] == c.topology.Class[slot] {
-				changeHere -= c.tally.share(s, pod)
+		if change == 0 || !c.eligible(at) {
+			return
+		}
+		if c.topology.Class[at] == c.topology.Class[slot] {
+			answer.Here = adjusted(answer.Here, change)
+		}
+		if pod.replaces { // total and groups have it already
+			return
+		}
+		answer.Total = adjusted(answer.Total, change)
+		if name, grouped := c.tally.groups.of(pod); grouped {
+			if !cloned {
+				answer.Groups, cloned = maps.Clone(answer.Groups), true
 			}
+			sum := adjusted(answer.Groups[name], change)
+			lookup.Put(answer.Groups, name, sum, sum > 0)
 		}
 	}
-	if len(left)+len(came) > 0 {
-		answer.Groups = c.groupsWith(left, came)
+	for _, pod := range t.left {
+		apply(pod, pod.node.slot, -1)
 	}
-	answer.Total = adjusted(answer.Total, change)
-	if changeHere != 0 {
-		answer.Here = adjusted(answer.Here, changeHere)
+	for _, pod := range t.came {
+		apply(pod, slot, +1)
+	}
+	if answer.OnNode == math.MaxInt64 {
+		answer.OnNode = c.tally.recount(s, t.node.pods)
+	}
+	if answer.Here > here {
 		answer.Min = min(answer.Here, c.minBesides(c.topology.Class[slot]))
+	} else if answer.Here < here {
+		answer.Min = min(answer.Here, answer.Min)
 	}
 	return answer
 }
