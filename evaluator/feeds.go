@@ -41,7 +41,7 @@ func (f Feed) internal() feed.Feed {
 	}
 }
 
-// DefaultUpdate returns what to give UpdateFeed if a feed fails before it has ever been read.
+// DefaultUpdate returns what to give UpdateFeed if a feed's server is down before it has ever been read.
 // It reports false if the feed has no default.
 func (f Feed) DefaultUpdate() (FeedUpdate, bool) {
 	value, _, err := yamldoc.Read(policy.File{Name: "default", Text: []byte(f.Default)})
@@ -92,6 +92,7 @@ type FeedUpdate struct {
 	Replace bool // Set is the whole feed
 	Set     map[string]FeedEntry
 	Delete  []string // a name that is also in Set stays
+	Unread  bool     // takes all values away, so that the rules that read the feed fail again
 }
 
 // UpdateFeed changes what rules see of a feed. Until the first update with Replace, a rule that reads the feed fails.
@@ -104,7 +105,9 @@ func (e *Evaluator) UpdateFeed(update FeedUpdate) FeedEffect {
 		}
 		entries[name] = value.entry
 	}
-	given := verdict.FeedUpdate{Feed: update.Feed.internal(), Replace: update.Replace, Set: entries, Delete: update.Delete}
+	given := verdict.FeedUpdate{
+		Feed: update.Feed.internal(), Replace: update.Replace, Set: entries, Delete: update.Delete, Unread: update.Unread,
+	}
 	defer e.decider.Placed.Follow()
 	return e.cache.UpdateFeed(given)
 }

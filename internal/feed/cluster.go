@@ -73,10 +73,10 @@ func (c *Cluster) discover(ctx context.Context, f *evaluator.ObjectFeed) (*resou
 	defer cancel()
 	served, err := c.discovery.ServerResourcesForGroupVersionWithContext(ctx, version.String())
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("the cluster has no API %s; install its CustomResourceDefinition or its server", version)
+		return nil, c.explainMissing(ctx, version.WithKind(f.Kind), fmt.Sprint("the cluster has no API ", version))
 	}
 	if err != nil {
-		return nil, c.limits.explain("the API server", fmt.Errorf("discover %s: %w", version, err))
+		return nil, outage{c.limits.explain("the API server", fmt.Errorf("discover %s: %w", version, err))}
 	}
 	for _, r := range served.APIResources {
 		isSubresource := strings.Contains(r.Name, "/")
@@ -97,7 +97,7 @@ func (c *Cluster) discover(ctx context.Context, f *evaluator.ObjectFeed) (*resou
 		watchable := slices.Contains(r.Verbs, "watch")
 		return &resource{cluster: c, feed: f, name: version.WithResource(r.Name), namespaced: r.Namespaced, watchable: watchable}, nil
 	}
-	return nil, fmt.Errorf("%s has no kind %s; install its CustomResourceDefinition", version, f.Kind)
+	return nil, c.explainMissing(ctx, version.WithKind(f.Kind), fmt.Sprintf("%s has no kind %s", version, f.Kind))
 }
 
 func (r *resource) client() dynamic.ResourceInterface {
@@ -154,7 +154,7 @@ func (r *resource) find(ctx context.Context, namespace, name string) (*unstructu
 // explain words the failure of a request. For a missing right, it gives the whole rule that the feed needs.
 func (r *resource) explain(verb string, err error) error {
 	if !apierrors.IsForbidden(err) {
-		return r.cluster.limits.explain("the API server", fmt.Errorf("%s %s: %w", verb, r.name.GroupResource(), err))
+		return outage{r.cluster.limits.explain("the API server", fmt.Errorf("%s %s: %w", verb, r.name.GroupResource(), err))}
 	}
 	verbs, role := "list", "a ClusterRole"
 	if r.watchable {

@@ -34,7 +34,7 @@ func TestObjects(t *testing.T) {
 		for name, test := range map[string]func(server){
 			"follow": followsObjects, "reload": survivesReloads, "late": followsItsDefinition, "rights": namesTheMissingRight,
 			"huge": refusesTooMuch, "mistakes": explainsMistakes, "once": readsOnce, "owners": looksUpOwners,
-			"deep": cutsADeepObject, "stray": notesStrayKeys,
+			"deep": cutsADeepObject, "stray": notesStrayKeys, "defaults": usesADefaultOnlyForAKindThatMayCome,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -161,7 +161,8 @@ func namesTheMissingRight(s server) {
 	config := rest.CopyConfig(s.Config)
 	config.Impersonate.UserName = "reader"
 	r := newRig(s.T, Servers{Cluster: s.cluster(config)})
-	r.use(s.feed("every: 1s"), racks)
+	r.use(strings.Replace(s.feed("every: 1s"), "}}", "}, default: {}}", 1), racks)
+	r.says("has not been read yet") // a default does not stand in for a right
 	r.reports("w", `the right to list windows.rights.example.com is missing; `+
 		`grant {apiGroups: ["rights.example.com"], resources: [windows], verbs: [list, watch]} in a ClusterRole`)
 	grant("list")
@@ -213,6 +214,33 @@ func explainsMistakes(s server) {
 		_, err := cluster.discover(s.Context(), &evaluator.ObjectFeed{APIVersion: test.apiVersion, Kind: test.kind, Namespace: test.namespace})
 		if err == nil || !strings.Contains(err.Error(), test.want) {
 			s.Errorf("%+v: got %v", test, err)
+		}
+	}
+}
+
+func usesADefaultOnlyForAKindThatMayCome(s server) {
+	r := s.rig()
+	r.use(fmt.Sprintf("w: {objects: {apiVersion: %s/v1, kind: Windwo}, default: {}}", s.group), racks)
+	r.sees("{}") // nothing shows the slip until the definition is installed
+	s.define("Cluster")
+	r.reports("w", "rules that read data.w fail: defaults.example.com/v1 has no kind Windwo; did you mean Window?")
+	r.says("has not been read yet")
+
+	for objects, want := range map[string]bool{
+		"apiVersion: unheard-of.example.com/v1, kind: Window":             true,
+		"apiVersion: defaults.example.com/v1, kind: Freeze":               true,
+		"apiVersion: defaults.example.com/v1, kind: windows":              false,
+		"apiVersion: defaults.example.com/v2, kind: Window":               false,
+		"apiVersion: default.example.com/v1, kind: Window":                false,
+		"apiVersion: defaults.example.com/v1, kind: Window, namespace: a": false,
+		"apiVersion: v1, kind: Deployment":                                false,
+		"apiVersion: app/v1, kind: Deployment":                            false,
+		"apiVersion: networking.k8s.io/v1, kind: Ingres":                  false,
+	} {
+		feeds := compile(s.T, "w: {objects: {"+objects+"}, default: {}}", racks).Feeds()
+		troubled := new(Snapshot).Read(s.Context(), Servers{Cluster: s.cluster(s.Config)}, feeds)
+		if len(troubled) != 1 || troubled[0].Defaulted != want {
+			s.Errorf("%s: got %+v, want the default: %t", objects, troubled, want)
 		}
 	}
 }

@@ -71,7 +71,7 @@ func (p *Prometheus) read(ctx context.Context, f evaluator.Feed) (answer, error)
 			describeResult(result), f.Prometheus.Key)
 	}
 	if len(vector) == 0 && !p.At.IsZero() { // as for any time in the future, or past its retention
-		return answer{}, fmt.Errorf("the query gives no series at %s", p.At.Format(time.RFC3339))
+		return answer{}, outage{fmt.Errorf("the query gives no series at %s", p.At.Format(time.RFC3339))}
 	}
 	if err := p.limits.check(len(vector), 0); err != nil {
 		return answer{}, err
@@ -84,7 +84,7 @@ func (p *Prometheus) read(ctx context.Context, f evaluator.Feed) (answer, error)
 		slices.Sort(warnings)
 		warning := fmt.Sprintf("Prometheus warns: %.500s", p.hide.Replace(strings.Join(warnings, "; ")))
 		if len(vector) == 0 {
-			return answer{}, fmt.Errorf("the reply has no series, and %s", warning)
+			return answer{}, outage{fmt.Errorf("the reply has no series, and %s", warning)}
 		}
 		notes = append(notes, warning)
 	}
@@ -147,10 +147,10 @@ func (p *Prometheus) explain(err error) error {
 		return errRedirect
 	}
 	if overload, ok := errors.AsType[*overloadError](err); ok {
-		return &overloadError{cause: p.hide.Replace(overload.cause), retryAfter: overload.retryAfter}
+		return outage{&overloadError{cause: p.hide.Replace(overload.cause), retryAfter: overload.retryAfter}}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return &overloadError{cause: p.limits.explain("Prometheus", err).Error()}
+		return outage{&overloadError{cause: p.limits.explain("Prometheus", err).Error()}}
 	}
 	refusal, isRefusal := errors.AsType[*promv1.Error](err)
 	if !isRefusal {
@@ -158,7 +158,7 @@ func (p *Prometheus) explain(err error) error {
 		if errors.Is(err, errTooLarge) {
 			return err
 		}
-		return errors.New(p.hide.Replace(err.Error()))
+		return outage{errors.New(p.hide.Replace(err.Error()))}
 	}
 	switch {
 	case strings.HasSuffix(refusal.Msg, "error: 401"), strings.HasSuffix(refusal.Msg, "error: 403"):
@@ -167,5 +167,9 @@ func (p *Prometheus) explain(err error) error {
 	case refusal.Type == promv1.ErrBadResponse:
 		return errNoVector
 	}
-	return fmt.Errorf("the query failed: %.500s", p.hide.Replace(refusal.Msg))
+	err = fmt.Errorf("the query failed: %.500s", p.hide.Replace(refusal.Msg))
+	if refusal.Type == promv1.ErrBadData {
+		return err
+	}
+	return outage{err} // such as a proxy that has no server behind it, or a store that is down
 }

@@ -144,18 +144,21 @@ func (r *reader) watchEnded() {
 }
 
 func (r *reader) failed(err error) {
-	r.useDefault()
+	r.useDefault(defaults(r.feed, err))
 	r.readers.report(r, err.Error(), "")
 }
 
-// useDefault gives a feed that has never been read its default. That waits for a failure, so that
+// useDefault gives a feed that has never been read its default, or takes that away. It follows a failure, so that
 // a first reading that is merely slow lets no pod past a rule.
-func (r *reader) useDefault() {
-	update, has := r.feed.DefaultUpdate()
+func (r *reader) useDefault(use bool) {
+	update := evaluator.FeedUpdate{Feed: r.feed, Unread: true}
+	if use {
+		update, _ = r.feed.DefaultUpdate()
+	}
 	r.readers.mu.Lock()
 	defer r.readers.mu.Unlock()
-	if has && r.status.LastSuccess.IsZero() && !r.status.Defaulted {
-		r.status.Defaulted, r.status.Entries = true, len(update.Set)
+	if r.status.LastSuccess.IsZero() && r.status.Defaulted != use {
+		r.status.Defaulted, r.status.Entries = use, len(update.Set)
 		r.pass(loop.Fed{FeedUpdate: update})
 	}
 }

@@ -82,7 +82,7 @@ func (rs *Readers) newReader(f evaluator.Feed) *reader {
 	r := &reader{readers: rs, feed: f}
 	if i := slices.IndexFunc(rs.feeds, f.Same); i >= 0 {
 		earlier := rs.statuses()[i]
-		r.status = Status{Entries: earlier.Entries, LastSuccess: earlier.LastSuccess}
+		r.status = Status{Entries: earlier.Entries, LastSuccess: earlier.LastSuccess, Defaulted: earlier.Defaulted}
 	}
 	return r
 }

@@ -123,6 +123,52 @@ func TestADefaultServesUntilTheFirstReading(t *testing.T) {
 	r.sees(`{"a":1}`)
 }
 
+func TestADefaultStandsInOnlyForAnOutage(t *testing.T) {
+	const scalar = `{"status": "success", "data": {"resultType": "scalar", "result": [6000, "1"]}}`
+	refusal := func(code int, kind string) reply {
+		return reply{code: code, body: fmt.Sprintf(`{"status": "error", "errorType": %q, "error": "no"}`, kind)}
+	}
+	for given, want := range map[reply]bool{
+		{code: 503}:                true,
+		{code: 404}:                true, // an ingress with no backend
+		refusal(422, "execution"):  true, // a store is down
+		vectorReply("", storeDown): true,
+		refusal(400, "bad_data"):   false,
+		{code: 401}:                false,
+		{code: 200, body: scalar}:  false,
+		vectorReply(`{"metric": {"host": "a"}, "value": [6000, "1"]}`, ""): false,
+		vectorReply(nodeSample("a", 1)+","+nodeSample("a", 2), ""):         false,
+	} {
+		p, _ := answering(t, given)
+		var snapshot Snapshot
+		set := compile(t, withDefault, loads)
+		troubled := snapshot.Read(t.Context(), Servers{Prometheus: p}, set.Feeds())
+		if len(troubled) != 1 || troubled[0].Defaulted != want || (len(snapshot.Contents(set, nil)) == 1) != want {
+			t.Errorf("%+v: got %+v, want the default: %t", given, troubled, want)
+		}
+	}
+}
+
+func TestASchedulerWithNoPrometheusUsesNoDefault(t *testing.T) {
+	r := newRig(t, Servers{})
+	r.use(withDefault, loads)
+	r.reports("load", "so rules that read data.load fail: there is no Prometheus to ask")
+	r.says("has not been read yet")
+}
+
+func TestADefaultIsWithdrawnOnceTheFeedIsKnownToBeWrong(t *testing.T) {
+	t.Parallel()
+	p, answer := answering(t, reply{code: 503})
+	r := newRig(t, Servers{Prometheus: p})
+	r.use(strings.Replace(withDefault, "any:", `"n":`, 1), "data.load[input.node.metadata.name].value")
+	r.sees("7")
+	answer(reply{code: 400, body: `{"status": "error", "errorType": "bad_data", "error": "parse error"}`})
+	r.reports("load", "so rules that read data.load fail: the query failed: parse error")
+	r.says("has not been read yet")
+	answer(vectorReply(nodeSample("n", 1), ""))
+	r.sees("1")
+}
+
 func TestADefaultDoesNotStandInForASlowReading(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }))

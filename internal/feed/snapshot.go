@@ -71,7 +71,7 @@ func (s *Snapshot) Read(ctx context.Context, servers Servers, feeds []evaluator.
 			note = joinNotes(note, s.IsNode.noteStrayKeys(maps.Keys(content.Set)))
 		}
 		if err != nil {
-			troubled = append(troubled, Status{Key: f.Key, File: f.File, Failure: err.Error(), Defaulted: f.Default != ""})
+			troubled = append(troubled, Status{Key: f.Key, File: f.File, Failure: err.Error(), Defaulted: s.Defaults(f)})
 		} else if note != "" {
 			troubled = append(troubled, Status{Key: f.Key, File: f.File, Up: true, Note: note})
 		}
@@ -150,6 +150,14 @@ func (s *Snapshot) Unread(f evaluator.Feed) bool {
 	return r == nil && f.Prometheus != nil || r != nil && r.err != nil
 }
 
+// Defaults reports whether rules see a feed's default. A command needs no Prometheus, so having none is no slip.
+func (s *Snapshot) Defaults(f evaluator.Feed) bool {
+	if r := s.read[definitionOf(f)]; r != nil && !errors.Is(r.err, errNoPrometheus) {
+		return defaults(f, r.err)
+	}
+	return f.Prometheus != nil && f.Default != ""
+}
+
 // content returns all that a feed holds and a note of what it lacks, or why it is unread.
 func (s *Snapshot) content(f evaluator.Feed, held []runtime.Object) (loop.Fed, string, error) {
 	r := s.read[definitionOf(f)]
@@ -181,7 +189,8 @@ func (s *Snapshot) Contents(set *evaluator.PolicySet, held []runtime.Object) []l
 	for _, f := range set.Feeds() {
 		if content, _, err := s.content(f, held); err == nil {
 			all = append(all, content)
-		} else if update, has := f.DefaultUpdate(); has {
+		} else if s.Defaults(f) {
+			update, _ := f.DefaultUpdate()
 			all = append(all, loop.Fed{FeedUpdate: update})
 		}
 	}

@@ -175,7 +175,7 @@ func (e *encoder) policies(at time.Time, set *evaluator.PolicySet) error {
 }
 
 func (e *encoder) feed(at time.Time, update evaluator.FeedUpdate) (err error) {
-	change := &FeedChange{Source: SourceOf(update.Feed), Replace: update.Replace, Delete: update.Delete}
+	change := &FeedChange{Source: SourceOf(update.Feed), Replace: update.Replace, Delete: update.Delete, Unread: update.Unread}
 	change.Set = make(map[string]json.RawMessage, len(update.Set))
 	for name, entry := range update.Set {
 		if update.Feed.Objects != nil {

@@ -81,6 +81,7 @@ type FeedChange struct {
 	Replace bool                       `json:"replace,omitempty"` // Set is the whole feed
 	Set     map[string]json.RawMessage `json:"set,omitempty"`
 	Delete  []string                   `json:"delete,omitempty"`
+	Unread  bool                       `json:"unread,omitempty"` // the feed's default was taken away
 }
 
 // FeedSource is what a feed reads. Feeds with equal sources have equal values, whatever their keys in data.

@@ -165,6 +165,7 @@ func (p *player) feed(change *recording.FeedChange) {
 			p.stop(errors.Join(fmt.Errorf("the recorded values of feed %s cannot be read", f.Key), err))
 			return
 		}
+		update.Unread = change.Unread
 		p.cluster.Feed(update)
 	}
 }

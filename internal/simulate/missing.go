@@ -325,7 +325,7 @@ func (w World) missingFeeds(set *evaluator.PolicySet, filters []filterReads) (om
 // LacksFeed reports whether rules see a feed as empty, or as its default, though it may have values in the cluster.
 func (w World) LacksFeed(f evaluator.Feed) bool {
 	if w.Feeds.Unread(f) {
-		return f.Default != "" // without one, the rules that read it fail
+		return w.Feeds.Defaults(f) // otherwise the rules that read it fail
 	}
 	recording := w.Gaps.Recording
 	if f.Objects == nil || recording == nil && !w.Gaps.Any || recording != nil && recording.HasFeed(f) {

@@ -17,6 +17,7 @@ type FeedUpdate struct {
 	Replace bool
 	Set     map[string]*policy.FedEntry
 	Delete  []string
+	Unread  bool
 }
 
 // withFeeds returns a linked set with the values that are known of its feeds.
@@ -67,7 +68,7 @@ func (c *Cache) UpdateFeed(update FeedUpdate) (effect result.FeedEffect) {
 		c.fedNodes[key] = &cluster.SideLog{}
 	}
 	changes := update.changesTo(before)
-	if wasRead && len(changes) == 0 {
+	if wasRead && len(changes) == 0 && !update.Unread {
 		return effect
 	}
 	for _, change := range changes {
@@ -75,6 +76,9 @@ func (c *Cache) UpdateFeed(update FeedUpdate) (effect result.FeedEffect) {
 	}
 	values := maps.Clone(c.Set.Data.Feeds)
 	values[key] = before.Apply(changes)
+	if update.Unread {
+		delete(values, key)
+	}
 	data := c.Set.Data.Files().WithFeeds(values)
 
 	replaced := map[[16]byte]*link.Rule{} // profiles may share a rule
@@ -84,9 +88,9 @@ func (c *Cache) UpdateFeed(update FeedUpdate) (effect result.FeedEffect) {
 		}
 		next := rule
 		read, reads := rule.FeedRead(key)
-		affected := reads && (!wasRead || slices.ContainsFunc(changes, read.Sees))
+		affected := reads && (!wasRead || update.Unread || slices.ContainsFunc(changes, read.Sees))
 		switch {
-		case slices.Contains(rule.ByNode, key): // even if it is not affected, since it shares columns with rules that are
+		case slices.Contains(rule.ByNode, key) && !update.Unread: // even if it is not affected, since it shares columns with rules that are
 			next = rule.Follow(data)
 		case affected:
 			next = c.linked[rule.LinkedID].WithFeeds(data, c.newStamp())
