@@ -106,6 +106,8 @@ type PolicyError struct {
 	Rule    string `json:"rule"`           // its kind, such as deny
 	Node    string `json:"node,omitempty"` // the first node where it happened
 	Message string `json:"message"`
+	// Redacted, if set, is what to tell the pod's owner, since Message may quote another namespace's objects.
+	Redacted string `json:"-"`
 }
 
 // AddErrors appends each error whose rule has none in the list yet.

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -58,16 +59,10 @@ func (r *reporter) errors(pod *corev1.Pod, errs []evaluator.PolicyError) {
 		r.reported[rule] = now
 		r.log.Warn("A policy failed", "policy", e.Policy, "rule", e.Rule, "pod", nameOf(pod), "node", e.Node,
 			"revision", r.policies.Revision(), "error", e.Message)
-		note := fmt.Sprintf("Rule %s of policy %s failed: %s", e.Rule, e.Policy, e.Message)
-		if slices.Contains(rulesAboutVictims, e.Rule) {
-			note = fmt.Sprintf("Rule %s of policy %s failed; the scheduler's log has the error", e.Rule, e.Policy)
-		}
+		note := fmt.Sprintf("Rule %s of policy %s failed: %s", e.Rule, e.Policy, cmp.Or(e.Redacted, e.Message))
 		r.event(pod, corev1.EventTypeWarning, "PolicyError", note)
 	}
 }
-
-// rulesAboutVictims see a pod of any namespace, which their errors may quote.
-var rulesAboutVictims = []string{"deny_eviction", "allow_eviction", "eviction_cost", "allow_move", "deny_move"}
 
 // profileOf names the profile that judges a pod: the one with its schedulerName, or else the first.
 func (r *reporter) profileOf(pod *corev1.Pod) string {

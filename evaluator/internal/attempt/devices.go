@@ -57,7 +57,7 @@ func (s *scorer) scoreDevices(r *run, slot int32) []float64 {
 		}
 		r.Prints = append(r.Prints, judged.Note.Prints...)
 		if judged.Note.Err != "" {
-			s.session.Report(&r.Run, policy.DeviceScore, s.session.State.Name(slot), judged.Note.Err)
+			s.session.Report(&r.Run, policy.DeviceScore, s.session.State.Name(slot), judged.Note)
 			clear(scores)
 			break
 		}

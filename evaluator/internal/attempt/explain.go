@@ -99,12 +99,17 @@ func (f *Filter) explain(r *run, slots []int32, nodes []result.NodeVerdict) (ref
 			note = results[i].Note
 			node.Prints = appendRemarks(node.Prints, &r.Run, note.Prints)
 			if note.Err != "" {
-				f.session.Report(&r.Run, policy.Deny, node.Name, note.Err)
+				f.session.Report(&r.Run, policy.Deny, node.Name, note)
 			}
 		}
 		if note.Refuses() {
-			refusals = append(refusals, verdict.Refusal{Run: &r.Run, Note: note})
-			messages = append(messages, refusals[len(refusals)-1].Messages()...)
+			refused := verdict.Refusal{Run: &r.Run, Note: note}
+			refusals = append(refusals, refused)
+			if f.session.Diagnostic {
+				messages = append(messages, refused.WholeMessages()...)
+			} else {
+				messages = append(messages, refused.Messages()...)
+			}
 		}
 		if r.Enforced() {
 			node.Denials = appendRemarks(node.Denials, &r.Run, messages)

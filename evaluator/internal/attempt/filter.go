@@ -138,7 +138,7 @@ func (f *Filter) deny(r *run, rows []int32, refuse func(refusal)) []int32 {
 			continue
 		}
 		if note.Err != "" {
-			f.session.Report(&r.Run, policy.Deny, f.session.State.Name(rows[i]), note.Err)
+			f.session.Report(&r.Run, policy.Deny, f.session.State.Name(rows[i]), note)
 		}
 		refuse(refusal{rows[i], verdict.Refusal{Run: &r.Run, Note: note}})
 	}

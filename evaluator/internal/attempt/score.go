@@ -123,7 +123,7 @@ func (s *scorer) reportScore(r *run, judged *verdict.Result, slot int32) {
 		judged.Score = verdict.NoScore
 	}
 	if judged.Note.Err != "" {
-		s.session.Report(&r.Run, policy.Score, s.session.State.Name(slot), judged.Note.Err)
+		s.session.Report(&r.Run, policy.Score, s.session.State.Name(slot), judged.Note)
 	}
 }
 

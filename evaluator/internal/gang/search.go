@@ -80,8 +80,10 @@ func newSearch(ctx context.Context, decider *attempt.Decider, t *team, preferred
 		s.whatIf.Release(m.pod().UID)
 	}
 	if failure := t.gang.Unknown; failure != nil {
-		message := failure.For(t.gang.Namespace).Err
-		s.errors = []result.PolicyError{{Policy: failure.Run.Name, Rule: policy.Gang.String(), Message: message}}
+		note := failure.For(t.gang.Namespace)
+		s.errors = []result.PolicyError{
+			{Policy: failure.Run.Name, Rule: policy.Gang.String(), Message: note.Err, Redacted: note.Redacted},
+		}
 	}
 	return s
 }

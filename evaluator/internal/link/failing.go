@@ -2,7 +2,6 @@ package link
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
@@ -13,8 +12,10 @@ import (
 type failingProgram struct{ reason string }
 
 func (p failingProgram) Eval(context.Context, *policy.Call) (any, error) {
-	return nil, errors.New(p.reason)
+	return nil, p
 }
+
+func (p failingProgram) Error() string { return p.reason }
 
 func failing(pos policy.Pos, reason string) *policy.Rule {
 	return &policy.Rule{Program: failingProgram{reason}, Pos: pos, Identity: reason}

@@ -116,7 +116,7 @@ func (h *hearing) input(r *verdict.Run, rule *link.Rule) *facts.Input {
 func judge(s *verdict.Session, r *verdict.Run, rule *link.Rule, input *facts.Input, slot int32) verdict.Verdict {
 	v := s.JudgeInput(r, rule, input)
 	if v.Note != nil && v.Note.Err != "" {
-		s.Report(r, rule.Kind, s.State.Name(slot), v.Note.Err)
+		s.Report(r, rule.Kind, s.State.Name(slot), v.Note)
 	}
 	return v
 }

@@ -18,9 +18,6 @@ const (
 	gangUnknown    = "node(s) had a pod whose gang is unknown, because a gang rule failed"
 )
 
-// failedForVictim stands in for an error, which may quote the victim, in what other namespaces get to read.
-var failedForVictim = &verdict.Note{Err: "its deny_eviction gave an error for a running pod"}
-
 // hearing asks the rules of eviction about the pods of one node.
 type hearing struct {
 	*rules
@@ -148,11 +145,7 @@ func (h *hearing) allower(pod *cluster.Pod) *verdict.Run {
 // protector returns the refusal of the first policy whose deny_eviction spares a pod, if there is one.
 func (h *hearing) protector(pod *cluster.Pod) verdict.Refusal {
 	for _, e := range h.deny {
-		n := h.verdictOn(e, pod).Note
-		if n.Refuses() && n.Err != "" && !n.TimedOut && e.run.Broken == nil {
-			n = failedForVictim
-		}
-		if n.Refuses() {
+		if n := h.verdictOn(e, pod).Note; n.Refuses() {
 			return verdict.Refusal{Run: e.run, Note: n}
 		}
 	}
@@ -279,7 +272,7 @@ func (h *hearing) evaluateOn(e *rule, pod *cluster.Pod) verdict.Verdict {
 		e.run.Prints = append(e.run.Prints, v.Note.Prints...)
 	}
 	if v.Note.Err != "" {
-		s.Report(e.run, e.Kind, s.State.Name(h.slot), v.Note.Err)
+		s.Report(e.run, e.Kind, s.State.Name(h.slot), v.Note)
 		h.noteTimeout(e, v.Note)
 	}
 	return v

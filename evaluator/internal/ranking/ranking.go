@@ -122,7 +122,7 @@ func (r *Ranking) byCounts(s *verdict.Session, run *verdict.Run) policy.Verdict 
 	})
 	judged := s.JudgeInput(run, rule, &input)
 	if judged.Note != nil && judged.Note.Err != "" {
-		s.Report(run, policy.QueueRank, "", judged.Note.Err)
+		s.Report(run, policy.QueueRank, "", judged.Note)
 	}
 	return judged.Verdict
 }

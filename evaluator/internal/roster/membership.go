@@ -78,20 +78,25 @@ type Failure struct {
 	Pod *cluster.Pod
 }
 
-// For words the failure for a pod of some namespace, which must not learn the names of another's pods.
+// For words the failure for a pod of some namespace, whose owner must learn nothing of another's pods.
 func (f *Failure) For(namespace string) *verdict.Note {
-	pod := "a running pod"
-	if f.Pod.Namespace == namespace {
-		pod = "the running pod " + f.Pod.Name
-	}
+	const format = "the gang of the running pod %s is unknown: %s"
 	broken := f.Run.Broken
-	return &verdict.Note{Err: fmt.Sprintf("the gang of %s is unknown: %s", pod, broken.Err), TimedOut: broken.TimedOut}
+	note := &verdict.Note{
+		Err:      fmt.Sprintf(format, f.Pod.Namespace+"/"+f.Pod.Name, broken.Err),
+		Redacted: "the gang of a running pod is unknown: the scheduler's log has the error",
+		TimedOut: broken.TimedOut,
+	}
+	if f.Pod.Namespace == namespace {
+		note.Err, note.Redacted = fmt.Sprintf(format, f.Pod.Name, broken.Err), fmt.Sprintf(format, f.Pod.Name, broken.PublicErr())
+	}
+	return note
 }
 
 // Report adds the failure to the errors of a session for which it matters.
 func (f *Failure) Report(s *verdict.Session) *verdict.Note {
 	note := f.For(s.Subject.Pod().Namespace)
-	s.Report(f.Run, policy.Gang, "", note.Err)
+	s.Report(f.Run, policy.Gang, "", note)
 	return note
 }
 

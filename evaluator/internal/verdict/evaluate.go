@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -77,14 +78,17 @@ func (s *Session) charge(r *Run, took time.Duration, evaluations int, timedOut b
 }
 
 // noteOf gives equal reasons one note, so that thousands of refusals cost little.
-func (s *Session) noteOf(out outcome, withReasons bool) *Note {
+func (s *Session) noteOf(out outcome, rule *link.Rule) *Note {
 	n := Note{Prints: out.prints, TimedOut: out.timedOut}
 	switch {
 	case out.timedOut:
 		n.Err = timeoutMessage(s.Options.Timeout, s.Options.Timeout)
 	case out.err != nil:
 		n.Err = policy.Tidy(out.err.Error(), maxErrorBytes)
-	case withReasons:
+		if rule.MayQuoteOthers(out.err) {
+			n.Redacted = fmt.Sprintf("%s: the scheduler's log has the error", rule.Pos)
+		}
+	case rule.Kind.Form() == policy.Reasons:
 		n.Reasons = out.verdict.Strings
 	}
 	if len(n.Prints) > 0 || n.Err != "" {
@@ -110,7 +114,7 @@ func (s *Session) reasonNote(reasons []string) *Note {
 }
 
 func (s *Session) resultOf(rule *link.Rule, out outcome) Result {
-	r := Result{Score: NoScore, Note: s.noteOf(out, rule.Kind.Form() == policy.Reasons)}
+	r := Result{Score: NoScore, Note: s.noteOf(out, rule)}
 	if rule.Kind == policy.Score && out.verdict.Defined {
 		r.Score = out.verdict.Number
 	}

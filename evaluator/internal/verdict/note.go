@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 )
@@ -16,14 +17,19 @@ type Result struct {
 
 // Note holds the text of a result. It is shared and read-only.
 type Note struct {
-	Reasons  []string
-	Err      string
+	Reasons []string
+	Err     string
+	// Redacted, if set, stands in for Err wherever the pod's owner can read it, since Err may quote another namespace.
+	Redacted string
 	TimedOut bool
 	Prints   []string
 }
 
 // Refuses reports whether a note, which may be nil, has a reason or an error.
 func (n *Note) Refuses() bool { return n != nil && (len(n.Reasons) > 0 || n.Err != "") }
+
+// PublicErr returns the error as the pod's owner may read it.
+func (n *Note) PublicErr() string { return cmp.Or(n.Redacted, n.Err) }
 
 // Refusal is one policy's no. The zero value is none.
 type Refusal struct {
@@ -34,10 +40,15 @@ type Refusal struct {
 // Refuses reports whether there is a refusal.
 func (r Refusal) Refuses() bool { return r.Note != nil }
 
-// Messages returns the reasons, or the error in their place.
-func (r Refusal) Messages() []string {
-	if r.Note.Err != "" {
-		return []string{fmt.Sprintf("policy %s failed: %s", r.Run.Name, r.Note.Err)}
+// Messages returns the reasons, or the error in their place, as the pod's owner may read them.
+func (r Refusal) Messages() []string { return r.messages(r.Note.PublicErr()) }
+
+// WholeMessages is Messages for the operator.
+func (r Refusal) WholeMessages() []string { return r.messages(r.Note.Err) }
+
+func (r Refusal) messages(err string) []string {
+	if err != "" {
+		return []string{fmt.Sprintf("policy %s failed: %s", r.Run.Name, err)}
 	}
 	return r.Note.Reasons
 }
@@ -46,7 +57,7 @@ func (n *Note) bytes() int {
 	if n == nil {
 		return 0
 	}
-	size := 96 + len(n.Err)
+	size := 112 + len(n.Err) + len(n.Redacted)
 	for _, texts := range [][]string{n.Reasons, n.Prints} {
 		for _, text := range texts {
 			size += 16 + len(text)

@@ -157,9 +157,11 @@ func (s *Session) ReleaseResults() {
 }
 
 // Report keeps the first error of each rule.
-func (s *Session) Report(r *Run, kind policy.Kind, node, message string) {
+func (s *Session) Report(r *Run, kind policy.Kind, node string, failure *Note) {
 	before := len(s.Errors)
-	s.Errors = result.AddErrors(s.Errors, result.PolicyError{Policy: r.Name, Rule: kind.String(), Node: node, Message: message})
+	s.Errors = result.AddErrors(s.Errors, result.PolicyError{
+		Policy: r.Name, Rule: kind.String(), Node: node, Message: failure.Err, Redacted: failure.Redacted,
+	})
 	r.Stats.Errors += len(s.Errors) - before
 }
 
@@ -195,7 +197,7 @@ func (s *Session) Ask(r *Run, kind policy.Kind) policy.Verdict {
 		r.Prints = append(r.Prints, verdict.Note.Prints...)
 		if verdict.Note.Err != "" {
 			r.Broken = verdict.Note
-			s.Report(r, kind, "", verdict.Note.Err)
+			s.Report(r, kind, "", verdict.Note)
 		}
 	}
 	return verdict.Verdict
@@ -235,7 +237,7 @@ func (s *Session) evaluateInput(r *Run, rule *link.Rule, input *facts.Input) (Ve
 	granted := newGrant(s, r, rule)
 	out := s.evaluateOne(rule, input, s.Options.Timeout-r.spent)
 	s.charge(r, out.took, 1, out.timedOut)
-	n := s.noteOf(out, rule.Kind.Form() == policy.Reasons)
+	n := s.noteOf(out, rule)
 	return Verdict{out.verdict, granted.settle(n)}, out
 }
 

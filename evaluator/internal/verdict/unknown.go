@@ -19,7 +19,7 @@ func (s *Session) failsForUnreadOwner(r *Run) bool {
 		if rule != nil && rule.Pod.Reaches(ownersPath) {
 			const format = "the pod's owner %s %s is not known, since the feed of that kind has not been read yet"
 			r.Broken = &Note{Err: fmt.Sprintf(format, owner.Kind, owner.Name)}
-			s.Report(r, rule.Kind, "", r.Broken.Err)
+			s.Report(r, rule.Kind, "", r.Broken)
 			return true
 		}
 	}
