@@ -52,6 +52,7 @@ const (
 //	Preemption    *PreemptionSettings // nil for kube-scheduler's defaults
 //	DeviceTimeout time.Duration       // bounds one decision's search for devices; the default is 10 s
 //	BindingTimeout time.Duration      // bounds the wait for devices' binding conditions; the default is 10 minutes
+//	OthersUnknown bool                // the scheduler may have more profiles, so a policy may name one that is not given
 type Profile = link.ProfileSettings
 
 // PreemptionSettings say how widely a Profile searches for victims: until the larger of

@@ -110,6 +110,10 @@ func registerDataElsewhere(set *pflag.FlagSet, keys *[]string) {
 }
 
 func runCheck(ctx context.Context, flags *checkFlags, paths []string, std streams) error {
+	settings, err := flags.cost.world.config.Load()
+	if err != nil {
+		return err
+	}
 	world, err := flags.cost.load(ctx, flags.pathFlags, std)
 	if err != nil {
 		return err
@@ -120,6 +124,7 @@ func runCheck(ctx context.Context, flags *checkFlags, paths []string, std stream
 	}
 	result := checkResult{Policies: []evaluator.PolicyInfo{}, Findings: []policytest.Finding{}, Notes: []policytest.Finding{}}
 	for _, suite := range suites {
+		suite.CheckAgainst(settings.Profiles)
 		result.Policies = append(result.Policies, suite.Policies()...)
 		result.Findings = append(result.Findings, suite.Findings(dataOutside(suite, suites, flags.dataElsewhere)...)...)
 		result.Notes = append(result.Notes, suite.Notes()...)

@@ -50,6 +50,9 @@ func (f *costFlags) register(set *pflag.FlagSet) {
 	all.Lookup("filename").Usage = "with --cost, `path` of a file or folder with the cluster to run on; repeatable"
 	all.Lookup("live").Usage = "with --cost, run on the kubeconfig's cluster, and lay any -f over it"
 	all.Lookup("policy-configmaps").Usage = "with --cost, lay the cluster's ConfigMaps of policies underneath"
+	all.Lookup("config").Usage = "KubeSchedulerConfiguration `file`, to check the policies against its profiles"
+	set.AddFlag(all.Lookup("config"))
+	set.AddFlag(all.Lookup("scheduler-name"))
 	shared := []string{"filename", "live", "kubeconfig", "context", "now", "policy-configmaps", "policy-namespace"}
 	all.VisitAll(func(flag *pflag.Flag) {
 		if slices.Contains(shared, flag.Name) || strings.HasPrefix(flag.Name, "prometheus-") {

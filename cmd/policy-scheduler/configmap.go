@@ -173,10 +173,17 @@ func skippedWarnings(ctx context.Context, skipped []evaluator.File) []string {
 
 // checkConfigMap loads a ConfigMap as the scheduler would, and returns its warnings.
 func checkConfigMap(ctx context.Context, object *corev1.ConfigMap, dirs []string, flags *configMapFlags) ([]string, error) {
-	registry, err := source.Open(ctx, source.Options{Builtin: flags.builtin, ConfigMapObjects: []*corev1.ConfigMap{object}})
+	settings, err := flags.config.Load()
+	if err != nil {
+		return nil, err
+	}
+	asConfigMap := source.Options{Builtin: flags.builtin, Profiles: settings.Profiles}
+	asFolder := asConfigMap
+	asConfigMap.ConfigMapObjects, asFolder.Dirs = []*corev1.ConfigMap{object}, dirs
+	registry, err := source.Open(ctx, asConfigMap)
 	if err != nil {
 		if len(dirs) == 1 { // the same errors, under paths that an editor can open
-			if _, dirErr := source.Open(ctx, source.Options{Builtin: flags.builtin, Dirs: dirs}); dirErr != nil {
+			if _, dirErr := source.Open(ctx, asFolder); dirErr != nil {
 				err = dirErr
 			}
 		}

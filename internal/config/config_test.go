@@ -205,3 +205,14 @@ func TestErrorsNameThePlace(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheSchedulerKnowsItsProfilesWithoutAFile(t *testing.T) {
+	var scheduler, command Flags
+	scheduler.Register(pflag.NewFlagSet("", pflag.ContinueOnError))
+	command.RegisterProfiles(pflag.NewFlagSet("", pflag.ContinueOnError))
+	for flags, want := range map[*Flags]bool{&scheduler: false, &command: true} {
+		if loaded, err := flags.Load(); err != nil || loaded.Profiles[0].OthersUnknown != want {
+			t.Errorf("got %+v and %v, want others unknown: %t", loaded.Profiles, err, want)
+		}
+	}
+}

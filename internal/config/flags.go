@@ -21,6 +21,7 @@ type Flags struct {
 	path, name string
 	values     Config
 	file       *schedulerv1.KubeSchedulerConfiguration // as Load read it
+	forCommand bool                                    // see RegisterProfiles
 }
 
 // Register adds the flags to set.
@@ -46,8 +47,9 @@ func (f *Flags) Register(set *pflag.FlagSet) {
 }
 
 // RegisterProfiles is Register for commands that do not schedule. It adds only
-// the flags that find the profiles and the cluster.
+// the flags that find the profiles and the cluster. Without --config, the scheduler may have other profiles.
 func (f *Flags) RegisterProfiles(set *pflag.FlagSet) {
+	f.forCommand = true
 	all := pflag.NewFlagSet(set.Name(), pflag.ContinueOnError)
 	f.Register(all)
 	all.Lookup("config").Usage = "KubeSchedulerConfiguration `file`, for its profiles and its kubeconfig"
@@ -66,7 +68,7 @@ func (f *Flags) Load() (Config, error) {
 		return Config{}, err
 	}
 	d := draft{Config: f.values, path: f.path, given: f.set.Changed, fromFile: map[setting]bool{}}
-	d.Profiles = []evaluator.Profile{{Name: f.name}}
+	d.Profiles = []evaluator.Profile{{Name: f.name, OthersUnknown: f.forCommand && f.path == ""}}
 	d.InitialBackoff = time.Second
 	d.MaxBackoff = 10 * time.Second
 	if f.path != "" {

@@ -54,6 +54,27 @@ func (s *Suite) Policies() []evaluator.PolicyInfo {
 	return slices.DeleteFunc(s.Set.Policies(""), func(p evaluator.PolicyInfo) bool { return !slices.Contains(own, p.Name) })
 }
 
+// CheckAgainst adds the findings that a scheduler with these profiles would have.
+// Set stays as it is, with every policy serving.
+func (s *Suite) CheckAgainst(profiles []evaluator.Profile) {
+	if s.Err != nil {
+		return
+	}
+	set, err := evaluator.Link(s.bundles, profiles)
+	if err != nil {
+		s.Bundle, s.Set, s.Err = nil, nil, err
+		return
+	}
+	for _, warning := range set.WarningDetails() {
+		same := func(known evaluator.Warning) bool { // but for the profile's name in front
+			return known.Pos == warning.Pos && strings.HasSuffix(warning.Message, known.Message)
+		}
+		if !slices.ContainsFunc(s.warnings, same) {
+			s.warnings = append(s.warnings, warning)
+		}
+	}
+}
+
 // Findings returns the suite's errors or, if it has none, its warnings. See Unexplained for dataElsewhere.
 func (s *Suite) Findings(dataElsewhere ...string) (findings []Finding) {
 	for _, err := range Flatten(s.Err) {
@@ -62,7 +83,7 @@ func (s *Suite) Findings(dataElsewhere ...string) (findings []Finding) {
 	if s.Err != nil {
 		return findings
 	}
-	for _, warning := range Unexplained(s.Set.WarningDetails(), dataElsewhere) {
+	for _, warning := range Unexplained(slices.Clone(s.warnings), dataElsewhere) {
 		findings = append(findings, s.locate(Warning, &evaluator.FileError{Pos: warning.Pos, Message: warning.Message}))
 	}
 	return findings

@@ -32,6 +32,7 @@ type Suite struct {
 	folder    bool
 	caseFiles []evaluator.File
 	bundles   []*evaluator.Bundle
+	warnings  []evaluator.Warning
 }
 
 // Open compiles the files and folders at paths, over the bundles underneath. If each path is a folder that
@@ -82,7 +83,7 @@ func (s *Suite) compile(ctx context.Context, underneath []*evaluator.Bundle) {
 		s.Cases, errs = append(s.Cases, cases...), append(errs, err)
 	}
 	if s.Err = errors.Join(errs...); s.Err == nil {
-		s.Bundle, s.Set = bundle, set
+		s.Bundle, s.Set, s.warnings = bundle, set, slices.Clone(set.WarningDetails())
 	}
 }
 

@@ -63,7 +63,7 @@ func TestSettingsTurnRulesOff(t *testing.T) {
 		"": "deny score", "mode: audit": "deny score", "weight: 0": "deny", "filter: false": "score",
 		"mode: disabled": "", "profiles: [other]": "",
 	} {
-		p := firstPolicy(t, []ProfileSettings{{Name: "one"}}, inCEL("score: '1', "+denyAll), settingsOfP(settings))
+		p := firstPolicy(t, []ProfileSettings{{Name: "one"}, {Name: "other"}}, inCEL("score: '1', "+denyAll), settingsOfP(settings))
 		var running []string
 		for _, rule := range p.Rules {
 			if rule != nil {

@@ -89,14 +89,7 @@ func (s *Set) SwitchedOff(source string) []string {
 
 // offSwitch returns the setting that keeps a policy from refusing, and the source that gives it, if there is one.
 func (s *Set) offSwitch(p *Policy, profile string) (source, setting string) {
-	var filters, guards bool
-	for kind := range policy.Kinds {
-		if p.Compiled.Rules[kind] != nil {
-			filters = filters || kind.Role() == policy.Filters
-			guards = guards || Guards(kind)
-		}
-	}
-	if !guards {
+	if !hasGuard(p.Compiled) {
 		return "", ""
 	}
 	if by, last := s.lastToSet(p.Name, func(given policy.Settings) bool { return given.Mode != "" }); by != "" {
@@ -109,7 +102,7 @@ func (s *Set) offSwitch(p *Policy, profile string) (source, setting string) {
 			return by, "profiles: [" + strings.Join(last.Profiles, ", ") + "]"
 		}
 	}
-	if filters && !p.Filter {
+	if hasRole(p.Compiled, policy.Filters) && !p.Filter {
 		by, _ := s.lastToSet(p.Name, func(given policy.Settings) bool { return given.Filter != nil })
 		return by, "filter: false"
 	}
@@ -118,7 +111,7 @@ func (s *Set) offSwitch(p *Policy, profile string) (source, setting string) {
 
 // narrower returns the setting that has an enforced policy refuse only some pods, and its source, if there is one.
 func (s *Set) narrower(p *Policy) (source, setting string) {
-	if p.Mode != policy.Enforce || !hasRole(p.Compiled, policy.Filters) && !hasRole(p.Compiled, policy.Protects) {
+	if p.Mode != policy.Enforce || !hasRole(p.Compiled, policy.Filters, policy.Protects) {
 		return "", ""
 	}
 	if p.shared() {
@@ -143,10 +136,13 @@ func (s *Set) lastToSet(name string, test func(policy.Settings) bool) (source st
 	return "", policy.Settings{}
 }
 
+// guardRoles are those of the rules that can keep a pod from a node, or on one.
+var guardRoles = []policy.Role{policy.Filters, policy.Groups, policy.Protects}
+
 // Guards reports whether rules of a kind can keep a pod from a node, or on one.
-func Guards(kind policy.Kind) bool {
-	return kind.Role() == policy.Filters || kind.Role() == policy.Groups || kind.Role() == policy.Protects
-}
+func Guards(kind policy.Kind) bool { return slices.Contains(guardRoles, kind.Role()) }
+
+func hasGuard(p *policy.Policy) bool { return hasRole(p, guardRoles...) }
 
 // DataPaths returns the constant start of each path that a rule reads in data. An empty path can reach any key.
 func DataPaths(rule *policy.Rule) (paths []facts.Path) {

@@ -47,7 +47,7 @@ func TestSwitchedOff(t *testing.T) {
 		if test.want != "" {
 			want = "[b switches off the filter of policy x, with " + test.want + "]"
 		}
-		set := linkSettings(t, test.own, test.other, ProfileSettings{Name: "ours"})
+		set := linkSettings(t, test.own, test.other, ProfileSettings{Name: "ours", OthersUnknown: true})
 		if got := fmt.Sprint(set.SwitchedOff("a")); got != want {
 			t.Errorf("%+v: got %s", test, got)
 		}
@@ -58,7 +58,7 @@ func TestRevisionCoversEverySetting(t *testing.T) {
 	seen := map[string]ProfileSettings{}
 	for _, profile := range []ProfileSettings{
 		{Name: "ours"},
-		{Name: "theirs"},
+		{Name: "theirs", OthersUnknown: true},
 		{Name: "ours", Preemption: &Preemption{Disabled: true}},
 		{Name: "ours", Preemption: &Preemption{MinCandidates: 5}},
 		{Name: "ours", DeviceTimeout: time.Second},

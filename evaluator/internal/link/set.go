@@ -26,6 +26,8 @@ type ProfileSettings struct {
 	Preemption     *Preemption   `json:",omitempty"`
 	DeviceTimeout  time.Duration `json:",omitempty"`
 	BindingTimeout time.Duration `json:",omitempty"`
+	// OthersUnknown tells that the scheduler may have profiles that are not being linked.
+	OthersUnknown bool `json:"-"`
 }
 
 // Preemption says how widely to search for victims: until the larger of these
@@ -140,6 +142,7 @@ type linker struct {
 	overrides   []override
 	data        dataDigests
 	profiles    []string // empty if the scheduler's are not known
+	mayHaveMore bool     // the scheduler may have other profiles
 	warnings    []Warning
 }
 
@@ -170,6 +173,7 @@ func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
 		if given.Name != "" {
 			l.profiles = append(l.profiles, given.Name)
 		}
+		l.mayHaveMore = l.mayHaveMore || given.OthersUnknown
 	}
 	if len(profiles) == 0 {
 		profiles = []ProfileSettings{{}}
@@ -218,7 +222,7 @@ func (l *linker) departsFromSources(given ProfileSettings) bool {
 	if len(given.Settings) > 0 || slices.ContainsFunc(l.overrides, func(o override) bool { return leftOut(o.settings) }) {
 		return true
 	}
-	given.Name, given.Settings = "", nil
+	given.Name, given.Settings, given.OthersUnknown = "", nil, false
 	return !reflect.ValueOf(given).IsZero()
 }
 
@@ -277,13 +281,11 @@ func (l *linker) policy(d definition, profile string, overrides []override) (*Po
 	p.Preempt, p.Move = settings.Preempt, settings.Move != nil && *settings.Move
 	p.NamespaceSelector, p.Percent = settings.NamespaceSelector, settings.Percent
 	p.Stock = isStock(d, settings)
+	if err := l.checkProfiles(d, settings); err != nil {
+		return nil, err
+	}
 	if profile != "" && settings.Profiles != nil && !slices.Contains(settings.Profiles, profile) {
 		p.Mode = policy.Disabled
-		if len(settings.Profiles) > 0 && !slices.ContainsFunc(settings.Profiles, func(name string) bool { return slices.Contains(l.profiles, name) }) {
-			layer, pos := l.whoSet(d, func(s policy.Settings) bool { return s.Profiles != nil })
-			l.warn(layer, pos, "policy %s is off, because its profiles, %v, name none of the scheduler's, %v",
-				d.Name, settings.Profiles, l.profiles)
-		}
 	}
 	for kind := range policy.Kinds {
 		off := kind.Role() == policy.Scores && p.Weight == 0 || kind.Role() == policy.Filters && !p.Filter

@@ -164,9 +164,10 @@ func (d definition) lost(role policy.Role) *policy.Policy {
 	return nil
 }
 
-func hasRole(p *policy.Policy, role policy.Role) bool {
+// hasRole reports whether a policy has a rule of any of these roles.
+func hasRole(p *policy.Policy, roles ...policy.Role) bool {
 	for kind, rule := range p.Rules {
-		if rule != nil && policy.Kind(kind).Role() == role {
+		if rule != nil && slices.Contains(roles, policy.Kind(kind).Role()) {
 			return true
 		}
 	}
