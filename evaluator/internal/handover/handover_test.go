@@ -287,6 +287,29 @@ func TestAFeedOfOwnersIsKeptForTheFiltersThatReadOwners(t *testing.T) {
 	}
 }
 
+func TestAShippedFilterKeepsItsFeedOfOwnersLikeAnyOther(t *testing.T) {
+	link := func(sources ...evaluator.Source) *evaluator.PolicySet {
+		set, err := evaluator.Compile(t.Context(), nil, sources...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return set
+	}
+	flows := evaluator.Source{Name: "b", Files: []evaluator.File{
+		{Name: "f.feed.yaml", Data: []byte("flows: {objects: {apiVersion: example.com/v1, kind: Flow}}")},
+	}}
+	kept := func(policies evaluator.Source) string {
+		var h evaluator.Handover
+		h.Next(link(policies, flows), keepAll)
+		return keptNames(h.Next(link(policies), keepAll))
+	}
+	copied := evaluator.Builtin()
+	copied.Name = "a"
+	if shipped, own := kept(evaluator.Builtin()), kept(copied); shipped != own || !strings.Contains(own, "taints") {
+		t.Errorf("%q are kept of the shipped policies, and %q of a copy", shipped, own)
+	}
+}
+
 func TestRequirements(t *testing.T) {
 	set := sourceFiles{
 		"a/guard.rego":    closing("guard", `["red"]`),

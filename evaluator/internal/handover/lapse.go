@@ -105,15 +105,14 @@ func lostOwners(name string, old, next version) bool {
 	return false
 }
 
-// readsFedOwners reports whether a user's filter reads the owners of a pod. The shipped ones need no feed to be safe.
+// readsFedOwners reports whether a filter reads the owners of a pod, which may come from any feed of objects.
 func (v version) readsFedOwners(name string) bool {
-	p := find(v.Profiles[0], name)
 	owners := facts.Step{Name: "owners"}
 	reads := func(rule *link.Rule) bool {
 		return rule != nil && (rule.Pod.Reaches(facts.Path{owners}) || rule.Pair.Reaches(facts.Path{{Name: "victim"}, owners}) ||
 			rule.Node.Reaches(facts.Path{{Name: "neighbors"}, {}, owners}))
 	}
-	return p.Source != link.Builtin().Name && slices.ContainsFunc(v.Profiles, func(profile *link.Profile) bool {
+	return slices.ContainsFunc(v.Profiles, func(profile *link.Profile) bool {
 		rules := filterRules(find(profile, name))
 		return slices.ContainsFunc(rules[:], reads)
 	})
