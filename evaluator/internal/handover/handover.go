@@ -133,15 +133,9 @@ func (k keptFilter) beside(set *link.Set) *link.Set {
 
 // derive returns a copy of a set whose lists of policies may be changed. The change goes into its revision.
 func derive(set *link.Set, change string) *link.Set {
-	next := *set
+	next := set.Clone()
 	revision := sha256.Sum256([]byte(set.Revision + change))
 	next.Revision = hex.EncodeToString(revision[:])[:len(set.Revision)]
 	next.Structure = sha256.Sum256(append(set.Structure[:], change...))
-	next.Profiles = nil
-	for _, profile := range set.Profiles {
-		copied := *profile
-		copied.Policies = slices.Clone(profile.Policies)
-		next.Profiles = append(next.Profiles, &copied)
-	}
-	return &next
+	return next
 }

@@ -138,26 +138,22 @@ func (r *Rule) Follow(data *policy.Data) *Rule {
 
 // WithRules returns a copy of a set that has other data, and what replace gives for each rule that reads a feed.
 func (s *Set) WithRules(data *policy.Data, replace func(*Rule) *Rule) *Set {
-	next := *s
+	next := s.Clone()
 	next.Data = data
-	next.Profiles = nil
-	for _, profile := range s.Profiles {
-		copied := *profile
-		copied.Policies = slices.Clone(profile.Policies)
+	for _, profile := range next.Profiles {
 		for i, p := range profile.Policies {
 			for kind, rule := range p.Rules {
 				if rule == nil || len(rule.Feeds) == 0 {
 					continue
 				}
-				if copied.Policies[i] == p {
-					copied.Policies[i] = new(*p)
+				if profile.Policies[i] == p {
+					profile.Policies[i] = new(*p)
 				}
-				copied.Policies[i].Rules[kind] = replace(rule)
+				profile.Policies[i].Rules[kind] = replace(rule)
 			}
 		}
-		next.Profiles = append(next.Profiles, &copied)
 	}
-	return &next
+	return next
 }
 
 // ReadsByNode reports whether some rule looks a feed's entries up by the node's name.

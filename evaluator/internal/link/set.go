@@ -115,6 +115,18 @@ func (s *Set) PlainData(rule *Rule) *policy.Data {
 	return s.Data
 }
 
+// Clone returns a copy whose profiles and their lists of policies may be changed. The policies themselves are shared.
+func (s *Set) Clone() *Set {
+	next := *s
+	next.Profiles = nil
+	for _, profile := range s.Profiles {
+		copied := *profile
+		copied.Policies = slices.Clone(profile.Policies)
+		next.Profiles = append(next.Profiles, &copied)
+	}
+	return &next
+}
+
 // Profile returns the profile called name, or else the first.
 func (s *Set) Profile(name string) *Profile {
 	return s.Profiles[max(0, slices.IndexFunc(s.Profiles, func(p *Profile) bool { return p.Name == name }))]

@@ -8,27 +8,24 @@ import (
 
 // Without returns a copy of a set in which one policy lacks some rules. Its scope goes with its applies.
 func (s *Set) Without(name string, rules []string) *Set {
-	next := *s
-	next.Profiles = nil
-	for _, profile := range s.Profiles {
-		copied := *profile
-		copied.Policies = slices.DeleteFunc(slices.Clone(profile.Policies), func(p *Policy) bool {
+	next := s.Clone()
+	for _, profile := range next.Profiles {
+		profile.Policies = slices.DeleteFunc(profile.Policies, func(p *Policy) bool {
 			return p.Name == name && p.remainder && slices.Contains(rules, policy.Applies.String())
 		})
-		for i, p := range copied.Policies {
+		for i, p := range profile.Policies {
 			if p.Name != name {
 				continue
 			}
-			copied.Policies[i] = new(*p)
+			profile.Policies[i] = new(*p)
 			for kind := range policy.Kinds {
 				if slices.Contains(rules, kind.String()) {
-					copied.Policies[i].Rules[kind] = nil
+					profile.Policies[i].Rules[kind] = nil
 				}
 			}
 		}
-		next.Profiles = append(next.Profiles, &copied)
 	}
-	return &next
+	return next
 }
 
 // ValuesFor returns a bundle with only what b's data files have at the keys of another's feeds.
