@@ -39,7 +39,19 @@ type PolicyInfo = link.PolicyInfo
 //	Reads    []string   // paths into the input and into data
 //	Liftable *FileError // if not nil, a deny that evicting pods can lift, in a policy without the setting preempt
 //	Off      bool       // the policy's settings keep it from running
+//	Tasks    []Task     // in which it runs, the most usual first
 type RuleInfo = link.RuleInfo
+
+// Task is what is happening to a pod when a rule is asked about it.
+type Task = policy.Task
+
+// The tasks.
+const (
+	Placing    Task = policy.Placing    // a pending pod gets a node
+	Preempting Task = policy.Preempting // a pending pod must evict pods of lower priority
+	Reclaiming Task = policy.Reclaiming // a pending pod must evict pods of its own priority
+	Moving     Task = policy.Moving     // a running pod and its node are asked about moves
+)
 
 // Policies lists the named profile's policies, or else the first's, by order. Disabled ones are included.
 func (s *PolicySet) Policies(profile string) []PolicyInfo { return s.set.Profile(profile).Describe() }

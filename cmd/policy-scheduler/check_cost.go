@@ -225,10 +225,10 @@ func (c *costReport) print(out io.Writer) {
 }
 
 // taskRemarks explain the rows that are not about placing a pod.
-var taskRemarks = map[rulecost.Task]string{
-	rulecost.Preempting: "for a pod that must evict others, as a ratio to the shipped rules' time for such a pod.",
-	rulecost.Reclaiming: "for a pod that must evict its equals, as a ratio to the shipped rules' time for a pod that preempts.",
-	rulecost.Moving:     "for one running pod or its node, as a ratio to the shipped rules' time to place a pod.",
+var taskRemarks = map[evaluator.Task]string{
+	evaluator.Preempting: "for a pod that must evict others, as a ratio to the shipped rules' time for such a pod.",
+	evaluator.Reclaiming: "for a pod that must evict its equals, as a ratio to the shipped rules' time for a pod that preempts.",
+	evaluator.Moving:     "for one running pod or its node, as a ratio to the shipped rules' time to place a pod.",
 }
 
 // cells returns the columns from RATIO on.
@@ -243,7 +243,7 @@ func (r ruleCost) cells() string {
 	if r.Hotspot != nil {
 		place = textfile.Printable(r.Hotspot.Pos.String())
 	}
-	if r.Task != rulecost.Placing {
+	if r.Task != evaluator.Placing {
 		place += " (" + string(r.Task) + ")"
 	}
 	if len(r.Without) > 0 {

@@ -26,39 +26,13 @@ const (
 	runLimit, leastPods = 3 * time.Second, 4
 )
 
-// Task is what happens to the pods for which a rule is measured.
-type Task string
-
-// The tasks.
-const (
-	Placing    Task = "placing"    // a pending pod gets a node
-	Preempting Task = "preempting" // a pending pod must evict pods of lower priority
-	Reclaiming Task = "reclaiming" // a pending pod must evict pods of its own priority
-	Moving     Task = "moving"     // a running pod and its node are asked about moves
-)
-
-// tasksOf lists the tasks in which a rule can run, the most usual first.
-func tasksOf(rule string) []Task {
-	switch rule {
-	case "applies", "counts":
-		return []Task{Placing, Preempting, Moving}
-	case "deny_eviction", "eviction_cost":
-		return []Task{Preempting}
-	case "allow_eviction":
-		return []Task{Reclaiming}
-	case "move", "vacate", "allow_move", "deny_move":
-		return []Task{Moving}
-	}
-	return []Task{Placing}
-}
-
-// baseline returns the task whose cost under the shipped rules this one is compared with.
+// baselineOf returns the task whose cost under the shipped rules this one is compared with.
 // They neither reclaim nor ask for moves.
-func (t Task) baseline() Task {
-	if t == Preempting || t == Reclaiming {
-		return Preempting
+func baselineOf(t evaluator.Task) evaluator.Task {
+	if t == evaluator.Preempting || t == evaluator.Reclaiming {
+		return evaluator.Preempting
 	}
-	return Placing
+	return evaluator.Placing
 }
 
 // gates are the rules that can keep pods from a policy's others, in the order in which they do.
@@ -71,8 +45,8 @@ type Cost struct {
 	// Pods is how many pods reached the rule. With none, the fields after Disabled are empty.
 	Pods int `json:"pods"`
 	// Disabled tells that the policy's settings turn the rule off.
-	Disabled bool `json:"disabled,omitempty"`
-	Task     Task `json:"task,omitempty"`
+	Disabled bool           `json:"disabled,omitempty"`
+	Task     evaluator.Task `json:"task,omitempty"`
 	// Without lists the policy's rules that were left out, since no pod reached this one with them.
 	Without []string `json:"without,omitempty"`
 	// Ratio is Millis over the time that all shipped rules together take for a pod, when they run alone.
@@ -95,8 +69,8 @@ type NewEvaluator func(*evaluator.Cluster, *evaluator.PolicySet, evaluator.Optio
 type Trial struct {
 	state        *evaluator.Cluster
 	newEvaluator NewEvaluator
-	pods         map[Task][]*corev1.Pod
-	baselines    map[Task]time.Duration // the shipped rules' time for one pod, once it has been needed
+	pods         map[evaluator.Task][]*corev1.Pod
+	baselines    map[evaluator.Task]time.Duration // the shipped rules' time for one pod, once it has been needed
 	shipped      *evaluator.PolicySet
 }
 
@@ -109,7 +83,7 @@ func NewTrial(ctx context.Context, objects []runtime.Object, newEvaluator NewEva
 	}
 	t := &Trial{
 		state: evaluator.NewCluster(objects...), newEvaluator: newEvaluator, shipped: shipped,
-		pods: map[Task][]*corev1.Pod{}, baselines: map[Task]time.Duration{},
+		pods: map[evaluator.Task][]*corev1.Pod{}, baselines: map[evaluator.Task]time.Duration{},
 	}
 	pending, running := t.podsAmong(objects)
 	if pods := len(pending) + len(running); pods == 0 || t.Nodes() == 0 {
@@ -120,16 +94,17 @@ func NewTrial(ctx context.Context, objects []runtime.Object, newEvaluator NewEva
 		models = pending
 	}
 	for i := range trialPods {
-		t.pods[Placing] = append(t.pods[Placing], pendingCopy(models[i%len(models)], i))
+		t.pods[evaluator.Placing] = append(t.pods[evaluator.Placing], pendingCopy(models[i%len(models)], i))
 	}
 	for i := range preemptors {
 		const highestOfUsers = 1_000_000_000
 		peer := t.tooLarge(pendingCopy(models[i%len(models)], trialPods+i))
 		superior := peer.DeepCopy()
 		superior.Spec.Priority = new(int32(highestOfUsers))
-		t.pods[Reclaiming], t.pods[Preempting] = append(t.pods[Reclaiming], peer), append(t.pods[Preempting], superior)
+		t.pods[evaluator.Reclaiming] = append(t.pods[evaluator.Reclaiming], peer)
+		t.pods[evaluator.Preempting] = append(t.pods[evaluator.Preempting], superior)
 	}
-	t.pods[Moving] = sample(running, trialPods)
+	t.pods[evaluator.Moving] = sample(running, trialPods)
 	return t, nil
 }
 
@@ -143,7 +118,7 @@ func (t *Trial) Measure(ctx context.Context, set *evaluator.PolicySet, policy ev
 	for _, rule := range policy.Rules {
 		cost := Cost{Policy: policy.Name, Rule: rule.Name, Disabled: rule.Off}
 		if !rule.Off {
-			m.fill(ctx, &cost)
+			m.fill(ctx, &cost, rule.Tasks)
 		}
 		costs = append(costs, cost)
 	}
@@ -159,19 +134,19 @@ type measurement struct {
 }
 
 type runKey struct {
-	task    Task
+	task    evaluator.Task
 	without string
 }
 
 // fill takes a rule's cost from the first run in which pods reach it. It leaves out ever more of the policy's gates.
-func (m *measurement) fill(ctx context.Context, cost *Cost) {
+func (m *measurement) fill(ctx context.Context, cost *Cost, tasks []evaluator.Task) {
 	name := ruleName{cost.Policy, cost.Rule}
 	own := slices.DeleteFunc(slices.Clone(gates), func(gate string) bool {
 		return gate == cost.Rule ||
 			!slices.ContainsFunc(m.policy.Rules, func(r evaluator.RuleInfo) bool { return r.Name == gate && !r.Off })
 	})
 	for n := range len(own) + 1 {
-		for _, task := range tasksOf(cost.Rule) {
+		for _, task := range tasks {
 			key := runKey{task, fmt.Sprint(own[:n])}
 			if m.runs[key] == nil {
 				m.runs[key] = m.trial.run(ctx, m.set.Without(cost.Policy, own[:n]), cost.Policy, task)
@@ -179,7 +154,7 @@ func (m *measurement) fill(ctx context.Context, cost *Cost) {
 			r := m.runs[key]
 			if times := r.byRule[name]; len(times) > 0 {
 				cost.Pods, cost.Task, cost.Without, cost.Error = len(times), task, own[:n], r.errors[name]
-				cost.Ratio = float64(settled(times)) / float64(m.trial.baseline(ctx, task.baseline()))
+				cost.Ratio = float64(settled(times)) / float64(m.trial.baseline(ctx, baselineOf(task)))
 				cost.Millis, cost.WorstMillis = millis(settled(times)), millis(slices.Max(times))
 				cost.Hotspot = r.evaluator.Hotspot(ctx, cost.Policy, cost.Rule, r.slowestFirst(name))
 				return
@@ -188,7 +163,7 @@ func (m *measurement) fill(ctx context.Context, cost *Cost) {
 	}
 }
 
-func (t *Trial) baseline(ctx context.Context, task Task) time.Duration {
+func (t *Trial) baseline(ctx context.Context, task evaluator.Task) time.Duration {
 	if t.baselines[task] == 0 {
 		t.baselines[task] = max(settled(t.run(ctx, t.shipped, "", task).totals), 1)
 	}
@@ -214,7 +189,7 @@ func (r *run) slowestFirst(name ruleName) []*corev1.Pod {
 }
 
 // run rehearses a task's pods one by one. Those that get a node stay on it until the end.
-func (t *Trial) run(ctx context.Context, set *evaluator.PolicySet, policy string, task Task) *run {
+func (t *Trial) run(ctx context.Context, set *evaluator.PolicySet, policy string, task evaluator.Task) *run {
 	took := map[ruleName]time.Duration{}
 	options := evaluator.Options{NoBreakers: true, ObserveCPU: func(times []evaluator.RuleTime) {
 		for _, one := range times {

@@ -32,6 +32,8 @@ type RuleInfo struct {
 	Liftable *policy.Error `json:"-"`
 	// Off tells that the policy's settings keep the rule from running.
 	Off bool `json:"-"`
+	// Tasks are those in which it runs, the most usual first.
+	Tasks []policy.Task `json:"-"`
 }
 
 // Describe lists the profile's policies by order, then name.
@@ -72,6 +74,7 @@ func (p *Policy) describe() PolicyInfo {
 			names = append(names, rule.Pos.File)
 			info.Rules = append(info.Rules, RuleInfo{
 				Name: kind.String(), Reads: listReads(rule), Liftable: p.liftable(kind), Off: p.Rules[kind] == nil,
+				Tasks: kind.Tasks(),
 			})
 		}
 	}

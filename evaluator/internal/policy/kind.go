@@ -33,25 +33,25 @@ const (
 )
 
 var kinds = [Kinds]declaration{
-	Applies:   {"applies", seesPod, Supports, Condition, "applies if ..."},
-	NodeNames: {"node_names", seesPod, Filters, Names, "node_names := [...] if ..."},
-	Counts:    {"counts", seesPod, Supports, Questions, `counts := {"name": {...}}`},
-	QueueRank: {"queue_rank", sight{counts: true}, Ranks, Number, "queue_rank := number"},
-	Gang:      {"gang", seesPod, Groups, Membership, `gang := {"name": ..., "min": ...}`},
-	RunTime:   {"run_time", seesPod, Times, Number, "run_time := seconds if ..."},
-	Deny:      {"deny", seesNode, Filters, Reasons, `deny contains "reason" if ...`},
-	Score:     {"score", seesNode, Scores, Number, "score := number if ..."},
+	Applies:   {"applies", seesPod, Supports, anyTask, Condition, "applies if ..."},
+	NodeNames: {"node_names", seesPod, Filters, Placing, Names, "node_names := [...] if ..."},
+	Counts:    {"counts", seesPod, Supports, anyTask, Questions, `counts := {"name": {...}}`},
+	QueueRank: {"queue_rank", sight{counts: true}, Ranks, Placing, Number, "queue_rank := number"},
+	Gang:      {"gang", seesPod, Groups, Placing, Membership, `gang := {"name": ..., "min": ...}`},
+	RunTime:   {"run_time", seesPod, Times, Placing, Number, "run_time := seconds if ..."},
+	Deny:      {"deny", seesNode, Filters, Placing, Reasons, `deny contains "reason" if ...`},
+	Score:     {"score", seesNode, Scores, Placing, Number, "score := number if ..."},
 
-	DeviceScore: {"device_score", sight{node: true, extra: "device"}, Scores, Number, "device_score := number if ..."},
+	DeviceScore: {"device_score", sight{node: true, extra: "device"}, Scores, Placing, Number, "device_score := number if ..."},
 
-	DenyEviction:  {"deny_eviction", seesVictim, Protects, Reasons, `deny_eviction contains "reason" if ...`},
-	AllowEviction: {"allow_eviction", seesVictim, Offers, Condition, "allow_eviction if ..."},
-	EvictionCost:  {"eviction_cost", seesVictim, Prices, Number, "eviction_cost := number if ..."},
+	DenyEviction:  {"deny_eviction", seesVictim, Protects, Preempting, Reasons, `deny_eviction contains "reason" if ...`},
+	AllowEviction: {"allow_eviction", seesVictim, Offers, Reclaiming, Condition, "allow_eviction if ..."},
+	EvictionCost:  {"eviction_cost", seesVictim, Prices, Preempting, Number, "eviction_cost := number if ..."},
 
-	Move:      {"move", seesNode, Moves, Reasons, `move contains "reason" if ...`},
-	Vacate:    {"vacate", sight{node: true, noPod: true}, Moves, Reasons, `vacate contains "reason" if ...`},
-	AllowMove: {"allow_move", seesVictim, Moves, Condition, "allow_move if ..."},
-	DenyMove:  {"deny_move", seesVictim, Protects, Reasons, `deny_move contains "reason" if ...`},
+	Move:      {"move", seesNode, Moves, Moving, Reasons, `move contains "reason" if ...`},
+	Vacate:    {"vacate", sight{node: true, noPod: true}, Moves, Moving, Reasons, `vacate contains "reason" if ...`},
+	AllowMove: {"allow_move", seesVictim, Moves, Moving, Condition, "allow_move if ..."},
+	DenyMove:  {"deny_move", seesVictim, Protects, Moving, Reasons, `deny_move contains "reason" if ...`},
 }
 
 // declaration is all that there is to say of a kind of rule.
@@ -59,6 +59,7 @@ type declaration struct {
 	name    string
 	sees    sight
 	role    Role
+	task    Task
 	form    *Form
 	example string // how it is written in Rego, for error messages
 }
@@ -97,6 +98,27 @@ const (
 	Prices               // chooses among the pods that may be evicted
 	Moves                // asks for a running pod to be moved, or lets it be
 )
+
+// Task is what is happening to a pod when a rule is asked about it.
+type Task string
+
+// The tasks.
+const (
+	Placing    Task = "placing"    // a pending pod gets a node
+	Preempting Task = "preempting" // a pending pod must evict pods of lower priority
+	Reclaiming Task = "reclaiming" // a pending pod must evict pods of its own priority
+	Moving     Task = "moving"     // a running pod and its node are asked about moves
+
+	anyTask Task = "any" // those of the rules that it supports
+)
+
+// Tasks lists the tasks in which to look for a run of the rule, the most usual first.
+func (k Kind) Tasks() []Task {
+	if kinds[k].task == anyTask {
+		return []Task{Placing, Preempting, Moving}
+	}
+	return []Task{kinds[k].task}
+}
 
 func (k Kind) String() string { return kinds[k].name }
 
