@@ -1,7 +1,7 @@
 package roster_test
 
 import (
-	"fmt"
+	"cmp"
 	"strings"
 	"testing"
 	"time"
@@ -60,7 +60,11 @@ func TestAFailedGangRuleIsNoPermission(t *testing.T) {
 		if d.Outcome() != result.Refused || len(d.Errors) == 0 {
 			t.Errorf("%s: got %+v", name, d)
 		}
-		if told := fmt.Sprint(d.Message, d.Errors); c.pod == stranger && strings.Contains(told, "odd") {
+		told := d.Message
+		for _, e := range d.Errors {
+			told += cmp.Or(e.Redacted, e.Message)
+		}
+		if c.pod == stranger && strings.Contains(told, "odd") {
 			t.Errorf("another namespace is told %s", told)
 		}
 	}
