@@ -1,9 +1,13 @@
 # METADATA
-# description: Of two victims of one priority, a pod that is in no gang is evicted first.
+# description: Of victims of one priority, a pod in no gang goes first, and then one that its gang can do without.
 # custom:
 #   params:
-#     # What evicting a member adds to other policies' eviction_cost. It is meant to outweigh them.
+#     # What breaking a gang adds to other policies' eviction_cost. It is meant to outweigh them.
 #     cost: 1000000000000
 package scheduler.gang_eviction
 
-eviction_cost := input.params.cost if input.victim.gang != ""
+eviction_cost := input.params.cost / 1000 if {
+	input.victim.surplus
+} else := input.params.cost if {
+	input.victim.gang != ""
+}

@@ -148,3 +148,8 @@ func (a *Attempt) MayEvict() bool { return a.preemptor.Eligible() && a.preemptor
 
 // StillOffered reports whether an allow_eviction holds for a victim of the pod's, in the cluster as it now is.
 func (a *Attempt) StillOffered(v preempt.Victim) bool { return a.preemptor.StillOffered(v) }
+
+// Clearable returns up to most of some nodes where the pod would pass, once all pods that it may evict there had gone.
+func (a *Attempt) Clearable(slots []int32, most int) []*preempt.Plan {
+	return a.preemptor.Clearable(evicting{&a.Filter}, slices.Clone(slots), most)
+}

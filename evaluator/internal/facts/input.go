@@ -108,6 +108,7 @@ type Neighbor struct {
 	Owners      []Owner           `json:"owners" doc:"Its controllers, nearest first."`
 	OwnerKinds  []string          `json:"owner_kinds" doc:"The kinds of its controllers, nearest first."`
 	Gang        string            `json:"gang,omitempty" doc:"The name of its gang, if it is in one."`
+	Surplus     bool              `json:"surplus,omitempty" doc:"Only for the victim of a preemption: true if its gang keeps its minimums without it and the earlier victims, or lacks members already."`
 	Priority    int64             `json:"priority" doc:"Its priority."`
 	Requests    Amounts           `json:"requests" doc:"Its effective requests."`
 	Ready       bool              `json:"ready" doc:"Whether its Ready condition is true."`

@@ -14,10 +14,13 @@ import (
 // eviction is an arrangement that needs some pods gone.
 type eviction struct {
 	*arrangement
+	layout  layout
 	victims []victim
 	harm    preempt.Harm
 	// shielded tells that a rule kept a member from a victim, after others had been chosen.
 	shielded bool
+	// crowded tells that a member may have been refused only for where the earlier ones went.
+	crowded bool
 }
 
 // maxFreshStarts bounds the searches for victims in one layout.
@@ -36,6 +39,8 @@ type evicting struct {
 	search *search
 	now    time.Time
 	order  []*member
+	// pinned, if not nil, has the only node that each member may take, by member.index.
+	pinned []result.Decision
 }
 
 // findRoomByEvicting takes the layout where evictions give enough members a node with the least harm.
@@ -56,18 +61,31 @@ func (s *search) findRoomByEvicting(d *result.GangDecision) bool {
 	})
 	s.enough = max(s.gang.Needed(), 1)
 	var best *eviction
+	var crowded []layout
 	for l := range s.layoutsToWaitFor() {
-		if found := e.unshielded(l); found != nil && (best == nil || found.harm.Compare(best.harm) < 0) {
-			best = found
+		found := e.unshielded(l)
+		if best = lessHarmful(best, found); found.crowded && len(s.roles) > 1 {
+			crowded = append(crowded, l)
 		}
 		if best != nil && len(best.victims) == 0 {
 			break
 		}
 	}
+	if best == nil {
+		best = e.packedIn(crowded)
+	}
 	if best != nil {
-		e.fillIn(d, best, underWay)
+		e.fillIn(d, e.breakingOneGang(best), underWay)
 	}
 	return best != nil
+}
+
+// lessHarmful returns found if it has an arrangement, and does less harm than best or that is nil.
+func lessHarmful(best, found *eviction) *eviction {
+	if found.arrangement != nil && (best == nil || found.harm.Compare(best.harm) < 0) {
+		return found
+	}
+	return best
 }
 
 // anyInReach reports whether priorities would let some member evict any pod at all.
@@ -79,29 +97,29 @@ func (s *search) anyInReach() bool {
 	})
 }
 
-// unshielded returns the evictions for a layout, or nil. The first victim may use up what a rule allows, and so shield
+// unshielded returns the evictions for a layout. The first victim may use up what a rule allows, and so shield
 // the one that is needed. The search then starts over without that victim's node.
 func (e evicting) unshielded(l layout) *eviction {
 	s := e.search
-	for range maxFreshStarts {
-		found := &eviction{}
-		if e.in(l, found) {
-			clear(s.blamed)
-			return found
+	first := e.in(l)
+	found := first
+	for starts := 1; found.arrangement == nil; starts++ {
+		if !found.shielded || s.budget <= 0 || starts == maxFreshStarts {
+			return first
 		}
-		if !found.shielded || s.budget <= 0 {
-			break
-		}
-		first, _ := s.state.Slot(found.victims[0].node)
-		l = l.only(func(slot int32) bool { return slot != first })
+		without, _ := s.state.Slot(found.victims[0].node)
+		l = l.only(func(slot int32) bool { return slot != without })
+		found = e.in(l)
 	}
-	return nil
+	clear(s.blamed)
+	return found
 }
 
 // in decides on each member with the earlier ones in place and their victims gone. It evicts for no more members
-// than are needed. Refused members are tried again after the others. It fills in found, reports whether the gang
-// could start, and leaves the what-if as it was.
-func (e evicting) in(l layout, found *eviction) bool {
+// than are needed. Refused members are tried again after the others. The result has no arrangement if the gang
+// could not start. It leaves the what-if as it was.
+func (e evicting) in(l layout) *eviction {
+	found := &eviction{layout: l}
 	s := e.search
 	defer s.whatIf.RollBack(s.whatIf.Mark())
 	e.removeEarlierVictims()
@@ -115,13 +133,14 @@ func (e evicting) in(l layout, found *eviction) bool {
 			// If every member is needed, one refusal is enough to know that the role must wait for another.
 			hopeless := refusedRoles[m.role] && s.enough == len(s.members)
 			if hopeless || !s.wants(m) || s.interrupted() || !e.placeOrPreempt(m, l, found) {
+				found.crowded = found.crowded || before == 0 && s.placed > 0 && !refusedRoles[m.role]
 				refused = append(refused, m)
 				refusedRoles[m.role] = true
 			}
 		}
 		if s.placed == before {
 			s.blame(e.order, refused)
-			return false
+			return found
 		}
 		waiting = refused
 	}
@@ -132,7 +151,8 @@ func (e evicting) in(l layout, found *eviction) bool {
 		e.spareNeedless(found, l.only(func(slot int32) bool { return touched[slot] }))
 	}
 	if !e.offeredToAll(found) {
-		return false
+		found.arrangement = nil
+		return found
 	}
 
 	tally, violations := s.state.Budgets.Tally(e.now), 0
@@ -142,7 +162,7 @@ func (e evicting) in(l layout, found *eviction) bool {
 		violations += v.Exceeding(tally)
 	}
 	found.harm = preempt.HarmOf(victims, violations)
-	return true
+	return found
 }
 
 // offeredToAll asks allow_eviction again about each victim that it offered, now with all other members counted.
@@ -193,6 +213,12 @@ func (e evicting) removeEarlierVictims() {
 func (e evicting) placeOrPreempt(m *member, l layout, found *eviction) bool {
 	s := e.search
 	domain := l.of(m)
+	if e.pinned != nil {
+		slot, pinned := s.state.Slot(e.pinned[m.index].Node)
+		if domain.Slots = []int32{slot}; !pinned {
+			return false
+		}
+	}
 	if len(domain.Slots) < len(s.state.Live()) {
 		domain.Outside = cmp.Or(domain.Outside, "node(s) were left out of the search")
 	}
@@ -239,10 +265,11 @@ func (e evicting) evict(v victim) {
 }
 
 // mayBeNeedless reports whether a later member's victims may have made an earlier one's needless: because they share
-// a node, take a gang off several, or leave room for one more member. touched has the members' and the victims' nodes.
+// a node, take a gang off several, or leave room for one more member or for others in its place. touched has the members'
+// and the victims' nodes.
 func (e evicting) mayBeNeedless(found *eviction) (touched map[int32]bool, doubtful bool) {
 	s := e.search
-	touched = map[int32]bool{}
+	touched, doubtful = map[int32]bool{}, len(s.roles) > 1 && s.placed < len(s.members)
 	left := func(_ int32, offered, requested int64) int64 { return max(offered-requested, 0) }
 	for _, slot := range s.nodesUsed() {
 		takesAnother := func(r *role) bool { return s.gauge(r.requests).roomIn([]int32{slot}, left) >= 1 }

@@ -2,10 +2,12 @@ package gang_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/gang"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rig"
@@ -100,6 +102,54 @@ func TestASpareMemberDoesNotLowerAHoldsPriority(t *testing.T) {
 	for _, promise := range d.Promises {
 		if promise != nil && promise.Priority != 100 {
 			t.Errorf("got %+v", promise)
+		}
+	}
+}
+
+func TestAGangBreaksOneGangWhereThatWillDo(t *testing.T) {
+	for owners, want := range map[string]string{"xyxy": "on-a1 on-a3", "xyzy": "on-a2 on-a4", "xyzz": "on-a3 on-a4"} {
+		state := racks("a1 a2 a3 a4")
+		for i, name := range strings.Split(owners, "") {
+			node := fmt.Sprint("a", i+1)
+			state.Set(ct.On(node, rig.Member("on-"+node, name, fmt.Sprint("min=", strings.Count(owners, name)), "cpu=4")))
+		}
+		d := gang.Decide(t.Context(), rig.Decider(state, rig.Set(t)), urgent(members("m", 2, "min=2", "cpu=4")), nil)
+		if got := rig.Victims(d.Members...); got != want {
+			t.Errorf("of the gangs %s the victims are %q, want %q", owners, got, want)
+		}
+	}
+}
+
+func TestSmallMembersStandInForALargeOneToSaveAVictim(t *testing.T) {
+	state := racks("a1 a2", filling("a1"), ct.On("a2", ct.Pod("half", "", "cpu=2")), ct.WithPriority(1000, ct.On("a2", ct.Pod("vital", "", "cpu=2"))))
+	pods := urgent(slices.Concat(members("large", 1, "min=2", "cpu=4"), members("small", 2, "min=2", "cpu=2")))
+	if d := gang.Decide(t.Context(), rig.Decider(state, rig.Set(t)), pods, nil); rig.Victims(d.Members...) != "on-a1" {
+		t.Errorf("the victims are %q", rig.Victims(d.Members...))
+	}
+}
+
+func TestUnlikeMembersArePackedIntoRoomThatEvictionsMake(t *testing.T) {
+	for _, perNode := range []int{1, 8} {
+		state := racks("a1 a2 a3 a4", ct.WithPriority(1000, filling("a3")), ct.WithPriority(1000, filling("a4")))
+		for i := range 2 * perNode {
+			state.Set(ct.On(fmt.Sprint("a", 1+i%2), ct.Pod(fmt.Sprint("low", i), "", fmt.Sprintf("cpu=%dm", 4000/perNode))))
+		}
+		pods := urgent(slices.Concat(
+			members("p", 1, "min=6", "cpu=2"), members("q", 2, "min=6", "cpu=1500m"), members("r", 3, "min=6", "cpu=1"),
+		))
+		decider := rig.Decider(state, rig.Set(t))
+		d := gang.Decide(t.Context(), decider, pods, nil)
+		if victims := strings.Fields(rig.Victims(d.Members...)); len(victims) != 2*perNode || nodesOf(d, 0, 6) != "a1 a1 a1 a2 a2 a2" {
+			t.Fatalf("the victims are %q, for room on %q: %s", victims, nodesOf(d, 0, 6), d.Message)
+		}
+		for i, pod := range pods {
+			state.Promise(pod, d.Promises[i])
+		}
+		for i := range 2 * perNode {
+			state.Evict(types.UID(fmt.Sprint("low", i)), pods[0], rig.Now)
+		}
+		if again := gang.Decide(t.Context(), decider, pods, nil); again.Outcome != result.GangPreempts || rig.Victims(again.Members...) != "" {
+			t.Errorf("while the victims leave, it evicts %q: %s", rig.Victims(again.Members...), again.Message)
 		}
 	}
 }

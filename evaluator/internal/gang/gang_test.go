@@ -164,3 +164,20 @@ func TestSpareMembersDoNotCountForAnotherPart(t *testing.T) {
 		t.Errorf("the message is %q", d.Message)
 	}
 }
+
+func TestALaterMemberIsToldOfItsPartsDomain(t *testing.T) {
+	const part = "min=1 part=p part-within=rack"
+	state := racks("a1 b1", ct.On("a1", rig.Member("first", "g", part, "cpu=4")))
+	d := rig.Decider(state, rig.Set(t)).Decide(t.Context(), rig.Member("later", "g", part, "cpu=4"), "")
+	if !strings.Contains(d.Message, "1 node(s) were outside the gang part's domain rack=a") {
+		t.Errorf("the message is %q", d.Message)
+	}
+}
+
+func TestALaterMemberKeepsToTheDomainThatItsLeaderAskedFor(t *testing.T) {
+	state := racks("a1 b1", ct.On("a1", rig.Member("leader", "g", "min=1 within=rack", "cpu=4")))
+	d := rig.Decider(state, rig.Set(t)).Decide(t.Context(), rig.Member("later", "g", "min=1", "cpu=4"), "")
+	if !strings.Contains(d.Message, "1 node(s) were outside the gang's domain rack=a") {
+		t.Errorf("it is on %q: %s", d.Node, d.Message)
+	}
+}

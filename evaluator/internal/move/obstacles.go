@@ -28,7 +28,7 @@ func (p *Planner) obstacle(ctx context.Context, pod *cluster.Pod, patient bool) 
 	switch member := p.decider.Placed.Of(pod); {
 	case member.Failure != nil:
 		return Protected, "a gang rule fails for it"
-	case member.Gang != nil && member.Gang.EvictWhole:
+	case member.Gang != nil && p.decider.Placed.GangOf(pod).EvictWhole:
 		return Protected, "its gang is only evicted whole"
 	}
 	if why := p.protector(ctx, pod); why != "" {

@@ -31,34 +31,34 @@ type hearing struct {
 func (h *hearing) candidates() []Victim {
 	pods := slices.Clone(h.session.State.PodsOn(h.slot)) // the victims outlive a what-if's changes to the node
 	victims := make([]Victim, 0, len(pods))
-	var wholes []*whole
+	var members []Victim
 	for i, pod := range pods {
 		if !h.reaches(pod) {
 			continue
 		}
-		gang := h.placed.Of(pod).Gang
-		switch {
+		v := Victim{Pods: pods[i : i+1 : i+1]}
+		switch gang := h.placed.Of(pod).Gang; {
 		case gang != nil && gang.Key == h.gang:
-		case gang == nil || !gang.EvictWhole || pod.Preempted || pod.Terminating:
-			victims = append(victims, Victim{Pods: pods[i : i+1 : i+1], cost: h.costOf(pod)})
-		case !slices.Contains(wholes, h.wholeOf(pod, gang)):
-			wholes = append(wholes, h.wholeOf(pod, gang))
+		case gang == nil || pod.Preempted || pod.Terminating:
+			v.surplus = gang != nil
+			v.cost = h.costOf(pod, v.surplus)
+			victims = append(victims, v)
+		default:
+			members = append(members, v)
 		}
 	}
-	for _, gang := range wholes {
-		victims = append(victims, gang.victimsOn(h)...)
-	}
+	victims = append(victims, h.ofGangs(members)...)
 	slices.SortStableFunc(victims, compareWorth)
 	return victims
 }
 
 // costOf sums eviction_cost. A pod that has been evicted already costs nothing more.
-func (h *hearing) costOf(pod *cluster.Pod) (cost float64) {
+func (h *hearing) costOf(pod *cluster.Pod, surplus bool) (cost float64) {
 	if pod.Preempted {
 		return 0
 	}
 	for _, e := range h.cost {
-		cost = addCosts(cost, h.verdictOn(e, pod).Number)
+		cost = addCosts(cost, h.verdictOn(e, pod, surplus).Number)
 	}
 	return cost
 }
@@ -115,7 +115,7 @@ func (h *hearing) hear(v *Victim) (evictable bool, objections []result.Spared) {
 	reclaims := false
 	for _, pod := range v.Pods {
 		if v.allowedBy == nil && counts(pod) && pod.Priority == h.priority {
-			v.allowedBy, reclaims = h.allower(pod), true
+			v.allowedBy, reclaims = h.allower(pod, v.surplus), true
 		}
 	}
 	if reclaims && v.allowedBy == nil {
@@ -125,7 +125,7 @@ func (h *hearing) hear(v *Victim) (evictable bool, objections []result.Spared) {
 		if !counts(pod) {
 			continue
 		}
-		if objections := h.objections(pod, pod.Priority == h.priority); len(objections) > 0 {
+		if objections := h.objections(pod, v.surplus); len(objections) > 0 {
 			return false, objections
 		}
 	}
@@ -133,9 +133,9 @@ func (h *hearing) hear(v *Victim) (evictable bool, objections []result.Spared) {
 }
 
 // allower returns the first policy whose allow_eviction holds for a pod, or nil.
-func (h *hearing) allower(pod *cluster.Pod) *verdict.Run {
+func (h *hearing) allower(pod *cluster.Pod, surplus bool) *verdict.Run {
 	for _, e := range h.allow {
-		if h.verdictOn(e, pod).Defined {
+		if h.verdictOn(e, pod, surplus).Defined {
 			return e.run
 		}
 	}
@@ -143,9 +143,9 @@ func (h *hearing) allower(pod *cluster.Pod) *verdict.Run {
 }
 
 // protector returns the refusal of the first policy whose deny_eviction spares a pod, if there is one.
-func (h *hearing) protector(pod *cluster.Pod) verdict.Refusal {
+func (h *hearing) protector(pod *cluster.Pod, surplus bool) verdict.Refusal {
 	for _, e := range h.deny {
-		if n := h.verdictOn(e, pod).Note; n.Refuses() {
+		if n := h.verdictOn(e, pod, surplus).Note; n.Refuses() {
 			return verdict.Refusal{Run: e.run, Note: n}
 		}
 	}
@@ -153,7 +153,7 @@ func (h *hearing) protector(pod *cluster.Pod) verdict.Refusal {
 }
 
 // objections returns the reasons of the first policy that spares a pod, or else the limit that does.
-func (h *hearing) objections(pod *cluster.Pod, reclaim bool) (objections []result.Spared) {
+func (h *hearing) objections(pod *cluster.Pod, surplus bool) (objections []result.Spared) {
 	s := h.session
 	spare := func(policyName string, messages ...string) []result.Spared {
 		for _, message := range messages {
@@ -167,13 +167,13 @@ func (h *hearing) objections(pod *cluster.Pod, reclaim bool) (objections []resul
 		s.TimedOut = failure.Report(s).TimedOut || s.TimedOut
 		return spare(failure.Run.Name, gangUnknown)
 	}
-	if r := h.protector(pod); r.Refuses() {
+	if r := h.protector(pod, surplus); r.Refuses() {
 		if r.Run.Kept {
 			h.keptProtector = r.Run
 		}
 		return spare(r.Run.Name, r.Messages()...)
 	}
-	if !reclaim {
+	if pod.Priority != h.priority {
 		return nil
 	}
 
@@ -191,7 +191,7 @@ func (h *hearing) objections(pod *cluster.Pod, reclaim bool) (objections []resul
 }
 
 // verdictOn runs one rule on one pod. A failure gives an undefined verdict, with the error in its note.
-func (h *hearing) verdictOn(e *rule, pod *cluster.Pod) verdict.Verdict {
+func (h *hearing) verdictOn(e *rule, pod *cluster.Pod, surplus bool) verdict.Verdict {
 	if e.run.Broken != nil {
 		h.noteTimeout(e, e.run.Broken)
 		return verdict.Verdict{Note: e.run.Broken}
@@ -200,6 +200,7 @@ func (h *hearing) verdictOn(e *rule, pod *cluster.Pod) verdict.Verdict {
 	if e.readsPod {
 		h.victim = h.session.State.Neighbor(pod)
 	}
+	h.victim.Surplus = surplus
 	if e.readsGang {
 		if gang := h.placed.Of(pod).Gang; gang != nil {
 			h.victim.Gang = gang.Name

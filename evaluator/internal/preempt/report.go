@@ -43,7 +43,7 @@ func (h *hearing) causeOf(v *Victim, pod *cluster.Pod, spared []result.Spared) s
 		parts = append(parts, "allow_eviction of policy "+v.allowedBy.Name+" allowed it")
 	}
 	for _, e := range h.cost {
-		if cost := h.verdictOn(e, pod); cost.Defined {
+		if cost := h.verdictOn(e, pod, v.surplus); cost.Defined {
 			parts = append(parts, "eviction_cost of policy "+e.run.Name+" was "+policy.FormatNumber(cost.Number))
 		}
 	}

@@ -62,6 +62,7 @@ func (s *search) reprieve(slot int32, evictable []Victim) (*Plan, verdict.Refusa
 			violations += exceeding(i)
 		}
 	}
+	s.countBreaksOnce(plan)
 	slices.SortStableFunc(plan.Victims, func(a, b Victim) int { return compareImportance(a.Pods[0], b.Pods[0]) })
 	plan.Harm = HarmOf(plan.Victims, violations)
 	return plan, verdict.Refusal{}

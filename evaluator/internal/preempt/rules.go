@@ -18,6 +18,9 @@ import (
 // evictionKinds are the rules that are asked about a victim.
 var evictionKinds = []policy.Kind{policy.DenyEviction, policy.AllowEviction, policy.EvictionCost}
 
+// saidOfVictims are the fields of a victim that do not come from the pod itself.
+var saidOfVictims = []string{"gang", "ends_by", "surplus"}
+
 func judgesVictims(p *link.Policy) bool {
 	return slices.ContainsFunc(evictionKinds, func(kind policy.Kind) bool { return p.Rules[kind] != nil })
 }
@@ -97,10 +100,10 @@ func (p *Preemptor) WouldEvict(slot int32, pod *cluster.Pod) bool {
 		return false
 	}
 	h := hearing{rules: p.rules(nil), slot: slot, guest: pod}
-	if h.allower(pod) == nil {
+	if h.allower(pod, false) == nil {
 		return false
 	}
-	return !h.protector(pod).Refuses()
+	return !h.protector(pod, false).Refuses()
 }
 
 // StillOffered reports whether an allow_eviction holds for a victim that has not gone yet. If the pod itself
@@ -115,7 +118,7 @@ func (p *Preemptor) StillOffered(v Victim) bool {
 		if own := state.Placed(p.session.Subject.Pod().UID); own != nil {
 			h.gone = []*cluster.Pod{own}
 		}
-		return h.allower(pod) != nil
+		return h.allower(pod, v.surplus) != nil
 	})
 }
 
@@ -135,9 +138,9 @@ type rules struct {
 	*Preemptor
 	deny, allow, cost []*rule
 
-	barred        map[string]bool // the workloads that the pod may not reclaim from; nil until needed
-	keptProtector *verdict.Run    // a kept policy that has spared a pod, if any
-	wholes        map[string]*whole
+	barred        map[string]bool   // the workloads that the pod may not reclaim from; nil until needed
+	keptProtector *verdict.Run      // a kept policy that has spared a pod, if any
+	wholes        map[string]Victim // by the gang's key; see wholeOf
 
 	victim facts.Neighbor // scratch space
 	key    []byte         // scratch space
@@ -165,7 +168,7 @@ func (p *Preemptor) appendRule(list []*rule, r *verdict.Run, kind policy.Kind) [
 	e.readsGang = plain || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "gang"}})
 	e.readsEnds = plain || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "ends_by"}})
 	victim := e.Pair.Member("victim")
-	isOfPod := func(field facts.Branch) bool { return field.Name != "gang" && field.Name != "ends_by" }
+	isOfPod := func(field facts.Branch) bool { return !slices.Contains(saidOfVictims, field.Name) }
 	e.readsPod = plain || victim == nil || victim.Whole || victim.Each != nil || victim.Computed != nil ||
 		slices.ContainsFunc(victim.Members, isOfPod)
 	if !plain && !e.tellsNodesApart() {
@@ -205,7 +208,10 @@ func (p *Preemptor) AppendVersion(key []byte) []byte {
 	for _, e := range slices.Concat(all.deny, all.allow) {
 		key = facts.AppendBool(s.PodKey(key, e.Rule), e.run.Broken != nil)
 		key = s.View.AppendVersion(key, e.Wants)
-		key = binary.AppendUvarint(key, s.State.Stamp().World) // owners and the ledger
+		key = binary.AppendUvarint(key, s.State.Stamp().World)               // owners and the ledger
+		if e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "surplus"}}) { // it depends on other nodes' pods
+			key = binary.AppendUvarint(key, s.State.Stamp().Nodes)
+		}
 		if len(e.Counts.Members) == 0 || e.run.Rules[policy.Counts] == nil {
 			continue
 		}

@@ -69,6 +69,26 @@ func (p *Preemptor) Search(filter Filter, nodes []int32, goal Goal, random *rand
 	return outcome
 }
 
+// Clearable returns up to most of some nodes that would pass without all the pods that the rules let go there, which may
+// be none. Each plan has all those pods as its victims.
+func (p *Preemptor) Clearable(filter Filter, nodes []int32, most int) (plans []*Plan) {
+	s := &search{rules: p.rules(nil), filter: filter}
+	for _, slot := range filter.Possible(nodes, func(verdict.Refusal) {}) {
+		var evictable []Victim
+		if p.Eligible() {
+			h := hearing{rules: s.rules, slot: slot}
+			evictable = h.judge(h.candidates(), nil).evictable
+		}
+		if s.fitsWithout(slot, evictable) {
+			plans = append(plans, &Plan{Slot: slot, Victims: evictable, Harm: HarmOf(evictable, 0)})
+		}
+		if len(plans) == most {
+			break
+		}
+	}
+	return plans
+}
+
 // search is one pass over the nodes, under one set of rules.
 type search struct {
 	*rules
@@ -174,6 +194,10 @@ func (s *search) planOn(slot int32, rival *Plan) *Plan {
 				found = again
 			}
 		}
+	}
+
+	if plan != nil {
+		plan = s.breakingOneGang(plan, found.evictable)
 	}
 
 	s.spared = append(s.spared, found.spared[:min(len(found.spared), maxSpared-len(s.spared))]...)

@@ -7,6 +7,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/evictions"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
 	"github.com/policyscheduler/policy-scheduler/evaluator/result"
 )
@@ -19,12 +20,22 @@ type Victim struct {
 	Causes []string
 
 	cost      float64
+	from      *roster.Gang // the gang that it runs in, or is; nil if there is none
+	surplus   bool         // it is in a gang, and its eviction does not break that
 	gang      string       // the key of the gang, if that is evicted whole
 	allowedBy *verdict.Run // the policy that offers it, if it has the preemptor's own priority
 }
 
 // WholeGang returns the key of the gang, if the victim is one.
 func (v Victim) WholeGang() string { return v.gang }
+
+// Breaks returns the gang that the victim's eviction takes below a minimum, or nil.
+func (v Victim) Breaks() *roster.Gang {
+	if v.surplus {
+		return nil
+	}
+	return v.from
+}
 
 // Offered reports whether the victim is one only because an allow_eviction holds for it.
 func (v Victim) Offered() bool { return v.allowedBy != nil }
@@ -115,7 +126,7 @@ func (v Victim) Exceeding(tally evictions.Tally) (pods int) {
 // Plan is a node where evicting some pods makes room.
 type Plan struct {
 	Slot    int32
-	Victims []Victim // most important first; never empty
+	Victims []Victim // most important first; never empty in an Outcome
 	Harm    Harm
 
 	spared []result.Spared // the node's pods that a rule kept from being victims

@@ -26,6 +26,16 @@ type Confinement struct {
 	// Pinned tells that placed members have settled the labels' values. Value has those, with commas between.
 	Pinned bool
 	Value  string
+
+	ofPart bool // the members are those of one part, and not the whole gang
+}
+
+// whose names the members in a message.
+func (c *Confinement) whose() string {
+	if c.ofPart {
+		return "the gang part's"
+	}
+	return "the gang's"
 }
 
 // Near returns the confinement to the value of a label that most of these nodes have.
@@ -80,7 +90,7 @@ func (c *Confinement) Narrow(state *cluster.State, whole Domain) Domain {
 	if len(c.Labels) == 0 {
 		return whole
 	}
-	d := Domain{Name: whole.Name, Outside: "node(s) didn't have the gang's label " + strings.Join(c.Labels, ",")}
+	d := Domain{Name: whole.Name, Outside: "node(s) didn't have " + c.whose() + " label " + strings.Join(c.Labels, ",")}
 	if c.Pinned {
 		d = c.domain(c.Value)
 	}
@@ -119,5 +129,5 @@ func (c *Confinement) Choices(state *cluster.State, whole Domain) []Domain {
 
 func (c *Confinement) domain(value string) Domain {
 	name := strings.Join(c.Labels, ",") + "=" + value
-	return Domain{Name: name, Outside: "node(s) were outside the gang's domain " + name}
+	return Domain{Name: name, Outside: "node(s) were outside " + c.whose() + " domain " + name}
 }

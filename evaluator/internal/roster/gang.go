@@ -8,6 +8,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
 	"github.com/policyscheduler/policy-scheduler/evaluator/result"
 )
 
@@ -36,7 +37,8 @@ type Group struct {
 // Lacks returns how many more of the group must get a node.
 func (g *Group) Lacks() int { return max(g.Least-g.Placed, 0) }
 
-// Count puts together the gang that some pods are members of. pod is one of them.
+// Count puts together the gang that some pods are members of. pod is one of them. What they or the running members
+// ask for holds.
 //
 // Succeeded members count too. But once no member runs, those of another workload are
 // from an earlier run under the same name, as when a CronJob's Jobs all have one label.
@@ -55,6 +57,7 @@ func (x *Index) Count(pod *cluster.Pod, members ...*Membership) *Gang {
 	}
 	slices.SortFunc(g.Running, func(a, b *Entry) int { return cmp.Compare(a.Pod.Name, b.Pod.Name) })
 	for _, e := range g.Running {
+		g.merge(e.Gang)
 		g.count(e.Gang, e.slot, true)
 	}
 	workload := x.state.Owners.Workload(pod)
@@ -63,6 +66,7 @@ func (x *Index) Count(pod *cluster.Pod, members ...*Membership) *Gang {
 			slot, exists := x.state.Slot(member.node)
 			g.count(member.gang, slot, exists && len(g.Running) == 0)
 			g.Succeeded++
+			g.EvictWhole = g.EvictWhole || member.gang.EvictWhole
 		}
 	}
 
@@ -70,6 +74,21 @@ func (x *Index) Count(pod *cluster.Pod, members ...*Membership) *Gang {
 	g.pin(x.state, g.Nodes)
 	for _, part := range g.Parts {
 		part.pin(x.state, part.Nodes)
+	}
+	return g
+}
+
+// GangOf returns the gang of a placed pod, or nil if it is in none. The result is shared and read-only.
+func (x *Index) GangOf(pod *cluster.Pod) *Gang {
+	m := x.Of(pod).Gang
+	if m == nil {
+		return nil
+	}
+	x.complete(m.Namespace)
+	g := x.counted[m.Key]
+	if g == nil || x.cache.Options.Plain {
+		g = x.Count(pod, m)
+		lookup.Put(x.counted, m.Key, g, len(g.Running) > 0)
 	}
 	return g
 }
@@ -82,7 +101,7 @@ func (g *Gang) partOf(m *Membership) *Group {
 	if g.Parts == nil {
 		g.Parts = map[string]*Group{}
 	}
-	part := cmp.Or(g.Parts[m.Part.Name], &Group{})
+	part := cmp.Or(g.Parts[m.Part.Name], &Group{Confinement: Confinement{ofPart: true}})
 	g.Parts[m.Part.Name] = part
 	part.Least = max(part.Least, m.Part.Min)
 	part.Labels = union(part.Labels, m.Part.Within)
@@ -108,6 +127,31 @@ func (g *Gang) Needed() int {
 		forParts += part.Lacks()
 	}
 	return max(g.Lacks(), forParts)
+}
+
+// Spares reports whether the gang, and a running member's part, keep their minimums without it once others have gone.
+func (g *Gang) Spares(m *Membership, gone []*Membership) bool {
+	part := g.Parts[m.Part.Name]
+	return g.Placed-len(gone) > g.Least && (part == nil || part.Placed-inPart(m.Part.Name, gone) > part.Least)
+}
+
+// Broken reports whether the gang or one of its parts lacks members once some have gone.
+func (g *Gang) Broken(gone []*Membership) bool {
+	for name, part := range g.Parts {
+		if part.Placed-inPart(name, gone) < part.Least {
+			return true
+		}
+	}
+	return g.Placed-len(gone) < g.Least
+}
+
+func inPart(name string, members []*Membership) (count int) {
+	for _, m := range members {
+		if m.Part.Name == name {
+			count++
+		}
+	}
+	return count
 }
 
 // Confined reports whether the gang or a part of it must keep to one domain.

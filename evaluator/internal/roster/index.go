@@ -49,6 +49,7 @@ type Index struct {
 	entries map[types.UID]*Entry
 	onNode  map[int32][]*Entry
 	gangs   map[string]map[*Entry]struct{} // by key
+	counted map[string]*Gang               // by key, what GangOf gave, until a member or its node changes
 	failed  map[*Entry]struct{}
 	pruned  cluster.Stamp
 	// followed is when FollowNeighbors last looked at every entry.
@@ -70,6 +71,7 @@ func (x *Index) forget() {
 	x.entries = map[types.UID]*Entry{}
 	x.onNode = map[int32][]*Entry{}
 	x.gangs = map[string]map[*Entry]struct{}{}
+	x.counted = map[string]*Gang{}
 	x.failed = map[*Entry]struct{}{}
 	x.namespaces = map[string]*namespace{}
 }
@@ -192,6 +194,7 @@ func (x *Index) add(e *Entry) {
 	x.onNode[e.slot] = append(x.onNode[e.slot], e)
 	if e.Gang != nil {
 		lookup.Add(x.gangs, e.Gang.Key, e)
+		delete(x.counted, e.Gang.Key)
 	}
 	if e.Failure != nil {
 		x.failed[e] = struct{}{}
@@ -209,6 +212,7 @@ func (x *Index) drop(e *Entry) {
 	lookup.Put(x.onNode, e.slot, rest, len(rest) > 0)
 	if e.Gang != nil {
 		lookup.Remove(x.gangs, e.Gang.Key, e)
+		delete(x.counted, e.Gang.Key)
 	}
 }
 
@@ -218,6 +222,8 @@ func (x *Index) prune() {
 		for _, e := range slices.Clone(x.onNode[slot]) {
 			if x.state.Placed(e.Pod.UID) != e.Pod {
 				x.drop(e)
+			} else if e.Gang != nil { // it may have begun to leave
+				delete(x.counted, e.Gang.Key)
 			}
 		}
 	}

@@ -64,6 +64,7 @@ func (x *Index) syncSucceeded(n *namespace, name string) {
 		return
 	}
 	n.succeededVersion = version
+	clear(x.counted)
 	for uid, known := range n.succeeded {
 		if pods[uid] != nil {
 			continue

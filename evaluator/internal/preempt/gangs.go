@@ -1,0 +1,129 @@
+package preempt
+
+import (
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
+)
+
+// losses lists, by the key of their gang, the members that earlier victims take.
+type losses map[string][]*roster.Membership
+
+// isSurplus reports whether a member can go by itself without breaking its gang, after others. Only those beyond
+// the minimum can if the gang goes whole.
+func isSurplus(gang *roster.Gang, m *roster.Membership, gone []*roster.Membership) bool {
+	return gang.Spares(m, gone) || !gang.EvictWhole && gang.Broken(gone)
+}
+
+// ofGangs turns the running members on a hearing's node into victims. Of each gang the cheapest are surplus, as many as
+// it can do without. The rest would each break it, or else stand for the gang if that goes whole.
+func (h *hearing) ofGangs(members []Victim) (victims []Victim) {
+	if len(members) == 0 {
+		return nil
+	}
+	for i := range members {
+		v, pod := &members[i], members[i].Pods[0]
+		v.from = h.placed.GangOf(pod)
+		v.surplus = isSurplus(v.from, h.placed.Of(pod).Gang, nil)
+		if v.surplus || !v.from.EvictWhole {
+			v.cost = h.costOf(pod, v.surplus)
+		}
+	}
+	slices.SortStableFunc(members, compareWorth)
+
+	lost := losses{}
+	for _, v := range slices.Backward(members) {
+		m := h.placed.Of(v.Pods[0]).Gang
+		switch {
+		case v.surplus && isSurplus(v.from, m, lost[m.Key]):
+			lost[m.Key] = append(lost[m.Key], m)
+		case !v.from.EvictWhole:
+			h.setSurplus(&v, false)
+		case slices.ContainsFunc(victims, func(other Victim) bool { return other.gang == m.Key }):
+			continue
+		default:
+			v = h.wholeOf(v.from)
+		}
+		if len(v.Pods) > 0 {
+			victims = append(victims, v)
+		}
+	}
+	slices.Reverse(victims)
+	return victims
+}
+
+// setSurplus changes what a lone member is said to be, and its cost with that.
+func (h *hearing) setSurplus(v *Victim, surplus bool) {
+	if v.surplus != surplus {
+		v.surplus, v.cost = surplus, h.costOf(v.Pods[0], surplus)
+	}
+}
+
+// wholeOf returns a gang as one victim, with the sum of its members' costs. That has no pods if some member is out of
+// the preemptor's reach. All nodes of one search share it.
+func (h *hearing) wholeOf(gang *roster.Gang) Victim {
+	if known, found := h.wholes[gang.Key]; found {
+		return known
+	}
+	v := Victim{gang: gang.Key, from: gang}
+	for _, member := range gang.Running {
+		v.Pods = append(v.Pods, member.Pod)
+	}
+	if slices.ContainsFunc(v.Pods, func(member *cluster.Pod) bool { return !h.reaches(member) }) {
+		v.Pods = nil
+	}
+	slices.SortStableFunc(v.Pods, compareImportance)
+	for _, member := range v.Pods {
+		v.cost = addCosts(v.cost, h.costOf(member, false))
+	}
+	if h.wholes == nil {
+		h.wholes = map[string]Victim{}
+	}
+	h.wholes[gang.Key] = v
+	return v
+}
+
+// countBreaksOnce costs the members in a plan afresh, from the cheapest. At most one of each gang breaks it.
+func (s *search) countBreaksOnce(plan *Plan) {
+	h, lost := hearing{rules: s.rules, slot: plan.Slot}, losses{}
+	for i, v := range slices.Backward(plan.Victims) {
+		if v.from != nil && !v.from.EvictWhole {
+			m := s.placed.Of(v.Pods[0]).Gang
+			h.setSurplus(&plan.Victims[i], isSurplus(v.from, m, lost[m.Key]))
+			lost[m.Key] = append(lost[m.Key], m)
+		}
+	}
+}
+
+// breakingOneGang returns a plan, or one of less harm that spares all gangs but one. The order of evictable cannot
+// show that a member is cheap beside another of its gang, or in place of one.
+func (s *search) breakingOneGang(plan *Plan, evictable []Victim) *Plan {
+	broken := 0
+	for _, v := range plan.Victims {
+		if v.Breaks() != nil {
+			broken++
+		}
+	}
+	if broken == 0 {
+		return plan
+	}
+	var tried []string
+	for _, v := range slices.Backward(evictable) {
+		gang := v.Breaks()
+		if gang == nil || slices.Contains(tried, gang.Key) || len(tried) == maxRehearings {
+			continue
+		}
+		hasSurplus := func(other Victim) bool { return other.surplus && other.from != nil && other.from.Key == gang.Key }
+		if broken == 1 && !slices.ContainsFunc(evictable, hasSurplus) {
+			continue
+		}
+		tried = append(tried, gang.Key)
+		breaksAnother := func(other Victim) bool { return other.Breaks() != nil && other.from.Key != gang.Key }
+		other, _ := s.reprieve(plan.Slot, slices.DeleteFunc(slices.Clone(evictable), breaksAnother))
+		if other != nil && other.Harm.Compare(plan.Harm) < 0 {
+			plan = other
+		}
+	}
+	return plan
+}
