@@ -1,10 +1,12 @@
 package attempt
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/devices"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/preempt"
@@ -35,8 +37,40 @@ type promises struct {
 	filter    *Filter
 	preemptor *preempt.Preemptor
 
-	runTime      int64 // 0 if no policy gives one
-	runTimeKnown bool
+	runTime        int64 // 0 if no policy gives one
+	runTimeKnown   bool
+	contested      []rival
+	contestedKnown bool
+	wouldEvict     map[*cluster.Entry]bool
+}
+
+// rival is an entry whose pod could get some of the devices that the pod could, from another node too.
+type rival struct {
+	*cluster.Entry
+	slot    int32
+	devices devices.Shared
+}
+
+// rivals returns those that the ledger has.
+func (p *promises) rivals() []rival {
+	s := p.filter.session
+	if p.contestedKnown || len(s.View.Input.DeviceClaims) == 0 {
+		return p.contested
+	}
+	p.contestedKnown = true
+	own := s.View.SharedDevices(s.Subject.Pod())
+	if len(own) == 0 {
+		return nil
+	}
+	for e := range s.State.Ledger.All() {
+		if slot, exists := s.State.Slot(e.Node); exists {
+			if theirs := s.State.Devices.SharedOn(slot, s.View.SharedDevices(e.Pod)); theirs.Overlaps(own) {
+				p.contested = append(p.contested, rival{e, slot, theirs})
+			}
+		}
+	}
+	slices.SortFunc(p.contested, func(a, b rival) int { return cmp.Compare(a.UID, b.UID) })
+	return p.contested
 }
 
 // pass removes from rows, in place, the nodes that would not take both the pod and those that are promised room there.
@@ -46,7 +80,7 @@ func (p *promises) pass(rows []int32, refuse func(refusal)) []int32 {
 		return rows
 	}
 	mayBind := func(int32) bool { return true }
-	if len(rows) > s.State.Ledger.Len() {
+	if len(rows) > s.State.Ledger.Len() && len(p.rivals()) == 0 {
 		promised := s.View.Zeros(s.State.Slots())
 		for e := range s.State.Ledger.All() {
 			if slot, exists := s.State.Slot(e.Node); exists {
@@ -71,8 +105,8 @@ func (p *promises) pass(rows []int32, refuse func(refusal)) []int32 {
 	})
 }
 
-// binding returns the entries whose room on a node is kept from the pod, the highest rank first.
-// preemptor tells that the pod is about to evict there.
+// binding returns the entries whose room on a node, or whose devices that it reaches, are kept from the pod,
+// the highest rank first. preemptor tells that the pod is about to evict there.
 func (p *promises) binding(slot int32, preemptor bool) (entries []*cluster.Entry) {
 	s := p.filter.session
 	node := s.State.Name(slot)
@@ -80,10 +114,22 @@ func (p *promises) binding(slot int32, preemptor bool) (entries []*cluster.Entry
 	if preemptor || p.Cleared[node] {
 		rank = ledger.Rank{Priority: rank.Priority, Standing: ledger.Preempting}
 	}
+	binds := func(e *cluster.Entry, on int32) bool {
+		return e.UID != s.Subject.Pod().UID && e.Binds(rank, p.Gang) && (!e.Hold || !p.mayUse(e, on))
+	}
 	for _, e := range s.State.Ledger.On(node) {
-		if e.UID != s.Subject.Pod().UID && e.Binds(rank, p.Gang) && (!e.Hold || !p.mayUse(e, slot)) {
+		if binds(e, slot) {
 			entries = append(entries, e)
 		}
+	}
+	own := len(entries)
+	for _, r := range p.rivals() {
+		if r.slot != slot && len(s.State.Devices.SharedOn(slot, r.devices)) > 0 && binds(r.Entry, r.slot) {
+			entries = append(entries, r.Entry)
+		}
+	}
+	if len(entries) > own {
+		slices.SortStableFunc(entries, func(a, b *cluster.Entry) int { return a.Compare(b.Rank) })
 	}
 	return entries
 }
@@ -99,7 +145,20 @@ func (p *promises) mayUse(hold *cluster.Entry, slot int32) bool {
 		p.runTime, p.runTimeKnown = roster.RunTimeOf(s), true
 	}
 	endsInTime := hold.Start > 0 && p.runTime > 0 && s.View.Now.Unix()+p.runTime <= hold.Start
-	return endsInTime || p.preemptor.WouldEvict(slot, hold.Pod)
+	if endsInTime {
+		return true
+	}
+	if len(p.contested) == 0 {
+		return p.preemptor.WouldEvict(slot, hold.Pod)
+	}
+	would, known := p.wouldEvict[hold] // a rival is met on many nodes
+	if !known {
+		if would = p.preemptor.WouldEvict(slot, hold.Pod); p.wouldEvict == nil {
+			p.wouldEvict = map[*cluster.Entry]bool{}
+		}
+		p.wouldEvict[hold] = would
+	}
+	return would
 }
 
 // judge returns the first refusal, by a filter that pick accepts, once the pods that are promised room have come.
@@ -124,7 +183,7 @@ func (p *promises) judgeWith(trial *cluster.Trial, entries []*cluster.Entry, pic
 		}
 	}()
 	for i, e := range entries {
-		came, left = append(came, e.Pod), append(left, admit(trial, e)...)
+		came, left = append(came, e.Pod), append(left, trial.Admit(e)...)
 		comesWithNext := i+1 < len(entries) && e.Hold == entries[i+1].Hold && (!e.Hold || e.Holder == entries[i+1].Holder)
 		if comesWithNext {
 			continue
@@ -149,20 +208,6 @@ func preemptorsFirst(a, b *cluster.Entry) int {
 	return 1
 }
 
-// admit puts an entry's pod on a trial's node, and returns the pods that it has waited for and that leave.
-func admit(trial *cluster.Trial, e *cluster.Entry) (left []*cluster.Pod) {
-	for _, pod := range trial.Pods() {
-		if slices.Contains(e.Awaited, pod.UID) {
-			left = append(left, pod)
-		}
-	}
-	for _, pod := range left {
-		trial.Remove(pod)
-	}
-	trial.Add(e.Pod)
-	return left
-}
-
 // kept returns a node as it will be once the promises that bind the pod are kept, or nil if there are none.
 func (p *promises) kept(slot int32) *cluster.Trial {
 	entries := p.binding(slot, false)
@@ -171,7 +216,7 @@ func (p *promises) kept(slot int32) *cluster.Trial {
 	}
 	trial := p.filter.session.View.Trial(slot, nil, volumes.DetachNone)
 	for _, e := range entries {
-		admit(trial, e)
+		trial.Admit(e)
 	}
 	return trial
 }
@@ -181,6 +226,9 @@ func (p *promises) appendVersion(key []byte) []byte {
 	s := p.filter.session
 	if s.State.Ledger.Len() == 0 {
 		return key
+	}
+	if len(p.rivals()) > 0 { // an entry then bears on other nodes than its own
+		key = binary.AppendUvarint(key, s.State.Ledger.Version())
 	}
 	key = facts.AppendBool(append(key, byte(p.Rank.Standing)), p.Awaited)
 	return binary.AppendVarint(key, roster.RunTimeOf(s))

@@ -89,9 +89,10 @@ func declareFacts() []fact {
 			},
 			podDeviceClaims, podResources, deviceObjects, otherPods),
 
-		// The one further thing that some kind of rule is asked about.
+		// What only some kinds of rule are asked about.
 		engineFact("device", facts.ExtraScope, comparedByEngine),
 		engineFact("victim", facts.ExtraScope, comparedByEngine),
+		engineFact("gang_requests", facts.ExtraScope, comparedByEngine),
 	}
 }
 

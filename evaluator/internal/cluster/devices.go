@@ -13,12 +13,14 @@ import (
 // deviceHost is a State as its store of devices sees it.
 type deviceHost struct{ *State }
 
+func (s deviceHost) ObjectsVersion() uint64 { return s.objectLog.now }
+
 func (s deviceHost) RecountDevices(uid types.UID) {
 	pod := s.pods[uid]
 	if pod == nil {
 		return
 	}
-	if counted := pod.specified.with(s.Devices.Amounts(uid)); !slices.Equal(counted, pod.needs) {
+	if counted := pod.specified.with(s.Devices.Amounts(uid, false)); !slices.Equal(counted, pod.needs) {
 		s.edit(pod, func() { pod.needs = counted })
 	} else if s.Devices.Shares(uid) {
 		s.Touch(pod.node.slot) // it has changed only as a victim
@@ -37,6 +39,11 @@ func (s *State) asking(pod *Pod) devices.Pod {
 		asking.Minor = s.kubernetes.version().Minor
 	}
 	return asking
+}
+
+// SharedDevices returns the devices that several nodes reach, and that a pending pod could be given.
+func (v *View) SharedDevices(pod *Pod) devices.Shared {
+	return v.state.Devices.SharedFor(v.state.asking(pod))
 }
 
 // Room returns how much of a resource an existing node offers, and how much its pods request. What the node does

@@ -41,7 +41,7 @@ func (s *State) neighborsOn(n *node) []facts.Neighbor {
 // count for another pod, since those are freed only if it goes too.
 func (s *State) Neighbor(pod *Pod) facts.Neighbor {
 	if s.Devices.Shares(pod.UID) {
-		return s.neighbor(pod, pod.specified.with(s.Devices.Used(pod.UID)))
+		return s.neighbor(pod, pod.specified.with(s.Devices.Amounts(pod.UID, true)))
 	}
 	return s.neighbor(pod, pod.needs)
 }

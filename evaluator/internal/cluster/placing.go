@@ -55,7 +55,7 @@ func (s *State) place(pod *Pod, nodeName string) {
 		}
 		s.unplace(known)
 	}
-	pod.needs = pod.specified.with(s.Devices.Amounts(pod.UID))
+	pod.needs = pod.specified.with(s.Devices.Amounts(pod.UID, false))
 	pod.node = s.claimSlot(nodeName)
 	s.pods[pod.UID] = pod
 	pod.node.add(pod)

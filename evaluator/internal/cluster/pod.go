@@ -103,6 +103,13 @@ func (pod *Pod) Slot() int32 { return pod.node.slot }
 // Request returns how much of a resource the pod requests.
 func (pod *Pod) Request(resource string) int64 { return pod.needs.request(resource) }
 
+// AddRequests adds the pod's requests to a sum.
+func (pod *Pod) AddRequests(sum facts.Amounts) {
+	for _, need := range pod.needs {
+		sum[need.name] = facts.Plus(sum[need.name], need.of[requests])
+	}
+}
+
 // Age is the pod's part in the age of its gang.
 func (pod *Pod) Age() ledger.Age {
 	return ledger.Age{Created: pod.Object.CreationTimestamp.Unix(), Namespace: pod.Namespace, Name: pod.Name}

@@ -23,6 +23,7 @@ type Trial struct {
 	termChange termWeights // how selected_by differs from the real node's
 	users      []int64     // how the users of each of the pod's claims differ from the real ones
 	left, came []*Pod      // how the pods differ from the real ones; some may have left other nodes
+	expected   []*Entry    // the pods that come to other nodes, which shows only in devices
 
 	overlay      *devices.Overlay
 	overlayKnown bool
@@ -78,8 +79,30 @@ func (t *Trial) Add(pod *Pod) {
 	t.account(pod, +1)
 }
 
+// Admit keeps a promise on any existing node: the pods that it waits for leave, and its pod comes. It returns those
+// that left. Of other nodes it follows only the pods that have or want devices. Remove and Add undo it.
+func (t *Trial) Admit(e *Entry) (left []*Pod) {
+	s := t.view.state
+	for _, uid := range e.Awaited {
+		if pod := s.pods[uid]; pod != nil && !slices.Contains(t.left, pod) && (!t.isElsewhere(pod) || s.Devices.HasClaims(uid)) {
+			t.Remove(pod)
+			left = append(left, pod)
+		}
+	}
+	if e.Node == t.node.name {
+		t.Add(e.Pod)
+	} else {
+		t.expected, t.overlayKnown = append(t.expected, e), false
+	}
+	return left
+}
+
 // Remove takes a pod off the trial's node, or off the other node that it is on, which shows in counts and claims.
 func (t *Trial) Remove(pod *Pod) {
+	if i := slices.IndexFunc(t.expected, func(e *Entry) bool { return e.Pod == pod }); i >= 0 {
+		t.expected, t.overlayKnown = slices.Delete(t.expected, i, i+1), false
+		return
+	}
 	if !t.isElsewhere(pod) {
 		t.node.remove(pod)
 	}
@@ -129,9 +152,19 @@ func (t *Trial) deviceChange() (change devices.Change) {
 	for _, pod := range t.node.pods {
 		switch {
 		case pod.node == nil:
-			change.Coming = append(change.Coming, s.asking(pod))
+			change.Coming = append(change.Coming, devices.Arrival{Pod: s.asking(pod), Slot: t.node.slot})
 		case pod.Preempted && s.Devices.HasClaims(pod.UID):
 			change.Leaving = append(change.Leaving, pod.UID)
+		}
+	}
+	for _, e := range t.expected {
+		n := s.existing(e.Node)
+		change.Coming = append(change.Coming, devices.Arrival{Pod: s.asking(e.Pod), Slot: n.slot})
+		change.Leaving = append(change.Leaving, s.Devices.Departed(n.name)...)
+		for _, pod := range n.pods {
+			if pod.Preempted {
+				change.Leaving = append(change.Leaving, pod.UID)
+			}
 		}
 	}
 	return change

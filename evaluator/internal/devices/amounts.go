@@ -17,20 +17,11 @@ import (
 // Devices count as amounts of a resource that is named after their class: deviceclass.resource.kubernetes.io/CLASS.
 // A share of a device counts as one. A claim that several pods use counts for the first of them.
 
-// Amounts returns the devices of a pod that is on a node, or nil.
-func (s *Store) Amounts(pod types.UID) (amounts facts.Amounts) {
+// Amounts returns the devices of a pod that is on a node, or nil. With shared, those include the claims that count for
+// another of their users.
+func (s *Store) Amounts(pod types.UID, shared bool) (amounts facts.Amounts) {
 	for name := range s.claimsOf[pod] {
-		if claim := s.expectedClaim(name); claim != nil && s.users[name][0] == pod {
-			amounts = s.addAmounts(amounts, claim)
-		}
-	}
-	return amounts
-}
-
-// Used is like Amounts, but includes the claims that count for another of their users.
-func (s *Store) Used(pod types.UID) (amounts facts.Amounts) {
-	for name := range s.claimsOf[pod] {
-		if claim := s.expectedClaim(name); claim != nil {
+		if claim := s.expectedClaim(name); claim != nil && (shared || s.users[name][0] == pod) {
 			amounts = s.addAmounts(amounts, claim)
 		}
 	}
@@ -113,9 +104,16 @@ func (s *Store) Supply(node, resource string) int64 {
 }
 
 // mostOnANode returns the most devices of a class that the slices of any one node have.
-func (s *Store) mostOnANode(class string) (most int64) {
-	for _, slot := range s.nodes.Live() {
-		most = max(most, s.devicesIn(s.inventory(slot).slices, s.classes[class]))
+func (s *Store) mostOnANode(class string) int64 {
+	if version := s.nodes.ObjectsVersion(); s.most == nil || s.mostVersion != version {
+		s.most, s.mostVersion = map[string]int64{}, version
+	}
+	most, known := s.most[class]
+	if !known {
+		for _, slot := range s.nodes.Live() {
+			most = max(most, s.devicesIn(s.inventory(slot).slices, s.classes[class]))
+		}
+		s.most[class] = most
 	}
 	return most
 }

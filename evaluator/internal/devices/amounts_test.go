@@ -53,6 +53,11 @@ func TestARequestForAllCountsAsTheMostThatANodeHas(t *testing.T) {
 	}
 	expect("with both nodes", 3)
 
+	smaller := large.DeepCopy()
+	smaller.Spec.Devices = smaller.Spec.Devices[:2]
+	state.Set(smaller)
+	expect("with a device less", 2)
+
 	allocated := claim.DeepCopy()
 	allocated.Status = ct.DeviceClaim("all", "small").Status
 	state.Set(allocated)

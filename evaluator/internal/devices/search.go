@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
 	"github.com/policyscheduler/policy-scheduler/internal/cputime"
 )
 
@@ -68,6 +69,7 @@ type Search struct {
 	// failed has, by slot, the fits with an error. Those name the pod and the node, so no other shares them.
 	failed      map[int32]*facts.DeviceFit
 	unreachable map[*facts.DeviceFit]*facts.DeviceFit // copies with Reachable false
+	overlays    map[string]*Overlay                   // those that reach beyond one node, by their change
 }
 
 // Search starts one. It calls the allocator only when it is asked about a node.
@@ -113,7 +115,7 @@ func (p *Search) fitOn(slot int32, overlay *Overlay) *facts.DeviceFit {
 	s := p.store
 	wanted := p.demandOn(s.nodes.Object(slot))
 	if overlay != nil {
-		return p.searchOn(slot, wanted, overlay)
+		return p.fitUnder(overlay, slot, wanted)
 	}
 	if fit := p.failed[slot]; fit != nil {
 		return fit
@@ -139,6 +141,32 @@ func (p *Search) fitOn(slot int32, overlay *Overlay) *facts.DeviceFit {
 		p.failed = map[int32]*facts.DeviceFit{}
 	}
 	p.failed[slot] = fit
+	return fit
+}
+
+// fitUnder asks the allocator once for the nodes of a class that an overlay changes in the same slices.
+func (p *Search) fitUnder(overlay *Overlay, slot int32, wanted *demand) *facts.DeviceFit {
+	s := p.store
+	if len(p.overlays) == 0 {
+		return p.searchOn(slot, wanted, overlay)
+	}
+	key := overlaidFit{demand: wanted}
+	var touched []byte
+	for _, slice := range s.inventory(slot).slices {
+		if overlay.touches(s, slice.pool.id) {
+			touched = facts.AppendText(touched, slice.Name)
+		} else {
+			touched = facts.AppendText(touched, "")
+		}
+	}
+	key.stamp, key.touched = s.inventories.stamps[s.inventories.classes.Class[slot]], string(touched)
+	fit := overlay.fits[key]
+	if fit == nil {
+		if fit = p.searchOn(slot, wanted, overlay); overlay.fits == nil {
+			overlay.fits = map[overlaidFit]*facts.DeviceFit{}
+		}
+		lookup.Put(overlay.fits, key, fit, fit.Error == "") // an error names its node
+	}
 	return fit
 }
 

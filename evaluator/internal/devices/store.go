@@ -25,10 +25,12 @@ type Cluster interface {
 	Slot(name string) (slot int32, exists bool)
 	Object(slot int32) *corev1.Node
 	ObjectVersion(slot int32) uint64
+	// ObjectsVersion grows when a Node object comes, changes or goes, and with TouchObject.
+	ObjectsVersion() uint64
 	// Touch tells that the use of a node's devices has changed, and TouchObject that the devices themselves have.
 	Touch(slot int32)
 	TouchObject(slot int32)
-	// RecountDevices tells that Amounts or Used may now give something else for a pod.
+	// RecountDevices tells that Amounts may now give something else for a pod.
 	RecountDevices(pod types.UID)
 }
 
@@ -60,6 +62,10 @@ type Store struct {
 	// The same holds, of stored and promised allocations, in two indexes.
 	holdsByClaim  map[lookup.Name][]hold
 	holdsByDevice map[deviceID][]hold
+
+	// most has the results of mostOnANode, as of an ObjectsVersion. It is nil once a slice has changed.
+	most        map[string]int64
+	mostVersion uint64
 
 	inventories inventories
 	fits        *memo.Cache[*fitTable]
@@ -101,6 +107,7 @@ func (s *Store) Update(object runtime.Object, exists bool) bool {
 			s.nodes.TouchObject(slot)
 		}
 	case *resourcev1.ResourceSlice:
+		s.most = nil
 		s.removeSlice(o.Name)
 		if exists {
 			s.addSlice(o)

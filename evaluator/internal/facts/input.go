@@ -52,6 +52,8 @@ type Input struct {
 
 	Device *Device   `json:"device,omitempty" scope:"extra" doc:"For device_score: the entry of devices that is being scored."`
 	Victim *Neighbor `json:"victim,omitempty" scope:"extra" doc:"For deny_eviction, allow_eviction, eviction_cost and allow_move: the pod on the node that might be evicted. For deny_move: the pod itself."`
+
+	GangRequests Amounts `json:"gang_requests,omitempty" scope:"extra" doc:"For deny_eviction, allow_eviction and eviction_cost: the sum of the requests of those in the pod's gang that have a node, or have just been found one. Absent if none has."`
 }
 
 // SelectedBy sums up the affinity terms of other pods.
@@ -111,6 +113,7 @@ type Neighbor struct {
 	Surplus     bool              `json:"surplus,omitempty" doc:"Only for the victim of a preemption: true if its gang keeps its minimums without it and the earlier victims, or lacks members already."`
 	Priority    int64             `json:"priority" doc:"Its priority."`
 	Requests    Amounts           `json:"requests" doc:"Its effective requests."`
+	Held        Amounts           `json:"held,omitempty" doc:"Only for a victim that is not running, but has room held: the sum of the requests of the others in that hold, which counts leave out."`
 	Ready       bool              `json:"ready" doc:"Whether its Ready condition is true."`
 	StartTime   int64             `json:"start_time" doc:"When the kubelet took it up, in Unix seconds; 0 before that."`
 	EndsBy      int64             `json:"ends_by,omitempty" doc:"When it will have ended, in Unix seconds: its start plus its run_time. Absent if no policy gives one."`

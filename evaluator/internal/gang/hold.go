@@ -11,6 +11,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/devices"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/volumes"
@@ -27,8 +28,9 @@ type holding struct {
 	now      time.Time
 	own      map[types.UID]bool // the gang's running members
 	suitable []bool             // by slot, whether some member could use the node were it empty
-	mayEvict bool               // whether the gang may evict pods of lower priority
-	sawEnds  bool               // whether some pod has said when it ends
+	sharers  map[*cluster.Pod]bool
+	mayEvict bool // whether the gang may evict pods of lower priority
+	sawEnds  bool // whether some pod has said when it ends
 }
 
 // hold is an arrangement in room that is yet to free.
@@ -52,7 +54,7 @@ func (s *search) findRoomToHold(d *result.GangDecision) bool {
 	layouts := s.layoutsToWaitFor()
 	s.enough, s.claimant.Later, s.claimant.Cleared = max(s.gang.Needed(), 1), true, nil
 	s.usable = nil // it describes the nodes with their pods on them
-	h.findSuitable()
+	h.findSharers(h.findSuitable())
 
 	var best *hold
 	for l := range layouts {
@@ -84,7 +86,8 @@ func (s *search) findRoomToHold(d *result.GangDecision) bool {
 	return true
 }
 
-func (h *holding) findSuitable() {
+// findSuitable fills in h.suitable, and returns the devices that members could get from several nodes.
+func (h *holding) findSuitable() (shared devices.Shared) {
 	s := h.search
 	h.suitable = make([]bool, s.state.Slots())
 	for i, r := range s.roles {
@@ -92,12 +95,14 @@ func (h *holding) findSuitable() {
 		if i < maxSurveyedRoles {
 			a := s.begin(r.first, roster.Domain{}, len(slots))
 			slots = a.Filter.Suitable(slots)
+			shared = append(shared, a.Session.View.SharedDevices(r.first.pod())...)
 			s.end(a)
 		}
 		for _, slot := range slots {
 			h.suitable[slot] = true
 		}
 	}
+	return shared
 }
 
 // waitsFor reports whether a hold may count on a pod to end.
@@ -127,7 +132,7 @@ func (h *holding) in(l layout) *hold {
 	if found == nil {
 		return nil
 	}
-	return h.holdOf(found, t.goneBy(step))
+	return h.holdOf(found, t, step)
 }
 
 // firstTrue returns the least number from low to high that passes a test, or high+1. All later ones are taken to pass.
@@ -155,6 +160,7 @@ func (h *holding) tryAt(t *timeline, step int, l layout) *arrangement {
 	for _, slot := range l.Slots {
 		h.empty(slot, gone[slot])
 	}
+	h.removeSharers(h.sharersBy(t, step))
 
 	floor := math.MaxInt // one pass, until there is no pod left to wait for
 	if last {
@@ -202,24 +208,35 @@ func (h *holding) pick(t *timeline, step int, frees []int64, m *member, feasible
 }
 
 // holdOf works out which of the pods that were taken away an arrangement really waits for.
-func (h *holding) holdOf(found *arrangement, gone map[int32][]ending) *hold {
+func (h *holding) holdOf(found *arrangement, t *timeline, step int) *hold {
 	s := h.search
-	onNode := map[string][]*member{}
+	onNode := map[int32][]*member{}
 	for _, m := range s.members {
-		if node := found.members[m.index].Node; node != "" {
-			onNode[node] = append(onNode[node], m)
+		if slot, held := s.state.Slot(found.members[m.index].Node); held {
+			onNode[slot] = append(onNode[slot], m)
 		}
 	}
-	held := &hold{arrangement: found, awaited: map[string][]types.UID{}}
-	var lower, others []int64 // the ends of the pods that the gang might evict, and of the rest
 	var forAll *attempt.Attempt
 	if s.alike && s.counted {
 		forAll = s.begin(s.members[0], roster.Domain{}, len(onNode))
-		defer s.end(forAll)
 	}
-	for node, members := range onNode {
-		slot, _ := s.state.Slot(node)
-		for _, e := range h.inTheWay(forAll, slot, members, gone[slot]) {
+	gone, sharers, awaited := t.goneBy(step), h.sharersBy(t, step), map[int32][]ending{}
+	for slot, members := range onNode {
+		awaited[slot] = h.inTheWay(forAll, slot, members, gone[slot], sharers)
+	}
+	if forAll != nil {
+		s.end(forAll)
+	}
+	sharers = h.sharersInTheWay(found, awaited, sharers)
+
+	held := &hold{arrangement: found, awaited: map[string][]types.UID{}}
+	var lower, others []int64 // the ends of the pods that the gang might evict, and of the rest
+	for slot, pods := range awaited {
+		node := s.state.Name(slot)
+		for _, e := range slices.Concat(pods, sharers) {
+			if slices.Contains(held.awaited[node], e.pod.UID) {
+				continue
+			}
 			held.awaited[node] = append(held.awaited[node], e.pod.UID)
 			if h.mayEvict && e.pod.Priority < s.priority && !e.pod.Terminating {
 				lower = append(lower, e.end)
@@ -245,8 +262,8 @@ func lastEnd(ends []int64) int64 {
 }
 
 // inTheWay returns those of a node's pods that must end before some members fit there. It lets the last to end stay.
-// forAll, if not nil, is an attempt that speaks for every member.
-func (h *holding) inTheWay(forAll *attempt.Attempt, slot int32, members []*member, pods []ending) []ending {
+// forAll, if not nil, is an attempt that speaks for every member. The sharers on other nodes are taken to be gone.
+func (h *holding) inTheWay(forAll *attempt.Attempt, slot int32, members []*member, pods, sharers []ending) []ending {
 	if len(pods) == 0 {
 		return nil
 	}
@@ -265,6 +282,11 @@ func (h *holding) inTheWay(forAll *attempt.Attempt, slot int32, members []*membe
 		trial := a.Session.View.Trial(slot, func(pod *cluster.Pod) bool {
 			return slices.ContainsFunc(pods, func(e ending) bool { return e.pod == pod })
 		}, volumes.DetachUnused)
+		for _, e := range sharers {
+			if e.pod.Slot() != slot {
+				trial.Remove(e.pod)
+			}
+		}
 		for _, other := range members {
 			if other != m {
 				trial.Add(other.pod())
@@ -316,7 +338,7 @@ func (h *holding) whatIsLeft() (left *hold, end int64) {
 	if placed == 0 {
 		return nil, 0
 	}
-	left = h.holdOf(found, gone)
+	left = h.holdOf(found, t, len(t.steps)-1)
 	left.start = 0
 	return left, end
 }

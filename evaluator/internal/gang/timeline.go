@@ -8,6 +8,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
 )
 
 // ending is a pod that a hold may wait for.
@@ -17,7 +18,7 @@ type ending struct {
 }
 
 // timeline is the order in which a hold expects some nodes to free. First go the pods that say when they end, by that
-// time. Then the others go, node by node from the least busy.
+// time. Then the others go, node by node from the least busy, and last the sharers on other nodes.
 type timeline struct {
 	state   *cluster.State
 	slots   []int32
@@ -49,6 +50,12 @@ func (h *holding) timelineOf(slots []int32) *timeline {
 			if h.waitsFor(pod) {
 				t.endings = append(t.endings, ending{pod, h.endOf(pod)})
 			}
+		}
+	}
+	for pod := range h.sharers {
+		if !(roster.Domain{Slots: slots}).Has(pod.Slot()) && h.waitsFor(pod) {
+			t.busy[pod.Slot()] = len(slots) + int(pod.Slot())
+			t.endings = append(t.endings, ending{pod, h.endOf(pod)})
 		}
 	}
 

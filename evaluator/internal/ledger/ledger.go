@@ -59,7 +59,7 @@ type Terms struct {
 	Holder string
 	// Hold tells that the room frees as pods end by themselves. Otherwise it is free, or its pods were evicted.
 	Hold bool
-	// Awaited lists the pods on the node that a hold waits for.
+	// Awaited lists the pods that a hold waits for: on the node, or with devices that the node reaches.
 	Awaited []types.UID
 	// Start is when the holder can start, as the pods that it waits for end or are evicted, in Unix seconds.
 	// It is 0 if that is not known.

@@ -42,11 +42,11 @@ var kinds = [Kinds]declaration{
 	Deny:      {"deny", seesNode, Filters, Placing, Reasons, `deny contains "reason" if ...`},
 	Score:     {"score", seesNode, Scores, Placing, Number, "score := number if ..."},
 
-	DeviceScore: {"device_score", sight{node: true, extra: "device"}, Scores, Placing, Number, "device_score := number if ..."},
+	DeviceScore: {"device_score", sight{node: true, extra: []string{"device"}}, Scores, Placing, Number, "device_score := number if ..."},
 
-	DenyEviction:  {"deny_eviction", seesVictim, Protects, Preempting, Reasons, `deny_eviction contains "reason" if ...`},
-	AllowEviction: {"allow_eviction", seesVictim, Offers, Reclaiming, Condition, "allow_eviction if ..."},
-	EvictionCost:  {"eviction_cost", seesVictim, Prices, Preempting, Number, "eviction_cost := number if ..."},
+	DenyEviction:  {"deny_eviction", seesEviction, Protects, Preempting, Reasons, `deny_eviction contains "reason" if ...`},
+	AllowEviction: {"allow_eviction", seesEviction, Offers, Reclaiming, Condition, "allow_eviction if ..."},
+	EvictionCost:  {"eviction_cost", seesEviction, Prices, Preempting, Number, "eviction_cost := number if ..."},
 
 	Move:      {"move", seesNode, Moves, Moving, Reasons, `move contains "reason" if ...`},
 	Vacate:    {"vacate", sight{node: true, noPod: true}, Moves, Moving, Reasons, `vacate contains "reason" if ...`},
@@ -69,14 +69,15 @@ type sight struct {
 	node   bool // the facts about a node, and about the pod on it
 	counts bool // without the node, the parts of answers that are the same for every node
 	noPod  bool // it is asked about no pod, and sees only podlessFields besides the node
-	// extra, if set, names a field of the input with facts.ExtraScope, such as one device of the node.
-	extra string
+	// extra names fields of the input with facts.ExtraScope, such as one device of the node.
+	extra []string
 }
 
 var (
-	seesPod    = sight{}
-	seesNode   = sight{node: true}
-	seesVictim = sight{node: true, extra: "victim"}
+	seesPod      = sight{}
+	seesNode     = sight{node: true}
+	seesVictim   = sight{node: true, extra: []string{"victim"}}
+	seesEviction = sight{node: true, extra: []string{"victim", "gang_requests"}}
 )
 
 // podlessFields are the fields outside the node's scope that make sense without a pod.
@@ -143,7 +144,7 @@ func (k Kind) Sees(field *facts.Field) bool {
 	case facts.PodScope:
 		return true
 	case facts.ExtraScope:
-		return field.Name == kinds[k].sees.extra
+		return slices.Contains(kinds[k].sees.extra, field.Name)
 	}
 	return k.SeesNode() || kinds[k].sees.counts && field.Name == "counts"
 }

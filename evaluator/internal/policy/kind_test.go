@@ -13,11 +13,10 @@ func TestEveryKindIsDeclared(t *testing.T) {
 		if d.name == "" || d.form == nil || !strings.HasPrefix(d.example, d.name+" ") {
 			t.Errorf("kind %d is not fully declared: %+v", kind, d)
 		}
-		if d.sees.extra == "" {
-			continue
-		}
-		if field := facts.Schema.Field(d.sees.extra); field == nil || field.Scope != facts.ExtraScope {
-			t.Errorf("%s sees %s, which is no field of the input with the scope extra", d.name, d.sees.extra)
+		for _, extra := range d.sees.extra {
+			if field := facts.Schema.Field(extra); field == nil || field.Scope != facts.ExtraScope {
+				t.Errorf("%s sees %s, which is no field of the input with the scope extra", d.name, extra)
+			}
 		}
 	}
 }

@@ -1,9 +1,11 @@
 package preempt
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
 )
 
@@ -126,4 +128,40 @@ func (s *search) breakingOneGang(plan *Plan, evictable []Victim) *Plan {
 		}
 	}
 	return plan
+}
+
+// gangRequests returns the fact gang_requests.
+func (p *Preemptor) gangRequests() facts.Amounts {
+	if p.ofGang == nil {
+		p.ofGang = facts.Amounts{}
+		own := p.session.Subject.Pod()
+		for member := range p.placed.Members(own.Namespace, p.gang) {
+			if member.Pod.UID != own.UID {
+				member.Pod.AddRequests(p.ofGang)
+			}
+		}
+	}
+	if len(p.ofGang) == 0 {
+		return nil
+	}
+	return p.ofGang
+}
+
+// heldBeside returns the fact held of a pod that has an entry in the ledger.
+func (p *Preemptor) heldBeside(pod *cluster.Pod) facts.Amounts {
+	ledger := p.session.State.Ledger
+	if p.held == nil {
+		p.held = map[string]facts.Amounts{}
+		for e := range ledger.All() {
+			if p.held[e.Holder] == nil {
+				p.held[e.Holder] = facts.Amounts{}
+			}
+			e.Pod.AddRequests(p.held[e.Holder])
+		}
+	}
+	others := maps.Clone(p.held[ledger.Of(pod.UID).Holder])
+	for resource := range others {
+		others[resource] -= pod.Request(resource)
+	}
+	return others
 }

@@ -206,6 +206,9 @@ func (h *hearing) verdictOn(e *rule, pod *cluster.Pod, surplus bool) verdict.Ver
 			h.victim.Gang = gang.Name
 		}
 	}
+	if e.readsHeld && pod == h.guest {
+		h.victim.Held = h.heldBeside(pod)
+	}
 	if e.readsEnds {
 		h.victim.EndsBy = h.placed.EndsBy(pod)
 	}
@@ -264,6 +267,9 @@ func (h *hearing) evaluateOn(e *rule, pod *cluster.Pod) verdict.Verdict {
 	s := h.session
 	input := s.TrialInput(e.run, e.Rule, h.trialFor(pod))
 	input.Victim = &h.victim
+	if e.readsGangRequests {
+		input.GangRequests = h.gangRequests()
+	}
 	v := s.JudgeInput(e.run, e.Rule, input)
 	input.Victim = nil
 	if v.Note == nil {

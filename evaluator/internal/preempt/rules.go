@@ -19,7 +19,7 @@ import (
 var evictionKinds = []policy.Kind{policy.DenyEviction, policy.AllowEviction, policy.EvictionCost}
 
 // saidOfVictims are the fields of a victim that do not come from the pod itself.
-var saidOfVictims = []string{"gang", "ends_by", "surplus"}
+var saidOfVictims = []string{"gang", "ends_by", "surplus", "held"}
 
 func judgesVictims(p *link.Policy) bool {
 	return slices.ContainsFunc(evictionKinds, func(kind policy.Kind) bool { return p.Rules[kind] != nil })
@@ -34,6 +34,10 @@ type Preemptor struct {
 
 	asked  []*verdict.Run // the policies that were asked whether they apply
 	judges []*verdict.Run // those that do; nil until then
+
+	// These are summed when a rule first reads them.
+	ofGang facts.Amounts
+	held   map[string]facts.Amounts // by the holder's key
 }
 
 // New runs no rule yet. gang is the key of the pod's gang, or "".
@@ -126,8 +130,9 @@ func (p *Preemptor) StillOffered(v Victim) bool {
 type rule struct {
 	*link.Rule
 	run *verdict.Run
-	// These tell what it reads of its victim: its gang, its end, and anything else.
-	readsGang, readsEnds, readsPod bool
+	// These tell what it reads of its victim: its gang, its end, its hold, and anything else.
+	readsGang, readsEnds, readsHeld, readsPod bool
+	readsGangRequests                         bool
 	// known holds the verdicts of a rule that cannot tell nodes apart. It is nil for other rules.
 	// Most victims look alike to such a rule, and a verdict from here needs no trial of the node.
 	known map[string]verdict.Verdict
@@ -167,6 +172,8 @@ func (p *Preemptor) appendRule(list []*rule, r *verdict.Run, kind policy.Kind) [
 	plain := p.session.Options.Plain
 	e.readsGang = plain || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "gang"}})
 	e.readsEnds = plain || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "ends_by"}})
+	e.readsHeld = plain || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "held"}})
+	e.readsGangRequests = p.gang != "" && (plain || e.Pair.Reaches(facts.Path{{Name: "gang_requests"}}))
 	victim := e.Pair.Member("victim")
 	isOfPod := func(field facts.Branch) bool { return !slices.Contains(saidOfVictims, field.Name) }
 	e.readsPod = plain || victim == nil || victim.Whole || victim.Each != nil || victim.Computed != nil ||
@@ -179,7 +186,7 @@ func (p *Preemptor) appendRule(list []*rule, r *verdict.Run, kind policy.Kind) [
 
 // tellsNodesApart reports whether the rule reads anything of a node but its victim.
 func (e *rule) tellsNodesApart() bool {
-	isNotVictim := func(fact facts.Branch) bool { return fact.Name != "victim" }
+	isNotVictim := func(fact facts.Branch) bool { return fact.Name != "victim" && fact.Name != "gang_requests" }
 	return len(e.Node.Members) > 0 ||
 		slices.ContainsFunc(e.Pair.Members, isNotVictim) ||
 		e.Pod.Member("claims") != nil || // their users leave with the victims
@@ -208,8 +215,8 @@ func (p *Preemptor) AppendVersion(key []byte) []byte {
 	for _, e := range slices.Concat(all.deny, all.allow) {
 		key = facts.AppendBool(s.PodKey(key, e.Rule), e.run.Broken != nil)
 		key = s.View.AppendVersion(key, e.Wants)
-		key = binary.AppendUvarint(key, s.State.Stamp().World)               // owners and the ledger
-		if e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "surplus"}}) { // it depends on other nodes' pods
+		key = binary.AppendUvarint(key, s.State.Stamp().World)                                      // owners and the ledger
+		if e.readsGangRequests || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "surplus"}}) { // any node's pods count
 			key = binary.AppendUvarint(key, s.State.Stamp().Nodes)
 		}
 		if len(e.Counts.Members) == 0 || e.run.Rules[policy.Counts] == nil {

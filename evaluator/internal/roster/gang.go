@@ -3,8 +3,11 @@ package roster
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
@@ -50,11 +53,7 @@ func (x *Index) Count(pod *cluster.Pod, members ...*Membership) *Gang {
 	}
 	n := x.complete(g.Namespace)
 	g.Unknown = x.failureIn(g.Namespace)
-	for e := range x.gangs[g.Key] {
-		if !leaving(e.Pod) && x.state.Exists(e.slot) {
-			g.Running = append(g.Running, e)
-		}
-	}
+	g.Running = slices.Collect(x.Members(g.Namespace, g.Key))
 	slices.SortFunc(g.Running, func(a, b *Entry) int { return cmp.Compare(a.Pod.Name, b.Pod.Name) })
 	for _, e := range g.Running {
 		g.merge(e.Gang)
@@ -76,6 +75,18 @@ func (x *Index) Count(pod *cluster.Pod, members ...*Membership) *Gang {
 		part.pin(x.state, part.Nodes)
 	}
 	return g
+}
+
+// Members yields, in no order, those of a gang that are on nodes and are not leaving.
+func (x *Index) Members(namespace, key string) iter.Seq[*Entry] {
+	x.complete(namespace)
+	return func(yield func(*Entry) bool) {
+		for e := range x.gangs[key] {
+			if !leaving(e.Pod) && x.state.Exists(e.slot) && !yield(e) {
+				return
+			}
+		}
+	}
 }
 
 // GangOf returns the gang of a placed pod, or nil if it is in none. The result is shared and read-only.
@@ -189,11 +200,19 @@ func (g *Gang) Rank(priority int32, age ledger.Age) ledger.Rank {
 
 // Awaited reports whether the gang lacks members while some hold waits for it to end, which it cannot without them.
 func (g *Gang) Awaited(state *cluster.State) bool {
-	return g.Needed() > 0 && slices.ContainsFunc(g.Running, func(member *Entry) bool {
-		return slices.ContainsFunc(state.Ledger.On(state.Name(member.slot)), func(e *cluster.Entry) bool {
-			return slices.Contains(e.Awaited, member.Pod.UID)
-		})
-	})
+	if g.Needed() == 0 || len(g.Running) == 0 {
+		return false
+	}
+	running := map[types.UID]bool{}
+	for _, member := range g.Running {
+		running[member.Pod.UID] = true
+	}
+	for e := range state.Ledger.All() {
+		if slices.ContainsFunc(e.Awaited, func(pod types.UID) bool { return running[pod] }) {
+			return true
+		}
+	}
+	return false
 }
 
 // Short is the message for a gang that has too few members, with this many pending.

@@ -18,26 +18,28 @@ counts := {"used": {
 allow_eviction if {
 	_contested
 	_same_organisation
-	_used([_team]) + input.requests[input.params.resource] <= _team_quota(_team)
+	_needs_resource
+	_used([_team]) + _request <= _team_quota(_team)
 }
 
 allow_eviction if {
 	_contested
 	not _same_organisation
+	_needs_resource
 	own := _organisation(_team)
-	_used(object.keys(own.teams)) + input.requests[input.params.resource] <= to_number(own.quota)
+	_used(object.keys(own.teams)) + _request <= to_number(own.quota)
 }
 
 deny_eviction contains "node(s) had pods within their team's quota" if {
 	_contested
-	_used([_victim_team]) <= _team_quota(_victim_team)
+	_used([_victim_team]) + _victim_held <= _team_quota(_victim_team)
 }
 
 deny_eviction contains "node(s) had pods within their organisation's quota" if {
 	_contested
 	not _same_organisation
 	theirs := _organisation(_victim_team)
-	_used(object.keys(theirs.teams)) <= to_number(theirs.quota)
+	_used(object.keys(theirs.teams)) + _victim_held <= to_number(theirs.quota)
 }
 
 deny_eviction contains "node(s) had pods whose quota is not known" if {
@@ -59,6 +61,18 @@ default _team := ""
 _team := input.pod.metadata.labels[input.params.team_label]
 
 _victim_team := input.victim.labels[input.params.team_label]
+
+_request := object.get(input.requests, input.params.resource, 0)
+
+_needs_resource if _request > 0
+
+# So does a leader, for its workers' sake.
+_needs_resource if input.gang_requests[input.params.resource] > 0
+
+# A gang that holds room will use all of that at once.
+default _victim_held := 0
+
+_victim_held := input.victim.held[input.params.resource]
 
 _organisation(team) := [one | some one in data.organisations; one.teams[team] >= 0][0]
 

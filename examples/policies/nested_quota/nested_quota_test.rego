@@ -35,3 +35,17 @@ test_missing_input if {
 	not nested_quota.allow_eviction with input as {}
 	count(nested_quota.deny_eviction) == 0 with input as {}
 }
+
+test_a_leader_reclaims_only_for_a_gang_that_needs_the_resource if {
+	every team in ["speech", "search"] {
+		leader := json.remove(_given(team, "vision", {"vision": 5000, team: 1000}), ["requests/cpu"])
+		not nested_quota.allow_eviction with input as leader
+		nested_quota.allow_eviction with input as object.union(leader, {"gang_requests": {"cpu": 1000}})
+	}
+}
+
+test_a_gang_borrows_by_all_that_it_holds if {
+	given := _given("search", "vision", {"vision": 1000})
+	count(nested_quota.deny_eviction) == 1 with input as object.union(given, {"victim": {"held": {"cpu": 3000}}})
+	count(nested_quota.deny_eviction) == 0 with input as object.union(given, {"victim": {"held": {"cpu": 3001}}})
+}

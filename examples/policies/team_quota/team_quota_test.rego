@@ -44,3 +44,15 @@ test_a_quota_in_quotes_is_a_number if {
 	not team_quota.allow_eviction with input as _given({"team": "blue"}, {"red": 3000})
 		with data.quotas as {"blue": "0"}
 }
+
+test_a_leader_reclaims_only_for_a_gang_that_needs_the_resource if {
+	leader := json.remove(_given({"team": "blue"}, {"red": 3000, "blue": 2000}), ["requests/cpu"])
+	not team_quota.allow_eviction with input as leader
+	team_quota.allow_eviction with input as object.union(leader, {"gang_requests": {"cpu": 2000}})
+}
+
+test_a_gang_borrows_by_all_that_it_holds if {
+	given := _given({"team": "blue"}, {"red": 1000})
+	count(team_quota.deny_eviction) == 1 with input as object.union(given, {"victim": {"held": {"cpu": 1000}}})
+	count(team_quota.deny_eviction) == 0 with input as object.union(given, {"victim": {"held": {"cpu": 1001}}})
+}

@@ -1,0 +1,74 @@
+package gang
+
+import (
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/devices"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
+)
+
+// A sharer is a pod that has a device which several nodes reach, and which a member could use.
+// A hold may wait for it on any node.
+
+// findSharers fills in h.sharers. It frees the devices of the pods that have left any node.
+func (h *holding) findSharers(shared devices.Shared) {
+	s := h.search
+	if len(shared) == 0 {
+		return
+	}
+	h.sharers = map[*cluster.Pod]bool{}
+	for _, slot := range s.state.Live() {
+		s.whatIf.Settle(s.state.Name(slot))
+		for _, pod := range s.state.PodsOn(slot) {
+			if s.state.Devices.UsesAny(pod.UID, shared) {
+				h.sharers[pod] = true
+			}
+		}
+	}
+}
+
+// sharersBy returns, in order, the sharers that are gone at a step.
+func (h *holding) sharersBy(t *timeline, step int) (gone []ending) {
+	for _, e := range t.endings[:t.steps[step]] {
+		if h.sharers[e.pod] {
+			gone = append(gone, e)
+		}
+	}
+	return gone
+}
+
+// removeSharers takes off those that are still on their nodes.
+func (h *holding) removeSharers(sharers []ending) {
+	for _, e := range sharers {
+		if h.search.state.Placed(e.pod.UID) != nil {
+			h.search.remove(e.pod)
+		}
+	}
+}
+
+// sharersInTheWay returns as few of the first sharers as must end too, once the pods that are awaited on the members'
+// own nodes have. It leaves the what-if as it was.
+func (h *holding) sharersInTheWay(found *arrangement, awaited map[int32][]ending, sharers []ending) []ending {
+	if len(sharers) == 0 {
+		return nil
+	}
+	s := h.search
+	defer s.whatIf.RollBack(s.whatIf.Mark())
+	for slot, pods := range awaited {
+		h.empty(slot, pods)
+	}
+	needed := firstTrue(0, len(sharers), func(count int) bool {
+		defer s.whatIf.RollBack(s.whatIf.Mark())
+		h.removeSharers(sharers[:count])
+		return !slices.ContainsFunc(s.members, func(m *member) bool {
+			slot, held := s.state.Slot(found.members[m.index].Node)
+			if !held {
+				return false
+			}
+			placed, _ := s.place(m, pass{layout: layout{Domain: roster.Domain{Slots: []int32{slot}}}, pick: s.byFit})
+			return !placed
+		})
+	})
+	return sharers[:min(needed, len(sharers))]
+}
