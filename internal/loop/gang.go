@@ -44,6 +44,7 @@ type waitingGang struct {
 	key        string
 	needed     int        // how many pending members it needed when the latest joined
 	hasSpares  bool       // whether one of its parts had more members than it needs at the latest try
+	putOff     bool       // whether its turn goes on until the members that are next in the queue have joined
 	tried      gangMoment // the zero value calls for another try
 	message    string     // why the gang waits
 	reason     string     // for the PodScheduled condition
@@ -107,7 +108,8 @@ func (g *gangs) join(ctx context.Context, item *queue.Item, gang *evaluator.Gang
 
 	// The member that makes up the number gives the gang its first turn. Later ones
 	// leave it to a recheck, so that a large gang is not tried once for each member.
-	if !woken && (len(group.Members())+gang.Placed != gang.Min || !group.Asleep()) {
+	hasTurn := len(group.Members())+gang.Placed == gang.Min || record.putOff && !g.memberIsNext(ctx, record)
+	if !woken && (!hasTurn || !group.Asleep()) {
 		return
 	}
 	if last := group.InOrder()[len(group.Members())-1]; !woken && last.Priority() < item.Priority() {
@@ -141,6 +143,12 @@ func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
 	if record.hasSpares = decision.PartHasSpares && record.told == ""; record.hasSpares && g.gathering(group, record) {
 		return
 	}
+	// With another member the gang might do with fewer victims.
+	evicts := inTurn && decision.Outcome == evaluator.GangPreempts && takesAction(decision)
+	if record.putOff = evicts && g.memberIsNext(ctx, record); record.putOff {
+		record.tried = gangMoment{}
+		return
+	}
 	g.mover.remedyGang(ctx, pods, decision, inTurn)
 	if !inTurn && takesAction(decision) {
 		record.ahead, record.aheadPods, record.tried = decision, pods, g.moment(group)
@@ -162,6 +170,16 @@ func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
 	if decision.NeedsFreedRoom {
 		record.stuck = &freedRoom{g.frees, g.state.Ledger.Holders()}
 	}
+}
+
+// memberIsNext reports whether the next pod in the queue is about to join a gang.
+func (g *gangs) memberIsNext(ctx context.Context, record *waitingGang) bool {
+	next, _ := g.queue.Next()
+	if next == nil || next.Attempts > 0 {
+		return false
+	}
+	gang, _ := g.evaluator.GangOf(ctx, next.Pod)
+	return gang != nil && gang.Key() == record.key
 }
 
 // takesAction reports whether a decision binds, evicts or frees a claim.

@@ -135,6 +135,20 @@ func TestAGangEvictsInOneDomainOnly(t *testing.T) {
 	}
 }
 
+func TestAGangEvictsOnlyOnceItsQueuedMembersHaveJoined(t *testing.T) {
+	r := newRig(t, racks("xa1 xa2")...)
+	r.fill("xa1")
+	r.Set(ct.On("xa2", ct.Pod("half", "", "cpu=2")))
+	r.Set(ct.On("xa2", ct.WithPriority(100, ct.Pod("vital", "", "cpu=2"))))
+	for i, requests := range []string{"cpu=4", "cpu=2", "cpu=2"} {
+		r.Set(ct.WithPriority(10, ct.InGang("g", 2, ct.Pod(fmt.Sprint("g", i), "", requests))))
+	}
+	r.run(5 * time.Second)
+	if !slices.Equal(r.evicted(), []string{"on-xa1"}) {
+		t.Errorf("evicted %v", r.evicted())
+	}
+}
+
 func TestHoldsDoNotOverlapAndEvictNobody(t *testing.T) {
 	r := newRig(t, racks("xa1 xa2 xa3 xa4")...)
 	r.fill("xa1 xa2 xa3")
