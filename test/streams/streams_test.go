@@ -26,16 +26,23 @@ import (
 var (
 	seeds     = flag.Uint64("seeds", 18, "how many streams to play")
 	firstSeed = flag.Uint64("first-seed", 0, "the seed of the first")
+	varied    = flag.Bool("varied", false, "give every stream irregular gangs and shared devices, and not only half")
 	trace     = flag.Bool("trace", false, "log each change to a pod or a node")
 )
 
 const (
-	jobs = 28
-	unit = 4 * time.Minute
+	jobs       = 28
+	variedJobs = 18 // their gangs take longer to search
+	unit       = 4 * time.Minute
 )
 
 // policies returns those of a stream, with more folders of the catalogue and more files.
 func policies(t *testing.T, more []string, files ...evaluator.File) *evaluator.PolicySet {
+	t.Helper()
+	return policiesAt(t, stream.Site, more, files...)
+}
+
+func policiesAt(t *testing.T, siteFiles map[string]string, more []string, files ...evaluator.File) *evaluator.PolicySet {
 	t.Helper()
 	sources := []evaluator.Source{evaluator.Builtin()}
 	for _, name := range slices.Concat(stream.Policies, more) {
@@ -46,7 +53,7 @@ func policies(t *testing.T, more []string, files ...evaluator.File) *evaluator.P
 		sources = append(sources, source)
 	}
 	site := evaluator.Source{Name: "site", Files: files}
-	for name, text := range stream.Site {
+	for name, text := range siteFiles {
 		site.Files = append(site.Files, evaluator.File{Name: name, Data: []byte(text)})
 	}
 	set, err := evaluator.Compile(t.Context(), nil, append(sources, site)...)
@@ -133,10 +140,8 @@ func traceChange(t *testing.T, c *memcluster.Cluster, before, after runtime.Obje
 	}
 }
 
-func play(t *testing.T, seed uint64, set *evaluator.PolicySet, backfill bool) *stream.Checker {
+func play(t *testing.T, seed uint64, set *evaluator.PolicySet, s *stream.Stream) *stream.Checker {
 	r := rand.New(rand.NewPCG(seed, 2))
-	s := stream.New(seed, jobs, unit)
-	s.AnyGangHolds = backfill
 	g := &game{exact: seed%2 == 0}
 	opts := batchOptions(seed, set)
 	opts.Loop.Planned = g.planned
@@ -201,16 +206,22 @@ func (g *game) misbehave(r *rand.Rand, span time.Duration) {
 }
 
 func TestStreams(t *testing.T) {
-	sets := []*evaluator.PolicySet{policies(t, nil), policies(t, []string{"backfill"})}
+	sets := []*evaluator.PolicySet{policies(t, nil), policies(t, []string{"backfill"}), policiesAt(t, stream.GPUSite, nil)}
 	checked := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			backfill := seed%9 >= 7
-			set := sets[0]
-			if backfill {
-				set = sets[1]
+			s, set := stream.New(seed, jobs, unit), sets[0]
+			if seed%4 >= 2 || *varied {
+				s = stream.New(seed, variedJobs, unit)
+				s.Vary(seed)
 			}
-			checker := play(t, seed, set, backfill)
+			switch seed % 9 {
+			case 7, 8:
+				s.AnyGangHolds, set = true, sets[1]
+			case 2, 3, 6:
+				s.QuotaInGPUs, set = true, sets[2]
+			}
+			checker := play(t, seed, set, s)
 			for _, fault := range checker.Faults[:min(len(checker.Faults), 5)] {
 				t.Error(fault)
 			}
@@ -220,7 +231,7 @@ func TestStreams(t *testing.T) {
 		})
 	}
 	t.Logf("checked %v", checked)
-	for _, kind := range []string{"bind", "eviction", "needed", "quota", "order", "rest"} {
+	for _, kind := range []string{"bind", "eviction", "needed", "quota", "order", "rest", "could evict"} {
 		if *seeds >= 18 && checked[kind] < 20 {
 			t.Errorf("the check %q had only %d cases", kind, checked[kind])
 		}

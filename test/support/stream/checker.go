@@ -29,7 +29,10 @@ type Checker struct {
 	claims  map[string][]string // the allocated devices, as node/device, by the claim's name
 	evicted map[string]int      // by member
 	// cleared has the jobs for which pods were evicted, until they have all the members that they need.
-	cleared map[*Job]bool
+	cleared    map[*Job]bool
+	hasEvicted map[*Job]bool
+	// settled has the jobs that were sure to hold room when the scheduler last came to rest, and still have the same pods.
+	settled map[*Job]bool
 	// placing has the pods that have been given room and are not bound yet.
 	placing map[string]bool
 }
@@ -54,6 +57,7 @@ func newChecker(s *Stream, now func() time.Time) *Checker {
 	c := &Checker{
 		stream: s, now: now, Checked: map[string]int{}, members: map[string]memberOfJob{}, pods: map[string]*pod{},
 		claims: map[string][]string{}, evicted: map[string]int{}, cleared: map[*Job]bool{}, placing: map[string]bool{},
+		hasEvicted: map[*Job]bool{}, settled: map[*Job]bool{},
 	}
 	for _, job := range s.Jobs {
 		for _, m := range job.Members {
@@ -91,12 +95,25 @@ func (c *Checker) rackOf(node string) int {
 	return slices.IndexFunc(c.stream.Racks, func(rack []string) bool { return slices.Contains(rack, node) })
 }
 
+// apart reports whether two members of a job are in different racks, though they must share one.
+func (c *Checker) apart(a, b *pod) bool {
+	return (a.job.OneRack || a.Part != "" && a.Part == b.Part) && c.rackOf(a.node) != c.rackOf(b.node)
+}
+
+// whole reports whether some running member asks for a job to be evicted whole.
+func (c *Checker) whole(job *Job) bool {
+	return slices.ContainsFunc(c.running(job), func(p *pod) bool { return p.Whole })
+}
+
 func (c *Checker) observe(before, after runtime.Object) {
 	switch object := cmp.Or(after, before).(type) {
 	case *resourcev1.ResourceClaim:
 		c.observeClaim(object, after != nil)
 	case *corev1.Pod:
 		known := c.pods[object.Name]
+		if job, _ := c.memberOf(object); after == nil || known == nil || object.Spec.NodeName != "" {
+			delete(c.settled, job)
+		}
 		if after == nil {
 			delete(c.pods, object.Name)
 			return
@@ -137,7 +154,7 @@ func (c *Checker) checkBind(p *pod) {
 	}
 	running := c.running(p.job)
 	for _, other := range running {
-		if (p.job.OneRack || p.InRackPart && other.InRackPart) && c.rackOf(other.node) != c.rackOf(p.node) {
+		if c.apart(p, other) {
 			c.fault("%s on %s is not in the rack of %s on %s", p.object.Name, p.node, other.object.Name, other.node)
 		}
 	}
@@ -157,7 +174,7 @@ func (c *Checker) Evicting(preemptor string, names []string) {
 	for _, v := range victims {
 		c.Evicted(preemptor, v.object.Name)
 		left := slices.DeleteFunc(c.running(v.job), func(p *pod) bool { return slices.Contains(victims, p) })
-		if v.job.Whole && len(left) > 0 && len(left) < v.job.Min {
+		if c.whole(v.job) && len(left) > 0 && len(left) < v.job.Min {
 			c.fault("%s evicts %s, and leaves %d members of a gang that goes whole", preemptor, v.object.Name, len(left))
 		}
 	}
@@ -169,6 +186,7 @@ func (c *Checker) Evicted(preemptor, victim string) {
 	by, v := member(preemptor), member(victim)
 	c.Checked["eviction"]++
 	c.evicted[v.Name]++
+	c.hasEvicted[by.job] = true
 	_, highest := by.job.priorities()
 	what := fmt.Sprintf("%s evicts %s", preemptor, victim)
 	switch {

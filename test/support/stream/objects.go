@@ -3,6 +3,7 @@ package stream
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -24,13 +25,37 @@ func (s *Stream) Objects() []runtime.Object {
 			MinAvailable: new(intstr.FromInt32(2)), Selector: &metav1.LabelSelector{MatchLabels: ct.Labels("budget=yes")},
 		},
 	}
-	objects := []runtime.Object{ct.DeviceClass(), budget}
+	objects := []runtime.Object{class("gpu", ct.Driver), budget}
+	if s.hasLinks() {
+		objects = append(objects, class(links, linkDriver), linkSlice())
+	}
 	for i, rack := range s.Racks {
 		for _, name := range rack {
 			objects = append(objects, rackNode(name, i), slice(name))
 		}
 	}
 	return objects
+}
+
+func (s *Stream) hasLinks() bool {
+	return slices.ContainsFunc(s.Jobs, func(j *Job) bool {
+		return slices.ContainsFunc(j.Members, func(m Member) bool { return m.Size.Links > 0 })
+	})
+}
+
+func class(name, driver string) *resourcev1.DeviceClass {
+	class := &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	class.Spec.Selectors = []resourcev1.DeviceSelector{{CEL: &resourcev1.CELDeviceSelector{Expression: fmt.Sprintf("device.driver == %q", driver)}}}
+	return class
+}
+
+func linkSlice() *resourcev1.ResourceSlice {
+	slice := ct.Slice(links)
+	slice.Spec.Driver, slice.Spec.NodeName, slice.Spec.AllNodes, slice.Spec.Devices = linkDriver, nil, new(true), nil
+	for d := range poolLinks {
+		slice.Spec.Devices = append(slice.Spec.Devices, resourcev1.Device{Name: fmt.Sprint("link-", d)})
+	}
+	return slice
 }
 
 func node(name, labels string) *corev1.Node {
@@ -65,7 +90,7 @@ func (j *Job) Pod(m Member, name string) *corev1.Pod {
 		resources.Limits = ct.Resources(fmt.Sprint(gpu, "=", m.Size.GPUs))
 		maps.Copy(resources.Requests, resources.Limits)
 	}
-	if m.Size.Devices > 0 {
+	if m.Size.Devices+m.Size.Links > 0 {
 		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: &name}}
 	}
 	if j.Polite {
@@ -88,21 +113,25 @@ func (j *Job) Pod(m Member, name string) *corev1.Pod {
 	annotate(j.StatesRunTime, "policy-scheduler/run-time", (j.Work + time.Second).Truncate(time.Second).String())
 	annotate(j.isGang(), ct.GangLabel+"-min", strconv.Itoa(j.Min))
 	annotate(j.Holds, ct.GangLabel+"-hold-after", "0s")
-	annotate(j.Whole, ct.GangLabel+"-evict", "whole")
+	annotate(m.Whole, ct.GangLabel+"-evict", "whole")
 	annotate(j.OneRack, ct.GangLabel+"-within", rackLabel)
-	annotate(m.InRackPart, ct.GangLabel+"-part", "workers")
-	annotate(m.InRackPart, ct.GangLabel+"-part-min", strconv.Itoa(len(j.Members)-1))
-	annotate(m.InRackPart, ct.GangLabel+"-part-within", rackLabel)
+	inPart := slices.DeleteFunc(slices.Clone(j.Members), func(other Member) bool { return other.Part != m.Part })
+	annotate(m.Part != "", ct.GangLabel+"-part", m.Part)
+	annotate(m.Part != "", ct.GangLabel+"-part-min", strconv.Itoa(len(inPart)))
+	annotate(m.Part != "", ct.GangLabel+"-part-within", rackLabel)
 	return pod
 }
 
 // Claim returns the claim that a member's pod of some name needs, or nil.
 func (m Member) Claim(name string) *resourcev1.ResourceClaim {
-	if m.Size.Devices == 0 {
+	if m.Size.Devices+m.Size.Links == 0 {
 		return nil
 	}
 	claim := ct.DeviceClaim(name, "")
 	claim.UID = ""
-	claim.Spec.Devices.Requests[0].Exactly.Count = m.Size.Devices
+	request := claim.Spec.Devices.Requests[0].Exactly
+	if request.Count = m.Size.Devices; m.Size.Links > 0 {
+		request.DeviceClassName, request.Count = links, m.Size.Links
+	}
 	return claim
 }

@@ -9,6 +9,7 @@ import (
 // scheduler has seen every change, and that all its earlier writes have landed.
 
 // used returns what each node has in use, were some pods gone. A device is in use until its claim is freed.
+// The links are under the name of their pool.
 func (c *Checker) used(gone func(*pod) bool) map[string]Size {
 	used := map[string]Size{}
 	for _, p := range c.pods {
@@ -19,7 +20,11 @@ func (c *Checker) used(gone func(*pod) bool) map[string]Size {
 	for name, devices := range c.claims {
 		if p := c.pods[name]; p == nil || !gone(p) {
 			node, _, _ := strings.Cut(devices[0], "/")
-			used[node] = used[node].plus(Size{Devices: int64(len(devices))})
+			size := Size{Devices: int64(len(devices))}
+			if node == links {
+				size = Size{Links: size.Devices}
+			}
+			used[node] = used[node].plus(size)
 		}
 	}
 	return used
@@ -32,21 +37,19 @@ func (c *Checker) couldStart(job *Job, used map[string]Size, nodes []string) boo
 	placed := c.running(job)
 	var try func(next int) bool
 	try = func(next int) bool {
-		if len(placed) >= job.Min || next == len(waiting) {
+		if len(placed) >= job.Min || len(placed)+len(waiting)-next < job.Min {
 			return len(placed) >= job.Min
 		}
 		p := *waiting[next]
 		for _, p.node = range nodes {
-			before := used[p.node]
-			apart := slices.ContainsFunc(placed, func(other *pod) bool {
-				return (job.OneRack || p.InRackPart && other.InRackPart) && c.rackOf(other.node) != c.rackOf(p.node)
-			})
-			if apart || !before.plus(p.Size).fitsNode() {
+			before, pool := used[p.node], used[links]
+			apart := slices.ContainsFunc(placed, func(other *pod) bool { return c.apart(&p, other) })
+			if apart || !before.plus(p.Size).fitsNode() || pool.Links+p.Size.Links > poolLinks {
 				continue
 			}
-			used[p.node], placed = before.plus(p.Size), append(placed, &p)
+			used[p.node], used[links], placed = before.plus(p.Size), pool.plus(p.Size), append(placed, &p)
 			found := try(next + 1)
-			used[p.node], placed = before, placed[:len(placed)-1]
+			used[p.node], used[links], placed = before, pool, placed[:len(placed)-1]
 			if found {
 				return true
 			}
@@ -85,6 +88,7 @@ func nobody(*pod) bool { return false }
 
 // AtRest checks a cluster in which the scheduler has nothing left to do.
 func (c *Checker) AtRest() {
+	clear(c.settled)
 	for _, job := range c.waitingJobs() {
 		if !c.unhindered(job) {
 			continue
@@ -92,6 +96,77 @@ func (c *Checker) AtRest() {
 		c.Checked["rest"]++
 		if c.couldStart(job, c.used(nobody), c.nodes()) {
 			c.fault("%+v waits, though there is room for it", *job)
+		} else if victims := c.sureVictims(job); len(victims) > 0 {
+			c.fault("%+v waits, though it could evict among %v", *job, victims)
+		}
+		lowest, _ := job.priorities()
+		mayEnd := func(p *pod) bool { return p.job != job && p.Priority <= lowest }
+		c.settled[job] = job.Holds && !c.stream.AnyGangHolds && !c.cleared[job] && c.couldStart(job, c.used(mayEnd), c.nodes())
+	}
+}
+
+// sureVictims names pods that no rule spares and without which a job could start, or returns nil. Those are either its
+// own team's of lower priority, or one of a team that borrows.
+func (c *Checker) sureVictims(job *Job) (names []string) {
+	if job.Polite || c.cleared[job] {
+		return nil
+	}
+	lowest, highest := job.priorities()
+	evictable := func(p *pod) bool {
+		// Victims come from the node that is wanted, so a link on another is out of reach.
+		return p.runs() && p.job != job && !p.job.Protected && !c.whole(p.job) && p.object.Status.StartTime != nil && p.Size.Links == 0
+	}
+	choices := [][]*pod{c.podsWhere(func(p *pod) bool { return evictable(p) && p.job.Team == job.Team && p.Priority < lowest })}
+	used := c.charged(func(p *pod) bool { return p.runs() || p.waits() && (p.job == job || c.cleared[p.job]) })
+	running := c.charged((*pod).runs)
+	asks := c.charged(func(p *pod) bool { return p.job == job && p.waits() })[job.Team]
+	for _, p := range c.podsWhere(evictable) {
+		amount, quota := c.stream.charge(p.Size)
+		reclaims := asks > 0 && used[job.Team] <= quota && amount > 0 && running[p.job.Team] > quota
+		if reclaims && lowest == highest && p.Priority == lowest && !c.hasEvicted[p.job] && job.Min == len(job.Members) {
+			choices = append(choices, []*pod{p})
+		}
+	}
+	for _, victims := range choices {
+		if len(victims) == 0 {
+			continue
+		}
+		c.Checked["could evict"]++
+		if c.couldStart(job, c.used(func(p *pod) bool { return slices.Contains(victims, p) }), c.nodes()) {
+			for _, v := range victims {
+				names = append(names, v.object.Name)
+			}
+			break
+		}
+	}
+	return names
+}
+
+// charged sums, by team, what some pods count against its quota.
+func (c *Checker) charged(counts func(*pod) bool) map[string]int64 {
+	used := map[string]int64{}
+	for _, p := range c.podsWhere(counts) {
+		amount, _ := c.stream.charge(p.Size)
+		used[p.job.Team] += amount
+	}
+	return used
+}
+
+// checkLinks checks that a lone pod does not take links that a gang of its team and no lower priority holds.
+func (c *Checker) checkLinks(p *pod) {
+	for job, holds := range c.settled {
+		lowest, _ := job.priorities()
+		if !holds || p.job.isGang() || p.job.StatesRunTime || p.Size.Links == 0 || p.job.Team != job.Team || p.Priority > lowest ||
+			job.Min < len(job.Members) || !c.unhindered(job) {
+			continue
+		}
+		c.Checked["links"]++
+		all := p.Size
+		for _, m := range job.Members {
+			all = all.plus(m.Size)
+		}
+		if all.Links > poolLinks {
+			c.fault("%s takes links that %+v holds", p.object.Name, *job)
 		}
 	}
 }
@@ -103,6 +178,7 @@ func (c *Checker) Placing(name string) {
 	if p == nil || c.cleared[p.job] { // the room was made for it
 		return
 	}
+	c.checkLinks(p)
 	for _, job := range c.waitingJobs() {
 		if lowest, _ := job.priorities(); lowest <= p.Priority || job == p.job || !c.unhindered(job) {
 			continue
@@ -131,7 +207,7 @@ func (c *Checker) Needed(preemptor string, names []string) {
 	}
 	for _, stays := range victims {
 		gone := func(p *pod) bool {
-			return slices.Contains(victims, p) && p != stays && (p.job != stays.job || !p.job.Whole)
+			return slices.Contains(victims, p) && p != stays && (p.job != stays.job || !c.whole(p.job))
 		}
 		if !stays.leaving && c.couldStart(job, c.used(gone), touched) {
 			c.fault("%s evicts %v, though %s could stay beside %+v", preemptor, names, stays.object.Name, *job)
@@ -139,20 +215,25 @@ func (c *Checker) Needed(preemptor string, names []string) {
 	}
 }
 
-// Reclaiming checks that a team loses pods to another only while it is over its quota. Call it before Evicting.
+// Reclaiming checks that a team loses pods to another only while it is over its quota, and at one priority only to
+// a job that is all within its own. Call it before Evicting.
 func (c *Checker) Reclaiming(preemptor string, names []string) {
-	used := map[string]int64{}
-	for _, p := range c.pods {
-		if p.runs() || p.waits() && c.cleared[p.job] {
-			used[p.job.Team] += p.Size.CPUs
-		}
-	}
+	by := c.pods[preemptor].job
+	used := c.charged(func(p *pod) bool { return p.runs() || p.waits() && c.cleared[p.job] })
+	needed := c.charged(func(p *pod) bool {
+		return p.runs() && !slices.Contains(names, p.object.Name) || p.waits() && p.job == by && by.Min == len(by.Members)
+	})
+	_, highest := by.priorities()
 	for _, v := range c.podsWhere(func(p *pod) bool { return slices.Contains(names, p.object.Name) && p.runs() }) {
-		if v.job.Team == c.pods[preemptor].job.Team {
+		amount, quota := c.stream.charge(v.Size)
+		if v.job.Team == by.Team || amount == 0 {
 			continue
 		}
 		if c.Checked["quota"]++; used[v.job.Team] <= quota {
-			c.fault("%s evicts %s, whose team uses %d of its %d CPUs", preemptor, v.object.Name, used[v.job.Team], quota)
+			c.fault("%s evicts %s, whose team uses %d of its quota of %d", preemptor, v.object.Name, used[v.job.Team], quota)
+		}
+		if v.Priority == highest && needed[by.Team] > quota {
+			c.fault("%s evicts %s, and takes its own team to %d of %d", preemptor, v.object.Name, needed[by.Team], quota)
 		}
 	}
 }

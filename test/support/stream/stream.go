@@ -3,6 +3,7 @@
 package stream
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -16,13 +17,19 @@ const (
 	nodeDevices = 2 // through claims
 )
 
+// poolLinks is how many devices there are that every node reaches.
+const poolLinks = 4
+
 const (
 	gpu          = "example.com/gpu"
+	links        = "links" // the name of their class, slice and pool
+	linkDriver   = "links.example.com"
 	jobLabel     = "job"
 	rackLabel    = "rack"
 	doNotDisrupt = "karpenter.sh/do-not-disrupt"
-	// quota is each team's, in CPUs.
-	quota = 12
+	// Each team's quota is one of these.
+	cpuQuota = 12
+	gpuQuota = 6
 )
 
 // Policies names the folders of the catalogue that a stream is played under.
@@ -30,8 +37,14 @@ var Policies = []string{"team_quota", "least_served", "least_work_lost", "min_ru
 
 // Site has the files that go with them, by name, for a later source.
 var Site = map[string]string{
-	"quotas.yaml":   fmt.Sprintf("quotas: {red: %[1]d000, blue: %[1]d000, green: %[1]d000}", quota),
+	"quotas.yaml":   fmt.Sprintf("quotas: {red: %[1]d000, blue: %[1]d000, green: %[1]d000}", cpuQuota),
 	"settings.yaml": "settings: {min_run_time: {params: {minutes: 0}}}",
+}
+
+// GPUSite is Site for a stream whose quotas are in GPUs.
+var GPUSite = map[string]string{
+	"quotas.yaml":   fmt.Sprintf("quotas: {red: %[1]d, blue: %[1]d, green: %[1]d}", gpuQuota),
+	"settings.yaml": "settings: {min_run_time: {params: {minutes: 0}}, team_quota: {params: {resource: " + gpu + "}}}",
 }
 
 // Stream is a cluster, and the jobs that come to it.
@@ -40,6 +53,8 @@ type Stream struct {
 	Jobs  []*Job
 	// AnyGangHolds tells the checker that a policy may have a gang hold room which did not ask to.
 	AnyGangHolds bool
+	// QuotaInGPUs tells it that the stream is played under GPUSite.
+	QuotaInGPUs bool
 }
 
 // Job is one pod, or a gang. It makes progress only while all the members that it needs are running.
@@ -50,22 +65,33 @@ type Job struct {
 	Members    []Member
 	Min        int
 
-	Holds, Whole, OneRack, Protected, Polite, Budget, StatesRunTime bool
+	Holds, OneRack, Protected, Polite, Budget, StatesRunTime bool
 }
 
 // Member is one pod of a job.
 type Member struct {
-	Name       string
-	Priority   int32
-	Size       Size
-	Grace      int64 // seconds
-	InRackPart bool  // it is in a part that keeps to one rack
+	Name     string
+	Priority int32
+	Size     Size
+	Grace    int64  // seconds
+	Part     string // the name of its part, which keeps to one rack and needs all its members
+	Whole    bool   // it asks for its gang to be evicted whole
 }
 
-// Size is an amount of each of the three things that a node offers.
-type Size struct{ CPUs, GPUs, Devices int64 }
+// Size is an amount of each of the three things that a node offers, and of the links that all nodes share.
+type Size struct{ CPUs, GPUs, Devices, Links int64 }
 
-func (s Size) plus(o Size) Size { return Size{s.CPUs + o.CPUs, s.GPUs + o.GPUs, s.Devices + o.Devices} }
+func (s Size) plus(o Size) Size {
+	return Size{s.CPUs + o.CPUs, s.GPUs + o.GPUs, s.Devices + o.Devices, s.Links + o.Links}
+}
+
+// charge returns how much of a size counts against a team's quota, and that quota.
+func (s *Stream) charge(size Size) (amount, quota int64) {
+	if s.QuotaInGPUs {
+		return size.GPUs, gpuQuota
+	}
+	return size.CPUs, cpuQuota
+}
 
 func (s Size) fitsNode() bool {
 	return s.CPUs <= nodeCPUs && s.GPUs <= nodeGPUs && s.Devices <= nodeDevices
@@ -96,13 +122,15 @@ func New(seed uint64, jobs int, unit time.Duration) *Stream {
 		}
 		job.Members = []Member{worker}
 		if chance(55) {
-			job.Holds, job.Whole, job.OneRack = chance(holding), chance(30), chance(25)
-			worker.InRackPart = !job.OneRack && chance(15)
-			job.Members = slices.Repeat([]Member{worker}, 2+r.IntN(2))
-			if worker.InRackPart || chance(30) {
-				job.Members[0] = Member{Priority: worker.Priority + 5*r.Int32N(2), Size: Size{CPUs: 1}}
+			job.Holds, worker.Whole, job.OneRack = chance(holding), chance(30), chance(25)
+			if !job.OneRack && chance(15) {
+				worker.Part = "workers"
 			}
-			if job.Min = len(job.Members); !worker.InRackPart && job.Members[0] == worker && chance(20) {
+			job.Members = slices.Repeat([]Member{worker}, 2+r.IntN(2))
+			if worker.Part != "" || chance(30) {
+				job.Members[0] = Member{Priority: worker.Priority + 5*r.Int32N(2), Size: Size{CPUs: 1}, Whole: worker.Whole}
+			}
+			if job.Min = len(job.Members); worker.Part == "" && job.Members[0] == worker && chance(20) {
 				job.Members = append(job.Members, worker) // one that it can do without
 			}
 		}
@@ -118,6 +146,6 @@ func (j *Job) isGang() bool { return len(j.Members) > 1 }
 
 // priorities returns the lowest and the highest of the members'.
 func (j *Job) priorities() (lowest, highest int32) {
-	last, first := j.Members[len(j.Members)-1], j.Members[0]
-	return last.Priority, first.Priority
+	byPriority := func(a, b Member) int { return cmp.Compare(a.Priority, b.Priority) }
+	return slices.MinFunc(j.Members, byPriority).Priority, slices.MaxFunc(j.Members, byPriority).Priority
 }
