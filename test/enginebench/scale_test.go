@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 	"github.com/policyscheduler/policy-scheduler/test/workload"
 )
 
@@ -114,13 +115,17 @@ func BenchmarkReload(b *testing.B) {
 }
 
 // BenchmarkPreemption chooses victims in a full cluster, and puts the pod in their place.
+// With "gangs", each two nodes run one.
 func BenchmarkPreemption(b *testing.B) {
-	for name, policies := range map[string][]string{"plain": nil, "quota": {"team_quota", "min_run_time"}} {
+	for name, policies := range map[string][]string{"plain": nil, "gangs": nil, "quota": {"team_quota", "min_run_time"}} {
 		b.Run(name, func(b *testing.B) {
 			c := newBench(b, 0, compile(b, catalogue(b, policies...)...))
 			for i := range nodes {
 				c.state.Set(workload.Node(i))
 				for _, pod := range workload.Fillers(workload.Node(i), 8) {
+					if name == "gangs" {
+						ct.InGang(fmt.Sprint("gang-", i/2), 16, pod)
+					}
 					c.state.Set(pod)
 				}
 			}

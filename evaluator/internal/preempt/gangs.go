@@ -18,40 +18,29 @@ func isSurplus(gang *roster.Gang, m *roster.Membership, gone []*roster.Membershi
 	return gang.Spares(m, gone) || !gang.EvictWhole && gang.Broken(gone)
 }
 
-// ofGangs turns the running members on a hearing's node into victims. Of each gang the cheapest are surplus, as many as
-// it can do without. The rest would each break it, or else stand for the gang if that goes whole.
-func (h *hearing) ofGangs(members []Victim) (victims []Victim) {
-	if len(members) == 0 {
-		return nil
-	}
-	for i := range members {
-		v, pod := &members[i], members[i].Pods[0]
-		v.from = h.placed.GangOf(pod)
-		v.surplus = isSurplus(v.from, h.placed.Of(pod).Gang, nil)
-		if v.surplus || !v.from.EvictWhole {
-			v.cost = h.costOf(pod, v.surplus)
-		}
-	}
-	slices.SortStableFunc(members, compareWorth)
-
+// limitSurplus takes candidates that were each judged alone, the dearest first. Of each gang it leaves the cheapest as
+// surplus, as many as that can do without. The rest would each break it, or else give way to the gang if that goes whole.
+func (h *hearing) limitSurplus(victims []Victim) []Victim {
+	var wholes []*roster.Gang
 	lost := losses{}
-	for _, v := range slices.Backward(members) {
-		m := h.placed.Of(v.Pods[0]).Gang
+	for i, v := range slices.Backward(victims) {
 		switch {
-		case v.surplus && isSurplus(v.from, m, lost[m.Key]):
-			lost[m.Key] = append(lost[m.Key], m)
+		case v.from == nil:
+		case v.surplus && isSurplus(v.from, v.member, lost[v.from.Key]):
+			lost[v.from.Key] = append(lost[v.from.Key], v.member)
 		case !v.from.EvictWhole:
-			h.setSurplus(&v, false)
-		case slices.ContainsFunc(victims, func(other Victim) bool { return other.gang == m.Key }):
-			continue
+			h.setSurplus(&victims[i], false)
 		default:
-			v = h.wholeOf(v.from)
-		}
-		if len(v.Pods) > 0 {
-			victims = append(victims, v)
+			victims[i] = Victim{}
+			if !slices.ContainsFunc(wholes, func(gang *roster.Gang) bool { return gang.Key == v.from.Key }) {
+				wholes, victims[i] = append(wholes, v.from), h.wholeOf(v.from)
+			}
 		}
 	}
-	slices.Reverse(victims)
+	if len(lost)+len(wholes) > 0 {
+		victims = slices.DeleteFunc(victims, func(v Victim) bool { return len(v.Pods) == 0 })
+		slices.SortStableFunc(victims, compareWorth)
+	}
 	return victims
 }
 
@@ -91,9 +80,8 @@ func (s *search) countBreaksOnce(plan *Plan) {
 	h, lost := hearing{rules: s.rules, slot: plan.Slot}, losses{}
 	for i, v := range slices.Backward(plan.Victims) {
 		if v.from != nil && !v.from.EvictWhole {
-			m := s.placed.Of(v.Pods[0]).Gang
-			h.setSurplus(&plan.Victims[i], isSurplus(v.from, m, lost[m.Key]))
-			lost[m.Key] = append(lost[m.Key], m)
+			h.setSurplus(&plan.Victims[i], isSurplus(v.from, v.member, lost[v.from.Key]))
+			lost[v.from.Key] = append(lost[v.from.Key], v.member)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/volumes"
 	"github.com/policyscheduler/policy-scheduler/evaluator/result"
@@ -31,24 +32,33 @@ type hearing struct {
 func (h *hearing) candidates() []Victim {
 	pods := slices.Clone(h.session.State.PodsOn(h.slot)) // the victims outlive a what-if's changes to the node
 	victims := make([]Victim, 0, len(pods))
-	var members []Victim
+	var last *roster.Gang // that of the latest member
 	for i, pod := range pods {
 		if !h.reaches(pod) {
 			continue
 		}
 		v := Victim{Pods: pods[i : i+1 : i+1]}
-		switch gang := h.placed.Of(pod).Gang; {
-		case gang != nil && gang.Key == h.gang:
-		case gang == nil || pod.Preempted || pod.Terminating:
-			v.surplus = gang != nil
-			v.cost = h.costOf(pod, v.surplus)
-			victims = append(victims, v)
+		switch m := h.placed.Of(pod).Gang; {
+		case m == nil:
+		case m.Key == h.gang:
+			continue
+		case pod.Preempted || pod.Terminating:
+			v.surplus = true
 		default:
-			members = append(members, v)
+			if last == nil || last.Key != m.Key {
+				last = h.placed.GangOf(pod)
+			}
+			v.member, v.from, v.surplus = m, last, isSurplus(last, m, nil)
 		}
+		if v.Breaks() == nil || !v.from.EvictWhole {
+			v.cost = h.costOf(pod, v.surplus)
+		}
+		victims = append(victims, v)
 	}
-	victims = append(victims, h.ofGangs(members)...)
 	slices.SortStableFunc(victims, compareWorth)
+	if last != nil {
+		victims = h.limitSurplus(victims)
+	}
 	return victims
 }
 

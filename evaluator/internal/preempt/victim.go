@@ -20,10 +20,11 @@ type Victim struct {
 	Causes []string
 
 	cost      float64
-	from      *roster.Gang // the gang that it runs in, or is; nil if there is none
-	surplus   bool         // it is in a gang, and its eviction does not break that
-	gang      string       // the key of the gang, if that is evicted whole
-	allowedBy *verdict.Run // the policy that offers it, if it has the preemptor's own priority
+	from      *roster.Gang       // the gang that it runs in, or is; nil if there is none
+	member    *roster.Membership // set if it is one member of that gang
+	surplus   bool               // it is in a gang, and its eviction does not break that
+	gang      string             // the key of the gang, if that is evicted whole
+	allowedBy *verdict.Run       // the policy that offers it, if it has the preemptor's own priority
 }
 
 // WholeGang returns the key of the gang, if the victim is one.
