@@ -44,7 +44,7 @@ func (d *Decider) Prepare(ctx context.Context, pod *corev1.Pod) (subject *cluste
 // NodeByNode reports whether placing a pod can change the verdict on no node but its own, and there only to a refusal.
 func (f *Filter) NodeByNode() bool {
 	view := &f.session.View
-	if view.Attaches() || len(view.Input.Claims) > 0 || len(view.SharedDevices(f.session.Subject.Pod())) > 0 {
+	if view.Attaches() || len(view.Input.Claims) > 0 || len(f.session.State.SharedDevices(f.session.Subject.Pod())) > 0 {
 		return false
 	}
 	for _, r := range f.runs {

@@ -58,13 +58,13 @@ func (p *promises) rivals() []rival {
 		return p.contested
 	}
 	p.contestedKnown = true
-	own := s.View.SharedDevices(s.Subject.Pod())
+	own := s.State.SharedDevices(s.Subject.Pod())
 	if len(own) == 0 {
 		return nil
 	}
 	for e := range s.State.Ledger.All() {
 		if slot, exists := s.State.Slot(e.Node); exists {
-			if theirs := s.State.Devices.SharedOn(slot, s.View.SharedDevices(e.Pod)); theirs.Overlaps(own) {
+			if theirs := s.State.Devices.SharedOn(slot, s.State.SharedDevices(e.Pod)); theirs.Overlaps(own) {
 				p.contested = append(p.contested, rival{e, slot, theirs})
 			}
 		}

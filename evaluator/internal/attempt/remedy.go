@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
@@ -78,8 +79,20 @@ func (a *Attempt) awaited() string {
 		return "not eligible until a volume is detached from the nominated node."
 	case a.preemptor.HasVictimsOn(slot) && possible():
 		return "not eligible due to a terminating pod on the nominated node."
+	case a.sharedDeviceFrees(slot) && possible():
+		return "not eligible until a device is freed on the nominated node."
 	}
 	return ""
+}
+
+// sharedDeviceFrees reports whether a pod that is leaving any node has a device which the pod could get on this one.
+func (a *Attempt) sharedDeviceFrees(slot int32) bool {
+	state, own := a.Session.State, a.Session.Subject.Pod()
+	users, departed := state.Devices.UsersOf(state.Devices.SharedOn(slot, state.SharedDevices(own)))
+	return len(departed) > 0 || slices.ContainsFunc(users, func(uid types.UID) bool {
+		pod := state.Placed(uid)
+		return pod != nil && pod.Preempted && pod.Priority <= own.Priority
+	})
 }
 
 // resolvableNodes returns the nodes that were refused for something that eviction can change.

@@ -42,9 +42,7 @@ func (s *State) asking(pod *Pod) devices.Pod {
 }
 
 // SharedDevices returns the devices that several nodes reach, and that a pending pod could be given.
-func (v *View) SharedDevices(pod *Pod) devices.Shared {
-	return v.state.Devices.SharedFor(v.state.asking(pod))
-}
+func (s *State) SharedDevices(pod *Pod) devices.Shared { return s.Devices.SharedFor(s.asking(pod)) }
 
 // Room returns how much of a resource an existing node offers, and how much its pods request. What the node does
 // not list, it offers through its own devices of the class that backs the resource.

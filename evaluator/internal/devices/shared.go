@@ -1,6 +1,7 @@
 package devices
 
 import (
+	"maps"
 	"slices"
 
 	resourcev1 "k8s.io/api/resource/v1"
@@ -57,14 +58,31 @@ func (shared Shared) Overlaps(other Shared) bool {
 	return slices.ContainsFunc(shared, func(slice *deviceSlice) bool { return slices.Contains(other, slice) })
 }
 
-// UsesAny reports whether a placed pod has a device from the pool of any of some slices.
-func (s *Store) UsesAny(pod types.UID, shared Shared) bool {
-	for name := range s.claimsOf[pod] {
-		for _, h := range s.holdsByClaim[name] {
-			if slices.ContainsFunc(shared, func(slice *deviceSlice) bool { return slice.pool.id == h.device().pool }) {
-				return true
+// UsersOf returns the pods that have devices from the pools of some slices, sorted. Those that have left their nodes,
+// and whose claims are yet to be freed, are listed apart.
+func (s *Store) UsersOf(shared Shared) (users, departed []types.UID) {
+	pools := map[*pool]bool{}
+	for _, slice := range shared {
+		pools[slice.pool] = true
+	}
+	found := map[types.UID]bool{}
+	for p := range pools {
+		for _, slice := range p.slices {
+			for i := range slice.Spec.Devices {
+				for _, h := range s.holdsByDevice[slice.deviceID(i)] {
+					for _, pod := range s.users[h.claim] {
+						found[pod] = true
+					}
+				}
 			}
 		}
 	}
-	return false
+	for _, pod := range slices.Sorted(maps.Keys(found)) {
+		if _, left := s.departed[pod]; left {
+			departed = append(departed, pod)
+		} else {
+			users = append(users, pod)
+		}
+	}
+	return users, departed
 }

@@ -191,8 +191,9 @@ func (e evicting) offeredToAll(found *eviction) bool {
 	return true
 }
 
-// removeEarlierVictims takes off the victims that are still on the nodes that were cleared for the gang. It does so
-// before any member is decided on, since one member's victim may keep another off a different node.
+// removeEarlierVictims takes off the victims that are still on the nodes that were cleared for the gang, or that have
+// devices which it could use. It does so before any member is decided on, since one member's victim may keep another off
+// a different node.
 func (e evicting) removeEarlierVictims() {
 	s := e.search
 	for node := range s.claimant.Cleared {
@@ -206,6 +207,14 @@ func (e evicting) removeEarlierVictims() {
 			}
 		}
 		s.whatIf.Settle(node)
+	}
+	if len(s.claimant.Cleared) == 0 {
+		return
+	}
+	for pod := range s.findSharers() {
+		if pod.Preempted && pod.Priority <= s.priority {
+			s.remove(pod)
+		}
 	}
 }
 

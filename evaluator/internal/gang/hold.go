@@ -11,7 +11,6 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/devices"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/volumes"
@@ -54,7 +53,8 @@ func (s *search) findRoomToHold(d *result.GangDecision) bool {
 	layouts := s.layoutsToWaitFor()
 	s.enough, s.claimant.Later, s.claimant.Cleared = max(s.gang.Needed(), 1), true, nil
 	s.usable = nil // it describes the nodes with their pods on them
-	h.findSharers(h.findSuitable())
+	h.findSuitable()
+	h.sharers = s.findSharers()
 
 	var best *hold
 	for l := range layouts {
@@ -86,8 +86,7 @@ func (s *search) findRoomToHold(d *result.GangDecision) bool {
 	return true
 }
 
-// findSuitable fills in h.suitable, and returns the devices that members could get from several nodes.
-func (h *holding) findSuitable() (shared devices.Shared) {
+func (h *holding) findSuitable() {
 	s := h.search
 	h.suitable = make([]bool, s.state.Slots())
 	for i, r := range s.roles {
@@ -95,14 +94,12 @@ func (h *holding) findSuitable() (shared devices.Shared) {
 		if i < maxSurveyedRoles {
 			a := s.begin(r.first, roster.Domain{}, len(slots))
 			slots = a.Filter.Suitable(slots)
-			shared = append(shared, a.Session.View.SharedDevices(r.first.pod())...)
 			s.end(a)
 		}
 		for _, slot := range slots {
 			h.suitable[slot] = true
 		}
 	}
-	return shared
 }
 
 // waitsFor reports whether a hold may count on a pod to end.

@@ -89,3 +89,38 @@ func TestAPreemptorKeepsADeviceThatSeveralNodesReach(t *testing.T) {
 		}
 	}
 }
+
+func TestAPreemptorAwaitsAVictimsDeviceOnAnotherNode(t *testing.T) {
+	for _, size := range []int{1, 2} {
+		state := withPool(2)
+		state.Set(ct.On("a1", rig.Member("near", "old", "min=2 evict=whole", "cpu=1")))
+		use(state, "b1", "d0", rig.Member("far", "old", "min=2 evict=whole", "cpu=1"))
+		use(state, "a2", "d1", ct.WithPriority(10, rig.Member("dear", "dear", "min=1", "cpu=1")))
+		decider, pods := rig.Decider(state, rig.Set(t)), urgent(members("m", size, fmt.Sprint("min=", size), "cpu=1"))
+		wanting(state, "a", pods[0])
+		decide := func() string {
+			if size == 1 {
+				d := decider.Decide(t.Context(), pods[0], "")
+				state.Nominate(pods[0], "a1")
+				return rig.Victims(d)
+			}
+			d := gang.Decide(t.Context(), decider, pods, nil)
+			for i, pod := range pods {
+				state.Promise(pod, d.Promises[i])
+			}
+			return rig.Victims(d.Members...)
+		}
+		if got := decide(); got != "far near" {
+			t.Fatalf("%d pods evict %q", size, got)
+		}
+		state.Evict("far", pods[0], rig.Now)
+		state.Delete(ct.Pod("near", "", ""))
+		if got := decide(); got != "" {
+			t.Errorf("while a victim leaves, %d pods evict %q", size, got)
+		}
+		state.Delete(ct.Pod("far", "", ""))
+		if got := decide(); got != "" {
+			t.Errorf("until its claim is freed, %d pods evict %q", size, got)
+		}
+	}
+}

@@ -9,23 +9,28 @@ import (
 )
 
 // A sharer is a pod that has a device which several nodes reach, and which a member could use.
-// A hold may wait for it on any node.
+// The gang may wait for it on any node.
 
-// findSharers fills in h.sharers. It frees the devices of the pods that have left any node.
-func (h *holding) findSharers(shared devices.Shared) {
-	s := h.search
-	if len(shared) == 0 {
-		return
+// findSharers returns those that are on nodes. It frees the devices of those that have left.
+func (s *search) findSharers() map[*cluster.Pod]bool {
+	var shared devices.Shared
+	for _, r := range s.roles {
+		shared = append(shared, s.state.SharedDevices(r.first.pod())...)
 	}
-	h.sharers = map[*cluster.Pod]bool{}
-	for _, slot := range s.state.Live() {
-		s.whatIf.Settle(s.state.Name(slot))
-		for _, pod := range s.state.PodsOn(slot) {
-			if s.state.Devices.UsesAny(pod.UID, shared) {
-				h.sharers[pod] = true
-			}
+	if len(shared) == 0 {
+		return nil
+	}
+	users, departed := s.state.Devices.UsersOf(shared)
+	for _, uid := range departed {
+		s.whatIf.Remove(uid)
+	}
+	sharers := map[*cluster.Pod]bool{}
+	for _, uid := range users {
+		if pod := s.state.Placed(uid); pod != nil && s.state.Exists(pod.Slot()) {
+			sharers[pod] = true
 		}
 	}
+	return sharers
 }
 
 // sharersBy returns, in order, the sharers that are gone at a step.
