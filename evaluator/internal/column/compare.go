@@ -93,7 +93,7 @@ func sameOutcome[T int64 | float64](isEquality bool, a, b []T) (holds, alike boo
 	test := func(i int) bool { return isEquality && a[i] == b[i] || !isEquality && a[i] < b[i] }
 	holds, alike = test(0), true
 	i := 0
-	for ; alike && i+8 <= len(a); i += 8 { // eight at a time halves the cost
+	for ; alike && i+8 <= len(a); i += 8 { // eight at a time saves a third
 		x, y := (*[8]T)(a[i:]), (*[8]T)(b[i:])
 		switch {
 		case isEquality && holds:
