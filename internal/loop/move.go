@@ -81,6 +81,8 @@ type moveRound struct {
 	events  int
 	pause   time.Duration // that it has earned
 	ended   time.Time
+	// needsSearch tells that nothing but a search for a place is left to do for its next finding.
+	needsSearch bool
 }
 
 // notice is something that a pod is told once, for as long as it stays true.
@@ -176,7 +178,7 @@ func (m *mover) canStart() bool { return m.flights.waitingToStart() && m.started
 
 func (m *mover) canPlan(now time.Time) bool {
 	if m.round != nil {
-		return !m.flights.full()
+		return !m.stalled()
 	}
 	return m.planned != m.moment() && !now.Before(m.nextRound())
 }
@@ -203,8 +205,11 @@ func (m *mover) due() bool {
 	now := m.moment()
 	now.minute = m.planned.minute
 	return m.planner.Survey.Behind() || m.canStart() || m.round == nil && now != m.planned || m.round != nil &&
-		!m.flights.full()
+		!m.stalled()
 }
+
+// stalled reports whether the round waits for a move to end before it looks for another pod's place.
+func (m *mover) stalled() bool { return m.round.needsSearch && m.flights.full() }
 
 // plan takes a round one step further.
 func (m *mover) plan(ctx context.Context, dry bool) {
@@ -222,24 +227,26 @@ func (m *mover) plan(ctx context.Context, dry bool) {
 		r.pause += m.pauseSince(searches)
 		return
 	}
-	plan, block, more := m.planner.Next(ctx)
+	step := m.planner.Next(ctx, !m.flights.full())
 	for _, audit := range m.planner.Audits {
 		if m.tell(audit.Pod, corev1.EventTypeNormal, "PolicyAudit", audit.Message) {
 			m.opts.Metrics.Audited(m.report.profileOf(audit.Pod), audit.Policy)
 		}
 	}
 	m.planner.Audits = nil
-	switch {
-	case !more:
+	switch r.needsSearch = step.Stalled; {
+	case step.Stalled:
+		return
+	case step.Over:
 		r.ended = m.now()
 		m.last, m.round = *r, nil
-	case block != nil:
-		m.block(block)
-	case plan != nil && !dry:
-		m.flights.add(plan)
+	case step.Block != nil:
+		m.block(step.Block)
+	case step.Plan != nil && !dry:
+		m.flights.add(step.Plan, time.Time{})
 		return
-	case plan != nil:
-		m.tellOf(plan)
+	case step.Plan != nil:
+		m.tellOf(step.Plan)
 	}
 	r.pause += pausePerFinding + m.pauseSince(searches)
 }
@@ -288,7 +295,12 @@ func (m *mover) census(c *metrics.Census) {
 		return
 	}
 	c.Violations, c.BlockedMoves = m.planner.Survey.Violations(), map[metrics.BlockedMove]int{}
-	for _, b := range m.last.blocked {
+	blocked := maps.Clone(m.last.blocked)
+	if m.round != nil { // it may be stalled for minutes
+		blocked = maps.Clone(m.round.blocked)
+		maps.Copy(blocked, m.last.blocked)
+	}
+	for _, b := range blocked {
 		c.BlockedMoves[metrics.BlockedMove{Policy: b.Policy, Reason: string(b.Obstacle)}]++
 	}
 }
@@ -302,6 +314,16 @@ func (l *Loop) BlockedMoves() []*evaluator.MoveBlock {
 	return slices.SortedFunc(maps.Values(l.mover.last.blocked), func(a, b *evaluator.MoveBlock) int {
 		return cmp.Or(cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name))
 	})
+}
+
+// MovesResume returns when a pause ends that may be holding a move back, or the zero time.
+func (l *Loop) MovesResume() time.Time {
+	for _, b := range l.mover.last.blocked {
+		if b.Obstacle == evaluator.MoveRests {
+			return l.mover.flights.rests.next
+		}
+	}
+	return time.Time{}
 }
 
 // MovesFollowClock reports whether the passing of time alone can lead to a move.

@@ -75,13 +75,13 @@ func (b *moveBook) save() {
 	}))
 }
 
-// open reads what the last leader stored, if the policies can have asked for moves. No pod may be placed until
-// it reports true.
+// open reads what the last leader stored, whose policies may have asked for moves even if those in force do not.
+// No pod may be placed until it reports true.
 func (b *moveBook) open(active bool) bool {
 	if b.asked {
 		return b.read
 	}
-	if b.asked, b.read = true, !active; b.read {
+	if b.asked, b.read = true, b.opts.Moves == nil; b.read {
 		return true
 	}
 	b.writer.LoadMoves(func(text []byte, err error) {
@@ -93,7 +93,7 @@ func (b *moveBook) open(active bool) bool {
 					records, err = nil, fmt.Errorf("read the record of moves: %w", err)
 				}
 			}
-			if err != nil {
+			if err != nil && active {
 				b.log.Warn("Cannot hold the room of the last leader's moves", "error", err)
 			}
 			for _, record := range records {

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/utils/ptr"
 
 	"github.com/policyscheduler/policy-scheduler/binder"
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -121,6 +120,20 @@ func (fs *flights) full() bool {
 // mayClear reports whether one more pending pod may have room made for it.
 func (fs *flights) mayClear() bool { return fs.waitingPlans(true) < fs.opts.Moves.Max }
 
+// heldUp reports whether a plan that makes room would have to wait for moves that do nothing for its pods.
+func (fs *flights) heldUp(plan *evaluator.MovePlan) bool {
+	others := 0
+	for _, f := range fs.all {
+		if f.phase == planned || f.For != nil && slices.ContainsFunc(plan.For, func(pod *corev1.Pod) bool { return pod.UID == f.For.UID }) {
+			continue
+		}
+		if others++; slices.ContainsFunc(plan.Moves, func(m *evaluator.Move) bool { return m.Workload == f.Workload }) {
+			return true
+		}
+	}
+	return others >= fs.opts.Moves.Max
+}
+
 func (fs *flights) waitingToStart() bool {
 	begun := fs.begun()
 	return begun < len(fs.all) && begun < fs.opts.Moves.Max
@@ -134,7 +147,8 @@ func (fs *flights) awaitedBy(pod types.UID) bool {
 }
 
 // add holds the room for all moves of a plan. Those that make room for a pod go before the others.
-func (fs *flights) add(plan *evaluator.MovePlan) {
+// Those that have not begun by giveUpAt are dropped, unless that is zero.
+func (fs *flights) add(plan *evaluator.MovePlan, giveUpAt time.Time) {
 	at := len(fs.all)
 	for i, pod := range plan.For {
 		at = 0
@@ -146,7 +160,7 @@ func (fs *flights) add(plan *evaluator.MovePlan) {
 	for i, move := range plan.Moves {
 		f := &flight{
 			Move: move, plan: plan, standIn: evaluator.NewStandIn(fs.state, move.Pod),
-			controller: metav1.GetControllerOfNoCopy(move.Pod).UID,
+			controller: metav1.GetControllerOfNoCopy(move.Pod).UID, giveUpAt: giveUpAt,
 		}
 		fs.hold(f)
 		fs.all = slices.Insert(fs.all, at+i, f)
@@ -162,9 +176,8 @@ func (fs *flights) start(ctx context.Context) {
 		if f.phase != planned || fs.Moving(f.Workload) || !slices.Contains(fs.all, f) || !fs.confirm(ctx, f) {
 			continue
 		}
-		grace := ptr.Deref(f.Pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 		f.phase, f.begunAt, f.giveUpAt = recording, fs.now(), time.Time{}
-		f.deadline = fs.now().Add(moveTimeout + time.Duration(min(grace, 24*60*60))*time.Second)
+		f.deadline = fs.now().Add(moveTimeout + f.Grace())
 		fs.book.outdated = true
 	}
 	fs.book.save()

@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -58,13 +59,18 @@ func (m *mover) planRoom(ctx context.Context, pods []*corev1.Pod, gang bool) (
 }
 
 // makeRoom begins moves for some pods if it can, and returns the audits of planRoom.
-func (m *mover) makeRoom(ctx context.Context, pods []*corev1.Pod, gang bool) []evaluator.Audit {
+// Pods that could preempt instead do not wait for other moves, nor long for their own.
+func (m *mover) makeRoom(ctx context.Context, pods []*corev1.Pod, gang, couldPreempt bool) []evaluator.Audit {
 	if !m.active || m.awaited(pods) || !m.flights.mayClear() || !m.planner.MayMakeRoom(pods[0]) {
 		return nil
 	}
 	plan, audits := m.planRoom(ctx, pods, gang)
-	if plan != nil {
-		m.flights.add(plan)
+	switch {
+	case plan == nil, couldPreempt && m.flights.heldUp(plan):
+	case couldPreempt:
+		m.flights.add(plan, m.now().Add(planPatience))
+	default:
+		m.flights.add(plan, time.Time{})
 	}
 	return audits
 }
@@ -80,7 +86,7 @@ func (m *mover) remedy(ctx context.Context, pod *corev1.Pod, decision *evaluator
 		return
 	}
 	if !decision.Failed {
-		decision.Audits = append(decision.Audits, m.makeRoom(ctx, []*corev1.Pod{pod}, false)...)
+		decision.Audits = append(decision.Audits, m.makeRoom(ctx, []*corev1.Pod{pod}, false, outcome == evaluator.Preempt)...)
 	}
 	if m.flights.awaitedBy(pod.UID) {
 		decision.Preemption, decision.AwaitsVictims = nil, true
@@ -95,7 +101,7 @@ func (m *mover) remedyGang(ctx context.Context, pods []*corev1.Pod, decision *ev
 	}
 	awaitsVictims := decision.Outcome == evaluator.GangPreempts && !takesAction(decision)
 	if inTurn && !awaitsVictims && !decision.TimedOut {
-		m.report.reportAudits(pods[0], m.makeRoom(ctx, pods, true))
+		m.report.reportAudits(pods[0], m.makeRoom(ctx, pods, true, decision.Outcome == evaluator.GangPreempts))
 	}
 	if !m.awaited(pods) {
 		return

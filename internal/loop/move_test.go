@@ -34,7 +34,8 @@ func newMoveRig(t *testing.T, rego string, most int, nodes string, workloads ...
 		Policies: compile(t, rego), InstantSteps: true, Controllers: memcluster.AllControllers,
 		Lifecycle: &memcluster.Lifecycle{StartDelay: time.Second, ReplaceDelay: 5 * time.Second},
 	}
-	opts.Loop.Evaluator.Timeout, opts.Loop.Moves = time.Hour, &loop.MoveOptions{Max: most}
+	opts.Loop.Evaluator = evaluator.Options{Timeout: time.Hour, RecordChoice: true}
+	opts.Loop.Moves = &loop.MoveOptions{Max: most}
 	objects := slices.Concat(workloads...)
 	for _, name := range strings.Fields(nodes) {
 		objects = append(objects, clustertest.Node(name, ""))

@@ -150,6 +150,10 @@ func (c *Cluster) Play(ctx context.Context, until time.Time) (drained bool, err 
 			if c.waitsForClock() && (!next.IsZero() || c.now.Sub(lastEvent) < Patience) {
 				next = earliest(next, c.now.Truncate(time.Minute).Add(time.Minute))
 			}
+			// Pauses double, so rules that chase each other still let the run end.
+			if at := c.loop.MovesResume(); at.After(c.now) && (!next.IsZero() || at.Sub(c.now) < afterEviction) {
+				next = earliest(next, at)
+			}
 			if len(c.changes) > 0 && c.Sync() {
 				continue
 			}

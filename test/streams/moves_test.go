@@ -41,10 +41,38 @@ type services struct {
 	wanted map[string]int // replicas, by app
 }
 
+func zonedNode(i int, labels string) *corev1.Node {
+	return clustertest.Node(fmt.Sprint("n", i), fmt.Sprint("zone=z", i%5, " ", labels))
+}
+
+// relate gives some apps, and the lone pods that come later, rules about each other's zones.
+func relate(pod *corev1.Pod, name string) *corev1.Pod {
+	term := func(labels string) []corev1.PodAffinityTerm {
+		return []corev1.PodAffinityTerm{{TopologyKey: "zone", LabelSelector: &metav1.LabelSelector{MatchLabels: clustertest.Labels(labels)}}}
+	}
+	shunning := func(labels string) *corev1.Affinity {
+		return &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: term(labels)}}
+	}
+	switch name {
+	case "app2", "app3", "spread":
+		pod.Labels["tier"] = "data"
+		pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+			MaxSkew: 1, TopologyKey: "zone", WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: term("tier=data")[0].LabelSelector,
+		}}
+	case "app4":
+		pod.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: term("app=app5")}}
+	case "app6":
+		pod.Spec.Affinity = shunning("role=shunned")
+	case "shy":
+		pod.Spec.Affinity = shunning("app=app7")
+	}
+	return pod
+}
+
 func (s *services) objects() (objects []runtime.Object) {
 	free := make([]int, movingNodes)
 	for i := range free {
-		objects, free[i] = append(objects, clustertest.Node(fmt.Sprint("n", i), "")), 4
+		objects, free[i] = append(objects, zonedNode(i, "")), 4
 	}
 	for i := range movingApps {
 		app, nodes := fmt.Sprint("app", i), make([]string, 2+s.random.IntN(3))
@@ -53,7 +81,11 @@ func (s *services) objects() (objects []runtime.Object) {
 				nodes[j], free[n], j = fmt.Sprint("n", n), free[n]-1, j+1
 			}
 		}
-		objects, s.wanted[app] = append(objects, clustertest.Replicas(app, "cpu=1", nodes...)...), len(nodes)
+		workload := clustertest.Replicas(app, "cpu=1", nodes...)
+		for _, pod := range workload[1:] {
+			relate(pod.(*corev1.Pod), app)
+		}
+		objects, s.wanted[app] = append(objects, workload...), len(nodes)
 	}
 	shared := metav1.LabelSelectorRequirement{Key: "app", Operator: metav1.LabelSelectorOpIn,
 		Values: []string{"app0", "app1"}}
@@ -101,8 +133,7 @@ func (s *services) disturb() {
 	}
 	for i := range 30 {
 		at := time.Duration(i)*20*time.Second + time.Duration(r.Int64N(int64(5*time.Second)))
-		node := clustertest.Node(fmt.Sprint("n", r.IntN(movingNodes)),
-			[]string{"", "", "leave=true", "retire=true"}[r.IntN(4)])
+		node := zonedNode(r.IntN(movingNodes), []string{"", "", "leave=true", "retire=true"}[r.IntN(4)])
 		kind := []string{"Pod", "PodDisruptionBudget", "", ""}[r.IntN(4)]
 		verb := []memcluster.Verb{memcluster.EvictPolitely, memcluster.SaveMoves, memcluster.Bind, ""}[r.IntN(4)]
 		failure, fate := failures[r.IntN(3)], r.IntN(4)
@@ -111,6 +142,9 @@ func (s *services) disturb() {
 			lagging, hanging = kind, verb
 			if i%10 == 5 {
 				s.Create(clustertest.Pod(fmt.Sprint("large", i), "", "cpu=4"))
+			}
+			if role := []string{"spread", "shy", "shunned"}[i%3]; i%4 == 1 {
+				s.Create(relate(clustertest.Pod(fmt.Sprint(role, i), "role="+role, "cpu=0"), role))
 			}
 		})
 		s.After(at+time.Duration(1+r.IntN(10))*time.Second, func() {
@@ -143,7 +177,7 @@ func TestMoves(t *testing.T) {
 				Lifecycle: &memcluster.Lifecycle{StartDelay: 2 * time.Second, BudgetLag: 3 * time.Second,
 					ReplaceDelay: 2 * time.Second},
 			}
-			opts.Loop.Evaluator, opts.Loop.Moves = evaluator.Options{Timeout: time.Hour, Seed: seed},
+			opts.Loop.Evaluator, opts.Loop.Moves = evaluator.Options{Timeout: time.Hour, Seed: seed, RecordChoice: true},
 				&loop.MoveOptions{Max: mostMoves}
 			s.world = world{memcluster.New(opts, s.objects()...)}
 			s.Changed = func(_, _ runtime.Object) { s.check() }

@@ -42,7 +42,7 @@ func (d *Decider) Decide(ctx context.Context, pod *corev1.Pod, preferred string)
 // It also returns the plan of the decision's preemption, if it has one.
 func (a *Attempt) Decide(preferred string) (d result.Decision, plan *preempt.Plan) {
 	began := time.Now()
-	feasible := a.nearGang(a.feasible())
+	feasible := a.spareReplacements(a.nearGang(a.feasible()))
 	began = a.stageEnded(stageFilter, true, began)
 	if len(feasible) > 0 {
 		chosen := a.Best(feasible, preferred)
@@ -65,7 +65,7 @@ func (a *Attempt) Decide(preferred string) (d result.Decision, plan *preempt.Pla
 func (a *Attempt) feasible() []int32 {
 	state := a.Session.State
 	if slot, nominated := state.Slot(a.nominated); nominated {
-		if passed := a.Filter.Pass([]int32{slot}); len(passed) > 0 {
+		if passed := a.Filter.Pass([]int32{slot}); len(passed) > 0 || a.awaitsMovedPod() {
 			return passed
 		}
 	}

@@ -86,7 +86,7 @@ func (f *Filter) Pass(slots []int32) []int32 {
 			rows = f.deny(r, rows, f.refuse)
 		}
 	}
-	return f.promises.pass(rows, f.refuse)
+	return f.promises.passAfterMoves(f.promises.pass(rows, f.refuse), f.refuse)
 }
 
 func (f *Filter) refuse(r refusal) {
@@ -205,7 +205,7 @@ func (f *Filter) judgeAs(trial *cluster.Trial, preemptor bool) verdict.Refusal {
 func (f *Filter) Liftable() iter.Seq[int32] {
 	return func(yield func(int32) bool) {
 		for _, r := range f.refused {
-			if r.Note.Err != "" || r.Note == roomIsHeld {
+			if r.Note.Err != "" || r.Note == roomIsHeld || r.Note == placeIsHeld {
 				continue
 			}
 			rule := r.Run.Rules[policy.Deny]

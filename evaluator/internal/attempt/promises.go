@@ -115,7 +115,7 @@ func (p *promises) binding(slot int32, preemptor bool) (entries []*cluster.Entry
 		rank = ledger.Rank{Priority: rank.Priority, Standing: ledger.Preempting}
 	}
 	binds := func(e *cluster.Entry, on int32) bool {
-		return e.UID != s.Subject.Pod().UID && e.Binds(rank, p.Gang) && (!e.Hold || !p.mayUse(e, on))
+		return e.UID != s.Subject.Pod().UID && p.moveBinds(e, slot, rank) && (!e.Hold || !p.mayUse(e, on))
 	}
 	for _, e := range s.State.Ledger.On(node) {
 		if binds(e, slot) {
@@ -231,5 +231,6 @@ func (p *promises) appendVersion(key []byte) []byte {
 		key = binary.AppendUvarint(key, s.State.Ledger.Version())
 	}
 	key = facts.AppendBool(append(key, byte(p.Rank.Standing)), p.Awaited)
+	key = binary.AppendUvarint(key, s.State.Ledger.MovesVersion()) // a move also bears on other nodes than its own
 	return binary.AppendVarint(key, roster.RunTimeOf(s))
 }

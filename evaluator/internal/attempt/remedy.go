@@ -72,6 +72,8 @@ func (a *Attempt) awaited() string {
 	possible := func() bool { return len(evicting{&a.Filter}.Possible([]int32{slot}, func(verdict.Refusal) {})) > 0 }
 	switch {
 	case !exists:
+	case a.awaitsMovedPod():
+		return "not eligible until the pod that it replaces has stopped."
 	case s.View.Settling(slot) && !a.Filter.Judge(s.View.Trial(slot, nil, volumes.DetachUnused)).Refuses() && possible():
 		if len(s.State.Devices.Departed(own.Node)) > 0 {
 			return "not eligible until a device is freed on the nominated node."
@@ -99,7 +101,7 @@ func (a *Attempt) sharedDeviceFrees(slot int32) bool {
 // A node where a policy failed is not one of them, and nor is one that only a hold keeps the pod from.
 func (a *Attempt) resolvableNodes() (slots []int32) {
 	for _, r := range a.Filter.refused {
-		if r.Note.Err == "" && r.Note != roomIsHeld && evictable(r.Run) {
+		if r.Note.Err == "" && r.Note != roomIsHeld && r.Note != placeIsHeld && evictable(r.Run) {
 			slots = append(slots, r.slot)
 		}
 	}

@@ -52,10 +52,16 @@ func (v *View) Count(q facts.Question) *Count {
 	}
 	c.allocatable = totals.byDomain
 	c.addReplacements()
+	c.sumDomains()
+	c.countAfterMoves()
+	return c
+}
+
+func (c *Count) sumDomains() {
 	if len(c.tally.slots) == 0 {
-		return c
+		return
 	}
-	c.byDomain = v.Zeros(c.topology.Classes())
+	c.byDomain = c.view.Zeros(c.topology.Classes())
 	var occupied int64 // the number of domains with a pod
 	for i, slot := range c.tally.slots {
 		domain := c.topology.Class[slot]
@@ -67,7 +73,7 @@ func (v *View) Count(q facts.Question) *Count {
 			c.Common.Total = facts.Plus(c.Common.Total, c.tally.values[i])
 		}
 	}
-	if occupied > 0 && occupied == totals.domains {
+	if occupied > 0 && occupied == c.Common.Domains {
 		c.Common.Min = math.MaxInt64
 		for _, count := range c.byDomain {
 			if count > 0 {
@@ -75,7 +81,6 @@ func (v *View) Count(q facts.Question) *Count {
 			}
 		}
 	}
-	return c
 }
 
 // At returns the whole answer for one node.

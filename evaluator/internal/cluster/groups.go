@@ -141,25 +141,6 @@ func (c *Count) AddPreemptors() {
 	}
 }
 
-// addReplacements keeps a moved pod in total and groups from its eviction until its replacement has a node.
-// Otherwise a waiting pod could take its share of a quota, and leave the replacement with no place.
-func (c *Count) addReplacements() {
-	s := c.view.state
-	for e := range s.Ledger.Moves() {
-		slot, exists := s.Slot(e.Node)
-		moved, share := s.Placed(e.Replaces), c.tally.share(s, e.Pod)
-		if share == 0 || !exists || !c.eligible(slot) || e.UID == c.view.pod.UID ||
-			moved != nil && c.tally.share(s, moved) > 0 {
-			continue
-		}
-		c.Common.Total = facts.Plus(c.Common.Total, share)
-		if name, grouped := c.tally.groups.of(e.Pod); grouped {
-			c.Common.Groups = maps.Clone(c.Common.Groups)
-			c.Common.Groups[name] = facts.Plus(c.Common.Groups[name], share)
-		}
-	}
-}
-
 func (c *Count) add(pod *Pod, slot int32) {
 	share := c.tally.share(c.view.state, pod)
 	if share == 0 {

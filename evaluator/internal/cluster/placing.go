@@ -87,6 +87,9 @@ func (s *State) account(pod *Pod, sign int) {
 		s.Volumes.Leave(pod.volumes, pod.node.name)
 	}
 	s.Owners.countReplica(pod, sign)
+	if pod.Terminating || pod.Preempted {
+		lookup.Put(s.Leaving, pod.UID, true, sign > 0)
+	}
 	if pod.slim {
 		s.slimPods += sign
 	}

@@ -33,6 +33,8 @@ type State struct {
 	Reclaims  evictions.Reclaims
 	// Vacating has the nodes that are being emptied, by name. They take a pod only if no other node will.
 	Vacating map[string]bool
+	// Leaving has the pods on nodes that are terminating, or have been chosen as victims.
+	Leaving map[types.UID]bool
 
 	pods         map[types.UID]*Pod
 	priorities   map[int32]int              // how many pods have each priority
@@ -62,6 +64,7 @@ func New() *State {
 		pods:         map[types.UID]*Pod{},
 		priorities:   map[int32]int{},
 		Vacating:     map[string]bool{},
+		Leaving:      map[types.UID]bool{},
 		reservations: map[types.UID]*Reservation{},
 		tallies:      newTallies(),
 		terms:        terms{byKey: map[string]*term{}, index: lookup.Selectors[*term]{}},

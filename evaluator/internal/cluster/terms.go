@@ -130,13 +130,7 @@ func (v *View) selecting() []termSum {
 		if !t.matches(v.state, v.pod) {
 			continue
 		}
-		at := slices.IndexFunc(v.selections, func(s termSum) bool { return s.kind == t.kind && s.key == t.topologyKey })
-		if at < 0 {
-			topology := v.state.topology(t.topologyKey)
-			at = len(v.selections)
-			v.selections = append(v.selections, termSum{t.kind, t.topologyKey, topology, v.Zeros(topology.Classes())})
-		}
-		s := v.selections[at]
+		s := v.selection(t.kind, t.topologyKey)
 		for i, slot := range t.slots {
 			if domain := s.topology.Class[slot]; domain != intern.None {
 				s.byDomain[domain] += t.values[i]
@@ -144,7 +138,19 @@ func (v *View) selecting() []termSum {
 		}
 		v.termVersions = append(v.termVersions, t.version)
 	}
+	v.selectAfterMoves()
 	return v.selections
+}
+
+// selection returns the sum for a kind of term and a topology, and starts one if there is none.
+func (v *View) selection(kind termKind, key string) termSum {
+	at := slices.IndexFunc(v.selections, func(s termSum) bool { return s.kind == kind && s.key == key })
+	if at < 0 {
+		topology := v.state.topology(key)
+		at = len(v.selections)
+		v.selections = append(v.selections, termSum{kind, key, topology, v.Zeros(topology.Classes())})
+	}
+	return v.selections[at]
 }
 
 type termWeights [termKinds]int64

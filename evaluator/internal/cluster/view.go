@@ -77,6 +77,8 @@ type View struct {
 	pod     *Pod
 	volumes volumes.Request
 
+	moves []*Entry // see AfterMoves
+
 	selected     bool // whether selections and termVersions have been worked out for this pod
 	selections   []termSum
 	termVersions []uint64

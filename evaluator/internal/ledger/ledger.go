@@ -110,6 +110,7 @@ type Ledger[Pod any] struct {
 	moves   map[types.UID]*Entry[Pod] // those of byPod that replace a moved pod
 	changed func(node string)
 	version uint64
+	moved   uint64 // the version at which moves last changed
 }
 
 // New returns an empty ledger, which calls changed whenever a node's entries change.
@@ -153,6 +154,7 @@ func (l *Ledger[Pod]) account(e *Entry[Pod], sign int) {
 	}
 	if e.Replaces != "" {
 		lookup.Put(l.moves, e.UID, e, sign > 0)
+		l.moved = l.version
 	}
 	l.version++
 	l.changed(e.Node)
@@ -174,6 +176,9 @@ func (l *Ledger[Pod]) All() iter.Seq[*Entry[Pod]] { return maps.Values(l.byPod) 
 
 // Moves yields the entries that replace a moved pod, in no order.
 func (l *Ledger[Pod]) Moves() iter.Seq[*Entry[Pod]] { return maps.Values(l.moves) }
+
+// MovesVersion changes when an entry of Moves comes or goes.
+func (l *Ledger[Pod]) MovesVersion() uint64 { return l.moved }
 
 // Len counts the entries.
 func (l *Ledger[Pod]) Len() int { return len(l.byPod) }

@@ -21,7 +21,7 @@ func (l *linker) limitScopes(profile *Profile) {
 	var limited []*Policy
 	for _, p := range profile.Policies {
 		limited = append(limited, p)
-		if !p.scoped() {
+		if !p.Scoped() {
 			continue
 		}
 		own := guard{namespaces: policy.Namespaces(p.NamespaceSelector), to: facts.Buckets}
@@ -37,8 +37,8 @@ func (l *linker) limitScopes(profile *Profile) {
 	profile.Policies = limited
 }
 
-// scoped reports whether a policy that is in force passes over some pods, or only audits them.
-func (p *Policy) scoped() bool {
+// Scoped reports whether a policy that is in force passes over some pods, or only audits them.
+func (p *Policy) Scoped() bool {
 	return p.shared() || p.Mode != policy.Disabled && !policy.Namespaces(p.NamespaceSelector).Empty()
 }
 

@@ -43,7 +43,7 @@ func (l *linker) lint(profile *Profile) {
 	}
 	for _, p := range profile.Policies {
 		one := lint.Policy{Policy: p.Compiled, Source: linted.Sources[l.definitions[p.Name].layer], Mode: p.Mode}
-		one.Scoped = p.scoped()
+		one.Scoped = p.Scoped()
 		for kind, rule := range p.Rules {
 			one.Runs[kind] = rule != nil
 		}

@@ -168,9 +168,9 @@ func (s *seating) seat(ctx context.Context, index int, node string) bool {
 		s.pl.RollBack(start)
 		return false
 	}
-	decision, key := a.Take([]int32{slot}, slot), a.Gang.Key
+	reservation, key := a.Reservation(slot), a.Gang.Key
 	a.End()
-	s.pl.Add(member, node, decision.Reservation)
+	s.pl.Add(member, node, reservation)
 	s.plan.Promises[index] = cluster.Nomination(member, node, key)
 	for _, victim := range victims {
 		s.yieldsTo[victim], s.pl.from = member, append(s.pl.from, slot)

@@ -62,24 +62,10 @@ func (pl *placing) place(ctx context.Context, pod *cluster.Pod, preferred string
 		a.End()
 		return "", whyNot
 	}
-	decision := a.Take([]int32{slot}, slot)
+	node, reservation := pl.state.Name(slot), a.Reservation(slot)
 	a.End()
-	pl.Add(fresh, decision.Node, decision.Reservation)
-	return decision.Node, ""
-}
-
-// finishMoves puts the replacements of evicted pods on their nodes, and reports whether there are any. In the ledger
-// they count only for their own nodes, and not for a rule about a zone.
-func (pl *placing) finishMoves() (found bool) {
-	for _, e := range slices.Collect(pl.state.Ledger.Moves()) {
-		if _, exists := pl.state.Slot(e.Node); exists && pl.Progress.Evicted(e.Replaces) {
-			pl.Release(e.UID)
-			pl.Remove(e.Replaces)
-			pl.Add(e.Pod.Object, e.Node, nil)
-			found = true
-		}
-	}
-	return found
+	pl.Add(fresh, node, reservation)
+	return node, ""
 }
 
 // choose picks one of slots that every filter passes, and that the pod would not be moved off again.
@@ -93,17 +79,17 @@ func (pl *placing) choose(ctx context.Context, a *attempt.Attempt, slots []int32
 		_, refusals, _ := strings.Cut(a.Filter.Summary(), ": ")
 		return 0, "no other node will take it: " + strings.TrimSuffix(refusals, ".")
 	}
-	calm, asking := pl.splitByVacate(ctx, pl.lasting(a.Session, feasible))
-	pod := a.Session.Subject.Pod()
+	pod, vacaters := a.Session.Subject.Pod(), vacatersOf(a.Session)
+	calm, asking := pl.splitByVacate(ctx, vacaters, pl.lasting(a.Session, feasible))
 	for tries := 0; len(calm) > 0 && tries < maxTries; tries++ {
 		best := a.Best(calm, "")
-		if !pl.vacatedWith(ctx, best, pod) {
+		if !pl.vacatedWith(ctx, vacaters, best, pod) {
 			return best, ""
 		}
 		calm = slices.DeleteFunc(calm, func(slot int32) bool { return slot == best })
 	}
 	for _, slot := range asking[:min(len(asking), maxTries)] {
-		if pl.emptying && pl.state.Fullness(slot) >= pl.fullness || !pl.vacatedWith(ctx, slot, pod) {
+		if pl.emptying && !pl.isVacating(slot) && pl.state.Fullness(slot) >= pl.fullness || !pl.vacatedWith(ctx, vacaters, slot, pod) {
 			return slot, ""
 		}
 	}
@@ -135,13 +121,23 @@ func (p *Planner) lasting(s *verdict.Session, slots []int32) []int32 {
 
 func (p *Planner) isVacating(slot int32) bool { return p.state.Vacating[p.state.Name(slot)] }
 
-// splitByVacate tells the nodes that ask to be vacated, fullest first, from the others. Those that are being vacated
-// are in neither list.
-func (pl *placing) splitByVacate(ctx context.Context, slots []int32) (calm, asking []int32) {
-	calm = slices.DeleteFunc(slots, pl.isVacating)
+// vacatersOf names the policies that could have a session's pod moved for the sake of its node.
+func vacatersOf(s *verdict.Session) (names []string) {
+	for _, r := range runsOf(s, has(policy.Vacate)) {
+		if r.Enforced() {
+			names = append(names, r.Name)
+		}
+	}
+	return names
+}
+
+// splitByVacate tells the nodes that one of vacaters asks to vacate, fullest first, from the others. Those that pods
+// are still leaving are in neither list.
+func (pl *placing) splitByVacate(ctx context.Context, vacaters []string, slots []int32) (calm, asking []int32) {
+	calm = slices.DeleteFunc(slots, func(slot int32) bool { return pl.isVacating(slot) && len(pl.toMove(slot)) > 0 })
 	fullness := map[int32]float64{}
 	pl.eachVacate(ctx, nil, func(s *verdict.Session, r *verdict.Run, rule *link.Rule) {
-		if !r.Enforced() || len(calm) == 0 {
+		if !r.Enforced() || !slices.Contains(vacaters, r.Name) || len(calm) == 0 {
 			return
 		}
 		results, kept := s.Judge(r, rule, calm, nil), 0
@@ -159,10 +155,10 @@ func (pl *placing) splitByVacate(ctx context.Context, slots []int32) (calm, aski
 	return calm, asking
 }
 
-// vacatedWith reports whether an enforced vacate rule would give a reason, or fail, once a pod is on a node.
-func (pl *placing) vacatedWith(ctx context.Context, slot int32, pod *cluster.Pod) (asks bool) {
+// vacatedWith reports whether one of vacaters would give a reason, or fail, once a pod is on a node.
+func (pl *placing) vacatedWith(ctx context.Context, vacaters []string, slot int32, pod *cluster.Pod) (asks bool) {
 	pl.eachVacate(ctx, nil, func(s *verdict.Session, r *verdict.Run, rule *link.Rule) {
-		if r.Enforced() && !asks {
+		if r.Enforced() && slices.Contains(vacaters, r.Name) && !asks {
 			trial := s.View.Trial(slot, nil, volumes.DetachNone)
 			trial.Add(pod)
 			asks = s.JudgeInput(r, rule, s.TrialInput(r, rule, trial)).Note.Refuses()

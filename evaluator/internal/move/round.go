@@ -46,32 +46,47 @@ const victimsPerSearch = 20
 // Searches counts the times that a place was sought for a pod. Those are the costly part of planning.
 func (p *Planner) Searches() int { return p.round.searches + p.round.victims/victimsPerSearch }
 
-// Next considers the round's next finding. It gives a plan, a block or neither. more is false if the round was over.
-func (p *Planner) Next(ctx context.Context) (plan *Plan, block *Block, more bool) {
+// Step is what came of one finding.
+type Step struct {
+	// At most one of Plan and Block is set.
+	Plan  *Plan
+	Block *Block
+	// Stalled tells that the finding needs a search for a place, which was not allowed. It is still the next one.
+	Stalled bool
+	// Over tells that there was no finding left.
+	Over bool
+}
+
+// Next considers the round's next finding.
+func (p *Planner) Next(ctx context.Context, maySearch bool) (step Step) {
 	r := &p.round
 	switch {
 	case len(r.withPods) > 0:
-		found := r.withPods[0].pods[r.next]
+		pod := p.state.Placed(r.withPods[0].pods[r.next].pod.UID)
+		if pod != nil && p.state.Exists(pod.Slot()) && !p.Progress.Planned(pod.UID) &&
+			!p.Progress.Moving(p.state.Owners.Workload(pod)) {
+			step = p.planPod(ctx, pod, p.causes(ctx, pod), maySearch)
+		}
+		if step.Stalled {
+			break
+		}
 		if r.next++; r.next == len(r.withPods[0].pods) {
 			r.withPods, r.next = r.withPods[1:], 0
 		}
-		pod := p.state.Placed(found.pod.UID)
-		if pod != nil && p.state.Exists(pod.Slot()) && !p.Progress.Planned(pod.UID) &&
-			!p.Progress.Moving(p.state.Owners.Workload(pod)) {
-			plan, block = p.planPod(ctx, pod, p.causes(ctx, pod))
-		}
 	case len(r.toVacate) > 0:
-		slot, exists := p.state.Slot(r.toVacate[0].name)
-		if r.toVacate = r.toVacate[1:]; exists {
-			plan, block = p.planNode(ctx, slot, p.vacateCauses(ctx, slot))
+		if slot, exists := p.state.Slot(r.toVacate[0].name); exists {
+			step = p.planNode(ctx, slot, p.vacateCauses(ctx, slot), maySearch)
+		}
+		if !step.Stalled {
+			r.toVacate = r.toVacate[1:]
 		}
 	default:
-		return nil, nil, false
+		step.Over = true
 	}
-	return plan, block, true
+	return step
 }
 
-func (p *Planner) planPod(ctx context.Context, pod *cluster.Pod, causes []Cause) (*Plan, *Block) {
+func (p *Planner) planPod(ctx context.Context, pod *cluster.Pod, causes []Cause, maySearch bool) Step {
 	for _, cause := range causes {
 		if cause.Audit {
 			p.audit(pod.Object, cause.Policy, "ask to move the pod", cause.Message)
@@ -79,17 +94,25 @@ func (p *Planner) planPod(ctx context.Context, pod *cluster.Pod, causes []Cause)
 	}
 	cause, asked := enforced(causes)
 	if !asked {
-		return nil, nil
+		return Step{}
 	}
-	return p.plan(ctx, cause, pod.Slot(), []*cluster.Pod{pod})
+	step := p.plan(ctx, cause, pod.Slot(), []*cluster.Pod{pod}, maySearch)
+	if step.Plan == nil {
+		return step
+	}
+	switch block := p.besideOtherMoves(ctx, step.Plan, step.Plan.Moves[0], ""); {
+	case block == nil:
+		return step
+	case block.Obstacle == Unasked:
+		return Step{}
+	default:
+		return Step{Block: block}
+	}
 }
 
 // planNode plans to empty a node. It leaves one alone that pods are on their way to, or off.
-func (p *Planner) planNode(ctx context.Context, slot int32, causes []Cause) (*Plan, *Block) {
-	name := p.state.Name(slot)
-	pods := slices.DeleteFunc(slices.Clone(p.state.PodsOn(slot)), func(pod *cluster.Pod) bool {
-		return pod.Terminating || pod.Preempted || pod.StaysWithNode()
-	})
+func (p *Planner) planNode(ctx context.Context, slot int32, causes []Cause, maySearch bool) Step {
+	name, pods := p.state.Name(slot), p.toMove(slot)
 	for _, cause := range causes {
 		for _, pod := range pods {
 			if cause.Audit {
@@ -100,17 +123,30 @@ func (p *Planner) planNode(ctx context.Context, slot int32, causes []Cause) (*Pl
 	cause, asked := enforced(causes)
 	underWay := func(pod *cluster.Pod) bool { return p.Progress.Planned(pod.UID) || p.state.Assumed(pod.UID) }
 	if !asked || len(p.state.Ledger.On(name)) > 0 || slices.ContainsFunc(pods, underWay) {
-		return nil, nil
+		return Step{}
 	}
-	return p.plan(ctx, cause, slot, pods)
+	if len(pods) == 0 && p.scoped(cause.Policy) { // or it would turn away pods that the policy has no say about
+		return Step{}
+	}
+	return p.plan(ctx, cause, slot, pods, maySearch)
+}
+
+// toMove returns the pods that must be moved for a node to be empty.
+func (p *Planner) toMove(slot int32) []*cluster.Pod {
+	return slices.DeleteFunc(slices.Clone(p.state.PodsOn(slot)), func(pod *cluster.Pod) bool {
+		return pod.Terminating || pod.Preempted || pod.StaysWithNode()
+	})
 }
 
 // plan moves all of some pods off their node, or none.
-func (p *Planner) plan(ctx context.Context, cause Cause, from int32, pods []*cluster.Pod) (*Plan, *Block) {
+func (p *Planner) plan(ctx context.Context, cause Cause, from int32, pods []*cluster.Pod, maySearch bool) Step {
 	for _, pod := range pods {
 		if block := p.block(ctx, cause, pod, true); block != nil {
-			return nil, block
+			return Step{Block: block}
 		}
+	}
+	if !maySearch && len(pods) > 0 {
+		return Step{Stalled: true}
 	}
 	plan := &Plan{Cause: cause}
 	if cause.Vacates() {
@@ -119,9 +155,9 @@ func (p *Planner) plan(ctx context.Context, cause Cause, from int32, pods []*clu
 	pl := p.openPlacing(from, cause)
 	defer pl.Close()
 	if block := pl.placeAll(ctx, plan, pods); block != nil {
-		return nil, block
+		return Step{Block: block}
 	}
-	return plan, nil
+	return Step{Plan: plan}
 }
 
 // block returns what keeps a cause from moving a pod anywhere, or nil. See obstacle for patient.
@@ -133,44 +169,6 @@ func (p *Planner) block(ctx context.Context, cause Cause, pod *cluster.Pod, pati
 		return &Block{cause, pod.Object, Protected, "the policy is not enforced for it"}
 	}
 	return nil
-}
-
-// Confirm judges a move of a plan afresh, just before its eviction. It changes m.To if only another node will do.
-// The pod must be on its node, and room is the ledger's entry for its replacement.
-func (p *Planner) Confirm(ctx context.Context, plan *Plan, m *Move, room types.UID) *Block {
-	pod := p.state.Placed(m.Pod.UID)
-	if !p.state.Exists(pod.Slot()) || !p.stillAsks(ctx, plan, m, pod) {
-		return &Block{plan.Cause, pod.Object, Unasked, "the policy asks for it no longer"}
-	}
-	if block := p.block(ctx, plan.Cause, pod, false); block != nil {
-		return block
-	}
-	pl := p.openPlacing(pod.Slot(), plan.Cause)
-	defer pl.Close()
-	pl.Release(room)
-	start := pl.Mark()
-	node, whyNot := pl.place(ctx, pod, m.To)
-	if pl.RollBack(start); whyNot == "" && pl.finishMoves() {
-		if later, _ := pl.place(ctx, pod, node); later != node {
-			whyNot = "it could not stay on " + node + " once other moves have ended"
-		}
-	}
-	if whyNot != "" {
-		return &Block{plan.Cause, pod.Object, NoPlace, whyNot}
-	}
-	m.Pod, m.To = pod.Object, node
-	return nil
-}
-
-func (p *Planner) stillAsks(ctx context.Context, plan *Plan, m *Move, pod *cluster.Pod) bool {
-	same := func(cause Cause) bool { return cause.Policy == plan.Policy && !cause.Audit }
-	switch {
-	case m.For != nil:
-		return p.offererFor(ctx, m.For, pod, false) != ""
-	case plan.Vacates():
-		return slices.ContainsFunc(p.vacateCauses(ctx, pod.Slot()), same)
-	}
-	return slices.ContainsFunc(p.causes(ctx, pod), same)
 }
 
 // Outlook is what the policies want of a running pod.
@@ -192,11 +190,11 @@ func (p *Planner) Explain(ctx context.Context, uid types.UID) *Outlook {
 		return nil
 	}
 	outlook := &Outlook{Causes: slices.Concat(own, ofNode)}
-	plan, block := p.planPod(ctx, pod, own)
-	if _, asked := enforced(ofNode); asked && plan == nil {
-		plan, block = p.planNode(ctx, pod.Slot(), ofNode)
+	step := p.planPod(ctx, pod, own, true)
+	if _, asked := enforced(ofNode); asked && step.Plan == nil {
+		step = p.planNode(ctx, pod.Slot(), ofNode, true)
 	}
-	switch {
+	switch plan, block := step.Plan, step.Block; {
 	case plan != nil:
 		for _, m := range plan.Moves {
 			if m.Pod.UID == uid {

@@ -226,6 +226,16 @@ func (p *Planner) covers(ctx context.Context, name string, pod *cluster.Pod) boo
 	return slices.ContainsFunc(runs, func(r *verdict.Run) bool { return r.Enforced() && r.Broken == nil })
 }
 
+// scoped reports whether a policy's settings limit it to some namespaces or workloads.
+func (p *Planner) scoped(name string) bool {
+	for _, one := range verdict.RulesOf(p.cache.Set) {
+		if one.Name == name && one.Scoped() {
+			return true
+		}
+	}
+	return false
+}
+
 // eachVacate visits the vacate rules of every profile, in a session that has no real pod. Errors are reported on
 // witness.
 func (p *Planner) eachVacate(ctx context.Context, witness *corev1.Pod,

@@ -13,8 +13,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
 
-// StandIn holds room in the ledger for a replacement that does not exist yet. It has only what takes up room,
-// so it is small and has no secret.
+// StandIn holds room in the ledger for a replacement that does not exist yet. It has only what bears on other
+// pods, so it is small and has no secret.
 type StandIn struct {
 	Pod *corev1.Pod `json:"pod"`
 	// Claims ask for devices as those of the moved pod did.
@@ -29,6 +29,7 @@ func NewStandIn(state *cluster.State, moved *corev1.Pod) StandIn {
 	pod := *moved
 	cluster.Slim(&pod, false)
 	pod.Spec.NodeName, pod.Status = "", corev1.PodStatus{}
+	pod.Spec.TopologySpreadConstraints = moved.Spec.TopologySpreadConstraints
 	pod.ObjectMeta = metav1.ObjectMeta{
 		Namespace: moved.Namespace, Name: moved.Name + standInMark, UID: moved.UID + types.UID(standInMark),
 		Labels: moved.Labels, OwnerReferences: moved.OwnerReferences,

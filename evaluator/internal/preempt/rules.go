@@ -110,6 +110,12 @@ func (p *Preemptor) WouldEvict(slot int32, pod *cluster.Pod) bool {
 	return !h.protector(pod, false).Refuses()
 }
 
+// Spares reports whether a deny_eviction would protect a pod that is not on a node, if it ran there.
+func (p *Preemptor) Spares(slot int32, pod *cluster.Pod) bool {
+	h := hearing{rules: p.rules(nil), slot: slot, guest: pod}
+	return h.protector(pod, false).Refuses()
+}
+
 // StillOffered reports whether an allow_eviction holds for a victim that has not gone yet. If the pod itself
 // has been put on a node, it does not count.
 func (p *Preemptor) StillOffered(v Victim) bool {

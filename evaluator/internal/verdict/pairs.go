@@ -25,6 +25,17 @@ func (s *Session) AskCounts(r *Run) {
 	}
 }
 
+// Afresh runs ask, in which the run's questions are answered anew. Then the earlier answers hold again.
+func (r *Run) Afresh(ask func()) {
+	answered := r.counts
+	r.counts = slices.Clone(answered)
+	for i := range r.counts {
+		r.counts[i].Count = nil
+	}
+	ask()
+	r.counts = answered
+}
+
 // Asks reports whether one of the run's questions passes a test.
 func (r *Run) Asks(test func(facts.Question) bool) bool {
 	for i := range r.counts {
