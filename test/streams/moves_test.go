@@ -178,7 +178,11 @@ func TestMoves(t *testing.T) {
 					ReplaceDelay: 2 * time.Second},
 			}
 			opts.Loop.Evaluator, opts.Loop.Moves = evaluator.Options{Timeout: time.Hour, Seed: seed, RecordChoice: true},
-				&loop.MoveOptions{Max: mostMoves}
+				&loop.MoveOptions{Max: mostMoves, Landed: func(m loop.Moved) {
+					if m.To == m.From {
+						t.Errorf("pod %s lost its place, and came back to %s", m.Pod.Name, m.From)
+					}
+				}}
 			s.world = world{memcluster.New(opts, s.objects()...)}
 			s.Changed = func(_, _ runtime.Object) { s.check() }
 			s.disturb()
