@@ -84,9 +84,10 @@ func (g *gangs) moment(group *queue.Group) gangMoment {
 }
 
 // gathering reports whether members that matter may be next in the queue: those that the gang lacks,
-// or those of another part. A try for each member that joins would take quadratic time.
+// those of another part, or those that it has put its evictions off for. A try for each member that joins
+// would take quadratic time.
 func (g *gangs) gathering(group *queue.Group, record *waitingGang) bool {
-	return (len(group.Members()) < record.needed || record.hasSpares) &&
+	return (len(group.Members()) < record.needed || record.hasSpares || record.putOff) &&
 		g.queue.Count(queue.Active) > 0 && g.now().Before(record.tellAt)
 }
 
@@ -132,7 +133,7 @@ func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
 		pods[i] = item.Pod
 	}
 	g.report.attemptBegan = g.now()
-	decision := record.ahead
+	decision, wasAhead := record.ahead, record.ahead != nil
 	if decision == nil || record.tried != g.moment(group) || !slices.Equal(pods, record.aheadPods) {
 		decision = new(g.evaluator.DecideGang(ctx, pods, g.opts.Preferred))
 	}
@@ -143,8 +144,8 @@ func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
 	if record.hasSpares = decision.PartHasSpares && record.told == ""; record.hasSpares && g.gathering(group, record) {
 		return
 	}
-	// With another member the gang might do with fewer victims.
-	evicts := inTurn && decision.Outcome == evaluator.GangPreempts && takesAction(decision)
+	// With another member the gang might do with fewer victims. A decision that has waited for its turn stands.
+	evicts := inTurn && !wasAhead && decision.Outcome == evaluator.GangPreempts && takesAction(decision)
 	if record.putOff = evicts && g.memberIsNext(ctx, record); record.putOff {
 		record.tried = gangMoment{}
 		return
