@@ -3,6 +3,7 @@ package stream
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 // The checks in this file compare a decision with the state that it was made in. So the caller must know that the
@@ -113,8 +114,10 @@ func (c *Checker) sureVictims(job *Job) (names []string) {
 	}
 	lowest, highest := job.priorities()
 	evictable := func(p *pod) bool {
-		// Victims come from the node that is wanted, so a link on another is out of reach.
-		return p.runs() && p.job != job && !p.job.Protected && !c.whole(p.job) && p.object.Status.StartTime != nil && p.Size.Links == 0
+		// min_run_time goes by whole minutes. Victims come from the node that is wanted, so a link on another is out of reach.
+		started := p.object.Status.StartTime
+		mature := started != nil && started.Time.Before(c.now().Truncate(time.Minute))
+		return p.runs() && p.job != job && !p.job.Protected && !c.whole(p.job) && mature && p.Size.Links == 0
 	}
 	choices := [][]*pod{c.podsWhere(func(p *pod) bool { return evictable(p) && p.job.Team == job.Team && p.Priority < lowest })}
 	used := c.charged(func(p *pod) bool { return p.runs() || p.waits() && (p.job == job || c.cleared[p.job]) })
@@ -152,12 +155,17 @@ func (c *Checker) charged(counts func(*pod) bool) map[string]int64 {
 	return used
 }
 
-// checkLinks checks that a lone pod does not take links that a gang of its team and no lower priority holds.
+// checkLinks checks that a job does not start with links that a gang holds. Only a lower priority, or the same in
+// the same team, is sure to have no right to them.
 func (c *Checker) checkLinks(p *pod) {
+	if p.job.StatesRunTime || p.Size.Links == 0 || len(c.running(p.job)) > 0 {
+		return
+	}
+	_, own := p.job.priorities()
 	for job, holds := range c.settled {
 		lowest, _ := job.priorities()
-		if !holds || p.job.isGang() || p.job.StatesRunTime || p.Size.Links == 0 || p.job.Team != job.Team || p.Priority > lowest ||
-			job.Min < len(job.Members) || !c.unhindered(job) {
+		behind := own < lowest || own == lowest && p.job.Team == job.Team
+		if !holds || !behind || job == p.job || job.Min < len(job.Members) || !c.unhindered(job) {
 			continue
 		}
 		c.Checked["links"]++

@@ -12,7 +12,7 @@ func (s *Stream) Vary(seed uint64) {
 		if job.isGang() {
 			job.vary(r)
 		}
-		if r.IntN(4) == 0 {
+		if r.IntN(3) == 0 {
 			job.link(r)
 		}
 	}
