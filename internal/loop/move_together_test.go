@@ -219,6 +219,21 @@ func TestAPreemptorDoesNotWaitForOtherMoves(t *testing.T) {
 	r.wantNode("urgent", "a")
 }
 
+func TestAPreemptorSparesAWorkloadThatIsBeingMoved(t *testing.T) {
+	other := eachPod(clustertest.Replicas("web", "cpu=4", "busy"), func(pod *corev1.Pod) { pod.Spec.Priority = new(int32(1)) })
+	r := withSlowMove(t, leaveOld, "busy", other)
+	urgent := clustertest.Pod("urgent", "", "cpu=4")
+	urgent.Spec.Priority = new(int32(10))
+	urgent.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{
+			{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{"full", "busy"}},
+		}}},
+	}}}
+	r.Set(urgent)
+	r.run(time.Minute)
+	r.wantNode("urgent", "busy")
+}
+
 func TestAReplayWaitsForAPauseToEnd(t *testing.T) {
 	r := newMoveRig(t, leaveOld, 5, "old new", clustertest.Replicas("web", "cpu=1", "old", "old"))
 	r.run(10 * time.Second)

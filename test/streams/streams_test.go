@@ -121,7 +121,7 @@ func batchOptions(seed uint64, set *evaluator.PolicySet) memcluster.Options {
 		Policies: set, Controllers: memcluster.DeviceDrivers, InstantSteps: true, DropEvents: true, Start: time.Unix(86400, 0),
 		Lifecycle: &memcluster.Lifecycle{StartDelay: 2 * time.Second, BudgetLag: 3 * time.Second, ReplaceDelay: 1000 * time.Hour},
 	}
-	opts.Loop.Evaluator = evaluator.Options{Timeout: time.Hour, Seed: seed}
+	opts.Loop.Evaluator = evaluator.Options{Timeout: time.Hour, Seed: seed, RecordChoice: true}
 	return opts
 }
 

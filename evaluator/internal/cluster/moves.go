@@ -3,9 +3,21 @@ package cluster
 import (
 	"maps"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/intern"
 )
+
+// shortByMoves lists the controllers of the moved pods that have been evicted, and whose replacements have no node.
+func shortByMoves(s *State) (controllers []types.UID) {
+	for e := range s.Ledger.Moves() {
+		if moved := s.Placed(e.Replaces); moved == nil || moved.Terminating {
+			controllers = append(controllers, e.Pod.Controller())
+		}
+	}
+	return controllers
+}
 
 // AfterMoves runs ask while the view shows each domain as it will be once some moves have ended. That bears on
 // selected_by, and on the here and min of a Count that is made meanwhile. Each node's own pods stay as they are.

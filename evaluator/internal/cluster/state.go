@@ -77,6 +77,7 @@ func New() *State {
 	}
 	s.Owners = newOwners(s.refreshNeighbors)
 	s.Devices = devices.New(deviceHost{s})
+	s.Budgets.Moving = func() []types.UID { return shortByMoves(s) }
 	s.Ledger = ledger.New[*Pod](func(node string) {
 		if n := s.byName[node]; n != nil {
 			s.Touch(n.slot)

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/lookup"
 	"github.com/policyscheduler/policy-scheduler/internal/disruption"
@@ -17,6 +18,9 @@ const statusLag = 2 * time.Minute
 
 // Budgets has the disruption budgets, less the evictions that their status does not show yet. The zero value is empty.
 type Budgets struct {
+	// Moving, if set, lists the controllers that a move has left a replica short. Each counts as a spent budget.
+	Moving func() []types.UID
+
 	index disruption.Index
 	spent map[lookup.Name]*spending
 	// all also has the budgets that cover every pod, which the Eviction API heeds.
@@ -62,7 +66,14 @@ func (b *Budgets) Refusing(pod *corev1.Pod, now time.Time) []*policyv1.PodDisrup
 }
 
 // Any reports whether there are budgets.
-func (b *Budgets) Any() bool { return b.index.Len() > 0 }
+func (b *Budgets) Any() bool { return b.index.Len() > 0 || len(b.moving()) > 0 }
+
+func (b *Budgets) moving() []types.UID {
+	if b.Moving == nil {
+		return nil
+	}
+	return b.Moving()
+}
 
 // covering returns the budgets that an eviction of the pod would draw on.
 func (b *Budgets) covering(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
@@ -112,11 +123,12 @@ type Tally struct {
 	budgets *Budgets
 	now     time.Time
 	used    map[*policyv1.PodDisruptionBudget]int32
+	moving  []types.UID
 }
 
 // Tally starts with no eviction.
 func (b *Budgets) Tally(now time.Time) Tally {
-	return Tally{b, now, map[*policyv1.PodDisruptionBudget]int32{}}
+	return Tally{b, now, map[*policyv1.PodDisruptionBudget]int32{}, b.moving()}
 }
 
 // Exceeds counts one more eviction, and reports whether it exceeds a budget.
@@ -125,5 +137,5 @@ func (t Tally) Exceeds(pod *corev1.Pod) (exceeds bool) {
 		t.used[budget]++
 		exceeds = exceeds || t.used[budget] > t.budgets.allowed(budget, t.now)
 	}
-	return exceeds
+	return exceeds || len(t.moving) > 0 && slices.Contains(t.moving, lookup.ControllerOf(pod))
 }
