@@ -64,6 +64,7 @@ type mover struct {
 	round   *moveRound // nil between rounds
 	planned moveMoment // when the latest round began
 	started moveMoment // when the flights were last told to start
+	checked uint64     // the survey's version when the waiting moves were last checked against it
 	last    moveRound  // the latest that has ended
 }
 
@@ -150,6 +151,10 @@ func (m *mover) work(ctx context.Context, dry bool) time.Duration {
 	}
 	if m.planner.Survey.FollowsClock() {
 		pause = min(pause, now.Truncate(time.Minute).Add(time.Minute).Sub(now))
+	}
+	if findings := m.planner.Survey.Version(); findings != m.checked && !m.planner.Survey.Pending() {
+		m.checked = findings
+		m.flights.dropUnwanted(ctx)
 	}
 	if !m.planner.Survey.Pending() && !m.canPlan(now) && !m.canStart() {
 		if m.round == nil && m.planned != m.moment() {

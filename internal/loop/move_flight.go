@@ -206,7 +206,7 @@ func (fs *flights) confirm(ctx context.Context, f *flight) bool {
 			return true
 		}
 		f.phase, fs.book.outdated = recording, true
-	case block.Passing() && len(f.plan.Moves) > 1:
+	case block.Passing() && len(f.plan.Moves) > 1, block.Obstacle == evaluator.MoveLacksPlace && fs.follows(f):
 		fs.book.outdated = fs.book.outdated || f.phase != planned
 		if f.phase = planned; f.giveUpAt.IsZero() {
 			f.giveUpAt = fs.now().Add(planPatience)
@@ -218,6 +218,21 @@ func (fs *flights) confirm(ctx context.Context, f *flight) bool {
 		fs.abandonPlan(f)
 	}
 	return false
+}
+
+// follows reports whether an earlier move of the same plan has yet to land. The move may need that, as for an affinity.
+func (fs *flights) follows(f *flight) bool {
+	earlier := fs.all[:slices.Index(fs.all, f)]
+	return slices.ContainsFunc(earlier, func(other *flight) bool { return other.plan == f.plan && other.landed == "" })
+}
+
+// dropUnwanted ends the plans whose moves wait for their turn, if their policies ask for them no longer.
+func (fs *flights) dropUnwanted(ctx context.Context) {
+	for _, f := range slices.Clone(fs.all) {
+		if f.phase == planned && f.For == nil && !f.leaving && slices.Contains(fs.all, f) && !fs.planner.Wanted(ctx, f.plan, f.Move) {
+			fs.abandonPlan(f)
+		}
+	}
 }
 
 // observe follows a change to a pod. pod is as it last was if deleted.

@@ -184,7 +184,18 @@ func TestNoPodIsMovedToANodeThatClosesBeforeItHasStopped(t *testing.T) {
 	r.SetPolicies(compile(t, leaveOld+closing))
 	r.run(time.Hour)
 	r.wantSpread(map[string]int{"old": 1, "full": 1}, 0)
-	r.wantEvent("MoveBlocked", "new would no longer take it")
+	r.wantEvent("MoveBlocked", "will still do so when it has stopped")
+
+	r.Set(clustertest.Node("small", ""))
+	r.SetPolicies(compile(t, leaveOld+fmt.Sprintf(`
+score := 100 if input.node.metadata.name == "new"
+
+deny contains "closed" if {
+	input.node.metadata.name == "new"
+	input.now >= %d
+}`, r.Now().Add(5*time.Minute).Unix())))
+	r.run(time.Minute)
+	r.wantEvent("Moved", "with room held on small")
 }
 
 func TestRoomOutlivesTheRuleAndTheLeader(t *testing.T) {
@@ -217,6 +228,88 @@ func TestAPreemptorDoesNotWaitForOtherMoves(t *testing.T) {
 	r.Set(urgent)
 	r.run(time.Minute)
 	r.wantNode("urgent", "a")
+}
+
+// withZoneMove has db-0 on its way to new in zone b, where a victim fills busy.
+func withZoneMove(t *testing.T, priority int32, more ...string) *rig {
+	db := eachPod(clustertest.Replicas("db", "cpu=4", "old", "full"), func(pod *corev1.Pod) {
+		pod.Spec.Priority, pod.Spec.NodeSelector = &priority, clustertest.Labels("zone=b")
+	})
+	nodes := zoned(append(more, "old", "a", "new", "b", "busy", "b", "full", "c")...)
+	victim := clustertest.On("busy", clustertest.Pod("victim", "", "cpu=3"))
+	return newMoveRig(t, "", 5, "", nodes, db, []runtime.Object{victim})
+}
+
+func shunningRival(requests, selector string) *corev1.Pod {
+	rival := clustertest.WithPriority(5, clustertest.Pod("rival", "", requests))
+	rival.Spec.NodeSelector = clustertest.Labels(selector)
+	shun("app=db")(rival)
+	return rival
+}
+
+func TestNoPodIsMovedToAZoneThatAPreemptorWillClose(t *testing.T) {
+	r := withZoneMove(t, 0)
+	r.Set(shunningRival("cpu=4", corev1.LabelHostname+"=busy"))
+	r.run(5 * time.Second)
+	r.SetPolicies(compile(t, leaveOld))
+	r.run(time.Hour)
+	r.wantSpread(map[string]int{"old": 1, "busy": 1, "full": 1}, 0)
+}
+
+func TestNobodyIsPreemptedForAPlaceThatAMoveHolds(t *testing.T) {
+	r := withZoneMove(t, 10)
+	r.SetPolicies(compile(t, leaveOld))
+	r.run(5 * time.Second)
+	r.Set(shunningRival("cpu=4", "zone=b"))
+	r.run(time.Hour)
+	r.wantNode("victim", "busy")
+	r.wantNode("db-0", "new")
+}
+
+func TestAHigherPriorityLeavesAMoveItsZoneAndItsNode(t *testing.T) {
+	member := func(name string) *corev1.Pod {
+		return clustertest.WithPriority(5, clustertest.InGang("g", 2, clustertest.Pod(name, "", "cpu=4")))
+	}
+	for name, rivals := range map[string][]*corev1.Pod{"a pod": {shunningRival("cpu=1", "")}, "a gang": {member("g0"), member("g1")}} {
+		t.Run(name, func(t *testing.T) {
+			r := withZoneMove(t, 0, "spare1", "d", "spare2", "d")
+			r.SetPolicies(compile(t, leaveOld+"\nscore := 100 if input.node.metadata.labels.zone == \"b\"\n"))
+			r.run(5 * time.Second)
+			for _, pod := range rivals {
+				r.Set(pod)
+			}
+			r.run(time.Minute)
+			r.wantNode("db-0", "new")
+		})
+	}
+}
+
+const retire = "package scheduler.retire\n\nvacate contains \"retired\" if input.node.metadata.labels.retire\n"
+
+func TestPodsThatNeedEachOtherLeaveANodeTogether(t *testing.T) {
+	for _, requests := range []string{"cpu=500m", "cpu=2"} {
+		app := eachPod(clustertest.Replicas("app", requests, "old", "full"), func(pod *corev1.Pod) {
+			pod.Spec.Affinity = &corev1.Affinity{
+				PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: inZoneOf("app=cache")},
+			}
+		})
+		nodes := []runtime.Object{clustertest.Node("old", "zone=a retire=true"), clustertest.Node("new", "zone=b"), clustertest.Node("full", "")}
+		r := newMoveRig(t, retire, 5, "", nodes, app, clustertest.Replicas("cache", "cpu=1", "old", "full"))
+		r.run(2 * time.Minute)
+		r.wantSpread(map[string]int{"new": 2, "full": 2}, 2)
+	}
+}
+
+func TestAWaitingMoveEndsWithItsReason(t *testing.T) {
+	web := eachPod(clustertest.Replicas("web", "cpu=2", "old", "old"), func(pod *corev1.Pod) {
+		pod.Spec.TerminationGracePeriodSeconds = new(int64(600))
+	})
+	r := newMoveRig(t, retire, 5, "new", web, []runtime.Object{clustertest.Node("old", "retire=true")})
+	r.run(10 * time.Second)
+	r.Set(clustertest.Pod("rival", "", "cpu=2"))
+	r.Set(clustertest.Node("old", ""))
+	r.run(10 * time.Second)
+	r.wantNode("rival", "new")
 }
 
 func TestAPreemptorSparesAWorkloadThatIsBeingMoved(t *testing.T) {

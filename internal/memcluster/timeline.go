@@ -16,6 +16,9 @@ const (
 	Patience = 8 * 24 * time.Hour
 	// afterEviction is how long the limits that follow an eviction may keep a pod waiting.
 	afterEviction = 12 * time.Minute
+	// lastPauses is how many pauses between moves Play waits out once nothing else is to happen. Two rules can pass
+	// a pod back and forth for ever.
+	lastPauses = 10
 )
 
 // timer is something that happens at a time. Timers of one time fire in the order in which they were set.
@@ -130,7 +133,7 @@ func (c *Cluster) ArriveFrom(load func() runtime.Object) {
 // minute on the way only while a pod waits whose refusal the time alone could lift.
 func (c *Cluster) Play(ctx context.Context, until time.Time) (drained bool, err error) {
 	c.Sync()
-	lastEvent := c.now
+	lastEvent, pauses := c.now, 0
 	for ctx.Err() == nil {
 		pause := c.Step(ctx)
 		if len(c.writes) > 0 { // and not just a new message for a waiting pod, which a rule could give for ever
@@ -150,8 +153,10 @@ func (c *Cluster) Play(ctx context.Context, until time.Time) (drained bool, err 
 			if c.waitsForClock() && (!next.IsZero() || c.now.Sub(lastEvent) < Patience) {
 				next = earliest(next, c.now.Truncate(time.Minute).Add(time.Minute))
 			}
-			// Pauses double, so rules that chase each other still let the run end.
-			if at := c.loop.MovesResume(); at.After(c.now) && (!next.IsZero() || at.Sub(c.now) < afterEviction) {
+			if at := c.loop.MovesResume(); at.After(c.now) && (!next.IsZero() || pauses < lastPauses) {
+				if next.IsZero() {
+					pauses++
+				}
 				next = earliest(next, at)
 			}
 			if len(c.changes) > 0 && c.Sync() {

@@ -42,7 +42,7 @@ func (d *Decider) Decide(ctx context.Context, pod *corev1.Pod, preferred string)
 // It also returns the plan of the decision's preemption, if it has one.
 func (a *Attempt) Decide(preferred string) (d result.Decision, plan *preempt.Plan) {
 	began := time.Now()
-	feasible := a.spareReplacements(a.nearGang(a.feasible()))
+	feasible := a.nearGang(a.feasibleSparingMoves())
 	began = a.stageEnded(stageFilter, true, began)
 	if len(feasible) > 0 {
 		chosen := a.Best(feasible, preferred)

@@ -86,7 +86,7 @@ func (f *Filter) Pass(slots []int32) []int32 {
 			rows = f.deny(r, rows, f.refuse)
 		}
 	}
-	return f.promises.passAfterMoves(f.promises.pass(rows, f.refuse), f.refuse)
+	return f.promises.passInDomains(f.promises.bindingInDomains(), f.promises.pass(rows, f.refuse), f.refuse)
 }
 
 func (f *Filter) refuse(r refusal) {

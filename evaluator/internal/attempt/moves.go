@@ -9,6 +9,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/preempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/volumes"
 )
@@ -20,8 +21,9 @@ const (
 	stopPatience = time.Minute
 )
 
-// placeIsHeld stands in for the reasons of a filter that refuses a node only because of a move.
-var placeIsHeld = &verdict.Note{Reasons: []string{"node(s) would conflict with a pod that is being moved"}}
+// placeIsHeld stands in for the reasons of a filter that refuses a node only because of a pod that is yet to
+// come to its zone.
+var placeIsHeld = &verdict.Note{Reasons: []string{"node(s) would conflict with a pod that is on its way"}}
 
 // shunVacating puts the nodes that are being emptied behind all others.
 func (s *scorer) shunVacating(feasible []int32) {
@@ -38,7 +40,7 @@ func (s *scorer) shunVacating(feasible []int32) {
 
 // Yield has every entry of the ledger bind the pod, whatever its priority. It is for planning moves.
 func (a *Attempt) Yield() {
-	a.Filter.promises.Claimant = Claimant{Rank: ledger.Rank{Priority: math.MinInt32}, Later: true}
+	a.Filter.promises.Claimant = Claimant{Rank: ledger.Rank{Priority: math.MinInt32}, Later: true, Yields: true}
 }
 
 // Summary words the refusals of the latest Pass.
@@ -50,26 +52,46 @@ func (f *Filter) Summary() string {
 // NarrowedByKept reports whether a kept policy narrows the pod's choice, so that nobody may be evicted for it.
 func (a *Attempt) NarrowedByKept() bool { return a.keptObjector() != "" }
 
-// moveBinds reports whether a move's room is kept from the pod. The moved pod is as safe as it was while it ran, so
-// one that a policy protects also keeps its room from a higher priority.
-func (p *promises) moveBinds(e *cluster.Entry, slot int32, rank ledger.Rank) bool {
-	return e.Binds(rank, p.Gang) || e.Replaces != "" && (p.Gang == "" || p.Gang != e.Holder) && p.preemptor.Spares(slot, e.Pod)
-}
-
-// passAfterMoves removes from rows, in place, the nodes that a filter refuses once the moves under way have ended.
-// A replacement counts for its whole zone, so room on its node alone would not secure its place.
-func (p *promises) passAfterMoves(rows []int32, refuse func(refusal)) []int32 {
-	s := p.filter.session
-	if own := s.State.Ledger.Of(s.Subject.Pod().UID); own != nil && own.Replaces != "" {
-		return rows // or two replacements could wait for each other
-	}
-	var moves []*cluster.Entry
-	for e := range s.State.Ledger.Moves() {
-		if slot, exists := s.State.Slot(e.Node); exists && p.moveBinds(e, slot, p.Rank) {
-			moves = append(moves, e)
+// OutranksAMove reports whether the pod may take the room of some move. It should first look for other room.
+func (c Claimant) OutranksAMove(state *cluster.State) bool {
+	for e := range state.Ledger.Moves() {
+		if e.Compare(c.Rank) > 0 {
+			return true
 		}
 	}
-	if len(moves) == 0 {
+	return false
+}
+
+// binds reports whether an entry's room is kept from the pod at a rank. A moved pod is as safe as it was while it ran,
+// so one that a policy protects also keeps its room from a higher priority.
+func (p *promises) binds(e *cluster.Entry, slot int32, rank ledger.Rank) bool {
+	return e.Binds(rank, p.Gang) ||
+		e.Replaces != "" && (p.Gang == "" || p.Gang != e.Holder) && (p.SparesMoves || p.preemptor.Spares(slot, e.Pod))
+}
+
+// bindingInDomains returns the entries that count for their whole zone, and not only on their node. Room on a node
+// would not secure a replacement's place. And a pod is not moved to where a preemptor will shut it out.
+func (p *promises) bindingInDomains() (entries []*cluster.Entry) {
+	s := p.filter.session
+	uid := s.Subject.Pod().UID
+	if own := s.State.Ledger.Of(uid); own != nil && own.Replaces != "" {
+		return nil // or two replacements could wait for each other
+	}
+	candidates := s.State.Ledger.Moves()
+	if p.Yields {
+		candidates = s.State.Ledger.All()
+	}
+	for e := range candidates {
+		if slot, exists := s.State.Slot(e.Node); exists && !e.Hold && e.UID != uid && p.binds(e, slot, p.Rank) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+// passInDomains removes from rows, in place, the nodes that a filter refuses once the entries' pods have come.
+func (p *promises) passInDomains(entries []*cluster.Entry, rows []int32, refuse func(refusal)) []int32 {
+	if len(entries) == 0 {
 		return rows
 	}
 	held := func(r refusal) {
@@ -78,7 +100,7 @@ func (p *promises) passAfterMoves(rows []int32, refuse func(refusal)) []int32 {
 		}
 		refuse(r)
 	}
-	s.View.AfterMoves(moves, func() {
+	p.filter.session.View.Expecting(entries, func() {
 		for _, r := range p.filter.runs {
 			if r.Enforced() && seesDomains(&r.Run) {
 				r.Afresh(func() { rows = p.filter.deny(r, rows, held) })
@@ -86,6 +108,22 @@ func (p *promises) passAfterMoves(rows []int32, refuse func(refusal)) []int32 {
 		}
 	})
 	return rows
+}
+
+// withoutHeldPlaces removes from slots, in place, the nodes that the filters on domains accept now but not once the
+// moves have ended. An eviction there would be in vain.
+func (p *promises) withoutHeldPlaces(slots []int32, refuse func(verdict.Refusal)) []int32 {
+	entries := p.bindingInDomains()
+	if len(entries) == 0 {
+		return slots
+	}
+	held := map[int32]bool{}
+	accepted := p.filter.passOnly(slices.Clone(slots), seesDomains, func(refusal) {})
+	p.passInDomains(entries, accepted, func(r refusal) {
+		held[r.slot] = true
+		refuse(r.Refusal)
+	})
+	return slices.DeleteFunc(slots, func(slot int32) bool { return held[slot] })
 }
 
 // seesDomains reports whether a policy's verdict on a node can depend on the pods of other nodes.
@@ -97,27 +135,32 @@ func seesDomains(r *verdict.Run) bool {
 	return rule.CountsPods && r.Asks(func(facts.Question) bool { return true }) || rule.Wants.Has("selected_by")
 }
 
-// spareReplacements narrows the feasible nodes of a pod that outranks some moves to those where it leaves them their
-// room, if there are any.
-func (a *Attempt) spareReplacements(feasible []int32) []int32 {
-	s, p := a.Session, &a.Filter.promises
-	var taken []int32
-	for e := range s.State.Ledger.Moves() {
-		slot, exists := s.State.Slot(e.Node)
-		if !exists || e.Binds(p.Rank, p.Gang) || slices.Contains(taken, slot) || !slices.Contains(feasible, slot) {
-			continue
+// feasibleSparingMoves is feasible, without the nodes where the pod would take a move's place, if that leaves any.
+func (a *Attempt) feasibleSparingMoves() []int32 {
+	p := &a.Filter.promises
+	if p.SparesMoves = p.OutranksAMove(a.Session.State); p.SparesMoves {
+		if feasible := a.feasible(); len(feasible) > 0 {
+			return feasible
 		}
-		entries := slices.DeleteFunc(slices.Clone(s.State.Ledger.On(e.Node)), func(other *cluster.Entry) bool {
-			return other.Replaces == "" || other.UID == s.Subject.Pod().UID
+		p.SparesMoves = false
+	}
+	return a.feasible()
+}
+
+// searchSparingMoves looks for victims first on the nodes where the pod would take no move's place.
+func (a *Attempt) searchSparingMoves(goal preempt.Goal) preempt.Outcome {
+	state, p := a.Session.State, &a.Filter.promises
+	if goal == preempt.LeastHarm && p.OutranksAMove(state) {
+		slots := slices.DeleteFunc(a.resolvableNodes(), func(slot int32) bool {
+			return slices.ContainsFunc(state.Ledger.On(state.Name(slot)), func(e *cluster.Entry) bool { return e.Replaces != "" })
 		})
-		if p.judgeWith(s.View.Trial(slot, nil, volumes.DetachNone), entries, swayedByPods).Refuses() {
-			taken = append(taken, slot)
+		p.SparesMoves = true
+		found := a.preemptor.Search(evicting{&a.Filter}, slots, goal, a.decider.random)
+		if p.SparesMoves = false; found.Plan != nil {
+			return found
 		}
 	}
-	if len(taken) == 0 || len(taken) == len(feasible) {
-		return feasible
-	}
-	return slices.DeleteFunc(feasible, func(slot int32) bool { return slices.Contains(taken, slot) })
+	return a.preemptor.Search(evicting{&a.Filter}, a.resolvableNodes(), goal, a.decider.random)
 }
 
 // awaitsMovedPod reports whether the pod is a replacement that only the pod which it replaces keeps off its node,

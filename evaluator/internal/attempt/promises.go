@@ -29,6 +29,10 @@ type Claimant struct {
 	Awaited bool
 	// Later tells that it looks for room to hold, and does not start now.
 	Later bool
+	// SparesMoves has the room of moves bind it, though it outranks them.
+	SparesMoves bool
+	// Yields tells that it is a pod to be moved, or one that moves make room for. It comes after every entry.
+	Yields bool
 }
 
 // promises keeps a pod out of the room that the ledger promises to pods of a higher rank.
@@ -115,7 +119,7 @@ func (p *promises) binding(slot int32, preemptor bool) (entries []*cluster.Entry
 		rank = ledger.Rank{Priority: rank.Priority, Standing: ledger.Preempting}
 	}
 	binds := func(e *cluster.Entry, on int32) bool {
-		return e.UID != s.Subject.Pod().UID && p.moveBinds(e, slot, rank) && (!e.Hold || !p.mayUse(e, on))
+		return e.UID != s.Subject.Pod().UID && p.binds(e, slot, rank) && (!e.Hold || !p.mayUse(e, on))
 	}
 	for _, e := range s.State.Ledger.On(node) {
 		if binds(e, slot) {

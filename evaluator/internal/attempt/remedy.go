@@ -29,7 +29,7 @@ func (a *Attempt) Remedy(d *result.Decision, goal preempt.Goal) *preempt.Plan {
 
 	whyNot := a.notEligible(d)
 	if whyNot == "" {
-		found := a.preemptor.Search(evicting{&a.Filter}, a.resolvableNodes(), goal, a.decider.random)
+		found := a.searchSparingMoves(goal)
 		switch {
 		case found.Plan == nil:
 			d.Spared, d.Audits = found.Spared, found.Audits
@@ -129,6 +129,7 @@ type evicting struct{ filter *Filter }
 func (e evicting) Possible(slots []int32, refuse func(verdict.Refusal)) []int32 {
 	f := e.filter
 	slots = f.passOnly(slots, func(r *verdict.Run) bool { return !evictable(r) }, func(r refusal) { refuse(r.Refusal) })
+	slots = f.promises.withoutHeldPlaces(slots, refuse)
 
 	// A filter that must cause no eviction must also pass beside the pods that are promised room.
 	neverEvicts := func(r *verdict.Run) bool { return swayedByPods(r) && !evictable(r) }

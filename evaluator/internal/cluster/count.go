@@ -53,7 +53,7 @@ func (v *View) Count(q facts.Question) *Count {
 	c.allocatable = totals.byDomain
 	c.addReplacements()
 	c.sumDomains()
-	c.countAfterMoves()
+	c.countExpected()
 	return c
 }
 

@@ -19,17 +19,18 @@ func shortByMoves(s *State) (controllers []types.UID) {
 	return controllers
 }
 
-// AfterMoves runs ask while the view shows each domain as it will be once some moves have ended. That bears on
-// selected_by, and on the here and min of a Count that is made meanwhile. Each node's own pods stay as they are.
-func (v *View) AfterMoves(moves []*Entry, ask func()) {
-	v.moves, v.selected = moves, false
-	defer func() { v.moves, v.selected = nil, false }()
+// Expecting runs ask while the view shows each domain as it will be once some entries' pods have come, and those
+// that they replace have gone. That bears on selected_by, and on the here and min of a Count that is made meanwhile.
+// Each node's own pods stay as they are.
+func (v *View) Expecting(entries []*Entry, ask func()) {
+	v.expected, v.selected = entries, false
+	defer func() { v.expected, v.selected = nil, false }()
 	ask()
 }
 
-// selectAfterMoves adds the terms of the replacements to those that select the view's pod.
-func (v *View) selectAfterMoves() {
-	for _, e := range v.moves {
+// selectExpected adds the terms of the expected pods to those that select the view's pod.
+func (v *View) selectExpected() {
+	for _, e := range v.expected {
 		slot, exists := v.state.Slot(e.Node)
 		for _, own := range e.Pod.terms {
 			if !exists || !newMatcher(own.match).matches(v.state, v.pod) {
@@ -43,8 +44,8 @@ func (v *View) selectAfterMoves() {
 	}
 }
 
-// countAfterMoves takes the moved pods out of their domains, and puts their replacements in theirs.
-func (c *Count) countAfterMoves() {
+// countExpected takes the moved pods out of their domains, and puts the expected ones in theirs.
+func (c *Count) countExpected() {
 	s, changed := c.view.state, false
 	shift := func(pod *Pod, slot int32, sign int64) {
 		share := c.tally.share(s, pod)
@@ -57,7 +58,7 @@ func (c *Count) countAfterMoves() {
 		domain := c.topology.Class[slot]
 		c.byDomain[domain], changed = adjusted(c.byDomain[domain], sign*share), true
 	}
-	for _, e := range c.view.moves {
+	for _, e := range c.view.expected {
 		slot, exists := s.Slot(e.Node)
 		if !exists {
 			continue

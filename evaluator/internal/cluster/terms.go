@@ -138,7 +138,7 @@ func (v *View) selecting() []termSum {
 		}
 		v.termVersions = append(v.termVersions, t.version)
 	}
-	v.selectAfterMoves()
+	v.selectExpected()
 	return v.selections
 }
 

@@ -77,7 +77,7 @@ type View struct {
 	pod     *Pod
 	volumes volumes.Request
 
-	moves []*Entry // see AfterMoves
+	expected []*Entry // see Expecting
 
 	selected     bool // whether selections and termVersions have been worked out for this pod
 	selections   []termSum

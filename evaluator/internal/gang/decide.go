@@ -68,7 +68,7 @@ func (s *search) decide(d *result.GangDecision) {
 		d.Outcome, d.WouldFit = result.GangLacksMembers, s.allWouldFit()
 		return
 	}
-	if found := s.findFreeRoom(); found != nil {
+	if found := s.findFreeRoomSparingMoves(); found != nil {
 		d.Outcome, d.Members, d.Domain = result.GangStarts, found.members, found.domain
 		return
 	}
@@ -89,6 +89,19 @@ func (s *search) decide(d *result.GangDecision) {
 		d.Outcome = result.GangHolds
 		d.Message += " Room is held for the gang as it frees."
 	}
+}
+
+// findFreeRoomSparingMoves takes the room of moves that the gang outranks only if there is no other.
+func (s *search) findFreeRoomSparingMoves() *arrangement {
+	if s.claimant.OutranksAMove(s.state) {
+		before := *s
+		s.claimant.SparesMoves = true
+		if found := s.findFreeRoom(); found != nil {
+			return found
+		}
+		*s = before
+	}
+	return s.findFreeRoom()
 }
 
 // allWouldFit reports whether the members of a gang that lacks others all have free room.

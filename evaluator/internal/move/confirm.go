@@ -26,25 +26,44 @@ func (m *Move) Grace() time.Duration {
 // The pod must be on its node, and room is the ledger's entry for its replacement.
 func (p *Planner) Confirm(ctx context.Context, plan *Plan, m *Move, room types.UID) *Block {
 	pod := p.state.Placed(m.Pod.UID)
-	if !p.state.Exists(pod.Slot()) || !p.stillAsks(ctx, plan, m, pod) {
+	if !p.Wanted(ctx, plan, m) {
 		return &Block{plan.Cause, pod.Object, Unasked, unasked}
 	}
 	if block := p.block(ctx, plan.Cause, pod, false); block != nil {
 		return block
 	}
-	pl := p.openPlacing(pod.Slot(), plan.Cause)
-	pl.Release(room)
-	node, whyNot := pl.place(ctx, pod, m.To)
-	if pl.Close(); whyNot != "" {
-		return &Block{plan.Cause, pod.Object, NoPlace, whyNot}
+	return p.secure(ctx, plan, m, room)
+}
+
+// secure sets m.To to a node that takes the pod both now and when it has stopped, or returns why there is none.
+func (p *Planner) secure(ctx context.Context, plan *Plan, m *Move, room types.UID) *Block {
+	const tries = 2
+	pod, trial := p.state.Placed(m.Pod.UID), *m
+	for range tries {
+		pl := p.openPlacing(pod.Slot(), plan.Cause)
+		pl.Release(room)
+		node, whyNot := pl.place(ctx, pod, trial.To)
+		if pl.Close(); whyNot != "" {
+			return &Block{plan.Cause, pod.Object, NoPlace, whyNot}
+		}
+		trial.To = node
+		later, block := p.besideOtherMoves(ctx, plan, &trial, room)
+		if block != nil {
+			return block
+		}
+		if later == node {
+			m.Pod, m.To = pod.Object, node
+			return nil
+		}
+		trial.To = later
 	}
-	confirmed := *m
-	confirmed.Pod, confirmed.To = pod.Object, node
-	block := p.besideOtherMoves(ctx, plan, &confirmed, room)
-	if block == nil {
-		*m = confirmed
-	}
-	return block
+	return &Block{plan.Cause, pod.Object, NoPlace, "no node that takes it now will still do so when it has stopped"}
+}
+
+// Wanted reports whether the policy still asks for a move of a plan.
+func (p *Planner) Wanted(ctx context.Context, plan *Plan, m *Move) bool {
+	pod := p.state.Placed(m.Pod.UID)
+	return pod != nil && p.state.Exists(pod.Slot()) && p.stillAsks(ctx, plan, m, pod)
 }
 
 func (p *Planner) stillAsks(ctx context.Context, plan *Plan, m *Move, pod *cluster.Pod) bool {
@@ -59,9 +78,9 @@ func (p *Planner) stillAsks(ctx context.Context, plan *Plan, m *Move, pod *clust
 }
 
 // besideOtherMoves judges a move that has a place in the cluster as it is. It must leave the replacements of evicted
-// pods their places. And it must still be wanted, and have its place, when its own pod has stopped: by then, the pods
-// that are leaving have gone and those replacements have come.
-func (p *Planner) besideOtherMoves(ctx context.Context, plan *Plan, m *Move, room types.UID) *Block {
+// pods their places. And it must still be wanted when its own pod has stopped: by then, the pods that are leaving have
+// gone and those replacements have come. It returns the node that would take the pod then, which may be "".
+func (p *Planner) besideOtherMoves(ctx context.Context, plan *Plan, m *Move, room types.UID) (later string, _ *Block) {
 	pod := p.state.Placed(m.Pod.UID)
 	pl := p.openPlacing(pod.Slot(), plan.Cause)
 	defer pl.Close()
@@ -79,7 +98,7 @@ func (p *Planner) besideOtherMoves(ctx context.Context, plan *Plan, m *Move, roo
 		pl.Remove(e.Replaces)
 	}
 	if pl.strands(ctx, pod, m.To, underWay) {
-		return &Block{plan.Cause, pod.Object, Short, "the replacement of another moved pod depends on it"}
+		return "", &Block{plan.Cause, pod.Object, Short, "the replacement of another moved pod depends on it"}
 	}
 
 	for _, e := range underWay {
@@ -87,15 +106,13 @@ func (p *Planner) besideOtherMoves(ctx context.Context, plan *Plan, m *Move, roo
 		pl.Add(e.Pod.Object, e.Node, nil)
 	}
 	if m.For == nil && !p.stillAsks(ctx, plan, m, pod) {
-		return &Block{plan.Cause, pod.Object, Unasked, unasked}
+		return "", &Block{plan.Cause, pod.Object, Unasked, unasked}
 	}
 	now := p.cache.Options.Now
 	p.cache.Options.Now = func() time.Time { return now().Add(m.Grace()) }
 	defer func() { p.cache.Options.Now = now }()
-	if later, _ := pl.place(ctx, pod, m.To); later != m.To {
-		return &Block{plan.Cause, pod.Object, NoPlace, m.To + " would no longer take it by the time that it has stopped"}
-	}
-	return nil
+	later, _ = pl.place(ctx, pod, m.To)
+	return later, nil
 }
 
 // strands reports whether one of some replacements loses its place once a pod has left its node, or has come to

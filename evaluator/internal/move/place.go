@@ -29,10 +29,14 @@ type placing struct {
 	// emptying lets the pods go to a node that asks to be vacated, if that has more than fullness.
 	emptying bool
 	fullness float64
+	// liftable tells that the last search failed for a reason that moving another pod first could end.
+	liftable bool
 }
 
 func (p *Planner) openPlacing(from int32, cause Cause) *placing {
-	return &placing{p, whatif.Open(p.state), []int32{from}, cause.Vacates(), p.state.Fullness(from)}
+	return &placing{
+		Planner: p, WhatIf: whatif.Open(p.state), from: []int32{from}, emptying: cause.Vacates(), fullness: p.state.Fullness(from),
+	}
 }
 
 // replacement is the pod that a controller would make in place of another. It keeps the UID, and so the claims.
@@ -59,6 +63,7 @@ func (pl *placing) place(ctx context.Context, pod *cluster.Pod, preferred string
 		slot, whyNot = pl.choose(ctx, a, pl.state.Live())
 	}
 	if whyNot != "" {
+		pl.liftable = a.Filter.AnyLiftable()
 		a.End()
 		return "", whyNot
 	}
@@ -167,7 +172,8 @@ func (pl *placing) vacatedWith(ctx context.Context, vacaters []string, slot int3
 	return asks
 }
 
-// placeAll finds a place for each pod, the largest first, and adds the moves to a plan. It leaves pods in that order.
+// placeAll finds a place for each pod, the largest first, and adds the moves to a plan. A pod that must follow
+// another, as by affinity, gets a second turn. It leaves pods in the order of the moves.
 func (pl *placing) placeAll(ctx context.Context, plan *Plan, pods []*cluster.Pod) *Block {
 	sizes := map[*cluster.Pod]float64{}
 	for _, pod := range pods {
@@ -177,11 +183,20 @@ func (pl *placing) placeAll(ctx context.Context, plan *Plan, pods []*cluster.Pod
 		}
 	}
 	slices.SortStableFunc(pods, func(a, b *cluster.Pod) int { return cmp.Compare(sizes[b], sizes[a]) })
-	for _, pod := range pods {
+	deferred := map[*cluster.Pod]bool{}
+	for len(pods) > 0 {
+		pod, start := pods[0], pl.Mark()
 		node, whyNot := pl.place(ctx, pod, "")
-		if whyNot != "" {
+		if whyNot != "" && (!pl.liftable || deferred[pod] || len(pods) == 1) {
 			return &Block{plan.Cause, pod.Object, NoPlace, whyNot}
 		}
+		if whyNot != "" {
+			pl.RollBack(start)
+			copy(pods, pods[1:])
+			pods[len(pods)-1], deferred[pod] = pod, true
+			continue
+		}
+		pods = pods[1:]
 		move := &Move{Pod: pod.Object, From: pod.Object.Spec.NodeName, To: node, Workload: pl.state.Owners.Workload(pod)}
 		plan.Moves = append(plan.Moves, move)
 	}

@@ -100,7 +100,7 @@ func (p *Planner) planPod(ctx context.Context, pod *cluster.Pod, causes []Cause,
 	if step.Plan == nil {
 		return step
 	}
-	switch block := p.besideOtherMoves(ctx, step.Plan, step.Plan.Moves[0], ""); {
+	switch block := p.secure(ctx, step.Plan, step.Plan.Moves[0], ""); {
 	case block == nil:
 		return step
 	case block.Obstacle == Unasked:
@@ -125,7 +125,8 @@ func (p *Planner) planNode(ctx context.Context, slot int32, causes []Cause, mayS
 	if !asked || len(p.state.Ledger.On(name)) > 0 || slices.ContainsFunc(pods, underWay) {
 		return Step{}
 	}
-	if len(pods) == 0 && p.scoped(cause.Policy) { // or it would turn away pods that the policy has no say about
+	covered := func(pod *cluster.Pod) bool { return p.covers(ctx, cause.Policy, pod) }
+	if p.scoped(cause.Policy) && !slices.ContainsFunc(pods, covered) { // the node is none of the policy's concern
 		return Step{}
 	}
 	return p.plan(ctx, cause, slot, pods, maySearch)
