@@ -21,24 +21,24 @@ func (s *Stream) Vary(seed uint64) {
 func (j *Job) vary(r *rand.Rand) {
 	worker := j.Members[len(j.Members)-1]
 	worker.Part = ""
-	switch r.IntN(5) {
-	case 0: // three or four parts
+	switch r.IntN(10) {
+	case 0: // three or four parts, which take the longest to search
 		j.Members, j.OneRack = nil, false
-		for part := range 3 + r.IntN(2) {
+		for part := range 3 + r.IntN(4)/3 {
 			worker.Part, worker.Size = fmt.Sprint("p", part), Size{CPUs: 1 << r.IntN(3), GPUs: r.Int64N(3)}
 			for range 1 + r.IntN(2-part/2) {
 				j.Members = append(j.Members, worker)
 			}
 		}
 		j.Min = len(j.Members)
-	case 1: // sizes that only some packings fit
+	case 1, 2: // sizes that only some packings fit
 		j.Members = nil
 		for range 3 + r.IntN(2) {
 			worker.Size = Size{CPUs: 2 + r.Int64N(4)}
 			j.Members = append(j.Members, worker)
 		}
 		j.Min = len(j.Members) - r.IntN(2)
-	case 2: // a leader without GPUs
+	case 3, 4: // a leader without GPUs
 		worker.Size = Size{CPUs: 1 << r.IntN(3), GPUs: 1 + r.Int64N(3)}
 		j.Members, j.Min = []Member{worker, worker, worker}, 3
 		j.Members[0].Size = Size{CPUs: 1 << r.IntN(3)}
