@@ -37,6 +37,7 @@ const (
 	NodeRefused          = supply.Refused
 	NodePaused           = supply.Paused
 	NodeCapped           = supply.Capped
+	NodeOversized        = supply.Oversized
 	NodeComing           = supply.Coming
 	NodeRequested        = supply.Requested
 )

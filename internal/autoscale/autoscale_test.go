@@ -154,7 +154,7 @@ func TestAQuotaBoundsWhatIsBought(t *testing.T) {
 	r := newRig(t, clusterAutoscaler, append(pools("steady"), replicas("red", 9, "tier=db team=red", "cpu=4")...)...)
 	r.expectAsked("steady", "steady", "steady")
 	r.expectTold("red-8", autoscale.ReasonRefusedByPolicy,
-		"no new node would help: node(s) were spot nodes, the team has 3 pods")
+		"a new node would be refused too: node(s) were spot nodes, the team has 3 pods")
 }
 
 func TestTheLimitHoldsAndAGangAsksForAllOrNothing(t *testing.T) {
@@ -165,7 +165,8 @@ func TestTheLimitHoldsAndAGangAsksForAllOrNothing(t *testing.T) {
 	}
 	r := newRig(t, opts, append(pools("steady"), members...)...)
 	r.expectAsked()
-	r.expectTold("train-0", autoscale.ReasonWaitingForNode, "allows only 2")
+	r.expectTold("train-0", autoscale.ReasonWaitingForNode,
+		"no node will be asked for: its gang needs 3 at once, and --max-node-requests allows only 2")
 	r.Set(replicas("db", 5, "tier=db", "cpu=4")...)
 	r.expectAsked("steady", "steady")
 }

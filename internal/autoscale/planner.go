@@ -240,12 +240,19 @@ func (p *planner) verdictFor(need evaluator.NodeNeed) verdict {
 			return verdict{ReasonRefusedByPolicy, "no pool is known; see --pool-label and data.example_nodes."}
 		}
 		reasons := strings.Join(need.Reasons[:min(len(need.Reasons), maxReasons)], ", ")
-		return verdict{ReasonRefusedByPolicy, strings.TrimSuffix("no new node would help: "+reasons, ": ") + "."}
+		what := "a new node would be refused too: "
+		if need.Gang {
+			what = "its gang could not start on new nodes either: "
+		}
+		return verdict{ReasonRefusedByPolicy, strings.TrimSuffix(what+reasons, ": ") + "."}
 	case evaluator.NodePaused:
 		return waits("pool %s is not asked again until %s, because its last new node was refused.",
 			need.Example.Pool, p.paused[need.Example.Name].UTC().Format(time.RFC3339))
 	case evaluator.NodeCapped:
 		return waits("no node is asked for yet, because --max-node-requests allows only %d at once.", p.Limit)
+	case evaluator.NodeOversized:
+		return waits("no node will be asked for: its gang needs %d at once, and --max-node-requests allows only %d.",
+			need.Nodes, p.Limit)
 	case evaluator.NodeComing:
 		return waits("a node is on its way.")
 	case evaluator.NodeRequested:

@@ -87,7 +87,7 @@ func (c *Catalog) missingSlices(node *corev1.Node, model *evaluator.ExampleNode)
 		}
 	}
 	bare := evaluator.ExampleNode{Node: model.Node, Attached: model.Attached}
-	return slices.DeleteFunc(bare.Objects(node.Name, nil), func(object runtime.Object) bool {
+	return slices.DeleteFunc(bare.Objects(node.Name), func(object runtime.Object) bool {
 		slice, isSlice := object.(*resourcev1.ResourceSlice)
 		return !isSlice || published[slice.Spec.Driver]
 	})

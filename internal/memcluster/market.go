@@ -88,7 +88,7 @@ func (m *market) deliver(request *evaluator.NodeRequest) {
 	for m.cluster.Lookup("Node", "", name) != nil {
 		name += "x"
 	}
-	objects := e.Objects(name, request.Pods[0])
+	objects := e.Objects(name, request.Pods...)
 	node := objects[0].(*corev1.Node)
 	node.CreationTimestamp = metav1.NewTime(m.cluster.now)
 	m.bought = append(m.bought, Purchase{name, e.Pool, request.Selector, node.Status.Allocatable})

@@ -95,8 +95,14 @@ func (s *search) place(m *member, p pass) (placed, liftable bool) {
 	if len(feasible) == 0 {
 		liftable = a.Filter.AnyLiftable()
 		a.Observe()
+		if s.guide != nil {
+			s.guide.Refused(&a.Filter, slots)
+		}
 		s.end(a)
 		return false, liftable
+	}
+	if s.guide != nil {
+		feasible = s.guide.Narrow(m.index, feasible)
 	}
 	decision := a.Take(feasible, p.pick(a, m, feasible))
 	s.end(a)

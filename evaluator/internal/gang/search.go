@@ -32,6 +32,7 @@ type search struct {
 	preferred map[types.UID]string
 	claimant  attempt.Claimant // that of every member
 	yields    bool             // every entry of the ledger binds the members
+	guide     Guide            // nil unless the caller steers the search
 	usable    []bool           // by slot, whether some member may pass there; nil if that is not known
 
 	// The arrangement that is being built. The what-if rolls these back too.

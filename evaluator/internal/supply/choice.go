@@ -50,7 +50,8 @@ func (room amounts) fill(pod amounts, pods int) (held, percent int) {
 
 // choices orders the examples for the next new node of a class, of which so many pods are left.
 // The scores choose. Of equals, it is the one that those pods leave the least of unused.
-func (p *packer) choices(c *class, left int) []choice {
+// taken counts, by example, the new nodes that are in use.
+func (p *packer) choices(c *class, left int, taken map[string]int) []choice {
 	if c.alone {
 		left = 1
 	}
@@ -62,7 +63,7 @@ func (p *packer) choices(c *class, left int) []choice {
 		room, overdue := p.rooms[e.Example], p.Overdue[e.Name]
 		choices[i] = choice{
 			candidate: e, paused: p.Paused[e.Name], overdue: overdue, cpus: room[corev1.ResourceCPU],
-			unordered: overdue || p.taken[e.Name] >= p.Ordered[e.Name],
+			unordered: overdue || taken[e.Name] >= p.Ordered[e.Name],
 		}
 		if choices[i].held, choices[i].percent = room.fill(c.size, left); choices[i].held == 0 {
 			choices[i].cpus *= -1 // the largest comes nearest

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +32,7 @@ type Example struct {
 	// Daemons are the pods that come with it, and Attached its CSINode and ResourceSlices. They may name another node.
 	Daemons  []*corev1.Pod
 	Attached []runtime.Object
-	// AnySize tells that the autoscaler picks a size. The node grows to fit its first pod.
+	// AnySize tells that the autoscaler picks a size. The node grows to fit its first pod, or all that must share it.
 	// Bounded adds that the pool may have only smaller ones than Node.
 	AnySize, Bounded bool
 }
@@ -48,15 +49,15 @@ func (e *Example) Room() corev1.ResourceList {
 	return room
 }
 
-// Objects returns a node of this name with all that comes with it, the node first. first may be nil.
-func (e *Example) Objects(name string, first *corev1.Pod) []runtime.Object {
+// Objects returns a node of this name with all that comes with it, the node first. One of any size fits pods.
+func (e *Example) Objects(name string, pods ...*corev1.Pod) []runtime.Object {
 	node := *e.Node
 	node.Name, node.UID = name, types.UID("node/"+name)
 	node.Labels = maps.Clone(node.Labels)
 	node.Labels[corev1.LabelHostname] = name
-	if e.AnySize && first != nil {
+	if e.AnySize && len(pods) > 0 {
 		node.Status.Allocatable = node.Status.Allocatable.DeepCopy()
-		for resource, amount := range Requests(first) {
+		for resource, amount := range Requests(pods...) {
 			if amount.Cmp(node.Status.Allocatable[resource]) > 0 {
 				node.Status.Allocatable[resource] = amount
 			}
@@ -88,10 +89,18 @@ func (e *Example) Objects(name string, first *corev1.Pod) []runtime.Object {
 	return objects
 }
 
+// supposedName matches the names that add gives.
+var supposedName = regexp.MustCompile(`example-\d+\.policy-scheduler`)
+
+// unnamed returns a message without the names of nodes that exist only in a what-if.
+func unnamed(message string) string {
+	return supposedName.ReplaceAllLiteralString(message, "<new node>")
+}
+
 // add puts a node like the example in a what-if. number must be unique there.
-func (e *Example) add(w *whatif.WhatIf, state *cluster.State, number int, first *corev1.Pod) int32 {
+func (e *Example) add(w *whatif.WhatIf, state *cluster.State, number int, pods ...*corev1.Pod) int32 {
 	name := fmt.Sprintf("example-%d.policy-scheduler", number)
-	suppose(w, state, e.Objects(name, first))
+	suppose(w, state, e.Objects(name, pods...))
 	slot, _ := state.Slot(name)
 	return slot
 }
@@ -117,6 +126,9 @@ func Review(ctx context.Context, decider *attempt.Decider, pod *corev1.Pod, e *E
 	w := whatif.Open(state)
 	defer w.Close()
 	review, _ := decider.Review(ctx, pod, state.Name(e.add(w, state, 0, pod)))
+	for i := range review.Denials {
+		review.Denials[i].Message = unnamed(review.Denials[i].Message)
+	}
 	return review.Denials
 }
 

@@ -148,7 +148,7 @@ func (k *Keeper) lookAtWorkloads(ctx context.Context, pods []*corev1.Pod) {
 	defer w.Close()
 	slots := make([]int32, len(k.offers))
 	for i, e := range k.offers {
-		slots[i] = e.add(w, state, i, nil)
+		slots[i] = e.add(w, state, i)
 	}
 	slices.Sort(slots)
 	for _, pod := range samples {

@@ -50,6 +50,8 @@ const (
 	Paused
 	// Capped tells that it needs a node beyond the limit.
 	Capped
+	// Oversized tells that its gang alone needs more nodes than the limit.
+	Oversized
 	// Coming tells that it fits on a node that exists or is starting.
 	Coming
 	// Requested tells that it is in a Request.
@@ -59,10 +61,25 @@ const (
 // Need is the outcome for one pod.
 type Need struct {
 	Outcome Outcome
-	// Example is set for Paused, Capped and Requested.
+	// Example is set for Paused, Capped, Oversized and Requested.
 	Example *Example
 	// Reasons say why the examples Refused.
 	Reasons []string
+	// Gang tells that they refused its gang as a whole.
+	Gang bool
+	// Nodes is how many an Oversized gang needs.
+	Nodes int
+}
+
+// refusedFor lists each reason once.
+func refusedFor(reasons []string) Need {
+	need := Need{Outcome: Refused}
+	for _, reason := range reasons {
+		need.Reasons = append(need.Reasons, unnamed(reason))
+	}
+	slices.Sort(need.Reasons)
+	need.Reasons = slices.Compact(need.Reasons)
+	return need
 }
 
 // Request is one node to buy.
@@ -92,7 +109,6 @@ type packer struct {
 	whatIf  *whatif.WhatIf
 	rooms   map[*Example]amounts
 
-	// The what-if rolls these back too.
 	opened []*newNode
 	bySlot map[int32]*newNode
 	taken  map[string]int // by example, how many are opened
@@ -108,7 +124,6 @@ type placement struct {
 	member
 	node   string
 	opened *newNode // nil for an existing node
-	within []string // the labels of its gang's domain
 }
 
 // member is a waiting pod.
@@ -138,7 +153,7 @@ func Make(ctx context.Context, decider *attempt.Decider, demand Demand) Plan {
 		}
 		var unmet Need
 		if demand.Waiting[i].Gang {
-			unmet = p.packGang(members)
+			unmet = newGangPacker(p, members).pack()
 		} else {
 			unmet = p.packClass(members)
 		}
@@ -160,7 +175,9 @@ func (p *packer) classify() [][]member {
 			key := ""
 			if waiting.Gang {
 				a := p.decider.Begin(p.ctx, cluster.NewSubject(pod))
-				key = a.Class()
+				if key = a.Class(); a.Gang != nil {
+					key += a.Gang.Part.Name
+				}
 				a.End()
 			}
 			if byKey[key] == nil {
@@ -178,7 +195,7 @@ func (p *packer) classify() [][]member {
 // packClass places members until one has no place, and returns what that one and the rest need.
 func (p *packer) packClass(members []member) Need {
 	for i, m := range members {
-		if unmet, placed := p.place(m, domain{}, len(members)-i); !placed {
+		if unmet, placed := p.place(m, len(members)-i); !placed {
 			return unmet
 		}
 	}
@@ -186,48 +203,40 @@ func (p *packer) packClass(members []member) Need {
 }
 
 // place puts a pod on the first node that takes it, or else on a new one. left counts it and those that follow.
-func (p *packer) place(m member, d domain, left int) (unmet Need, placed bool) {
+func (p *packer) place(m member, left int) (unmet Need, placed bool) {
 	subject := cluster.NewSubject(m.pod)
-	outside := func(slot int32) bool {
-		if !p.state.Exists(slot) { // it was rolled back
-			return true
-		}
-		if n := p.bySlot[slot]; n != nil {
-			return !d.has(n.example.Node)
-		}
-		return !d.has(p.state.Object(slot))
-	}
 	a := p.decider.Begin(p.ctx, subject)
-	passed := a.Filter.Pass(slices.DeleteFunc(m.class.passed, outside))
+	passed := a.Filter.Pass(m.class.passed)
 	if len(passed) == 0 {
-		passed = slices.DeleteFunc(a.Filter.Pass(p.state.Live()), outside)
+		passed = a.Filter.Pass(p.state.Live())
 	}
 	m.class.passed = append(m.class.passed[:0], passed...)
 	if len(passed) == 0 {
 		a.End()
-		return p.open(m, subject, d, left)
+		return p.open(m, subject, left)
 	}
-	p.put(m, a, passed[0], d)
+	p.put(m, a, passed[0])
 	return Need{}, true
 }
 
 // put ends the attempt, and adds its pod to a node.
-func (p *packer) put(m member, a *attempt.Attempt, slot int32, d domain) {
-	node, reservation := p.state.Name(slot), a.Reservation(slot)
+func (p *packer) put(m member, a *attempt.Attempt, slot int32) {
+	reservation := a.Reservation(slot)
 	a.End()
+	p.assign(m, slot, reservation)
+}
+
+func (p *packer) assign(m member, slot int32, reservation *cluster.Reservation) {
+	node := p.state.Name(slot)
 	p.whatIf.Add(m.pod, node, reservation)
-	p.placed = append(p.placed, placement{m, node, p.bySlot[slot], d.labels})
-	p.whatIf.OnRollBack(func() { p.placed = p.placed[:len(p.placed)-1] })
+	p.placed = append(p.placed, placement{m, node, p.bySlot[slot]})
 }
 
 // open adds a node of the best example that takes a pod. No other example is in the cluster to sway the counts.
-func (p *packer) open(m member, subject *cluster.Subject, d domain, left int) (unmet Need, placed bool) {
+func (p *packer) open(m member, subject *cluster.Subject, left int) (unmet Need, placed bool) {
 	reasons := slices.Clone(m.class.reasons)
-	for _, choice := range p.choices(m.class, left) {
+	for _, choice := range p.choices(m.class, left, p.taken) {
 		e := choice.Example
-		if !d.has(e.Node) {
-			continue
-		}
 		mark := p.whatIf.Mark()
 		slot := e.add(p.whatIf, p.state, len(p.opened), m.pod)
 		a := p.decider.Begin(p.ctx, subject)
@@ -240,7 +249,7 @@ func (p *packer) open(m member, subject *cluster.Subject, d domain, left int) (u
 			unmet = Need{Outcome: Capped, Example: e}
 		default:
 			p.keep(&newNode{e, slot})
-			p.put(m, a, slot, d)
+			p.put(m, a, slot)
 			m.class.passed = append(m.class.passed, slot)
 			return Need{}, true
 		}
@@ -250,19 +259,13 @@ func (p *packer) open(m member, subject *cluster.Subject, d domain, left int) (u
 			return unmet, false
 		}
 	}
-	slices.Sort(reasons)
-	return Need{Outcome: Refused, Reasons: slices.Compact(reasons)}, false
+	return refusedFor(reasons), false
 }
 
 func (p *packer) keep(n *newNode) {
 	p.opened = append(p.opened, n)
 	p.bySlot[n.slot] = n
 	p.taken[n.example.Name]++
-	p.whatIf.OnRollBack(func() {
-		p.opened = p.opened[:len(p.opened)-1]
-		delete(p.bySlot, n.slot)
-		p.taken[n.example.Name]--
-	})
 }
 
 // record writes the placements into a plan.
@@ -286,7 +289,7 @@ func (p *packer) record(plan *Plan) {
 		if i == 0 || placed.class != p.placed[i-1].class || placed.opened != p.placed[i-1].opened {
 			maps.Copy(r.Selector, placed.class.selector(r.Example, p.Examples))
 		}
-		for _, label := range placed.within {
+		for _, label := range placed.class.within {
 			r.Selector[label] = r.Example.Node.Labels[label]
 		}
 	}

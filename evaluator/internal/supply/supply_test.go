@@ -154,7 +154,7 @@ func TestMake(t *testing.T) {
 		},
 		"a gang gets all its nodes or none": {
 			waiting: gang(3, "", "cpu=4"), examples: []*supply.Example{small}, demand: supply.Demand{Limit: 2},
-			last: supply.Capped,
+			last: supply.Oversized,
 		},
 		"a gang on one host gets the smallest that holds it": {
 			waiting:  gang(3, "within="+corev1.LabelHostname, "cpu=4"),

@@ -10,6 +10,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/whatif"
 )
 
@@ -30,8 +31,12 @@ type class struct {
 	// size is what one pod asks for. alone tells that it may not be able to share a node with the next.
 	size  amounts
 	alone bool
-	// oneHost tells that the pods are members of a gang that must share a node.
-	oneHost bool
+	// within lists the labels, other than the host's, on which the nodes of the pods' gang or of their part agree.
+	within       []string
+	partConfined bool
+	// host is the same for the classes of a gang that must share a node, and empty for others. hostMates are their pods.
+	host      string
+	hostMates []*corev1.Pod
 	// reasons say why examples refused.
 	reasons []string
 	// passed has the nodes that took the latest pod, which are tried first for the next.
@@ -75,7 +80,7 @@ func (p *packer) lookAtExamples(classes []*class) {
 	defer w.Close()
 	bySlot := map[int32]*Example{}
 	for i, e := range p.Examples {
-		bySlot[e.add(w, p.state, i, nil)] = e
+		bySlot[e.add(w, p.state, i)] = e
 	}
 	slots, ranges := slices.Sorted(maps.Keys(bySlot)), rangesOf(p.Examples)
 	for _, c := range classes {
@@ -170,7 +175,7 @@ func (c *class) lookAtPod(a *attempt.Attempt) {
 	c.alone = byPods || affinity != nil && affinity.PodAntiAffinity != nil || spreadsBy(corev1.LabelHostname) ||
 		len(input.HostPorts) > 0 || len(pod.Spec.ResourceClaims) > 0
 	if a.Gang != nil {
-		c.oneHost = slices.Contains(a.Gang.Within, corev1.LabelHostname) || a.Gang.Part.Within == corev1.LabelHostname
+		c.lookAtGang(a.Gang)
 	}
 	if a.Gang != nil || byPods || affinity != nil {
 		return
@@ -181,6 +186,20 @@ func (c *class) lookAtPod(a *attempt.Attempt) {
 			c.indifferent = append(c.indifferent, label)
 		}
 	}
+}
+
+func (c *class) lookAtGang(g *roster.Gang) {
+	c.within = slices.Clone(g.Labels)
+	if part := g.Parts[g.Part.Name]; part != nil {
+		c.within, c.partConfined = append(c.within, part.Labels...), len(part.Labels) > 0
+	}
+	switch {
+	case slices.Contains(g.Labels, corev1.LabelHostname):
+		c.host = "gang"
+	case slices.Contains(c.within, corev1.LabelHostname):
+		c.host = "part " + g.Part.Name
+	}
+	c.within = slices.DeleteFunc(c.within, func(label string) bool { return label == corev1.LabelHostname })
 }
 
 // selector returns an example's, without the labels that make no difference to the class. The autoscaler then
