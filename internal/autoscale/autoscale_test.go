@@ -254,3 +254,23 @@ func TestMarks(t *testing.T) {
 	r.State().Promise(coming, nil)
 	expect("once that move has ended", false)
 }
+
+func TestANodeIsKeptIfTheOnlyOtherRoomIsHeld(t *testing.T) {
+	member := clustertest.InGang("train", 1, clustertest.Pod("member", "", "cpu=4"))
+	member.Annotations["policy-scheduler/gang-hold-after"] = "0s"
+	member.Spec.NodeSelector = map[string]string{"held": "true"}
+	r := newRig(t, clusterAutoscaler, clustertest.Node("a", "held=true"), clustertest.Node("b", ""),
+		clustertest.On("a", clustertest.Pod("large", "", "cpu=2")), clustertest.On("b", clustertest.Pod("small", "", "cpu=1")))
+	expect := func(when string, want bool) {
+		t.Helper()
+		r.run(10 * time.Second)
+		if kept := memcluster.Get[*corev1.Node](r.Cluster, "", "b").Annotations[autoscale.KeptByAnnotation] != ""; kept != want {
+			t.Fatalf("%s, whether the node is kept is %v", when, kept)
+		}
+	}
+	expect("before the hold", false)
+	r.Set(member)
+	expect("during the hold", true)
+	r.Delete(member)
+	expect("after the hold", false)
+}

@@ -32,13 +32,18 @@ func (d *Decider) Prepare(ctx context.Context, pod *corev1.Pod) (subject *cluste
 	p, known := d.prepared.Get(key)
 	if !known || p.object != pod || p.set != d.Cache.Set {
 		p = prepared{object: pod, set: d.Cache.Set, subject: cluster.NewSubject(pod)}
-		a := d.start(ctx, p.subject)
-		a.claim(Claimant{})
-		p.class = a.Class()
-		a.End()
+		p.class = d.ClassOf(ctx, p.subject)
 		d.prepared.Put(key, p)
 	}
 	return p.subject, p.class
+}
+
+// ClassOf returns a pod's equivalence class, without running a rule.
+func (d *Decider) ClassOf(ctx context.Context, subject *cluster.Subject) string {
+	a := d.start(ctx, subject)
+	defer a.End()
+	a.claim(Claimant{})
+	return a.Class()
 }
 
 // NodeByNode reports whether placing a pod can change the verdict on no node but its own, and there only to a refusal.

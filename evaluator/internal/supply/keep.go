@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
@@ -17,17 +15,17 @@ import (
 const firstLook = 32
 
 // Keeper finds the nodes that an autoscaler would remove although the policies leave their pods no other place.
-// It remembers which workloads the custom filters concern, so make a new one for each look at the cluster.
+// It remembers which pods the custom filters concern, so make a new one for each look at the cluster.
 // The cluster's pods must not have been slimmed.
 type Keeper struct {
 	decider  *attempt.Decider
 	serves   func(*corev1.Pod) bool
 	offers   []*Example
-	concerns map[types.UID]concern // by controller
-	lastTook int32                 // the node that took the latest pod
+	concerns map[string]*concern // by equivalence class
+	lastTook int32               // the node that took the latest pod
 }
 
-// concern says how the custom filters bear on a workload.
+// concern says how the custom filters bear on a pod.
 type concern struct {
 	byPods   bool // they go by other pods
 	byNodes  bool // they refuse a node that the stock filters accept
@@ -37,7 +35,7 @@ type concern struct {
 // NewKeeper returns one for the pods that serves accepts. offers are the new nodes by which the autoscaler
 // replaces one, if they are cheaper and the stock filters would put its pods there.
 func NewKeeper(decider *attempt.Decider, serves func(*corev1.Pod) bool, offers []*Example) *Keeper {
-	return &Keeper{decider: decider, serves: serves, offers: offers, concerns: map[types.UID]concern{}}
+	return &Keeper{decider: decider, serves: serves, offers: offers, concerns: map[string]*concern{}}
 }
 
 // Refuges are the nodes that would take the pods which the autoscaler may mean to put on a refused new node.
@@ -62,12 +60,14 @@ func (k *Keeper) Stranded(ctx context.Context, node string, refuges Refuges) (*c
 			pods = append(pods, pod.Object)
 		}
 	}
-	k.lookAtWorkloads(ctx, pods)
-	for _, pod := range pods {
-		switch c := k.concerns[workloadOf(pod)]; {
+	held := roomIsHeld(state)
+	for i, c := range k.concernsOf(ctx, pods) {
+		switch pod := pods[i]; {
+		case c == nil:
+			others = append(others, pod)
 		case c.byOffers:
 			exposed = append(exposed, pod)
-		case c.byNodes || c.byPods:
+		case c.byNodes || c.byPods || held:
 			concerned = append(concerned, pod)
 		default:
 			others = append(others, pod)
@@ -119,30 +119,36 @@ func (k *Keeper) shelter(
 	return stranded, used
 }
 
-func workloadOf(pod *corev1.Pod) types.UID {
-	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil {
-		return controller.UID
+// roomIsHeld reports whether the ledger has room that an autoscaler takes to be free. It knows only of nominated pods.
+func roomIsHeld(state *cluster.State) bool {
+	for e := range state.Ledger.All() {
+		if e.Nominated() == "" || e.Replaces != "" {
+			return true
+		}
 	}
-	return cluster.PodID(pod)
+	return false
 }
 
-// lookAtWorkloads finds the concerns of those pods' workloads that are not known yet.
-func (k *Keeper) lookAtWorkloads(ctx context.Context, pods []*corev1.Pod) {
+// concernsOf returns one for each pod, or nil for that of another scheduler.
+func (k *Keeper) concernsOf(ctx context.Context, pods []*corev1.Pod) []*concern {
 	state := k.decider.Cache.State
-	var samples []*corev1.Pod
-	for _, pod := range pods {
-		if _, known := k.concerns[workloadOf(pod)]; known || !k.serves(pod) {
+	concerns, samples := make([]*concern, len(pods)), map[*concern]*cluster.Subject{}
+	for i, pod := range pods {
+		if !k.serves(pod) {
 			continue
 		}
-		a := k.decider.Begin(ctx, cluster.NewSubject(pending(pod)))
-		k.concerns[workloadOf(pod)] = concern{
-			byNodes: misjudged(&a.Filter, state.Live()), byPods: a.Filter.CustomReadsPods(),
+		subject := cluster.NewSubject(pending(pod))
+		class := k.decider.ClassOf(ctx, subject)
+		if k.concerns[class] == nil {
+			a := k.decider.Begin(ctx, subject)
+			k.concerns[class] = &concern{byNodes: misjudged(&a.Filter, state.Live()), byPods: a.Filter.CustomReadsPods()}
+			a.End()
+			samples[k.concerns[class]] = subject
 		}
-		a.End()
-		samples = append(samples, pod)
+		concerns[i] = k.concerns[class]
 	}
 	if len(samples) == 0 || len(k.offers) == 0 {
-		return
+		return concerns
 	}
 	w := whatif.Open(state)
 	defer w.Close()
@@ -151,13 +157,12 @@ func (k *Keeper) lookAtWorkloads(ctx context.Context, pods []*corev1.Pod) {
 		slots[i] = e.add(w, state, i)
 	}
 	slices.Sort(slots)
-	for _, pod := range samples {
-		a := k.decider.Begin(ctx, cluster.NewSubject(pending(pod)))
-		c := k.concerns[workloadOf(pod)]
+	for c, subject := range samples {
+		a := k.decider.Begin(ctx, subject)
 		c.byOffers = misjudged(&a.Filter, slots)
-		k.concerns[workloadOf(pod)] = c
 		a.End()
 	}
+	return concerns
 }
 
 // misjudged reports whether only custom filters find one of some nodes unsuitable.

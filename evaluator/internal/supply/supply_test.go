@@ -218,7 +218,7 @@ func TestStranded(t *testing.T) {
 				objects = append(objects, ct.On("a", pod))
 			}
 			state := rig.State(objects...)
-			keeper := supply.NewKeeper(rig.Decider(state, set), func(*corev1.Pod) bool { return true }, test.offers)
+			keeper := supply.NewKeeper(rig.Decider(state, set), servesAll, test.offers)
 			refuges := supply.Refuges{Taken: func(node string) bool { return node == "taken" }}
 			for range 2 { // the first look must leave all as it was
 				var got string
@@ -230,5 +230,27 @@ func TestStranded(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func stranded(t *testing.T, keeper *supply.Keeper, node string) string {
+	t.Helper()
+	if pod, _ := keeper.Stranded(t.Context(), node, supply.Refuges{}); pod != nil {
+		return pod.Name
+	}
+	return ""
+}
+
+func servesAll(*corev1.Pod) bool { return true }
+
+func TestPodsOfOneControllerMayDiffer(t *testing.T) {
+	replica, primary := ct.Pod("replica", "", "cpu=1"), ct.Pod("primary", "tier=db", "cpu=1")
+	replica.OwnerReferences = ct.Controller("apps/v1", "StatefulSet", "db")
+	primary.OwnerReferences = replica.OwnerReferences
+	state := rig.State(ct.Node("spot", spelled.Replace("capacity=spot")), ct.Node("steady", ""),
+		ct.On("spot", replica), ct.On("steady", primary))
+	keeper := supply.NewKeeper(rig.Decider(state, rig.Set(t, rules...)), servesAll, nil)
+	if first, second := stranded(t, keeper, "spot"), stranded(t, keeper, "steady"); first != "" || second != "primary" {
+		t.Errorf("%q and %q are stranded; want only the primary", first, second)
 	}
 }
