@@ -244,7 +244,7 @@ func (m *marker) write(name string, now time.Time) {
 		now.Sub(node.CreationTimestamp.Time)%markCycle >= markCycle-markLifted
 	keep := (needed && !m.state.Vacating[name] || m.awaited[name] || m.targets[name]) && !lifted
 	mark, ours := marks[m.Kind], node.Annotations[KeptByAnnotation] == m.Name
-	_, marked := node.Annotations[mark]
+	marked := node.Annotations[mark] == "true"
 
 	var patch NodePatch
 	switch {
