@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 
@@ -63,17 +64,32 @@ func newUnmarkCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		changed, err := autoscale.Clean(cmd.Context(), clients.Main, settings.Names()[0],
-			cmp.Or(*namespace, ownNamespace(podNamespaceFile)))
-		for _, node := range changed {
-			fmt.Fprintf(cmd.OutOrStdout(), "node/%s unmarked\n", node)
-		}
+		name, where := settings.Names()[0], cmp.Or(*namespace, ownNamespace(podNamespaceFile))
+		cleaned, err := autoscale.Clean(cmd.Context(), clients.Main, name, where)
+		printCleaned(cmd.OutOrStdout(), cleaned, name, where)
 		if err != nil {
 			return failureError{err}
 		}
 		return nil
 	}
 	return cmd
+}
+
+func printCleaned(out io.Writer, cleaned autoscale.Cleaned, scheduler, namespace string) {
+	for _, name := range cleaned.Placeholders {
+		fmt.Fprintf(out, "pod/%s deleted\n", name)
+	}
+	for _, name := range cleaned.ConfigMaps {
+		fmt.Fprintf(out, "configmap/%s deleted\n", name)
+	}
+	for _, name := range cleaned.Nodes {
+		fmt.Fprintf(out, "node/%s unmarked\n", name)
+	}
+	fmt.Fprintf(out, "Scheduler %s: nodes unmarked: %d; objects deleted in namespace %s: %d.\n", scheduler,
+		len(cleaned.Nodes), namespace, len(cleaned.Placeholders)+len(cleaned.ConfigMaps))
+	if len(cleaned.Placeholders)+len(cleaned.ConfigMaps) == 0 {
+		fmt.Fprintln(out, "If the scheduler ran in another namespace, name that with --policy-namespace.")
+	}
 }
 
 // readPools gives a world the options of --autoscaler, with the pools that its cluster and its files know of.

@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/util/retry"
 )
 
 const (
@@ -149,6 +148,10 @@ func (c *Client) CreatePlaceholder(pod *corev1.Pod, done func(error)) {
 		if !IsPlaceholder(stored) {
 			return fmt.Errorf("admission has changed the placeholder's schedulerName to %s", stored.Spec.SchedulerName)
 		}
+		if priority := stored.Spec.Priority; c.opts.Kind == ClusterAutoscaler && priority != nil && *priority < expendable {
+			return fmt.Errorf("the placeholder got the PriorityClass %s, for which Cluster Autoscaler buys nothing; "+
+				"give this pod a class of its own", stored.Spec.PriorityClassName)
+		}
 		patch, err := json.Marshal(struct {
 			Status corev1.PodStatus `json:"status"`
 		}{corev1.PodStatus{Conditions: pod.Status.Conditions}})
@@ -229,35 +232,4 @@ func ignoreNotFound(err error) error {
 		return nil
 	}
 	return err
-}
-
-// Clean removes all that the scheduler of this name has left for autoscalers: its placeholders and remembered
-// pools in a namespace, and its marks. It returns the names of the nodes that it changed.
-func Clean(ctx context.Context, client kubernetes.Interface, name, namespace string) (changed []string, err error) {
-	core := client.CoreV1()
-	errs := []error{
-		core.Pods(namespace).DeleteCollection(ctx, metav1.DeleteOptions{},
-			metav1.ListOptions{LabelSelector: RequestLabel + "=" + name}),
-		ignoreNotFound(core.ConfigMaps(namespace).Delete(ctx, seenName(name), metav1.DeleteOptions{})),
-	}
-	nodes, err := core.Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, errors.Join(append(errs, err)...)
-	}
-	for _, listed := range nodes.Items {
-		if patch := Unmark(&listed, name); patch.Annotations == nil && patch.Labels == nil {
-			continue
-		}
-		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			node, err := core.Nodes().Get(ctx, listed.Name, metav1.GetOptions{})
-			if err != nil {
-				return err
-			}
-			return patchNode(ctx, client, node, Unmark(node, name))
-		})
-		if errs = append(errs, ignoreNotFound(err)); err == nil {
-			changed = append(changed, listed.Name)
-		}
-	}
-	return changed, errors.Join(errs...)
 }

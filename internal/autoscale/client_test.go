@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -104,5 +105,23 @@ func TestDriftIsReadFromNodeClaims(t *testing.T) {
 	}
 	if opts.Drifted("new") {
 		t.Error("the new node is taken to have drifted")
+	}
+}
+
+func TestAPlaceholderThatClusterAutoscalerWouldIgnoreIsAnError(t *testing.T) {
+	client, _ := connect(t, autoscale.ClusterAutoscaler, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == seenPath {
+			http.NotFound(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(corev1.Pod{Spec: corev1.PodSpec{
+			SchedulerName: autoscale.PlaceholderScheduler, PriorityClassName: "low", Priority: new(int32(-100)),
+		}})
+	}))
+	var err error
+	client.CreatePlaceholder(clustertest.Pod("placeholder", "", "cpu=1"), func(created error) { err = created })
+	if client.Wait(); err == nil || !strings.Contains(err.Error(), "PriorityClass low") {
+		t.Errorf("the error is %v", err)
 	}
 }
