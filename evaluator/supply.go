@@ -45,6 +45,9 @@ const (
 // CapacityTypeLabel says whether a node of Karpenter's is a spot node.
 const CapacityTypeLabel = supply.CapacityTypeLabel
 
+// OwnNodeName stands for a node's name in the values of an ExampleNode's labels.
+const OwnNodeName = supply.OwnName
+
 // SumRequests returns what some pods ask for together.
 func SumRequests(pods ...*corev1.Pod) corev1.ResourceList { return supply.Requests(pods...) }
 

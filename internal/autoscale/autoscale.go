@@ -248,5 +248,5 @@ func (c *Controller) Census() (pods map[string]int, placeholders, kept int) {
 			kept++
 		}
 	}
-	return pods, len(c.planner.placeholders.byName), kept
+	return pods, c.planner.placeholders.count(), kept
 }

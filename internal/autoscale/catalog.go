@@ -36,6 +36,8 @@ const (
 	memory = 35 * 24 * time.Hour
 	// maxRemembered bounds the examples that have no node.
 	maxRemembered = 100
+	// minInstanceID is the length from which the end of a provider ID is taken to name an instance, and not to count them.
+	minInstanceID = 8
 )
 
 // Seen is an example that was taken from a real node.
@@ -179,9 +181,11 @@ func (c *Catalog) Refresh(state *evaluator.Cluster, set *evaluator.PolicySet, no
 			delete(c.seen, name) // its NodePool was deleted
 			continue
 		}
-		byName[name] = c.seenExample(seen)
-		fmt.Fprint(&version, name, len(seen.Daemons), len(byName[name].Attached), offers(seen.Node), seen.gone,
-			seen.Node.Labels)
+		if pool := c.nodePoolOf(seen.Node); pool == nil || pool.hasRoomFor(seen.Node.Status.Allocatable) {
+			byName[name] = c.seenExample(seen)
+		}
+		fmt.Fprint(&version, name, len(seen.Daemons), len(seen.attached()), offers(seen.Node), seen.gone,
+			seen.Node.Labels, len(seen.Node.Annotations))
 	}
 	c.version = version.String()
 	for _, e := range c.given {
@@ -200,6 +204,9 @@ func (c *Catalog) Refresh(state *evaluator.Cluster, set *evaluator.PolicySet, no
 
 	pools := make([]evaluator.Pool, len(c.examples))
 	for i, e := range c.examples {
+		node := *e.Node
+		node.CreationTimestamp = metav1.NewTime(now.Truncate(time.Minute)) // as input.now is
+		e.Node = &node
 		pools[i] = evaluator.Pool{Name: e.Pool, Labels: e.Node.Labels}
 	}
 	state.SetPools(pools)
@@ -255,7 +262,7 @@ func (c *Catalog) see(state *evaluator.Cluster, now time.Time) (zones []string) 
 			return c.isStarting(state.Object(slot), now) || known != nil && isLeaving(state.Object(slot))
 		})
 		if len(slots) > 0 {
-			c.seen[name] = c.describe(state, typical(state, slots), now)
+			c.seen[name] = c.describe(state, slots, now)
 		} else if known != nil {
 			known.At = now
 		}
@@ -295,9 +302,23 @@ func typical(state *evaluator.Cluster, slots []int32) int32 {
 	})
 }
 
-func (c *Catalog) describe(state *evaluator.Cluster, slot int32, now time.Time) *Seen {
+// describe returns what the next node will be like, given those of its kind.
+func (c *Catalog) describe(state *evaluator.Cluster, slots []int32, now time.Time) *Seen {
+	slot := typical(state, slots)
 	node := state.Object(slot)
 	seen := &Seen{Node: asNew(node), At: now}
+	labels, annotations := make([]map[string]string, len(slots)), make([]map[string]string, len(slots))
+	for i, other := range slots {
+		labels[i], annotations[i] = state.Object(other).Labels, state.Object(other).Annotations
+	}
+	keepCommon(seen.Node.Labels, labels)
+	keepCommon(seen.Node.Annotations, annotations)
+	for label, value := range seen.Node.Labels {
+		namesKind := slices.Contains(c.poolLabels, label) || slices.Contains(variantLabels, label)
+		if !namesKind && isNameOf(node, value) {
+			seen.Node.Labels[label] = evaluator.OwnNodeName
+		}
+	}
 	for _, key := range slices.Sorted(maps.Keys(c.attached[node.Name])) {
 		switch o := c.attached[node.Name][key].(type) {
 		case *storagev1.CSINode:
@@ -312,6 +333,32 @@ func (c *Catalog) describe(state *evaluator.Cluster, slot int32, now time.Time) 
 		}
 	}
 	return seen
+}
+
+// keepCommon drops from one node's labels or annotations the keys that no more than half of all have.
+// It takes the value that more than half have, if there is one.
+func keepCommon(own map[string]string, all []map[string]string) {
+	for key := range own {
+		have, byValue := 0, map[string]int{}
+		for _, other := range all {
+			if value, has := other[key]; has {
+				have++
+				if byValue[value]++; 2*byValue[value] > len(all) {
+					own[key] = value
+					break
+				}
+			}
+		}
+		if 2*have <= len(all) {
+			delete(own, key)
+		}
+	}
+}
+
+// isNameOf reports whether a label's value identifies a node, as that of a driver of local volumes does.
+func isNameOf(node *corev1.Node, value string) bool {
+	return value != "" && (value == node.Name || value == node.Labels[corev1.LabelHostname] ||
+		strings.HasSuffix(node.Spec.ProviderID, "/"+value) && len(value) >= minInstanceID)
 }
 
 // forget drops an example if it is known only from nodes that have gone.
@@ -332,7 +379,7 @@ func (c *Catalog) Seen() (all []Seen) {
 // asNew returns what a node has in common with the next of its pool.
 func asNew(node *corev1.Node) *corev1.Node {
 	fresh := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(node.Labels)},
+		ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(node.Labels), Annotations: maps.Clone(node.Annotations)},
 		Spec:       corev1.NodeSpec{Taints: slices.DeleteFunc(slices.Clone(node.Spec.Taints), isPassing)},
 		Status: corev1.NodeStatus{
 			Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable.DeepCopy(),
@@ -344,6 +391,12 @@ func asNew(node *corev1.Node) *corev1.Node {
 	info.MachineID, info.SystemUUID, info.BootID = "", "", ""
 	delete(fresh.Labels, corev1.LabelHostname)
 	delete(fresh.Labels, ExistingLabel)
+	for _, key := range []string{
+		marks[ClusterAutoscaler], marks[Karpenter], KeptByAnnotation, keptWithAnnotation,
+		corev1.LastAppliedConfigAnnotation,
+	} {
+		delete(fresh.Annotations, key)
+	}
 	if _, given := fresh.Status.Allocatable[corev1.ResourcePods]; !given && fresh.Status.Allocatable != nil {
 		fresh.Status.Allocatable[corev1.ResourcePods] = resource.MustParse("110")
 	}

@@ -2,6 +2,7 @@ package autoscale
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,8 @@ type NodePool struct {
 	Spec              struct {
 		// Replicas is set for a pool of a fixed size.
 		Replicas *int64 `json:"replicas"`
+		// Limits bounds what all its nodes have together.
+		Limits   corev1.ResourceList `json:"limits"`
 		Template struct {
 			Metadata metav1.ObjectMeta `json:"metadata"`
 			Spec     struct {
@@ -40,7 +43,7 @@ type NodePool struct {
 // how large its nodes are, so pods are packed onto a size that most pools have, and Karpenter picks the type.
 // If it names no zone, there are also examples in those given, for pods that need a certain one.
 func (p *NodePool) examples(zones []string) (examples []*evaluator.ExampleNode) {
-	if p.Spec.Replicas != nil {
+	if p.Spec.Replicas != nil || !p.hasRoomFor(nil) {
 		return nil
 	}
 	examples = []*evaluator.ExampleNode{{Name: p.Name + "/any", Selector: map[string]string{nodePoolLabel: p.Name}}}
@@ -73,17 +76,64 @@ func (p *NodePool) examples(zones []string) (examples []*evaluator.ExampleNode) 
 		}
 	}
 	bounded := slices.ContainsFunc(p.Spec.Template.Spec.Requirements, boundsSize)
+	limits := p.nodeLimits()
 	for _, e := range examples {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(e.Selector)}}
 		maps.Copy(node.Labels, p.Spec.Template.Metadata.Labels)
+		node.Annotations = p.Spec.Template.Metadata.Annotations
 		node.Spec.Taints = p.Spec.Template.Spec.Taints
 		node.Status.Allocatable = corev1.ResourceList{
 			corev1.ResourceCPU:    *resource.NewQuantity(assumedCPUs, resource.DecimalSI),
 			corev1.ResourceMemory: resource.MustParse("24Gi"),
 		}
-		e.Pool, e.Node, e.AnySize, e.Bounded = p.Name, asNew(node), true, bounded
+		for name, amount := range node.Status.Allocatable {
+			if most, limited := limits[name]; limited && most.Cmp(amount) <= 0 {
+				node.Status.Allocatable[name], bounded = most, true
+			}
+		}
+		e.Pool, e.Node, e.AnySize, e.Bounded, e.Limits = p.Name, asNew(node), true, bounded, limits
+		e.Tailor = func(term requirements) []*evaluator.ExampleNode { return p.tailor(e, term, examples) }
 	}
 	return examples
+}
+
+// hasRoomFor reports whether the limits allow a node that has at least some resources. What the pool has already is
+// not counted, since that includes the nodes which are on their way for placeholders.
+func (p *NodePool) hasRoomFor(node corev1.ResourceList) bool {
+	for name, most := range p.Spec.Limits {
+		everyNodeHas := name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == "nodes"
+		if most.Cmp(node[name]) < 0 || everyNodeHas && most.IsZero() {
+			return false
+		}
+	}
+	return true
+}
+
+// nodeLimits returns the most that one node can have of some resources.
+func (p *NodePool) nodeLimits() corev1.ResourceList {
+	limits := corev1.ResourceList{}
+	maps.Copy(limits, p.Spec.Limits)
+	if slices.ContainsFunc(p.Spec.Template.Spec.Requirements, rulesOutGPUs) {
+		limits["nvidia.com/gpu"], limits["amd.com/gpu"] = resource.Quantity{}, resource.Quantity{}
+	}
+	return limits
+}
+
+// withoutGPUs matches, by label, the values that AWS and Azure give only to instance types that have no GPU.
+var withoutGPUs = map[string]*regexp.Regexp{
+	"karpenter.k8s.aws/instance-category": regexp.MustCompile(`^[^gp]`),
+	"karpenter.k8s.aws/instance-family":   regexp.MustCompile(`^[^gp]`),
+	"karpenter.azure.com/sku-family":      regexp.MustCompile(`^[^N]`),
+	corev1.LabelInstanceTypeStable:        regexp.MustCompile(`^([^gp]\d[a-z-]*\.[a-z\d-]+$|Standard_[^N])`),
+}
+
+func rulesOutGPUs(r corev1.NodeSelectorRequirement) bool {
+	if r.Operator == corev1.NodeSelectorOpDoesNotExist {
+		return isOfInstanceType(r.Key) && strings.Contains(r.Key, "-gpu-")
+	}
+	without := withoutGPUs[r.Key]
+	return without != nil && r.Operator == corev1.NodeSelectorOpIn &&
+		!slices.ContainsFunc(r.Values, func(value string) bool { return !without.MatchString(value) })
 }
 
 // choices returns the values that the requirements allow for each label. It leaves out the labels of instance types,

@@ -38,7 +38,7 @@ func sizeOf(request *evaluator.NodeRequest, alone bool) corev1.ResourceList {
 			}
 		}
 	}
-	if e.Bounded {
+	if e.Bounded && !request.Together {
 		return largest
 	}
 	room := e.Room()
@@ -67,8 +67,8 @@ func sizeOf(request *evaluator.NodeRequest, alone bool) corev1.ResourceList {
 	return size
 }
 
-// placeholder returns a pod, with no name yet, that asks for a node. It has nothing of the waiting pods but their size.
-// shunned are the existing nodes that it would fit on.
+// placeholder returns a pod, with no name yet, that asks for a node. Of the waiting pods it has only their size,
+// their priority and what they require of a node. shunned are the existing nodes that it would fit on.
 func (e *env) placeholder(request *evaluator.NodeRequest, size corev1.ResourceList,
 	shunned []*corev1.Node) *corev1.Pod {
 	own := map[string]string{RequestLabel: e.Name}
@@ -106,10 +106,14 @@ func (e *env) placeholder(request *evaluator.NodeRequest, size corev1.ResourceLi
 			corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpExists, Effect: taint.Effect})
 	}
 
+	if e.Kind == ClusterAutoscaler {
+		pod.Spec.PriorityClassName = priorityClassOf(request.Pods)
+	}
+
 	switch {
 	case e.Kind == Karpenter:
-		pod.Spec.Affinity = requiring(corev1.NodeSelectorRequirement{Key: ExistingLabel,
-			Operator: corev1.NodeSelectorOpDoesNotExist})
+		isNew := corev1.NodeSelectorRequirement{Key: ExistingLabel, Operator: corev1.NodeSelectorOpDoesNotExist}
+		pod.Spec.Affinity = requiring(append(requirements{isNew}, request.Example.Requires...)...)
 		// Karpenter would otherwise buy one node that is large enough for several.
 		pod.Spec.Affinity.PodAntiAffinity = &corev1.PodAntiAffinity{
 			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
@@ -130,10 +134,21 @@ func (e *env) placeholder(request *evaluator.NodeRequest, size corev1.ResourceLi
 	return pod
 }
 
-func requiring(r corev1.NodeSelectorRequirement) *corev1.Affinity {
+// priorityClassOf returns the class of one of some pods. Without it a placeholder would get the cluster's default,
+// which may be too low for Cluster Autoscaler. The system's classes are often confined to kube-system.
+func priorityClassOf(pods []*corev1.Pod) string {
+	for _, pod := range pods {
+		if class := pod.Spec.PriorityClassName; class != "" && !strings.HasPrefix(class, "system-") {
+			return class
+		}
+	}
+	return ""
+}
+
+func requiring(all ...corev1.NodeSelectorRequirement) *corev1.Affinity {
 	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{r}}},
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: all}},
 		},
 	}}
 }

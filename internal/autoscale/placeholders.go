@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
@@ -29,8 +30,11 @@ type placeholders struct {
 	missing  []*placeholder    // to be created once no deletion is under way, so that no node is asked for twice
 	deleting int               // how many deletions are under way
 	refusals map[string]string // by example, why its latest placeholder was not created
-	retryAt  time.Time         // nothing is written before then; zero if nothing has failed
-	serial   int
+	// gangs has, for each waiting member of a gang, its first. refused has, by that, why the gang lacks a placeholder.
+	gangs   map[types.UID]types.UID
+	refused map[types.UID]string
+	retryAt time.Time // nothing is written before then; zero if nothing has failed
+	serial  int
 }
 
 type placeholder struct {
@@ -41,7 +45,10 @@ type placeholder struct {
 }
 
 func newPlaceholders(e *env, changed func()) *placeholders {
-	return &placeholders{env: e, changed: changed, byName: map[string]*placeholder{}, refusals: map[string]string{}}
+	return &placeholders{
+		env: e, changed: changed, byName: map[string]*placeholder{}, refusals: map[string]string{},
+		refused: map[types.UID]string{},
+	}
 }
 
 func (ps *placeholders) observe(pod *corev1.Pod, deleted bool) {
@@ -59,6 +66,26 @@ func (ps *placeholders) observe(pod *corev1.Pod, deleted bool) {
 	p.visible = p.visible || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Reason == corev1.PodReasonUnschedulable
 	})
+}
+
+// count returns how many placeholders an autoscaler can see.
+func (ps *placeholders) count() (visible int) {
+	for _, p := range ps.byName {
+		if p.visible {
+			visible++
+		}
+	}
+	return visible
+}
+
+// requestsFor returns what the placeholders ask of a pool.
+func (ps *placeholders) requestsFor(pool string) (requests []*evaluator.NodeRequest) {
+	for _, p := range ps.sorted() {
+		if p.request != nil && p.request.Example.Pool == pool {
+			requests = append(requests, p.request)
+		}
+	}
+	return requests
 }
 
 // ordered counts the placeholders by example.
@@ -106,7 +133,15 @@ func matches(selector map[string]string, node *corev1.Node) bool {
 }
 
 // want makes the placeholders those of some requests. It returns the existing nodes that they must be kept off.
-func (ps *placeholders) want(requests []*evaluator.NodeRequest) (shunned map[string]bool) {
+func (ps *placeholders) want(requests []*evaluator.NodeRequest, waiting []evaluator.WaitingPods) (shunned map[string]bool) {
+	ps.gangs = map[types.UID]types.UID{}
+	for _, group := range waiting {
+		if group.Gang {
+			for _, pod := range group.Pods {
+				ps.gangs[pod.UID] = group.Pods[0].UID
+			}
+		}
+	}
 	byShape := map[string][]*placeholder{}
 	for _, p := range ps.sorted() {
 		if p.request = nil; p.visible || p.busy {
@@ -118,6 +153,7 @@ func (ps *placeholders) want(requests []*evaluator.NodeRequest) (shunned map[str
 	for _, request := range requests {
 		inPool[request.Example.Pool]++
 		wanted[request.Example.Name] = true
+		maps.DeleteFunc(request.Selector, func(_, value string) bool { return value == evaluator.OwnNodeName })
 	}
 	maps.DeleteFunc(ps.refusals, func(example, _ string) bool { return !wanted[example] })
 
@@ -207,6 +243,7 @@ func (ps *placeholders) retry(now time.Time) time.Duration {
 	}
 	if !ps.retryAt.IsZero() {
 		ps.retryAt = time.Time{}
+		clear(ps.refused)
 		ps.changed()
 	}
 	return idle
@@ -252,8 +289,9 @@ func (ps *placeholders) create(p *placeholder) {
 		sha256.Sum256(fmt.Append(nil, ps.Name, ps.host.Now().UnixNano(), ps.serial)))
 	p.pod.Name, p.busy = name, true
 	ps.byName[name] = p
-	example := p.request.Example.Name
+	example, pods := p.request.Example.Name, p.request.Pods
 	ps.Writer.CreatePlaceholder(p.pod, ps.host.Then(func(err error) {
+		defer ps.withdrawRefusedGangs()
 		p.busy = false
 		ps.changed()
 		if err == nil {
@@ -269,5 +307,29 @@ func (ps *placeholders) create(p *placeholder) {
 		ps.retryAt = ps.host.Now().Add(retryTime)
 		ps.refusals[example] = strings.ReplaceAll(err.Error(), name, "node-request")
 		p.request = nil // if the pod was stored after all, it is deleted with the others that are not wanted
+		for _, pod := range pods {
+			if gang, isMember := ps.gangs[pod.UID]; isMember {
+				ps.refused[gang] = ps.refusals[example]
+			}
+		}
 	}))
+}
+
+// withdrawRefusedGangs deletes the placeholders of each gang that lacks one. Their nodes would stay empty.
+func (ps *placeholders) withdrawRefusedGangs() {
+	if len(ps.refused) == 0 {
+		return
+	}
+	for _, p := range ps.sorted() {
+		if p.request == nil || p.busy {
+			continue
+		}
+		for _, pod := range p.request.Pods {
+			if refusal := ps.refused[ps.gangs[pod.UID]]; refusal != "" {
+				ps.refusals[p.request.Example.Name] = refusal
+				ps.delete(p)
+				break
+			}
+		}
+	}
 }

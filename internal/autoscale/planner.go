@@ -22,6 +22,8 @@ const (
 	patience = time.Second
 	// pauseTime is how long a pool is not asked after its new node was refused, or is asked last after none came.
 	pauseTime = 30 * time.Minute
+	// fillTime is how long a node that may have been bought for other pods has to get one.
+	fillTime = time.Minute
 	// expendable is the priority below which Cluster Autoscaler buys nothing for a pod.
 	expendable = -10
 	// maxReasons is how many reasons of example nodes a pod's message lists.
@@ -47,13 +49,29 @@ type planner struct {
 	// These are by the name of an example.
 	askedSince      map[string]time.Time // since when it has been asked for with no node coming
 	paused, overdue map[string]time.Time // until when
-	// came has the nodes that answered a placeholder and have no pod yet, with the request that each was for.
-	came map[string]*evaluator.NodeRequest
+	// came has the nodes that came from a pool while it was asked, and have no pod yet.
+	came map[string]*arrival
+}
+
+// arrival is a new node of a pool that was asked for one.
+type arrival struct {
+	// requests are those that it may have been bought for. answered tells that it is just what the only one asked for.
+	requests []*evaluator.NodeRequest
+	answered bool
+	// idleSince is when it was first seen ready and of no use to a plan.
+	idleSince time.Time
+}
+
+// mayBeForOthers reports whether a node is of another type or zone than any that was asked for.
+func (a *arrival) mayBeForOthers(node *corev1.Node) bool {
+	return !a.answered && !slices.ContainsFunc(a.requests, func(r *evaluator.NodeRequest) bool {
+		return matches(r.Example.Selector, node)
+	})
 }
 
 func newPlanner(e *env, catalog *Catalog, marker *marker) *planner {
 	p := &planner{
-		env: e, catalog: catalog, marker: marker, outdated: true, came: map[string]*evaluator.NodeRequest{},
+		env: e, catalog: catalog, marker: marker, outdated: true, came: map[string]*arrival{},
 		askedSince: map[string]time.Time{}, paused: map[string]time.Time{}, overdue: map[string]time.Time{},
 	}
 	p.placeholders = newPlaceholders(e, func() { p.outdated = true })
@@ -64,13 +82,21 @@ func newPlanner(e *env, catalog *Catalog, marker *marker) *planner {
 // It is called again when the node gets more of its labels.
 func (p *planner) nodeCame(node *corev1.Node) {
 	p.outdated = true
-	if p.came[node.Name] != nil {
+	if known := p.came[node.Name]; known != nil && known.answered {
 		return
 	}
 	if request := p.placeholders.answer(node); request != nil {
-		p.came[node.Name] = request
+		p.came[node.Name] = &arrival{requests: []*evaluator.NodeRequest{request}, answered: true}
 		delete(p.askedSince, request.Example.Name)
 		delete(p.overdue, request.Example.Name)
+		return
+	}
+	// Cluster Autoscaler takes a pool's next node to be like one that it has, but it may land in another rack or zone.
+	// Karpenter gives a node the labels that it was asked for.
+	if _, pool := p.catalog.PoolOf(node); p.Kind == ClusterAutoscaler {
+		if requests := p.placeholders.requestsFor(pool); len(requests) > 0 {
+			p.came[node.Name] = &arrival{requests: requests}
+		}
 	}
 }
 
@@ -140,7 +166,7 @@ func (p *planner) plan(ctx context.Context, now time.Time) {
 	if p.Market != nil {
 		p.Market.Buy(plan.Requests)
 	} else {
-		p.marker.follow(p.placeholders.want(plan.Requests), plan)
+		p.marker.follow(p.placeholders.want(plan.Requests, waiting), plan)
 	}
 	p.tell(waiting, plan)
 }
@@ -177,31 +203,54 @@ func (p *planner) noteOverdue(now time.Time) {
 
 // pauseRefused pauses each example that the plan asks for again, for a pod that has no use for the node that came.
 func (p *planner) pauseRefused(plan evaluator.NodePlan, now time.Time) (paused bool) {
-	for node, request := range p.came {
-		slot, exists := p.state.Slot(node)
-		if exists && (plan.Uses[node] || p.catalog.isStarting(p.state.Object(slot), now)) {
-			continue
-		}
-		delete(p.came, node)
+	for name, came := range p.came {
+		slot, exists := p.state.Slot(name)
 		if !exists || hasWorkload(p.state, slot) {
+			delete(p.came, name)
 			continue
 		}
-		name := request.Example.Name
-		if slices.ContainsFunc(request.Pods, func(pod *corev1.Pod) bool {
-			need := plan.Needs[pod.UID]
-			return need.Outcome == evaluator.NodeRequested && need.Example.Pool == request.Example.Pool
-		}) {
-			p.log.Warn("The policies refuse a pool's new node; it is paused", "pool", name, "node", node, "for",
-				pauseTime)
-			paused = true
-			for _, e := range p.catalog.Examples() { // those of other zones may make the same request
-				if e.Name == name || e.AnySize == request.Example.AnySize && matches(request.Selector, e.Node) {
-					p.paused[e.Name] = now.Add(pauseTime)
-				}
+		node := p.state.Object(slot)
+		if plan.Uses[name] || p.catalog.isStarting(node, now) {
+			continue
+		}
+		if came.idleSince.IsZero() {
+			came.idleSince = now
+		}
+		if came.mayBeForOthers(node) && now.Sub(came.idleSince) < fillTime {
+			continue
+		}
+		delete(p.came, name)
+		for _, request := range came.requests {
+			if asksAgain(plan, request) {
+				p.pause(request, plan, name, now)
+				paused = true
 			}
 		}
 	}
 	return paused
+}
+
+// asksAgain reports whether a plan asks the same pool for a node for a pod of an earlier request.
+func asksAgain(plan evaluator.NodePlan, request *evaluator.NodeRequest) bool {
+	return slices.ContainsFunc(request.Pods, func(pod *corev1.Pod) bool {
+		need := plan.Needs[pod.UID]
+		return need.Outcome == evaluator.NodeRequested && need.Example.Pool == request.Example.Pool
+	})
+}
+
+// pause stops the use of a request's example, and of those in other zones that may make the same request.
+func (p *planner) pause(request *evaluator.NodeRequest, plan evaluator.NodePlan, refusedNode string, now time.Time) {
+	asked := request.Example
+	if p.paused[asked.Name].IsZero() {
+		p.log.Warn("The policies refuse a pool's new node; it is paused", "pool", asked.Name, "node", refusedNode,
+			"for", pauseTime)
+	}
+	p.paused[asked.Name] = now.Add(pauseTime)
+	for _, e := range plan.Examples {
+		if e.AnySize == asked.AnySize && matches(request.Selector, e.Node) {
+			p.paused[e.Name] = now.Add(pauseTime)
+		}
+	}
 }
 
 // hasWorkload reports whether a node has a pod that did not come with it.

@@ -22,6 +22,9 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/result"
 )
 
+// OwnName stands for a node's name in the values of an example's labels.
+const OwnName = "new-node.policy-scheduler"
+
 // Example is a node that could be bought, as it would be when new. It is read-only.
 type Example struct {
 	// Name tells it from the other examples of its Pool, and of all others.
@@ -29,6 +32,12 @@ type Example struct {
 	Node       *corev1.Node
 	// Selector has the labels by which to ask for such a node.
 	Selector map[string]string
+	// Requires is asked for besides Selector.
+	Requires Term
+	// Tailor, if set, returns what the example becomes if the autoscaler is asked for a node that meets a term.
+	Tailor func(Term) []*Example
+	// Limits has the most that a node of any size can have of some resources.
+	Limits corev1.ResourceList
 	// Daemons are the pods that come with it, and Attached its CSINode and ResourceSlices. They may name another node.
 	Daemons  []*corev1.Pod
 	Attached []runtime.Object
@@ -54,10 +63,18 @@ func (e *Example) Objects(name string, pods ...*corev1.Pod) []runtime.Object {
 	node := *e.Node
 	node.Name, node.UID = name, types.UID("node/"+name)
 	node.Labels = maps.Clone(node.Labels)
+	for label, value := range node.Labels {
+		if value == OwnName {
+			node.Labels[label] = name
+		}
+	}
 	node.Labels[corev1.LabelHostname] = name
 	if e.AnySize && len(pods) > 0 {
 		node.Status.Allocatable = node.Status.Allocatable.DeepCopy()
 		for resource, amount := range Requests(pods...) {
+			if most, limited := e.Limits[resource]; limited && amount.Cmp(most) > 0 {
+				amount = most
+			}
 			if amount.Cmp(node.Status.Allocatable[resource]) > 0 {
 				node.Status.Allocatable[resource] = amount
 			}
@@ -120,8 +137,20 @@ func suppose(w *whatif.WhatIf, state *cluster.State, objects []runtime.Object) {
 	}
 }
 
-// Review returns what the filters have against a pod on a new node like the example.
-func Review(ctx context.Context, decider *attempt.Decider, pod *corev1.Pod, e *Example) []result.Remark {
+// Review returns what the filters have against a pod on a new node like the example, bought for that pod.
+func Review(ctx context.Context, decider *attempt.Decider, pod *corev1.Pod, e *Example) (denials []result.Remark) {
+	a := decider.Begin(ctx, cluster.NewSubject(pod))
+	terms := termsOf(pod, a.Session.View.Input.Claims)
+	a.End()
+	for _, variant := range (exampleSet{}).tailor([]*Example{e}, terms) {
+		if denials = reviewAsItIs(ctx, decider, pod, variant); len(denials) == 0 {
+			break
+		}
+	}
+	return denials
+}
+
+func reviewAsItIs(ctx context.Context, decider *attempt.Decider, pod *corev1.Pod, e *Example) []result.Remark {
 	state := decider.Cache.State
 	w := whatif.Open(state)
 	defer w.Close()

@@ -88,11 +88,15 @@ type Request struct {
 	// Selector is the example's, with the domain of a gang, and without the labels that make no difference.
 	Selector map[string]string
 	Pods     []*corev1.Pod
+	// Together tells that the pods must share the node, so a smaller one is of no use.
+	Together bool
 }
 
 // Plan is the nodes that the waiting pods need.
 type Plan struct {
 	Requests []*Request
+	// Examples are the demand's, and those that were tailored to its pods.
+	Examples []*Example
 	// Needs leaves out the pods whose outcome is Stock.
 	Needs map[types.UID]Need
 	// Uses names the existing nodes that the plan puts pods on. Gathers has those that get members of a gang,
@@ -144,6 +148,7 @@ func Make(ctx context.Context, decider *attempt.Decider, demand Demand) Plan {
 		return plan
 	}
 	groups := p.classify()
+	plan.Examples = p.Examples
 	p.whatIf = whatif.Open(p.state)
 	defer p.whatIf.Close()
 	suppose(p.whatIf, p.state, demand.Starting)
@@ -284,10 +289,10 @@ func (p *packer) record(plan *Plan) {
 			continue
 		}
 		r := requests[placed.opened]
-		r.Pods = append(r.Pods, placed.pod)
+		r.Pods, r.Together = append(r.Pods, placed.pod), r.Together || placed.class.host != ""
 		plan.Needs[cluster.PodID(placed.pod)] = Need{Outcome: Requested, Example: r.Example}
 		if i == 0 || placed.class != p.placed[i-1].class || placed.opened != p.placed[i-1].opened {
-			maps.Copy(r.Selector, placed.class.selector(r.Example, p.Examples))
+			maps.Copy(r.Selector, placed.class.selector(r.Example))
 		}
 		for _, label := range placed.class.within {
 			r.Selector[label] = r.Example.Node.Labels[label]

@@ -22,6 +22,9 @@ type class struct {
 	sample *cluster.Subject
 	// concerned tells that an autoscaler would misjudge the pods.
 	concerned bool
+	// terms are what the pods require of a node's labels, and examples are the demand's, tailored to those.
+	terms    []Term
+	examples []*Example
 	// candidates are the examples that could take one, by name.
 	candidates []candidate
 	// totals has, for each example that took one, a sum of scores that is above zero.
@@ -68,6 +71,7 @@ const (
 func (p *packer) lookAtNodes(c *class) {
 	a := p.decider.Begin(p.ctx, c.sample)
 	defer a.End()
+	c.terms = termsOf(c.sample.Object(), a.Session.View.Input.Claims)
 	if c.concerned = c.concerned || a.Gang != nil || a.Filter.CustomReadsPods(); !c.concerned {
 		stock := a.Filter.PassStock(p.state.Live())
 		c.concerned = len(stock) > 0 && len(a.Filter.Pass(stock)) < len(stock)
@@ -76,14 +80,24 @@ func (p *packer) lookAtNodes(c *class) {
 
 // lookAtExamples ranks the examples for each class. They are all in the cluster at once, so that scores compare them.
 func (p *packer) lookAtExamples(classes []*class) {
+	p.tailorExamples(classes)
 	w := whatif.Open(p.state)
 	defer w.Close()
 	bySlot := map[int32]*Example{}
 	for i, e := range p.Examples {
 		bySlot[e.add(w, p.state, i)] = e
 	}
-	slots, ranges := slices.Sorted(maps.Keys(bySlot)), rangesOf(p.Examples)
+	slotOf := map[*Example]int32{}
+	for slot, e := range bySlot {
+		slotOf[e] = slot
+	}
+	ranges := rangesOf(p.Examples)
 	for _, c := range classes {
+		slots := make([]int32, len(c.examples))
+		for i, e := range c.examples {
+			slots[i] = slotOf[e]
+		}
+		slices.Sort(slots)
 		a := p.decider.Begin(p.ctx, c.sample)
 		suitable, stock := a.Filter.Suitable(slots), a.Filter.SuitableStock(slots)
 		if c.concerned = c.concerned || !slices.Equal(suitable, stock); c.concerned {
@@ -204,7 +218,7 @@ func (c *class) lookAtGang(g *roster.Gang) {
 
 // selector returns an example's, without the labels that make no difference to the class. The autoscaler then
 // chooses the zone, and between spot and on-demand, by its own knowledge of prices and stock.
-func (c *class) selector(e *Example, examples []*Example) map[string]string {
+func (c *class) selector(e *Example) map[string]string {
 	selector := e.Selector
 	for _, label := range c.indifferent {
 		wider := maps.Clone(selector)
@@ -213,7 +227,7 @@ func (c *class) selector(e *Example, examples []*Example) map[string]string {
 			return other.AnySize == e.AnySize && c.totals[other] != c.totals[e] && other.matches(wider)
 		}
 		// Only for an example of any size are all capacity types known.
-		if len(wider) > 0 && (e.AnySize || label != CapacityTypeLabel) && !slices.ContainsFunc(examples, differs) {
+		if len(wider) > 0 && (e.AnySize || label != CapacityTypeLabel) && !slices.ContainsFunc(c.examples, differs) {
 			selector = wider
 		}
 	}
