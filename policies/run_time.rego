@@ -21,7 +21,7 @@ deny contains "the annotation policy-scheduler/run-time must be a duration such 
 	not _stated
 }
 
-_stated := ceil(time.parse_duration_ns(text) / 1000000000) if {
+_stated := max([1, ceil(time.parse_duration_ns(text) / 1000000000)]) if {
 	text := trim_space(input.pod.metadata.annotations["policy-scheduler/run-time"])
 	regex.match(`^([0-9]{1,9}(\.[0-9]+)?m?s|[0-9]{1,7}(\.[0-9]+)?m|[0-9]{1,5}(\.[0-9]+)?h){1,4}$`, text)
 }

@@ -79,7 +79,7 @@ func (f *worldFlags) readRecording(ctx context.Context, w *loaded, std streams) 
 	}
 	last := r.Revisions[len(r.Revisions)-1]
 	if r.revision, err = source.Revision(cmp.Or(f.revision, last)); err != nil {
-		return fmt.Errorf("%w; it has %s", err, strings.Join(r.Revisions, ", "))
+		return fmt.Errorf("%w; its changes name %s", err, strings.Join(r.Revisions, ", "))
 	}
 	if f.overTime && len(r.Revisions) > 1 && f.revision == "" {
 		const format = "the policies changed during the recording, and the last revision holds throughout; --revision chooses among %s"

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -240,7 +241,7 @@ func newServer(ctx context.Context, settings config.Config, flags *serveFlags, l
 		Names: settings.Names(), Evaluator: options, Metrics: s.metrics,
 		PolicyFailed: registry.PolicyFailed, RuleCostly: registry.RuleCostly,
 		InitialBackoff: settings.InitialBackoff, MaxBackoff: settings.MaxBackoff, VolumeTimeouts: settings.VolumeTimeouts, Log: log,
-		Moves: &loop.MoveOptions{Max: flags.maxMoves},
+		Moves: &loop.MoveOptions{Max: flags.maxMoves, Evicting: func(pod *corev1.Pod) { s.recorder.Moving(pod) }},
 	}
 	if loopOptions.Autoscaler, s.autoscaler, err = flags.connectAutoscaler(ctx, settings, clients.Status,
 		log); err != nil {

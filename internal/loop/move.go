@@ -39,6 +39,8 @@ const (
 type MoveOptions struct {
 	// Max is how many moves may be under way. With 0 the loop only reports what it would move.
 	Max int
+	// Evicting, if set, is told of a pod just before its eviction is asked for, on the loop's goroutine.
+	Evicting func(*corev1.Pod)
 	// Landed, if set, is told when a moved pod's replacement has a node, on the loop's goroutine.
 	Landed func(Moved)
 }

@@ -329,7 +329,9 @@ func (fs *flights) follow(ctx context.Context) time.Duration {
 }
 
 func (fs *flights) evict(f *flight) {
-	f.phase = evicting
+	if f.phase = evicting; fs.opts.Moves.Evicting != nil {
+		fs.opts.Moves.Evicting(f.Pod)
+	}
 	fs.writer.EvictPolitely(f.Pod, fs.then(func(err error) {
 		switch {
 		case !slices.Contains(fs.all, f):

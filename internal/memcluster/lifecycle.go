@@ -48,6 +48,8 @@ type Lifecycle struct {
 	ReplaceDelay time.Duration
 	// BudgetLag is the time from a change to a pod until its budgets' status shows it.
 	BudgetLag time.Duration
+	// Completions says, by a Job's UID, how many more of its pods are to follow those that end. It is counted down.
+	Completions map[types.UID]int
 	// Linger, if set, says how much of its grace period a terminating pod takes.
 	Linger func(pod *corev1.Pod, grace time.Duration) time.Duration
 }
@@ -193,6 +195,10 @@ func markRunning(pod *corev1.Pod, now metav1.Time) {
 // end finishes a pod whose time is up.
 func (p *podLives) end(pod *corev1.Pod) {
 	if evaluator.Finished(pod) {
+		return
+	}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && p.Completions[owner.UID] > 0 {
+		p.succeed(pod, owner.UID)
 		return
 	}
 	f, has := familyOf(pod)

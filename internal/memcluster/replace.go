@@ -1,6 +1,7 @@
 package memcluster
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,6 +32,8 @@ func FirstUID(uid types.UID) types.UID {
 type replacement struct {
 	pod    *corev1.Pod
 	claims []runtime.Object
+	// uid is set if the pod is a Job's next one, and so not the same pod starting over.
+	uid types.UID
 }
 
 // Fail ends a pod at once, as a crash or the loss of its node does. With a Lifecycle, its controller
@@ -63,6 +66,14 @@ func (p *podLives) replace(pod *corev1.Pod) {
 	}
 }
 
+// succeed ends a Job's pod, and has the Job's next one made in its likeness.
+func (p *podLives) succeed(pod *corev1.Pod, job types.UID) {
+	p.replace(pod)
+	p.lives[pod.UID].replacement.uid = types.UID(fmt.Sprint(job, "-completion-", p.Completions[job]))
+	p.Completions[job]--
+	p.c.Delete(pod)
+}
+
 // Unscheduled returns a pod as it was before any scheduler or kubelet wrote to it. The copy has its own annotations.
 func Unscheduled(pod *corev1.Pod) *corev1.Pod {
 	fresh := shallowCopy(pod)
@@ -90,6 +101,7 @@ func (p *podLives) create(r *replacement) {
 	}
 	oldUID := r.pod.UID
 	renew(r.pod)
+	r.pod.UID = cmp.Or(r.uid, r.pod.UID)
 	for _, claim := range r.claims {
 		claim = claim.DeepCopyObject()
 		renew(metaOf(claim))

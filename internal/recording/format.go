@@ -48,6 +48,8 @@ type line struct {
 	Kubernetes string      `json:"kubernetes,omitempty"`
 	Revision   string      `json:"revision,omitempty"` // of the policies that are in force from now
 	Feed       *FeedChange `json:"feed,omitempty"`
+	// Moving is a pod whose eviction the scheduler asks for, in order to move it.
+	Moving types.UID `json:"moving,omitempty"`
 	// Withheld names a field or an annotation, the first time that it is left out of an object, or of a feed's entry.
 	Withheld *withheld `json:"withheld,omitempty"`
 	// End is the last line. It is endStopped, or says what cut the recording short.

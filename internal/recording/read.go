@@ -49,12 +49,14 @@ func Find(path string) *Recording {
 	return r
 }
 
-// Change is one thing that happened after the first state: to an object, or to a feed.
+// Change is one thing that happened after the first state: to an object, to a feed, or a move.
 type Change struct {
 	At time.Time
 	// Before is nil for a new object, and After for a deleted one.
 	Before, After runtime.Object
 	Feed          *FeedChange
+	// Moving is a pod that the scheduler is about to evict, in order to move it.
+	Moving types.UID
 }
 
 // State is a cluster at one moment.
@@ -246,6 +248,9 @@ func (h *reader) note(l *line) {
 	}
 	if l.Revision != "" {
 		c.Revisions = append(slices.DeleteFunc(c.Revisions, func(r string) bool { return r == l.Revision }), l.Revision)
+	}
+	if l.Moving != "" && !h.now.IsZero() && h.visit != nil {
+		h.visit(Change{At: h.now, Moving: l.Moving})
 	}
 	if l.Feed == nil {
 		return

@@ -151,6 +151,11 @@ func (r *Recorder) Feed(update evaluator.FeedUpdate) {
 	r.post(func(e *encoder, at time.Time) error { return e.feed(at, update) })
 }
 
+// Moving records that the scheduler asks for a pod's eviction, in order to move it.
+func (r *Recorder) Moving(pod *corev1.Pod) {
+	r.post(func(e *encoder, at time.Time) error { return e.add(at, line{Moving: pod.UID}) })
+}
+
 // Run writes until ctx ends or the recording does. It does not wait long for a disk that hangs.
 // The error, which has been logged, is what cut the recording short.
 func (r *Recorder) Run(ctx context.Context) error {

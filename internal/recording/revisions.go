@@ -107,7 +107,7 @@ func (r *Recording) Revision(revision string) (*Revision, error) {
 	file := filepath.Join(folder, revisionFile)
 	text, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) || !filepath.IsLocal(revision) {
-		return nil, fmt.Errorf("%s: the recording has no revision %q of the policies", r.dir, revision)
+		return nil, fmt.Errorf("%s: the recording has no files of revision %q of the policies", r.dir, revision)
 	} else if err != nil {
 		return nil, err
 	}

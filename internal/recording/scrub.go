@@ -20,6 +20,10 @@ var sensitive = setOf(
 	"data", "binaryData", "stringData",
 )
 
+// keyedData are the sensitive fields that map keys to values, as in a ConfigMap. Only the keys that rules read are
+// kept, and each is named FIELD.KEY.
+var keyedData = setOf("data", "binaryData", "stringData")
+
 // userKeyed are the fields whose keys people choose. A label called env is no environment.
 var userKeyed = setOf(
 	"labels", "matchLabels", "nodeSelector", "selector", "requests", "limits", "allocatable", "capacity",
@@ -45,7 +49,8 @@ func setOf(names ...string) map[string]bool {
 
 // wanted is what rules read of some objects, among the things that would otherwise be withheld.
 type wanted struct {
-	names map[string]bool // fields and annotations
+	names  map[string]bool // fields and annotations
+	partly map[string]bool // the keyedData of which some keys are among names
 	// sources, if a rule can read any annotation, are searched for the keys that it may be after.
 	sources   []evaluator.Source
 	mentioned map[string]bool
@@ -53,6 +58,9 @@ type wanted struct {
 
 // reads reports whether a rule names a field, or an annotation's key.
 func (w *wanted) reads(name string) bool {
+	if field, _, _ := strings.Cut(name, "."); keyedData[field] {
+		return w.names[name] || w.names[field] || w.partly[name]
+	}
 	if w.names[name] || !w.names[""] || sensitive[name] {
 		return w.names[name]
 	}
@@ -77,7 +85,7 @@ func mentions(text []byte, key string) bool {
 // add takes in a path that a rule reads. In it, "" stands for any key.
 func (w *wanted) add(path []string) {
 	if w.names == nil {
-		w.names = map[string]bool{}
+		w.names, w.partly = map[string]bool{}, map[string]bool{}
 	}
 	for i, step := range path {
 		switch {
@@ -85,6 +93,9 @@ func (w *wanted) add(path []string) {
 			return
 		case step == "annotations" && i+1 < len(path):
 			w.names[path[i+1]] = true
+			return
+		case keyedData[step] && i+1 < len(path) && path[i+1] != "":
+			w.names[step+"."+path[i+1]], w.partly[step] = true, true
 			return
 		case sensitive[step]:
 			w.names[step] = true
@@ -142,6 +153,8 @@ func (s *scrubber) scrub(field string, value any) any {
 			case noise[key]:
 			case s.allows(field, key, v[key]):
 				clean[key] = s.scrub(key, v[key])
+			case s.partly[key]:
+				clean[key] = s.scrubKeys(key, v[key])
 			default:
 				s.withhold(key)
 			}
@@ -149,6 +162,20 @@ func (s *scrubber) scrub(field string, value any) any {
 		return clean
 	}
 	return value
+}
+
+// scrubKeys returns the keys that rules read of one of keyedData.
+func (s *scrubber) scrubKeys(field string, value any) map[string]any {
+	all, _ := value.(map[string]any)
+	clean := map[string]any{}
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		if name := field + "." + key; s.names[name] {
+			clean[key] = all[key]
+		} else {
+			s.withhold(name)
+		}
+	}
+	return clean
 }
 
 func (s *scrubber) allows(field, key string, value any) bool {

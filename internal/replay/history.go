@@ -7,11 +7,13 @@ import (
 	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 	"github.com/policyscheduler/policy-scheduler/internal/recording"
 )
@@ -26,6 +28,8 @@ type History struct {
 	pods   int // how many of first and of the created pods need a node
 	// stops is how long pods were seen to take from their deletion until they were gone.
 	stops map[types.UID]time.Duration
+	// completions is how many more pods each Job makes than are in the history. A recorded Job makes none.
+	completions map[types.UID]int
 }
 
 // event has one of create, packed, edit, remove and feed.
@@ -33,6 +37,8 @@ type event struct {
 	at                   time.Time
 	create, edit, remove runtime.Object
 	feed                 *recording.FeedChange
+	// ifRestarted limits remove to a pod that has started over.
+	ifRestarted bool
 	// packed is a pod to create, as protobuf. That is a tenth of its size, and nothing for the garbage collector
 	// to read.
 	packed []byte
@@ -76,11 +82,14 @@ func FirstArrival(objects []runtime.Object) (first time.Time) {
 }
 
 // NewHistory returns one in which nothing happens yet.
-func NewHistory(start time.Time) *History { return &History{start: start} }
+func NewHistory(start time.Time) *History {
+	return &History{start: start, completions: map[types.UID]int{}}
+}
 
 // Add takes over objects. Each appears at its creationTimestamp, or at the start if it has none or an earlier one.
 func (h *History) Add(objects []runtime.Object) error {
 	inheritCreation(objects)
+	h.countCompletions(objects)
 	for _, object := range objects {
 		meta := metaOf(object)
 		if pod, isPod := object.(*corev1.Pod); isPod {
@@ -103,6 +112,23 @@ func (h *History) Add(objects []runtime.Object) error {
 		}
 	}
 	return nil
+}
+
+func (h *History) countCompletions(objects []runtime.Object) {
+	for _, object := range objects {
+		if job, isJob := object.(*batchv1.Job); isJob && job.Spec.Completions != nil {
+			if _, recorded := h.completions[job.UID]; !recorded {
+				h.completions[job.UID] = int(*job.Spec.Completions - job.Status.Succeeded)
+			}
+		}
+	}
+	for _, object := range objects {
+		if pod, isPod := object.(*corev1.Pod); isPod && !evaluator.Finished(pod) {
+			if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && h.completions[owner.UID] > 0 {
+				h.completions[owner.UID]--
+			}
+		}
+	}
 }
 
 // inheritCreation gives an object with no creationTimestamp its controller's, so that a Job's pods arrive with the Job.

@@ -63,10 +63,10 @@ func (h *History) Play(ctx context.Context, opts Options) (*Run, error) {
 		Loop: loop.Options{
 			Evaluator: opts.Evaluator, KubernetesVersion: opts.KubernetesVersion,
 			Preferred: opts.Like.nodes(), PolicyFailed: p.tracker.policyFailed, Quiet: true,
-			Moves: &loop.MoveOptions{Max: opts.MaxMoves},
+			Moves: &loop.MoveOptions{Max: opts.MaxMoves, Landed: p.tracker.landed},
 		},
 		Policies: opts.Policies, Feeds: opts.Feeds, Start: h.start,
-		Controllers: memcluster.AllControllers, Lifecycle: &memcluster.Lifecycle{Linger: h.linger},
+		Controllers: memcluster.AllControllers, Lifecycle: &memcluster.Lifecycle{Linger: h.linger, Completions: maps.Clone(h.completions)},
 		InstantSteps: true, DropEvents: true,
 	}
 	p.tracker.fleet = newFleet(h, opts, &cluster)
@@ -97,6 +97,10 @@ func (p *player) schedule(e *event) {
 		switch {
 		case e.edit != nil:
 			p.edit(e.edit)
+		case e.ifRestarted:
+			if stored := p.stored(e.remove); stored != nil && metaOf(stored).GetUID() != metaOf(e.remove).GetUID() {
+				p.remove(e.remove)
+			}
 		case e.remove != nil:
 			p.remove(e.remove)
 		default:

@@ -2,10 +2,12 @@ package replay
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -28,19 +30,25 @@ const watchDelay = 2 * time.Second
 //
 //   - A pod arrives without its node, and runs for as long as it did.
 //   - A service's replica is deleted when it was, since a rollout does not wait for it. So is a pod that never ran.
-//   - A preempted pod and its replacement are one pod, which the replay may or may not evict.
+//   - A pod that was preempted, was moved or lost its node is one with its replacement. The replay may or may not evict it.
+//     If nothing replaced it, it runs for as long as it was seen to.
 //   - Claims come without the devices and volumes that they were given.
 //
 // The first state is not in the history. The caller adds Content.First.Objects, which it may change before.
 func FromRecording(ctx context.Context, r *recording.Recording) (*History, *recording.Content, error) {
 	b := &builder{
-		History: &History{stops: map[types.UID]time.Duration{}},
-		pods:    map[types.UID]*recordedPod{}, preempted: map[types.UID][]*recordedPod{},
-		delayedClasses: map[string]bool{}, ours: map[types.UID]bool{},
+		History: &History{stops: map[types.UID]time.Duration{}, completions: map[types.UID]int{}},
+		pods:    map[types.UID]*recordedPod{}, evicted: map[types.UID][]*recordedPod{},
+		delayedClasses: map[string]bool{}, ours: map[types.UID]bool{}, timed: map[types.NamespacedName]int{},
 	}
 	content, err := r.Read(ctx, b.begin, b.take)
 	if err != nil {
 		return nil, nil, err
+	}
+	for _, owner := range slices.Sorted(maps.Keys(b.evicted)) {
+		for _, victim := range b.evicted[owner] {
+			b.cutShort(victim)
+		}
 	}
 	for i := range b.events {
 		if pod, _ := b.events[i].create.(*corev1.Pod); memcluster.Waits(pod) {
@@ -55,16 +63,18 @@ func FromRecording(ctx context.Context, r *recording.Recording) (*History, *reco
 type builder struct {
 	*History
 	pods           map[types.UID]*recordedPod   // those that exist, by their UID in the recording
-	preempted      map[types.UID][]*recordedPod // by controller, those that are yet to be replaced
+	evicted        map[types.UID][]*recordedPod // by controller, if any: the evicted ones that are yet to be replaced
+	timed          map[types.NamespacedName]int // how many pods of a name have ended after a run time
 	delayedClasses map[string]bool              // the StorageClasses whose claims wait for a scheduler
 	ours           map[types.UID]bool           // the claims and volumes whose changes the replay makes itself
 }
 
 // recordedPod follows one pod of the recording.
 type recordedPod struct {
-	played           *corev1.Pod // as the history has it at first
-	boundAt, deleted time.Time
-	over             bool // its end is in the history, or is not for the history to say
+	played                 *corev1.Pod // as the history has it at first
+	boundAt, deleted, gone time.Time
+	moving                 bool // the scheduler has asked for its eviction
+	over                   bool // its end is in the history, or is not for the history to say
 }
 
 func (b *builder) begin(first recording.State) {
@@ -86,6 +96,8 @@ func (b *builder) begin(first recording.State) {
 			b.pods[o.UID], first.Objects[i] = p, p.played
 		case *corev1.PersistentVolumeClaim:
 			b.ours[o.UID] = b.waitsForScheduler(o)
+		case *batchv1.Job:
+			b.completions[o.UID] = 0
 		}
 	}
 }
@@ -103,6 +115,10 @@ func (b *builder) take(c recording.Change) {
 	was, _ := c.Before.(*corev1.Pod)
 	is, _ := c.After.(*corev1.Pod)
 	switch {
+	case c.Moving != "":
+		if p := b.pods[c.Moving]; p != nil {
+			p.moving = true
+		}
 	case c.Feed != nil:
 		b.events = append(b.events, event{at: c.At, feed: c.Feed})
 	case was == nil && is != nil:
@@ -165,6 +181,9 @@ func (b *builder) podCreated(at time.Time, pod *corev1.Pod) {
 		if at.Sub(pod.CreationTimestamp.Time).Abs() < watchDelay || pod.CreationTimestamp.After(at) {
 			p.played.CreationTimestamp = metav1.NewTime(at) // which has the fraction of the second
 		}
+		if earlier := b.timed[nameOf(pod)]; earlier > 0 { // which may still be there, if the replay has delayed it
+			p.played.Name = fmt.Sprint(pod.Name, "-", earlier+1)
+		}
 		b.events = append(b.events, event{at: at, create: p.played})
 	}
 	b.pods[pod.UID] = p
@@ -184,21 +203,21 @@ func hasCondition(pod *corev1.Pod, kind corev1.PodConditionType, reason string) 
 	})
 }
 
-// replaced returns the record for a new pod that takes a preempted one's place, or else nil.
+// replaced returns the record for a new pod that takes an evicted one's place, or else nil.
 func (b *builder) replaced(pod *corev1.Pod) *recordedPod {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil || len(b.preempted[owner.UID]) == 0 {
+	if owner == nil || len(b.evicted[owner.UID]) == 0 {
 		return nil
 	}
-	waiting := b.preempted[owner.UID]
+	waiting := b.evicted[owner.UID]
 	// A StatefulSet's pod comes back under its name, and a Job's with its labels.
 	i := slices.IndexFunc(waiting, func(p *recordedPod) bool { return p.played.Name == pod.Name })
 	if i < 0 {
 		i = slices.IndexFunc(waiting, func(p *recordedPod) bool { return maps.Equal(p.played.Labels, pod.Labels) })
 	}
 	victim := waiting[max(i, 0)]
-	if b.preempted[owner.UID] = slices.Delete(waiting, max(i, 0), max(i, 0)+1); len(b.preempted[owner.UID]) == 0 {
-		delete(b.preempted, owner.UID)
+	if b.evicted[owner.UID] = slices.Delete(waiting, max(i, 0), max(i, 0)+1); len(b.evicted[owner.UID]) == 0 {
+		delete(b.evicted, owner.UID)
 	}
 	return &recordedPod{played: victim.played}
 }
@@ -209,6 +228,7 @@ func (b *builder) podChanged(at time.Time, was, is *corev1.Pod) {
 	same := maps.Equal(before.Labels, after.Labels) && maps.Equal(before.Annotations, after.Annotations) &&
 		equality.Semantic.DeepEqual(before.Spec, after.Spec) && equality.Semantic.DeepEqual(before.Status, after.Status)
 	if !same && !p.over && p.played.UID == is.UID {
+		after.Name = p.played.Name
 		b.events = append(b.events, event{at: at, edit: after})
 	}
 	b.advance(at, p, is)
@@ -227,11 +247,15 @@ func (b *builder) advance(at time.Time, p *recordedPod, pod *corev1.Pod) {
 	}
 	switch {
 	case p.over:
-	case hasCondition(pod, corev1.DisruptionTarget, corev1.PodReasonPreemptionByScheduler):
+	case hasCondition(pod, corev1.DisruptionTarget, corev1.PodReasonPreemptionByScheduler),
+		hasCondition(pod, corev1.DisruptionTarget, "DeletionByPodGC"),
+		hasCondition(pod, corev1.DisruptionTarget, "EvictionByEvictionAPI") && p.moving:
 		p.over = true
+		var controller types.UID
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-			b.preempted[owner.UID] = append(b.preempted[owner.UID], p)
+			controller = owner.UID
 		}
+		b.evicted[controller] = append(b.evicted[controller], p)
 	case evaluator.Finished(pod):
 		b.finish(at, p)
 	}
@@ -240,7 +264,7 @@ func (b *builder) advance(at time.Time, p *recordedPod, pod *corev1.Pod) {
 func (b *builder) podGone(at time.Time, pod *corev1.Pod) {
 	p := b.pods[pod.UID]
 	delete(b.pods, pod.UID)
-	if !p.deleted.IsZero() {
+	if p.gone = at; !p.deleted.IsZero() {
 		b.stops[p.played.UID] = at.Sub(p.deleted)
 	}
 	if evaluator.Finished(p.played) { // from the start
@@ -248,6 +272,24 @@ func (b *builder) podGone(at time.Time, pod *corev1.Pod) {
 	} else if !p.over {
 		b.finish(at, p)
 	}
+	if _, timed := p.played.Annotations[memcluster.RunsForAnnotation]; timed || p.over && metav1.GetControllerOfNoCopy(pod) == nil {
+		b.timed[nameOf(pod)]++
+	}
+}
+
+func nameOf(pod *corev1.Pod) types.NamespacedName {
+	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+}
+
+// cutShort ends a pod that was evicted and never replaced. It outlasts its eviction, so that the replay too must decide
+// on that, and it does not start over.
+func (b *builder) cutShort(p *recordedPod) {
+	if p.gone.IsZero() {
+		return
+	}
+	at := p.gone.Add(watchDelay)
+	b.finish(at, p)
+	b.events = append(b.events, event{at: at, remove: p.played, ifRestarted: true})
 }
 
 // finish puts a pod's end in the history.

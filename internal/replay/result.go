@@ -33,6 +33,8 @@ type Run struct {
 	Timeline Timeline `json:"timeline"`
 	// Pods are those that needed a node, in order of arrival.
 	Pods []*Pod `json:"pods"`
+
+	tries map[types.UID]string
 }
 
 // Pod is what became of one pod. If it started over, Node, Started and Ended are of its last try.
@@ -98,20 +100,16 @@ type Timeline struct {
 	Utilization map[string][]float64 `json:"utilization"`
 }
 
-// nodes returns where each pod ran. r may be nil.
+// nodes returns where each try of a pod ran. r may be nil.
 func (r *Run) nodes() map[types.UID]string {
 	if r == nil {
 		return nil
 	}
-	nodes := make(map[types.UID]string, len(r.Pods))
-	for _, p := range r.Pods {
-		nodes[p.uid] = p.Node
-	}
-	return nodes
+	return r.tries
 }
 
 func (t *tracker) result(cluster *memcluster.Cluster) *Run {
-	run := &Run{Revision: t.opts.Policies.Revision(), Start: t.start.Unix(), End: t.end.Unix(), By: t.opts.By}
+	run := &Run{Revision: t.opts.Policies.Revision(), Start: t.start.Unix(), End: t.end.Unix(), By: t.opts.By, tries: t.nodes}
 	run.Pods, run.Groups = append([]*Pod{}, t.pods...), []Group{}
 	for _, pod := range memcluster.List[*corev1.Pod](cluster) {
 		if memcluster.Waits(pod) {
@@ -134,8 +132,9 @@ func (t *tracker) result(cluster *memcluster.Cluster) *Run {
 	run.Summary = t.summarize(t.pods, t.used, len(cluster.Evictions()))
 	run.Summary.Moves = cluster.Moved()
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		run.Groups = append(run.Groups,
-			Group{Name: name, Summary: t.summarize(members[name], t.usedBy[name], evictions[name])})
+		group := Group{Name: name, Summary: t.summarize(members[name], t.usedBy[name], evictions[name])}
+		group.Moves = t.moves[name]
+		run.Groups = append(run.Groups, group)
 	}
 	for _, policy := range slices.Sorted(maps.Keys(t.failures)) {
 		f := t.failures[policy]

@@ -14,6 +14,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 )
 
@@ -33,7 +34,10 @@ type tracker struct {
 	offered, used gauges
 	usedBy        map[string]gauges // by group
 	failures      map[string]*failure
-	fleet         *fleet // nil without an autoscaler
+	moves         map[string]int       // by group
+	claimGroups   map[types.UID]string // the group that each allocated claim counts for
+	nodes         map[types.UID]string // where each try of a pod ran
+	fleet         *fleet               // nil without an autoscaler
 }
 
 // failure is the first error of one policy, and how many there were.
@@ -47,6 +51,7 @@ func newTracker(h *History, opts Options) *tracker {
 		opts: opts, start: h.start, end: h.start, total: h.pods,
 		byUID: map[types.UID]*Pod{}, running: map[string]map[types.UID]*corev1.Pod{},
 		offered: gauges{}, used: gauges{}, usedBy: map[string]gauges{}, failures: map[string]*failure{},
+		moves: map[string]int{}, claimGroups: map[types.UID]string{}, nodes: map[types.UID]string{},
 	}
 	if h.end.After(t.end) {
 		t.end = h.end
@@ -101,7 +106,11 @@ func (t *tracker) advance(now time.Time, was, is *corev1.Pod) (restarts int) {
 	if memcluster.Waits(is) {
 		t.waiting.add(secondsBetween(t.start, now), +1)
 		if p == nil {
-			p = &Pod{Namespace: is.Namespace, Name: is.Name, Created: now.Unix(), uid: uid, created: now}
+			created := now
+			if before := is.CreationTimestamp.Time; now.Equal(t.start) && !before.IsZero() && before.Before(now) {
+				created = before
+			}
+			p = &Pod{Namespace: is.Namespace, Name: is.Name, Created: created.Unix(), uid: uid, created: created}
 			p.Group = t.groupOf(is)
 			t.pods, t.byUID[uid] = append(t.pods, p), p
 			return 0
@@ -122,6 +131,7 @@ func (t *tracker) advance(now time.Time, was, is *corev1.Pod) (restarts int) {
 	}
 	if holdsRoom(is) {
 		p.Node, p.Started, p.wait = is.Spec.NodeName, new(now.Unix()), now.Sub(p.created)
+		t.nodes[is.UID] = p.Node
 	} else {
 		p.Ended = new(now.Unix())
 	}
@@ -137,13 +147,34 @@ func (t *tracker) hold(at float64, pod *corev1.Pod, sign float64) {
 	if t.running[node][pod.UID] = pod; sign < 0 {
 		delete(t.running[node], pod.UID)
 	}
+	t.use(at, group, amountsOf(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})), sign)
+}
+
+func (t *tracker) use(at float64, group string, amounts map[string]float64, sign float64) {
 	if t.usedBy[group] == nil {
 		t.usedBy[group] = gauges{}
 	}
-	requests := amountsOf(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
-	t.used.add(at, requests, sign)
-	t.usedBy[group].add(at, requests, sign)
+	t.used.add(at, amounts, sign)
+	t.usedBy[group].add(at, amounts, sign)
 }
+
+// groupOfClaim returns that of the claim's first pod. With sign -1 it is the group that the claim was counted for.
+func (t *tracker) groupOfClaim(claim *resourcev1.ResourceClaim, sign float64) string {
+	group := t.claimGroups[claim.UID]
+	if delete(t.claimGroups, claim.UID); sign < 0 {
+		return group
+	}
+	if group = claim.Namespace; t.opts.By != "" {
+		group = claim.Labels[t.opts.By]
+	}
+	if users := claim.Status.ReservedFor; len(users) > 0 && t.byUID[memcluster.FirstUID(users[0].UID)] != nil {
+		group = t.byUID[memcluster.FirstUID(users[0].UID)].Group
+	}
+	t.claimGroups[claim.UID] = group
+	return group
+}
+
+func (t *tracker) landed(moved loop.Moved) { t.moves[t.groupOf(moved.Pod)]++ }
 
 // count takes in what an object other than a pod offers or uses. It may be nil.
 func (t *tracker) count(at float64, object runtime.Object, sign float64) {
@@ -157,8 +188,9 @@ func (t *tracker) count(at float64, object runtime.Object, sign float64) {
 		if o.Status.Allocation == nil {
 			return
 		}
+		group := t.groupOfClaim(o, sign)
 		for _, device := range o.Status.Allocation.Devices.Results {
-			t.used.add(at, map[string]float64{devicesPrefix + device.Driver: 1}, sign)
+			t.use(at, group, map[string]float64{devicesPrefix + device.Driver: 1}, sign)
 		}
 	}
 }

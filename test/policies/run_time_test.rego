@@ -8,7 +8,7 @@ _stating(text) := {
 }
 
 test_the_annotation_goes_first if {
-	every text, seconds in {"90s": 90, " 1h30m ": 5400, "1500ms": 2, "216000s": 216000} {
+	every text, seconds in {"90s": 90, " 1h30m ": 5400, "1500ms": 2, "0s": 1, "216000s": 216000} {
 		pod := _stating(text)
 		run_time.applies with input.pod as pod
 		run_time.run_time == seconds with input.pod as pod

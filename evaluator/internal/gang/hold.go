@@ -20,7 +20,7 @@ import (
 // partialHoldWait is how long a hold lasts once it has room for too few members, even if all that it waits for ends.
 const partialHoldWait = 10 * time.Minute
 
-// holding looks for the room that the needed members would get first, as pods of no higher priority end.
+// holding looks for the room that the needed members would get first, as other pods end.
 // Room that is held for older gangs counts as taken.
 type holding struct {
 	search   *search
@@ -102,9 +102,9 @@ func (h *holding) findSuitable() {
 	}
 }
 
-// waitsFor reports whether a hold may count on a pod to end.
+// waitsFor reports whether a hold may count on a pod to end. One of a higher priority must say when it does.
 func (h *holding) waitsFor(pod *cluster.Pod) bool {
-	return pod.Terminating || pod.Priority <= h.search.priority && !h.own[pod.UID] && !pod.StaysWithNode()
+	return pod.Terminating || !h.own[pod.UID] && !pod.StaysWithNode() && (pod.Priority <= h.search.priority || h.endOf(pod) > 0)
 }
 
 // endOf returns when a pod will be gone, in Unix seconds, or 0 if that is not known.

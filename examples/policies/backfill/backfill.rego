@@ -17,9 +17,14 @@ gang := {"name": name, "min": 1, "hold": input.holds_ahead < input.params.holds}
 # A gang that holds room goes before these ranks.
 queue_rank := 0 - _seconds
 
+# The run time, as the shipped run_time reads it.
 _seconds := time.parse_duration_ns(text) / 1000000000 if {
-	text := input.pod.metadata.annotations["policy-scheduler/run-time"]
-	regex.match(`^([0-9]{1,9}s|[0-9]{1,7}m|[0-9]{1,5}h){1,3}$`, text)
-} else := input.pod.spec.activeDeadlineSeconds if {
-	input.pod.spec.activeDeadlineSeconds > 0
+	text := trim_space(input.pod.metadata.annotations["policy-scheduler/run-time"])
+	regex.match(`^([0-9]{1,9}(\.[0-9]+)?m?s|[0-9]{1,7}(\.[0-9]+)?m|[0-9]{1,5}(\.[0-9]+)?h){1,4}$`, text)
+} else := min(_deadlines) if {
+	count(_deadlines) > 0
 } else := input.params.default_run_time
+
+_deadlines contains input.pod.spec.activeDeadlineSeconds
+
+_deadlines contains input.owners[0].spec.activeDeadlineSeconds if input.owners[0].kind == "Job"

@@ -18,6 +18,8 @@ test_only_the_oldest_gang_holds if {
 test_the_shortest_goes_first if {
 	backfill.queue_rank == -5400 with input.pod.metadata.annotations as {"policy-scheduler/run-time": "1h30m"}
 	backfill.queue_rank == -60 with input.pod.spec.activeDeadlineSeconds as 60
+	backfill.queue_rank == -1800 with input.pod.metadata.annotations as {"policy-scheduler/run-time": " 0.5h"}
+	backfill.queue_rank == -600 with input.owners as [{"kind": "Job", "spec": {"activeDeadlineSeconds": 600}}]
 	backfill.queue_rank == -1000 with input.params as _params
 }
 
