@@ -56,6 +56,16 @@ func TestARecordedMoveIsDecidedAfreshAndADrainIsNot(t *testing.T) {
 	}
 }
 
+func TestAPodThatLostItsNodeIsOneWithItsReplacement(t *testing.T) {
+	first, second, lost := owned("web", timed("web-1", "", "cpu=1", 1, "")), owned("web", timed("web-2", "", "cpu=1", 6, "")), ct.Node("a", "")
+	h := recorded(t, []runtime.Object{lost}, map[int]func(*recorder){
+		1: func(r *recorder) { r.set(first, ct.On("a", first)) },
+		5: func(r *recorder) { r.set(ct.Node("b", "")); r.Observe(lost, nil) },
+		6: func(r *recorder) { r.Observe(first, nil); r.set(second, ct.On("b", second)) },
+	})
+	expect(t, h.under(t, ""), "web-1 1 5 -")
+}
+
 func TestPodsOfOneNameBothRunWhenTheFirstIsDelayed(t *testing.T) {
 	first, second := timed("x", "", "cpu=1", 1, ""), timed("x", "", "cpu=1", 5, "")
 	second.UID = "second"

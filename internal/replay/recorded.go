@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -40,6 +41,7 @@ func FromRecording(ctx context.Context, r *recording.Recording) (*History, *reco
 		History: &History{stops: map[types.UID]time.Duration{}, completions: map[types.UID]int{}},
 		pods:    map[types.UID]*recordedPod{}, evicted: map[types.UID][]*recordedPod{},
 		delayedClasses: map[string]bool{}, ours: map[types.UID]bool{}, timed: map[types.NamespacedName]int{},
+		lostNodes: map[string]bool{},
 	}
 	content, err := r.Read(ctx, b.begin, b.take)
 	if err != nil {
@@ -65,6 +67,7 @@ type builder struct {
 	pods           map[types.UID]*recordedPod   // those that exist, by their UID in the recording
 	evicted        map[types.UID][]*recordedPod // by controller, if any: the evicted ones that are yet to be replaced
 	timed          map[types.NamespacedName]int // how many pods of a name have ended after a run time
+	lostNodes      map[string]bool              // those that have been deleted
 	delayedClasses map[string]bool              // the StorageClasses whose claims wait for a scheduler
 	ours           map[types.UID]bool           // the claims and volumes whose changes the replay makes itself
 }
@@ -114,6 +117,9 @@ func (b *builder) waitsForScheduler(claim *corev1.PersistentVolumeClaim) bool {
 func (b *builder) take(c recording.Change) {
 	was, _ := c.Before.(*corev1.Pod)
 	is, _ := c.After.(*corev1.Pod)
+	if node, isNode := cmp.Or(c.After, c.Before).(*corev1.Node); isNode {
+		b.lostNodes[node.Name] = c.After == nil
+	}
 	switch {
 	case c.Moving != "":
 		if p := b.pods[c.Moving]; p != nil {
@@ -248,17 +254,20 @@ func (b *builder) advance(at time.Time, p *recordedPod, pod *corev1.Pod) {
 	switch {
 	case p.over:
 	case hasCondition(pod, corev1.DisruptionTarget, corev1.PodReasonPreemptionByScheduler),
-		hasCondition(pod, corev1.DisruptionTarget, "DeletionByPodGC"),
+		b.lostNodes[pod.Spec.NodeName] && (pod.DeletionTimestamp != nil || evaluator.Finished(pod)),
 		hasCondition(pod, corev1.DisruptionTarget, "EvictionByEvictionAPI") && p.moving:
-		p.over = true
-		var controller types.UID
-		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-			controller = owner.UID
-		}
-		b.evicted[controller] = append(b.evicted[controller], p)
+		b.awaitReplacement(p)
 	case evaluator.Finished(pod):
 		b.finish(at, p)
 	}
+}
+
+func (b *builder) awaitReplacement(p *recordedPod) {
+	var controller types.UID
+	if owner := metav1.GetControllerOfNoCopy(p.played); owner != nil {
+		controller = owner.UID
+	}
+	p.over, b.evicted[controller] = true, append(b.evicted[controller], p)
 }
 
 func (b *builder) podGone(at time.Time, pod *corev1.Pod) {
@@ -269,6 +278,8 @@ func (b *builder) podGone(at time.Time, pod *corev1.Pod) {
 	}
 	if evaluator.Finished(p.played) { // from the start
 		b.events = append(b.events, event{at: at, remove: p.played})
+	} else if !p.over && b.lostNodes[pod.Spec.NodeName] {
+		b.awaitReplacement(p)
 	} else if !p.over {
 		b.finish(at, p)
 	}
