@@ -85,6 +85,9 @@ func (c *Checker) unhindered(job *Job) bool {
 
 func (c *Checker) nodes() []string { return slices.Concat(c.stream.Racks...) }
 
+// hasRoom reports whether a pod runs, or is about to be bound.
+func (c *Checker) hasRoom(p *pod) bool { return p.runs() || p.waits() && c.placing[p.object.Name] }
+
 func nobody(*pod) bool { return false }
 
 // AtRest checks a cluster in which the scheduler has nothing left to do.
@@ -201,7 +204,7 @@ func (c *Checker) Placing(name string) {
 // Needed checks that a job would have no room if any one of its victims stayed. Call it before Evicting.
 func (c *Checker) Needed(preemptor string, names []string) {
 	job := c.pods[preemptor].job
-	if !c.unhindered(job) || len(c.running(job)) >= job.Min {
+	if !c.unhindered(job) || len(c.podsWhere(func(p *pod) bool { return p.job == job && c.hasRoom(p) })) >= job.Min {
 		return
 	}
 	c.Checked["needed"]++
@@ -227,7 +230,7 @@ func (c *Checker) Needed(preemptor string, names []string) {
 // a job that is all within its own. Call it before Evicting.
 func (c *Checker) Reclaiming(preemptor string, names []string) {
 	by := c.pods[preemptor].job
-	used := c.charged(func(p *pod) bool { return p.runs() || p.waits() && c.cleared[p.job] })
+	used := c.charged(func(p *pod) bool { return c.hasRoom(p) || p.waits() && c.cleared[p.job] })
 	needed := c.charged(func(p *pod) bool {
 		return p.runs() && !slices.Contains(names, p.object.Name) || p.waits() && p.job == by && by.Min == len(by.Members)
 	})
