@@ -153,3 +153,12 @@ func TestUnlikeMembersArePackedIntoRoomThatEvictionsMake(t *testing.T) {
 		}
 	}
 }
+
+func TestTheMemberThatMakesAGangWholeDoesNotGoAsASpare(t *testing.T) {
+	state := racks("a1 a2 a3", ct.On("a1", rig.Member("leader", "old", "min=2 evict=whole", "cpu=4")),
+		ct.On("a2", rig.Member("w0", "old", "min=2", "cpu=4")), ct.On("a3", rig.Member("w1", "old", "min=2", "cpu=4")))
+	d := gang.Decide(t.Context(), rig.Decider(state, rig.Set(t)), urgent(members("m", 2, "min=2", "cpu=4")), nil)
+	if got := rig.Victims(d.Members...); got != "leader w0 w1" {
+		t.Errorf("the victims are %q", got)
+	}
+}

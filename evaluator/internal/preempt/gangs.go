@@ -15,6 +15,9 @@ type losses map[string][]*roster.Membership
 // isSurplus reports whether a member can go by itself without breaking its gang, after others. Only those beyond
 // the minimum can if the gang goes whole.
 func isSurplus(gang *roster.Gang, m *roster.Membership, gone []*roster.Membership) bool {
+	if m.EvictWhole && gang.SomeGoSingly { // without it the rest might be evicted one by one
+		return false
+	}
 	return gang.Spares(m, gone) || !gang.EvictWhole && gang.Broken(gone)
 }
 

@@ -24,6 +24,8 @@ type Gang struct {
 	// Running lists, by name, the members that are on nodes and are not leaving.
 	Running   []*Entry
 	Succeeded int
+	// SomeGoSingly tells that a running member does not itself ask for the gang to be evicted whole.
+	SomeGoSingly bool
 	// Unknown, if not nil, is a running pod that may be a member too.
 	Unknown *Failure
 }
@@ -57,6 +59,7 @@ func (x *Index) Count(pod *cluster.Pod, members ...*Membership) *Gang {
 	slices.SortFunc(g.Running, func(a, b *Entry) int { return cmp.Compare(a.Pod.Name, b.Pod.Name) })
 	for _, e := range g.Running {
 		g.merge(e.Gang)
+		g.SomeGoSingly = g.SomeGoSingly || !e.Gang.EvictWhole
 		g.count(e.Gang, e.slot, true)
 	}
 	workload := x.state.Owners.Workload(pod)
