@@ -101,7 +101,9 @@ type Host interface {
 	Retell(pod types.UID)
 	// Serves reports whether a pod is this scheduler's.
 	Serves(pod *corev1.Pod) bool
+	// Now times pauses and deadlines. PolicyTime is what the policies see, which a simulation holds still.
 	Now() time.Time
+	PolicyTime() time.Time
 	// Timed does some work and returns its CPU time. The work may ask how much it has had so far.
 	Timed(work func(elapsed func() time.Duration)) time.Duration
 	// Then returns a callback for the Writer that runs next on the loop's goroutine.
@@ -147,6 +149,7 @@ func New(host Host, opts Options, log *slog.Logger) *Controller {
 	opts.Limit = cmp.Or(opts.Limit, DefaultLimit)
 	e := &env{Options: opts, host: host, state: host.State(), log: log}
 	c := &Controller{env: e, catalog: NewCatalog(opts)}
+	c.catalog.policyTime = host.PolicyTime
 	c.marker = newMarker(e, c.catalog)
 	c.planner = newPlanner(e, c.catalog, c.marker)
 	return c

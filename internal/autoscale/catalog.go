@@ -67,6 +67,7 @@ func (s *Seen) attached() (objects []runtime.Object) {
 type Catalog struct {
 	poolLabels []string
 	nodePools  func() []NodePool
+	policyTime func() time.Time                     // nil if policies see the time that Refresh is given
 	attached   map[string]map[string]runtime.Object // by node and name, CSINodes and ResourceSlices
 	seen       map[string]*Seen                     // by the name of the example
 
@@ -202,10 +203,14 @@ func (c *Catalog) Refresh(state *evaluator.Cluster, set *evaluator.PolicySet, no
 		return cmp.Compare(a.Name, b.Name)
 	})
 
+	created := now
+	if c.policyTime != nil {
+		created = c.policyTime()
+	}
 	pools := make([]evaluator.Pool, len(c.examples))
 	for i, e := range c.examples {
 		node := *e.Node
-		node.CreationTimestamp = metav1.NewTime(now.Truncate(time.Minute)) // as input.now is
+		node.CreationTimestamp = metav1.NewTime(created.Truncate(time.Minute)) // as input.now is
 		e.Node = &node
 		pools[i] = evaluator.Pool{Name: e.Pool, Labels: e.Node.Labels}
 	}

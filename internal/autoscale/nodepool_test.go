@@ -147,3 +147,14 @@ func TestANodeIsAsLargeAsTheGangThatMustShareIt(t *testing.T) {
 		newRig(t, karpenter(t, spec), gang(2, "cpu=6", corev1.LabelHostname)...).expectSizes("12")
 	}
 }
+
+func TestAnInstanceTypeIsAskedForWithNoArchitectureOrZone(t *testing.T) {
+	red := clustertest.Pod("red", "team=red", "cpu=1")
+	red.Spec.NodeSelector = map[string]string{corev1.LabelInstanceTypeStable: "m6g.large"}
+	r := newRig(t, karpenter(t, "requirements: [{key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}]"),
+		clustertest.Node("other", corev1.LabelTopologyZone+"=a"), red)
+	r.expectSizes("1")
+	if asked := r.placeholders()[0].Spec.NodeSelector; asked[corev1.LabelArchStable]+asked[corev1.LabelTopologyZone] != "" {
+		t.Errorf("the placeholder asks for %v", asked)
+	}
+}

@@ -96,6 +96,9 @@ func (p *NodePool) settle(e *exampleNode, label string, wanted requirements, oth
 			}
 			variant := variantOf(e, label+"="+value)
 			variant.Node.Labels[label], variant.Selector[label] = value, value
+			if settlesArchitecture(label) { // the example's may be the wrong one for this type
+				delete(variant.Selector, corev1.LabelArchStable)
+			}
 			variants = append(variants, variant)
 		}
 	case !has:
@@ -116,11 +119,17 @@ func (p *NodePool) settle(e *exampleNode, label string, wanted requirements, oth
 	return variants
 }
 
+func settlesArchitecture(label string) bool {
+	return label == corev1.LabelInstanceTypeStable || strings.HasSuffix(label, "/instance-family") ||
+		strings.HasSuffix(label, "/sku-name")
+}
+
 // variantOf returns a copy of an example whose labels, selector and requirements may be changed.
+// The comma in its name makes it sort among the variants of other examples as the example does among those.
 func variantOf(e *exampleNode, difference string) *exampleNode {
 	variant, node := *e, *e.Node
 	node.Labels = maps.Clone(node.Labels)
-	variant.Name, variant.Node, variant.Tailor = e.Name+"/"+difference, &node, nil
+	variant.Name, variant.Node, variant.Tailor = e.Name+","+difference, &node, nil
 	variant.Selector, variant.Requires = maps.Clone(e.Selector), slices.Clone(e.Requires)
 	return &variant
 }

@@ -18,6 +18,7 @@ func (h autoscaleHost) State() *evaluator.Cluster                { return h.stat
 func (h autoscaleHost) Evaluator() *evaluator.Evaluator          { return h.evaluator }
 func (h autoscaleHost) Policies() (*evaluator.PolicySet, uint64) { return h.policies, h.rules }
 func (h autoscaleHost) Trying() bool                             { return h.queue.Count(queue.Active) > 0 }
+func (h autoscaleHost) PolicyTime() time.Time                    { return h.opts.Evaluator.Now() }
 func (h autoscaleHost) Now() time.Time                           { return h.now() }
 func (h autoscaleHost) Then(next func(error)) func(error)        { return h.then(next) }
 

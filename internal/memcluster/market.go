@@ -91,6 +91,9 @@ func (m *market) deliver(request *evaluator.NodeRequest) {
 	objects := e.Objects(name, request.Pods...)
 	node := objects[0].(*corev1.Node)
 	node.CreationTimestamp = metav1.NewTime(m.cluster.now)
+	if policyTime := m.cluster.opts.Loop.Evaluator.Now; policyTime != nil {
+		node.CreationTimestamp = metav1.NewTime(policyTime())
+	}
 	m.bought = append(m.bought, Purchase{name, e.Pool, request.Selector, node.Status.Allocatable})
 	m.boughtFor[name] = request.Pods[0].UID
 	m.cluster.Set(objects...)
