@@ -14,6 +14,7 @@ import (
 //	Filter    *bool          // false turns deny and node_names off
 //	Preempt   *bool          // true lets the policy's refusals lead to an eviction
 //	Stock     *bool          // true tells that autoscalers apply the policy's filter too
+//	Transient *bool          // true has no node bought or kept because of its refusals
 //	Move      *bool          // true has running pods moved off the nodes that its deny refuses
 //	Profiles  []string       // the scheduler names that it serves: all if nil, none if empty
 //	Params    map[string]any // replace the policy's own, name by name

@@ -38,6 +38,7 @@ const (
 	NodePaused           = supply.Paused
 	NodeCapped           = supply.Capped
 	NodeOversized        = supply.Oversized
+	NodeFits             = supply.Fits
 	NodeComing           = supply.Coming
 	NodeRequested        = supply.Requested
 )
@@ -59,6 +60,14 @@ func (e *Evaluator) PlanNodes(ctx context.Context, demand NodeDemand) NodePlan {
 // ReviewExample returns what the filters have against a pod on a new node like an example.
 func (e *Evaluator) ReviewExample(ctx context.Context, pod *corev1.Pod, example *ExampleNode) []Remark {
 	return supply.Review(ctx, e.decider, pod, example)
+}
+
+// ReviewExampleForGang returns why a gang has no use for a new node like an example for the first of its pending
+// members, or "". The others may get nodes like any of all.
+func (e *Evaluator) ReviewExampleForGang(
+	ctx context.Context, members []*corev1.Pod, example *ExampleNode, all []*ExampleNode,
+) string {
+	return supply.ReviewForGang(ctx, e.decider, members, example, all)
 }
 
 // NewKeeper returns a NodeKeeper for the pods that serves accepts.

@@ -175,9 +175,16 @@ func (p *planner) plan(ctx context.Context, now time.Time) {
 func (p *planner) mayBuyFor(group evaluator.WaitingPods) bool {
 	return !slices.ContainsFunc(group.Pods, func(pod *corev1.Pod) bool {
 		promised := p.state.Ledger.Of(pod.UID)
-		return ComesWithNode(pod) || promised != nil && !promised.Hold ||
-			p.Kind == ClusterAutoscaler && pod.Spec.Priority != nil && *pod.Spec.Priority < expendable
+		return ComesWithNode(pod) || promised != nil && !promised.Hold || p.Kind.Declines(pod) != ""
 	})
+}
+
+// Declines returns why an autoscaler thinks a pod not worth a node, or "".
+func (k Kind) Declines(pod *corev1.Pod) string {
+	if k == ClusterAutoscaler && pod.Spec.Priority != nil && *pod.Spec.Priority < expendable {
+		return fmt.Sprintf("no node is bought for a pod whose priority is below %d", expendable)
+	}
+	return ""
 }
 
 // current drops the entries whose time is up, and returns the names of the rest.
@@ -302,6 +309,8 @@ func (p *planner) verdictFor(need evaluator.NodeNeed) verdict {
 	case evaluator.NodeOversized:
 		return waits("no node will be asked for: its gang needs %d at once, and --max-node-requests allows only %d.",
 			need.Nodes, p.Limit)
+	case evaluator.NodeFits:
+		return waits("it needs no new node, since one that exists will take it.")
 	case evaluator.NodeComing:
 		return waits("a node is on its way.")
 	case evaluator.NodeRequested:

@@ -100,18 +100,18 @@ func (w World) Explain(ctx context.Context, pod *corev1.Pod) *Explanation {
 	} else {
 		x.Line = r.placeInLine(ctx, e, pod)
 	}
-	if x.Winner == "" {
-		x.Pools = r.reviewPools(ctx, e, fresh)
-	}
 	if x.Gang != nil && x.Gang.Together {
 		r.explainGang(ctx, e, fresh, x)
 	} else {
 		r.evict(pod, x.Preemption)
 	}
+	if x.Winner == "" {
+		x.Pools = r.reviewPools(ctx, e, fresh, x.Gang)
+	}
 	for _, eviction := range r.cluster.Evictions() {
 		x.Evictions = append(x.Evictions, evictionOf(eviction))
 	}
-	if x.Winner != "" && (x.Gang == nil || !x.Gang.Waits) {
+	if x.Winner != "" {
 		state.Assume(fresh, x.Winner)
 	} else {
 		state.Set(pod)
@@ -222,8 +222,8 @@ func (r *run) explainGang(ctx context.Context, e *evaluator.Evaluator, pod *core
 			x.Gang.HeldNode = own.Node
 		}
 	}
-	x.Gang.Waits = true
-	x.Message = d.Message
+	x.Gang.Waits, x.Message = true, d.Message
+	x.Winner, x.Tied, x.Devices, x.DeviceScores = "", 0, nil, nil
 	for i, member := range d.Members {
 		r.evict(members[i], member.Preemption)
 	}

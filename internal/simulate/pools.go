@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,8 +19,10 @@ type PoolVerdict struct {
 	Denials  []evaluator.Remark `json:"denials,omitempty"`
 }
 
-// reviewPools tries a pod on a new node of each kind.
-func (r *run) reviewPools(ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod) (verdicts []PoolVerdict) {
+// reviewPools tries a pod on a new node of each kind. gang is nil if the pod has none.
+func (r *run) reviewPools(
+	ctx context.Context, e *evaluator.Evaluator, pod *corev1.Pod, gang *Gang,
+) (verdicts []PoolVerdict) {
 	state := r.cluster.State()
 	catalog := autoscale.NewCatalog(r.Autoscaler)
 	for _, object := range r.Objects {
@@ -29,8 +32,25 @@ func (r *run) reviewPools(ctx context.Context, e *evaluator.Evaluator, pod *core
 	if r.Autoscaler.Kind == "" {
 		state.SetPools(nil) // policies see them only with an autoscaler
 	}
-	for _, example := range catalog.Examples() {
+	members, waits := []*corev1.Pod{pod}, gang != nil && gang.Waits
+	if waits {
+		members = r.pendingMembers(ctx, e, pod, gang.Key())
+	}
+	var declined string
+	for _, member := range members {
+		declined = cmp.Or(declined, r.Autoscaler.Kind.Declines(member))
+	}
+	examples := catalog.Examples()
+	for _, example := range examples {
 		denials := e.ReviewExample(ctx, pod, example)
+		if waits && len(denials) == 0 {
+			if why := e.ReviewExampleForGang(ctx, members, example, examples); why != "" {
+				denials = append(denials, evaluator.Remark{Policy: gang.Policy, Message: why})
+			}
+		}
+		if declined != "" {
+			denials = append(denials, evaluator.Remark{Policy: string(r.Autoscaler.Kind), Message: declined})
+		}
 		verdicts = append(verdicts, PoolVerdict{example.Pool, example.Name, len(denials) == 0, denials})
 	}
 	return verdicts

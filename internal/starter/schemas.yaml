@@ -18,6 +18,7 @@ parts:
     filter: {<<: *switch, description: "false turns deny and node_names off, and keeps score."}
     preempt: {<<: *switch, description: true lets this policy's refusals lead to an eviction.}
     stock: {<<: *switch, description: true tells that autoscalers apply this filter too.}
+    transient: {<<: *switch, description: "true tells that its refusals soon end, so no node is bought or kept for them."}
     move: {<<: *switch, description: true has running pods moved off the nodes that deny refuses.}
     profiles: {type: array, items: {type: string}, description: The scheduler names that the policy serves. The default is all.}
     params: {type: [object, "null"], description: Values for the input's params.}

@@ -24,6 +24,7 @@ type Decider struct {
 	// Terse lets the decision on a gang that waits go without its reasons.
 	Terse bool
 
+	lasting  bool                  // see OnlyLasting
 	prepared *memo.Cache[prepared] // by UID
 	random   *rand.Rand
 	idle     []*Attempt // ended attempts, whose buffers the next ones reuse
@@ -154,7 +155,7 @@ func (a *Attempt) prepare() (membership *roster.Membership) {
 	}
 	a.asked = verdict.Resize(a.asked, len(s.Profile.Policies))[:0]
 	for _, p := range s.Profile.Policies {
-		if !takesPartInPlacing(p) {
+		if !takesPartInPlacing(p) || p.Transient && a.decider.lasting {
 			continue
 		}
 		a.asked = append(a.asked, run{Run: verdict.Run{Policy: p}})

@@ -10,6 +10,13 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
 )
 
+// OnlyLasting has attempts leave out the transient policies, until restore is called.
+func (d *Decider) OnlyLasting() (restore func()) {
+	before := d.lasting
+	d.lasting = true
+	return func() { d.lasting = before }
+}
+
 // PassStock returns those of slots on which an autoscaler thinks that the pod fits.
 func (f *Filter) PassStock(slots []int32) []int32 {
 	return f.stock(slots, func(*verdict.Run) bool { return true })
@@ -65,12 +72,12 @@ func (f *Filter) CustomReadsNode(members ...string) bool {
 
 // onlyCustom follows a Pass over all nodes that left none. It reports whether an autoscaler thinks that the pod fits.
 func (f *Filter) onlyCustom() bool {
-	if slices.ContainsFunc(f.excluded, func(e exclusion) bool { return e.nodes > 0 && !e.run.Stock }) {
+	if slices.ContainsFunc(f.excluded, func(e exclusion) bool { return e.nodes > 0 && !e.run.Stock && !e.run.Transient }) {
 		return len(f.PassStock(f.session.State.Live())) > 0
 	}
 	var slots []int32
 	for _, r := range f.refused {
-		if !r.Run.Stock && r.Note.Err == "" {
+		if !r.Run.Stock && !r.Run.Transient && r.Note.Err == "" {
 			slots = append(slots, r.slot)
 		}
 	}

@@ -58,6 +58,9 @@ func (p *Policy) describe() PolicyInfo {
 	if p.Stock {
 		info.Settings.Stock = new(true)
 	}
+	if p.Transient {
+		info.Settings.Transient = new(true)
+	}
 	if p.Move {
 		info.Settings.Move = new(true)
 	}

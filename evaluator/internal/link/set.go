@@ -88,6 +88,8 @@ type Policy struct {
 	Rules     [policy.Kinds]*Rule // nil also where the settings turn a rule off
 	// Stock tells that autoscalers apply its filter too.
 	Stock bool
+	// Transient tells that its refusals end by themselves, sooner than a node could be bought.
+	Transient bool
 	// Kept marks an old version that runs beside the present policies for a grace period.
 	Kept bool
 
@@ -204,7 +206,7 @@ func Link(bundles []*Bundle, profiles []ProfileSettings) (*Set, error) {
 		}
 		for _, p := range profile.Policies {
 			_, _ = fmt.Fprintln(structure, given.Name, p.Name, p.Order, p.Mode, p.Filter, p.Preempts(), p.Params)
-			_, _ = fmt.Fprintln(structure, p.Stock)
+			_, _ = fmt.Fprintln(structure, p.Stock, p.Transient)
 			for _, rule := range p.written().Rules {
 				if rule != nil {
 					_, _ = fmt.Fprintln(structure, rule.Identity)
@@ -293,6 +295,7 @@ func (l *linker) policy(d definition, profile string, overrides []override) (*Po
 	p.Preempt, p.Move = settings.Preempt, settings.Move != nil && *settings.Move
 	p.NamespaceSelector, p.Percent = settings.NamespaceSelector, settings.Percent
 	p.Stock = isStock(d, settings)
+	p.Transient = settings.Transient != nil && *settings.Transient
 	if err := l.checkProfiles(d, settings); err != nil {
 		return nil, err
 	}

@@ -46,11 +46,12 @@ type Settings struct {
 	Order     *int64         `json:"order,omitempty"`
 	Mode      Mode           `json:"mode,omitempty"`
 	Filter    *bool          `json:"filter,omitempty"`
-	Preempt   *bool          `json:"preempt,omitempty"`  // nil is like false
-	Stock     *bool          `json:"stock,omitempty"`    // nil is like false
-	Move      *bool          `json:"move,omitempty"`     // nil is like false
-	Profiles  []string       `json:"profiles,omitempty"` // nil serves all; empty serves none
-	Params    map[string]any `json:"params,omitempty"`   // see facts.Free
+	Preempt   *bool          `json:"preempt,omitempty"`   // nil is like false
+	Stock     *bool          `json:"stock,omitempty"`     // nil is like false
+	Transient *bool          `json:"transient,omitempty"` // nil is like false
+	Move      *bool          `json:"move,omitempty"`      // nil is like false
+	Profiles  []string       `json:"profiles,omitempty"`  // nil serves all; empty serves none
+	Params    map[string]any `json:"params,omitempty"`    // see facts.Free
 
 	NamespaceSelector *metav1.LabelSelector `json:"namespace_selector,omitempty"`
 	Percent           *int64                `json:"percent,omitempty"` // nil is like 100
@@ -59,7 +60,7 @@ type Settings struct {
 // SettingNames lists the keys that Set accepts.
 var SettingNames = []string{
 	"weight", "normalize", "order", "mode", "percent", "namespace_selector", "filter", "preempt", "stock", "move",
-	"profiles", "params",
+	"transient", "profiles", "params",
 }
 
 // Defaults returns settings with every default filled in.
@@ -73,7 +74,7 @@ func (s Settings) Merge(over Settings) Settings {
 	s.Normalize, s.Mode = cmp.Or(over.Normalize, s.Normalize), cmp.Or(over.Mode, s.Mode)
 	s.Preempt, s.Move = cmp.Or(over.Preempt, s.Preempt), cmp.Or(over.Move, s.Move)
 	s.Percent, s.NamespaceSelector = cmp.Or(over.Percent, s.Percent), cmp.Or(over.NamespaceSelector, s.NamespaceSelector)
-	s.Stock = cmp.Or(over.Stock, s.Stock)
+	s.Stock, s.Transient = cmp.Or(over.Stock, s.Stock), cmp.Or(over.Transient, s.Transient)
 	if over.Profiles != nil {
 		s.Profiles = over.Profiles
 	}
@@ -126,6 +127,8 @@ func (s *Settings) Set(name string, value any) (err error) {
 		s.Preempt, err = booleanSetting(name, value)
 	case "stock":
 		s.Stock, err = booleanSetting(name, value)
+	case "transient":
+		s.Transient, err = booleanSetting(name, value)
 	case "move":
 		s.Move, err = booleanSetting(name, value)
 	case "normalize":

@@ -1,10 +1,10 @@
 // Package supply works out, in what-ifs, which new nodes the waiting pods need, and which nodes must stay.
 //
 // Autoscalers judge a pod by the stock filters alone. So a pod is looked at only if the other filters concern it.
+// Transient policies are left out of every what-if.
 package supply
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"regexp"
@@ -16,10 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/attempt"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/whatif"
-	"github.com/policyscheduler/policy-scheduler/evaluator/result"
 )
 
 // OwnName stands for a node's name in the values of an example's labels.
@@ -135,30 +133,6 @@ func suppose(w *whatif.WhatIf, state *cluster.State, objects []runtime.Object) {
 			w.OnRollBack(func() { state.Delete(o) })
 		}
 	}
-}
-
-// Review returns what the filters have against a pod on a new node like the example, bought for that pod.
-func Review(ctx context.Context, decider *attempt.Decider, pod *corev1.Pod, e *Example) (denials []result.Remark) {
-	a := decider.Begin(ctx, cluster.NewSubject(pod))
-	terms := termsOf(pod, a.Session.View.Input.Claims)
-	a.End()
-	for _, variant := range (exampleSet{}).tailor([]*Example{e}, terms) {
-		if denials = reviewAsItIs(ctx, decider, pod, variant); len(denials) == 0 {
-			break
-		}
-	}
-	return denials
-}
-
-func reviewAsItIs(ctx context.Context, decider *attempt.Decider, pod *corev1.Pod, e *Example) []result.Remark {
-	state := decider.Cache.State
-	w := whatif.Open(state)
-	defer w.Close()
-	review, _ := decider.Review(ctx, pod, state.Name(e.add(w, state, 0, pod)))
-	for i := range review.Denials {
-		review.Denials[i].Message = unnamed(review.Denials[i].Message)
-	}
-	return review.Denials
 }
 
 // exceeds reports whether a has a node that b lacks. Both are ascending.

@@ -54,6 +54,7 @@ func (k *Keeper) Stranded(ctx context.Context, node string, refuges Refuges) (*c
 	if !exists {
 		return nil, nil
 	}
+	defer k.decider.OnlyLasting()()
 	var pods, exposed, concerned, others []*corev1.Pod
 	for _, pod := range state.PodsOn(slot) {
 		if !pod.StaysWithNode() && !pod.Terminating {

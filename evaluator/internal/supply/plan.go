@@ -52,7 +52,9 @@ const (
 	Capped
 	// Oversized tells that its gang alone needs more nodes than the limit.
 	Oversized
-	// Coming tells that it fits on a node that exists or is starting.
+	// Fits tells that a node which is ready will take it.
+	Fits
+	// Coming tells that it waits for a node that is starting, or for the new nodes of its gang.
 	Coming
 	// Requested tells that it is in a Request.
 	Requested
@@ -134,15 +136,20 @@ type placement struct {
 type member struct {
 	pod   *corev1.Pod
 	class *class
-	gang  bool
+	gang  *Waiting // nil unless it waits with its gang
+}
+
+func newPacker(ctx context.Context, decider *attempt.Decider, demand Demand) *packer {
+	return &packer{
+		Demand: demand, ctx: ctx, decider: decider, state: decider.Cache.State,
+		bySlot: map[int32]*newNode{}, taken: map[string]int{}, rooms: map[*Example]amounts{},
+	}
 }
 
 // Make returns the plan for a demand. It leaves the cluster as it was.
 func Make(ctx context.Context, decider *attempt.Decider, demand Demand) Plan {
-	p := &packer{
-		Demand: demand, ctx: ctx, decider: decider, state: decider.Cache.State,
-		bySlot: map[int32]*newNode{}, taken: map[string]int{}, rooms: map[*Example]amounts{},
-	}
+	defer decider.OnlyLasting()()
+	p := newPacker(ctx, decider, demand)
 	plan := Plan{Needs: map[types.UID]Need{}, Uses: map[string]bool{}, Gathers: map[string]bool{}}
 	if len(demand.Waiting) == 0 {
 		return plan
@@ -176,6 +183,10 @@ func (p *packer) classify() [][]member {
 	groups := make([][]member, len(p.Waiting))
 	for i, waiting := range p.Waiting {
 		byKey := map[string]*class{}
+		var gang *Waiting
+		if waiting.Gang {
+			gang = &p.Waiting[i]
+		}
 		for _, pod := range waiting.Pods {
 			key := ""
 			if waiting.Gang {
@@ -190,7 +201,7 @@ func (p *packer) classify() [][]member {
 				classes = append(classes, byKey[key])
 				p.lookAtNodes(byKey[key])
 			}
-			groups[i] = append(groups[i], member{pod, byKey[key], waiting.Gang})
+			groups[i] = append(groups[i], member{pod, byKey[key], gang})
 		}
 	}
 	p.lookAtExamples(classes)
@@ -280,10 +291,26 @@ func (p *packer) record(plan *Plan) {
 		requests[n] = &Request{Example: n.example, Selector: map[string]string{}}
 		plan.Requests = append(plan.Requests, requests[n])
 	}
+	starting := map[string]bool{}
+	for _, object := range p.Starting {
+		if node, isNode := object.(*corev1.Node); isNode {
+			starting[node.Name] = true
+		}
+	}
+	awaitsNode := map[*Waiting]bool{} // by gang
+	for _, placed := range p.placed {
+		if placed.gang != nil && (placed.opened != nil || starting[placed.node]) {
+			awaitsNode[placed.gang] = true
+		}
+	}
 	for i, placed := range p.placed {
 		if placed.opened == nil {
-			plan.Needs[cluster.PodID(placed.pod)], plan.Uses[placed.node] = Need{Outcome: Coming}, true
-			if placed.gang {
+			need := Need{Outcome: Fits}
+			if awaitsNode[placed.gang] || starting[placed.node] {
+				need.Outcome = Coming
+			}
+			plan.Needs[cluster.PodID(placed.pod)], plan.Uses[placed.node] = need, true
+			if placed.gang != nil {
 				plan.Gathers[placed.node] = true
 			}
 			continue

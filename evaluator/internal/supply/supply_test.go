@@ -254,3 +254,29 @@ func TestPodsOfOneControllerMayDiffer(t *testing.T) {
 		t.Errorf("%q and %q are stranded; want only the primary", first, second)
 	}
 }
+
+func TestATransientRuleNeitherBuysNorKeeps(t *testing.T) {
+	set := rig.Set(t, append(slices.Clone(rules), `# METADATA
+# custom:
+#   transient: true
+package scheduler.one_at_a_time
+deny contains "node(s) were starting a pod" if { some pod in input.neighbors; not pod.ready }
+`)...)
+	state := rig.State(ct.Node("a", ""), ct.Node("b", ""), ct.Node("spot", spelled.Replace("capacity=spot")),
+		ct.On("a", ct.Pod("x", "tier=db", "cpu=1")), ct.On("b", ct.Pod("y", "tier=db", "cpu=1")))
+	decider := rig.Decider(state, set)
+	waiting := replicas("db", 10, "tier=db", "cpu=1")
+	plan := supply.Make(t.Context(), decider, supply.Demand{
+		Waiting: []supply.Waiting{waiting}, Examples: []*supply.Example{example("pool=p", "cpu=4")}, Limit: 10,
+	})
+	if first := plan.Needs[waiting.Pods[0].UID]; len(plan.Requests) != 1 || first.Outcome != supply.Fits {
+		t.Errorf("%d nodes are asked for, and the first pod needs %+v; want one, for those that lack room",
+			len(plan.Requests), first)
+	}
+	if pod := stranded(t, supply.NewKeeper(decider, servesAll, nil), "a"); pod != "" {
+		t.Errorf("%s is stranded", pod)
+	}
+	if review, _ := decider.Review(t.Context(), waiting.Pods[0], "a"); len(review.Denials) != 1 {
+		t.Errorf("afterwards the node has the denials %v; want that of the rule", review.Denials)
+	}
+}

@@ -1,6 +1,7 @@
 startup_limit:
   description: A node starts only so many pods at once.
   preempt: false
+  transient: true # the wait is shorter than that for a new node
   params:
     max_starting: 3
     give_up_seconds: 600 # a pod that never becomes Ready must not close its node for good
