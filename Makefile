@@ -60,7 +60,7 @@ bench: build
 	@$(TOOLS) install etcd kube-apiserver kube-scheduler prometheus
 	go build -o "$(BIN)/bench" ./hack/bench
 	$(if $(BENCH_FLAGS),,go test -vet=off -run='^$$' -bench=RuleCost -benchtime=500x ./test/enginebench)
-	$(if $(BENCH_FLAGS),,go test -vet=off -run='^$$' -bench=. -benchtime=1x ./internal/autoscale)
+	$(if $(BENCH_FLAGS),,go test -vet=off -run='^$$' -bench=. -benchtime=1x ./internal/autoscale ./evaluator/internal/supply)
 	$(if $(BENCH_FLAGS),,go test -vet=off -run='^$$' -bench=Moves -benchtime=1x ./test/enginebench)
 	@exec "$(BIN)/bench" -scheduler "$(BIN)/policy-scheduler" $(BENCH_FLAGS)
 

@@ -30,7 +30,7 @@ var Now = time.Date(2026, time.January, 15, 12, 0, 0, 0, time.UTC)
 var shipped = sync.OnceValues(func() (*link.Bundle, error) { return link.Load(context.Background(), link.Builtin(), nil) })
 
 // Set returns the shipped policies, and one more for each text in Rego.
-func Set(t *testing.T, rego ...string) *link.Set {
+func Set(t testing.TB, rego ...string) *link.Set {
 	t.Helper()
 	own := link.Source{Name: "own"}
 	for i, text := range rego {

@@ -190,3 +190,23 @@ func TestMakeForGangs(t *testing.T) {
 		})
 	}
 }
+
+// BenchmarkGangs plans for 200 gangs of 25 over 50 examples in 3 zones.
+func BenchmarkGangs(b *testing.B) {
+	for _, annotations := range []string{"min=25", "min=25 within=zone"} {
+		b.Run(annotations, func(b *testing.B) {
+			demand := supply.Demand{Limit: 5000}
+			for i := range 50 {
+				demand.Examples = append(demand.Examples, example(fmt.Sprint("pool=p", i, " zone=z", i%3), fmt.Sprint("cpu=", 4+i%13)))
+			}
+			for i := range 200 {
+				pods := labelled(ct.GangLabel, fmt.Sprint("g", i), members(fmt.Sprint("g", i, "-"), 25, annotations, "cpu=2"))
+				demand.Waiting = append(demand.Waiting, supply.Waiting{Pods: pods, Gang: true})
+			}
+			decider := rig.Decider(rig.State(), rig.Set(b))
+			for b.Loop() {
+				b.ReportMetric(float64(len(supply.Make(b.Context(), decider, demand).Requests)), "nodes")
+			}
+		})
+	}
+}
