@@ -46,7 +46,7 @@ func (f Feed) internal() feed.Feed {
 func (f Feed) DefaultUpdate() (FeedUpdate, bool) {
 	value, _, err := yamldoc.Read(policy.File{Name: "default", Text: []byte(f.Default)})
 	entries, isMap := value.(map[string]any)
-	update := FeedUpdate{Feed: f, Replace: true, Set: map[string]FeedEntry{}}
+	update := FeedUpdate{Feed: f, Replace: true, Default: true, Set: map[string]FeedEntry{}}
 	for name, entry := range entries {
 		update.Set[name] = FeedEntry{rego.NewFedEntry(entry)}
 	}
@@ -93,6 +93,7 @@ type FeedUpdate struct {
 	Set     map[string]FeedEntry
 	Delete  []string // a name that is also in Set stays
 	Unread  bool     // takes all values away, so that the rules that read the feed fail again
+	Default bool     // Set is the feed's default, for which no pod is moved
 }
 
 // UpdateFeed changes what rules see of a feed. Until the first update with Replace, a rule that reads the feed fails.
@@ -107,6 +108,7 @@ func (e *Evaluator) UpdateFeed(update FeedUpdate) FeedEffect {
 	}
 	given := verdict.FeedUpdate{
 		Feed: update.Feed.internal(), Replace: update.Replace, Set: entries, Delete: update.Delete, Unread: update.Unread,
+		Default: update.Default,
 	}
 	defer e.decider.Placed.Follow()
 	return e.cache.UpdateFeed(given)

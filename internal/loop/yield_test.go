@@ -25,6 +25,7 @@ func newRigBeside(t *testing.T, objects ...runtime.Object) *rig {
 func theirs(requests string) *corev1.Pod {
 	pod := ct.Pod("theirs", "", requests)
 	pod.Spec.SchedulerName = corev1.DefaultSchedulerName
+	pod.OwnerReferences = ct.Controller("example.com/v1", "Workload", "theirs")
 	return pod
 }
 
@@ -104,7 +105,7 @@ func TestPreemptorLosesItsRoomToALowerRivalOnlyOnce(t *testing.T) {
 	r.wantNode("urgent", "")
 
 	next := ct.Pod("next", "", "cpu=4")
-	next.Spec.SchedulerName = corev1.DefaultSchedulerName
+	next.Spec.SchedulerName, next.OwnerReferences = corev1.DefaultSchedulerName, r.pod("theirs").OwnerReferences
 	r.Set(ct.On("a", r.pod("theirs")))
 	r.Set(next)
 	r.run(moment)

@@ -124,9 +124,9 @@ type Claim struct {
 	// Devices tells that the pod gets devices which are free so far.
 	Devices bool
 	// Cleared tells that pods were evicted to make the room. It is then not left to a rival of lower priority that has
-	// been refused, such as a victim's replacement. That would be sure to take it, and only be evicted in its turn.
+	// a controller and has been refused, such as a victim's replacement. Each would take it, be evicted, and be replaced.
 	Cleared bool
-	// Overtaken tells that the pod has lost room that it had cleared before. It then waits for no rival of lower priority.
+	// Overtaken tells that the pod has lost room that it had cleared before. It then waits for no such rival, refused or not.
 	Overtaken bool
 	// Waited is how long the pod has waited for this room. The second half of LongestWait is only for rivals that exist.
 	Waited time.Duration

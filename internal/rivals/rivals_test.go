@@ -120,16 +120,20 @@ func TestTurns(t *testing.T) {
 
 func TestWhoGetsClearedRoom(t *testing.T) {
 	for name, test := range map[string]struct {
-		priority                 int32
-		refused, overtaken, want bool
+		priority                       int32
+		bare, refused, overtaken, want bool
 	}{
-		"a lower rival that its scheduler may be binding": {0, false, false, true},
-		"the same, after the room was lost once":          {0, false, true, false},
-		"a lower rival that waited for room":              {0, true, false, false},
-		"an equal":                                        {10, true, true, true},
+		"a lower rival that its scheduler may be binding": {0, false, false, false, true},
+		"the same, after the room was lost once":          {0, false, false, true, false},
+		"a lower rival that waited for room":              {0, false, true, false, false},
+		"an equal":                                        {10, false, true, true, true},
+		"a lower rival that nothing would replace":        {0, true, true, true, true},
 	} {
 		var tracker Tracker
 		rival := ct.WithPriority(test.priority, ct.Pod("theirs", "", "cpu=1"))
+		if !test.bare {
+			rival.OwnerReferences = ct.Controller("apps/v1", "ReplicaSet", "theirs")
+		}
 		if test.refused {
 			rival.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}
 		}

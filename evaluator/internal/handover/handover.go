@@ -4,6 +4,8 @@
 // nor its new one. The old filter is then kept: it runs whole, as it was linked, beside the new content. Nothing is
 // merged, and the new content is always in force at once. Where there is no old filter to keep, pods are held back.
 //
+// No pod is moved while anything is kept. So a policy that asks for moves is kept too, if it has lost a setting or data.
+//
 // A filter here is an enforced policy with a rule for which link.Guards holds.
 package handover
 
@@ -86,10 +88,12 @@ func (h *Handover) Next(linked *link.Set, terms Terms) Outcome {
 
 // moveTo keeps the present filters that lapse in next, and lets go of the kept ones that next makes whole again.
 func (h *Handover) moveTo(next version, now time.Time) {
-	for _, p := range h.present.filters() {
+	for _, p := range h.present.watched(next) {
 		h.kept = append(h.kept, keptFilter{Kept{Policy: p.Name, Source: p.Source, Since: now}, h.present})
 	}
-	h.kept = slices.DeleteFunc(h.kept, func(k keptFilter) bool { return !lapses(k.Policy, k.from, next) })
+	h.kept = slices.DeleteFunc(h.kept, func(k keptFilter) bool {
+		return !(k.from.behaviour(k.Policy) != "" && lapses(k.Policy, k.from, next)) && !movesBySlip(k.Policy, k.from, next)
+	})
 	h.present = next
 }
 

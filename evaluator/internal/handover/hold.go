@@ -116,7 +116,7 @@ func (h *Handover) withheldFrom(name string, rule *policy.Rule, withheld []Withh
 
 // reads reports whether the old filter has data at a path, and reads its top-level key.
 func (k keptFilter) reads(path facts.Path) bool {
-	return k.from.defines(path) && slices.ContainsFunc(k.from.dataRead(k.Policy), func(read facts.Path) bool {
+	return k.from.defines(path) && slices.ContainsFunc(k.from.dataRead(k.Policy, servesFilter), func(read facts.Path) bool {
 		return len(read) == 0 || read[0].Name == path[0].Name
 	})
 }

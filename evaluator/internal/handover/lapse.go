@@ -41,7 +41,7 @@ func lapses(name string, old, next version) bool {
 			}
 		}
 	}
-	return lostData(name, old, next) || lostOwners(name, old, next)
+	return lostData(name, old, next, servesFilter) || lostOwners(name, old, next)
 }
 
 // withdrawn reports whether no source gives something any more, or only one whose own had been replaced.
@@ -70,9 +70,9 @@ func lostCode(name string, was, now link.Outline) bool {
 
 // lostData reports whether the new version of a policy reads data that has gone in whole or in part,
 // or that has yet to come. So a key and its reader can be renamed in either order.
-func lostData(name string, old, next version) bool {
-	readBefore := old.dataRead(name)
-	for _, path := range next.dataRead(name) {
+func lostData(name string, old, next version, kinds func(policy.Kind) bool) bool {
+	readBefore := old.dataRead(name, kinds)
+	for _, path := range next.dataRead(name, kinds) {
 		isThis := func(other facts.Path) bool { return slices.Equal(other, path) }
 		if !next.defines(path) && (old.defines(path) || !slices.ContainsFunc(readBefore, isThis)) {
 			return true
@@ -160,20 +160,20 @@ func (v version) behaviour(name string) string {
 	return string(text)
 }
 
-// filters lists the policies that are a filter in some profile.
-func (v version) filters() []*link.Policy {
+// watched lists the policies that are a filter in some profile, or that ask for moves in next.
+func (v version) watched(next version) []*link.Policy {
 	if v.Set == nil {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(v.Profiles[0].Policies), func(p *link.Policy) bool {
-		return v.behaviour(p.Name) == ""
+		return v.behaviour(p.Name) == "" && next.moving(p.Name) == ""
 	})
 }
 
-// dataRead lists the paths into data that a policy's filter reads.
-func (v version) dataRead(name string) (paths []facts.Path) {
+// dataRead lists the paths into data that some kinds of a policy's rules read.
+func (v version) dataRead(name string, kinds func(policy.Kind) bool) (paths []facts.Path) {
 	for kind, rule := range find(v.Profiles[0], name).Compiled.Rules {
-		if rule != nil && servesFilter(policy.Kind(kind)) {
+		if rule != nil && kinds(policy.Kind(kind)) {
 			paths = append(paths, link.DataPaths(rule)...)
 		}
 	}

@@ -20,6 +20,8 @@ func (p *Planner) obstacle(ctx context.Context, pod *cluster.Pod, patient bool) 
 		return Unmovable, "it belongs to the scheduler " + pod.Object.Spec.SchedulerName
 	case p.state.Owners.PinnedTo(pod.Controller()) != "":
 		return Unmovable, "its controller's template sets nodeName"
+	case p.cache.Set.HasKept:
+		return Resting, "a part of the policies has just vanished, and may come back"
 	case !pod.HasSpec():
 		return Short, "it has yet to be read whole"
 	case unread:

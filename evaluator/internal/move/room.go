@@ -96,7 +96,7 @@ func (p *Planner) clear(ctx context.Context, pod *corev1.Pod, c clearing, audit 
 // offerers returns the allow_move policies that apply to a session's pod: those in audit mode, or the others.
 func offerers(s *verdict.Session, audit bool) []*verdict.Run {
 	return slices.DeleteFunc(runsOf(s, has(policy.AllowMove)), func(r *verdict.Run) bool {
-		return r.Broken != nil || r.Enforced() == audit
+		return r.Broken != nil || r.Enforced() == audit || s.ReadsDefault(r.Policy)
 	})
 }
 

@@ -144,7 +144,7 @@ func (p *Planner) stepToCauses(ctx context.Context, pod *cluster.Pod) (causes []
 	if !p.concerns(pod) {
 		return nil, true
 	}
-	h, runs := p.hear(ctx, pod, asksAboutPods)
+	h, runs := p.hear(ctx, pod, func(one *link.Policy) bool { return asksAboutPods(one) && !p.cache.ReadsDefault(one) })
 	defer p.end(h.Session, pod.Object)
 	if !h.PrepareCounts(runs...) {
 		return nil, false
@@ -248,7 +248,7 @@ func (p *Planner) eachVacate(ctx context.Context, witness *corev1.Pod,
 		nobody.Spec.SchedulerName = profile.Name
 		s := p.cache.Start(ctx, cluster.NewSubject(nobody))
 		for _, one := range profile.Policies {
-			if r := (&verdict.Run{Policy: one}); has(policy.Vacate)(one) {
+			if r := (&verdict.Run{Policy: one}); has(policy.Vacate)(one) && !p.cache.ReadsDefault(one) {
 				if len(one.Rules[policy.Vacate].Counts.Members) > 0 {
 					s.AskCounts(r)
 					p.honorTaints(s, r)

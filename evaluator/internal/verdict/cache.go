@@ -76,7 +76,8 @@ type Cache struct {
 
 	linked map[[16]byte]*link.Rule // by LinkedID, the rules that read feeds, without their values
 	// fedNodes tells, for each feed that has been read, which nodes' entries have changed.
-	fedNodes map[string]*cluster.SideLog
+	fedNodes  map[string]*cluster.SideLog
+	defaulted map[string]bool // by key, whether a feed holds its default
 
 	// Keys start with a rule's ID, so a reload keeps what is known of the rules that it did not touch.
 	podVerdicts *memo.Cache[Verdict]
@@ -114,6 +115,7 @@ func NewCache(state *cluster.State, opts Options) *Cache {
 	return &Cache{
 		State: state, Set: noPolicies, Options: opts,
 		fedNodes:    map[string]*cluster.SideLog{},
+		defaulted:   map[string]bool{},
 		breakers:    breaker.NewSet(opts.Timeout, opts.Now, opts.ObserveBreaker),
 		podVerdicts: memo.New(podVerdictBytes, Verdict.bytes),
 		tables:      memo.New(tableBytes, (*table).bytes),

@@ -18,6 +18,7 @@ type FeedUpdate struct {
 	Set     map[string]*policy.FedEntry
 	Delete  []string
 	Unread  bool
+	Default bool
 }
 
 // withFeeds returns a linked set with the values that are known of its feeds.
@@ -68,6 +69,9 @@ func (c *Cache) UpdateFeed(update FeedUpdate) (effect result.FeedEffect) {
 		c.fedNodes[key] = &cluster.SideLog{}
 	}
 	changes := update.changesTo(before)
+	if update.Replace && c.defaulted[key] != update.Default {
+		c.defaulted[key], wasRead = update.Default, false // the same values now count for more, or for less
+	}
 	if wasRead && len(changes) == 0 && !update.Unread {
 		return effect
 	}
@@ -102,6 +106,21 @@ func (c *Cache) UpdateFeed(update FeedUpdate) (effect result.FeedEffect) {
 	})
 	c.prepareSet()
 	return effect
+}
+
+// ReadsDefault reports whether one of a policy's rules sees a feed's default in place of its values.
+func (c *Cache) ReadsDefault(p *link.Policy) bool {
+	for key, defaulted := range c.defaulted {
+		for _, rule := range p.Rules {
+			if rule == nil || !defaulted {
+				continue
+			}
+			if _, reads := rule.FeedRead(key); reads {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // bearsOnRanks reports whether a rule in force is a queue_rank, or one that it depends on.

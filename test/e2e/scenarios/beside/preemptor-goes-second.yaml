@@ -1,0 +1,17 @@
+about: Room that a preemptor has cleared is not booked twice. kube-scheduler's pod gets it first, and is evicted in its turn.
+projectOnly: true
+beside: true
+given:
+- {kind: PriorityClass, metadata: {name: high}, value: 1000}
+- {kind: Node, metadata: {name: a}}
+- {kind: Pod, metadata: {name: low}, spec: {nodeName: a, requests: {cpu: "4"}}}
+steps:
+- create:
+  - {kind: Pod, metadata: {name: theirs}, spec: {schedulerName: default-scheduler, requests: {cpu: "4"}}}
+  expect:
+  - {pod: theirs, pending: [Insufficient cpu]}
+- create:
+  - {kind: Pod, metadata: {name: urgent}, spec: {priorityClassName: high, requests: {cpu: "4"}}}
+  expect:
+  - {pod: urgent, node: [a]}
+  - {pod: theirs, gone: true}
