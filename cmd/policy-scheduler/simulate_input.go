@@ -248,7 +248,7 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 		namespace, ok := o.(*corev1.Namespace)
 		return ok && w.Gaps.Namespaces[namespace.Name]
 	})
-	options := manifest.Options{Stdin: std.in, Live: objects, HasAllClasses: client != nil, KubernetesVersion: f.version}
+	options := manifest.Options{Stdin: std.in, Live: objects, WholeCluster: client != nil, KubernetesVersion: f.version}
 	options.Namespace = cmp.Or(f.namespace, w.scope.First)
 	if !f.overTime {
 		options.Now, options.Rollouts = w.Options.Now(), true

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 func TestWorkloadsThatAServerRefuses(t *testing.T) {
@@ -19,6 +21,9 @@ func TestWorkloadsThatAServerRefuses(t *testing.T) {
 		return workloadOf("StatefulSet", "volumeClaimTemplates: [{metadata: {name: d}, spec: {resources: {requests: {storage: "+size+"}}}}]")
 	}
 	set := workloadOf("StatefulSet", "serviceName: a")
+	updated := func(strategy string) string { return workloadOf("StatefulSet", "updateStrategy: {"+strategy+"}") }
+	defaulted := stored(updated("type: RollingUpdate, rollingUpdate: {partition: 0}"))
+	partitioned := stored(updated("type: RollingUpdate, rollingUpdate: {partition: 2}"))
 	driver := runningPod(`labels: {jobset.sigs.k8s.io/jobset-name: w, jobset.sigs.k8s.io/replicatedjob-name: driver, ` +
 		`jobset.sigs.k8s.io/global-replicas: "3"}, ownerReferences: [{kind: Job, name: w-driver-0}]`)
 	jobSet := func(old, changed string) string {
@@ -40,6 +45,12 @@ func TestWorkloadsThatAServerRefuses(t *testing.T) {
 		jobSet("", ""):                                                                           "",
 		jobSet("replicas: 2", "replicas: 3"):                                                     "cannot be changed",
 		jobSet("name: driver", "name: chief"):                                                    "cannot be changed",
+
+		updated("type: OnDelete"):                                  "",
+		updated("type: OnDelete, rollingUpdate: {partition: 1}"):   "takes no rollingUpdate",
+		defaulted + updated("type: OnDelete"):                      "rollingUpdate: null",
+		defaulted + updated("type: OnDelete, rollingUpdate: null"): "",
+		partitioned + updated("type: OnDelete"):                    "",
 	} {
 		got := ""
 		for _, omission := range load(t, text).LeftOut {
@@ -54,12 +65,37 @@ func TestWorkloadsThatAServerRefuses(t *testing.T) {
 func TestOnlyALiveClusterShowsThatAClassIsMissing(t *testing.T) {
 	for _, field := range []string{"priorityClassName", "runtimeClassName"} {
 		for live, want := range map[bool]int{false: 0, true: 1} {
-			pod := `{kind: Pod, metadata: {name: p}, spec: {` + field + `: typo, containers: [{name: c}]}}`
-			result, err := Options{Stdin: strings.NewReader(pod), HasAllClasses: live}.Load([]string{Stdin})
+			pod := `{kind: Pod, metadata: {name: p}, spec: {` + field + `: typo, containers: [{name: c}]}}` +
+				"\n---\n{kind: Namespace, metadata: {name: default}}"
+			result, err := Options{Stdin: strings.NewReader(pod), WholeCluster: live}.Load([]string{Stdin})
 			if err != nil {
 				t.Fatal(err)
 			}
 			wantEqual(t, len(result.LeftOut), want)
+		}
+	}
+}
+
+func TestOnlyALiveClusterShowsThatANamespaceIsMissing(t *testing.T) {
+	deployment := strings.Replace(workloadOf("Deployment", "replicas: 2"), "{name: w}", "{name: w, namespace: shop}", 1)
+	shop := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}
+	for name, tc := range map[string]struct {
+		options Options
+		more    string
+		refused int
+	}{
+		"files alone":    {Options{}, "", 0},
+		"nowhere":        {Options{WholeCluster: true}, "", 1},
+		"in the cluster": {Options{WholeCluster: true, Live: []runtime.Object{shop}}, "", 0},
+		"in the files":   {Options{WholeCluster: true}, "\n---\n{kind: Namespace, metadata: {name: shop}}", 0},
+	} {
+		tc.options.Stdin = strings.NewReader(deployment + tc.more)
+		result, err := tc.options.Load([]string{Stdin})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if strings.Count(fmt.Sprint(result.LeftOut), `Namespace "shop" does not exist`) != tc.refused {
+			t.Errorf("%s: got %v, want %d refused", name, result.LeftOut, tc.refused)
 		}
 	}
 }

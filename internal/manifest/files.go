@@ -23,20 +23,20 @@ import (
 
 // reader fills an inventory from files.
 type reader struct {
-	stdin         io.Reader // nil if the path Stdin is an ordinary file's
-	inventory     *inventory.Inventory
-	warnings      *inventory.Warnings
-	yaml          yamljson.Converter
-	shared        sharedMaps
-	slim          func(*corev1.Pod)   // may be nil
-	version       kubeversion.Version // zero unless the caller names one
-	namespace     string              // for objects that name none; empty for the default
-	now           time.Time           // see Options
-	rollouts      bool                // see Options
-	hasAllClasses bool                // see Options
-	unused        unused
-	bytesLeft     int64
-	seen          map[string]bool // real paths, so that links and overlapping arguments read nothing twice
+	stdin        io.Reader // nil if the path Stdin is an ordinary file's
+	inventory    *inventory.Inventory
+	warnings     *inventory.Warnings
+	yaml         yamljson.Converter
+	shared       sharedMaps
+	slim         func(*corev1.Pod)   // may be nil
+	version      kubeversion.Version // zero unless the caller names one
+	namespace    string              // for objects that name none; empty for the default
+	now          time.Time           // see Options
+	rollouts     bool                // see Options
+	wholeCluster bool                // see Options
+	unused       unused
+	bytesLeft    int64
+	seen         map[string]bool // real paths, so that links and overlapping arguments read nothing twice
 
 	skippedIn map[string]bool // the files of which something was skipped as no object
 	foreign   []foreignWorkload

@@ -81,8 +81,8 @@ type Options struct {
 	// Live are a running cluster's objects, to which the files are applied. They are taken over, and
 	// come first in the result. The cluster has controllers of its own, so its workloads are not expanded.
 	Live []runtime.Object
-	// HasAllClasses tells that Live has every PriorityClass and RuntimeClass of the cluster.
-	HasAllClasses bool
+	// WholeCluster tells that Live has every Namespace, PriorityClass and RuntimeClass of the cluster.
+	WholeCluster bool
 	// Namespace is that of the objects that name none. The default is default.
 	Namespace string
 	// Slim, if set, may clear fields of each exported pod that has a node, as soon as it is read.
@@ -101,7 +101,7 @@ func (o Options) Load(paths []string) (*Result, error) {
 	r.slim = o.Slim
 	r.namespace = o.Namespace
 	r.version = o.KubernetesVersion
-	r.now, r.rollouts, r.hasAllClasses = o.Now, o.Rollouts, o.HasAllClasses
+	r.now, r.rollouts, r.wholeCluster = o.Now, o.Rollouts, o.WholeCluster
 	for _, obj := range o.Live {
 		r.inventory.PutLive(obj.(inventory.Object))
 	}
@@ -205,7 +205,7 @@ func (r *reader) complete() ([]*controllers.Rollout, error) {
 		return nil, err
 	}
 	inv.AddMissingNamespaces()
-	apiserver.Admit(inv, apiserver.Server{Version: r.release(), Now: r.now, HasAllClasses: r.hasAllClasses}, warn)
+	apiserver.Admit(inv, apiserver.Server{Version: r.release(), Now: r.now, WholeCluster: r.wholeCluster}, warn)
 	controllers.BindClaims(inv, warn)
 	controllers.FillBudgets(inv)
 	return rollouts, nil

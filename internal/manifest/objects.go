@@ -141,6 +141,18 @@ func (r *reader) add(at inventory.Place, k inventory.Kind, text []byte) error {
 		}
 		r.shared.share(pod)
 	}
-	r.inventory.Put(&inventory.Entry{Object: obj, At: at, Exported: exported}, r.warnings)
+	e := &inventory.Entry{Object: obj, At: at, Exported: exported}
+	e.ClearsRollingUpdate = k.Kind == "StatefulSet" && !exported && clearsRollingUpdate(text)
+	r.inventory.Put(e, r.warnings)
 	return nil
+}
+
+// clearsRollingUpdate tells a null from an absent field, which decoding a StatefulSet does not.
+func clearsRollingUpdate(text []byte) bool {
+	var set struct {
+		Spec struct {
+			UpdateStrategy struct{ RollingUpdate json.RawMessage }
+		}
+	}
+	return json.Unmarshal(text, &set) == nil && string(set.Spec.UpdateStrategy.RollingUpdate) == "null"
 }

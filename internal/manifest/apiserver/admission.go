@@ -27,8 +27,8 @@ type Server struct {
 	Version kubeversion.Version
 	// Now, unless it is zero, is when pods are created.
 	Now time.Time
-	// HasAllClasses tells that a PriorityClass or RuntimeClass which the input lacks does not exist.
-	HasAllClasses bool
+	// WholeCluster tells that a Namespace, PriorityClass or RuntimeClass which the input lacks does not exist.
+	WholeCluster bool
 }
 
 // admission makes the changes that the API server makes once, when an object
@@ -46,6 +46,9 @@ type admission struct {
 func Admit(inv *inventory.Inventory, server Server, warn *inventory.Warnings) {
 	admission := newAdmission(inv, warn)
 	admission.Server = server
+	for _, e := range inv.Entries {
+		admission.checkNamespace(e)
+	}
 	for _, e := range inv.All() {
 		admission.admit(e)
 	}
@@ -81,6 +84,16 @@ func newer(a, b *storagev1.StorageClass) bool {
 		return a.CreationTimestamp.IsZero()
 	}
 	return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name)) < 0
+}
+
+func (a *admission) checkNamespace(e *inventory.Entry) {
+	if !a.WholeCluster || e.Live {
+		return
+	}
+	name := e.Object.GetNamespace()
+	if namespace := a.inventory.ByKey[inventory.Key{Kind: "Namespace", Name: name}]; namespace != nil && namespace.Assumed {
+		a.warnings.Refuse(e, "Namespace %q does not exist", name)
+	}
 }
 
 func (a *admission) admit(e *inventory.Entry) {
@@ -147,7 +160,7 @@ func (a *admission) applyPriority(e *inventory.Entry, spec *corev1.PodSpec) {
 }
 
 func (a *admission) lacksClass(e *inventory.Entry, kind, name, outcome string) {
-	if a.HasAllClasses {
+	if a.WholeCluster {
 		a.warnings.Refuse(e, "%s %q does not exist", kind, name)
 	} else {
 		a.warnings.About(e, "%s %q is not in the input, so %s", kind, name, outcome)

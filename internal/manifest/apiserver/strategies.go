@@ -43,10 +43,27 @@ func ValidateWorkload(e *inventory.Entry, warn *inventory.Warnings) {
 	case *appsv1.StatefulSet:
 		oneOf(e, warn, o.Spec.UpdateStrategy.Type,
 			appsv1.RollingUpdateStatefulSetStrategyType, appsv1.OnDeleteStatefulSetStrategyType)
+		onDelete := o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
+		if onDelete && o.Spec.UpdateStrategy.RollingUpdate != nil {
+			warn.Refuse(e, "the strategy OnDelete takes no rollingUpdate")
+		} else if onDelete && keepsDefaultRollingUpdate(e) {
+			warn.Refuse(e, "the strategy OnDelete takes no rollingUpdate, and the stored one stays without rollingUpdate: null")
+		}
 		if e.Replaces != nil && e.Replaces.Exported && !sameIdentity(e.Replaces.Object.(*appsv1.StatefulSet), o) {
 			warn.Refuse(e, "serviceName, podManagementPolicy and volumeClaimTemplates cannot be changed")
 		}
 	}
+}
+
+// keepsDefaultRollingUpdate reports whether applying a StatefulSet leaves the rollingUpdate that the server gave it.
+// One with other values comes from an earlier manifest, so applying removes it.
+func keepsDefaultRollingUpdate(e *inventory.Entry) bool {
+	if e.Replaces == nil || !e.Replaces.Exported || e.ClearsRollingUpdate {
+		return false
+	}
+	stored := e.Replaces.Object.(*appsv1.StatefulSet).Spec.UpdateStrategy.RollingUpdate
+	return stored != nil && (stored.Partition == nil || *stored.Partition == 0) &&
+		(stored.MaxUnavailable == nil || stored.MaxUnavailable.String() == "1")
 }
 
 func oneOf[T ~string](e *inventory.Entry, warn *inventory.Warnings, strategy T, known ...T) {

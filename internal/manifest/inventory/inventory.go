@@ -55,6 +55,8 @@ type Entry struct {
 	Held     bool   // it does not exist until a rollout creates it
 	Refused  bool   // it is a pod that a server would not create
 	Assumed  bool   // it is a namespace that objects are in, and that the input lacks
+	// ClearsRollingUpdate tells that it is a StatefulSet that is written with rollingUpdate: null.
+	ClearsRollingUpdate bool
 	// After is a pod that must have started before a controller creates this one.
 	After   *corev1.Pod
 	created []*Entry // what controllers made for it
