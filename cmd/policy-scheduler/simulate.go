@@ -206,6 +206,7 @@ func runSimulate(ctx context.Context, flags *simulateFlags, std streams) error {
 	if err != nil {
 		return err
 	}
+	report.Warnings(std.err, world.UnknownSchedulers(world.settings.Names()))
 	questions, err := flags.questions(ctx, world, std)
 	if err != nil {
 		return err

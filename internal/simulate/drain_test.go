@@ -62,6 +62,10 @@ func TestDrain(t *testing.T) {
 		"until it is deleted":        {[]string{podsOn("abc", "ReplicaSet", spread, "")}, "0 placed, 1 pending; 1 once deleted", false},
 		"a terminating stateful pod": {[]string{workload("StatefulSet", asking("5"), ""), leaving}, "0 placed, 1 pending", false},
 		"which is scaled away":       {[]string{workload("StatefulSet", asking("5"), "replicas: 0"), leaving}, "0 placed", true},
+		"affinity to a terminating pod": {
+			[]string{podsOn("a", "ReplicaSet", one+nearCache, ""), terminatingCache}, "0 placed, 1 pending", false,
+		},
+		"the room of a terminating pod": {[]string{podsOn("aa", "ReplicaSet", asking("4"), ""), terminatingCache}, "2 placed", true},
 		"a stateful pod after one that is not ready": {
 			[]string{workload("StatefulSet", one, "replicas: 2"), podsOn("ba", "StatefulSet", one, notReady)}, "0 placed, 1 lost", false,
 		},

@@ -89,3 +89,11 @@ func workload(kind, podSpec, more string) string {
 }
 
 const notReady = `phase: Running, conditions: [{type: Ready, status: "False"}]`
+
+// terminatingCache is a pod on the node b. nearCache, a part of a pod's spec, requires its company.
+const (
+	terminatingCache = `{kind: Pod, metadata: {name: cache, labels: {app: cache}, deletionTimestamp: "2030-01-01T00:00:00Z"}, ` +
+		`spec: {nodeName: b, containers: [{name: c, resources: {requests: {cpu: 1}}}]}}`
+	nearCache = `, affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: ` +
+		`[{topologyKey: host, labelSelector: {matchLabels: {app: cache}}}]}}`
+)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -84,6 +85,8 @@ func (r *run) play(ctx context.Context) error {
 		return r.cluster.Settle(ctx)
 	}
 	s := newStage(r)
+	judge := sync.OnceValue(func() *evaluator.Evaluator { return r.newEvaluator(r.Policies) })
+	s.refusal = func(pod *corev1.Pod) string { return kubeletRefusal(ctx, r.cluster, judge(), pod) }
 	r.stage = s
 	reserveDevices(r.cluster, r.Objects)
 	var steps []func() bool
@@ -96,6 +99,9 @@ func (r *run) play(ctx context.Context) error {
 	if len(r.script.Drain) > 0 {
 		r.drainer = newDrainer(s, r.World, r.script.Drain)
 		steps, drained = append(steps, r.drainer.step), r.drainer.drained
+	}
+	if len(r.script.Drain)+len(rollers) > 0 {
+		s.finishDeletions(podsOf(r.Objects))
 	}
 	if r.script.Asked {
 		steps = append(steps, r.allowMoves())

@@ -252,15 +252,18 @@ func (r *roller) finish() Rollout {
 	}
 	for _, pod := range append(awaited, r.predecessors()...) {
 		if !r.available(pod) {
-			result.Message = fmt.Sprintf("it waits for %s, which %s", pod.Name, whyUnavailable(r.current(pod)))
+			result.Message = fmt.Sprintf("it waits for %s, which %s", pod.Name, r.whyUnavailable(pod))
 			break
 		}
 	}
 	return result
 }
 
-func whyUnavailable(pod *corev1.Pod) string {
-	switch {
+func (r *roller) whyUnavailable(pod *corev1.Pod) string {
+	if slices.Contains(r.pinned, pod) {
+		return "cannot start: " + r.refusal(pod)
+	}
+	switch pod = r.current(pod); {
 	case pod == nil:
 		return "is evicted"
 	case pod.Spec.NodeName == "":
@@ -279,6 +282,32 @@ func (w World) NextPods() (pods []*corev1.Pod) {
 		}
 	}
 	return pods
+}
+
+// UnknownSchedulers warns of each scheduler that a written pod or a rollout asks for, and of which there is no sign:
+// it is not the default one, nor among profiles, and no running pod has it.
+func (w World) UnknownSchedulers(profiles []string) (warnings []string) {
+	known := map[string]bool{corev1.DefaultSchedulerName: true}
+	for _, name := range profiles {
+		known[name] = true
+	}
+	asking := w.NextPods()
+	for _, pod := range podsOf(w.Objects) {
+		if isRunning(pod) {
+			known[pod.Spec.SchedulerName] = true
+		} else if !w.Gaps.Any && w.Gaps.Recording == nil && pod.ResourceVersion == "" {
+			asking = append(asking, pod) // only a cluster shows which schedulers a new workload can count on
+		}
+	}
+	for _, pod := range asking {
+		if name := pod.Spec.SchedulerName; needsNode(pod) && !known[name] {
+			known[name] = true
+			const format = "pod %s has schedulerName %q, which no profile and no running pod has; " +
+				"it stays pending unless such a scheduler runs"
+			warnings = append(warnings, fmt.Sprintf(format, nameOf(pod), name))
+		}
+	}
+	return warnings
 }
 
 // Preview creates a pod that is one of NextPods, in the place of its rollout. It does nothing with any other.

@@ -69,6 +69,9 @@ func TestRollout(t *testing.T) {
  status: {allocation: {devices: {results: [{request: r, driver: d, pool: a, device: g}]}}}}`
 	onGPU := deployed("a", one+", resourceClaims: [{name: g, resourceClaimName: held}]")
 	wantsGPU := one + ", resourceClaims: [{name: g, resourceClaimTemplateName: gpu}]"
+	tainted := func(effect string) string {
+		return strings.Replace(nodesOf("t"), "status:", "spec: {taints: [{key: k, effect: "+effect+"}]}, status:", 1)
+	}
 	spelledOut := strings.Replace(one, "image: app", "image: app, imagePullPolicy: Always", 1) + ", dnsPolicy: ClusterFirst"
 
 	for name, tc := range map[string]struct {
@@ -112,6 +115,30 @@ func TestRollout(t *testing.T) {
 		"scaled down, for another pod": {
 			[]string{deployed("ab", three), workload("Deployment", three, "replicas: 1"), `{kind: Pod, metadata: {name: p}, spec: {` + three + `}}`},
 			"0 of 0 ready, 0 old",
+		},
+		"pinned to a node": {[]string{deployed("ab", one), workload("Deployment", one+", nodeName: a", "")}, "2 of 2 ready, 0 old"},
+		"that does not exist": {
+			[]string{deployed("ab", one), workload("Deployment", one+", nodeName: gone", "")},
+			"0 of 2 ready, 2 old, 1 pending: cannot start: node gone does not exist",
+		},
+		"that holds only one": {
+			[]string{deployed("bb", one), workload("Deployment", three+", nodeName: a", "strategy: {type: Recreate}")},
+			"1 of 2 ready, 0 old, 1 pending: cannot start: the kubelet of a refuses it: Insufficient cpu",
+		},
+		"that has room once the old pods are gone": {
+			[]string{deployed("aa", two), workload("Deployment", two+", nodeName: a", "strategy: {"+rolling("1", "1")+"}")},
+			"2 of 2 ready, 0 old",
+		},
+		"that is closed to schedulers only": {
+			[]string{tainted("NoSchedule"), deployed("a", one), workload("Deployment", one+", nodeName: t", "")}, "1 of 1 ready, 0 old",
+		},
+		"that is closed to all": {
+			[]string{tainted("NoExecute"), deployed("a", one), workload("Deployment", one+", nodeName: t", "")},
+			"0 of 1 ready, 1 old, 1 pending: cannot start: the kubelet of t refuses it: untolerated taint k:NoExecute",
+		},
+		"beside a terminating pod": {
+			[]string{deployed("a", one), terminatingCache, workload("Deployment", one+nearCache, "")},
+			"0 of 1 ready, 1 old, 1 pending: finds no node",
 		},
 		"StatefulSet": {
 			[]string{podsOn("ab", "StatefulSet", three+scratch, ""), workload("StatefulSet", asking("4")+scratch, "replicas: 2")},
@@ -219,6 +246,24 @@ func TestRolloutDuringADrain(t *testing.T) {
 	}
 	if got := describeRollout(result); got != "3 of 3 ready, 0 old" || result.Summary.Placed != 3 || !passes(result) {
 		t.Errorf("got %q and %+v", got, result.Summary)
+	}
+}
+
+func TestUnknownSchedulers(t *testing.T) {
+	one := asking("1")
+	running := deployed("a", one+", schedulerName: running")
+	for name, want := range map[string]int{"typo": 1, "profile": 0, "running": 0, "default-scheduler": 0} {
+		changed := fromFiles(t, nil, nodesOf("a"), running, workload("Deployment", asking("2")+", schedulerName: "+name, ""))
+		added := fromFiles(t, nil, nodesOf("a"), running, `{kind: Pod, metadata: {name: p}, spec: {schedulerName: `+name+`, `+one+`}}`)
+		if got := added.UnknownSchedulers(nil); len(got) > 0 {
+			t.Errorf("%s: got %q for a new pod without a cluster", name, got)
+		}
+		added.Gaps.Any = false
+		for _, w := range []World{changed, added} {
+			if got := w.UnknownSchedulers([]string{"profile"}); len(got) != want {
+				t.Errorf("%s: got %q, want %d warnings", name, got, want)
+			}
+		}
 	}
 }
 

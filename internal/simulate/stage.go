@@ -28,6 +28,9 @@ type stage struct {
 	claimUsers  map[types.NamespacedName][]*corev1.Pod
 	arriving    []runtime.Object // to be created once the removed pods are gone
 	starting    []*corev1.Pod    // bound, and not ready yet
+
+	pinned  []*corev1.Pod            // created with a nodeName, and not admitted by that node yet
+	refusal func(*corev1.Pod) string // see kubeletRefusal; only a rollout needs it
 }
 
 func newStage(r *run) *stage {
@@ -84,6 +87,10 @@ func unreadiness(pod *corev1.Pod) *corev1.PodCondition {
 
 // remove deletes a pod, if it still exists, and frees its volumes. The cluster frees its devices.
 func (s *stage) remove(pod *corev1.Pod) {
+	if i := slices.Index(s.pinned, pod); i >= 0 {
+		s.pinned = slices.Delete(s.pinned, i, i+1)
+		s.outcomes.drop(pod)
+	}
 	if pod = s.current(pod); pod == nil {
 		return
 	}
@@ -104,7 +111,12 @@ func (s *stage) remove(pod *corev1.Pod) {
 
 // create adds a pod, and the claims that come with it, at the next flush. from is the node of the pod that it replaces.
 func (s *stage) create(pod *corev1.Pod, from string, claims ...runtime.Object) {
-	s.arriving = append(append(s.arriving, claims...), pod)
+	s.arriving = append(s.arriving, claims...)
+	if pod.Spec.NodeName == "" {
+		s.arriving = append(s.arriving, pod)
+	} else {
+		s.pinned = append(s.pinned, pod)
+	}
 	s.outcomes.expect(pod).From = from
 	s.budgets.touch(pod)
 	s.noteClaims(pod)
@@ -124,6 +136,29 @@ func (s *stage) flush() {
 	s.cluster.Sync()
 	s.cluster.Set(s.arriving...)
 	s.arriving = nil
+	s.pinned = slices.DeleteFunc(s.pinned, s.admit)
+}
+
+// admit creates a pinned pod if its node takes it. A controller makes a refused pod again, so each flush tries anew.
+func (s *stage) admit(pod *corev1.Pod) bool {
+	s.cluster.Sync()
+	outcome := s.outcomes.byPod[evaluator.PodID(pod)]
+	if outcome.Message = s.refusal(pod); outcome.Message != "" {
+		return false
+	}
+	s.cluster.Set(pod)
+	s.starting = append(s.starting, pod)
+	return true
+}
+
+// finishDeletions lets the terminating pods go, so that no new pod relies on one. A pod whose replacement is yet to be
+// made stays, and stands for that.
+func (s *stage) finishDeletions(pods []*corev1.Pod) {
+	for _, pod := range pods {
+		if pod.DeletionTimestamp != nil && pod.Spec.NodeName != "" && !s.replacedOnceGone(pod) {
+			s.remove(pod)
+		}
+	}
 }
 
 // startPods makes the pods ready that have been bound and can mount their volumes. It reports whether there were any.
