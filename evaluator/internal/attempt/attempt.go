@@ -94,7 +94,8 @@ func (d *Decider) begin(ctx context.Context, subject *cluster.Subject, diagnosti
 	}
 	if membership != nil {
 		a.Gang = d.Placed.Count(pod, membership)
-		claimant.Gang, claimant.Rank, claimant.Awaited = a.Gang.Key, a.Gang.Rank(pod.Priority, pod.Age()), a.Gang.Awaited(state)
+		claimant.Gang, claimant.Rank = a.Gang.Key, a.Gang.Rank(pod.Priority, pod.Age())
+		claimant.Awaited = a.Gang.Awaited(state, claimant.Rank)
 		a.followGang(membership)
 	}
 	a.claim(claimant)

@@ -71,9 +71,8 @@ func newSearch(ctx context.Context, decider *attempt.Decider, t *team, preferred
 		team: t, ctx: ctx, decider: decider, state: state, whatIf: whatif.Open(state), preferred: preferred,
 		decisions: make([]result.Decision, len(t.members)), enough: len(t.members), blamed: map[*part]bool{},
 	}
-	s.claimant = attempt.Claimant{
-		Rank: t.gang.Rank(t.priority, t.age), Gang: t.gang.Key, Awaited: t.gang.Awaited(state), Cleared: map[string]bool{},
-	}
+	rank := t.gang.Rank(t.priority, t.age)
+	s.claimant = attempt.Claimant{Rank: rank, Gang: t.gang.Key, Awaited: t.gang.Awaited(state, rank), Cleared: map[string]bool{}}
 	for _, m := range t.members {
 		if m.had != nil && !m.had.Hold {
 			s.claimant.Cleared[m.had.Node] = true

@@ -201,8 +201,9 @@ func (g *Gang) Rank(priority int32, age ledger.Age) ledger.Rank {
 	return ledger.Rank{Priority: priority}
 }
 
-// Awaited reports whether the gang lacks members while some hold waits for it to end, which it cannot without them.
-func (g *Gang) Awaited(state *cluster.State) bool {
+// Awaited reports whether the gang has started, lacks members, and a hold that outranks it waits for it to end.
+// A lower hold cannot be in its way. If that counted, the two could make each other change nodes for ever.
+func (g *Gang) Awaited(state *cluster.State, rank ledger.Rank) bool {
 	if g.Needed() == 0 || len(g.Running) == 0 {
 		return false
 	}
@@ -211,7 +212,7 @@ func (g *Gang) Awaited(state *cluster.State) bool {
 		running[member.Pod.UID] = true
 	}
 	for e := range state.Ledger.All() {
-		if slices.ContainsFunc(e.Awaited, func(pod types.UID) bool { return running[pod] }) {
+		if e.Binds(rank, g.Key) && slices.ContainsFunc(e.Awaited, func(pod types.UID) bool { return running[pod] }) {
 			return true
 		}
 	}
