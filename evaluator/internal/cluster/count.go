@@ -51,17 +51,39 @@ func (v *View) Count(q facts.Question) *Count {
 		Self: c.tally.picks(s, v.pod), Groups: c.sumGroups(),
 	}
 	c.allocatable = totals.byDomain
-	c.addReplacements()
 	c.sumDomains()
+	c.addReplacements()
 	c.countExpected()
 	return c
 }
 
+// domainSums is a tally's last sums. They hold for one version of it, on the nodes in over.
+type domainSums struct {
+	over       eligibleNodes
+	version    uint64
+	byDomain   []int64
+	total, min int64
+}
+
+// sumDomains reuses the tally's last sums if it can. Those are kept only where the domains are fewer than the nodes.
 func (c *Count) sumDomains() {
 	if len(c.tally.slots) == 0 {
 		return
 	}
 	c.byDomain = c.view.Zeros(c.topology.Classes())
+	over, last := eligibleNodes{c.scope, c.topology, c.view.state.objectLog.now}, &c.tally.summed
+	if last.over == over && last.version == c.tally.version {
+		copy(c.byDomain, last.byDomain)
+		c.Common.Total, c.Common.Min = last.total, last.min
+		return
+	}
+	c.sumNodes()
+	if len(c.byDomain) < len(c.tally.slots) {
+		*last = domainSums{over, c.tally.version, append(last.byDomain[:0], c.byDomain...), c.Common.Total, c.Common.Min}
+	}
+}
+
+func (c *Count) sumNodes() {
 	var occupied int64 // the number of domains with a pod
 	for i, slot := range c.tally.slots {
 		domain := c.topology.Class[slot]

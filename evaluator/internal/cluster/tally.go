@@ -70,9 +70,10 @@ type tally struct {
 	terminating bool           // whether terminating pods count
 	sum         string         // the resource to add up; empty for a head count
 	groups      *groups        // nil without group_by
-	uncounted   podSet         // pods that came before the tally, and that it has yet to reach
-	version     uint64         // unique to this tally and its content
-	lastAsked   uint64         // on the clock of tallies
+	summed      domainSums
+	uncounted   podSet // pods that came before the tally, and that it has yet to reach
+	version     uint64 // unique to this tally and its content
+	lastAsked   uint64 // on the clock of tallies
 }
 
 // share returns what pod adds to the tally.
