@@ -92,7 +92,8 @@ func (h *Handover) moveTo(next version, now time.Time) {
 		h.kept = append(h.kept, keptFilter{Kept{Policy: p.Name, Source: p.Source, Since: now}, h.present})
 	}
 	h.kept = slices.DeleteFunc(h.kept, func(k keptFilter) bool {
-		return !(k.from.behaviour(k.Policy) != "" && lapses(k.Policy, k.from, next)) && !movesBySlip(k.Policy, k.from, next)
+		lapsed := k.from.behaviour(k.Policy) != "" && lapses(k.Policy, k.from, next)
+		return !lapsed && !movesBySlip(k.Policy, k.from, next)
 	})
 	h.present = next
 }
