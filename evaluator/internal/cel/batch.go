@@ -240,10 +240,11 @@ func (p *pass) amount(field, key string) (ref.Val, bool) {
 	if value, known := p.loaded[[2]string{field, key}]; known {
 		return value, value != nil
 	}
-	values := p.batch.Nodes.Amounts(field, key)
+	amounts := p.batch.Nodes.Amounts(field, key)
+	values := amounts.Values()
 	var value ref.Val
-	if !p.agree(kernel.Select(p.chosen, kernel.Equal, kernel.Each(values), kernel.One[int64](policy.Absent), p.nodes)) {
-		value = &column[int64]{varying{p}, values}
+	if !p.agree(kernel.Select(p.chosen, kernel.Equal, amounts, kernel.One[int64](policy.Absent), p.nodes)) {
+		value = columnOf(p, amounts)
 		first := values[p.nodes[0]]
 		if !slices.ContainsFunc(p.nodes, func(node int32) bool { return values[node] != first }) {
 			value = types.Int(first)

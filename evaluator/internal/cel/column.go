@@ -14,7 +14,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
 
-type number interface{ int64 | float64 }
+type number = kernel.Number
 
 // varying ends the pass when any code but ours tries to look into a value that differs from node to node.
 type varying struct{ pass *pass }
@@ -28,7 +28,15 @@ func (v varying) ConvertToNative(reflect.Type) (any, error) { v.pass.giveUp(); r
 type column[T number] struct {
 	varying
 	values []T // by slot; read-only
+	bounds kernel.Bounds[T]
 }
+
+// columnOf returns the column of an operand that is not a single value.
+func columnOf[T number](p *pass, o kernel.Operand[T]) *column[T] {
+	return &column[T]{varying{p}, o.Values(), o.Bounds()}
+}
+
+func (c *column[T]) operand() kernel.Operand[T] { return kernel.Each(c.values).Within(c.bounds) }
 
 // opaqueColumn is a value such as a quantity or a timestamp that differs from node to node.
 type opaqueColumn struct {

@@ -181,7 +181,7 @@ func operandOf[T number](value ref.Val) (kernel.Operand[T], bool) {
 	var scalar any
 	switch v := value.(type) {
 	case *column[T]:
-		return kernel.Each(v.values), true
+		return v.operand(), true
 	case types.Int:
 		scalar = int64(v)
 	case types.Double:
@@ -238,7 +238,7 @@ func (p *pass) exactDouble(value ref.Val) ref.Val {
 }
 
 // loop is kernel.Integers or kernel.Doubles.
-type loop[T number] func(out []T, op kernel.Operator, a, b kernel.Operand[T], rows kernel.Rows) (failed kernel.Rows)
+type loop[T number] func(out []T, op kernel.Operator, a, b kernel.Operand[T], rows kernel.Rows) (result kernel.Operand[T], failed kernel.Rows)
 
 func binaryOf[T number](p *pass, function string, left, right ref.Val, compute loop[T]) ref.Val {
 	a, leftOK := operandOf[T](left)
@@ -253,9 +253,9 @@ func binaryOf[T number](p *pass, function string, left, right ref.Val, compute l
 	if !known {
 		return nil
 	}
-	out := newValues[T](p)
-	p.fail(compute(out, op, a, b, p.nodes))
-	return &column[T]{varying{p}, out}
+	result, failed := compute(newValues[T](p), op, a, b, p.nodes)
+	p.fail(failed)
+	return columnOf(p, result)
 }
 
 var doubleFunctions = map[string]func(float64) float64{
@@ -282,9 +282,7 @@ func (p *pass) unaryOfInts(function string, c *column[int64]) ref.Val {
 	case "math.abs":
 		return p.binary(mathMax, c, p.unaryOfInts(operators.Negate, c))
 	case overloads.TypeConvertDouble, "math.sqrt":
-		out := newValues[float64](p)
-		kernel.ToDoubles(out, c.values, p.nodes)
-		return p.unaryOfDoubles(function, &column[float64]{varying{p}, out})
+		return p.unaryOfDoubles(function, columnOf(p, kernel.ToDoubles(newValues[float64](p), c.operand(), p.nodes)))
 	}
 	return nil
 }
@@ -304,20 +302,16 @@ func (p *pass) unaryOfDoubles(function string, c *column[float64]) ref.Val {
 			}
 		}
 		p.fail(tooLarge)
-		return &column[int64]{varying{p}, out}
+		return columnOf(p, kernel.Each(out))
 	case function == "math.abs":
-		out := newValues[float64](p)
-		for _, node := range p.nodes {
-			out[node] = math.Abs(values[node])
-		}
-		return &column[float64]{varying{p}, out}
+		return columnOf(p, kernel.Magnitudes(newValues[float64](p), c.operand(), p.nodes))
 	case apply != nil:
 		out := newValues[float64](p)
 		for _, node := range p.nodes {
 			out[node] = apply(values[node])
 		}
 		p.fail(kernel.NotFinite(out, p.nodes))
-		return &column[float64]{varying{p}, out}
+		return columnOf(p, kernel.Each(out))
 	}
 	return nil
 }

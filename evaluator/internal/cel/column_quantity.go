@@ -5,6 +5,8 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"k8s.io/apimachinery/pkg/api/resource"
 	apiservercel "k8s.io/apiserver/pkg/cel"
+
+	kernel "github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 )
 
 // quantityOf returns nil for any other value. The library's add and sub give a pointer, and all else a struct.
@@ -76,7 +78,7 @@ func (p *pass) quantityCall(function string, args []ref.Val) ref.Val {
 // ordered turns a column of -1, 0 and 1 into the result of a comparison.
 func (p *pass) ordered(function string, orders []int64) ref.Val {
 	if function == "compareTo" {
-		return &column[int64]{varying{p}, orders}
+		return columnOf(p, kernel.Each(orders))
 	}
 	wanted := int64(1)
 	if function == "isLessThan" {

@@ -73,6 +73,7 @@ const opaqueBytes = 64
 type keptColumn struct {
 	kinds     []cellKind
 	ints      []int64
+	bounds    kernel.Bounds[int64] // of all ints that cells have held
 	doubles   []float64
 	texts     []ref.Val
 	hashes    []int64 // of the texts
@@ -98,6 +99,7 @@ func (c *keptColumn) set(slot int32, value ref.Val) {
 	case types.Int:
 		c.ints = grown(c.ints, len(c.kinds))
 		c.ints[slot], kind = int64(v), intCell
+		kernel.Widen(&c.bounds, int64(v))
 	case types.Double:
 		c.setDouble(slot, float64(v))
 		return
@@ -156,9 +158,9 @@ func (c *keptColumn) on(p *pass) ref.Val {
 func (c *keptColumn) as(kind cellKind, p *pass) ref.Val {
 	switch kind {
 	case intCell:
-		return &column[int64]{varying{p}, c.ints}
+		return columnOf(p, kernel.Each(c.ints).Within(c.bounds))
 	case doubleCell:
-		return &column[float64]{varying{p}, c.doubles}
+		return columnOf(p, kernel.Each(c.doubles))
 	case textCell:
 		return &textColumn{varying{p}, c.texts, c.hashes, c.heaviest}
 	case opaqueCell:

@@ -77,7 +77,7 @@ func (l *listColumn) Size() ref.Val {
 			sizes[node]++
 		}
 	}
-	return &column[int64]{varying{p}, sizes}
+	return columnOf(p, kernel.Each(sizes))
 }
 
 // nodeList is the node of a column program that stands for a node's list or map, as the range of a turnLoop.

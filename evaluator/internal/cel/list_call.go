@@ -142,10 +142,11 @@ func reduceItems[T number](l *listColumn, function string, compute loop[T], leas
 			p.giveUp()
 		}
 		rows := l.rowsOf(e, p.nodes)
-		p.fail(compute(next, op, kernel.Each(totals), items, rows))
+		result, failed := compute(next, op, kernel.Each(totals), items, rows)
+		p.fail(failed)
 		for _, node := range rows {
-			totals[node] = next[node]
+			totals[node] = result.At(node)
 		}
 	}
-	return &column[T]{varying{p}, totals}
+	return columnOf(p, kernel.Each(totals))
 }

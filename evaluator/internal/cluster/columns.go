@@ -1,6 +1,9 @@
 package cluster
 
-import "github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+import (
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
+)
 
 // IsAmounts reports whether Amounts knows a field of the input.
 func IsAmounts(field string) bool {
@@ -10,12 +13,13 @@ func IsAmounts(field string) bool {
 
 type amountColumn struct {
 	values []int64
+	bounds column.Bounds[int64] // of all values that nodes have had
 	synced Stamp
 }
 
 // Amounts returns, by slot, the entry under key in one of the nodes' maps of amounts, or -1 where
 // there is none. The column catches up with changed nodes when asked for, and is valid until the next change.
-func (s *Nodes) Amounts(field, key string) []int64 {
+func (s *Nodes) Amounts(field, key string) column.Operand[int64] {
 	s.layouts.key = append(facts.AppendText(s.layouts.key[:0], field), key...)
 	c, known := s.layouts.amounts.Get(s.layouts.key)
 	if !known {
@@ -33,9 +37,10 @@ func (s *Nodes) Amounts(field, key string) []int64 {
 		if amount, ok := amountsOf(s.slots[slot])[key]; ok {
 			c.values[slot] = amount
 		}
+		column.Widen(&c.bounds, c.values[slot])
 	}
 	c.synced = Stamp{Nodes: s.nodeLog.now}
-	return c.values
+	return column.Each(c.values).Within(c.bounds)
 }
 
 // RoomColumn answers State.Room for many nodes, with no look-up for each. It is valid until the next change.
@@ -47,7 +52,7 @@ type RoomColumn struct {
 
 // RoomColumn returns that of a resource.
 func (s *State) RoomColumn(resource string) RoomColumn {
-	return RoomColumn{s, resource, s.Amounts("allocatable", resource), s.Amounts("requested", resource)}
+	return RoomColumn{s, resource, s.Amounts("allocatable", resource).Values(), s.Amounts("requested", resource).Values()}
 }
 
 // At is State.Room.

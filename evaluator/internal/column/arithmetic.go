@@ -19,187 +19,119 @@ const (
 	Max
 )
 
-// Integers computes out = a op b on rows, and may write anything to the other rows of out. It returns the
-// rows that overflowed or divided by zero. out must not share memory with a or b.
-func Integers(out []int64, op Operator, a, b Operand[int64], rows Rows) (failed Rows) {
-	var room blockRoom[int64]
-	for block := range blocksOf(rows) {
-		z, x, y := room.open(block, out, a, b)
-		if integers(op, z, x, y) {
-			room.close(block, out)
-			continue
-		}
-		for _, row := range block.rows { // the trouble may lie between the rows
-			var fits bool
-			if out[row], fits = Integer(op, a.At(row), b.At(row)); !fits {
-				failed = append(failed, row)
-			}
+// Integers computes a op b on rows, and returns the rows that overflowed or divided by zero. The result is a column:
+// a, b or else out, to whose other rows it may write anything. out must not share memory with a or b.
+func Integers(out []int64, op Operator, a, b Operand[int64], rows Rows) (result Operand[int64], failed Rows) {
+	return compute(out, op, a, b, rows, Integer)
+}
+
+// Doubles is like Integers, for any operator but Remainder. It returns the rows whose result is not finite.
+func Doubles(out []float64, op Operator, a, b Operand[float64], rows Rows) (result Operand[float64], failed Rows) {
+	return compute(out, op, a, b, rows, double)
+}
+
+// compute runs a loop without checks if the operands' bounds show that no row can fail, and otherwise exact on each row.
+func compute[T Number](
+	out []T, op Operator, a, b Operand[T], rows Rows, exact func(Operator, T, T) (T, bool),
+) (result Operand[T], failed Rows) {
+	switch {
+	case len(rows) == 0:
+		return Each(out), nil
+	case !a.IsOne() && leaves(op, a, b):
+		return a, nil
+	case !b.IsOne() && op != Divide && leaves(op, b, a):
+		return b, nil
+	}
+	bounds := boundsOf(op, a.bounds, b.bounds, exact)
+	if !bounds.known {
+		a, b = measured(a, rows), measured(b, rows)
+		bounds = boundsOf(op, a.bounds, b.bounds, exact)
+	}
+	if bounds.known && (op != Divide || fitsDoubles(a.bounds) && fitsDoubles(b.bounds)) {
+		unchecked(out, op, a, b, rows)
+		return Each(out).Within(bounds), nil
+	}
+	for _, row := range rows {
+		var ok bool
+		if out[row], ok = exact(op, a.At(row), b.At(row)); !ok {
+			failed = append(failed, row)
 		}
 	}
-	return failed
+	return Each(out).Within(bounds), failed
+}
+
+// leaves reports whether x op other is x on every row, as under a weight of 1.
+func leaves[T Number](op Operator, x, other Operand[T]) bool {
+	return (op == Multiply || op == Divide) && other.bounds == Bounds[T]{1, 1, true} ||
+		op == Min && below(x.bounds, other.bounds) || op == Max && below(other.bounds, x.bounds)
+}
+
+// fitsDoubles reports whether values can be divided as doubles, which is quicker than as integers.
+// Below 2^53, that never rounds up to a whole number.
+func fitsDoubles[T Number](b Bounds[T]) bool {
+	_, areDoubles := any(b.low).(float64)
+	return areDoubles || -1<<53 < b.low && b.high < 1<<53
 }
 
 // Integer is Integers for one pair of numbers.
 func Integer(op Operator, x, y int64) (result int64, fits bool) {
-	var out [1]int64
-	fits = integers(op, out[:], []int64{x}, []int64{y})
-	return out[0], fits
-}
-
-// integers reports whether every result fits.
-func integers(op Operator, out, a, b []int64) bool {
-	a, b = a[:len(out)], b[:len(out)]
-	var trouble int64 // negative once any result does not fit
 	switch op {
 	case Add:
-		for i := range out {
-			sum := a[i] + b[i]
-			trouble |= (a[i] ^ sum) & (b[i] ^ sum)
-			out[i] = sum
-		}
+		result = x + y
+		return result, (x^result)&(y^result) >= 0
 	case Subtract:
-		for i := range out {
-			difference := a[i] - b[i]
-			trouble |= (a[i] ^ b[i]) & (a[i] ^ difference)
-			out[i] = difference
-		}
+		result = x - y
+		return result, (x^y)&(x^result) >= 0
 	case Multiply:
-		return multiply(out, a, b)
-	case Divide, Remainder:
-		return divide(op, out, a, b)
-	case Min:
-		for i := range out {
-			out[i] = min(a[i], b[i])
-		}
-	case Max:
-		for i := range out {
-			out[i] = max(a[i], b[i])
-		}
-	}
-	return trouble >= 0
-}
-
-func multiply(out, a, b []int64) bool {
-	a, b = a[:len(out)], b[:len(out)]
-	var excess int64
-	for i := range out {
 		// The unsigned product's high word, corrected for signs, must be all sign bits.
-		x, y := a[i], b[i]
 		high, low := bits.Mul64(uint64(x), uint64(y))
-		excess |= (int64(high) - (x >> 63 & y) - (y >> 63 & x)) ^ int64(low)>>63
-		out[i] = int64(low)
-	}
-	return excess == 0
-}
-
-func divide(op Operator, out, a, b []int64) bool {
-	a, b = a[:len(out)], b[:len(out)]
-	for i := range out {
-		x, y := a[i], b[i]
-		switch {
-		case y > 0 && uint64(x|y) < 1<<53:
-			// Floating-point division is quicker, and for such operands it never rounds up to a whole number.
-			out[i] = int64(float64(x) / float64(y))
-		case y == 0, y == -1 && x == math.MinInt64:
-			return false
-		default:
-			out[i] = x / y
-		}
-	}
-	if op == Remainder {
-		for i := range out {
-			out[i] = a[i] - out[i]*b[i]
-		}
-	}
-	return true
-}
-
-// ToDoubles converts the values in rows, and may write anything to the other rows of out.
-func ToDoubles(out []float64, values []int64, rows Rows) {
-	for block := range blocksOf(rows) {
-		if !block.dense {
-			for _, row := range block.rows {
-				out[row] = float64(values[row])
-			}
-			continue
-		}
-		first, end := block.rows[0], block.rows[len(block.rows)-1]+1
-		converted := out[first:end]
-		for i, value := range values[first:end] {
-			converted[i] = float64(value)
-		}
-	}
-}
-
-// Doubles is like Integers, for any operator but Remainder. It returns the rows whose result is not finite.
-func Doubles(out []float64, op Operator, a, b Operand[float64], rows Rows) (failed Rows) {
-	var room blockRoom[float64]
-	for block := range blocksOf(rows) {
-		z, x, y := room.open(block, out, a, b)
-		finite := doubles(op, z, x, y)
-		room.close(block, out)
-		if !finite {
-			failed = append(failed, NotFinite(out, block.rows)...)
-		}
-	}
-	return failed
-}
-
-// doubles reports whether every result is finite, given that the operands are.
-func doubles(op Operator, out, a, b []float64) bool {
-	a, b = a[:len(out)], b[:len(out)]
-	var trouble uint64
-	switch op {
-	case Add:
-		for i := range out {
-			out[i] = a[i] + b[i]
-			trouble |= exponentOverflow(out[i])
-		}
-	case Subtract:
-		for i := range out {
-			out[i] = a[i] - b[i]
-			trouble |= exponentOverflow(out[i])
-		}
-	case Multiply:
-		for i := range out {
-			out[i] = a[i] * b[i]
-			trouble |= exponentOverflow(out[i])
-		}
-	case Divide:
-		for i := range out {
-			out[i] = a[i] / b[i]
-			trouble |= exponentOverflow(out[i])
-		}
+		return int64(low), int64(high)-(x>>63&y)-(y>>63&x) == int64(low)>>63
 	case Min:
-		choose(out, a, b, b, a)
+		return min(x, y), true
 	case Max:
-		choose(out, a, b, a, b)
+		return max(x, y), true
 	}
-	return trouble>>63 == 0
+	switch {
+	case y == 0, y == -1 && x == math.MinInt64:
+		return 0, false
+	case op == Divide:
+		return x / y, true
+	}
+	return x % y, true
 }
 
-// exponentOverflow has its top bit set for an infinity or NaN, whose exponent is all ones.
-func exponentOverflow(x float64) uint64 {
-	const exponent, exponentOne = 0x7ff << 52, 1 << 52
-	return math.Float64bits(x)&exponent + exponentOne
+// double is Doubles for one pair of numbers.
+func double(op Operator, x, y float64) (result float64, finite bool) {
+	result = apply(op, x, y)
+	return result, isFinite(result)
 }
 
-// choose takes b where low is less than high, and otherwise a. That keeps the first of 0.0 and -0.0.
-func choose(out, a, b, low, high []float64) {
-	a, b, low, high = a[:len(out)], b[:len(out)], low[:len(out)], high[:len(out)]
-	for i := range out {
-		x, y := math.Float64bits(a[i]), math.Float64bits(b[i])
-		takeB := -uint64(count(low[i] < high[i])) // all ones or all zeros, so that there is no branch to guess
-		out[i] = math.Float64frombits(x ^ (x^y)&takeB)
-	}
-}
+func isFinite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
 
 // NotFinite returns the rows that hold an infinity or NaN.
 func NotFinite(values []float64, rows Rows) (found Rows) {
 	for _, row := range rows {
-		if exponentOverflow(values[row])>>63 != 0 {
+		if !isFinite(values[row]) {
 			found = append(found, row)
 		}
 	}
 	return found
+}
+
+// ToDoubles converts a column on rows. The result is in out.
+func ToDoubles(out []float64, ints Operand[int64], rows Rows) Operand[float64] {
+	values, b := ints.values, ints.bounds
+	for _, row := range rows {
+		out[row] = float64(values[row])
+	}
+	return Each(out).Within(Bounds[float64]{float64(b.low), float64(b.high), b.known})
+}
+
+// Magnitudes computes the absolute values of a column on rows. The result is in out.
+func Magnitudes(out []float64, doubles Operand[float64], rows Rows) Operand[float64] {
+	values, b := doubles.values, doubles.bounds
+	for _, row := range rows {
+		out[row] = math.Abs(values[row])
+	}
+	return Each(out).Within(Bounds[float64]{0, max(-b.low, b.high), b.known})
 }

@@ -1,25 +1,6 @@
 package column
 
-// Operand is a column, or one value that stands for every row.
-type Operand[T any] struct {
-	values []T
-	mask   int32
-}
-
-// Each makes an operand of a column.
-func Each[T any](values []T) Operand[T] { return Operand[T]{values, -1} }
-
-// One makes an operand of a single value.
-func One[T any](value T) Operand[T] { return Operand[T]{[]T{value}, 0} }
-
-// Values returns the column of an operand that is not a single value.
-func (o Operand[T]) Values() []T { return o.values }
-
-// IsOne reports whether the operand is a single value.
-func (o Operand[T]) IsOne() bool { return o.mask == 0 }
-
-// At returns the value in a row.
-func (o Operand[T]) At(row int32) T { return o.values[row&o.mask] }
+import "slices"
 
 // Comparison is the set of outcomes for which a comparison holds.
 type Comparison uint8
@@ -40,23 +21,26 @@ func (c Comparison) Holds(order int) bool { return c>>(order+1)&1 != 0 }
 
 // Select returns the rows in which the comparison holds. If that is all of them, it returns rows itself.
 // Otherwise the result is in the memory of out, which needs room for all of rows. No value may be NaN.
-func Select[T int64 | float64](out Rows, c Comparison, a, b Operand[T], rows Rows) Rows {
+func Select[T Number](out Rows, c Comparison, a, b Operand[T], rows Rows) Rows {
 	// Every comparison is a < b or a == b, with the operands perhaps swapped and the answer perhaps negated.
 	if c == Greater || c == LessOrEqual {
 		a, b = b, a
 	}
 	isEquality, negated := c == Equal || c == NotEqual, c != Less && c != Greater && c != Equal
-	if a.IsOne() && b.IsOne() {
-		if holds, _ := sameOutcome(isEquality, a.values, b.values); holds != negated {
+	if holds, settled := byBounds(isEquality, a.bounds, b.bounds); settled || len(rows) == 0 {
+		if holds != negated {
 			return rows
 		}
 		return out[:0]
 	}
-	var left, right operandRoom[T]
+	left, right := blocks[T]{Operand: a}, blocks[T]{Operand: b}
 	out = out[:len(rows)]
 	kept, whole := 0, true // nothing is copied as long as whole blocks are kept
-	for block := range blocksOf(rows) {
-		holds, alike := sameOutcome(isEquality, left.of(block, a), right.of(block, b)) // nodes nearly always agree
+	for block := range slices.Chunk(rows, blockSize/2) {
+		var holds, alike bool
+		if first, end := int(block[0]), int(block[len(block)-1])+1; end-first <= blockSize {
+			holds, alike = sameOutcome(isEquality, left.of(first, end), right.of(first, end)) // nodes nearly always agree
+		}
 		keepsAll := alike && holds != negated
 		if whole && !keepsAll {
 			whole = false
@@ -64,17 +48,17 @@ func Select[T int64 | float64](out Rows, c Comparison, a, b Operand[T], rows Row
 		}
 		switch {
 		case whole:
-			kept += len(block.rows)
+			kept += len(block)
 		case keepsAll:
-			kept += copy(out[kept:], block.rows)
+			kept += copy(out[kept:], block)
 		case alike:
 		case isEquality:
-			for _, row := range block.rows {
+			for _, row := range block {
 				out[kept] = row
 				kept += count((a.At(row) == b.At(row)) != negated)
 			}
 		default:
-			for _, row := range block.rows {
+			for _, row := range block {
 				out[kept] = row
 				kept += count((a.At(row) < b.At(row)) != negated)
 			}
@@ -86,10 +70,22 @@ func Select[T int64 | float64](out Rows, c Comparison, a, b Operand[T], rows Row
 	return out[:kept]
 }
 
+// byBounds reports whether a == b, or else a < b, holds for all values within the bounds, if it does for all or for none.
+func byBounds[T Number](isEquality bool, a, b Bounds[T]) (holds, settled bool) {
+	switch {
+	case !a.known || !b.known:
+		return false, false
+	case isEquality:
+		holds = a == b && a.low == a.high
+		return holds, holds || below(a, b) || below(b, a)
+	}
+	return a.high < b.low, a.high < b.low || a.low >= b.high
+}
+
 // sameOutcome reports whether a == b, or else a < b, holds for the first pair of values, and whether all pairs agree.
 //
 //go:noinline // Inside a larger function, its variables would not stay in registers.
-func sameOutcome[T int64 | float64](isEquality bool, a, b []T) (holds, alike bool) {
+func sameOutcome[T Number](isEquality bool, a, b []T) (holds, alike bool) {
 	test := func(i int) bool { return isEquality && a[i] == b[i] || !isEquality && a[i] < b[i] }
 	holds, alike = test(0), true
 	i := 0

@@ -86,7 +86,7 @@ type Nodes interface {
 	// Fill sets one node-scope fact or, if field is nil, all that the rule reads. They are valid until the node changes.
 	Fill(in *facts.Input, slot int32, field *facts.Field)
 	// Amounts returns the entry under key in one of the nodes' maps of amounts, or Absent. It is read-only.
-	Amounts(field, key string) []int64
+	Amounts(field, key string) column.Operand[int64]
 	// Version grows with every change to the facts of any node.
 	Version() uint64
 	// Changed appends the slots whose facts have changed since a version.

@@ -4,6 +4,7 @@ package batchtest
 import (
 	"reflect"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
@@ -42,14 +43,16 @@ func (n *Nodes) Fill(in *facts.Input, slot int32, only *facts.Field) {
 	}
 }
 
-func (n *Nodes) Amounts(field, key string) []int64 {
-	column := make([]int64, len(n.inputs))
+func (n *Nodes) Amounts(field, key string) column.Operand[int64] {
+	values := make([]int64, len(n.inputs))
+	var bounds column.Bounds[int64]
 	for slot := range n.inputs {
-		column[slot] = policy.Absent
+		values[slot] = policy.Absent
 		amounts, _ := n.inputs[slot].Value().Get(field)
 		if amount, ok := amounts.Get(key); ok {
-			column[slot] = amount.Int()
+			values[slot] = amount.Int()
 		}
+		column.Widen(&bounds, values[slot])
 	}
-	return column
+	return column.Each(values).Within(bounds)
 }

@@ -170,7 +170,7 @@ var sum = native{
 		case all.isReal:
 			result.reals, ok = m.scratch.sumReals(g, operands)
 		default:
-			result.ints, ok = m.sumInts(g, operands)
+			result, ok = m.sumInts(g, operands)
 		}
 		return value.OfVarying(result), rows, ok
 	},
@@ -178,7 +178,7 @@ var sum = native{
 
 // foldInts combines the entries of a collection that has at least two, all of them on every row.
 // It returns nil for any other collection, and on overflow.
-func (m *machine) foldInts(op column.Operator, g *gathered, operands []operand) []int64 {
+func (m *machine) foldInts(op column.Operator, g *gathered, operands []operand) *numbers {
 	if len(g.entries) < 2 || slices.ContainsFunc(g.entries, func(e entry) bool { return !g.isEverywhere(e) }) {
 		return nil
 	}
@@ -186,12 +186,12 @@ func (m *machine) foldInts(op column.Operator, g *gathered, operands []operand) 
 	for _, next := range operands[1:] {
 		out := m.scratch.intStack.Take(g.space.size)
 		m.guard.spend(len(g.rows) / 64)
-		if len(column.Integers(out, op, total, next.ints, g.rows)) > 0 {
+		var failed column.Rows
+		if total, failed = column.Integers(out, op, total, next.ints, g.rows); len(failed) > 0 {
 			return nil
 		}
-		total = column.Each(out)
 	}
-	return total.Values()
+	return intsIn(g.space, total)
 }
 
 func (g *gathered) isEverywhere(e entry) bool {
@@ -199,7 +199,7 @@ func (g *gathered) isEverywhere(e entry) bool {
 }
 
 // sumInts reports false on overflow.
-func (m *machine) sumInts(g *gathered, operands []operand) ([]int64, bool) {
+func (m *machine) sumInts(g *gathered, operands []operand) (*numbers, bool) {
 	if totals := m.foldInts(column.Add, g, operands); totals != nil {
 		return totals, true
 	}
@@ -214,7 +214,7 @@ func (m *machine) sumInts(g *gathered, operands []operand) ([]int64, bool) {
 			overflow |= (before ^ after) & (item ^ after)
 		}
 	}
-	return totals, overflow >= 0
+	return &numbers{space: g.space, ints: totals}, overflow >= 0
 }
 
 // sumReals reports false if a total grows too large, or if the order, on which rounding depends, is not OPA's.
@@ -267,18 +267,19 @@ func extreme(wanted int) native {
 			if !ok {
 				return value.Value{}, nil, false
 			}
-			result := &numbers{space: g.space, respelled: all.respelled}
+			result := &numbers{space: g.space}
 			if all.isReal {
 				m.scratch.extremeReals(result, g, operands, wanted)
 			} else {
-				result.ints = m.extremeInts(g, operands, wanted)
+				result = m.extremeInts(g, operands, wanted)
 			}
+			result.respelled = all.respelled
 			return value.OfVarying(result), m.scratch.whereNotEmpty(g, rows), true
 		},
 	}
 }
 
-func (m *machine) extremeInts(g *gathered, operands []operand, wanted int) []int64 {
+func (m *machine) extremeInts(g *gathered, operands []operand, wanted int) *numbers {
 	op, beyondAll := column.Max, int64(math.MinInt64)
 	if wanted < 0 {
 		op, beyondAll = column.Min, math.MaxInt64
@@ -297,7 +298,7 @@ func (m *machine) extremeInts(g *gathered, operands []operand, wanted int) []int
 			}
 		}
 	}
-	return best
+	return &numbers{space: g.space, ints: best}
 }
 
 func (sc *scratch) extremeReals(result *numbers, g *gathered, operands []operand, wanted int) {

@@ -65,11 +65,9 @@ func (sc *scratch) calculateColumns(
 			q.rows = sc.selectInts(column.NotEqual, b.ints, column.One[int64](0), rows)
 		}
 		return value.OfVarying(&numbers{space: sc.space, quotient: q}), sc.without(rows, q.rows)
-	case op == column.Multiply && a.ints.IsOne() && a.ints.At(0) == 1: // as weights often are
-		return sc.ofInts(b.ints.Values()), nil
 	}
-	out := sc.newInts()
-	return sc.ofInts(out), column.Integers(out, op, a.ints, b.ints, rows)
+	ints, failed := column.Integers(sc.newInts(), op, a.ints, b.ints, rows)
+	return sc.ofInts(ints), failed
 }
 
 func (sc *scratch) calculateReals(
@@ -102,7 +100,7 @@ func (sc *scratch) calculateReals(
 
 // rounding returns the built-in for floor, ceil or round. quotients, which may be nil, is a quicker way
 // for a division of integers.
-func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, column.Rows) []int64) native {
+func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, column.Rows) (column.Operand[int64], bool)) native {
 	return native{
 		one: func(args []value.Value) (value.Value, bool) {
 			if args[0].Kind() == value.Int {
@@ -116,8 +114,8 @@ func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, 
 		many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 			n, _ := args[0].Varying().(*numbers)
 			if n != nil && n.quotient != nil && n.space == m.scratch.space && quotients != nil {
-				if out := quotients(m, n.quotient, rows); out != nil {
-					return m.scratch.ofInts(out), rows, true
+				if ints, ok := quotients(m, n.quotient, rows); ok {
+					return m.scratch.ofInts(ints), rows, true
 				}
 			}
 			a, ok := m.operandOf(args[0], rows)
@@ -125,7 +123,7 @@ func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, 
 				return value.Value{}, nil, false
 			}
 			if !a.isReal {
-				return m.scratch.ofInts(a.ints.Values()), rows, true
+				return m.scratch.ofInts(a.ints), rows, true
 			}
 			out := m.scratch.newInts()
 			var failed column.Rows
@@ -135,20 +133,19 @@ func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, 
 					failed = append(failed, row)
 				}
 			}
-			return m.scratch.ofInts(out), m.guard.dropFailed(rows, failed), true
+			return m.scratch.ofInts(column.Each(out)), m.guard.dropFailed(rows, failed), true
 		},
 	}
 }
 
 // floorQuotients divides as integers. That is exact, since rounding a quotient of two int64s to
-// 64 bits never reaches a whole number. It returns nil if any operand is negative.
-func floorQuotients(m *machine, q *quotient, rows column.Rows) []int64 {
+// 64 bits never reaches a whole number. It reports false if any operand is negative.
+func floorQuotients(m *machine, q *quotient, rows column.Rows) (ints column.Operand[int64], ok bool) {
 	if !q.positive || len(m.scratch.selectInts(column.Less, q.dividend, column.One[int64](0), rows)) > 0 {
-		return nil
+		return ints, false
 	}
-	out := m.scratch.newInts()
-	column.Integers(out, column.Divide, q.dividend, q.divisor, rows)
-	return out
+	ints, _ = column.Integers(m.scratch.newInts(), column.Divide, q.dividend, q.divisor, rows)
+	return ints, true
 }
 
 var absolute = native{
@@ -181,6 +178,6 @@ var absolute = native{
 				failed = append(failed, row)
 			}
 		}
-		return m.scratch.ofInts(out), m.guard.dropFailed(rows, failed), true
+		return m.scratch.ofInts(column.Each(out)), m.guard.dropFailed(rows, failed), true
 	},
 }

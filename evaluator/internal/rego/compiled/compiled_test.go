@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy/batchtest"
@@ -206,7 +207,7 @@ func TestRowsWithTheSameArgumentsShareACall(t *testing.T) {
 		calls++
 		return args[1], true
 	}}}
-	args := []value.Value{m.scratch.ofInts([]int64{7, 7, 7, 7}), m.scratch.ofInts([]int64{1, 1, 2, 2})}
+	args := []value.Value{m.scratch.ofInts(column.Each([]int64{7, 7, 7, 7})), m.scratch.ofInts(column.Each([]int64{1, 1, 2, 2}))}
 	result, rows := m.applyByRow(second, args, []int32{0, 1, 2, 3})
 	if last, _ := m.reader(result, rows)(3); calls != 2 || last.Int() != 2 {
 		t.Errorf("%d calls gave the last row %d", calls, last.Int())

@@ -7,9 +7,10 @@ import (
 
 // numbers is a column of numbers, by the rows of a space. It holds ints or else reals.
 type numbers struct {
-	space *space
-	ints  []int64
-	reals []value.Real
+	space  *space
+	ints   []int64
+	bounds column.Bounds[int64] // of the ints
+	reals  []value.Real
 	// quotient stands for reals that have not been computed yet. If only their floor is wanted, they never are.
 	quotient *quotient
 	// respelled tells that some of the numbers were written otherwise than OPA prints them, and have lost that text.
@@ -34,8 +35,13 @@ type operand struct {
 func (sc *scratch) newInts() []int64       { return sc.intStack.Take(sc.space.size) }
 func (sc *scratch) newReals() []value.Real { return sc.realStack.Take(sc.space.size) }
 
-func (sc *scratch) ofInts(ints []int64) value.Value {
-	return value.OfVarying(&numbers{space: sc.space, ints: ints})
+func (sc *scratch) ofInts(ints column.Operand[int64]) value.Value {
+	return value.OfVarying(intsIn(sc.space, ints))
+}
+
+// intsIn returns the numbers of an operand that is a column.
+func intsIn(s *space, ints column.Operand[int64]) *numbers {
+	return &numbers{space: s, ints: ints.Values(), bounds: ints.Bounds()}
 }
 
 func (sc *scratch) ofReals(reals []value.Real) value.Value {
@@ -58,11 +64,12 @@ func (m *machine) operandOf(v value.Value, rows column.Rows) (operand, bool) {
 			reals := pick(varying.reals, up, rows, m.scratch.newReals)
 			return operand{isReal: true, reals: reals, respelled: varying.respelled}, true
 		}
-		return operand{ints: pick(varying.ints, up, rows, m.scratch.newInts), respelled: varying.respelled}, true
+		ints := pick(varying.ints, up, rows, m.scratch.newInts).Within(varying.bounds)
+		return operand{ints: ints, respelled: varying.respelled}, true
 	case *termRef:
 		entities := m.terms.load(varying, rows)
 		if varying.allAre(intCell, entities, rows) {
-			return operand{ints: pick(varying.ints, entities, rows, m.scratch.newInts)}, true
+			return operand{ints: pick(varying.ints, entities, rows, m.scratch.newInts).Within(varying.bounds)}, true
 		}
 		if varying.allAre(realCell, entities, rows) {
 			return operand{isReal: true, reals: pick(varying.reals, entities, rows, m.scratch.newReals)}, true

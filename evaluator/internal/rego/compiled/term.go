@@ -1,6 +1,7 @@
 package compiled
 
 import (
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
 )
@@ -52,8 +53,9 @@ const (
 // cells holds a term's values by entity.
 type cells struct {
 	codes       []int32
-	ints        []int64      // nil until a cell holds one
-	reals       []value.Real // the same
+	ints        []int64              // nil until a cell holds one
+	bounds      column.Bounds[int64] // of all ints that cells have held
+	reals       []value.Real         // the same
 	listed      []value.Value
 	listedBytes int
 	byText      map[string]int32 // the code of each string
@@ -123,6 +125,7 @@ func (c *cells) set(entity int32, v value.Value) {
 	case kind == value.Int && !v.Respelled():
 		c.ints = lengthen(c.ints, len(c.codes))
 		c.ints[entity], code = v.Int(), intCell
+		column.Widen(&c.bounds, v.Int())
 	case kind == value.Fraction && !v.Respelled():
 		c.reals = lengthen(c.reals, len(c.codes))
 		c.reals[entity], code = v.Real(), realCell

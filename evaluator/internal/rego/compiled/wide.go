@@ -133,7 +133,7 @@ func (sc *scratch) calculateWides(
 		}
 	}
 	if narrow {
-		return sc.ofInts(ints), failed
+		return sc.ofInts(column.Each(ints)), failed
 	}
 	return value.OfVarying(&wides{sc.space, out}), failed
 }
