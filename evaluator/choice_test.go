@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
+	"github.com/policyscheduler/policy-scheduler/test/workload"
 )
 
 // Decide skips, caches and batches scores. Explain runs each of them, so it is the oracle.
@@ -43,6 +44,46 @@ func TestChoiceHasTheScoresThatExplainGives(t *testing.T) {
 	}
 	if compared < 20 {
 		t.Errorf("only %d pods had a choice", compared)
+	}
+}
+
+// Among many nodes, the last score runs only on those that can still come first or second.
+func TestScoringOnlyTheContendersChangesNoChoice(t *testing.T) {
+	const nodes = 400
+	for name, c := range map[string]struct {
+		own     string
+		narrows bool
+	}{
+		"the shipped scores":        {`{score: "0"}`, true},
+		"fractions":                 {`{score: "99.9 - double(requested.cpu % 97) / 10.0"}`, true},
+		"errors and too much":       {`{score: "101 - 30 / (requested.cpu % 7)"}`, true},
+		"a great weight":            {`{score: "(requested.cpu + requests.cpu) % 101", weight: 50}`, false},
+		"a score that stays low":    {`{score: "(requested.cpu + requests.cpu) % 5"}`, false},
+		"the same for the best few": {`{score: "requested.cpu * 10 < allocatable.cpu ? 100 : 0"}`, true},
+	} {
+		opts, fewest := patient, nodes
+		opts.RecordChoice = true
+		opts.Observe = func(s PolicyStats) {
+			if s.Policy == "balanced_allocation" || s.Policy == "own" && name != "the shipped scores" {
+				fewest = min(fewest, s.Verdicts)
+			}
+		}
+		state := NewCluster()
+		for i := range nodes {
+			state.Set(workload.Node(i))
+			state.Set(workload.Resident(i, 0, 1))
+		}
+		e := New(state, opts)
+		e.Use(setOf(t, builtin(t), load(t, source("own.cel.yaml", "own: "+c.own))))
+		for i := range 12 {
+			pod := workload.Pod([]string{"basic", "mixed", "unique"}[i/4], 97*i, nodes)
+			d := e.Decide(t.Context(), pod)
+			checkChoice(t, d, slices.DeleteFunc(e.Explain(t.Context(), pod).Nodes, func(n NodeVerdict) bool { return !n.Feasible }))
+			state.Assume(pod, d.Node)
+		}
+		if c.narrows && fewest > nodes/3 {
+			t.Errorf("%s: each score ran on at least %d of %d nodes", name, fewest, nodes)
+		}
 	}
 }
 

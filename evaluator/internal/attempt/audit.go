@@ -34,7 +34,7 @@ func (a *Attempt) auditPolicy(r *run, feasible []int32, chosen int32) (audit res
 
 	instead := "the pod would have stayed pending"
 	if len(passed) > 0 {
-		totals := a.scorer.total(passed, r)
+		totals := a.scorer.leadingTotals(passed, r)
 		best := slices.Max(totals)
 		if reason == "" && totals[slices.Index(passed, chosen)] == best {
 			return result.Audit{}, false

@@ -90,7 +90,7 @@ func (a *Attempt) nearGang(feasible []int32) []int32 {
 
 // Best returns a node with the highest total: the preferred one if it is among them.
 func (a *Attempt) Best(feasible []int32, preferred string) int32 {
-	totals := a.scorer.total(feasible, nil)
+	totals := a.scorer.leadingTotals(feasible, nil)
 	best := a.scorer.pick(totals, a.decider.random)
 	if slot, exists := a.Session.State.Slot(preferred); exists {
 		if i := slices.Index(feasible, slot); i >= 0 && totals[i] == totals[best] {

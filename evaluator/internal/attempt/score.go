@@ -20,7 +20,8 @@ type scorer struct {
 	totals []int64
 	parts  []part // only if Options.RecordChoice asks for them
 
-	ties []int32 // scratch space
+	ties       []int32 // scratch space
+	contenders contenders
 }
 
 func (s *scorer) reset(session *verdict.Session, runs []*run) {
@@ -48,6 +49,13 @@ func (p part) scores() bool {
 	return p.results == nil && p.same != verdict.NoScore || p.results != nil && p.scale.high != verdict.NoScore
 }
 
+func (p part) raw(row int) float64 {
+	if p.results == nil {
+		return p.same
+	}
+	return p.results[row].Score
+}
+
 func (p part) weighted(row int) int64 {
 	if p.results == nil {
 		return p.run.Weight * scale{p.run.Normalize, p.same, p.same}.of(p.same)
@@ -58,15 +66,20 @@ func (p part) weighted(row int) int64 {
 // rawScores runs a policy's score on the feasible nodes. A score that failed, or is out of
 // range, is reported and becomes NoScore.
 func (s *scorer) rawScores(r *run, feasible []int32, use scoreUse) part {
+	r.SetFeasible(feasible)
+	return s.judge(r, feasible, use)
+}
+
+// judge is rawScores for some of the feasible nodes.
+func (s *scorer) judge(r *run, slots []int32, use scoreUse) part {
 	p := part{run: r, same: verdict.NoScore}
 	rule := r.Rules[policy.Score]
 	if rule == nil || r.Broken != nil {
 		return p
 	}
-	r.SetFeasible(feasible)
 	floor, ceiling := allowedScores(r.Normalize)
 	same := p.same
-	p.results = s.session.Judge(&r.Run, rule, feasible, func(all verdict.Result) bool {
+	p.results = s.session.Judge(&r.Run, rule, slots, func(all verdict.Result) bool {
 		valid := all.Score == verdict.NoScore || floor <= all.Score && all.Score <= ceiling
 		same = all.Score
 		return use == forComparing && all.Note == nil && valid
@@ -86,7 +99,7 @@ func (s *scorer) rawScores(r *run, feasible []int32, use scoreUse) part {
 			if !owned { // the results may be a cache's own
 				p.results, owned = slices.Clone(p.results), true
 			}
-			s.reportScore(r, &p.results[i], feasible[i])
+			s.reportScore(r, &p.results[i], slots[i])
 		}
 	}
 	p.scale = scale{r.Normalize, low, high}
@@ -129,46 +142,70 @@ func (s *scorer) reportScore(r *run, judged *verdict.Result, slot int32) {
 
 // total sums the weighted scores of the enforced policies, and of also unless it is nil.
 // It may leave out what all nodes get alike. The result is parallel to feasible, and valid until the next call.
-func (s *scorer) total(feasible []int32, also *run) []int64 {
+func (s *scorer) total(feasible []int32, also *run) []int64 { return s.sum(feasible, also, nil) }
+
+// leadingTotals is total for finding the best nodes. One that is neither first nor second may get less than its due.
+func (s *scorer) leadingTotals(feasible []int32, also *run) []int64 {
+	return s.sum(feasible, also, runsLast(s.runs, feasible))
+}
+
+// sum is total, but runs the score of last, which may be nil, on the contenders alone.
+func (s *scorer) sum(feasible []int32, also, last *run) []int64 {
 	s.totals = verdict.Resize(s.totals, len(feasible))
-	totals := s.totals
-	clear(totals)
+	clear(s.totals)
 	s.session.ReleaseResults()
 	s.parts = s.parts[:0]
 	if s.scored = len(feasible) > 1; !s.scored {
-		return totals
+		return s.totals
 	}
 	s.shunVacating(feasible)
+	lastAt := 0
 	for _, r := range s.runs {
-		if !r.Enforced() && r != also {
-			continue
-		}
-		p := s.rawScores(r, feasible, forComparing)
-		if s.session.Options.RecordChoice && p.scores() {
-			s.parts = append(s.parts, p)
-			if p.results != nil {
-				s.session.KeepResults()
-			}
-		}
-		results, scale := p.results, p.scale
-		if results == nil || scale.high == verdict.NoScore {
-			continue
-		}
-		if scale.how == policy.NormalizeNone {
-			addWeighted(totals, results, r.Weight)
-			continue
-		}
-		// Scaling divides, so a run of equal scores is scaled once.
-		raw, weighted := float64(verdict.NoScore), int64(0)
-		for i := range results {
-			if results[i].Score != raw {
-				raw = results[i].Score
-				weighted = r.Weight * scale.of(raw)
-			}
-			totals[i] += weighted
+		switch {
+		case r == last:
+			lastAt = len(s.parts)
+		case r.Enforced() || r == also:
+			p := s.rawScores(r, feasible, forComparing)
+			s.record(p, len(s.parts))
+			p.addTo(s.totals)
 		}
 	}
-	return totals
+	if last != nil {
+		s.record(s.contenders.add(s, last, feasible), lastAt)
+	}
+	return s.totals
+}
+
+// record inserts the latest scores among the parts, if Options.RecordChoice asks for that.
+func (s *scorer) record(p part, at int) {
+	if !s.session.Options.RecordChoice || !p.scores() {
+		return
+	}
+	s.parts = slices.Insert(s.parts, at, p)
+	if p.results != nil {
+		s.session.KeepResults()
+	}
+}
+
+// addTo adds the weighted scores to the totals, unless all nodes have the same.
+func (p part) addTo(totals []int64) {
+	results, scale := p.results, p.scale
+	if results == nil || scale.high == verdict.NoScore {
+		return
+	}
+	if scale.how == policy.NormalizeNone {
+		addWeighted(totals, results, p.run.Weight)
+		return
+	}
+	// Scaling divides, so a run of equal scores is scaled once.
+	raw, weighted := float64(verdict.NoScore), int64(0)
+	for i := range results {
+		if results[i].Score != raw {
+			raw = results[i].Score
+			weighted = p.run.Weight * scale.of(raw)
+		}
+		totals[i] += weighted
+	}
 }
 
 //go:noinline // Inside a larger function, its variables would not stay in registers.
