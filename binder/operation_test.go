@@ -168,6 +168,24 @@ func TestEvictSurvivesLostReplies(t *testing.T) {
 	}
 }
 
+func TestNominatedPodIsSafeToCreateAndDeleteAgain(t *testing.T) {
+	h := newHarness(t, map[string]fault{patchStatus: first(1, answer(http.StatusInternalServerError))})
+	model := h.createPod("model")
+	pod := &corev1.Pod{Spec: model.Spec, Status: corev1.PodStatus{NominatedNodeName: "node-a"}}
+	pod.Namespace, pod.Name = model.Namespace, "nominee"
+	create := func(done func(error)) { h.CreateNominated(pod, done) }
+	if err := h.answerOf(create); err == nil {
+		t.Fatal("a pod that was not nominated gave no error")
+	}
+	must(t, h.answerOf(create))
+	if got := h.pod(pod.Name).Status.NominatedNodeName; got != "node-a" {
+		t.Errorf("the pod is nominated to %q", got)
+	}
+	for range 2 {
+		must(t, h.answerOf(func(done func(error)) { h.DeleteNominated(pod.Namespace, pod.Name, done) }))
+	}
+}
+
 func TestEvictSparesARecreatedPod(t *testing.T) {
 	for _, held := range []string{patchStatus, deletePod} {
 		t.Run(held, func(t *testing.T) {

@@ -1,0 +1,157 @@
+package nominee
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// RetryAfter is the pause before a write is repeated, because it failed or the nominee was deleted by another.
+const RetryAfter = 5 * time.Second
+
+// Writer makes a Keeper's writes. Each method returns at once, is safe to repeat, and calls done once from any goroutine.
+type Writer interface {
+	// CreateNominated creates a pod, and then gives it its nominatedNodeName.
+	CreateNominated(pod *corev1.Pod, done func(error))
+	DeleteNominated(namespace, name string, done func(error))
+}
+
+// Options say where nominees are kept.
+type Options struct {
+	// Name is that of our scheduler.
+	Name, Namespace string
+	// Owner, if set, owns the nominees, so that they go when it does.
+	Owner  *metav1.OwnerReference
+	Writer Writer
+}
+
+// Keeper makes and deletes nominees. One goroutine owns it. It knows those of earlier leaders from the watch.
+type Keeper struct {
+	opts Options
+	now  func() time.Time
+	then func(func(error)) func(error)
+	log  *slog.Logger
+
+	records  map[string]*record // by name
+	syncs    uint64
+	warnedAt time.Time
+}
+
+// record is a nominee that exists, or may. It has one write under way at most, and ends when a delete succeeds.
+type record struct {
+	Room
+	scheduler string
+	wanted    bool
+	nominated bool
+	writing   bool
+	retryAt   time.Time
+	awaited   uint64 // the Sync that asked for it, until that has had an answer
+}
+
+// NewKeeper starts nothing. then returns a callback that runs its argument on the Keeper's goroutine.
+func NewKeeper(opts Options, now func() time.Time, then func(func(error)) func(error), log *slog.Logger) *Keeper {
+	return &Keeper{opts: opts, now: now, then: then, log: log, records: map[string]*record{}}
+}
+
+// Any reports whether there may be a nominee.
+func (k *Keeper) Any() bool { return len(k.records) > 0 }
+
+// Observe follows a change to a pod.
+func (k *Keeper) Observe(pod *corev1.Pod, deleted bool) {
+	if !Is(pod) || pod.Namespace != k.opts.Namespace || pod.Labels[Label] != k.opts.Name {
+		return
+	}
+	switch r := k.records[pod.Name]; {
+	case r == nil && !deleted:
+		k.records[pod.Name] = &record{
+			Room:      Room{types.UID(pod.Annotations[holderAnnotation]), pod.Annotations[nodeAnnotation]},
+			scheduler: pod.Spec.SchedulerName, nominated: pod.Status.NominatedNodeName != "",
+		}
+	case r != nil && deleted:
+		r.nominated = false
+	}
+}
+
+// Sync gives each promise a nominee for each of the schedulers, and deletes those whose promise has ended.
+// It returns its own number, for Answered.
+func (k *Keeper) Sync(promises []Promise, schedulers []string) uint64 {
+	k.syncs++
+	promised := make(map[Room]Promise, len(promises))
+	for _, p := range promises {
+		promised[p.Room] = p
+		for _, scheduler := range schedulers {
+			if name := k.opts.nameOf(p, scheduler); k.records[name] == nil {
+				k.records[name] = &record{Room: p.Room, scheduler: scheduler}
+			}
+		}
+	}
+	now := k.now()
+	for _, name := range slices.Sorted(maps.Keys(k.records)) {
+		r := k.records[name]
+		p, wanted := promised[r.Room]
+		if wanted != r.wanted {
+			r.wanted, r.retryAt, r.awaited = wanted, time.Time{}, 0
+			if wanted && !r.nominated {
+				r.awaited = k.syncs
+			}
+		}
+		switch {
+		case r.writing, now.Before(r.retryAt):
+		case !wanted:
+			k.delete(name, r)
+		case !r.nominated:
+			k.create(name, r, p)
+		}
+	}
+	return k.syncs
+}
+
+// Answered reports whether each nominee that a Sync has asked for, up to this one, is in place or has been refused.
+func (k *Keeper) Answered(sync uint64) bool {
+	for _, r := range k.records {
+		if r.awaited != 0 && r.awaited <= sync {
+			return false
+		}
+	}
+	return true
+}
+
+func (k *Keeper) create(name string, r *record, p Promise) {
+	pod := k.opts.podFor(p, r.scheduler)
+	pod.Name = name
+	r.writing = true
+	k.opts.Writer.CreateNominated(pod, k.then(func(err error) {
+		r.writing, r.nominated, r.awaited = false, err == nil, 0
+		if r.wanted {
+			r.retryAt = k.now().Add(RetryAfter)
+		}
+		k.warn(err)
+	}))
+}
+
+func (k *Keeper) delete(name string, r *record) {
+	r.writing, r.nominated = true, false
+	k.opts.Writer.DeleteNominated(k.opts.Namespace, name, k.then(func(err error) {
+		r.writing = false
+		switch {
+		case r.wanted: // the room has been promised again meanwhile
+		case err == nil:
+			delete(k.records, name)
+		default:
+			r.retryAt = k.now().Add(RetryAfter)
+		}
+		k.warn(err)
+	}))
+}
+
+func (k *Keeper) warn(err error) {
+	if now := k.now(); err != nil && now.Sub(k.warnedAt) >= time.Minute {
+		k.warnedAt = now
+		k.log.Warn("Cannot tell another scheduler which room is promised; will retry", "error", err)
+	}
+}
