@@ -69,6 +69,13 @@ spec:
         - name: POD_NAMESPACE
           valueFrom:
             fieldRef: {fieldPath: metadata.namespace}
+        # The pod owns its nominees and placeholders, so that none outlives it.
+        - name: POD_NAME
+          valueFrom:
+            fieldRef: {fieldPath: metadata.name}
+        - name: POD_UID
+          valueFrom:
+            fieldRef: {fieldPath: metadata.uid}
         # Makes Go collect garbage harder as it nears the limit.
         - name: GOMEMLIMIT
           valueFrom:

@@ -101,6 +101,10 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [list, watch, patch, create, update, delete]
+# Nominees, which keep promised room from other schedulers, and an autoscaler's placeholders.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [create]
 # RBAC cannot limit create to a name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -120,3 +124,35 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: policy-scheduler}
 subjects:
 - {kind: ServiceAccount, name: policy-scheduler, namespace: policy-scheduler}
+---
+# A pod that runs could do more than the scheduler may. One with a gate cannot be bound, and the scheduler cannot lift it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: policy-scheduler
+  labels:
+    app.kubernetes.io/name: policy-scheduler
+spec:
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: policy-scheduler}
+  matchConditions:
+  - name: is-the-scheduler
+    expression: request.userInfo.username == 'system:serviceaccount:policy-scheduler:policy-scheduler'
+  validations:
+  # Placeholders have no gate. They come with the rights for an autoscaler, of which one is to patch nodes.
+  - expression: |
+      size(object.spec.?schedulingGates.orValue([])) > 0 || authorizer.group('').resource('nodes').check('patch').allowed()
+    message: the scheduler may create only pods that have a scheduling gate
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: policy-scheduler
+  labels:
+    app.kubernetes.io/name: policy-scheduler
+spec:
+  policyName: policy-scheduler
+  validationActions: [Deny]

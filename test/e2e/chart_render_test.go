@@ -227,7 +227,7 @@ priorityClassName: system-cluster-critical
 		"the arguments":      slices.Equal(container.Args[len(container.Args)-2:], lastArgs),
 		"config":             strings.Contains(config, "podMaxBackoffSeconds: 1000000"),
 		"a change to config": !maps.Equal(pod.Annotations, changed.Annotations),
-		"extraEnv":           len(container.Env) == 2 && container.Env[1].Value == "1GiB",
+		"extraEnv":           len(container.Env) == 4 && container.Env[3].Value == "1GiB",
 		"require":            slices.Contains(container.Args, "--require=no_spot,data.pools"),
 		"extraVolumes":       len(pod.Spec.Volumes) == 2 && len(container.VolumeMounts) == 2,
 		"podLabels":          maps.Equal(pod.Labels, map[string]string{"team": "platform", "app.kubernetes.io/name": installed}),

@@ -259,7 +259,7 @@ func (in *installation) expectLoaded(file string) {
 func (in *installation) uninstall() {
 	const kinds = "clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,secrets,configmaps,services,deployments," +
 		"poddisruptionbudgets,priorityclasses,flowschemas,servicemonitors,prometheusrules," +
-		"mutatingadmissionpolicies,mutatingadmissionpolicybindings"
+		"mutatingadmissionpolicies,mutatingadmissionpolicybindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
 	kubectl, err := controlplane.FindBinary("kubectl")
 	must(in.t, err)
 	list := func() []string {

@@ -170,8 +170,8 @@ spec:
           valueFrom:
             fieldRef: {fieldPath: metadata.namespace}
         {{- end }}
-        {{- if $autoscaler.name }}
-        # The pod owns its placeholders, so that none outlives it.
+        {{- if not .Values.shadow }}
+        # The pod owns its nominees and placeholders, so that none outlives it.
         {{- range $variable, $field := dict "POD_NAME" "name" "POD_UID" "uid" }}
         {{- if not (has $variable $givenEnv) }}
         - name: {{ $variable }}

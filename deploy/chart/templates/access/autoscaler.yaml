@@ -37,10 +37,6 @@ metadata:
   labels:
     {{- include "policy-scheduler.labels" $ | nindent 4 }}
 rules:
-# Placeholders.
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [create]
 # The pools that were seen before.
 - apiGroups: [""]
   resources: [configmaps]

@@ -127,6 +127,10 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [list, watch, patch, create, update, delete]
+# Nominees, which keep promised room from other schedulers, and an autoscaler's placeholders.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [create]
 # RBAC cannot limit create to a name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -147,6 +151,40 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
 - {{ include "policy-scheduler.subject" . }}
+{{- if not .Values.shadow }}
+---
+# A pod that runs could do more than the scheduler may. One with a gate cannot be bound, and the scheduler cannot lift it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $clusterName }}
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
+spec:
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ $namespace }}}
+  matchConditions:
+  - name: is-the-scheduler
+    expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
+  validations:
+  # Placeholders have no gate. They come with the rights for an autoscaler, of which one is to patch nodes.
+  - expression: |
+      size(object.spec.?schedulingGates.orValue([])) > 0 || authorizer.group('').resource('nodes').check('patch').allowed()
+    message: the scheduler may create only pods that have a scheduling gate
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $clusterName }}
+  labels:
+    {{- include "policy-scheduler.labels" $ | nindent 4 }}
+spec:
+  policyName: {{ $clusterName }}
+  validationActions: [Deny]
+{{- end }}
 {{- if and .Values.shadow (not .Values.monitoring.publicMetrics) }}
 ---
 # Checking who asks for /metrics. A TokenReview or SubjectAccessReview is sent with create, but is not stored.
