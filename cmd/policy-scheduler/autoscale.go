@@ -28,12 +28,19 @@ func (f *serveFlags) connectAutoscaler(ctx context.Context, settings config.Conf
 	if opts == nil || settings.Shadow {
 		return nil, nil, err
 	}
-	own := ownNamespace(podNamespaceFile)
-	opts.Name, opts.Namespace = settings.Names()[0], cmp.Or(f.policies.namespace, own)
-	if name, uid := os.Getenv("POD_NAME"), os.Getenv("POD_UID"); name != "" && uid != "" && opts.Namespace == own {
-		opts.Owner = &metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: name, UID: types.UID(uid)}
-	}
+	opts.Name = settings.Names()[0]
+	opts.Namespace, opts.Owner = f.home()
 	return opts, autoscale.Connect(ctx, client, opts, log), nil
+}
+
+// home returns the namespace of the objects that the scheduler makes, and its own pod if that can own them.
+func (f *serveFlags) home() (namespace string, owner *metav1.OwnerReference) {
+	own := ownNamespace(podNamespaceFile)
+	namespace = cmp.Or(f.policies.namespace, own)
+	if name, uid := os.Getenv("POD_NAME"), os.Getenv("POD_UID"); name != "" && uid != "" && namespace == own {
+		owner = &metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: name, UID: types.UID(uid)}
+	}
+	return namespace, owner
 }
 
 const unmarkHelp = `Removes what a scheduler with --autoscaler has left in the cluster: its marks against

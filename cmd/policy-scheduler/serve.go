@@ -34,6 +34,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/logging"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
+	"github.com/policyscheduler/policy-scheduler/internal/nominee"
 	"github.com/policyscheduler/policy-scheduler/internal/recording"
 	"github.com/policyscheduler/policy-scheduler/internal/source"
 	"github.com/policyscheduler/policy-scheduler/internal/version"
@@ -252,13 +253,12 @@ func newServer(ctx context.Context, settings config.Config, flags *serveFlags, l
 		s.scheduler = kube.NewShadow(clients.Main, loopOptions)
 		attrs = append(attrs, "shadow", true)
 	} else {
+		namespace, owner := flags.home()
 		s.binder = binder.New(clients.Main, binder.Options{
 			Instance: instance, EventClient: clients.Events, StatusClient: clients.Status, Log: log,
-			Moves: types.NamespacedName{
-				Namespace: cmp.Or(policies.namespace, ownNamespace(podNamespaceFile)),
-				Name:      settings.Election.ResourceName + "-moves",
-			},
+			Moves: types.NamespacedName{Namespace: namespace, Name: settings.Election.ResourceName + "-moves"},
 		})
+		loopOptions.Nominees = &nominee.Options{Name: settings.Names()[0], Namespace: namespace, Owner: owner, Writer: s.binder}
 		s.scheduler = kube.New(clients.Main, s.binder, loopOptions)
 	}
 	if s.recorder, err = flags.record.open(flags.Effective(settings), log); err != nil {

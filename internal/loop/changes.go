@@ -10,6 +10,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
+	"github.com/policyscheduler/policy-scheduler/internal/nominee"
 )
 
 // Slim clears the fields of an object that the loop has no use for. Policies see all of a pod
@@ -17,7 +18,7 @@ import (
 // that the object refers to, so a shallow copy spares the original. Any goroutine may call it.
 func (l *Loop) Slim(object runtime.Object) {
 	pod, isPod := object.(*corev1.Pod)
-	keepWhole := isPod && (waitsForNode(pod) || l.wholePods.Load())
+	keepWhole := isPod && (waitsForNode(pod) || nominee.Is(pod) || l.wholePods.Load())
 	if isPod && !keepWhole && l.specsKept.Load() && l.serves(pod) {
 		evaluator.SlimRunning(pod)
 		return
@@ -75,7 +76,7 @@ func sameUID(before, after runtime.Object) bool {
 
 func waitsForNode(pod *corev1.Pod) bool {
 	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !evaluator.Finished(pod) &&
-		!autoscale.IsPlaceholder(pod)
+		!autoscale.IsPlaceholder(pod) && !nominee.Is(pod)
 }
 
 // toPlace reports whether a pod is waiting for this loop to give it a node.
@@ -83,8 +84,8 @@ func (l *Loop) toPlace(pod *corev1.Pod) bool {
 	return waitsForNode(pod) && l.serves(pod)
 }
 
-func (l *Loop) serves(pod *corev1.Pod) bool {
-	return l.opts.AllPods || len(l.opts.Names) == 0 || slices.Contains(l.opts.Names, pod.Spec.SchedulerName)
+func (c *core) serves(pod *corev1.Pod) bool {
+	return c.opts.AllPods || len(c.opts.Names) == 0 || slices.Contains(c.opts.Names, pod.Spec.SchedulerName)
 }
 
 func (l *Loop) remove(object runtime.Object) {
@@ -92,6 +93,7 @@ func (l *Loop) remove(object runtime.Object) {
 	if pod, ok := object.(*corev1.Pod); ok {
 		l.dequeue(pod)
 		l.placer.yielder.podChanged(pod, false)
+		l.nominator.observe(pod, true)
 		l.mover.flights.observe(pod, false, true)
 		l.promiser.podLeft(pod.Spec.NodeName)
 	}
@@ -109,6 +111,7 @@ func (l *Loop) set(object runtime.Object) {
 	case isPod:
 		l.dequeue(pod)
 		l.placer.yielder.podChanged(pod, waitsForNode(pod))
+		l.nominator.observe(pod, false)
 	}
 	if isPod && evaluator.Finished(pod) {
 		l.promiser.podLeft(pod.Spec.NodeName)

@@ -70,7 +70,6 @@ type placement struct {
 	start    *gangStart // set if it waits for other members of its gang
 
 	// For the yielder.
-	cleared    bool      // pods were evicted for it
 	yieldedAt  time.Time // when it last began to wait for other schedulers, if it has
 	prepared   bool      // its volumes and devices have been sent
 	rivalBinds uint64    // the yielder's count at the decision
@@ -93,9 +92,8 @@ func (pl *placer) commit(item *queue.Item, decision evaluator.Decision) {
 		pl.queue.Retry(item)
 		return
 	}
-	promised := pl.state.Ledger.Of(p.pod.UID)
-	p.cleared = promised != nil && !promised.Hold && promised.Node == p.Node
 	p.rivalBinds = pl.yielder.rivalBinds
+	pl.nominator.place(p.pod, p.Node)
 	pl.state.Reserve(p.pod, p.Node, p.Reservation)
 	pl.queue.Take(item)
 	pl.queue.Settle(item)
@@ -280,9 +278,6 @@ func (pl *placer) undo(p *placement, cause error) {
 	result := metrics.Error
 	if errors.Is(cause, errRoomTaken) {
 		result = metrics.Unschedulable
-		if item := pl.queue.Get(p.pod.UID); item != nil && p.cleared {
-			item.Overtaken = true
-		}
 	}
 	pl.report.attemptEnded(p.pod, result, p.attemptBegan)
 	pl.withdraw(p, cause)

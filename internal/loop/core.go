@@ -22,6 +22,7 @@ type core struct {
 	workClock func() time.Time // see startStopwatch
 	inbox     inbox
 	report    *reporter
+	nominator *nominator
 
 	state     *evaluator.Cluster
 	evaluator *evaluator.Evaluator

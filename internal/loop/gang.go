@@ -162,6 +162,9 @@ func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
 		return
 	}
 	record.shortSince = time.Time{}
+	if g.promiser.backOff(items, decision.Members...) {
+		return
+	}
 	g.carryOut(record, items, decision)
 	record.explain(decision)
 	record.tried = g.moment(group)
@@ -224,7 +227,7 @@ func (g *gangs) carryOut(record *waitingGang, items []*queue.Item, gang *evaluat
 		}
 		switch outcome {
 		case evaluator.Preempt:
-			g.promiser.evict(item.Pod, decision.Preemption)
+			g.promiser.evict(item, decision.Preemption)
 		case evaluator.Deallocate:
 			g.placer.deallocate(item, decision.Deallocate)
 		}

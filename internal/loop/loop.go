@@ -25,6 +25,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
+	"github.com/policyscheduler/policy-scheduler/internal/nominee"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
 
@@ -74,6 +75,8 @@ type Options struct {
 	Quiet bool
 	// Autoscaler, if set, has an autoscaler buy and keep the nodes that the policies need.
 	Autoscaler *autoscale.Options
+	// Nominees, if set, has other schedulers told of the room that is promised.
+	Nominees *nominee.Options
 	// Preferred names, by pod, the node that wins a tie.
 	Preferred map[types.UID]string
 	// Moves, if set, has running pods judged and moved as the policies ask.
@@ -126,6 +129,7 @@ func New(writer Writer, opts Options) *Loop {
 	c.report = &reporter{core: c, reported: map[string]time.Time{}}
 
 	l := &Loop{core: c, placer: newPlacer(c), lookups: map[types.UID][]types.UID{}, early: map[string][]types.UID{}}
+	c.nominator = newNominator(c, &l.placer.yielder.rivals)
 	l.promiser = &promiser{core: c}
 	l.gangs = &gangs{core: c, placer: l.placer, promiser: l.promiser}
 	l.waker = newWaker(c, l.gangs)
@@ -239,7 +243,7 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 	if !l.ready() || !l.mover.flights.book.open(l.mover.active) {
 		return idle
 	}
-	pause := min(l.placer.step(ctx), l.mover.flights.follow(ctx), l.waker.wake(ctx))
+	pause := min(l.placer.step(ctx), l.mover.flights.follow(ctx), l.waker.wake(ctx), l.nominator.step())
 	if l.autoscaler != nil {
 		pause = min(pause, l.autoscaler.Step(ctx))
 	}
@@ -275,7 +279,7 @@ func (l *Loop) Busy() bool {
 		return false
 	}
 	return l.queue.Busy() || len(l.placer.awaitingVolumes)+len(l.placer.yielder.waiting) > 0 || l.waker.due() ||
-		l.mover.due() || l.autoscaler != nil && l.autoscaler.Busy()
+		len(l.nominator.evictions) > 0 || l.mover.due() || l.autoscaler != nil && l.autoscaler.Busy()
 }
 
 // ready is false while the policies need fields of pods that Slim has cleared, until those pods are delivered again.

@@ -313,6 +313,8 @@ func (fs *flights) follow(ctx context.Context) time.Duration {
 		case f.phase != recorded:
 		case fs.waker.owesTurn(schedulinghelpers.PodPriority(f.Pod), f.begunAt):
 			pause = outrankedPause // that pod may take the room, which must then be found again
+		case !fs.nominator.settled():
+			pause = min(pause, nominateInterval)
 		case fs.confirm(ctx, f):
 			fs.evict(f)
 		}

@@ -2,12 +2,22 @@ package loop
 
 import (
 	"cmp"
+	"errors"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/queue"
 )
+
+// firstEvictionPause is how long after its second eviction of other schedulers' pods a pod waits with its third.
+const firstEvictionPause = 10 * time.Second
+
+// evictionPaused is the message of a pod that waits so.
+const evictionPaused = "Another scheduler keeps taking the room that is cleared for this pod, so its next eviction is put off."
 
 // promiser keeps the ledger, and evicts the victims that make its promises good.
 type promiser struct{ *core }
@@ -44,20 +54,59 @@ func (p *promiser) displace(by *evaluator.Promise) {
 	}
 }
 
+// backOff is asked before a pod, or a gang's members, act on their decisions. A scheduler that ignores nominees gives the
+// room to each victim's replacement, so from the third eviction of other schedulers' pods the pauses double.
+// During a pause backOff puts the pods back in the queue, and reports true.
+func (p *promiser) backOff(items []*queue.Item, decisions ...evaluator.Decision) bool {
+	if !slices.ContainsFunc(decisions, p.displacesOthers) {
+		return false
+	}
+	most := slices.MaxFunc(items, func(a, b *queue.Item) int { return cmp.Compare(a.Displaced, b.Displaced) })
+	times, last := most.Displaced, most.DisplacedAt
+	paused := times >= 2 && p.now().Sub(last)>>(times-2) < firstEvictionPause
+	for _, item := range items {
+		item.Displaced, item.DisplacedAt, item.Overtaken = times, last, times > 0
+		if paused {
+			p.promise(item.Pod, nil)
+			p.report.tell(item, corev1.PodReasonSchedulerError, evictionPaused)
+			p.queue.Retry(item)
+		}
+	}
+	if paused {
+		p.report.attemptEnded(items[0].Pod, metrics.Unschedulable, p.report.attemptBegan)
+	}
+	return paused
+}
+
+// displacesOthers reports whether a decision evicts a pod of another scheduler that is not leaving yet.
+func (p *promiser) displacesOthers(decision evaluator.Decision) bool {
+	return decision.Preemption != nil && slices.ContainsFunc(decision.Preemption.Victims, func(victim *corev1.Pod) bool {
+		placed := p.state.Placed(victim.UID)
+		return !p.serves(victim) && placed != nil && !placed.Preempted
+	})
+}
+
 // evict evicts a pod's victims. They count as victims from now, though
 // the watch shows that later, so that the pod does not evict others meanwhile.
-func (p *promiser) evict(pod *corev1.Pod, preemption *evaluator.Preemption) {
+func (p *promiser) evict(item *queue.Item, preemption *evaluator.Preemption) {
+	pod, displaced := item.Pod, item.Displaced+1
 	p.log.Info("Preempting", "pod", nameOf(pod), "node", preemption.Node, "victims", len(preemption.Victims))
 	p.opts.Metrics.Preempted(len(preemption.Victims))
 	p.changed = true
+	for _, victim := range preemption.Victims {
+		p.nominator.noteVictim(victim)
+	}
 	for i, victim := range preemption.Victims {
 		if placed := p.state.Placed(victim.UID); placed != nil && placed.Preempted {
 			continue // it is leaving for another pod, and its events must go on saying so
 		}
 		undo := p.state.Evict(victim.UID, pod, p.opts.Evaluator.Now())
 		node := cmp.Or(victim.Spec.NodeName, preemption.Node) // a gang that goes whole is on other nodes too
-		p.writer.EvictBecause(victim, pod, node, preemption.Causes[i], p.then(func(err error) {
+		p.sendEviction(victim, pod, node, preemption.Causes[i], p.then(func(err error) {
 			if err == nil {
+				if !p.serves(victim) {
+					item.Displaced, item.DisplacedAt = max(item.Displaced, displaced), p.now()
+				}
 				return
 			}
 			undo()
@@ -67,6 +116,17 @@ func (p *promiser) evict(pod *corev1.Pod, preemption *evaluator.Preemption) {
 			}
 		}))
 	}
+}
+
+// sendEviction writes an eviction once other schedulers know of the room, unless the preemptor has gone by then.
+func (p *promiser) sendEviction(victim, pod *corev1.Pod, node, cause string, done func(error)) {
+	p.nominator.evict(func() {
+		if p.queue.Get(pod.UID) == nil && p.state.Placed(pod.UID) == nil {
+			done(errors.New("the preemptor is gone"))
+		} else {
+			p.writer.EvictBecause(victim, pod, node, cause, done)
+		}
+	})
 }
 
 // podLeft is called when a pod has left a node. Once the last victim has, the pods that

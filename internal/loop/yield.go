@@ -121,10 +121,7 @@ func (y *yielder) claimOf(p *placement) (claim rivals.Claim, holds bool) {
 	if !exists || !y.state.Assumed(p.pod.UID) {
 		return claim, false
 	}
-	claim = rivals.Claim{Pod: p.pod, Node: y.state.Object(slot), Devices: p.takesDevices(), Cleared: p.cleared}
-	if item := y.queue.Get(p.pod.UID); item != nil {
-		claim.Overtaken = item.Overtaken
-	}
+	claim = rivals.Claim{Pod: p.pod, Node: y.state.Object(slot), Devices: p.takesDevices()}
 	if !p.yieldedAt.IsZero() {
 		claim.Waited = y.now().Sub(p.yieldedAt)
 	}

@@ -85,35 +85,6 @@ func TestPlacementThatYieldsIsJudgedAgain(t *testing.T) {
 	r.wantNode("ours", "a")
 }
 
-func TestPreemptorDoesNotYieldToItsVictimsReplacement(t *testing.T) {
-	replacement := theirs("cpu=4")
-	replacement.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}
-	r := newRigBeside(t, ct.Node("a", ""), ct.On("a", ct.Pod("victim", "", "cpu=4")), replacement,
-		ct.WithPriority(100, ct.Pod("urgent", "", "cpu=4")))
-	r.run(moment)
-	r.control()
-	r.run(moment)
-	r.wantNode("urgent", "a")
-}
-
-func TestPreemptorLosesItsRoomToALowerRivalOnlyOnce(t *testing.T) {
-	r := newRigBeside(t, ct.Node("a", ""), ct.On("a", ct.Pod("victim", "", "cpu=4")), theirs("cpu=4"),
-		ct.WithPriority(100, ct.Pod("urgent", "", "cpu=4")))
-	r.run(moment)
-	r.control()
-	r.run(moment)
-	r.wantNode("urgent", "")
-
-	next := ct.Pod("next", "", "cpu=4")
-	next.Spec.SchedulerName, next.OwnerReferences = corev1.DefaultSchedulerName, r.pod("theirs").OwnerReferences
-	r.Set(ct.On("a", r.pod("theirs")))
-	r.Set(next)
-	r.run(moment)
-	r.control()
-	r.run(moment)
-	r.wantNode("urgent", "a")
-}
-
 func TestLateRivalsHaveTheirTurnsButNotForEver(t *testing.T) {
 	r := newRigBeside(t, ct.Node("a", ""), theirs("cpu=4"), ct.Pod("ours", "", "cpu=4"))
 	for i := range int(rivals.LongestWait/time.Second) - 1 {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
+	"github.com/policyscheduler/policy-scheduler/internal/nominee"
 )
 
 // key identifies a stored object.
@@ -147,7 +148,7 @@ func (c *Cluster) track(before, after runtime.Object) {
 // Waits reports whether a pod, which may be nil, needs a node.
 func Waits(pod *corev1.Pod) bool {
 	return pod != nil && pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !evaluator.Finished(pod) &&
-		!autoscale.IsPlaceholder(pod)
+		!autoscale.IsPlaceholder(pod) && !nominee.Is(pod)
 }
 
 // load stores an object that was there from the start, as it is. Such a pod that is

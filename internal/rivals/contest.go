@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podresource "k8s.io/component-helpers/resource"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -76,10 +75,8 @@ func newContest(claim Claim) *contest {
 }
 
 // enter adds a rival, and reports whether the node may now be too small for the rivals and our pod together.
-func (c *contest) enter(rival *demand, refused bool) (clash bool) {
-	outranked := schedulinghelpers.PodPriority(rival.pod) < schedulinghelpers.PodPriority(c.Pod)
-	comesBack := metav1.GetControllerOfNoCopy(rival.pod) != nil
-	if outranked && comesBack && c.Cleared && (refused || c.Overtaken) || !c.fits(rival) || !c.admits(rival) {
+func (c *contest) enter(rival *demand) (clash bool) {
+	if !c.fits(rival) || !c.admits(rival) {
 		return false
 	}
 	clash = c.Devices && len(rival.pod.Spec.ResourceClaims) > 0 ||

@@ -36,7 +36,8 @@ type Tracker struct {
 	rivals  map[types.UID]*rival
 	roomAt  map[string]time.Time // by node, when room last appeared while there were rivals
 	sweptAt time.Time
-	bound   []boundRival // the latest, oldest first
+	refused map[string]int // by scheduler, how many of the rivals it has refused
+	bound   []boundRival   // the latest, oldest first
 }
 
 type boundRival struct {
@@ -56,13 +57,19 @@ func (t *Tracker) Any(now time.Time) bool {
 	return len(t.rivals) > 0 || len(t.bound) > 0 && now.Sub(t.bound[len(t.bound)-1].at) < lull
 }
 
+// AnyRefused reports whether a rival has been refused.
+func (t *Tracker) AnyRefused() bool { return len(t.refused) > 0 }
+
+// Refusers names the schedulers that have refused a rival, in no order. A name that nobody serves is never among them.
+func (t *Tracker) Refusers() []string { return slices.Collect(maps.Keys(t.refused)) }
+
 // Set takes in a pod that waits for another scheduler, or a newer copy of one.
 func (t *Tracker) Set(pod *corev1.Pod, now time.Time) {
 	if len(pod.Spec.SchedulingGates) > 0 {
 		return // no scheduler looks at it yet
 	}
 	if t.rivals == nil {
-		t.rivals, t.roomAt = map[types.UID]*rival{}, map[string]time.Time{}
+		t.rivals, t.roomAt, t.refused = map[types.UID]*rival{}, map[string]time.Time{}, map[string]int{}
 	}
 	r := t.rivals[pod.UID]
 	if r == nil {
@@ -71,6 +78,9 @@ func (t *Tracker) Set(pod *corev1.Pod, now time.Time) {
 	}
 	r.demand = demandOf(pod)
 	if message, refused := refusalOf(pod); refused && (r.refusedAt.IsZero() || message != r.refusal) {
+		if r.refusedAt.IsZero() {
+			t.refused[pod.Spec.SchedulerName]++
+		}
 		r.refusal, r.refusedAt = message, now
 	}
 }
@@ -89,6 +99,12 @@ func refusalOf(pod *corev1.Pod) (message string, refused bool) {
 func (t *Tracker) Forget(pod *corev1.Pod, now time.Time) (bound bool) {
 	r := t.rivals[pod.UID]
 	delete(t.rivals, pod.UID)
+	if r != nil && !r.refusedAt.IsZero() {
+		scheduler := r.pod.Spec.SchedulerName
+		if t.refused[scheduler]--; t.refused[scheduler] == 0 {
+			delete(t.refused, scheduler)
+		}
+	}
 	if r == nil || pod.Spec.NodeName == "" {
 		return false
 	}
@@ -123,11 +139,6 @@ type Claim struct {
 	Unbound []*corev1.Pod
 	// Devices tells that the pod gets devices which are free so far.
 	Devices bool
-	// Cleared tells that pods were evicted to make the room. It is then not left to a rival of lower priority that has
-	// a controller and has been refused, such as a victim's replacement. Each would take it, be evicted, and be replaced.
-	Cleared bool
-	// Overtaken tells that the pod has lost room that it had cleared before. It then waits for no such rival, refused or not.
-	Overtaken bool
 	// Waited is how long the pod has waited for this room. The second half of LongestWait is only for rivals that exist.
 	Waited time.Duration
 }
@@ -146,17 +157,17 @@ func (c Claim) lists(resource corev1.ResourceName) bool {
 func (t *Tracker) Contest(claim Claim, now time.Time) bool {
 	roomAt := t.roomAt[claim.Node.Name]
 	var c *contest
-	clashes := func(rival *demand, refused bool) bool {
+	clashes := func(rival *demand) bool {
 		if c == nil {
 			c = newContest(claim)
 		}
-		return c.enter(rival, refused)
+		return c.enter(rival)
 	}
 	for _, r := range t.rivals {
-		if r.hasTurn(roomAt, now) && clashes(&r.demand, !r.refusedAt.IsZero()) {
+		if r.hasTurn(roomAt, now) && clashes(&r.demand) {
 			return true
 		}
 	}
 	return claim.Waited < LongestWait/2 &&
-		slices.ContainsFunc(t.bound, func(r boundRival) bool { return now.Sub(r.at) < lull && clashes(&r.demand, false) })
+		slices.ContainsFunc(t.bound, func(r boundRival) bool { return now.Sub(r.at) < lull && clashes(&r.demand) })
 }

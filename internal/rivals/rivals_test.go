@@ -118,32 +118,29 @@ func TestTurns(t *testing.T) {
 	}
 }
 
-func TestWhoGetsClearedRoom(t *testing.T) {
-	for name, test := range map[string]struct {
-		priority                       int32
-		bare, refused, overtaken, want bool
-	}{
-		"a lower rival that its scheduler may be binding": {0, false, false, false, true},
-		"the same, after the room was lost once":          {0, false, false, true, false},
-		"a lower rival that waited for room":              {0, false, true, false, false},
-		"an equal":                                        {10, false, true, true, true},
-		"a lower rival that nothing would replace":        {0, true, true, true, true},
-	} {
-		var tracker Tracker
-		rival := ct.WithPriority(test.priority, ct.Pod("theirs", "", "cpu=1"))
-		if !test.bare {
-			rival.OwnerReferences = ct.Controller("apps/v1", "ReplicaSet", "theirs")
+func TestOnlySchedulersThatHaveRefusedAPodAreNamed(t *testing.T) {
+	var tracker Tracker
+	pod := func(name, scheduler string) *corev1.Pod {
+		pod := ct.Pod(name, "", "cpu=1")
+		pod.Spec.SchedulerName = scheduler
+		return pod
+	}
+	tracker.Set(pod("unserved", "typo"), start)
+	refused := []*corev1.Pod{pod("one", "other"), pod("two", "other")}
+	for _, rival := range refused {
+		for _, message := range []string{"full", "still full"} {
+			rival.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, Message: message}}
+			tracker.Set(rival, start)
 		}
-		if test.refused {
-			rival.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}
+	}
+	for _, rival := range refused {
+		if got := tracker.Refusers(); len(got) != 1 || got[0] != "other" {
+			t.Errorf("while %s waits, the schedulers are %v", rival.Name, got)
 		}
-		tracker.Set(rival, start)
-		tracker.RoomAppeared("a", start)
-		claim := claimOn(0)
-		claim.Cleared, claim.Overtaken = true, test.overtaken
-		if got := tracker.Contest(claim, start); got != test.want {
-			t.Errorf("%s: contested is %t", name, got)
-		}
+		tracker.Forget(rival, start)
+	}
+	if tracker.AnyRefused() {
+		t.Errorf("with no refused pod, the schedulers are %v", tracker.Refusers())
 	}
 }
 

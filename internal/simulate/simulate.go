@@ -17,6 +17,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
+	"github.com/policyscheduler/policy-scheduler/internal/nominee"
 )
 
 // Outcome is what became of one pod.
@@ -218,7 +219,7 @@ func (r *run) readOutcome(o *Outcome) {
 }
 
 func needsNode(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName == "" && !evaluator.Finished(pod) && !autoscale.IsPlaceholder(pod)
+	return pod.Spec.NodeName == "" && !evaluator.Finished(pod) && !autoscale.IsPlaceholder(pod) && !nominee.Is(pod)
 }
 
 // heldBack says why the API server would refuse to bind the pod, if it would.

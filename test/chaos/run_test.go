@@ -203,6 +203,7 @@ func (r *run) checkEmptied() {
 	}
 	r.awaitBound(len(r.stream.nodes), func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, "whole-") })
 	r.deletePods()
+	r.awaitNominees(0)
 	r.deleteTheRest()
 }
 

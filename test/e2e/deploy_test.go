@@ -16,6 +16,8 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
 	"github.com/policyscheduler/policy-scheduler/test/scenario"
@@ -57,6 +59,7 @@ func TestDeploy(t *testing.T) {
 	container := deployment.Spec.Template.Spec.Containers[0]
 	leader := in.startReplica(container)
 	in.placePods()
+	in.checkNominees(deployment.Spec.Template.Spec)
 	in.checkLeasePriority()
 	in.startReplica(container)
 	in.checkScraping()
@@ -128,7 +131,9 @@ func (in *installation) checkRights(user string) {
 			{Verb: "list", Resource: "configmaps", Namespace: "kube-system"},
 			{Verb: "create", Resource: "configmaps", Namespace: "default"},
 			{Verb: "patch", Resource: "configmaps", Namespace: "kube-system", Name: "extension-apiserver-authentication"},
-			{Verb: "create", Resource: "pods", Namespace: installed},
+			{Verb: "create", Resource: "pods", Namespace: "default"},
+			{Verb: "update", Resource: "pods", Namespace: installed},
+			{Verb: "patch", Resource: "pods", Namespace: installed},
 			{Verb: "patch", Resource: "pods", Namespace: "default"},
 			{Verb: "create", Resource: "pods", Subresource: "exec", Namespace: "default"},
 			{Verb: "patch", Resource: "nodes"},
@@ -149,6 +154,40 @@ func (in *installation) checkRights(user string) {
 			})
 		}
 	}
+}
+
+// checkNominees has a pod of another scheduler evicted, whose nominee must be admitted. A pod that could run must not be.
+func (in *installation) checkNominees(runnable corev1.PodSpec) {
+	t := in.t
+	in.create(`{kind: PriorityClass, metadata: {name: contender}, value: 1000}`,
+		`{kind: Pod, metadata: {name: theirs, labels: {linger: "true"}}, spec: {schedulerName: default-scheduler, nodeName: n1,
+			containers: [{name: main, image: none, ports: [{containerPort: 80, hostPort: 80}]}]}}`,
+		`{kind: Pod, metadata: {name: contender}, spec: {priorityClassName: contender,
+			containers: [{name: main, image: none, ports: [{containerPort: 80, hostPort: 80}]}]}}`)
+	expectNominees := func(want int) {
+		eventually(t, func(ctx context.Context) error {
+			pods, err := in.Client.CoreV1().Pods(installed).List(ctx, metav1.ListOptions{FieldSelector: "status.nominatedNodeName=n1"})
+			if err == nil && len(pods.Items) != want {
+				return fmt.Errorf("there are %d nominees, want %d", len(pods.Items), want)
+			}
+			return err
+		})
+	}
+	expectNominees(1)
+	in.kubectl("", "delete", "pod", "contender", "theirs", "--force")
+	expectNominees(0)
+
+	config, err := clientcmd.BuildConfigFromFlags("", in.kubeconfig)
+	must(t, err)
+	pods := kubernetes.NewForConfigOrDie(config).CoreV1().Pods(installed)
+	eventually(t, func(ctx context.Context) error {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "runnable"}, Spec: runnable}
+		_, err := pods.Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if !strings.Contains(fmt.Sprint(err), "only pods that have a scheduling gate") {
+			return fmt.Errorf("a pod with no gate got the answer %q", fmt.Sprint(err))
+		}
+		return nil
+	})
 }
 
 // startReplica runs a container's arguments, and returns once its probes pass.

@@ -30,6 +30,7 @@ func NewStandIn(state *cluster.State, moved *corev1.Pod) StandIn {
 	cluster.Slim(&pod, false)
 	pod.Spec.NodeName, pod.Status = "", corev1.PodStatus{}
 	pod.Spec.TopologySpreadConstraints = moved.Spec.TopologySpreadConstraints
+	pod.Spec.PriorityClassName = moved.Spec.PriorityClassName
 	pod.ObjectMeta = metav1.ObjectMeta{
 		Namespace: moved.Namespace, Name: moved.Name + standInMark, UID: moved.UID + types.UID(standInMark),
 		Labels: moved.Labels, OwnerReferences: moved.OwnerReferences,

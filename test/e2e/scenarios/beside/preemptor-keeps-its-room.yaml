@@ -1,4 +1,4 @@
-about: Room that a preemptor has cleared is not booked twice. kube-scheduler's pod gets it first, and is evicted in its turn.
+about: Room that a preemptor has cleared is not booked twice. A nominee keeps it from kube-scheduler's less important pod.
 projectOnly: true
 beside: true
 given:
@@ -14,4 +14,4 @@ steps:
   - {kind: Pod, metadata: {name: urgent}, spec: {priorityClassName: high, requests: {cpu: "4"}}}
   expect:
   - {pod: urgent, node: [a]}
-  - {pod: theirs, gone: true}
+  - {pod: theirs, unbound: true}

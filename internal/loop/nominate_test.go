@@ -1,0 +1,252 @@
+package loop_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/internal/loop"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
+	"github.com/policyscheduler/policy-scheduler/internal/nominee"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
+)
+
+// nominating is a rig beside another scheduler, and the writer of its nominees.
+type nominating struct {
+	*rig
+	refusal error // the answer to each create
+	slow    bool  // creates wait in held
+	held    []func()
+	creates int
+}
+
+func newNominating(t *testing.T, rego string, objects ...runtime.Object) *nominating {
+	n := &nominating{}
+	opts := memcluster.Options{Policies: compile(t, rego), InstantSteps: true}
+	opts.Loop.Names = []string{""}
+	opts.Loop.Nominees = &nominee.Options{Name: "ours", Namespace: "default", Writer: n}
+	if rego != "" {
+		opts.Loop.Moves, opts.Controllers = &loop.MoveOptions{Max: 1}, memcluster.AllControllers
+		opts.Lifecycle = &memcluster.Lifecycle{StartDelay: time.Second, ReplaceDelay: 5 * time.Second}
+	}
+	n.rig = newRigWith(t, opts, objects...)
+	return n
+}
+
+func (n *nominating) CreateNominated(pod *corev1.Pod, done func(error)) {
+	n.creates++
+	create := func() {
+		if n.refusal == nil {
+			pod.UID = types.UID(pod.Name)
+			n.Set(pod)
+		}
+		done(n.refusal)
+	}
+	if n.slow {
+		n.held = append(n.held, create)
+	} else {
+		create()
+	}
+}
+
+func (n *nominating) DeleteNominated(_, name string, done func(error)) {
+	if pod := n.pod(name); pod != nil {
+		n.Delete(pod)
+	}
+	done(nil)
+}
+
+func (n *nominating) answer() {
+	for _, create := range n.held {
+		create()
+	}
+	n.slow, n.held = false, nil
+	n.run(moment)
+}
+
+func (n *nominating) nominees() []*corev1.Pod {
+	return slices.DeleteFunc(n.pods(), func(pod *corev1.Pod) bool { return !nominee.Is(pod) })
+}
+
+// wantNominees takes each as node=CPUs, in order.
+func (n *nominating) wantNominees(want ...string) {
+	n.t.Helper()
+	var got []string
+	for _, pod := range n.nominees() {
+		got = append(got, fmt.Sprint(pod.Status.NominatedNodeName, "=", pod.Spec.Containers[0].Resources.Requests.Cpu()))
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		n.t.Fatalf("the nominees are %v, want %v", got, want)
+	}
+}
+
+func (n *nominating) wantEvictions(want int) {
+	n.t.Helper()
+	if got := n.evicted(); len(got) != want {
+		n.t.Fatalf("%v were evicted, want %d pods", got, want)
+	}
+}
+
+func theirsOn(node, name string) *corev1.Pod {
+	pod := ct.On(node, ct.Pod(name, "", "cpu=4"))
+	pod.Spec.SchedulerName = corev1.DefaultSchedulerName
+	return pod
+}
+
+func refusedByThem(pod *corev1.Pod) *corev1.Pod {
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}
+	return pod
+}
+
+func urgent(name string) *corev1.Pod { return ct.WithPriority(100, ct.Pod(name, "", "cpu=3")) }
+
+func TestNomineeLastsFromBeforeTheEvictionUntilTheBind(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"))
+	n.slow = true
+	n.run(time.Second)
+	n.wantEvictions(0)
+	n.answer()
+	n.wantEvictions(1)
+
+	n.Set(refusedByThem(theirs("cpu=4")))
+	n.run(moment)
+	n.control()
+	n.run(time.Second)
+	n.wantNode("urgent", "") // it goes second, even to its victim's replacement
+	n.wantNominees("a=3")
+	n.run(2 * time.Second)
+	n.wantNode("urgent", "a")
+	n.wantNominees()
+}
+
+func TestNoNomineeUnlessAnotherSchedulerWantsRoom(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), ct.On("a", ct.Pod("victim", "", "cpu=4")), urgent("urgent"),
+		ct.Node("b", ""), ct.WithPriority(100, theirsOn("b", "bystander")))
+	n.run(time.Second)
+	if n.wantEvictions(1); n.creates > 0 {
+		t.Fatalf("%d nominees were made", n.creates)
+	}
+	n.Set(refusedByThem(theirs("cpu=4")))
+	n.run(moment)
+	n.wantNominees("a=3")
+}
+
+func TestNomineeFollowsItsPromiseOverRestarts(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"))
+	n.run(time.Second)
+	n.Restart()
+	n.run(time.Minute)
+	if n.wantNominees("a=3"); n.creates != 1 {
+		t.Errorf("the nominee was made %d times", n.creates)
+	}
+
+	n.Delete(n.nominees()[0])
+	n.run(2 * nominee.RetryAfter)
+	n.wantNominees("a=3")
+
+	n.Delete(n.pod("urgent"))
+	n.Restart()
+	n.run(time.Second)
+	n.wantNominees()
+}
+
+func TestPreemptorThatGoesBeforeItsNomineeComesEvictsNobody(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"))
+	n.slow = true
+	n.run(time.Second)
+	n.Delete(n.pod("urgent"))
+	n.run(time.Second)
+	n.answer()
+	n.wantEvictions(0)
+	n.wantNominees()
+}
+
+func TestGangHasNomineesInItsFreeRoomToo(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), ct.Node("b", ""), theirsOn("a", "victim"),
+		ct.InGang("job", 2, urgent("one")), ct.InGang("job", 2, urgent("two")))
+	n.run(time.Second)
+	n.wantNominees("a=3", "b=3")
+	n.control()
+	n.run(3 * time.Second)
+	n.wantNominees()
+	if n.pod("one").Spec.NodeName == "" || n.pod("two").Spec.NodeName == "" {
+		t.Errorf("the gang has not started: %s", n.told("one"))
+	}
+}
+
+func TestMoveHasOneNomineeUntilItsReplacementIsBound(t *testing.T) {
+	n := newNominating(t, leaveOld, append(ct.Replicas("db", "cpu=4", "old", "full"),
+		ct.Node("old", ""), ct.Node("new", ""), ct.Node("full", ""), refusedByThem(theirs("cpu=4")))...)
+	n.slow = true
+	if n.run(20 * time.Second); n.Moved() > 0 {
+		t.Fatal("the pod was evicted before the nominee was in place")
+	}
+	n.answer()
+	n.run(10 * time.Second)
+	n.wantNominees("new=4")
+	n.run(time.Minute)
+	n.wantNode("db-0", "new")
+	if n.wantNominees(); n.creates != 1 {
+		t.Errorf("%d nominees were made", n.creates)
+	}
+}
+
+func TestSecondEvictionHasANomineeForTheWholeNode(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"))
+	n.run(time.Second)
+	n.control()
+	n.Set(theirsOn("a", "replacement"))
+	n.run(time.Second)
+	n.wantEvictions(2)
+	n.wantNominees("a=3", "a=4")
+	n.control()
+	n.run(time.Second)
+	n.wantNode("urgent", "a")
+	n.wantNominees()
+}
+
+func TestEvictionsSlowDownIfAnotherSchedulerKeepsTakingTheRoom(t *testing.T) {
+	for name, test := range map[string]struct {
+		refusal error
+		pods    []*corev1.Pod
+	}{
+		"nominees are ignored": {nil, []*corev1.Pod{urgent("one")}},
+		"nominees are refused": {errors.New("forbidden"), []*corev1.Pod{urgent("one")}},
+		"a gang":               {nil, []*corev1.Pod{ct.InGang("job", 2, urgent("one")), ct.InGang("job", 2, urgent("two"))}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"))
+			for i, pod := range test.pods {
+				if n.Set(pod); i > 0 {
+					n.Set(ct.Node(fmt.Sprint("free-", i), ""))
+				}
+			}
+			n.refusal = test.refusal
+			for replaced, second := 0, 0; second < 1000; second++ {
+				if n.run(time.Second); len(n.evicted()) > replaced {
+					replaced++
+					n.control()
+					n.Set(theirsOn("a", fmt.Sprint("replacement-", replaced)))
+				}
+			}
+			n.wantEvictions(8) // two at once, and then after 10, 20, 40, 80, 160 and 320 s
+			n.wantNominees()
+			if told := n.told("one"); !strings.Contains(told, "Another scheduler keeps taking the room") {
+				t.Errorf("the pod was told %q", told)
+			}
+
+			n.Set(ct.Node("new", ""))
+			n.run(11 * time.Second)
+			if n.wantEvictions(8); n.pod("one").Spec.NodeName == "" {
+				t.Errorf("the pod has not taken free room: %s", n.told("one"))
+			}
+		})
+	}
+}
