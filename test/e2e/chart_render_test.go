@@ -196,6 +196,17 @@ func TestChartRoutesWithTheNewestServedVersion(t *testing.T) {
 	}
 }
 
+func TestChartLetsPodsBeCreatedOnlyWhereAPolicyConfinesThem(t *testing.T) {
+	t.Parallel()
+	for version, want := range map[string]bool{"1.29.5-eks-1": false, "1.30.0-gke.1": true} {
+		objects := render(t, chartFolder, "", "--kube-version="+version)
+		_, confined := objects["ValidatingAdmissionPolicy/policy-scheduler"]
+		if granted := strings.Contains(objects["Role/policy-scheduler/policy-scheduler"], "[pods]"); granted != want || confined != want {
+			t.Errorf("on %s, creating pods is granted: %v, and confined: %v", version, granted, confined)
+		}
+	}
+}
+
 func TestChartPassesValuesToThePod(t *testing.T) {
 	t.Parallel()
 	const values = `

@@ -1,6 +1,7 @@
 {{- $name := include "policy-scheduler.name" . }}
 {{- $clusterName := include "policy-scheduler.clusterName" . }}
-{{- $namespace := include "policy-scheduler.namespace" . -}}
+{{- $namespace := include "policy-scheduler.namespace" . }}
+{{- $hasAdmissionPolicies := semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -127,10 +128,12 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [list, watch, patch, create, update, delete]
+{{- if or $hasAdmissionPolicies (.Values.autoscaler).name }}
 # Nominees, which keep promised room from other schedulers, and an autoscaler's placeholders.
 - apiGroups: [""]
   resources: [pods]
   verbs: [create]
+{{- end }}
 # RBAC cannot limit create to a name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -151,7 +154,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
 - {{ include "policy-scheduler.subject" . }}
-{{- if not .Values.shadow }}
+{{- if and $hasAdmissionPolicies (not .Values.shadow) }}
 ---
 # A pod that runs could do more than the scheduler may. One with a gate cannot be bound, and the scheduler cannot lift it.
 apiVersion: admissionregistration.k8s.io/v1
