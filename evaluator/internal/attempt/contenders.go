@@ -25,14 +25,14 @@ type contenders struct {
 }
 
 // runsLast returns the policy whose score is worth keeping for the contenders, or nil. It is the last one that is not
-// normalised and tells nodes apart by their pods, as then few of its results come from a cache.
+// normalised and tells nearly all nodes apart, as then few of its results come from a cache.
 func runsLast(runs []*run, feasible []int32) *run {
 	if len(feasible) < minNarrowed {
 		return nil
 	}
 	for _, r := range slices.Backward(runs) {
 		rule := r.Rules[policy.Score]
-		if rule != nil && r.Enforced() && r.Normalize == policy.NormalizeNone && (rule.ReadsAmounts || rule.Wants.Has("neighbors")) {
+		if rule != nil && r.Enforced() && r.Normalize == policy.NormalizeNone && rule.TellsNodesApart() {
 			return r
 		}
 	}

@@ -38,7 +38,7 @@ type Rule struct {
 
 	// OnColumns is Program, if that can run on many nodes at once.
 	OnColumns policy.ColumnProgram
-	// ReadsAmounts tells that it reads amounts that change with a node's pods, in which nearly all nodes differ.
+	// ReadsAmounts tells that it reads amounts that change with a node's pods.
 	ReadsAmounts bool
 
 	Wants      cluster.Wants
@@ -174,3 +174,6 @@ func appendFree(id []byte, reads *facts.Reads, root facts.Value, cache *dataDige
 	})
 	return id
 }
+
+// TellsNodesApart reports whether the rule reads a node's pods or their amounts, in which nearly all nodes differ.
+func (r *Rule) TellsNodesApart() bool { return r.ReadsAmounts || r.Wants.Has("neighbors") }

@@ -63,7 +63,7 @@ type judgement struct {
 
 // pass gives results to some or all of j.rows, and leaves the others there.
 func (j *judgement) pass() {
-	if j.mayUseColumns && j.unfamiliar && j.rule.ReadsAmounts { // nearly all nodes differ in those
+	if j.mayUseColumns && j.unfamiliar && j.rule.TellsNodesApart() {
 		j.passOnColumns()
 		return
 	}
