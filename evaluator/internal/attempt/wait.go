@@ -84,6 +84,9 @@ func (a *Attempt) Class() string {
 			if reads := rule.Pod.Member("pod"); reads != nil {
 				key = reads.AppendKey(key, facts.Of(s.Subject.Object()))
 			}
+			if rule.Pod.Member("workload_bucket") != nil {
+				key = binary.AppendVarint(key, s.View.Input.WorkloadBucket)
+			}
 			if rule.Pod.Member("holds_ahead") != nil && rule.Kind != policy.Gang { // it goes by the pod's own age
 				key = facts.AppendText(key, string(s.Subject.Pod().UID))
 			}

@@ -18,6 +18,7 @@ func TestFindings(t *testing.T) {
   gang: "{'name': 'g', 'min': 2}"
   deny: [{message: full}]
   score: "params.divisor == 9 ? dyn(2.0 / 3.0) : data.points / params.divisor"
+  deny_eviction: [{message: spared}]
   namespace_selector: {stage: test}`)})
 	if err != nil {
 		t.Fatal(err)
@@ -45,6 +46,7 @@ func TestFindings(t *testing.T) {
 		"expect: {}":                                                                      "expects nothing",
 		"input: {pod_namespace: {}}, expect: {applies: false, deny: []}":                  "",
 		"input: {pod_namespace: {metadata: {labels: {stage: test}}}}, expect: {score: 6}": "",
+		"input: {pod_namespace: {}}, expect: {deny_eviction: [spared]}":                   "",
 		"expect: {scor: 1}":                                                               "did you mean score?",
 		"expect: {score: high}":                                                           "return a number",
 		"input: {pod: {spek: {}}}":                                                        `unknown field "pod.spek"`,

@@ -36,19 +36,19 @@ func (c Case) Run(ctx context.Context, p *policy.Policy, data *policy.Data) erro
 		}
 	}
 	applies, err := policy.Verdict{Defined: true}, error(nil)
-	if c.outside(p) {
-		applies.Defined = false
-	} else if rule := p.Rules[policy.Applies]; rule != nil {
+	if rule := p.Rules[policy.Applies]; rule != nil {
 		applies, err = evaluate(ctx, policy.Applies, rule, call)
 	}
-	check(policy.Applies, applies, err)
+	outside := c.outside(p)
+	check(policy.Applies, policy.Verdict{Defined: applies.Defined && !outside}, err)
 	for kind := range policy.Kinds {
 		want, rule := c.verdicts[kind], p.Rules[kind]
+		goesByVictim := kind == policy.DenyEviction || kind == policy.EvictionCost // a case has no labels for its namespace
 		switch {
 		case kind == policy.Applies, want == nil && c.failure == "":
 		case want != nil && rule == nil:
 			errs = append(errs, want.pos.Errorf("policy %s has no %s rule", p.Name, kind))
-		case rule == nil || !applies.Defined:
+		case rule == nil || !applies.Defined || outside && !goesByVictim:
 			check(kind, policy.Verdict{}, nil)
 		default:
 			got, err := evaluate(ctx, kind, rule, call)

@@ -29,7 +29,7 @@ func declareFacts() []fact {
 		ownFact("disks", func(in *facts.Input, pod *Pod) { in.Disks = pod.volumes.Disks() }, podVolumes),
 
 		// Facts about the pod in its cluster. Each may use those before it.
-		podFact("pod_namespace", func(v *View) { v.Input.PodNamespace = v.state.namespace(v.pod.Namespace) }, podNamespace),
+		podFact("pod_namespace", func(v *View) { v.Input.PodNamespace = v.state.Namespace(v.pod.Namespace) }, podNamespace),
 		podFact("owners", func(v *View) { v.Input.Owners = v.state.Owners.chain(v.pod.controller) }, podController),
 		podFact("images", (*View).fillImages, podImages),
 		podFact("spread_selector",

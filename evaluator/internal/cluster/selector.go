@@ -38,5 +38,5 @@ func (m matcher) matches(s *State, pod *Pod) bool {
 
 func (m matcher) covers(s *State, namespace string) bool {
 	return slices.Contains(m.namespaces, namespace) ||
-		m.namespaceLabels != nil && (m.namespaceLabels.Empty() || m.namespaceLabels.Matches(labels.Set(s.namespace(namespace).Labels)))
+		m.namespaceLabels != nil && (m.namespaceLabels.Empty() || m.namespaceLabels.Matches(labels.Set(s.Namespace(namespace).Labels)))
 }

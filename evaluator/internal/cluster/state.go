@@ -155,8 +155,8 @@ func (s *State) setNamespace(name string, namespace *corev1.Namespace) {
 // HasNamespace reports whether a Namespace is known.
 func (s *State) HasNamespace(name string) bool { return s.namespaces[name] != nil }
 
-// namespace returns a Namespace. For one that is not known, it makes up one with just the name and its label.
-func (s *State) namespace(name string) *corev1.Namespace {
+// Namespace returns a Namespace. For one that is not known, it makes up one with just the name and its label.
+func (s *State) Namespace(name string) *corev1.Namespace {
 	if namespace := s.namespaces[name]; namespace != nil {
 		return namespace
 	}

@@ -21,13 +21,13 @@ func failing(pos policy.Pos, reason string) *policy.Rule {
 	return &policy.Rule{Program: failingProgram{reason}, Pos: pos, Identity: reason}
 }
 
-// Failing returns a rule of the same kind that always fails.
+// Failing returns a rule of the same kind that always fails. It keeps what stands for the policy's scope: see limit.
 func (r *Rule) Failing(reason string) *Rule {
 	rule := failing(r.Pos, reason)
-	if g, guarded := r.Program.(guard); guarded {
-		rule = g.around(*rule)
-	}
-	return newRule(r.Kind, rule, nil, new(newDataDigests()))
+	rule.Identity += string(r.ID[:])
+	failed := newRule(r.Kind, rule, nil, new(newDataDigests()))
+	failed.Pod = r.Pod
+	return failed
 }
 
 // FailingPolicy returns a filter of no source that fails on every node.

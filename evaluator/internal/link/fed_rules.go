@@ -103,7 +103,7 @@ func (r *Rule) WithFeeds(data *policy.Data, version uint64) *Rule {
 	for _, read := range r.Feeds {
 		if data.Feeds[read.Feed.Key] == nil {
 			name := facts.Path{{Name: "data"}, {Name: read.Feed.Key}}.String()
-			fed.Program = inPlaceOf(r.Program, failingProgram{fmt.Sprintf("the feed %s has not been read yet", name)})
+			fed.Program = failingProgram{fmt.Sprintf("the feed %s has not been read yet", name)}
 			fed.OnColumns = nil
 			fed.ByNode = nil
 			fed.Node = &facts.Reads{} // so that one evaluation serves all nodes

@@ -6,17 +6,30 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
-// The settings namespace_selector and percent become a guard around a policy's applies rule, so the engine needs to
-// know nothing of them. A policy that is enforced for a share of the workloads is linked twice under its name: enforced
-// for that share, and in audit mode for the rest. At most one of the two applies to a pod.
+// Scope is the pods that the settings namespace_selector and percent leave a policy: those of some namespaces, in a
+// range of workload buckets. A nil Scope has every pod.
+//
+// A rule that protects or prices a victim is for the victims in the scope, whichever pod wants their room.
+// One that offers a victim needs both pods in it. Any other rule goes by the pod that it is asked about.
+type Scope struct {
+	namespaces labels.Selector
+	from, to   int64
+}
 
-// limitScopes guards the profile's policies that have a scope.
+// Has reports whether a pod is in the scope.
+func (s *Scope) Has(namespace *corev1.Namespace, bucket int64) bool {
+	return s == nil || s.from <= bucket && bucket < s.to && s.namespaces.Matches(labels.Set(namespace.Labels))
+}
+
+// limitScopes gives the profile's policies their scopes. One that is enforced for a share of the workloads is linked
+// twice under its name: enforced for that share, and in audit mode for the rest.
 func (l *linker) limitScopes(profile *Profile) {
 	var limited []*Policy
 	for _, p := range profile.Policies {
@@ -24,17 +37,25 @@ func (l *linker) limitScopes(profile *Profile) {
 		if !p.Scoped() {
 			continue
 		}
-		own := guard{namespaces: policy.Namespaces(p.NamespaceSelector), to: facts.Buckets}
+		own := Scope{namespaces: policy.Namespaces(p.NamespaceSelector), to: facts.Buckets}
 		if p.shared() {
 			own.to = *p.Percent
 			rest := *p
 			rest.Mode, rest.remainder = policy.Audit, true
-			l.guard(&rest, guard{namespaces: own.namespaces, from: own.to, to: facts.Buckets})
+			l.limit(&rest, Scope{namespaces: own.namespaces, from: own.to, to: facts.Buckets})
 			limited = append(limited, &rest)
 		}
-		l.guard(p, own)
+		l.limit(p, own)
 	}
 	profile.Policies = limited
+}
+
+// OfferScope is the scope of allow_eviction and allow_move. A pair with only one pod in the share is audited.
+func (p *Policy) OfferScope() *Scope {
+	if p.remainder {
+		return &Scope{namespaces: p.Scope.namespaces, to: facts.Buckets}
+	}
+	return p.Scope
 }
 
 // Scoped reports whether a policy that is in force passes over some pods, or only audits them.
@@ -49,77 +70,37 @@ func (p *Policy) shared() bool {
 
 // written returns the compiled policy as if its author had put its scope in its applies rule.
 func (p *Policy) written() *policy.Policy {
-	if p.guarded == nil {
+	if p.scopedApplies == nil {
 		return p.Compiled
 	}
 	written := *p.Compiled
-	written.Rules[policy.Applies] = p.guarded
+	written.Rules[policy.Applies] = p.scopedApplies
 	return &written
 }
 
-func (l *linker) guard(p *Policy, g guard) {
-	p.guarded = g.around(*cmp.Or(p.Compiled.Rules[policy.Applies], &policy.Rule{Pos: p.Compiled.Pos}))
-	p.Rules[policy.Applies] = newRule(policy.Applies, p.guarded, p.Params, &l.data)
+// limit sets a policy's scope. Its applies rule gains the scope's identity and reads, so that whatever is cached or
+// waits by that rule also goes by the scope.
+func (l *linker) limit(p *Policy, s Scope) {
+	rule := *cmp.Or(p.Compiled.Rules[policy.Applies], &policy.Rule{Pos: p.Compiled.Pos, Program: always{}})
+	rule.Identity += fmt.Sprintf(" for %q from %d to %d", s.namespaces, s.from, s.to)
+	rule.Reads = slices.Concat(rule.Reads, s.reads(rule.Pos))
+	p.Scope, p.scopedApplies = &s, &rule
+	p.Rules[policy.Applies] = newRule(policy.Applies, &rule, p.Params, &l.data)
 }
 
-// guard is an applies rule that holds only in some namespaces, and for a range of workload buckets.
-type guard struct {
-	namespaces labels.Selector
-	from, to   int64
-	rule       policy.Program // the policy's own, or nil
-}
-
-// around returns a rule that runs only if the guard holds.
-func (g guard) around(rule policy.Rule) *policy.Rule {
-	g.rule = rule.Program
-	rule.Program = g
-	rule.Identity += fmt.Sprintf(" for %q from %d to %d", g.namespaces, g.from, g.to)
-	rule.Reads = slices.Concat(rule.Reads, g.reads(rule.Pos))
-	return &rule
-}
-
-func (g guard) reads(pos policy.Pos) (reads []policy.Read) {
-	requirements, _ := g.namespaces.Requirements()
+func (s *Scope) reads(pos policy.Pos) (reads []policy.Read) {
+	requirements, _ := s.namespaces.Requirements()
 	for _, requirement := range requirements {
 		path := facts.Path{{Name: "pod_namespace"}, {Name: "metadata"}, {Name: "labels"}, {Name: requirement.Key()}}
 		reads = append(reads, policy.Read{Path: path, Whole: true, Pos: pos})
 	}
-	if g.to-g.from < facts.Buckets {
+	if s.to-s.from < facts.Buckets {
 		reads = append(reads, policy.Read{Path: facts.Path{{Name: "workload_bucket"}}, Whole: true, Pos: pos})
 	}
 	return reads
 }
 
-func (g guard) Eval(ctx context.Context, call *policy.Call) (any, error) {
-	in := call.Input
-	inShare := g.from <= in.WorkloadBucket && in.WorkloadBucket < g.to
-	switch {
-	case !inShare, !g.namespaces.Empty() && !g.namespaces.Matches(labels.Set(in.PodNamespace.Labels)):
-		return nil, nil
-	case g.rule == nil:
-		return true, nil
-	}
-	return g.rule.Eval(ctx, call)
-}
+// always is the applies rule of a policy that has none of its own.
+type always struct{}
 
-func (g guard) Bind(params map[string]any, data *policy.Data) policy.Program {
-	if binder, ok := g.rule.(policy.Binder); ok {
-		g.rule = binder.Bind(params, data)
-	}
-	return g
-}
-
-func (g guard) PreparePlain(data *policy.Data) {
-	if preparer, ok := g.rule.(policy.PlainPreparer); ok {
-		preparer.PreparePlain(data)
-	}
-}
-
-// inPlaceOf returns what runs in place of a rule's program. If that has a guard, the guard stays.
-func inPlaceOf(program, other policy.Program) policy.Program {
-	if g, guarded := program.(guard); guarded {
-		g.rule = other
-		return g
-	}
-	return other
-}
+func (always) Eval(context.Context, *policy.Call) (any, error) { return true, nil }

@@ -93,10 +93,11 @@ type Policy struct {
 	// Kept marks an old version that runs beside the present policies for a grace period.
 	Kept bool
 
-	// These settings are part of Rules[policy.Applies]; see limitScopes.
+	// Scope follows from the two settings below it. It is nil if they leave out no pod.
+	Scope             *Scope
 	NamespaceSelector *metav1.LabelSelector
 	Percent           *int64
-	guarded           *policy.Rule // that rule before it was linked, if they limit it
+	scopedApplies     *policy.Rule // Rules[policy.Applies] before it was linked, if there is a scope
 	remainder         bool         // it audits the workloads that its namesake is not enforced for
 
 	bundle *Bundle

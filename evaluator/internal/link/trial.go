@@ -18,6 +18,9 @@ func (s *Set) Without(name string, rules []string) *Set {
 				continue
 			}
 			profile.Policies[i] = new(*p)
+			if slices.Contains(rules, policy.Applies.String()) {
+				profile.Policies[i].Scope = nil
+			}
 			for kind := range policy.Kinds {
 				if slices.Contains(rules, kind.String()) {
 					profile.Policies[i].Rules[kind] = nil

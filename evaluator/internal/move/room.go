@@ -94,16 +94,26 @@ func (p *Planner) clear(ctx context.Context, pod *corev1.Pod, c clearing, audit 
 }
 
 // offerers returns the allow_move policies that apply to a session's pod: those in audit mode, or the others.
-func offerers(s *verdict.Session, audit bool) []*verdict.Run {
-	return slices.DeleteFunc(runsOf(s, has(policy.AllowMove)), func(r *verdict.Run) bool {
-		return r.Broken != nil || r.Enforced() == audit || s.ReadsDefault(r.Policy)
-	})
+func offerers(s *verdict.Session, audit bool) (runs []*verdict.Run) {
+	for _, p := range s.Profile.Policies {
+		r := &verdict.Run{Policy: p}
+		offers := has(policy.AllowMove)(p) && r.Enforced() != audit && !s.ReadsDefault(p)
+		if offers && s.InScope(p.OfferScope()) && s.AppliesAsWritten(r) {
+			if s.AskCounts(r); r.Broken == nil {
+				runs = append(runs, r)
+			}
+		}
+	}
+	return runs
 }
 
 // offerer returns the name of the first of some policies that lets a victim be moved, or "".
 func (p *Planner) offerer(s *verdict.Session, runs []*verdict.Run, victim *cluster.Pod) string {
 	described := p.describe(victim)
 	for _, r := range runs {
+		if !s.VictimInScope(r.OfferScope(), victim) {
+			continue
+		}
 		rule := r.Rules[policy.AllowMove]
 		input := s.NodeInput(r, rule, victim.Slot())
 		if input.Victim = described; judge(s, r, rule, input, victim.Slot()).Defined {

@@ -202,6 +202,9 @@ func (h *hearing) objections(pod *cluster.Pod, surplus bool) (objections []resul
 
 // verdictOn runs one rule on one pod. A failure gives an undefined verdict, with the error in its note.
 func (h *hearing) verdictOn(e *rule, pod *cluster.Pod, surplus bool) verdict.Verdict {
+	if !h.session.VictimInScope(e.victims, pod) {
+		return verdict.Verdict{}
+	}
 	if e.run.Broken != nil {
 		h.noteTimeout(e, e.run.Broken)
 		return verdict.Verdict{Note: e.run.Broken}

@@ -21,10 +21,6 @@ var evictionKinds = []policy.Kind{policy.DenyEviction, policy.AllowEviction, pol
 // saidOfVictims are the fields of a victim that do not come from the pod itself.
 var saidOfVictims = []string{"gang", "ends_by", "surplus", "held"}
 
-func judgesVictims(p *link.Policy) bool {
-	return slices.ContainsFunc(evictionKinds, func(kind policy.Kind) bool { return p.Rules[kind] != nil })
-}
-
 // Preemptor is a pending pod, with the policies that judge its victims. It is valid as long as its session.
 type Preemptor struct {
 	session  *verdict.Session
@@ -48,6 +44,11 @@ func New(session *verdict.Session, placed *roster.Index, gang string, priority i
 // Asked returns the policies that have been asked anything so far.
 func (p *Preemptor) Asked() []*verdict.Run { return p.asked }
 
+// faces reports whether a policy has a rule of some kind for the pod's victims. Only an offer needs the pod in scope.
+func (p *Preemptor) faces(own *link.Policy, kind policy.Kind) bool {
+	return own.Rules[kind] != nil && (kind != policy.AllowEviction || p.session.InScope(own.OfferScope()))
+}
+
 // runs returns the policies that judge victims and apply to the pod. Most attempts evict nobody,
 // so a policy that does nothing else is not even asked whether it applies before this is called.
 func (p *Preemptor) runs() []*verdict.Run {
@@ -56,13 +57,13 @@ func (p *Preemptor) runs() []*verdict.Run {
 	}
 	p.judges = []*verdict.Run{}
 	for _, own := range p.session.Profile.Policies {
-		if !judgesVictims(own) {
+		if !slices.ContainsFunc(evictionKinds, func(kind policy.Kind) bool { return p.faces(own, kind) }) {
 			continue
 		}
 		// The run is its own even for a policy that also filters, since its counts differ.
 		r := &verdict.Run{Policy: own, CountsPreemptors: true}
 		p.asked = append(p.asked, r)
-		if p.session.Applies(r) || r.Broken != nil {
+		if p.session.AppliesAsWritten(r) || r.Broken != nil {
 			p.session.AskCounts(r)
 			p.judges = append(p.judges, r)
 		}
@@ -79,7 +80,7 @@ func (p *Preemptor) Eligible() bool {
 // MayReclaim reports whether an enforced allow_eviction applies to the pod.
 func (p *Preemptor) MayReclaim() bool {
 	allows := func(own *link.Policy) bool {
-		return own.Mode == policy.Enforce && own.Rules[policy.AllowEviction] != nil
+		return own.Mode == policy.Enforce && p.faces(own, policy.AllowEviction)
 	}
 	return slices.ContainsFunc(p.session.Profile.Policies, allows) &&
 		slices.ContainsFunc(p.runs(), func(r *verdict.Run) bool { return allows(r.Policy) })
@@ -135,7 +136,8 @@ func (p *Preemptor) StillOffered(v Victim) bool {
 // rule is one policy's deny_eviction, allow_eviction or eviction_cost, for one pod.
 type rule struct {
 	*link.Rule
-	run *verdict.Run
+	run     *verdict.Run
+	victims *link.Scope // those that it is asked about
 	// These tell what it reads of its victim: its gang, its end, its hold, and anything else.
 	readsGang, readsEnds, readsHeld, readsPod bool
 	readsGangRequests                         bool
@@ -171,10 +173,13 @@ func (p *Preemptor) rules(audited *verdict.Run) *rules {
 }
 
 func (p *Preemptor) appendRule(list []*rule, r *verdict.Run, kind policy.Kind) []*rule {
-	if r.Rules[kind] == nil {
+	if !p.faces(r.Policy, kind) {
 		return list
 	}
-	e := &rule{Rule: r.Rules[kind], run: r}
+	e := &rule{Rule: r.Rules[kind], run: r, victims: r.Scope}
+	if kind == policy.AllowEviction {
+		e.victims = r.OfferScope()
+	}
 	plain := p.session.Options.Plain
 	e.readsGang = plain || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "gang"}})
 	e.readsEnds = plain || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "ends_by"}})
@@ -221,7 +226,7 @@ func (p *Preemptor) AppendVersion(key []byte) []byte {
 	for _, e := range slices.Concat(all.deny, all.allow) {
 		key = facts.AppendBool(s.PodKey(key, e.Rule), e.run.Broken != nil)
 		key = s.View.AppendVersion(key, e.Wants)
-		key = binary.AppendUvarint(key, s.State.Stamp().World)                                      // owners and the ledger
+		key = binary.AppendUvarint(key, s.State.Stamp().World)                                      // owners, namespaces and the ledger
 		if e.readsGangRequests || e.Pair.Reaches(facts.Path{{Name: "victim"}, {Name: "surplus"}}) { // any node's pods count
 			key = binary.AppendUvarint(key, s.State.Stamp().Nodes)
 		}

@@ -166,7 +166,20 @@ func (s *Session) Report(r *Run, kind policy.Kind, node string, failure *Note) {
 }
 
 // Applies reports whether a policy has a say about the pod.
-func (s *Session) Applies(r *Run) bool {
+func (s *Session) Applies(r *Run) bool { return s.InScope(r.Scope) && s.AppliesAsWritten(r) }
+
+// InScope reports whether the pod is in a scope.
+func (s *Session) InScope(scope *link.Scope) bool {
+	return scope.Has(s.View.Input.PodNamespace, s.View.Input.WorkloadBucket)
+}
+
+// VictimInScope reports whether another pod is in a scope.
+func (s *Session) VictimInScope(scope *link.Scope, victim *cluster.Pod) bool {
+	return scope == nil || scope.Has(s.State.Namespace(victim.Namespace), facts.WorkloadBucket(victim.Object))
+}
+
+// AppliesAsWritten is Applies without regard to the policy's scope.
+func (s *Session) AppliesAsWritten(r *Run) bool {
 	return !s.failsForUnreadOwner(r) && (r.Rules[policy.Applies] == nil || s.Ask(r, policy.Applies).Defined)
 }
 
