@@ -23,14 +23,24 @@ type Handover struct {
 //	Withheld []WithheldData        // a filter fails if it reads an undefined key that one of these may define
 //	Required []string              // policies and data.KEY paths without which every node is refused
 //	Awaited  []string              // broken sources without which every node is refused
+//	Missing  string                // unless empty, says which old filters cannot be kept, and every node is refused
 type HandoverTerms = handover.Terms
 
 // KeptFilter is an old version of a filter that runs beside the present policies. Its fields are:
 //
-//	Policy string
-//	Source string    // that defined it
-//	Since  time.Time // when it lapsed
+//	Filter
+//	Since time.Time // when it lapsed
 type KeptFilter = handover.Kept
+
+// Filter names one version of a policy that a Handover can keep. Its fields are:
+//
+//	Policy  string
+//	Source  string // that defines it
+//	Version string // changes with all that the policy can lose, and is the same in every process of one release
+type Filter = handover.Filter
+
+// Filters lists the policies of a linked set that a Handover can keep.
+func (s *PolicySet) Filters() []Filter { return handover.Filters(s.set) }
 
 // WithheldData is the data that a source would give if it were not broken. Its fields are:
 //

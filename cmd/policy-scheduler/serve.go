@@ -275,6 +275,9 @@ func newServer(ctx context.Context, settings config.Config, flags *serveFlags, l
 		attrs = append(attrs, "revision", registry.Current().Revision())
 	} else { // the scheduler decides nothing until Watch has read them
 		sources.ConfigMaps.Events = s.binder
+		if !settings.Shadow {
+			sources.ConfigMaps.Record = settings.Election.ResourceName + "-filters"
+		}
 		attrs = append(attrs, "policyNamespace", sources.ConfigMaps.Namespace)
 	}
 	s.election = election.Options{

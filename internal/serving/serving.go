@@ -34,7 +34,7 @@ type Options struct {
 	Lease healthz.HealthChecker
 	// Loaded reports whether the cluster's state and the policies have been read.
 	Loaded func() bool
-	// Held, if set, reports whether no pod is placed because a source of policies was broken at the start.
+	// Held, if set, reports whether no pod is placed because rules were missing at the start.
 	Held func() bool
 	// Stopping is closed when shutdown begins.
 	Stopping <-chan struct{}
@@ -127,7 +127,7 @@ func (o Options) basicRoutes() *http.ServeMux {
 			return errors.New("the cluster's state or the policies are not loaded yet")
 		}
 		if o.Held != nil && o.Held() {
-			return errors.New("a ConfigMap of policies was broken at the start, and has no usable last good copy")
+			return errors.New("no pod is placed, because a ConfigMap of policies was broken or a filter was missing at the start")
 		}
 		return nil
 	})

@@ -45,7 +45,7 @@ func (s space) start(leading bool) replica {
 func (s space) cluster() *configmap.Cluster {
 	events := binder.New(s.client, binder.Options{Instance: "test", Workers: 1})
 	background(s.T, func(ctx context.Context) { _ = events.Run(ctx) })
-	return &configmap.Cluster{Client: s.client, Namespace: s.namespace, Follow: true, Events: events}
+	return &configmap.Cluster{Client: s.client, Namespace: s.namespace, Follow: true, Record: "filters", Events: events}
 }
 
 func (s space) startWith(opts Options, publish func(*evaluator.PolicySet)) replica {

@@ -53,6 +53,7 @@ func TestConfigMaps(t *testing.T) {
 		"broken-start": brokenStartHoldsPods, "born-broken": bornBrokenGetsAnEmptyCopy, "restored": restoredCopyIsUsed,
 		"typo": brokenEditProlongsOnlyItsOwnTime, "switched-off": statusSaysWhoSwitchedOff, "content": statusNamesItsContent,
 		"kept-restart": restartDoesNotDropAKeptRule, "late-start": editBeforeTheStartProlongsTheGrace,
+		"graced-restart": restartEndsNoGracePeriod, "short-wait": startWaitsNoLongerThanItMust,
 		"upgrade":  copyThatIsSureToBeWrongHoldsPods,
 		"warnings": warningsFollowOtherSources, "files": eventNamesChangedFiles, "random-edits": randomEditsKeepTheRule,
 	} {

@@ -3,6 +3,8 @@ package source
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -142,24 +144,122 @@ func restartDoesNotDropAKeptRule(s space) {
 	s.wantStatus("typo", "policy protect (from configmap/old)")
 
 	// A new replica waits for as long as the leader keeps the rule.
-	standby := s.startWith(Options{}, protecting)
-	s.wantHeld(standby, "typo")
+	const awaited = "policy protect (from configmap/old) changed before the scheduler started, " +
+		"and the old rules may be on their way to configmap/typo"
+	standby := s.startWith(Options{Grace: time.Nanosecond}, protecting)
+	s.wantMissing(standby, awaited)
 	s.create("old", files{"protect.rego": protect})
 	s.wantInForce(standby, quiet, files{"protect.rego": protect})
 	standby.stop()
 	s.remove("old")
 	s.wantStatus("typo", "policy protect (from configmap/old)")
 
-	for range 2 { // a leader that holds pods back leaves the copy as it is
+	for range 2 { // a leader that holds pods back leaves the filter in the record
 		leader.stop()
-		leader, _ = s.leadOnClock(nil, protecting)
-		s.wantHeld(leader, "typo")
-		s.wantStatus("typo", "lacks old rules that were kept in force: policy protect (from configmap/old)")
+		var clock *clock
+		leader, clock = s.leadOnClock(nil, protecting)
+		clock.advance(time.Hour)
+		s.wantMissing(leader, awaited)
+		s.wantStatus("typo", "no pod is placed: "+awaited)
 	}
 	s.edit("typo", "protect.rego", protect)
 	s.wantStatus("typo", statusOK)
 	s.edit("typo", "protect.rego", "broken again")
 	s.wantAfterRestart(quiet, files{"protect.rego": protect})
+}
+
+// wantMissing checks that a replica is not ready, and refuses pods with a message about old rules.
+func (s space) wantMissing(r replica, want string) {
+	s.Helper()
+	if got := verdict(r.Current(), "steady"); !r.Stats().Held || !strings.Contains(got, want) {
+		s.Errorf("got %q and %+v, want pods held with %q", got, r.Stats(), want)
+	}
+}
+
+func (s space) wantRecord(part string, present bool) {
+	s.Helper()
+	s.await(fmt.Sprint(present), func() string {
+		record, err := s.api.Get(s.Context(), "filters", metav1.GetOptions{})
+		if err != nil {
+			return err.Error()
+		}
+		return fmt.Sprint(strings.Contains(record.Data["filters.json"], part))
+	})
+}
+
+// The rule goes in each way, while the leader runs and while none does.
+func restartEndsNoGracePeriod(s space) {
+	dir := s.TempDir()
+	file := filepath.Join(dir, "nospot.rego")
+	inConfigMap := func() { s.create("a", files{"nospot.rego": noSpot}) }
+	for _, way := range []struct{ give, take func() }{
+		{inConfigMap, func() { s.remove("a") }},
+		{inConfigMap, func() { s.patch("a", `{"data": null}`) }},
+		{
+			func() {
+				s.create("a", files{"nospot.rego": strings.Replace(blockedPools, "blocked", "nospot", 1), "d.yaml": "blocked: [spot]"})
+			},
+			func() { s.patch("a", `{"data": {"d.yaml": null}}`) },
+		},
+		{func() { s.write(file, noSpot) }, func() { s.must(os.Remove(file)) }},
+	} {
+		for _, seen := range []bool{true, false} {
+			way.give()
+			leader, _ := s.leadOnClock([]string{dir}, s.keepingSpotClosed)
+			s.wantRecord("nospot", true)
+			if !seen {
+				leader.stop()
+			}
+			before := leader.Stats().SourcesRevision
+			way.take()
+			s.await("true", func() string { return fmt.Sprint(!seen || leader.Stats().SourcesRevision != before) })
+			leader.stop()
+
+			leader, _ = s.leadOnClock([]string{dir}, s.keepingSpotClosed)
+			s.wantMissing(leader, "policy nospot")
+			leader.stop()
+			leader, clock := s.leadOnClock([]string{dir}, func(*evaluator.PolicySet) {})
+			s.wantMissing(leader, "policy nospot")
+			clock.advance(worldGrace)
+			s.wantVerdict(leader, "spot", "placed")
+			leader.stop()
+
+			leader, _ = s.leadOnClock([]string{dir}, func(*evaluator.PolicySet) {})
+			if got := verdict(leader.Current(), "spot"); got != "placed" || leader.Stats().Held {
+				s.Errorf("a start after the grace period is delayed: %s", got)
+			}
+			leader.stop()
+			s.must(s.api.DeleteCollection(s.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		}
+	}
+}
+
+func startWaitsNoLongerThanItMust(s space) {
+	ignore := func(*evaluator.PolicySet) {}
+	standby := func() replica { return s.startWith(Options{Grace: time.Hour}, ignore) }
+	s.create("a", files{"nospot.rego": noSpot})
+	s.create("b", files{"old.rego": closePool("old", "old")})
+	leader, clock := s.leadOnClock(nil, ignore)
+	s.wantRecord("nospot", true)
+
+	s.remove("a")
+	moved := standby()
+	s.wantMissing(moved, "policy nospot")
+	s.create("c", files{"nospot.rego": noSpot})
+	s.wantVerdict(moved, "steady", "placed")
+
+	s.remove("b")
+	s.wantSources(leader, files{"nospot.rego": noSpot})
+	deleted := standby()
+	s.wantMissing(deleted, "policy old")
+	clock.advance(worldGrace)
+	s.wantVerdict(deleted, "old", "placed")
+
+	leader.stop()
+	s.create("d", files{"new.rego": closePool("new", "new"), "d.rego": policy("d", "x", 1)})
+	if added := standby(); added.Stats().Held {
+		s.Errorf("new rules delay a start: %q", added.Problems())
+	}
 }
 
 // A replica that starts between the two edits has not seen the first, and goes by its time.

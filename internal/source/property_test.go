@@ -23,8 +23,9 @@ import (
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
 
-// randomEditsKeepTheRule makes random edits to real ConfigMaps and folders, breaks some, and restarts the replica.
-// Before and after each edit, the sources keep pods off spot nodes; in the middle they do not. All along:
+// randomEditsKeepTheRule makes random edits to real ConfigMaps and folders, breaks some, and restarts the replica,
+// also in the middle of an edit. Before and after each edit, the sources keep pods off spot nodes; in the middle
+// they do not. All along:
 //
 //   - no published set lets a pod onto a spot node;
 //   - none evicts a pod that the sources evict neither before the edit nor after it;
@@ -310,7 +311,8 @@ func (w *world) moveThroughBrokenConfigMap() {
 		w.wantStatus(name, "old rules stay in force")
 		w.replica.stop()
 		w.start()
-		w.wantHeld(w.replica, name)
+		w.clock.advance(time.Hour)
+		w.wantMissing(w.replica, "on their way to configmap/"+name)
 	}
 	w.moveTo(next)
 }
@@ -337,9 +339,14 @@ func (w *world) blink() {
 	w.put(place, whole)
 }
 
-// pause usually lasts until the replica has taken in the change to a place.
+// pause usually lasts until the replica has taken in the change to a place. Sometimes it restarts the replica.
 func (w *world) pause(place string) {
-	if w.random.IntN(4) == 0 {
+	_, err := os.Stat(place)
+	if mayStart := err == nil || !filepath.IsAbs(place); w.random.IntN(3) == 0 && mayStart {
+		w.replica.stop()
+		w.start()
+	}
+	if w.random.IntN(4) == 0 || w.replica.Stats().Held {
 		return
 	}
 	defer w.wantNewestInForce()

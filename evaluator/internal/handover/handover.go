@@ -40,13 +40,31 @@ type Terms struct {
 	Required []string
 	// Awaited lists the broken sources without which no pod is placed.
 	Awaited []string
+	// Missing, unless empty, says which old filters cannot be kept. No pod is placed.
+	Missing string
 }
 
 // Kept is an old version of a filter that runs beside the present policies.
 type Kept struct {
-	Policy string
-	Source string    // that defined it
-	Since  time.Time // when it lapsed
+	Filter
+	Since time.Time // when it lapsed
+}
+
+// Filter names one version of a policy that can be kept.
+type Filter struct {
+	Policy string `json:"policy"`
+	Source string `json:"source"` // that defines it
+	// Version changes with all that the policy can lose, and is the same in every process of one release.
+	Version string `json:"version"`
+}
+
+// Filters lists the policies of a linked set that can be kept.
+func Filters(linked *link.Set) (filters []Filter) {
+	v := version{Set: linked}
+	for _, p := range v.watched(v) {
+		filters = append(filters, v.filter(p))
+	}
+	return slices.Compact(filters)
 }
 
 type keptFilter struct {
@@ -74,14 +92,14 @@ func (h *Handover) Next(linked *link.Set, terms Terms) Outcome {
 	for _, k := range h.kept {
 		kept = append(kept, k.Kept)
 	}
-	if inputs := fmt.Sprint(kept, terms.Withheld, terms.Required, terms.Awaited); changed || inputs != h.inputs {
+	if inputs := fmt.Sprint(kept, terms.Withheld, terms.Required, terms.Awaited, terms.Missing); changed || inputs != h.inputs {
 		h.inputs = inputs
 		h.last = Outcome{Kept: kept, Unmet: h.unmet(terms.Required)}
 		h.last.Set, h.last.Blocked = h.blockReaders(linked, terms.Withheld)
 		for _, k := range h.kept {
 			h.last.Set = k.beside(h.last.Set)
 		}
-		h.last.Set = holdBack(h.last.Set, h.last.Unmet, terms.Awaited)
+		h.last.Set = holdBack(h.last.Set, h.last.Unmet, terms)
 	}
 	return h.last
 }
@@ -89,7 +107,7 @@ func (h *Handover) Next(linked *link.Set, terms Terms) Outcome {
 // moveTo keeps the present filters that lapse in next, and lets go of the kept ones that next makes whole again.
 func (h *Handover) moveTo(next version, now time.Time) {
 	for _, p := range h.present.watched(next) {
-		h.kept = append(h.kept, keptFilter{Kept{Policy: p.Name, Source: p.Source, Since: now}, h.present})
+		h.kept = append(h.kept, keptFilter{Kept{h.present.filter(p), now}, h.present})
 	}
 	h.kept = slices.DeleteFunc(h.kept, func(k keptFilter) bool {
 		lapsed := k.from.behaviour(k.Policy) != "" && lapses(k.Policy, k.from, next)

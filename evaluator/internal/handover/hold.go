@@ -28,7 +28,7 @@ type Blocked struct {
 
 // holdBack puts a filter that fails on every node first, for each reason why no pod may be placed.
 // No file can give a policy these names, and they tell the reader of a pod's message where to look.
-func holdBack(set *link.Set, unmet, awaited []string) *link.Set {
+func holdBack(set *link.Set, unmet []string, terms Terms) *link.Set {
 	hold := func(name, reason string) {
 		set = derive(set, name+reason)
 		guard := link.FailingPolicy(name, reason)
@@ -39,7 +39,10 @@ func holdBack(set *link.Set, unmet, awaited []string) *link.Set {
 	if len(unmet) > 0 {
 		hold("--require", strings.Join(unmet, "; "))
 	}
-	for _, source := range slices.Backward(awaited) {
+	if terms.Missing != "" {
+		hold("--policy-grace", terms.Missing)
+	}
+	for _, source := range slices.Backward(terms.Awaited) {
 		hold(source, "it has been broken since the scheduler started, and has no usable last good copy")
 	}
 	return set

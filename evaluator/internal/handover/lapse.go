@@ -1,6 +1,8 @@
 package handover
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -158,6 +160,21 @@ func (v version) behaviour(name string) string {
 		}
 	}
 	return string(text)
+}
+
+// filter names a policy as it is in this version.
+func (v version) filter(p *link.Policy) Filter {
+	var owners []string
+	if v.readsFedOwners(p.Name) {
+		for _, f := range v.Feeds {
+			if f.Objects != nil {
+				owners = append(owners, f.Objects.Kind)
+			}
+		}
+		slices.Sort(owners)
+	}
+	sum := sha256.Sum256(fmt.Append(nil, v.behaviour(p.Name), v.moving(p.Name), owners))
+	return Filter{Policy: p.Name, Source: p.Source, Version: hex.EncodeToString(sum[:8])}
 }
 
 // watched lists the policies that are a filter in some profile, or that ask for moves in next.

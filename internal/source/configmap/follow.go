@@ -38,6 +38,7 @@ type follower struct {
 
 	// The reporter reads these too, so they are touched only within the slot's Change or Inspect.
 	entries  map[types.UID]*entry
+	record   *corev1.ConfigMap // see Cluster.Record; as last seen, or nil
 	orphans  []orphan
 	released []*corev1.ConfigMap // former sources whose status has yet to be removed
 }
@@ -96,12 +97,13 @@ func (f *follower) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		sources := f.list()
+		sources, record := f.list()
 		f.slot.Change(func(edit *layers.Edit) {
 			if finishJob != nil {
 				finishJob(edit)
 			}
 			f.reconcile(ctx, edit, sources)
+			f.expect(edit, record)
 		})
 	}
 }
@@ -135,8 +137,8 @@ func (f *follower) watch(ctx context.Context) (changed chan struct{}, synced boo
 	return changed, cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
 }
 
-// list returns the sources, oldest first, and brings f.copies up to date.
-func (f *follower) list() (sources []*corev1.ConfigMap) {
+// list returns the sources, oldest first, and the record if there is one. It brings f.copies up to date.
+func (f *follower) list() (sources []*corev1.ConfigMap, record *corev1.ConfigMap) {
 	listed := copies{}
 	for _, item := range f.store.List() {
 		object := item.(*corev1.ConfigMap)
@@ -144,6 +146,10 @@ func (f *follower) list() (sources []*corev1.ConfigMap) {
 		switch {
 		case IsSource(object):
 			sources = append(sources, object)
+		case object.Labels[Label] == recordLabelValue:
+			if object.Name == f.cluster.Record {
+				record = object
+			}
 		case known != nil && known.object == object:
 			listed[object.Name] = known
 		case isCopy(object):
@@ -152,12 +158,12 @@ func (f *follower) list() (sources []*corev1.ConfigMap) {
 	}
 	f.copies = listed
 	slices.SortFunc(sources, byAge)
-	return sources
+	return sources, record
 }
 
 // addExisting adds the ConfigMaps of the first list in one step. It fails only if ctx ends.
 func (f *follower) addExisting(ctx context.Context) error {
-	sources := f.list()
+	sources, record := f.list()
 	var all []*existing
 	for _, object := range sources {
 		best := lastGood(f.copies[copyName(object)], f.copies.backupOf(object))
@@ -178,6 +184,7 @@ func (f *follower) addExisting(ctx context.Context) error {
 			}
 		}
 		f.reconcile(ctx, edit, sources)
+		f.expect(edit, record)
 		f.slot.Log().Info("Read the ConfigMaps of policies",
 			"namespace", f.cluster.Namespace, "count", len(sources), "revision", edit.Revision())
 		edit.Ready()
@@ -306,8 +313,6 @@ func (f *follower) findLastGood(ctx context.Context, edit *layers.Edit, e *entry
 		stored = lastGood(e.stored, e.backup)
 	}
 	switch {
-	case state.Awaited && stored.incomplete() != nil:
-		return
 	case stored != e.restored && !stored.isEmpty() && stored.newerThan(state.Good):
 		// The leader saw a good version that this replica missed, or a backup has brought one.
 		e.restored = stored

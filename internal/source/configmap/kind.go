@@ -22,8 +22,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/source/layers"
 )
 
-// selector picks sources and their stored copies.
-const selector = Label + " in (true," + copyLabelValue + ")"
+// selector picks sources, their stored copies, and records.
+const selector = Label + " in (true," + copyLabelValue + "," + recordLabelValue + ")"
 
 // Cluster says where a cluster's policies are.
 type Cluster struct {
@@ -32,6 +32,8 @@ type Cluster struct {
 	// Follow leaves the ConfigMaps to Registry.Watch, so that opening sends no request.
 	// ConfigMaps from files are then ignored.
 	Follow bool
+	// Record names the ConfigMap with the leader's layers.Record. If it is empty, none is read or written.
+	Record string
 	// Events must be set before Registry.Watch follows the ConfigMaps.
 	Events EventRecorder
 }
@@ -190,9 +192,7 @@ func loadAll(ctx context.Context, all []*existing) error {
 		cores <- struct{}{}
 		loading.Go(func() {
 			defer func() { <-cores }()
-			if e.restoreErr = e.stored.incomplete(); e.restoreErr == nil {
-				e.restored, e.restoreErr = restore(ctx, e.object, e.stored, nil)
-			}
+			e.restored, e.restoreErr = restore(ctx, e.object, e.stored, nil)
 			e.newest = load(ctx, e.object, e.restored)
 		})
 	}

@@ -39,6 +39,9 @@ type reporter struct {
 	next    time.Duration   // until the next pass, if nothing changes first
 	failed  map[string]bool // the errors of this pass
 	logged  map[string]bool // and of the one before
+
+	lastRecord   *corev1.ConfigMap // see Cluster.Record; as last written, or nil
+	lastRecordAt time.Time
 }
 
 // record is what the reporter last wrote about one ConfigMap.
@@ -104,6 +107,7 @@ func (p *reporter) pass(ctx context.Context) {
 	p.logged = p.failed
 	p.failed = map[string]bool{}
 	views, orphans, released := p.snapshot()
+	p.storeRecord(ctx) // after the snapshot, so that it is no older than any status
 	for _, orphan := range orphans {
 		if orphan.wait > 0 && p.within(orphan.wait, orphan.object.CreationTimestamp.Time) {
 			continue
@@ -132,6 +136,7 @@ func (p *reporter) pass(ctx context.Context) {
 func (p *reporter) flush(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushLimit)
 	defer cancel()
+	p.storeRecord(ctx)
 	views, _, _ := p.snapshot()
 	for _, v := range views {
 		p.keep(ctx, &v, true)
@@ -155,7 +160,7 @@ func (p *reporter) within(pause time.Duration, since time.Time) bool {
 }
 
 // keep stores a ConfigMap's good content, or notes in v why it cannot. One that was born broken gets an empty copy,
-// which tells the next start that no rules are missing. While one prolongs a grace period, its copy says what is.
+// which tells the next start that no rules are missing.
 // It returns false if the watch is behind, so that v is not worth reporting.
 func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 	rec, stored := p.recordOf(*v), v.stored
@@ -164,19 +169,12 @@ func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 	if behind && p.within(watchLag, rec.storedAt) {
 		stored = rec.stored
 	}
-	good, lacks := cmp.Or(v.Good, &layers.Content{}), clip(v.Prolongs, maxStatusText)
+	good := cmp.Or(v.Good, &layers.Content{})
 	switch {
 	case stored != nil && errors.Is(stored.err, errNewerFormat):
 		v.storeProblem = stored.err.Error()
 		p.complain("store the last good policies", v.object, stored.err)
 		return true
-	case stored != nil && stored.err == nil && stored.lacks != lacks && !v.Awaited:
-		if rec.stored != nil && rec.stored.lacks == lacks && p.within(rewritePause, rec.storedAt) {
-			return true
-		}
-		if stored.newerThan(v.Good) {
-			good = &layers.Content{Files: stored.files, Version: stored.version}
-		}
 	case v.Good == nil && (stored != nil || v.Awaited || v.Loading || v.Failure == "" || v.RestoreProblem != ""):
 		v.storeProblem = v.RestoreProblem
 		return true
@@ -194,17 +192,15 @@ func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 	var failure error
 	ok := p.write(ctx, "store the last good policies", v.object, func(ctx context.Context) error {
 		var written *corev1.ConfigMap
-		written, failure = p.put(ctx, v.object, good, lacks, stored)
+		written, failure = p.putCopy(ctx, v.object, good, stored)
 		if failure == nil {
-			rec.stored = &storedCopy{object: written, files: good.Files, version: good.Version, lacks: lacks}
+			rec.stored = &storedCopy{object: written, files: good.Files, version: good.Version}
 			rec.storedAt = time.Now()
 		}
 		return failure
 	})
 	switch {
 	case ok || outdated(failure):
-	case lacks != "":
-		v.storeProblem = fmt.Sprintf("its stored copy cannot be written, so a restart could lose the old rules: %v", failure)
 	case v.Good == nil:
 		v.storeProblem = fmt.Sprintf("it has no stored copy, so a restart while it is broken "+
 			"would hold every pod back: %v", failure)
@@ -215,20 +211,25 @@ func (p *reporter) keep(ctx context.Context, v *view, urgent bool) bool {
 	return !outdated(failure)
 }
 
-func (p *reporter) put(
-	ctx context.Context, source *corev1.ConfigMap, good *layers.Content, lacks string, stored *storedCopy,
+func (p *reporter) putCopy(
+	ctx context.Context, source *corev1.ConfigMap, good *layers.Content, stored *storedCopy,
 ) (*corev1.ConfigMap, error) {
 	object, err := encodeCopy(source, good)
 	if err != nil {
 		return nil, err
 	}
-	if lacks != "" {
-		object.Annotations[lacksAnnotation] = lacks
-	}
 	if stored == nil {
+		return p.put(ctx, object, nil)
+	}
+	return p.put(ctx, object, stored.object)
+}
+
+// put writes a ConfigMap in place of one that was read, which may be nil.
+func (p *reporter) put(ctx context.Context, object, read *corev1.ConfigMap) (*corev1.ConfigMap, error) {
+	if read == nil {
 		return p.api.Create(ctx, object, metav1.CreateOptions{})
 	}
-	object.ResourceVersion = stored.object.ResourceVersion
+	object.ResourceVersion = read.ResourceVersion
 	return p.api.Update(ctx, object, metav1.UpdateOptions{})
 }
 

@@ -25,7 +25,6 @@ const (
 	copyInfix         = "-last-good-"
 	formatAnnotation  = "policy-scheduler/format"
 	versionAnnotation = "policy-scheduler/source-version"
-	lacksAnnotation   = "policy-scheduler/lacks" // see storedCopy.lacks
 	copyFormat        = 1
 	archiveKey        = "files.tar.gz" // compressed, so that a full source fits
 	maxArchiveSize    = 8 << 20        // unpacked: 1 MiB of content, and headers for folder.MaxFiles
@@ -50,17 +49,6 @@ type storedCopy struct {
 	files   []evaluator.File
 	version string // the source's resourceVersion when it had these files
 	err     error  // why it cannot be used
-	// lacks describes the old rules that a running leader keeps in force while the source is broken, or is "".
-	// They are stored nowhere, so no replica can start from this copy.
-	lacks string
-}
-
-// incomplete says why a replica cannot start from a copy that lacks rules. It is nil for any other, and for none.
-func (s *storedCopy) incomplete() error {
-	if s == nil || s.lacks == "" {
-		return nil
-	}
-	return fmt.Errorf("the stored copy %s lacks old rules that were kept in force: %s", s.object.Name, s.lacks)
 }
 
 // newerThan reports whether there is a copy, and it is of a later version than c, which may be nil.
@@ -96,7 +84,6 @@ func encodeCopy(source *corev1.ConfigMap, c *layers.Content) (*corev1.ConfigMap,
 
 func decodeCopy(object *corev1.ConfigMap) *storedCopy {
 	stored := &storedCopy{object: object, version: object.Annotations[versionAnnotation]}
-	stored.lacks = object.Annotations[lacksAnnotation]
 	var err error
 	format, _ := strconv.Atoi(object.Annotations[formatAnnotation]) // 0 if it is no number
 	switch {

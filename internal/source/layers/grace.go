@@ -18,11 +18,13 @@ const maxCompileWait = time.Minute
 // handOver works out the set in force from what the layers link to.
 func (r *Registry) handOver() {
 	now := r.opts.Now()
+	r.forgetMissing(now)
 	terms := evaluator.HandoverTerms{
 		Now:      now,
 		Keep:     func(kept evaluator.KeptFilter) bool { return r.mayKeep(kept, now) },
 		Required: r.opts.Required,
 		Awaited:  r.awaited(),
+		Missing:  r.describeMissing(),
 	}
 	for _, l := range r.layers {
 		if l.brokenWithNothing() {
@@ -30,7 +32,8 @@ func (r *Registry) handOver() {
 			terms.Withheld = append(terms.Withheld, data)
 		}
 	}
-	before := r.outcome
+	before, wasMissing := r.outcome, r.holdsForMissing
+	r.holdsForMissing = len(r.missing) > 0
 	r.outcome = r.handover.Next(r.linked, terms)
 	r.handedOver = now
 	r.failing.forget(r.outcome.Set, now)
@@ -46,6 +49,8 @@ func (r *Registry) handOver() {
 		r.log.Info("Old filters are kept in force for now", "kept", kept, "revision", revision)
 	case len(before.Kept) > 0:
 		r.log.Info("No old filter is kept any more", "revision", revision)
+	case wasMissing && !r.holdsForMissing:
+		r.log.Info("No old filter is awaited any more", "revision", revision)
 	}
 }
 
@@ -70,7 +75,7 @@ func (r *Registry) forgetEdits(now time.Time) {
 	for _, l := range r.layers {
 		l.edits = slices.DeleteFunc(l.edits, func(edit time.Time) bool {
 			prolongs := func(kept evaluator.KeptFilter) bool { return r.near(edit, kept.Since) }
-			return !l.broken() && !l.loading || !r.near(edit, now) && !slices.ContainsFunc(r.outcome.Kept, prolongs)
+			return !l.broken() && !l.loading || !r.near(edit, now) && !slices.ContainsFunc(r.lapsed(), prolongs)
 		})
 	}
 }
@@ -81,7 +86,7 @@ func (r *Registry) untilNextExpiry() time.Duration {
 	defer r.mu.Unlock()
 	now := r.opts.Now()
 	ends := append(r.failing.expiries(), r.costly.expiries()...)
-	for _, kept := range r.outcome.Kept {
+	for _, kept := range r.lapsed() {
 		ends = append(ends, kept.Since.Add(r.opts.Grace), kept.Since.Add(r.opts.Grace+maxCompileWait))
 	}
 	wait := time.Hour
@@ -143,6 +148,9 @@ func (r *Registry) refusals() []string {
 			reasons = append(reasons, describeAwaited(l))
 		}
 	}
+	if len(r.missing) > 0 {
+		reasons = append(reasons, "no pod is placed: "+r.describeMissing())
+	}
 	for _, filter := range r.outcome.Blocked {
 		reasons = append(reasons, describeBlocked(filter))
 	}
@@ -156,6 +164,9 @@ func (r *Registry) refusals() []string {
 func (r *Registry) refusalsOf(l *Layer) (reasons []string) {
 	if l.awaited {
 		reasons = append(reasons, describeAwaited(l))
+	}
+	if r.prolongedBy(l, r.missing) != "" {
+		reasons = append(reasons, "no pod is placed: "+r.describeMissing())
 	}
 	for _, filter := range r.outcome.Blocked {
 		if filter.Source == l.name || filter.BrokenSource == l.name {

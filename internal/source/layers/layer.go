@@ -62,8 +62,6 @@ type State struct {
 	Awaited        bool     // it holds every pod back; see Edit.Await
 	// Kept describes the old filters in force that came from this layer, or may have been moving to it.
 	Kept []string
-	// Prolongs describes the old filters that stay in force for as long as this layer is broken, or is "".
-	Prolongs string
 	// Warnings tell of filters that are blocked, kept for a broken layer or switched off by another,
 	// and of the probable slips in Good.
 	Warnings []string
@@ -86,7 +84,6 @@ func (r *Registry) stateOf(l *Layer) State {
 		Loading:        l.loading,
 		Awaited:        l.awaited,
 		Kept:           kept,
-		Prolongs:       r.prolongedBy(l, r.outcome.Kept),
 		Warnings:       slices.Concat(r.refusalsOf(l), prolonged, r.linked.SwitchedOff(l.name)),
 		Failing:        r.failing.describe(l.name, r.outcome.Set),
 		Costly:         r.costly.describe(l.name, r.outcome.Set),

@@ -48,6 +48,10 @@ type Registry struct {
 	reloads   uint64
 	failures  uint64
 
+	started         time.Time              // when the stored Record was first read
+	missing         []evaluator.KeptFilter // see Record
+	holdsForMissing bool                   // in outcome
+
 	handover   evaluator.Handover
 	outcome    evaluator.HandoverOutcome  // its Set is the one in force
 	handedOver time.Time                  // when outcome was worked out
@@ -138,7 +142,7 @@ func (r *Registry) Problems() []string {
 // Stats is a Registry's state at one moment.
 type Stats struct {
 	Ready bool // every source has been read
-	Held  bool // no pod is placed, because of a source that was broken at the start
+	Held  bool // no pod is placed, because of a source that was broken at the start, or a filter that was missing
 	// Revision names the set in force, and SourcesRevision what the sources alone give.
 	// They differ while a filter is kept or blocked.
 	Revision, SourcesRevision string
@@ -153,6 +157,7 @@ func (r *Registry) Stats() Stats {
 	defer r.mu.Unlock()
 	stats := Stats{
 		Ready:           r.ready(),
+		Held:            len(r.missing) > 0,
 		Revision:        r.outcome.Set.Revision(),
 		SourcesRevision: r.linked.Revision(),
 		Reloads:         r.reloads,
