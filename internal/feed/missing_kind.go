@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,7 +12,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/textfile"
 )
 
-// explainMissing tells a kind that the server may come to have from a misspelling of one that it has.
+// explainMissing tells a kind that the server may come to have from a slip. A group's kinds are installed together,
+// so only a group that is not there yet can be awaited.
 // absence describes what the server lacks.
 func (c *Cluster) explainMissing(ctx context.Context, want schema.GroupVersionKind, absence string) error {
 	groups, err := c.discovery.ServerGroupsWithContext(ctx)
@@ -35,6 +37,9 @@ func (c *Cluster) explainMissing(ctx context.Context, want schema.GroupVersionKi
 				return fmt.Errorf("%s; did you mean %s of %s?", absence, meant, version.GroupVersion)
 			}
 		}
+	}
+	if slices.ContainsFunc(groups.Groups, func(group metav1.APIGroup) bool { return group.Name == want.Group }) {
+		return fmt.Errorf("%s, though that group is installed", absence)
 	}
 	if !strings.Contains(want.Group, ".") {
 		return fmt.Errorf("%s, and no CustomResourceDefinition can add to that group", absence)

@@ -228,7 +228,9 @@ func usesADefaultOnlyForAKindThatMayCome(s server) {
 
 	for objects, want := range map[string]bool{
 		"apiVersion: unheard-of.example.com/v1, kind: Window":             true,
-		"apiVersion: defaults.example.com/v1, kind: Freeze":               true,
+		"apiVersion: defaults.example.com/v1, kind: Freeze":               false,
+		"apiVersion: defaults.example.com/v2, kind: Freeze":               false,
+		"apiVersion: networking.k8s.io/v1, kind: Firewall":                false,
 		"apiVersion: defaults.example.com/v1, kind: windows":              false,
 		"apiVersion: defaults.example.com/v2, kind: Window":               false,
 		"apiVersion: default.example.com/v1, kind: Window":                false,

@@ -6,7 +6,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 )
 
-// outage is a failure that may last until some pod has been placed, because a server is down or a kind has yet to be
+// outage is a failure that may last until some pod has been placed, because a server is down or an API group has yet to be
 // installed. A feed's default stands in for nothing else, so that a slip does not pass for permission.
 type outage struct{ error }
 
