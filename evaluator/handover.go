@@ -36,7 +36,7 @@ type KeptFilter = handover.Kept
 //
 //	Policy  string
 //	Source  string // that defines it
-//	Version string // changes with all that the policy can lose, and is the same in every process of one release
+//	Version string // changes with all that the policy can lose, but not with the process or with where the policy is
 type Filter = handover.Filter
 
 // Filters lists the policies of a linked set that a Handover can keep.

@@ -255,7 +255,18 @@ func startWaitsNoLongerThanItMust(s space) {
 	clock.advance(worldGrace)
 	s.wantVerdict(deleted, "old", "placed")
 
+	// Without a leader to say so, a replica knows a filter in another file and source.
+	const inCEL = "cel: {variables: [{name: shut, expression: 'false'}], deny: [{when: variables.shut, message: shut}]}\n"
+	s.create("e", files{"e.cel.yaml": inCEL})
+	s.wantRecord(`"cel"`, true)
 	leader.stop()
+	s.remove("c")
+	s.remove("e")
+	alone := standby()
+	s.wantMissing(alone, "policy cel (from configmap/e) and 1 more")
+	s.create("f", files{"moved.rego": noSpot, "moved.cel.yaml": "# Moved.\n" + inCEL})
+	s.wantVerdict(alone, "steady", "placed")
+
 	s.create("d", files{"new.rego": closePool("new", "new"), "d.rego": policy("d", "x", 1)})
 	if added := standby(); added.Stats().Held {
 		s.Errorf("new rules delay a start: %q", added.Problems())
@@ -406,5 +417,33 @@ func TestRequirementsShowAsProblems(t *testing.T) {
 	d.must(err)
 	if got, want := fmt.Sprint(r.Problems()), "[--require is not met, so no pod is placed: no source defines data.blocked]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+// Otherwise every start would find a filter missing.
+func TestFiltersHaveTheSameVersionsAtEachStart(t *testing.T) {
+	const catalogue = "../../examples/policies"
+	entries, err := os.ReadDir(catalogue)
+	disk{t}.must(err)
+	opts := Options{Builtin: true}
+	for _, entry := range entries {
+		if entry.IsDir() {
+			opts.Dirs = append(opts.Dirs, filepath.Join(catalogue, entry.Name()))
+		}
+	}
+	filters := func() []evaluator.Filter {
+		bundles, err := Bundles(t.Context(), opts)
+		disk{t}.must(err)
+		set, err := evaluator.Link(bundles, nil)
+		disk{t}.must(err)
+		return set.Filters()
+	}
+	first := filters()
+	for range 3 {
+		for i, filter := range filters() {
+			if filter != first[i] {
+				t.Errorf("got %v after %v", filter, first[i])
+			}
+		}
 	}
 }

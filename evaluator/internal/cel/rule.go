@@ -2,7 +2,6 @@ package cel
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -137,27 +136,27 @@ func (c *compiler) denial(item *yamldoc.Node) (d denial, err error) {
 
 // rule works out the identity and the read set.
 func (p *program) rule(kind policy.Kind) *policy.Rule {
-	identity := fmt.Appendf(nil, "cel %s %q\n", kind, p.pos)
+	code, places := fmt.Appendf(nil, "cel %s\n", kind), fmt.Appendf(nil, "%q\n", p.pos)
 	roots := []*expression{p.value}
 	for _, d := range p.denials {
-		identity = fmt.Appendf(identity, "deny %t %q\n", d.when != nil, d.message)
+		code = fmt.Appendf(code, "deny %t %q\n", d.when != nil, d.message)
 		roots = append(roots, d.when, d.messageExpression)
 	}
 	for _, q := range p.questions {
-		identity = fmt.Appendf(identity, "count %q\n", q.name)
+		code = fmt.Appendf(code, "count %q\n", q.name)
 		roots = append(roots, q.ask)
 	}
 	var set readSet
 	reached := map[int]bool{}
 	var reach func(x *expression)
 	reach = func(x *expression) {
-		identity = fmt.Appendf(identity, "%q %v\n", x.text, x.places)
+		code, places = fmt.Appendf(code, "%q\n", x.text), fmt.Appendf(places, "%v\n", x.places)
 		for _, read := range x.reads {
 			set.add(read)
 		}
 		set.entries.Merge(x.entries)
 		for _, i := range x.uses {
-			identity = fmt.Appendf(identity, "uses %q\n", p.variables.list[i].pos)
+			places = fmt.Appendf(places, "uses %q\n", p.variables.list[i].pos)
 			if !reached[i] {
 				reached[i] = true
 				reach(p.variables.list[i])
@@ -170,6 +169,8 @@ func (p *program) rule(kind policy.Kind) *policy.Rule {
 			set.consume(x.result)
 		}
 	}
-	digest := sha256.Sum256(identity)
-	return &policy.Rule{Program: p, Pos: p.pos, Identity: hex.EncodeToString(digest[:]), Reads: set.leaves(), Entries: set.entries}
+	return &policy.Rule{
+		Program: p, Pos: p.pos, Reads: set.leaves(), Entries: set.entries,
+		Identity: fmt.Sprintf("%x", sha256.Sum256(append(places, code...))), Code: fmt.Sprintf("%x", sha256.Sum256(code)),
+	}
 }

@@ -54,7 +54,7 @@ type Kept struct {
 type Filter struct {
 	Policy string `json:"policy"`
 	Source string `json:"source"` // that defines it
-	// Version changes with all that the policy can lose, and is the same in every process of one release.
+	// Version changes with all that the policy can lose, but not with the process or with where the policy is.
 	Version string `json:"version"`
 }
 

@@ -154,7 +154,7 @@ func (v version) behaviour(name string) string {
 			text = fmt.Append(text, profile.Name, p.Preempts())
 			for _, rule := range filterRules(p) {
 				if rule != nil {
-					text = append(text, rule.ID[:]...)
+					text = append(text, rule.Meaning[:]...)
 				}
 			}
 		}
