@@ -74,7 +74,8 @@ func TestDeploy(t *testing.T) {
 	in.kubectl("", "-n", installed, "delete", "configmap", "policies")
 	in.expect(`{pod: second-refused, node: [n1]}`)
 	eventually(t, func(ctx context.Context) error {
-		left, err := in.Client.CoreV1().ConfigMaps(installed).List(ctx, metav1.ListOptions{})
+		left, err := in.Client.CoreV1().ConfigMaps(installed).List(ctx,
+			metav1.ListOptions{FieldSelector: "metadata.name!=" + installed + "-filters"})
 		if err == nil && len(left.Items) > 0 {
 			return fmt.Errorf("%s is still there", left.Items[0].Name)
 		}
@@ -338,8 +339,8 @@ func (in *installation) editPolicies() {
 	}
 	before := versions()
 	in.apply()
-	if after := versions(); len(after) != 2 || fmt.Sprint(after) != fmt.Sprint(before) {
-		t.Errorf("applying again must leave the ConfigMap and its copy alone: got %v, from %v", after, before)
+	if after := versions(); len(after) != 3 || fmt.Sprint(after) != fmt.Sprint(before) {
+		t.Errorf("applying again must leave the ConfigMap, its copy and the record of filters alone: got %v, from %v", after, before)
 	}
 	in.expect(`{object: {kind: Deployment, metadata: {name: policy-scheduler, namespace: policy-scheduler, generation: 1}}}`)
 }

@@ -53,6 +53,34 @@ func TestExplainTellsOfAKeptRule(t *testing.T) {
 	newWhatIf(c).expect(explain, `^warning: the scheduler keeps the old rules of policy closed \(from configmap/v1\)`)
 }
 
+func TestRestartKeepsAProtectionThatIsOnItsWay(t *testing.T) {
+	const protect = "# METADATA\n# custom: {namespace_selector: {keep: pods}}\npackage scheduler.closed\n\n" +
+		`deny_eviction contains "node(s) had a kept pod"`
+	c := newCluster(t)
+	c.create(`{kind: Node, metadata: {name: a}}`, `{kind: Namespace, metadata: {name: kept, labels: {keep: pods}}}`,
+		`{kind: PriorityClass, metadata: {name: urgent}, value: 100}`, policyConfigMap("v1", protect),
+		`{kind: Pod, metadata: {name: db, namespace: kept}, spec: {nodeName: a, requests: {cpu: "4"}}}`,
+		`{kind: Pod, metadata: {name: p}, spec: {priorityClassName: urgent, requests: {cpu: "4"}}}`)
+	s := c.startServing("--policy-grace=1h")
+	c.expect(`{pod: p, pending: [kept pod]}`)
+	c.expect(`{object: {kind: ConfigMap, metadata: {name: policy-scheduler-filters, namespace: kube-system}}}`)
+	s.Kill()
+	s = c.startServing("--policy-grace=1h")
+	s.await(s.plain+"/readyz", "", http.StatusOK)
+
+	s.Kill()
+	c.kubectl("", "-n", "kube-system", "delete", "configmap", "v1")
+	s = c.startServing("--policy-grace=1h")
+	c.expect(`{object: {kind: Pod, metadata: {name: p}, status: {conditions: [
+		{type: PodScheduled, message: "~policy closed (from configmap/v1) changed before the scheduler started"}]}}}`)
+	s.await(s.plain+"/readyz", "", http.StatusInternalServerError)
+
+	c.create(policyConfigMap("v2", protect))
+	s.await(s.plain+"/readyz", "", http.StatusOK)
+	c.expect(`{pod: p, pending: [kept pod]}`)
+	c.expect(`{pod: kept/db, node: [a]}`)
+}
+
 // The command under test is the one that the page on sources gives.
 func TestStatusNamesTheContentAsDocumented(t *testing.T) {
 	page, err := os.ReadFile("../../docs/sources.md")
