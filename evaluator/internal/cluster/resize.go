@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,14 +72,19 @@ func (r resize) podLevelAmounts(wanted, held corev1.ResourceList) corev1.Resourc
 	return amounts
 }
 
-func largest(lists ...corev1.ResourceList) corev1.ResourceList {
-	result := corev1.ResourceList{}
-	for _, list := range lists {
+// largest returns the most that any list has of each resource. That is nearly always first, which is then not copied.
+func largest(first corev1.ResourceList, others ...corev1.ResourceList) corev1.ResourceList {
+	result, copied := first, false
+	for _, list := range others {
 		for name, quantity := range list {
-			known, ok := result[name]
-			if !ok || quantity.Cmp(known) > 0 {
-				result[name] = quantity
+			if known, ok := result[name]; ok && quantity.Cmp(known) <= 0 {
+				continue
 			}
+			if !copied {
+				result, copied = corev1.ResourceList{}, true
+				maps.Copy(result, first)
+			}
+			result[name] = quantity
 		}
 	}
 	return result
