@@ -190,7 +190,7 @@ func (f *worldFlags) loadObjects(ctx context.Context, std streams) (*loaded, err
 // saveMemoryIfLarge collects garbage sooner in a large cluster. Go lets the heap
 // double by default, though here nearly all of it is objects that stay to the end.
 func saveMemoryIfLarge(objects []runtime.Object) {
-	const large, growthPercent = 50_000, 30
+	const large, growthPercent = 50_000, 50
 	if len(objects) >= large && os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(growthPercent)
 	}
