@@ -151,6 +151,12 @@ func TestNomineeFollowsItsPromiseOverRestarts(t *testing.T) {
 	n.run(2 * nominee.RetryAfter)
 	n.wantNominees("a=3")
 
+	cleared := n.nominees()[0].DeepCopy() // as kube-scheduler does when it preempts there for a more important pod
+	cleared.Status.NominatedNodeName = ""
+	n.Set(cleared)
+	n.run(2 * nominee.RetryAfter)
+	n.wantNominees("a=3")
+
 	n.Delete(n.pod("urgent"))
 	n.Restart()
 	n.run(time.Second)

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// RetryAfter is the pause before a write is repeated, because it failed or the nominee was deleted by another.
+// RetryAfter is the pause before a write is repeated, because it failed or another has undone it.
 const RetryAfter = 5 * time.Second
 
 // Writer makes a Keeper's writes. Each method returns at once, is safe to repeat, and calls done once from any goroutine.
@@ -42,7 +42,7 @@ type Keeper struct {
 	warnedAt time.Time
 }
 
-// record is a nominee that exists, or may. It has one write under way at most, and ends when a delete succeeds.
+// record is a nominee that exists, or may. It has one write under way at most, and ends once it is unwanted and gone.
 type record struct {
 	Room
 	scheduler string
@@ -66,14 +66,15 @@ func (k *Keeper) Observe(pod *corev1.Pod, deleted bool) {
 	if !Is(pod) || pod.Namespace != k.opts.Namespace || pod.Labels[Label] != k.opts.Name {
 		return
 	}
-	switch r := k.records[pod.Name]; {
-	case r == nil && !deleted:
-		k.records[pod.Name] = &record{
-			Room:      Room{types.UID(pod.Annotations[holderAnnotation]), pod.Annotations[nodeAnnotation]},
-			scheduler: pod.Spec.SchedulerName, nominated: pod.Status.NominatedNodeName != "",
-		}
-	case r != nil && deleted:
-		r.nominated = false
+	r := k.records[pod.Name]
+	if r == nil {
+		r = &record{Room: Room{types.UID(pod.Annotations[holderAnnotation]), pod.Annotations[nodeAnnotation]}, scheduler: pod.Spec.SchedulerName}
+		k.records[pod.Name] = r
+	}
+	// kube-scheduler clears the nomination when it preempts on that node for a more important pod.
+	r.nominated = !deleted && pod.Status.NominatedNodeName != ""
+	if deleted && !r.wanted && !r.writing {
+		delete(k.records, pod.Name)
 	}
 }
 
