@@ -22,6 +22,8 @@ import (
 const (
 	// Patience is the longest that a turn lasts.
 	Patience = 2 * time.Second
+	// headStart is how much sooner the first of two schedulers that both go second stops waiting for the other.
+	headStart = 500 * time.Millisecond
 	// LongestWait is how long one of our pods waits at most, while one turn follows another.
 	LongestWait = 3 * Patience
 	// refusalLag is how long after room appears a refusal may still come of an attempt that did not see the room.
@@ -124,9 +126,19 @@ func (t *Tracker) RoomAppeared(node string, now time.Time) {
 	t.roomAt[node] = now
 }
 
-func (r *rival) hasTurn(roomAt, now time.Time) bool {
-	isNew := r.refusedAt.IsZero() && now.Sub(r.appeared) < Patience
-	return isNew || now.Sub(roomAt) < Patience && r.refusedAt.Before(roomAt.Add(refusalLag))
+func (r *rival) hasTurn(ours *corev1.Pod, roomAt, now time.Time) bool {
+	turn := Patience
+	if goesBefore(ours.Spec.SchedulerName, r.pod.Spec.SchedulerName) {
+		turn -= headStart
+	}
+	isNew := r.refusedAt.IsZero() && now.Sub(r.appeared) < turn
+	return isNew || now.Sub(roomAt) < turn && r.refusedAt.Before(roomAt.Add(refusalLag))
+}
+
+// goesBefore orders schedulers: the default one, and then by name. The other may be
+// a second installation of this one, and after equal waits both would bind at once.
+func goesBefore(a, b string) bool {
+	return b != corev1.DefaultSchedulerName && (a == corev1.DefaultSchedulerName || a < b)
 }
 
 // Claim is room that one of our pods is about to take.
@@ -164,7 +176,7 @@ func (t *Tracker) Contest(claim Claim, now time.Time) bool {
 		return c.enter(rival)
 	}
 	for _, r := range t.rivals {
-		if r.hasTurn(roomAt, now) && clashes(&r.demand) {
+		if r.hasTurn(claim.Pod, roomAt, now) && clashes(&r.demand) {
 			return true
 		}
 	}

@@ -161,3 +161,23 @@ func TestExpectedRivalsAreFewAndGetHalfOfTheWait(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestOfTwoSchedulersThatGoSecondOneStopsWaitingFirst(t *testing.T) {
+	waitOf := func(ours, theirs string) (wait time.Duration) {
+		var tracker Tracker
+		claim, rival := claimOn(0), ct.Pod("theirs", "", "cpu=1")
+		claim.Pod.Spec.SchedulerName, rival.Spec.SchedulerName = ours, theirs
+		tracker.Set(rival, start)
+		tracker.RoomAppeared("a", start)
+		for tracker.Contest(claim, start.Add(wait)) {
+			wait += 100 * time.Millisecond
+		}
+		return wait
+	}
+	for _, names := range [][2]string{{"batch", "web"}, {corev1.DefaultSchedulerName, "batch"}, {corev1.DefaultSchedulerName, "web"}} {
+		first, second := names[0], names[1]
+		if short, long := waitOf(first, second), waitOf(second, first); long != Patience || long-short < 500*time.Millisecond {
+			t.Errorf("%s waits %v, and %s waits %v", first, short, second, long)
+		}
+	}
+}
