@@ -204,8 +204,13 @@ func (l *Loop) Evaluator() *evaluator.Evaluator { return l.evaluator }
 // Post has the loop's goroutine do some work, after all that has been posted so far. Any goroutine may call it.
 func (l *Loop) Post(work func()) { l.inbox.post(work) }
 
-// Run calls Step until ctx ends, and sleeps whenever there is nothing to do.
-func (l *Loop) Run(ctx context.Context) { l.RunSteps(ctx, l.Step) }
+// Run calls Step until ctx ends, and sleeps whenever there is nothing to do. A leader then gives up its nominees.
+func (l *Loop) Run(ctx context.Context) {
+	l.RunSteps(ctx, l.Step)
+	if l.leading && l.nominator.keeper != nil {
+		l.nominator.keeper.Resign()
+	}
+}
 
 // RunSteps is Run with another function in the place of Step. That function must call CatchUp.
 func (l *Loop) RunSteps(ctx context.Context, step func(context.Context) time.Duration) {

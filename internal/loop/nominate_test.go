@@ -1,6 +1,7 @@
 package loop_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -253,6 +255,33 @@ func TestEvictionsSlowDownIfAnotherSchedulerKeepsTakingTheRoom(t *testing.T) {
 			if n.wantEvictions(8); n.pod("one").Spec.NodeName == "" {
 				t.Errorf("the pod has not taken free room: %s", n.told("one"))
 			}
+		})
+	}
+}
+
+func TestOnlyALeaderThatStopsDeletesNomineesThatHaveNoOwner(t *testing.T) {
+	for name, test := range map[string]struct {
+		leads bool
+		owner *metav1.OwnerReference
+		want  []string
+	}{
+		"a leader":          {true, nil, nil},
+		"a leader in a pod": {true, &metav1.OwnerReference{Kind: "Pod", Name: "leader"}, []string{"a=3"}},
+		"a standby":         {false, nil, []string{"a=3"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"))
+			n.run(time.Second)
+			l := loop.New(nil, loop.Options{Nominees: &nominee.Options{Name: "ours", Namespace: "default", Owner: test.owner, Writer: n}})
+			l.Observe(nil, n.nominees()[0])
+			if test.leads {
+				l.Lead()
+			}
+			l.CatchUp()
+			stopped, stop := context.WithCancel(t.Context())
+			stop()
+			l.Run(stopped)
+			n.wantNominees(test.want...)
 		})
 	}
 }

@@ -112,6 +112,13 @@ func (k *Keeper) Sync(promises []Promise, schedulers []string) uint64 {
 	return k.syncs
 }
 
+// Resign deletes the nominees unless they have an owner to go with. Should no leader follow, they would keep their room for good.
+func (k *Keeper) Resign() {
+	if k.opts.Owner == nil {
+		k.Sync(nil, nil)
+	}
+}
+
 // Answered reports whether each nominee that a Sync has asked for, up to this one, is in place or has been refused.
 func (k *Keeper) Answered(sync uint64) bool {
 	for _, r := range k.records {
