@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,13 +38,14 @@ func TestPreemptingBesideKubeScheduler(t *testing.T) {
 		c.remove(victim.Name)
 	}
 
-	// These victims go at once. One is in the way only by its port, for which a nominee does not ask.
+	// These victims go at once, but for one that is in the way only by its port, for which a nominee does not ask.
+	// It goes once its replacement waits, which takes the port again unless the nominee is for the whole node.
 	port := func(pod *corev1.Pod) {
 		pod.Spec.Containers[0].Resources.Requests = room{cpu: 100}.list()
 		pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
 	}
 	c.fill("sudden", nodeName(4), func(*corev1.Pod) {})
-	c.fill("port", nodeName(6), port)
+	c.fill("port", nodeName(6), func(pod *corev1.Pod) { port(pod); pod.Labels["linger"] = "true" })
 	c.fill("left", nodeName(8), func(*corev1.Pod) {})
 	c.fill("right", nodeName(10), func(*corev1.Pod) {})
 	listener, gang := preemptor("listener", nodeName(6)), []*corev1.Pod{preemptor("one", nodeName(8)), preemptor("two", nodeName(10))}
@@ -52,6 +54,8 @@ func TestPreemptingBesideKubeScheduler(t *testing.T) {
 		member.Labels[gangLabel], member.Annotations["policy-scheduler/gang-min"] = "job", "2"
 	}
 	c.create(append(gang, preemptor("single", nodeName(4)), listener)...)
+	c.removeOnceReplaced("port")
+	c.removeOnceReplaced("port")
 	c.awaitBound(5, func(pod *corev1.Pod) bool { return !isRivals(pod) })
 	c.awaitNominees(0)
 	for app, want := range map[string]int{"lingers": 1, "sudden": 1, "port": 2, "left": 1, "right": 1} {
@@ -135,6 +139,23 @@ func (c contending) fill(app, node string, change func(*corev1.Pod)) {
 
 func (c contending) remove(pod string) {
 	must(c.t, c.cp.Client.CoreV1().Pods(namespace).Delete(c.t.Context(), pod, *metav1.NewDeleteOptions(0)))
+}
+
+// removeOnceReplaced deletes an app's lingering victim once kube-scheduler has refused its replacement.
+func (c contending) removeOnceReplaced(app string) {
+	c.t.Helper()
+	await(c.t, func() error {
+		pods, err := c.cp.Client.CoreV1().Pods(namespace).List(c.t.Context(), metav1.ListOptions{LabelSelector: "app=" + app})
+		if err != nil {
+			return err
+		}
+		victim := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+		waits := slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return refused(&pod) })
+		if victim >= 0 && waits {
+			c.remove(pods.Items[victim].Name)
+		}
+		return unless(victim >= 0 && waits, "%s has no victim whose replacement waits", app)
+	}, c.leader.Process)
 }
 
 func (c contending) victims(app string) (pods []*corev1.Pod) {
