@@ -131,8 +131,8 @@ type Audit struct {
 // Preemption makes room for a pod on a node.
 type Preemption struct {
 	Node string
-	// Victims are the pods to evict, most important first. A gang that is evicted whole has some on other nodes.
-	// They hold their metadata, but not all of their spec.
+	// Victims are the pods to evict, most important first. Some are on other nodes if their gang is evicted whole, or
+	// if they have devices that this node reaches. They hold their metadata, but not all of their spec.
 	Victims []*corev1.Pod
 	// Violations is how many of them exceed a PodDisruptionBudget.
 	Violations int

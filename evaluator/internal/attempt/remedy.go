@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
@@ -89,11 +88,10 @@ func (a *Attempt) awaited() string {
 
 // sharedDeviceFrees reports whether a pod that is leaving any node has a device which the pod could get on this one.
 func (a *Attempt) sharedDeviceFrees(slot int32) bool {
-	state, own := a.Session.State, a.Session.Subject.Pod()
-	users, departed := state.Devices.UsersOf(state.Devices.SharedOn(slot, state.SharedDevices(own)))
-	return len(departed) > 0 || slices.ContainsFunc(users, func(uid types.UID) bool {
-		pod := state.Placed(uid)
-		return pod != nil && pod.Preempted && pod.Priority <= own.Priority
+	s := a.Session
+	sharers, departed := s.State.Sharers(s.View.SharedOn(slot))
+	return len(departed) > 0 || slices.ContainsFunc(sharers, func(pod *cluster.Pod) bool {
+		return pod.Preempted && pod.Priority <= s.Subject.Pod().Priority
 	})
 }
 
@@ -155,6 +153,11 @@ func (e evicting) Trial(slot int32, gone func(*cluster.Pod) bool) *cluster.Trial
 		detach = volumes.DetachUnused
 	}
 	return e.filter.session.View.Trial(slot, gone, detach)
+}
+
+func (e evicting) LacksDevices(slot int32) bool {
+	view := &e.filter.session.View
+	return view.LacksDevices(slot, nil) || view.LacksDevices(slot, e.filter.promises.kept(slot))
 }
 
 func (e evicting) Judge(trial *cluster.Trial) verdict.Refusal { return e.filter.judgeAs(trial, true) }

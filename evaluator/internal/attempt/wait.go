@@ -192,6 +192,10 @@ func (d *Decider) recheck(ctx context.Context, w *wait, reword bool) bool {
 func (a *Attempt) changedSince(stamp cluster.Stamp) []int32 {
 	s := a.Session
 	slots := s.State.ChangedNodes(nil, stamp)
+	hasChanged := func(sharer *cluster.Pod) bool { return slices.Contains(slots, sharer.Slot()) }
+	if slices.ContainsFunc(s.View.Sharers(), hasChanged) { // it may now be a victim for any node
+		return s.State.Live()
+	}
 	for _, r := range a.runs {
 		if rule := r.Rules[policy.Deny]; rule != nil {
 			slots = s.AppendFedChanges(slots, rule.ByNode, stamp)

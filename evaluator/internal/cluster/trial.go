@@ -140,10 +140,11 @@ func (t *Trial) deviceOverlay() *devices.Overlay {
 }
 
 func (t *Trial) deviceChange() (change devices.Change) {
-	s := t.view.state
-	if change.Leaving = s.Devices.Departed(t.node.name); t.detach != volumes.DetachNone {
+	s, sharers := t.view.state, t.view.sharing()
+	if change.Leaving = append(s.Devices.Departed(t.node.name), sharers.departed...); t.detach != volumes.DetachNone {
 		change.Gone, change.Leaving = change.Leaving, nil
 	}
+	change.Leaving = append(change.Leaving, sharers.preempted...)
 	for _, pod := range t.left {
 		if s.Devices.HasClaims(pod.UID) {
 			change.Gone = append(change.Gone, pod.UID)

@@ -79,6 +79,9 @@ type View struct {
 
 	expected []*Entry // see Expecting
 
+	shared       sharing
+	sharingKnown bool
+
 	selected     bool // whether selections and termVersions have been worked out for this pod
 	selections   []termSum
 	termVersions []uint64
@@ -99,6 +102,7 @@ func (v *View) Reset(ctx context.Context, s *State, subject *Subject, now time.T
 	v.InGang = false
 	v.used = 0
 	v.selected = false
+	v.shared, v.sharingKnown = sharing{}, false
 	for i := range catalog.facts {
 		if fill := catalog.facts[i].fillPod; fill != nil {
 			fill(v)

@@ -274,7 +274,7 @@ func (e evicting) evict(v victim) {
 }
 
 // mayBeNeedless reports whether a later member's victims may have made an earlier one's needless: because they share
-// a node, take a gang off several, or leave room for one more member or for others in its place. touched has the members'
+// a node, are on other nodes too, or leave room for one more member or for others in its place. touched has the members'
 // and the victims' nodes.
 func (e evicting) mayBeNeedless(found *eviction) (touched map[int32]bool, doubtful bool) {
 	s := e.search
@@ -286,7 +286,7 @@ func (e evicting) mayBeNeedless(found *eviction) (touched map[int32]bool, doubtf
 		touched[slot] = true
 	}
 	for _, v := range found.victims {
-		doubtful = doubtful || len(v.Pods) > 1
+		doubtful = doubtful || len(v.Pods) > 1 || s.state.Name(v.Pods[0].Slot()) != v.node
 		for _, pod := range v.Pods {
 			touched[pod.Slot()] = true
 		}

@@ -8,10 +8,8 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
 )
 
-// A sharer is a pod that has a device which several nodes reach, and which a member could use.
-// The gang may wait for it on any node.
-
-// findSharers returns those that are on nodes. It frees the devices of those that have left.
+// findSharers returns the pods, on any node, that have a shared device which a member could use.
+// It frees the devices of those that have left.
 func (s *search) findSharers() map[*cluster.Pod]bool {
 	var shared devices.Shared
 	for _, r := range s.roles {
@@ -20,15 +18,13 @@ func (s *search) findSharers() map[*cluster.Pod]bool {
 	if len(shared) == 0 {
 		return nil
 	}
-	users, departed := s.state.Devices.UsersOf(shared)
+	users, departed := s.state.Sharers(shared)
 	for _, uid := range departed {
 		s.whatIf.Remove(uid)
 	}
 	sharers := map[*cluster.Pod]bool{}
-	for _, uid := range users {
-		if pod := s.state.Placed(uid); pod != nil && s.state.Exists(pod.Slot()) {
-			sharers[pod] = true
-		}
+	for _, pod := range users {
+		sharers[pod] = true
 	}
 	return sharers
 }

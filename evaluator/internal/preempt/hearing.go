@@ -19,7 +19,7 @@ const (
 	gangUnknown    = "node(s) had a pod whose gang is unknown, because a gang rule failed"
 )
 
-// hearing asks the rules of eviction about the pods of one node.
+// hearing asks the rules of eviction about the pods that stand in the way on one node.
 type hearing struct {
 	*rules
 	slot  int32
@@ -28,9 +28,9 @@ type hearing struct {
 	trial *cluster.Trial // the node without them; nil until a rule needs it
 }
 
-// candidates lists the victims on the node that priorities allow, the dearest first. The pod's own gang has none.
-func (h *hearing) candidates() []Victim {
-	pods := slices.Clone(h.session.State.PodsOn(h.slot)) // the victims outlive a what-if's changes to the node
+// candidates lists the victims among some pods that priorities allow, the dearest first. The pod's own gang has none.
+// The victims refer to the list.
+func (h *hearing) candidates(pods []*cluster.Pod) []Victim {
 	victims := make([]Victim, 0, len(pods))
 	var last *roster.Gang // that of the latest member
 	for i, pod := range pods {

@@ -14,7 +14,7 @@ func (s *search) fitsWithout(slot int32, victims []Victim) bool {
 // without returns a node with some victims taken off.
 func (s *search) without(slot int32, victims []Victim) *reprieve {
 	r := &reprieve{filter: s.filter}
-	if !slices.ContainsFunc(victims, func(v Victim) bool { return v.gang != "" }) {
+	if !slices.ContainsFunc(victims, func(v Victim) bool { return v.gang != "" || v.Pods[0].Slot() != slot }) {
 		r.trial = s.filter.Trial(slot, func(pod *cluster.Pod) bool {
 			return slices.ContainsFunc(victims, func(v Victim) bool { return v.Pods[0] == pod })
 		})
@@ -95,7 +95,7 @@ type reprieve struct {
 	filter Filter
 	trial  *cluster.Trial
 	// taken counts the victims that keep each pod off, since a member can be one by itself and with its gang.
-	// It is nil if no gang is among them.
+	// It is nil if they are all single pods of the node.
 	taken   map[*cluster.Pod]int
 	victims []Victim
 	failure verdict.Refusal // a policy's error, which ends the search so that it never costs a pod its place

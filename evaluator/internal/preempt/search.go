@@ -24,6 +24,8 @@ type Filter interface {
 	Possible(slots []int32, refuse func(verdict.Refusal)) []int32
 	// Trial returns a node as it would be once some pods had gone, and their volumes and devices after them.
 	Trial(slot int32, gone func(*cluster.Pod) bool) *cluster.Trial
+	// LacksDevices reports whether a node cannot give the pod its devices, now or beside those that are promised room.
+	LacksDevices(slot int32) bool
 	// Judge returns the first refusal of a trial, if there is one.
 	Judge(trial *cluster.Trial) verdict.Refusal
 }
@@ -77,7 +79,7 @@ func (p *Preemptor) Clearable(filter Filter, nodes []int32, most int) (plans []*
 		var evictable []Victim
 		if p.Eligible() {
 			h := hearing{rules: s.rules, slot: slot}
-			evictable = h.judge(h.candidates(), nil).evictable
+			evictable = h.judge(h.candidates(s.podsFor(slot)), nil).evictable
 		}
 		if s.fitsWithout(slot, evictable) {
 			plans = append(plans, &Plan{Slot: slot, Victims: evictable, Harm: HarmOf(evictable, 0)})
@@ -98,6 +100,7 @@ type search struct {
 
 	rejected map[string]int
 	spared   []result.Spared // the first few
+	pools    []pool          // see sharersFor
 }
 
 // run returns the node to preempt on, or nil.
@@ -107,7 +110,7 @@ func (s *search) run(goal Goal) *Plan {
 	var slots []int32
 	if len(s.allow) > 0 || state.AnyBelow(s.priority) {
 		slots = slices.DeleteFunc(slices.Clone(s.nodes), func(slot int32) bool {
-			return !slices.ContainsFunc(state.PodsOn(slot), s.reaches)
+			return !slices.ContainsFunc(state.PodsOn(slot), s.reaches) && len(s.sharersFor(slot)) == 0
 		})
 	}
 	s.rejected = map[string]int{notHelpful: len(state.Live()) - len(s.nodes), noVictims: len(s.nodes) - len(slots)}
@@ -163,14 +166,14 @@ func (s *search) best(slots []int32) *Plan {
 	return best
 }
 
-// planOn finds the pods that must leave a node for the pod to pass the filters there.
+// planOn finds the pods that must leave for the pod to pass the filters on a node.
 // It returns nil if eviction does not help, and records why.
 //
 // rival, if not nil, is the best plan of a sample. A node that could not beat it with one victim, or else
 // with no pod spared, is worth no more time. If eviction helps there, the result is rival itself.
 func (s *search) planOn(slot int32, rival *Plan) *Plan {
 	h := hearing{rules: s.rules, slot: slot}
-	candidates := h.candidates()
+	candidates := h.candidates(s.podsFor(slot))
 	if rival != nil && !mayDoLessHarm(candidates, rival.Harm) {
 		if len(candidates) > 0 && s.fitsWithout(slot, candidates) {
 			return rival

@@ -117,10 +117,10 @@ func (c *Checker) sureVictims(job *Job) (names []string) {
 	}
 	lowest, highest := job.priorities()
 	evictable := func(p *pod) bool {
-		// min_run_time goes by whole minutes. Victims come from the node that is wanted, so a link on another is out of reach.
+		// min_run_time goes by whole minutes.
 		started := p.object.Status.StartTime
 		mature := started != nil && started.Time.Before(c.now().Truncate(time.Minute))
-		return p.runs() && p.job != job && !p.job.Protected && !c.whole(p.job) && mature && p.Size.Links == 0
+		return p.runs() && p.job != job && !p.job.Protected && !c.whole(p.job) && mature
 	}
 	choices := [][]*pod{c.podsWhere(func(p *pod) bool { return evictable(p) && p.job.Team == job.Team && p.Priority < lowest })}
 	used := c.charged(func(p *pod) bool { return p.runs() || p.waits() && (p.job == job || c.cleared[p.job]) })
