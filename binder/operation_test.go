@@ -186,6 +186,22 @@ func TestNominatedPodIsSafeToCreateAndDeleteAgain(t *testing.T) {
 	}
 }
 
+func TestAMarkedPodIsDeletedThoughItsPreemptorHasGone(t *testing.T) {
+	h := newHarness(t, nil)
+	victim, urgent := h.createPod("victim"), h.createPod("urgent")
+	h.bindBehindItsBack("victim", "node-a")
+	must(t, h.answerOf(func(done func(error)) { h.MarkWithGang(victim, urgent, done) }))
+	if marked := h.pod("victim"); !MarkedWithGang(marked) || marked.DeletionTimestamp != nil {
+		t.Errorf("once marked, the victim is %v", marked)
+	}
+	h.Forget(urgent.UID)
+	must(t, h.answerOf(func(done func(error)) { h.DeleteMarked(victim, urgent, "node-a", "", done) }))
+	h.settle()
+	if victim = h.pod("victim"); victim.DeletionTimestamp == nil || h.onlyEvent().Reason != "Preempted" {
+		t.Errorf("the victim is %v", victim)
+	}
+}
+
 func TestEvictSparesARecreatedPod(t *testing.T) {
 	for _, held := range []string{patchStatus, deletePod} {
 		t.Run(held, func(t *testing.T) {

@@ -75,6 +75,20 @@ func (e *Evaluator) GangOf(ctx context.Context, pod *corev1.Pod) (own *Gang, bou
 	return a.Gang.Result(), bound
 }
 
+// BrokenGangOf returns the running members of a placed pod's gang, if that lacks members, and otherwise nil.
+func (e *Evaluator) BrokenGangOf(uid types.UID) (running []*corev1.Pod) {
+	pod := e.cache.State.Placed(uid)
+	if pod == nil {
+		return nil
+	}
+	if gang := e.decider.Placed.GangOf(pod); gang != nil && gang.Broken(nil) {
+		for _, member := range gang.Running {
+			running = append(running, member.Pod.Object)
+		}
+	}
+	return running
+}
+
 // Ranking returns a pod's place in the queue. A queue_rank that fails adds nothing. It holds until the next Use.
 func (e *Evaluator) Ranking(ctx context.Context, pod *corev1.Pod) (*Ranking, []PolicyError) {
 	return ranking.Of(ctx, e.cache, e.decider.Placed, pod)

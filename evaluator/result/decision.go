@@ -138,6 +138,8 @@ type Preemption struct {
 	Violations int
 	// Causes is parallel to Victims. Each says which rules chose the victim and whom they spared, or is empty.
 	Causes []string
+	// Gangs is parallel too. Each is the key of the victim's gang if that goes whole, or is empty.
+	Gangs []string
 }
 
 // Spared is a reason why a pod was not evicted.

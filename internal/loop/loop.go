@@ -42,6 +42,8 @@ type Writer interface {
 	Prepare(writes binder.Preparation, done func(error))
 	Unreserve(pod *corev1.Pod, claims []*resourcev1.ResourceClaim, done func(error))
 	EvictBecause(victim, preemptor *corev1.Pod, node, cause string, done func(error))
+	MarkWithGang(victim, preemptor *corev1.Pod, done func(error))
+	DeleteMarked(victim, preemptor *corev1.Pod, node, cause string, done func(error))
 	EvictPolitely(pod *corev1.Pod, done func(error))
 	SaveMoves(record []byte, done func(error))
 	LoadMoves(done func(record []byte, err error))
@@ -130,7 +132,7 @@ func New(writer Writer, opts Options) *Loop {
 
 	l := &Loop{core: c, placer: newPlacer(c), lookups: map[types.UID][]types.UID{}, early: map[string][]types.UID{}}
 	c.nominator = newNominator(c, &l.placer.yielder.rivals)
-	l.promiser = &promiser{core: c}
+	l.promiser = &promiser{core: c, survivors: map[types.UID]time.Time{}}
 	l.gangs = &gangs{core: c, placer: l.placer, promiser: l.promiser}
 	l.waker = newWaker(c, l.gangs)
 
@@ -248,7 +250,7 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 	if !l.ready() || !l.mover.flights.book.open(l.mover.active) {
 		return idle
 	}
-	pause := min(l.placer.step(ctx), l.mover.flights.follow(ctx), l.waker.wake(ctx), l.nominator.step())
+	pause := min(l.placer.step(ctx), l.promiser.finishGangs(), l.mover.flights.follow(ctx), l.waker.wake(ctx), l.nominator.step())
 	if l.autoscaler != nil {
 		pause = min(pause, l.autoscaler.Step(ctx))
 	}

@@ -2,11 +2,11 @@ package loop
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
@@ -20,7 +20,11 @@ const firstEvictionPause = 10 * time.Second
 const evictionPaused = "Another scheduler keeps taking the room that is cleared for this pod, so its next eviction is put off."
 
 // promiser keeps the ledger, and evicts the victims that make its promises good.
-type promiser struct{ *core }
+type promiser struct {
+	*core
+	// survivors has the members of gangs that go whole whose eviction may have been cut short, and when to look at each.
+	survivors map[types.UID]time.Time
+}
 
 // promise enters room for a pod, or with nil ends its entry. It reports whether that is a change.
 // A preemptor takes the place of less important ones on its node, which look again.
@@ -88,45 +92,71 @@ func (p *promiser) displacesOthers(decision evaluator.Decision) bool {
 
 // evict evicts a pod's victims. They count as victims from now, though
 // the watch shows that later, so that the pod does not evict others meanwhile.
+// Nothing is written until other schedulers know of the room.
 func (p *promiser) evict(item *queue.Item, preemption *evaluator.Preemption) {
 	pod, displaced := item.Pod, item.Displaced+1
 	p.log.Info("Preempting", "pod", nameOf(pod), "node", preemption.Node, "victims", len(preemption.Victims))
 	p.opts.Metrics.Preempted(len(preemption.Victims))
 	p.changed = true
-	for _, victim := range preemption.Victims {
-		p.nominator.noteVictim(victim)
+	answered := func(v victim, err error) {
+		switch item := p.queue.Get(pod.UID); {
+		case item == nil:
+		case err == nil && !p.serves(v.pod):
+			item.Displaced, item.DisplacedAt = max(item.Displaced, displaced), p.now()
+		case err != nil && item.State() != queue.Taken:
+			p.promise(pod, nil)
+			p.abandon(pod, err)
+		}
 	}
-	for i, victim := range preemption.Victims {
-		if placed := p.state.Placed(victim.UID); placed != nil && placed.Preempted {
+	var gangs []string // "" stands for the victims that go alone
+	victims := map[string][]victim{}
+	for i, object := range preemption.Victims {
+		p.nominator.noteVictim(object)
+		if placed := p.state.Placed(object.UID); placed != nil && placed.Preempted {
 			continue // it is leaving for another pod, and its events must go on saying so
 		}
-		undo := p.state.Evict(victim.UID, pod, p.opts.Evaluator.Now())
-		node := cmp.Or(victim.Spec.NodeName, preemption.Node) // a gang that goes whole is on other nodes too
-		p.sendEviction(victim, pod, node, preemption.Causes[i], p.then(func(err error) {
-			if err == nil {
-				if !p.serves(victim) {
-					item.Displaced, item.DisplacedAt = max(item.Displaced, displaced), p.now()
+		gang := preemption.Gangs[i]
+		if victims[gang] == nil {
+			gangs = append(gangs, gang)
+		}
+		victims[gang] = append(victims[gang], p.choose(object, pod, cmp.Or(object.Spec.NodeName, preemption.Node), preemption.Causes[i]))
+	}
+	p.nominator.evict(func() {
+		for _, gang := range gangs {
+			switch {
+			case p.queue.Get(pod.UID) == nil && p.state.Placed(pod.UID) == nil: // it went while the nominees were written
+				for _, v := range victims[gang] {
+					v.undo()
 				}
-				return
+			case gang == "":
+				p.evictEach(victims[gang], answered)
+			default:
+				p.evictTogether(victims[gang], answered)
 			}
-			undo()
-			if item := p.queue.Get(pod.UID); item != nil && item.State() != queue.Taken {
-				p.promise(pod, nil)
-				p.abandon(pod, err)
+		}
+	})
+}
+
+func (p *promiser) evictEach(victims []victim, answered func(victim, error)) {
+	for _, v := range victims {
+		p.writer.EvictBecause(v.pod, v.preemptor, v.node, v.cause, p.then(func(err error) {
+			if err != nil {
+				v.undo()
 			}
+			answered(v, err)
 		}))
 	}
 }
 
-// sendEviction writes an eviction once other schedulers know of the room, unless the preemptor has gone by then.
-func (p *promiser) sendEviction(victim, pod *corev1.Pod, node, cause string, done func(error)) {
-	p.nominator.evict(func() {
-		if p.queue.Get(pod.UID) == nil && p.state.Placed(pod.UID) == nil {
-			done(errors.New("the preemptor is gone"))
-		} else {
-			p.writer.EvictBecause(victim, pod, node, cause, done)
-		}
-	})
+// victim is a pod that counts as evicted, until undo is called.
+type victim struct {
+	pod, preemptor *corev1.Pod
+	node, cause    string
+	undo           func()
+}
+
+func (p *promiser) choose(pod, preemptor *corev1.Pod, node, cause string) victim {
+	return victim{pod, preemptor, node, cause, p.state.Evict(pod.UID, preemptor, p.opts.Evaluator.Now())}
 }
 
 // podLeft is called when a pod has left a node. Once the last victim has, the pods that

@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/policyscheduler/policy-scheduler/binder"
 )
 
 // Eviction is a pod that was preempted.
@@ -31,6 +33,24 @@ func (w writer) EvictBecause(victim, preemptor *corev1.Pod, node, cause string, 
 		w.Evict(victim, preemptor, node, cause)
 		return nil
 	})
+}
+
+func (w writer) MarkWithGang(victim, _ *corev1.Pod, done func(error)) {
+	w.submit(Mark, victim.Namespace, done, func() error {
+		if stored := current(w.Cluster, victim); stored != nil {
+			marked := shallowCopy(stored)
+			setCondition(marked, corev1.PodCondition{
+				Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonPreemptionByScheduler,
+				Message: binder.WithGang,
+			})
+			w.Set(marked)
+		}
+		return nil
+	})
+}
+
+func (w writer) DeleteMarked(victim, preemptor *corev1.Pod, node, cause string, done func(error)) {
+	w.EvictBecause(victim, preemptor, node, cause, done)
 }
 
 // Evict marks a pod as preempted and starts its deletion, as the loop's write does. A victim that is gone is left at that.

@@ -26,6 +26,7 @@ const (
 	Bind        Verb = "Bind"
 	Prepare     Verb = "Prepare"
 	Unreserve   Verb = "Unreserve"
+	Mark        Verb = "Mark"
 	Evict       Verb = "Evict"
 	LookUpOwner Verb = "LookUpOwner"
 

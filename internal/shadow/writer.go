@@ -47,6 +47,8 @@ func (noWrites) Unreserve(_ *corev1.Pod, _ []*resourcev1.ResourceClaim, done fun
 }
 
 func (noWrites) EvictBecause(_, _ *corev1.Pod, _, _ string, done func(error)) { done(errNoWrites) }
+func (noWrites) MarkWithGang(_, _ *corev1.Pod, done func(error))              { done(errNoWrites) }
+func (noWrites) DeleteMarked(_, _ *corev1.Pod, _, _ string, done func(error)) { done(errNoWrites) }
 
 func (noWrites) EvictPolitely(_ *corev1.Pod, done func(error)) { done(errNoWrites) }
 func (noWrites) SaveMoves(_ []byte, done func(error))          { done(errNoWrites) }

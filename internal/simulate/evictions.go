@@ -44,8 +44,9 @@ func evictionOf(e memcluster.Eviction) Eviction {
 func (r *run) readEvictions(byPod map[types.UID]*Outcome) {
 	for _, e := range r.cluster.Evictions() {
 		eviction := evictionOf(e)
-		preemptor := byPod[e.Preemptor.UID]
-		preemptor.Evictions = append(preemptor.Evictions, eviction)
+		if preemptor := byPod[e.Preemptor.UID]; preemptor != nil { // or the input had the eviction under way
+			preemptor.Evictions = append(preemptor.Evictions, eviction)
+		}
 		if victim := byPod[eviction.UID]; victim != nil {
 			victim.EvictedFrom = e.Node
 			victim.Message = "placed, then " + eviction.String()

@@ -347,7 +347,7 @@ func (e evicting) fillIn(d *result.GangDecision, found *eviction, underWay bool)
 		for i, pod := range v.Pods {
 			if !evicted[pod] {
 				evicted[pod] = true
-				p.Victims, p.Causes = append(p.Victims, pod.Object), append(p.Causes, v.Causes[i])
+				v.Describe(i, p)
 			}
 		}
 	}

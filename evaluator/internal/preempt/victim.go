@@ -137,10 +137,21 @@ type Plan struct {
 func Preemption(node string, victims []Victim, violations int) *result.Preemption {
 	p := &result.Preemption{Node: node, Violations: violations}
 	for _, v := range victims {
-		for _, pod := range v.Pods {
-			p.Victims = append(p.Victims, pod.Object)
+		for i := range v.Pods {
+			v.Describe(i, p)
 		}
-		p.Causes = append(p.Causes, v.Causes...)
 	}
 	return p
+}
+
+// Describe adds one of a victim's pods to a preemption.
+func (v Victim) Describe(i int, p *result.Preemption) {
+	cause, gang := "", ""
+	if i < len(v.Causes) { // a search for any node gives none
+		cause = v.Causes[i]
+	}
+	if v.from != nil && v.from.EvictWhole {
+		gang = v.from.Key
+	}
+	p.Victims, p.Causes, p.Gangs = append(p.Victims, v.Pods[i].Object), append(p.Causes, cause), append(p.Gangs, gang)
 }
