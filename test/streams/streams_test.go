@@ -191,6 +191,9 @@ func (g *game) misbehave(r *rand.Rand, span time.Duration) {
 		at := time.Duration(r.Int64N(int64(span)))
 		kind := []string{"Pod", "ResourceClaim", "PodDisruptionBudget", ""}[r.IntN(4)]
 		verb := []memcluster.Verb{memcluster.Prepare, memcluster.Evict, ""}[r.IntN(3)]
+		if verb == memcluster.Evict && at%3 == 0 {
+			verb = memcluster.Mark
+		}
 		fails, restarts := r.IntN(2) == 0, r.IntN(8) == 0
 		g.After(at, func() { lagging, hanging = kind, verb })
 		g.After(at+time.Duration(1+r.IntN(10))*time.Second, func() {

@@ -15,6 +15,9 @@ import (
 // maxEvictions is how often one member may be evicted before that counts as a loop.
 const maxEvictions = 12
 
+// goneWholeWithin is how long the rest of a gang may outlast its first victim, while writes hang and fail.
+const goneWholeWithin = 40 * time.Second
+
 // Checker keeps its own record of the cluster, and notes what a scheduler must never do.
 type Checker struct {
 	// Faults describes each violation.
@@ -35,6 +38,8 @@ type Checker struct {
 	settled map[*Job]bool
 	// placing has the pods that have been given room and are not bound yet.
 	placing map[string]bool
+	// taken has the pods that a preemptor has chosen together with their whole gang.
+	taken map[string]bool
 }
 
 type memberOfJob struct {
@@ -57,7 +62,7 @@ func newChecker(s *Stream, now func() time.Time) *Checker {
 	c := &Checker{
 		stream: s, now: now, Checked: map[string]int{}, members: map[string]memberOfJob{}, pods: map[string]*pod{},
 		claims: map[string][]string{}, evicted: map[string]int{}, cleared: map[*Job]bool{}, placing: map[string]bool{},
-		hasEvicted: map[*Job]bool{}, settled: map[*Job]bool{},
+		hasEvicted: map[*Job]bool{}, settled: map[*Job]bool{}, taken: map[string]bool{},
 	}
 	for _, job := range s.Jobs {
 		for _, m := range job.Members {
@@ -174,8 +179,23 @@ func (c *Checker) Evicting(preemptor string, names []string) {
 	for _, v := range victims {
 		c.Evicted(preemptor, v.object.Name)
 		left := slices.DeleteFunc(c.running(v.job), func(p *pod) bool { return slices.Contains(victims, p) })
-		if c.whole(v.job) && len(left) > 0 && len(left) < v.job.Min {
+		switch {
+		case !c.whole(v.job):
+		case len(left) == 0:
+			c.taken[v.object.Name] = true
+		case c.taken[v.object.Name]: // the earlier writes may not have landed, and checkGoneWhole sees what comes of them
+		case len(left) < v.job.Min:
 			c.fault("%s evicts %s, and leaves %d members of a gang that goes whole", preemptor, v.object.Name, len(left))
+		}
+	}
+}
+
+// checkGoneWhole is called a while after a pod that was taken with its gang began to leave. others ran beside it then.
+func (c *Checker) checkGoneWhole(job *Job, name string, others []*pod) {
+	c.Checked["whole"]++
+	for _, other := range others {
+		if p := c.pods[other.object.Name]; p != nil && p.runs() && len(others) < job.Min && len(c.running(job)) < job.Min {
+			c.fault("%s runs on without %s, though their gang goes whole", p.object.Name, name)
 		}
 	}
 }

@@ -77,6 +77,10 @@ func (p *Player) Observe(before, after runtime.Object) {
 	if was != nil && was.DeletionTimestamp == nil && (is == nil || is.DeletionTimestamp != nil) {
 		p.world.After(p.lag, func() { p.create(job, m) })
 	}
+	if was != nil && was.DeletionTimestamp == nil && is != nil && is.DeletionTimestamp != nil && p.taken[is.Name] {
+		others := p.running(job)
+		p.world.After(goneWholeWithin, func() { p.checkGoneWhole(job, is.Name, others) })
+	}
 	if claim := m.Claim(object.Name); claim != nil && is == nil {
 		p.world.After(p.lag, func() { p.world.Delete(claim) })
 	}
