@@ -71,11 +71,7 @@ func (t *Trial) Add(pod *Pod) {
 	if !t.isElsewhere(pod) {
 		t.node.add(pod)
 	}
-	if i := slices.Index(t.left, pod); i >= 0 {
-		t.left = slices.Delete(t.left, i, i+1)
-	} else {
-		t.came = append(t.came, pod)
-	}
+	t.came, t.left = noteChange(pod, t.came, t.left)
 	t.account(pod, +1)
 }
 
@@ -106,12 +102,16 @@ func (t *Trial) Remove(pod *Pod) {
 	if !t.isElsewhere(pod) {
 		t.node.remove(pod)
 	}
-	if i := slices.Index(t.came, pod); i >= 0 {
-		t.came = slices.Delete(t.came, i, i+1)
-	} else {
-		t.left = append(t.left, pod)
-	}
+	t.left, t.came = noteChange(pod, t.left, t.came)
 	t.account(pod, -1)
+}
+
+// noteChange adds a pod to a list of changes, unless it cancels out with an entry in the opposite list.
+func noteChange(pod *Pod, same, opposite []*Pod) (_, _ []*Pod) {
+	if i := slices.Index(opposite, pod); i >= 0 {
+		return same, slices.Delete(opposite, i, i+1)
+	}
+	return append(same, pod), opposite
 }
 
 func (t *Trial) isElsewhere(pod *Pod) bool { return pod.node != nil && pod.node != t.real }
