@@ -105,10 +105,7 @@ func (p *Preemptor) WouldEvict(slot int32, pod *cluster.Pod) bool {
 		return false
 	}
 	h := hearing{rules: p.rules(nil), slot: slot, guest: pod}
-	if h.allower(pod, false) == nil {
-		return false
-	}
-	return !h.protector(pod, false).Refuses()
+	return h.allower(pod, false) != nil && !p.Spares(slot, pod)
 }
 
 // Spares reports whether a deny_eviction would protect a pod that is not on a node, if it ran there.
