@@ -201,7 +201,8 @@ func (c *Checker) Placing(name string) {
 	}
 }
 
-// Needed checks that a job would have no room if any one of its victims stayed. Call it before Evicting.
+// Needed checks that a job would have no room, or no right to reclaim it, if any one of its victims stayed.
+// Call it before Evicting.
 func (c *Checker) Needed(preemptor string, names []string) {
 	job := c.pods[preemptor].job
 	if !c.unhindered(job) || len(c.podsWhere(func(p *pod) bool { return p.job == job && c.hasRoom(p) })) >= job.Min {
@@ -220,7 +221,7 @@ func (c *Checker) Needed(preemptor string, names []string) {
 		gone := func(p *pod) bool {
 			return slices.Contains(victims, p) && p != stays && (p.job != stays.job || !c.whole(p.job))
 		}
-		if !stays.leaving && c.couldStart(job, c.used(gone), touched) {
+		if !stays.leaving && c.beyondQuota(job, gone) == nil && c.couldStart(job, c.used(gone), touched) {
 			c.fault("%s evicts %v, though %s could stay beside %+v", preemptor, names, stays.object.Name, *job)
 		}
 	}
@@ -231,11 +232,8 @@ func (c *Checker) Needed(preemptor string, names []string) {
 func (c *Checker) Reclaiming(preemptor string, names []string) {
 	by := c.pods[preemptor].job
 	used := c.charged(func(p *pod) bool { return c.hasRoom(p) || p.waits() && c.cleared[p.job] })
-	needed := c.charged(func(p *pod) bool {
-		return p.runs() && !slices.Contains(names, p.object.Name) || p.waits() && p.job == by && by.Min == len(by.Members)
-	})
-	_, highest := by.priorities()
-	for _, v := range c.podsWhere(func(p *pod) bool { return slices.Contains(names, p.object.Name) && p.runs() }) {
+	isVictim := func(p *pod) bool { return slices.Contains(names, p.object.Name) }
+	for _, v := range c.podsWhere(func(p *pod) bool { return isVictim(p) && p.runs() }) {
 		amount, quota := c.stream.charge(v.Size)
 		if v.job.Team == by.Team || amount == 0 {
 			continue
@@ -243,8 +241,22 @@ func (c *Checker) Reclaiming(preemptor string, names []string) {
 		if c.Checked["quota"]++; used[v.job.Team] <= quota {
 			c.fault("%s evicts %s, whose team uses %d of its quota of %d", preemptor, v.object.Name, used[v.job.Team], quota)
 		}
-		if v.Priority == highest && needed[by.Team] > quota {
-			c.fault("%s evicts %s, and takes its own team to %d of %d", preemptor, v.object.Name, needed[by.Team], quota)
-		}
 	}
+	for _, v := range c.beyondQuota(by, isVictim) {
+		c.fault("%s evicts %s, and takes its own team beyond its quota", preemptor, v.object.Name)
+	}
+}
+
+// beyondQuota returns the victims that a job would reclaim at its own priority, if it is not all within its quota once
+// they have gone. Otherwise it returns nil.
+func (c *Checker) beyondQuota(by *Job, isVictim func(*pod) bool) []*pod {
+	needed := c.charged(func(p *pod) bool {
+		return p.runs() && !isVictim(p) || p.waits() && p.job == by && by.Min == len(by.Members)
+	})
+	_, highest := by.priorities()
+	return c.podsWhere(func(v *pod) bool {
+		amount, quota := c.stream.charge(v.Size)
+		reclaimed := isVictim(v) && v.runs() && v.job.Team != by.Team && amount > 0 && v.Priority == highest
+		return reclaimed && needed[by.Team] > quota
+	})
 }
