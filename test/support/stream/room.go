@@ -70,12 +70,15 @@ func (c *Checker) waitingJobs() (jobs []*Job) {
 	return jobs
 }
 
-// unhindered reports whether no other job can have room promised that is kept from this one.
+// unhindered reports whether no room can be promised that is kept from a job. If it lacks one member and has several
+// that wait, each goes by itself, and what one has evicted for is kept from the others.
 func (c *Checker) unhindered(job *Job) bool {
 	lowest, _ := job.priorities()
+	waiting := c.podsWhere(func(p *pod) bool { return p.job == job && p.waits() })
+	singly := len(waiting) > 1 && len(c.running(job)) == job.Min-1 && !job.OneRack && !job.Holds
 	nominated := c.podsWhere(func(p *pod) bool {
 		promised := p.Priority >= lowest && p.object.Status.NominatedNodeName != ""
-		return p.waits() && p.job != job && (promised || c.placing[p.object.Name])
+		return p.waits() && (promised && (p.job != job || singly) || p.job != job && c.placing[p.object.Name])
 	})
 	return len(nominated) == 0 && !slices.ContainsFunc(c.waitingJobs(), func(other *Job) bool {
 		_, highest := other.priorities()
