@@ -147,6 +147,7 @@ func play(t *testing.T, seed uint64, set *evaluator.PolicySet, s *stream.Stream)
 	opts.Loop.Planned = g.planned
 	g.world = world{memcluster.New(opts, s.Objects()...)}
 	g.player = s.Play(g.world, time.Second)
+	g.player.WritesLand = g.exact
 	g.Changed = func(before, after runtime.Object) {
 		traceChange(t, g.Cluster, before, after)
 		g.player.Observe(before, after)

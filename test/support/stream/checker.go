@@ -24,6 +24,8 @@ type Checker struct {
 	Faults []string
 	// Checked counts how often each kind of check had something to judge.
 	Checked map[string]int
+	// WritesLand tells that no write hangs or fails. A pod that is marked for eviction is then as good as deleted.
+	WritesLand bool
 
 	stream  *Stream
 	now     func() time.Time
@@ -123,7 +125,9 @@ func (c *Checker) observe(before, after runtime.Object) {
 			delete(c.pods, object.Name)
 			return
 		}
-		p := &pod{c.members[object.Labels["member"]], object, object.Spec.NodeName, object.DeletionTimestamp != nil}
+		isMark := func(condition corev1.PodCondition) bool { return condition.Type == corev1.DisruptionTarget }
+		leaving := object.DeletionTimestamp != nil || c.WritesLand && slices.ContainsFunc(object.Status.Conditions, isMark)
+		p := &pod{c.members[object.Labels["member"]], object, object.Spec.NodeName, leaving}
 		c.pods[object.Name] = p
 		if p.node != "" && (known == nil || known.node == "") {
 			c.checkBind(p)
