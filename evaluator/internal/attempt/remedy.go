@@ -155,9 +155,15 @@ func (e evicting) Trial(slot int32, gone func(*cluster.Pod) bool) *cluster.Trial
 	return e.filter.session.View.Trial(slot, gone, detach)
 }
 
-func (e evicting) LacksDevices(slot int32) bool {
+func (e evicting) NeedsSharers(slot int32, gone func(*cluster.Pod) bool) bool {
 	view := &e.filter.session.View
-	return view.LacksDevices(slot, nil) || view.LacksDevices(slot, e.filter.promises.kept(slot))
+	if !view.LacksDevices(slot, nil) && !view.LacksDevices(slot, e.filter.promises.kept(slot)) {
+		return false
+	}
+	seesOnlyItsNode := func(r *verdict.Run) bool {
+		return swayedByPods(r) && !seesDomains(r) && !r.Rules[policy.Deny].Wants.Has("device_fit")
+	}
+	return !e.filter.judgeOnly(e.Trial(slot, gone), seesOnlyItsNode).Refuses()
 }
 
 func (e evicting) Judge(trial *cluster.Trial) verdict.Refusal { return e.filter.judgeAs(trial, true) }

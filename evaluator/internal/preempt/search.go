@@ -24,8 +24,9 @@ type Filter interface {
 	Possible(slots []int32, refuse func(verdict.Refusal)) []int32
 	// Trial returns a node as it would be once some pods had gone, and their volumes and devices after them.
 	Trial(slot int32, gone func(*cluster.Pod) bool) *cluster.Trial
-	// LacksDevices reports whether a node cannot give the pod its devices, now or beside those that are promised room.
-	LacksDevices(slot int32) bool
+	// NeedsSharers reports whether a node cannot give the pod its devices, now or beside those that are promised room,
+	// and has the room for it otherwise once some of its pods have gone.
+	NeedsSharers(slot int32, gone func(*cluster.Pod) bool) bool
 	// Judge returns the first refusal of a trial, if there is one.
 	Judge(trial *cluster.Trial) verdict.Refusal
 }

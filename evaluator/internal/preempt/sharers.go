@@ -29,7 +29,7 @@ func (s *search) podsFor(slot int32) []*cluster.Pod {
 }
 
 // sharersFor returns pods in reach, on any node, that have devices which the pod could get on a node.
-// It returns none if the pod gets its devices there without them.
+// It returns none if their eviction would not help there.
 func (s *search) sharersFor(slot int32) []*cluster.Pod {
 	shared := s.session.View.SharedOn(slot)
 	if len(shared) == 0 {
@@ -40,7 +40,7 @@ func (s *search) sharersFor(slot int32) []*cluster.Pod {
 		sharers, _ := s.session.State.Sharers(shared)
 		i, s.pools = len(s.pools), append(s.pools, pool{shared, s.cheapest(slot, sharers)})
 	}
-	if len(s.pools[i].sharers) == 0 || !s.filter.LacksDevices(slot) {
+	if len(s.pools[i].sharers) == 0 || !s.filter.NeedsSharers(slot, s.reaches) {
 		return nil
 	}
 	return s.pools[i].sharers
