@@ -3,6 +3,7 @@ package stream
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 )
 
 // Vary makes a stream's gangs less regular, and has some jobs use the links that all nodes share.
@@ -33,11 +34,15 @@ func (j *Job) vary(r *rand.Rand) {
 		j.Min = len(j.Members)
 	case 1, 2: // sizes that only some packings fit
 		j.Members = nil
+		var cpus []int64
 		for range 3 + r.IntN(2) {
 			worker.Size = Size{CPUs: 2 + r.Int64N(4)}
-			j.Members = append(j.Members, worker)
+			j.Members, cpus = append(j.Members, worker), append(cpus, worker.Size.CPUs)
 		}
 		j.Min = len(j.Members) - r.IntN(2)
+		if slices.Sort(cpus); j.Min == 4 && cpus[0]+cpus[1] > nodeCPUs { // a rack's three nodes could never take it
+			j.OneRack = false
+		}
 	case 3, 4: // a leader without GPUs
 		worker.Size = Size{CPUs: 1 << r.IntN(3), GPUs: 1 + r.Int64N(3)}
 		j.Members, j.Min = []Member{worker, worker, worker}, 3
