@@ -36,7 +36,7 @@ type KeptFilter = handover.Kept
 //
 //	Policy  string
 //	Source  string // that defines it
-//	Version string // changes with all that the policy can lose, but not with the process or with where the policy is
+//	Version string // changes with the rules, files, settings and data that the policy has, but not with their content
 type Filter = handover.Filter
 
 // Filters lists the policies of a linked set that a Handover can keep.

@@ -3,8 +3,10 @@ package source
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -273,6 +275,28 @@ func startWaitsNoLongerThanItMust(s space) {
 	}
 }
 
+// A source that breaks just then would make any wait endless.
+func startWithoutALossIsNotHeld(s space) {
+	s.create("a", files{"blocked.rego": blockedPools, "d.yaml": "blocked: [spot]"})
+	s.create("typo", rule("typo", 1))
+	leader := s.start(true)
+	s.wantStatus("typo", statusOK)
+	s.edit("typo", "typo.rego", "oops {")
+	s.wantStatus("typo", statusError)
+	wantReady := func(change string, opts Options) {
+		opts.Grace = time.Hour
+		if r := s.startWith(opts, func(*evaluator.PolicySet) {}); r.Stats().Held {
+			s.Errorf("%s holds pods back: %q", change, r.Problems())
+		}
+	}
+	wantReady("another profile", Options{Profiles: []evaluator.Profile{{Name: "one"}, {Name: "two"}}})
+	leader.stop()
+	s.edit("a", "d.yaml", "blocked: [spot, old]")
+	wantReady("a new value", Options{})
+	s.edit("a", "blocked.rego", strings.Replace(blockedPools, "closed", "shut", 1))
+	wantReady("an edited rule", Options{})
+}
+
 // A replica that starts between the two edits has not seen the first, and goes by its time.
 func editBeforeTheStartProlongsTheGrace(s space) {
 	const grace = time.Hour
@@ -445,5 +469,42 @@ func TestFiltersHaveTheSameVersionsAtEachStart(t *testing.T) {
 				t.Errorf("got %v after %v", filter, first[i])
 			}
 		}
+	}
+}
+
+func TestFiltersChangeVersionWithWhatTheyLose(t *testing.T) {
+	const settings = "settings: {blocked: {preempt: true}, node_affinity: {preempt: false}}"
+	filters := func(builtin evaluator.Source, changes files) []evaluator.Filter {
+		own, whole := evaluator.Source{Name: "own"}, files{
+			"blocked.rego": blockedPools + `deny_eviction contains "spared"`, "d.yaml": "blocked: [spot]", "settings.yaml": settings,
+			"more.rego": "package scheduler.blocked\n\ndeny contains \"full\" if input.node.metadata.labels.full",
+		}
+		maps.Copy(whole, changes)
+		for _, name := range slices.Sorted(maps.Keys(whole)) {
+			if whole[name] != "" {
+				own.Files = append(own.Files, evaluator.File{Name: name, Data: []byte(whole[name])})
+			}
+		}
+		set, err := evaluator.Compile(t.Context(), nil, builtin, own)
+		disk{t}.must(err)
+		return set.Filters()
+	}
+	before := filters(evaluator.Builtin(), nil)
+	for loss, changes := range map[string]files{
+		"a rule": {"blocked.rego": blockedPools}, "a file": {"more.rego": ""}, "data": {"d.yaml": "other: 1"},
+		"a setting":                  {"settings.yaml": "settings: {node_affinity: {preempt: false}}"},
+		"a shipped policy's setting": {"settings.yaml": "settings: {blocked: {preempt: true}}"},
+	} {
+		if slices.Equal(filters(evaluator.Builtin(), changes), before) {
+			t.Errorf("the loss of %s changes no version", loss)
+		}
+	}
+
+	release := evaluator.Source{Name: evaluator.Builtin().Name}
+	for _, file := range evaluator.Builtin().Files {
+		release.Files = append(release.Files, evaluator.File{Name: file.Name, Data: slices.Concat(file.Data, []byte("\n# New.\n"))})
+	}
+	if after := filters(release, nil); !slices.Equal(after, before) {
+		t.Errorf("another release gives %v, from %v", after, before)
 	}
 }

@@ -2,6 +2,7 @@ package cel
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -136,27 +137,27 @@ func (c *compiler) denial(item *yamldoc.Node) (d denial, err error) {
 
 // rule works out the identity and the read set.
 func (p *program) rule(kind policy.Kind) *policy.Rule {
-	code, places := fmt.Appendf(nil, "cel %s\n", kind), fmt.Appendf(nil, "%q\n", p.pos)
+	identity := fmt.Appendf(nil, "cel %s %q\n", kind, p.pos)
 	roots := []*expression{p.value}
 	for _, d := range p.denials {
-		code = fmt.Appendf(code, "deny %t %q\n", d.when != nil, d.message)
+		identity = fmt.Appendf(identity, "deny %t %q\n", d.when != nil, d.message)
 		roots = append(roots, d.when, d.messageExpression)
 	}
 	for _, q := range p.questions {
-		code = fmt.Appendf(code, "count %q\n", q.name)
+		identity = fmt.Appendf(identity, "count %q\n", q.name)
 		roots = append(roots, q.ask)
 	}
 	var set readSet
 	reached := map[int]bool{}
 	var reach func(x *expression)
 	reach = func(x *expression) {
-		code, places = fmt.Appendf(code, "%q\n", x.text), fmt.Appendf(places, "%v\n", x.places)
+		identity = fmt.Appendf(identity, "%q %v\n", x.text, x.places)
 		for _, read := range x.reads {
 			set.add(read)
 		}
 		set.entries.Merge(x.entries)
 		for _, i := range x.uses {
-			places = fmt.Appendf(places, "uses %q\n", p.variables.list[i].pos)
+			identity = fmt.Appendf(identity, "uses %q\n", p.variables.list[i].pos)
 			if !reached[i] {
 				reached[i] = true
 				reach(p.variables.list[i])
@@ -169,8 +170,6 @@ func (p *program) rule(kind policy.Kind) *policy.Rule {
 			set.consume(x.result)
 		}
 	}
-	return &policy.Rule{
-		Program: p, Pos: p.pos, Reads: set.leaves(), Entries: set.entries,
-		Identity: fmt.Sprintf("%x", sha256.Sum256(append(places, code...))), Code: fmt.Sprintf("%x", sha256.Sum256(code)),
-	}
+	digest := sha256.Sum256(identity)
+	return &policy.Rule{Program: p, Pos: p.pos, Identity: hex.EncodeToString(digest[:]), Reads: set.leaves(), Entries: set.entries}
 }

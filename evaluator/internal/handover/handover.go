@@ -54,13 +54,13 @@ type Kept struct {
 type Filter struct {
 	Policy string `json:"policy"`
 	Source string `json:"source"` // that defines it
-	// Version changes with all that the policy can lose, but not with the process or with where the policy is.
+	// Version changes with the rules, files, settings and data that the policy has, but not with their content.
 	Version string `json:"version"`
 }
 
 // Filters lists the policies of a linked set that can be kept.
 func Filters(linked *link.Set) (filters []Filter) {
-	v := version{Set: linked}
+	v := version{linked, linked.Outlines()}
 	for _, p := range v.watched(v) {
 		filters = append(filters, v.filter(p))
 	}

@@ -63,11 +63,19 @@ func lostCode(name string, was, now link.Outline) bool {
 			return true
 		}
 	}
-	files := slices.Clone(was.RegoFiles)
-	for other, p := range was.Policies {
+	return was.Source == now.Source && lacksAny(now.RegoFiles, codeFiles(name, was))
+}
+
+// codeFiles names the Rego files of a source that may have a part in one of its policies.
+func codeFiles(name string, source link.Outline) []string {
+	if source.Policies[name].Language != "rego" {
+		return nil
+	}
+	files := slices.Clone(source.RegoFiles)
+	for other, p := range source.Policies {
 		files = slices.DeleteFunc(files, func(file string) bool { return other != name && file == p.Pos.File })
 	}
-	return was.Source == now.Source && was.Policies[name].Language == "rego" && lacksAny(now.RegoFiles, files)
+	return files
 }
 
 // lostData reports whether the new version of a policy reads data that has gone in whole or in part,
@@ -154,7 +162,7 @@ func (v version) behaviour(name string) string {
 			text = fmt.Append(text, profile.Name, p.Preempts())
 			for _, rule := range filterRules(p) {
 				if rule != nil {
-					text = append(text, rule.Meaning[:]...)
+					text = append(text, rule.ID[:]...)
 				}
 			}
 		}
@@ -162,18 +170,52 @@ func (v version) behaviour(name string) string {
 	return string(text)
 }
 
-// filter names a policy as it is in this version.
+// filter names a policy by all that lapses and movesBySlip can find it to have lost. Code and values are left out, as
+// an edit to them is no lapse, and so is what the shipped policies consist of, which only a release changes.
 func (v version) filter(p *link.Policy) Filter {
-	var owners []string
-	if v.readsFedOwners(p.Name) {
-		for _, f := range v.Feeds {
-			if f.Objects != nil {
-				owners = append(owners, f.Objects.Kind)
+	var parts []string
+	has := func(part ...any) { parts = append(parts, fmt.Sprintln(part...)) }
+	defines := func(o link.Outline) bool { return o.Policies[p.Name] != nil }
+	for _, source := range v.sources {
+		if defines(source) {
+			has("definition", source.Source == link.Builtin().Name)
+		}
+		if source.Settings[p.Name].Move != nil {
+			has("setting", "move")
+		}
+		for _, key := range filterSettings(source.Settings[p.Name]) {
+			has("setting", key)
+		}
+	}
+	if p.Source != link.Builtin().Name {
+		for kind, rule := range p.Compiled.Rules {
+			if rule != nil && link.Guards(policy.Kind(kind)) {
+				has("rule", policy.Kind(kind))
 			}
 		}
-		slices.Sort(owners)
+		for _, file := range codeFiles(p.Name, v.strongest(defines)) {
+			if file != p.Compiled.Pos.File {
+				has("file", file)
+			}
+		}
 	}
-	sum := sha256.Sum256(fmt.Append(nil, v.behaviour(p.Name), v.moving(p.Name), owners))
+	for _, path := range v.dataRead(p.Name, servesMoves) {
+		has("path", path, v.defines(path))
+		for _, source := range v.sources {
+			for key := range source.Data {
+				if len(path) == 0 || path[0].Name == key {
+					has("data", key, source.DataFiles)
+				}
+			}
+		}
+	}
+	for _, f := range v.Feeds {
+		if f.Objects != nil && v.readsFedOwners(p.Name) {
+			has("owners", f.Objects.Kind)
+		}
+	}
+	slices.Sort(parts)
+	sum := sha256.Sum256(fmt.Append(nil, parts))
 	return Filter{Policy: p.Name, Source: p.Source, Version: hex.EncodeToString(sum[:8])}
 }
 

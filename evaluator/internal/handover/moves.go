@@ -40,7 +40,7 @@ func (v version) moving(name string) string {
 		text = fmt.Append(text, profile.Name, p.Move)
 		for _, rule := range p.Rules {
 			if rule != nil && servesMoves(rule.Kind) {
-				text = append(text, rule.Meaning[:]...)
+				text = append(text, rule.ID[:]...)
 			}
 		}
 	}

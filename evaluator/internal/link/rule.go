@@ -19,8 +19,6 @@ type Rule struct {
 	ID [16]byte
 	// LinkedID is ID but for the values of feeds.
 	LinkedID [16]byte
-	// Meaning is LinkedID but for the positions that errors name.
-	Meaning [16]byte
 	// Values is the data that Program must be called with.
 	Values *policy.Data
 
@@ -95,13 +93,11 @@ func newRule(kind policy.Kind, compiled *policy.Rule, params map[string]any, dat
 		binder.Bind(params, data.linked) // compiles it and converts the data files, which WithFeeds then need not do
 	}
 
-	values := appendFree(nil, &paramReads, facts.Free(params), nil)
-	values = appendFeeds(appendFree(values, r.Data, facts.Free(data.root), data), r.Feeds)
-	with := func(code string) [16]byte {
-		sum := sha256.Sum256(append(facts.AppendText([]byte{byte(kind)}, code), values...))
-		return [16]byte(sum[:16])
-	}
-	r.ID, r.Meaning = with(compiled.Identity), with(compiled.Code)
+	id := facts.AppendText([]byte{byte(kind)}, compiled.Identity)
+	id = appendFree(id, &paramReads, facts.Free(params), nil)
+	id = appendFree(id, r.Data, facts.Free(data.root), data)
+	sum := sha256.Sum256(appendFeeds(id, r.Feeds))
+	r.ID = [16]byte(sum[:16])
 	r.LinkedID = r.ID
 	return r
 }

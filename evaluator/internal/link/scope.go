@@ -82,8 +82,7 @@ func (p *Policy) written() *policy.Policy {
 // waits by that rule also goes by the scope.
 func (l *linker) limit(p *Policy, s Scope) {
 	rule := *cmp.Or(p.Compiled.Rules[policy.Applies], &policy.Rule{Pos: p.Compiled.Pos, Program: always{}})
-	limits := fmt.Sprintf(" for %q from %d to %d", s.namespaces, s.from, s.to)
-	rule.Identity, rule.Code = rule.Identity+limits, rule.Code+limits
+	rule.Identity += fmt.Sprintf(" for %q from %d to %d", s.namespaces, s.from, s.to)
 	rule.Reads = slices.Concat(rule.Reads, s.reads(rule.Pos))
 	p.Scope, p.scopedApplies = &s, &rule
 	p.Rules[policy.Applies] = newRule(policy.Applies, &rule, p.Params, &l.data)

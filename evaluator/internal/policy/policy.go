@@ -57,8 +57,6 @@ type Rule struct {
 	// Identity is a digest of all code that the rule can reach, and of the
 	// positions that its errors may name. Rules of equal identity share a cache.
 	Identity string
-	// Code is Identity without the positions, so it stays the same when a rule moves to another file or source.
-	Code string
 	// Reads covers everything of the input and of data on which a result, or an
 	// error, can depend. Too much is slow; too little is wrong.
 	Reads []Read

@@ -114,17 +114,11 @@ func (f *finder) rule(of *policy.Policy, ref ast.Ref, pos policy.Pos) *policy.Ru
 	}
 	digest := sha256.New()
 	digest.Write([]byte(ref.String()))
-	var texts []string
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		text := fmt.Sprintf("%x", sha256.Sum256(f.bundle.texts[name]))
-		digest.Write(fmt.Appendf(nil, "%q%s", name, text))
-		texts = append(texts, text)
+		digest.Write(fmt.Appendf(nil, "%q%x", name, sha256.Sum256(f.bundle.texts[name])))
 	}
-	slices.Sort(texts)
-	return &policy.Rule{
-		Program: newProgram(f.bundle, ref, pos, a), Pos: pos, Reads: a.reads, Entries: a.entries,
-		Identity: hex.EncodeToString(digest.Sum(nil)), Code: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, ref, texts))),
-	}
+	identity := hex.EncodeToString(digest.Sum(nil))
+	return &policy.Rule{Program: newProgram(f.bundle, ref, pos, a), Pos: pos, Identity: identity, Reads: a.reads, Entries: a.entries}
 }
 
 // libraries returns the files of the packages, other than its own, that the current policy reaches.
