@@ -54,7 +54,7 @@ func TestConfigMaps(t *testing.T) {
 		"typo": brokenEditProlongsOnlyItsOwnTime, "switched-off": statusSaysWhoSwitchedOff, "content": statusNamesItsContent,
 		"kept-restart": restartDoesNotDropAKeptRule, "late-start": editBeforeTheStartProlongsTheGrace,
 		"graced-restart": restartEndsNoGracePeriod, "short-wait": startWaitsNoLongerThanItMust,
-		"no-loss": startWithoutALossIsNotHeld,
+		"no-loss": startWithoutALossIsNotHeld, "unseen": editsThatNoLeaderSawProlongTheWait,
 		"upgrade":  copyThatIsSureToBeWrongHoldsPods,
 		"warnings": warningsFollowOtherSources, "files": eventNamesChangedFiles, "random-edits": randomEditsKeepTheRule,
 	} {

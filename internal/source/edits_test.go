@@ -297,6 +297,21 @@ func startWithoutALossIsNotHeld(s space) {
 	wantReady("an edited rule", Options{})
 }
 
+// A rule moves to a broken ConfigMap while no scheduler runs, more than a grace period before the next starts.
+func editsThatNoLeaderSawProlongTheWait(s space) {
+	const grace = 100 * time.Millisecond
+	s.create("old", files{"nospot.rego": noSpot})
+	s.create("typo", rule("typo", 1))
+	leader := s.start(true)
+	s.wantStatus("typo", statusOK)
+	s.wantRecord("nospot", true)
+	leader.stop()
+	s.remove("old")
+	s.edit("typo", "nospot.rego", noSpot+"oops {")
+	time.Sleep(2 * grace)
+	s.wantMissing(s.startWith(Options{Grace: grace}, s.keepingSpotClosed), "on their way to configmap/typo")
+}
+
 // A replica that starts between the two edits has not seen the first, and goes by its time.
 func editBeforeTheStartProlongsTheGrace(s space) {
 	const grace = time.Hour

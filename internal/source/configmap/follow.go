@@ -175,7 +175,7 @@ func (f *follower) addExisting(ctx context.Context) error {
 	f.slot.Change(func(edit *layers.Edit) {
 		addAll(edit, f.slot, all)
 		for _, e := range all {
-			edit.EditedAgo(e.layer, max(time.Since(lastEdit(e.object)), 0))
+			edit.EditedAgo(e.layer, editedAgo(e.object, time.Now()))
 			if !e.neverGood() {
 				edit.Await(e.layer)
 			}

@@ -173,15 +173,23 @@ type existing struct {
 // neverGood reports whether its copy shows that no rules are missing while it is broken.
 func (e *existing) neverGood() bool { return e.stored.isEmpty() && e.restoreErr == nil }
 
-// lastEdit returns when someone other than a scheduler last wrote a ConfigMap.
-func lastEdit(object *corev1.ConfigMap) time.Time {
-	last := object.CreationTimestamp.Time
+// editedAgo returns how long ago a ConfigMap's content changed. An edit that its status does not describe is new,
+// since no leader has seen it. Any other is older than the status, whatever has changed the metadata since.
+func editedAgo(object *corev1.ConfigMap, now time.Time) time.Duration {
+	if statusOf(object.ObjectMeta).Content != contentDigest(object) {
+		return 0
+	}
+	edited, described := object.CreationTimestamp.Time, now
 	for _, write := range object.ManagedFields {
-		if write.Manager != fieldManager && write.Time != nil && write.Time.After(last) {
-			last = write.Time.Time
+		switch {
+		case write.Time == nil:
+		case write.Manager == fieldManager:
+			described = write.Time.Time
+		case write.Time.After(edited):
+			edited = write.Time.Time
 		}
 	}
-	return last
+	return max(now.Sub(edited), now.Sub(described), 0)
 }
 
 // loadAll compiles the ConfigMaps and their copies, one on each core. It fails only if ctx ends.

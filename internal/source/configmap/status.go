@@ -55,10 +55,11 @@ func contentDigest(object *corev1.ConfigMap) string {
 }
 
 // Kept returns the old filters that the leader keeps in force, as far as a ConfigMap's status tells.
-func Kept(object metav1.ObjectMeta) []string {
-	var s status
+func Kept(object metav1.ObjectMeta) []string { return statusOf(object).Kept }
+
+func statusOf(object metav1.ObjectMeta) (s status) {
 	_ = json.Unmarshal([]byte(object.Annotations[StatusAnnotation]), &s) // it may have no status
-	return s.Kept
+	return s
 }
 
 func (v view) status() string {
