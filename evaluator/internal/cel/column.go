@@ -41,7 +41,9 @@ func (c *column[T]) operand() kernel.Operand[T] { return kernel.Each(c.values).W
 // opaqueColumn is a value such as a quantity or a timestamp that differs from node to node.
 type opaqueColumn struct {
 	varying
-	values []ref.Val // by slot; read-only
+	shared   func(node int32) ref.Val // its results are read-only
+	deferred int                      // how many calls shared makes
+	measures *column[int64]           // may be nil; see column_measure.go
 }
 
 // anyColumn is a column of any type.
@@ -87,7 +89,7 @@ func (c *column[T]) single() ref.Val {
 
 func (c *opaqueColumn) Type() ref.Type        { return c.first().Type() }
 func (c *opaqueColumn) first() ref.Val        { return c.at(c.pass.nodes[0]) }
-func (c *opaqueColumn) at(node int32) ref.Val { return unshared(c.values[node]) }
+func (c *opaqueColumn) at(node int32) ref.Val { return unshared(c.shared(node)) }
 func (c *opaqueColumn) single() ref.Val       { c.pass.giveUp(); return nil }
 
 // splitBy returns only if all nodes have the same key. Otherwise it splits them by it.

@@ -54,6 +54,9 @@ func (p *pass) columnCall(c *meteredCall, args []ref.Val) ref.Val {
 	if result := p.lookInside(c, args); result != nil {
 		return result
 	}
+	if result := p.measuredCall(c, args); result != nil {
+		return result
+	}
 	if result := p.quantityCall(function, args); result != nil {
 		return result
 	}

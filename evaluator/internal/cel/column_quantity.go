@@ -31,7 +31,7 @@ func unshared(value ref.Val) ref.Val {
 	return value
 }
 
-// quantityCall is a tight loop for the common functions of quantities. It returns nil for any other call.
+// quantityCall is a loop for the common functions of quantities, where measures do not serve. It returns nil for any other call.
 func (p *pass) quantityCall(function string, args []ref.Val) ref.Val {
 	first, _ := args[0].(*opaqueColumn)
 	last, _ := args[len(args)-1].(*opaqueColumn)
@@ -43,10 +43,10 @@ func (p *pass) quantityCall(function string, args []ref.Val) ref.Val {
 		a, b := quantityOf(args[0]), quantityOf(args[len(args)-1])
 		for _, node := range p.nodes {
 			if first != nil {
-				a = quantityOf(first.values[node])
+				a = quantityOf(first.shared(node))
 			}
 			if last != nil {
-				b = quantityOf(last.values[node])
+				b = quantityOf(last.shared(node))
 			}
 			if a == nil || b == nil {
 				return false
@@ -69,7 +69,7 @@ func (p *pass) quantityCall(function string, args []ref.Val) ref.Val {
 	case "add", "sub":
 		results := newQuantities(p.batch.Nodes.Slots(), len(p.nodes))
 		if each(func(node int32, a, b resource.Quantity) { results.set(node, a, b, function == "sub") }) {
-			return &opaqueColumn{varying{p}, results.values}
+			return &opaqueColumn{varying: varying{p}, shared: func(node int32) ref.Val { return results.values[node] }}
 		}
 	}
 	return nil

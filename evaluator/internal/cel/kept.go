@@ -50,6 +50,9 @@ const (
 	doubleCell
 	textCell
 	opaqueCell
+	timestampCell // this and the next two are opaque, and have their measure among the ints
+	durationCell
+	quantityCell
 	trueCell
 	falseCell
 	nullCell
@@ -59,11 +62,12 @@ const (
 	optionalCell cellKind = 1 << 7
 )
 
-// opaqueTypes names the types, besides numbers and strings, that a column can hold.
-var opaqueTypes = map[string]bool{
-	types.UintType.TypeName(): true, types.TimestampType.TypeName(): true, types.DurationType.TypeName(): true,
-	apiservercel.QuantityType.TypeName(): true, apiservercel.SemverType.TypeName(): true,
-	apiservercel.IPType.TypeName(): true, apiservercel.CIDRType.TypeName(): true,
+// opaqueTypes has the types, besides numbers and strings, that a column can hold.
+var opaqueTypes = map[string]cellKind{
+	types.TimestampType.TypeName(): timestampCell, types.DurationType.TypeName(): durationCell,
+	apiservercel.QuantityType.TypeName(): quantityCell,
+	types.UintType.TypeName():            opaqueCell, apiservercel.SemverType.TypeName(): opaqueCell,
+	apiservercel.IPType.TypeName(): opaqueCell, apiservercel.CIDRType.TypeName(): opaqueCell,
 }
 
 // opaqueBytes is about what such a value takes.
@@ -91,15 +95,19 @@ func (c *keptColumn) bytes() int {
 		opaqueBytes*len(c.opaques)
 }
 
-func grown[T any](s []T, n int) []T { return append(s, make([]T, max(0, n-len(s)))...) }
+func grown[T any](s []T, n int) []T {
+	if len(s) >= n {
+		return s
+	}
+	return append(s, make([]T, n-len(s))...)
+}
 
 func (c *keptColumn) set(slot int32, value ref.Val) {
 	kind := failedCell
 	switch v := value.(type) {
 	case types.Int:
-		c.ints = grown(c.ints, len(c.kinds))
-		c.ints[slot], kind = int64(v), intCell
-		kernel.Widen(&c.bounds, int64(v))
+		c.setInt(slot, int64(v))
+		return
 	case types.Double:
 		c.setDouble(slot, float64(v))
 		return
@@ -127,12 +135,19 @@ func (c *keptColumn) set(slot int32, value ref.Val) {
 	case types.Null:
 		kind = nullCell
 	default:
-		if opaqueTypes[v.Type().TypeName()] {
+		if own, isOpaque := opaqueTypes[v.Type().TypeName()]; isOpaque {
 			c.opaques = grown(c.opaques, len(c.kinds))
-			c.opaques[slot], kind = v, opaqueCell
+			c.opaques[slot], kind = v, own
+			c.setInt(slot, measureOf(v))
 		}
 	}
 	c.kinds[slot] = kind
+}
+
+func (c *keptColumn) setInt(slot int32, value int64) {
+	c.ints = grown(c.ints, len(c.kinds))
+	c.ints[slot], c.kinds[slot] = value, intCell
+	kernel.Widen(&c.bounds, value)
 }
 
 func (c *keptColumn) setDouble(slot int32, value float64) {
@@ -163,8 +178,12 @@ func (c *keptColumn) as(kind cellKind, p *pass) ref.Val {
 		return columnOf(p, kernel.Each(c.doubles))
 	case textCell:
 		return &textColumn{varying{p}, c.texts, c.hashes, c.heaviest}
-	case opaqueCell:
-		return &opaqueColumn{varying{p}, c.opaques}
+	case opaqueCell, timestampCell, durationCell, quantityCell:
+		opaques := &opaqueColumn{varying: varying{p}, shared: func(node int32) ref.Val { return c.opaques[node] }}
+		if kind != opaqueCell {
+			opaques.measures = columnOf(p, kernel.Each(c.ints).Within(c.bounds))
+		}
+		return opaques
 	case trueCell, falseCell:
 		return types.Bool(kind == trueCell)
 	case nullCell:

@@ -323,7 +323,7 @@ func (s *splitter) isScalar(e ast.Expr) bool {
 	case types.IntKind, types.DoubleKind, types.BoolKind, types.StringKind, types.DynKind:
 		return true
 	}
-	return opaqueTypes[t.TypeName()]
+	return opaqueTypes[t.TypeName()] != unknownCell
 }
 
 func (s *splitter) isDynOfNode(e ast.Expr) bool {

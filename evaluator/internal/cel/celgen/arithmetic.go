@@ -26,12 +26,19 @@ var arithmetic = grammar{
 		"optional.of(dyn(<double>)).orValue(1)", "optional.ofNonZeroValue(<int>).orValue(5)", "dyn(<int> + 0).?x.orValue(4)", "[1, 2].transformMap(i, v, v * <int>)[1]",
 		"size(<text>)", "<quantity>.compareTo(<quantity>)", "(<time> - <time>).getSeconds()", "<text>.indexOf(<text>)",
 		"int(<quantity>.asApproximateFloat())", "(<quantity>.isInteger() ? 1 : 0)", "(<quantity>.isGreaterThan(<quantity>) ? 1 : 0)",
+		"<quantity>.asInteger()", "<span>.getHours()", "<span>.getMinutes()", "<span>.getMilliseconds()", "<time>.getHours()", "int(<time>)",
 	}},
-	"quantity": {2, []string{
-		"quantity(string(allocatable.cpu) + 'M')", "quantity('1.5Gi')", "<quantity>.add(<quantity>)", "<quantity>.sub(<int>)",
+	"quantity": {4, []string{
+		"quantity(string(requested.memory))", "quantity('2k')", "quantity(string(allocatable.cpu) + 'M')", "quantity('1.5Gi')", "<quantity>.add(<quantity>)", "<quantity>.sub(<int>)",
 		"quantity(string(<int>))", "<quantity>.sub(<quantity>)", "quantity(string(requested.cpu) + '.5Ki')",
 	}},
-	"time": {2, []string{"timestamp(requested.cpu)", "timestamp(2000)", "(<time> + duration(string(<int>) + 's'))"}},
+	"time": {3, []string{
+		"timestamp(requested.cpu)", "timestamp(2000)", "timestamp('2030-01-01T00:00:00.5+02:00')", "(<time> + <span>)", "(<time> - <span>)", "(<span> + <time>)",
+	}},
+	"span": {3, []string{
+		"duration(string(allocatable.cpu) + 's')", "duration(string(requested.memory) + 'ns')", "duration('-90m')",
+		"duration(string(<int>) + 's')", "(<time> - <time>)", "(<span> + <span>)", "(<span> - <span>)", "(dyn(<span>) - dyn(<time>))",
+	}},
 	"text": {2, []string{"string(allocatable.cpu)", "'1'", "'%d of %s'.format([<int>, <text>])", "(<text> + <text>)"}},
 	"double": {7, []string{
 		"double(allocatable.cpu)", "double(requested.memory)", "0.0", "-0.0", "2.5", "1e308", "params.ratio",
@@ -53,6 +60,7 @@ var arithmetic = grammar{
 		"<ints>.exists(n, 100 / n > <int>)", "<ints>.all(n, n >= 0)", "(<int> in <ints>)", "(<ints> == <ints>)", "(<amount>[?<key>] == optional.of(<int>))",
 		"math.isInf(<double>)", "(type(<int>) == int)", "(dyn(<int>) == 'a')",
 		"<quantity>.isLessThan(<quantity>)", "(<quantity> == <quantity>)", "(<time> < <time>)", "<text>.startsWith(<text>)",
+		"(<span> >= <span>)", "(<time> == <time>)", "(dyn(<time>) != <span>)", "(string(<time>) < <text>)",
 		"(<text> < <text>)", "(<amount> == <amount>)", "(size(<amount>) > 2)",
 	}},
 }
