@@ -10,7 +10,6 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 
 	kernel "github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
 
@@ -41,9 +40,13 @@ type pass struct {
 
 	ints     kernel.Stack[int64]
 	doubles  kernel.Stack[float64]
-	rows     kernel.Stack[int32] // parts outlive a pass, so it is given back only after the last
-	columns  int                 // how many it has made
-	spent    int64               // by calls for each node, since the last look at the deadline
+	rows     kernel.Stack[int32]   // parts outlive a pass, so it is given back only after the last
+	texts    kernel.Stack[ref.Val] // this and textInts are for lendTexts
+	textInts kernel.Stack[int64]
+	table    []int32 // for alike: a hash table of nodes, each plus 1
+	pattern  pattern // the last that was compiled
+	columns  int     // how many it has made
+	spent    int64   // by calls for each node, since the last look at the deadline
 	messages []message
 	chosen   kernel.Rows
 	loaded   map[[2]string]ref.Val
@@ -89,6 +92,8 @@ func (p *pass) start(r *run, batch *policy.Batch, nodes kernel.Rows) {
 	p.run, p.batch, p.nodes = r, batch, nodes
 	p.ints.Release(kernel.Mark{})
 	p.doubles.Release(kernel.Mark{})
+	p.texts.Release(kernel.Mark{})
+	p.textInts.Release(kernel.Mark{})
 	p.columns = 0
 	p.parts, p.rest, p.messages = nil, nil, nil
 	p.chosen = slices.Grow(p.chosen[:0], len(nodes))
@@ -113,24 +118,26 @@ type message struct {
 
 // deliverMessages gives each group of nodes with the same messages its reasons. It returns the nodes that are refused.
 func (p *pass) deliverMessages(reasons []string) (rest kernel.Rows) {
-	var (
-		key    []byte
-		groups []kernel.Rows
-	)
-	numbers := map[string]int{}
-	for _, node := range p.nodes {
-		key = key[:0]
-		for _, m := range p.messages {
-			key = facts.AppendText(key, textOf(m.texts.values[node]))
-		}
-		number, known := numbers[string(key)]
-		if !known {
-			number = len(groups)
-			numbers[string(key)], groups = number, append(groups, nil)
-		}
-		groups[number] = append(groups[number], node)
+	columns := make([]anyColumn, len(p.messages))
+	for i, m := range p.messages {
+		columns[i] = m.texts
 	}
-	for _, nodes := range groups {
+	// A group is a chain of nodes. Both of these are by slot, and last holds only for a group's first node.
+	next, last := p.ints.Take(p.batch.Nodes.Slots()), p.ints.Take(p.batch.Nodes.Slots())
+	firsts, nodes := p.newRows(len(p.nodes)), p.chosen
+	for node, first := range p.alike(columns) {
+		if first == node {
+			firsts = append(firsts, node)
+		} else {
+			next[last[first]] = int64(node)
+		}
+		last[first] = int64(node)
+	}
+	for _, first := range firsts {
+		nodes = append(nodes[:0], first)
+		for node := int64(first); node != last[first]; node = next[node] {
+			nodes = append(nodes, int32(next[node]))
+		}
 		own := slices.Clone(reasons)
 		for _, m := range p.messages {
 			own[m.index] = textOf(m.texts.values[nodes[0]])

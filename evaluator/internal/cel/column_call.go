@@ -99,13 +99,13 @@ func (p *pass) lookInside(c *meteredCall, args []ref.Val) ref.Val {
 	switch c.function {
 	case operators.In:
 		if _, isMap := args[1].(traits.Mapper); isMap { // its keys are plain
-			return p.among(args[0], args[1].(traits.Container))
+			return p.settle(c, p.among(args[0], args[1].(traits.Container)))
 		}
 		if list, ok := p.plain(args[1]).(traits.Lister); ok {
 			if item, ok := recordOf(args[0]); ok && item.kind != textRecord && item.varies() {
-				return p.amongRecords(item, setOfRecords(list))
+				return p.settle(c, p.amongRecords(item, setOfRecords(list, false)))
 			}
-			return p.among(args[0], list)
+			return p.settle(c, p.among(args[0], list))
 		}
 	case overloads.Matches:
 		return p.settle(c, p.matches(args[0], args[1], c.at))

@@ -1,6 +1,9 @@
 package cel
 
 import (
+	"cmp"
+	"iter"
+	"math/bits"
 	"slices"
 
 	"github.com/google/cel-go/common/operators"
@@ -16,7 +19,7 @@ func callsEach(function string) bool {
 	return !unmetered[function] && !isSearch(function) && function != mapInsert && function != operators.In
 }
 
-// callEach makes a call for each node with cel-go's own binding. It returns nil if no argument holds a column, or if
+// callEach makes a call for each distinct node with cel-go's own binding. It returns nil if no argument holds a column, or if
 // no column can hold the results.
 func (p *pass) callEach(c *meteredCall, args []ref.Val) ref.Val {
 	var columns []anyColumn
@@ -30,15 +33,17 @@ func (p *pass) callEach(c *meteredCall, args []ref.Val) ref.Val {
 		return nil
 	}
 	results, own := &keptColumn{kinds: make([]cellKind, p.batch.Nodes.Slots())}, make([]ref.Val, len(args))
-	known := newCallMemo(columns)
-	for _, node := range p.nodes {
-		result := known.recall(node)
-		if result == nil {
-			for i, read := range readers {
-				own[i] = read(node)
-			}
-			result = p.callOne(c, own, results)
-			known.remember(result)
+	for node, first := range p.alike(columns) {
+		if first != node {
+			results.copyCell(node, first)
+			continue
+		}
+		for i, read := range readers {
+			own[i] = read(node)
+		}
+		result := p.callOne(c, own, results)
+		if _, isText := result.(types.String); isText && results.texts == nil {
+			p.lendTexts(results)
 		}
 		if results.set(node, result); results.kinds[node] == failedCell && !types.IsError(result) {
 			return nil
@@ -108,39 +113,73 @@ func readerOf(arg ref.Val, columns *[]anyColumn) func(node int32) ref.Val {
 	}
 }
 
-// callMemo holds a call's results by the ints and strings that it was given. It keeps nothing for other columns.
-type callMemo struct {
-	columns []anyColumn
-	key     [3]ref.Val // of the last node that was asked for
-	results map[[3]ref.Val]ref.Val
+// alike yields each node with the first that has the same ints and strings in some columns, which may be itself.
+// With a column of another type, no two nodes are alike.
+func (p *pass) alike(columns []anyColumn) iter.Seq2[int32, int32] {
+	prints := make([][]int64, len(columns))
+	for i, c := range columns {
+		prints[i] = fingerprints(c)
+	}
+	same := func(a, b int32) bool {
+		for i, c := range columns {
+			if prints[i][a] != prints[i][b] {
+				return false
+			}
+			if texts, ok := c.(*textColumn); ok && texts.values[a] != texts.values[b] {
+				return false
+			}
+		}
+		return true
+	}
+	return func(yield func(node, first int32) bool) {
+		width := bits.Len(uint(2 * len(p.nodes)))
+		p.table = grown(p.table, 1<<width)
+		table, groups := p.table[:1<<width], !slices.ContainsFunc(prints, func(own []int64) bool { return own == nil })
+		clear(table)
+		for _, node := range p.nodes {
+			first := node
+			if groups {
+				var hash uint64
+				for _, own := range prints {
+					hash = mix(hash, own[node])
+				}
+				i := int(hash >> (64 - width))
+				for table[i] != 0 && !same(table[i]-1, node) {
+					i = (i + 1) & (len(table) - 1)
+				}
+				table[i] = cmp.Or(table[i], node+1)
+				first = table[i] - 1
+			}
+			if !yield(node, first) {
+				return
+			}
+		}
+	}
 }
 
-func newCallMemo(columns []anyColumn) *callMemo {
-	m := &callMemo{columns: columns}
-	isOther := func(c anyColumn) bool { return c.Type() != types.IntType && c.Type() != types.StringType }
-	if len(columns) <= len(m.key) && !slices.ContainsFunc(columns, isOther) {
-		m.results = map[[3]ref.Val]ref.Val{}
+// fingerprints returns numbers that are equal where the values of a column are. It is nil unless they are ints or strings.
+func fingerprints(value ref.Val) []int64 {
+	switch c := value.(type) {
+	case *column[int64]:
+		return c.values
+	case *textColumn:
+		return c.hashes
 	}
-	return m
+	return nil
 }
 
-func (m *callMemo) recall(node int32) ref.Val {
-	if m.results == nil {
-		return nil
-	}
-	for i, c := range m.columns {
-		m.key[i] = c.at(node)
-	}
-	return m.results[m.key]
+// mix adds a fingerprint to a hash, whose high bits are the best spread.
+func mix(hash uint64, fingerprint int64) uint64 {
+	const goldenRatio = 0x9e3779b97f4a7c15
+	return (bits.RotateLeft64(hash, 32) ^ uint64(fingerprint)) * goldenRatio
 }
 
-func (m *callMemo) remember(result ref.Val) {
-	const most = 256 // with more distinct nodes than this, looking costs more than it saves
-	if len(m.results) >= most {
-		m.results = nil
-	}
-	if m.results != nil {
-		m.results[m.key] = result
+// lendTexts gives a call's results memory for strings that later passes reuse, unless too much of that is taken.
+func (p *pass) lendTexts(results *keptColumn) {
+	const most = 16 // columns
+	if slots := len(results.kinds); p.texts.Taken() < most*slots {
+		results.texts, results.hashes, results.heads = p.texts.Take(slots), p.textInts.Take(slots), p.textInts.Take(slots)
+		clear(results.texts)
 	}
 }
 

@@ -1,10 +1,13 @@
 package cel
 
 import (
+	"encoding/binary"
 	"hash/maphash"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/overloads"
@@ -20,12 +23,28 @@ type textColumn struct {
 	varying
 	values []ref.Val
 	hashes []int64 // they spare a search a look at each string
+	heads  []int64 // and these a test of how it starts; see headOf
 	weight int64   // no node's string weighs more
 }
 
 var hashSeed = maphash.MakeSeed()
 
 func hashOf(text types.String) int64 { return int64(maphash.String(hashSeed, string(text))) }
+
+const headBytes = 8
+
+// headOf packs the first bytes of a string, from the lowest bits up.
+func headOf(text string) int64 {
+	var head [headBytes]byte
+	copy(head[:], text)
+	return int64(binary.LittleEndian.Uint64(head[:]))
+}
+
+// whereText returns the nodes whose string passes a test, which only strings with the prefix can pass.
+func (c *textColumn) whereText(prefix string, test func(text string) bool) ref.Val {
+	heads, head, mask := c.heads, headOf(prefix), int64(1)<<(8*min(len(prefix), headBytes))-1
+	return c.pass.verdictsOf(c.pass.where(func(node int32) bool { return heads[node]&mask == head && test(textOf(c.values[node])) }))
+}
 
 func (c *textColumn) Type() ref.Type        { return types.StringType }
 func (c *textColumn) first() ref.Val        { return c.values[c.pass.nodes[0]] }
@@ -65,48 +84,64 @@ func (p *pass) compareTexts(function string, left, right ref.Val) ref.Val {
 		}
 		return p.verdictsOf(p.others(equal))
 	case test != nil && swapped:
-		return p.verdictsOf(p.where(func(node int32) bool { return test(string(wanted), textOf(texts.values[node])) }))
+		return texts.whereText("", func(text string) bool { return test(string(wanted), text) })
+	case function == overloads.StartsWith:
+		return texts.whereText(string(wanted), func(text string) bool { return test(text, string(wanted)) })
 	case test != nil:
-		return p.verdictsOf(p.where(func(node int32) bool { return test(textOf(texts.values[node]), string(wanted)) }))
+		return texts.whereText("", func(text string) bool { return test(text, string(wanted)) })
 	}
 	return nil
 }
 
 // matches tests a column of strings against one pattern. It returns nil for other arguments.
-func (p *pass) matches(subject, pattern ref.Val, at site) ref.Val {
+func (p *pass) matches(subject, wanted ref.Val, at site) ref.Val {
 	texts, _ := subject.(*textColumn)
-	source, isPlain := pattern.(types.String)
+	source, isPlain := wanted.(types.String)
 	if texts == nil || !isPlain {
 		return nil
 	}
-	cost := texts.weight * patternSize(string(source))
+	if p.pattern.compiled == nil || p.pattern.source != string(source) {
+		p.pattern = pattern{source: string(source), size: patternSize(string(source))}
+	}
+	cost := texts.weight * p.pattern.size
 	p.run.charge(cost, at)
-	compiled, err := regexp.Compile(string(source))
-	if err != nil {
+	if p.pattern.compiled == nil && !p.pattern.compile() {
 		p.giveUp()
 	}
-	return p.verdictsOf(p.where(func(node int32) bool {
+	return texts.whereText(p.pattern.prefix, func(text string) bool {
 		p.spend(cost, at)
-		return compiled.MatchString(textOf(texts.values[node]))
-	}))
+		return p.pattern.compiled.MatchString(text)
+	})
 }
 
-// among is the operator "in", for an item that may be a column.
+// pattern is a regular expression that the turns of a loop share.
+type pattern struct {
+	source   string
+	size     int64
+	compiled *regexp.Regexp
+	prefix   string // of every string that matches
+}
+
+func (p *pattern) compile() (ok bool) {
+	tree, err := syntax.Parse(p.source, syntax.Perl)
+	if err != nil {
+		return false
+	}
+	if tree.Op == syntax.OpConcat && tree.Sub[0].Op == syntax.OpBeginText {
+		if start := tree.Sub[1]; start.Op == syntax.OpLiteral && start.Flags&syntax.FoldCase == 0 {
+			p.prefix, _, _ = strings.Cut(string(start.Rune), string(utf8.RuneError)) // that also matches a broken byte
+		}
+	}
+	p.compiled, err = regexp.Compile(p.source)
+	return err == nil
+}
+
+// among is the operator "in", for an item that may be a column. It may give verdicts.
 func (p *pass) among(item ref.Val, collection traits.Container) ref.Val {
-	texts, isText := item.(*textColumn)
+	_, isText := item.(*textColumn)
 	members, isIterable := collection.(traits.Iterable)
 	if _, isAmounts := collection.(*amountsView); !isText || !isIterable || isAmounts {
 		return collection.Contains(p.plain(item))
 	}
-	const filterBits = 1 << 12
-	var filter [filterBits]bool // by hash: some member may be equal
-	set := map[types.String]bool{}
-	for member := range each(members) {
-		if text, ok := member.(types.String); ok {
-			set[text], filter[uint64(hashOf(text))%filterBits] = true, true
-		}
-	}
-	return types.Bool(p.agree(p.where(func(node int32) bool {
-		return filter[uint64(texts.hashes[node])%filterBits] && set[texts.values[node].(types.String)]
-	})))
+	return p.amongRecords(record{textRecord, []ref.Val{item}}, setOfRecords(members, true))
 }

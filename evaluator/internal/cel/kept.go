@@ -80,7 +80,9 @@ type keptColumn struct {
 	bounds    kernel.Bounds[int64] // of all ints that cells have held
 	doubles   []float64
 	texts     []ref.Val
-	hashes    []int64 // of the texts
+	hashes    []int64     // of the texts
+	heads     []int64     // likewise
+	recent    [16]ref.Val // by hash: texts that cells share, so that comparing them reads little memory
 	textBytes int
 	heaviest  int64 // the most that a text has weighed
 	opaques   []ref.Val
@@ -91,7 +93,7 @@ type keptColumn struct {
 }
 
 func (c *keptColumn) bytes() int {
-	return 256 + len(c.kinds) + 8*len(c.ints) + 8*len(c.doubles) + 24*len(c.texts) + c.textBytes +
+	return 512 + len(c.kinds) + 8*len(c.ints) + 8*len(c.doubles) + 32*len(c.texts) + c.textBytes +
 		opaqueBytes*len(c.opaques)
 }
 
@@ -112,13 +114,8 @@ func (c *keptColumn) set(slot int32, value ref.Val) {
 		c.setDouble(slot, float64(v))
 		return
 	case types.String:
-		const boxBytes = 16
-		c.texts, c.hashes = grown(c.texts, len(c.kinds)), grown(c.hashes, len(c.kinds))
-		if earlier, ok := c.texts[slot].(types.String); ok {
-			c.textBytes -= boxBytes + len(earlier)
-		}
-		c.textBytes += boxBytes + len(v)
-		c.texts[slot], c.hashes[slot], c.heaviest, kind = value, hashOf(v), max(c.heaviest, weigh(value)), textCell
+		c.setText(slot, value)
+		return
 	case *types.Optional:
 		kind = noneCell
 		if v.HasValue() {
@@ -150,6 +147,39 @@ func (c *keptColumn) setInt(slot int32, value int64) {
 	kernel.Widen(&c.bounds, value)
 }
 
+func (c *keptColumn) setText(slot int32, value ref.Val) {
+	const boxBytes = 16
+	c.texts, c.hashes, c.heads = grown(c.texts, len(c.kinds)), grown(c.hashes, len(c.kinds)), grown(c.heads, len(c.kinds))
+	if earlier, ok := c.texts[slot].(types.String); ok {
+		c.textBytes -= boxBytes + len(earlier)
+	}
+	text := value.(types.String)
+	hash := hashOf(text)
+	shared := &c.recent[uint64(hash)%uint64(len(c.recent))]
+	if *shared != value {
+		*shared = value
+	}
+	c.textBytes, c.heaviest = c.textBytes+boxBytes+len(text), max(c.heaviest, weigh(value))
+	c.texts[slot], c.hashes[slot], c.heads[slot], c.kinds[slot] = *shared, hash, headOf(string(text)), textCell
+}
+
+// copyCell gives a cell that has never been set the value of another.
+func (c *keptColumn) copyCell(to, from int32) {
+	c.kinds[to] = c.kinds[from]
+	if c.ints != nil {
+		c.ints[to] = c.ints[from]
+	}
+	if c.doubles != nil {
+		c.doubles[to] = c.doubles[from]
+	}
+	if c.texts != nil {
+		c.texts[to], c.hashes[to], c.heads[to] = c.texts[from], c.hashes[from], c.heads[from]
+	}
+	if c.opaques != nil {
+		c.opaques[to] = c.opaques[from]
+	}
+}
+
 func (c *keptColumn) setDouble(slot int32, value float64) {
 	c.kinds[slot] = failedCell
 	if !math.IsNaN(value) && !math.IsInf(value, 0) {
@@ -177,7 +207,7 @@ func (c *keptColumn) as(kind cellKind, p *pass) ref.Val {
 	case doubleCell:
 		return columnOf(p, kernel.Each(c.doubles))
 	case textCell:
-		return &textColumn{varying{p}, c.texts, c.hashes, c.heaviest}
+		return &textColumn{varying{p}, c.texts, c.hashes, c.heads, c.heaviest}
 	case opaqueCell, timestampCell, durationCell, quantityCell:
 		opaques := &opaqueColumn{varying: varying{p}, shared: func(node int32) ref.Val { return c.opaques[node] }}
 		if kind != opaqueCell {
@@ -446,6 +476,14 @@ func (c *keptColumn) setAll(p *pass, value ref.Val) {
 		}
 		for _, node := range v.held {
 			c.kinds[node] = trueCell
+		}
+	case *column[int64]:
+		for _, node := range p.nodes {
+			c.setInt(node, v.values[node])
+		}
+	case *column[float64]:
+		for _, node := range p.nodes {
+			c.setDouble(node, v.values[node])
 		}
 	case anyColumn:
 		for _, node := range p.nodes {

@@ -27,7 +27,7 @@ func (p *pass) listCall(c *meteredCall, list *listColumn, args []ref.Val) ref.Va
 	case len(args) == 1 && (function == "sum" || function == "min" || function == "max"):
 		return list.reduce(c)
 	case function == operators.In && other == args[0]:
-		equals := &meteredCall{at: c.at, function: operators.Equals, unpaid: true}
+		equals := &meteredCall{at: c.at, function: operators.Equals, unpaid: true, givesVerdicts: true}
 		return list.holds(func(item ref.Val) ref.Val { return p.columnCall(equals, []ref.Val{other, item}) })
 	case function == "sets.intersects":
 		if fixed, ok := p.plain(other).(traits.Lister); ok {
@@ -38,17 +38,15 @@ func (p *pass) listCall(c *meteredCall, list *listColumn, args []ref.Val) ref.Va
 	return nil
 }
 
-// holds reports whether some item passes a test.
+// holds reports whether some item passes a test, which may give verdicts.
 func (l *listColumn) holds(test func(item ref.Val) ref.Val) ref.Val {
 	p := l.pass
 	hits := filled(p, int64(0))
 	var failed kernel.Rows
 	for _, e := range l.entries {
 		failed = append(failed, p.inParts(l.rowsOf(e, p.nodes), func() bool {
-			if test(e.value) == types.True {
-				for _, node := range p.nodes {
-					hits[node] = 1
-				}
+			for _, node := range p.heldOn(test(e.value)) {
+				hits[node] = 1
 			}
 			return false
 		})...)
@@ -62,12 +60,12 @@ func (l *listColumn) holds(test func(item ref.Val) ref.Val) ref.Val {
 func (l *listColumn) distinct() ref.Val {
 	p, result := l.pass, l.pass.newList()
 	for _, e := range l.entries {
-		if e.value.Type() != l.entries[0].value.Type() {
+		rows, own := l.rowsOf(e, p.nodes), fingerprints(e.value)
+		if own == nil || e.value.Type() != l.entries[0].value.Type() {
 			p.giveUp()
 		}
-		rows, own := l.rowsOf(e, p.nodes), p.fingerprints(e.value)
 		for _, earlier := range result.entries {
-			alike := kernel.Select(p.chosen, kernel.Equal, kernel.Each(own), kernel.Each(p.fingerprints(earlier.value)), rows)
+			alike := kernel.Select(p.chosen, kernel.Equal, kernel.Each(own), kernel.Each(fingerprints(earlier.value)), rows)
 			repeats := kernel.Common(nil, alike, earlier.rows)
 			if texts, ok := e.value.(*textColumn); ok {
 				others := earlier.value.(*textColumn).values
@@ -83,18 +81,6 @@ func (l *listColumn) distinct() ref.Val {
 		}
 	}
 	return result
-}
-
-// fingerprints returns numbers that are equal where the values of a column are.
-func (p *pass) fingerprints(value ref.Val) []int64 {
-	switch c := value.(type) {
-	case *column[int64]:
-		return c.values
-	case *textColumn:
-		return c.hashes
-	}
-	p.giveUp()
-	return nil
 }
 
 // reduce computes the sum, the least or the greatest of each node's items.
@@ -144,6 +130,10 @@ func reduceItems[T number](l *listColumn, function string, compute loop[T], leas
 		rows := l.rowsOf(e, p.nodes)
 		result, failed := compute(next, op, kernel.Each(totals), items, rows)
 		p.fail(failed)
+		if len(rows) == len(p.nodes) && &result.Values()[0] == &next[0] {
+			totals, next = next, totals
+			continue
+		}
 		for _, node := range rows {
 			totals[node] = result.At(node)
 		}

@@ -87,7 +87,9 @@ func (l *turnLoop) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	p, variables := r.pass, &bindings{names: l.names[:], values: make([]ref.Val, len(l.names))}
 	state := loopRun{turnLoop: l, pass: p, frame: frame.Push(variables), open: p.nodes}
 	defer state.frame.Pop()
-	state.hits = filled(p, int64(0))
+	if l.kind != listLoop {
+		state.hits = filled(p, int64(0))
+	}
 	list := l.turnsOf(p, over)
 	for _, e := range list.entries {
 		if rows := list.rowsOf(e, state.open); len(rows) > 0 {
@@ -192,15 +194,8 @@ func (s *loopRun) count(step int64, parts ...kernel.Rows) {
 // where returns the nodes of parts on which a condition holds, again in parts.
 func (s *loopRun) where(condition node, parts []kernel.Rows) (passed []kernel.Rows) {
 	s.inParts(parts, func() (keepsColumns bool) {
-		switch result := condition.Exec(s.frame).(type) {
-		case *verdicts:
-			passed = append(passed, result.held)
-		case types.Bool:
-			if result {
-				passed = append(passed, s.pass.nodes)
-			}
-		default:
-			s.pass.giveUp()
+		if held := s.pass.heldOn(condition.Exec(s.frame)); len(held) > 0 {
+			passed = append(passed, held)
 		}
 		return false
 	})
@@ -239,8 +234,8 @@ func (s *loopRun) result(overNodes bool) ref.Val {
 	return types.Bool(p.agree(held))
 }
 
-// verdicts is a boolean that holds on some of a pass's nodes. Only a loop's condition and all of a kept part may
-// give one, since cel-go does not see those results. Anywhere else the nodes must agree.
+// verdicts is a boolean that holds on some of a pass's nodes. Only a loop's condition, a test of a list's items and all
+// of a kept part may give one, since cel-go does not see those results. Anywhere else the nodes must agree.
 type verdicts struct {
 	sealed
 	held kernel.Rows
@@ -252,6 +247,21 @@ func (p *pass) verdictsOf(held kernel.Rows) ref.Val {
 		return types.Bool(len(held) > 0)
 	}
 	return &verdicts{sealed{varying{p}}, p.keep(held)}
+}
+
+// heldOn returns the nodes on which a boolean or verdicts are true. It gives up on any other value.
+func (p *pass) heldOn(result ref.Val) kernel.Rows {
+	switch result := result.(type) {
+	case *verdicts:
+		return result.held
+	case types.Bool:
+		if result {
+			return p.nodes
+		}
+	default:
+		p.giveUp()
+	}
+	return nil
 }
 
 // bindings is an activation with a few variables.

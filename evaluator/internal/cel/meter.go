@@ -63,7 +63,7 @@ func (c *meteredCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	}
 	if c.searchesData {
 		if found := r.search(args, c.at); found != nil {
-			return found
+			return r.pass.settle(c, found)
 		}
 	}
 	r.charge(callCost(c.function, args), c.at)

@@ -1,6 +1,7 @@
 package cel
 
 import (
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 
+	kernel "github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 )
 
@@ -65,35 +67,87 @@ func (r record) appendKey(key []byte, node int32) []byte {
 	return key
 }
 
-// setOfRecords returns the keys of the records in a list that holds no column.
-func setOfRecords(list traits.Lister) map[string]bool {
-	set := map[string]bool{}
-	for member := range each(list) {
-		if r, ok := recordOf(member); ok {
-			set[string(r.appendKey(nil, 0))] = true
+// recordSet holds records by their keys.
+type recordSet struct {
+	keys map[string]bool
+	// filter has a bit for the hash of each record. It spares most nodes a look at their strings.
+	filter []uint64
+}
+
+// bit returns the place of a hash in the filter.
+func (s *recordSet) bit(hash uint64) (word *uint64, mask uint64) {
+	place, _ := bits.Mul64(hash, 64*uint64(len(s.filter)))
+	return &s.filter[place/64], 1 << (place % 64)
+}
+
+// setOfRecords returns the records, or only the strings, among the members of a collection that holds no column.
+func setOfRecords(members traits.Iterable, onlyTexts bool) *recordSet {
+	set := &recordSet{keys: map[string]bool{}}
+	var hashes []uint64
+	for member := range each(members) {
+		if _, isText := member.(types.String); onlyTexts && !isText {
+			continue
 		}
+		if r, ok := recordOf(member); ok {
+			var hash uint64
+			for _, text := range r.texts {
+				hash = mix(hash, hashOf(text.(types.String)))
+			}
+			set.keys[string(r.appendKey(nil, 0))], hashes = true, append(hashes, hash)
+		}
+	}
+	const spareWords = 16
+	set.filter = make([]uint64, spareWords+2*len(hashes))
+	for _, hash := range hashes {
+		word, mask := set.bit(hash)
+		*word |= mask
 	}
 	return set
 }
 
-// amongRecords is the operator "in", for an item that holds a column.
-func (p *pass) amongRecords(item record, set map[string]bool) ref.Val {
+// amongRecords is the operator "in", for an item that holds a column. It may give verdicts.
+func (p *pass) amongRecords(item record, set *recordSet) ref.Val {
+	defer p.ints.Release(p.ints.Mark())
+	hashes := p.ints.Take(p.batch.Nodes.Slots())
+	var shared uint64 // the hash of the strings before the first column
+	varies := false
+	for _, text := range item.texts {
+		own := kernel.One(hashOf(types.String(textOf(text))))
+		if c, ok := text.(*textColumn); ok {
+			own = kernel.Each(c.hashes)
+		} else if !varies {
+			shared = mix(shared, own.At(0))
+			continue
+		}
+		before := kernel.One(int64(shared))
+		if varies {
+			before = kernel.Each(hashes)
+		}
+		for _, node := range p.nodes {
+			hashes[node] = int64(mix(uint64(before.At(node)), own.At(node)))
+		}
+		varies = true
+	}
 	var key []byte
-	return types.Bool(p.agree(p.where(func(node int32) bool {
+	return p.verdictsOf(p.where(func(node int32) bool {
+		if word, mask := set.bit(uint64(hashes[node])); *word&mask == 0 {
+			return false
+		}
 		key = item.appendKey(key[:0], node)
-		return set[string(key)]
-	})))
+		return set.keys[string(key)]
+	}))
 }
 
 // listKey identifies a list of params or data in policy.Data.Memo.
 type listKey struct{ first *any }
 
 type searchedList struct {
-	records map[string]bool
+	records *recordSet
 	weight  int64
 }
 
-// search looks for a record in a long list of params or data through a set. It returns nil for any other search.
+// search looks for a record in a long list of params or data through a set. It returns nil for any other search,
+// and may give verdicts.
 func (r *run) search(args []ref.Val, at site) ref.Val {
 	const short = 16
 	view, isView := args[1].(*listView)
@@ -106,11 +160,11 @@ func (r *run) search(args []ref.Val, at site) ref.Val {
 		return nil
 	}
 	set := r.call.Data.Memo(listKey{&members[0]}, func() any {
-		return searchedList{records: setOfRecords(view), weight: weigh(view)}
+		return searchedList{records: setOfRecords(view, false), weight: weigh(view)}
 	}).(searchedList)
 	r.charge(set.weight+weigh(args[0]), at) // as a search through the list would, so that the cost limit is the same
 	if item.varies() {
 		return r.pass.amongRecords(item, set.records)
 	}
-	return types.Bool(set.records[string(item.appendKey(nil, 0))])
+	return types.Bool(set.records.keys[string(item.appendKey(nil, 0))])
 }
