@@ -38,25 +38,28 @@ type pass struct {
 	batch *policy.Batch
 	nodes kernel.Rows
 
-	ints     kernel.Stack[int64]
-	doubles  kernel.Stack[float64]
-	rows     kernel.Stack[int32]   // parts outlive a pass, so it is given back only after the last
-	texts    kernel.Stack[ref.Val] // this and textInts are for lendTexts
-	textInts kernel.Stack[int64]
-	table    []int32 // for alike: a hash table of nodes, each plus 1
-	pattern  pattern // the last that was compiled
-	columns  int     // how many it has made
-	spent    int64   // by calls for each node, since the last look at the deadline
-	messages []message
-	chosen   kernel.Rows
-	loaded   map[[2]string]ref.Val
+	ints      kernel.Stack[int64]
+	doubles   kernel.Stack[float64]
+	rows      kernel.Stack[int32]   // parts outlive a pass, so it is given back only after the last
+	texts     kernel.Stack[ref.Val] // this and textInts are for lendTexts
+	textInts  kernel.Stack[int64]
+	table     []int32 // for alike: a hash table of nodes, each plus 1
+	pattern   pattern // the last that was compiled
+	columns   int     // how many it has made
+	spent     int64   // by calls for each node, since the last look at the deadline
+	messages  []message
+	chosen    kernel.Rows
+	loaded    map[[2]string]ref.Val
+	podValues map[*podPath]ref.Val
 
 	// Set when the pass stops early. The parts are to be tried again, and the rest is left to Eval.
 	parts []kernel.Rows
 	rest  kernel.Rows
 }
 
-var passes = sync.Pool{New: func() any { return &pass{loaded: map[[2]string]ref.Val{}} }}
+var passes = sync.Pool{New: func() any {
+	return &pass{loaded: map[[2]string]ref.Val{}, podValues: map[*podPath]ref.Val{}}
+}}
 
 // TakesPairs implements policy.ColumnProgram.
 func (*boundProgram) TakesPairs() bool { return false }
@@ -98,6 +101,7 @@ func (p *pass) start(r *run, batch *policy.Batch, nodes kernel.Rows) {
 	p.parts, p.rest, p.messages = nil, nil, nil
 	p.chosen = slices.Grow(p.chosen[:0], len(nodes))
 	clear(p.loaded)
+	clear(p.podValues)
 }
 
 func (p *pass) deliver(result any) bool {

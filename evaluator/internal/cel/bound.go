@@ -79,3 +79,22 @@ func (c *constantPart) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	}
 	return value
 }
+
+// podPath is the node of a column program that selects a field of the pod only once in a pass.
+type podPath struct{ inner node }
+
+func (f *podPath) ID() int64                                { return f.inner.ID() }
+func (f *podPath) Eval(vars interpreter.Activation) ref.Val { return f.Exec(interpreter.AsFrame(vars)) }
+
+func (f *podPath) Exec(frame *interpreter.ExecutionFrame) ref.Val {
+	p := runOf(frame).pass
+	if p == nil {
+		return f.inner.Exec(frame)
+	}
+	value := p.podValues[f]
+	if value == nil {
+		value = f.inner.Exec(frame)
+		p.podValues[f] = value
+	}
+	return value
+}

@@ -54,6 +54,9 @@ func (c *meteredCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	if c.appends { // each turn of the loop has paid
 		return types.LabelErrNode(c.at.id, c.invoke(args))
 	}
+	if c.unpaid && isPlainScalar(args[0]) && isPlainScalar(args[len(args)-1]) && len(args) <= 2 {
+		return c.invoke(args)
+	}
 	r := runOf(frame)
 	if c.unpaid {
 		return r.pass.columnCall(c, args)
@@ -97,4 +100,12 @@ func (c *meteredCall) invoke(args []ref.Val) ref.Val {
 		return b.Function(args...)
 	}
 	return types.NewErr("no such overload: %s", c.function)
+}
+
+func isPlainScalar(value ref.Val) bool {
+	switch value.(type) {
+	case types.Int, types.Double, types.String, types.Bool:
+		return true
+	}
+	return false
 }

@@ -89,6 +89,8 @@ func (p *planner) copy(e ast.Expr) ast.Expr {
 				return &constantPart{at: at, id: id, inner: args[0]}
 			})
 		})
+	case p.x.split.podPaths[e.ID()] && p.forBatches:
+		copied = p.ownNode([]ast.Expr{p.copyParts(e)}, func(_ int64, args []node) node { return &podPath{args[0]} })
 	default:
 		copied = p.copyParts(e)
 	}

@@ -43,6 +43,8 @@ type split struct {
 	constants map[int64]bool
 	// dataNames holds the names that stand for params or data, or for a variable that reads nothing else.
 	dataNames map[int64]bool
+	// podPaths holds the selections of the pod's fields within loops. A pass reads each once.
+	podPaths map[int64]bool
 	// kept holds the parts that are computed for each node, and kept until that changes.
 	kept map[int64]keptTerm
 	// turnLoops holds the loops that run on columns turn by turn, each with its free variables.
@@ -79,6 +81,7 @@ func splitExpression(checked *ast.AST, variables *variables) split {
 		split: split{
 			constants: map[int64]bool{}, dataNames: map[int64]bool{}, kept: map[int64]keptTerm{},
 			turnLoops: map[int64][]string{}, inlined: map[int64]*expression{}, mixed: map[int64]bool{},
+			podPaths: map[int64]bool{},
 		},
 		checked: checked, variables: variables, terms: map[int64]term{},
 	}
@@ -177,6 +180,10 @@ func (s *splitter) analyze(e ast.Expr, scope map[string]dependence) term {
 	}
 	if all := t.all(); all&onPair != 0 || all&onPod != 0 && all&byNode != 0 {
 		s.mixed[e.ID()] = true
+	}
+	if operand := e.AsSelect().Operand(); e.Kind() == ast.SelectKind && len(scope) > 0 && t.all() == onPod && len(t.free) == 0 {
+		s.podPaths[e.ID()] = s.podPaths[operand.ID()] || facts.Schema.Field(operand.AsIdent()) != nil
+		delete(s.podPaths, operand.ID())
 	}
 	s.terms[e.ID()] = t
 	return t
