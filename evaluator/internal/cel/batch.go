@@ -209,6 +209,19 @@ func (p *pass) where(holds func(node int32) bool) kernel.Rows {
 	return chosen
 }
 
+// whereEqual returns the nodes that have a value, in the memory of out. Its loop does not branch, so it suits values
+// that are scattered among the nodes.
+func whereEqual[T byte | int64](out kernel.Rows, values []T, wanted T, nodes kernel.Rows) kernel.Rows {
+	out, n := out[:len(nodes)], 0
+	for _, node := range nodes {
+		out[n] = node
+		if values[node] == wanted {
+			n++
+		}
+	}
+	return out[:n]
+}
+
 // agree returns true if held is all the nodes, and false if it is none. Otherwise it splits the nodes by it.
 func (p *pass) agree(held kernel.Rows) bool {
 	if 0 < len(held) && len(held) < len(p.nodes) {

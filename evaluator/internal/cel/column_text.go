@@ -14,8 +14,6 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
-
-	kernel "github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
 )
 
 // textColumn is a string that differs from node to node. Its slices are by slot, and read-only.
@@ -25,6 +23,8 @@ type textColumn struct {
 	hashes []int64 // they spare a search a look at each string
 	heads  []int64 // and these a test of how it starts; see headOf
 	weight int64   // no node's string weighs more
+	// distinct, which is not by slot, has every node's string and maybe others. It is nil if they are many.
+	distinct []ref.Val
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -71,9 +71,12 @@ func (p *pass) compareTexts(function string, left, right ref.Val) ref.Val {
 	switch test := textTests[function]; {
 	case texts == nil || !isPlain:
 	case function == operators.Equals || function == operators.NotEquals:
-		equal := kernel.Select(p.chosen, kernel.Equal, kernel.Each(texts.hashes), kernel.One(hashOf(wanted)), p.nodes)
+		hash := hashOf(wanted)
+		equal := whereEqual(p.chosen, texts.hashes, hash, p.nodes)
+		collides := func(text ref.Val) bool { return text != right && hashOf(text.(types.String)) == hash }
 		differs := func(node int32) bool { return texts.values[node].(types.String) != wanted }
-		if slices.ContainsFunc(equal, differs) {
+		hashSuffices := texts.distinct != nil && !slices.ContainsFunc(texts.distinct, collides)
+		if !hashSuffices && slices.ContainsFunc(equal, differs) {
 			return nil
 		}
 		if function == operators.Equals {

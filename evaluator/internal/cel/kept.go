@@ -1,6 +1,7 @@
 package cel
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -41,7 +42,7 @@ func (p *pass) keptCache() *keptCache {
 }
 
 // cellKind says what a cell of a keptColumn holds.
-type cellKind uint8
+type cellKind = byte
 
 const (
 	unknownCell cellKind = iota
@@ -70,6 +71,9 @@ var opaqueTypes = map[string]cellKind{
 	apiservercel.IPType.TypeName(): opaqueCell, apiservercel.CIDRType.TypeName(): opaqueCell,
 }
 
+// fewTexts is the most distinct texts that a column lists.
+const fewTexts = 16
+
 // opaqueBytes is about what such a value takes.
 const opaqueBytes = 64
 
@@ -80,9 +84,9 @@ type keptColumn struct {
 	bounds    kernel.Bounds[int64] // of all ints that cells have held
 	doubles   []float64
 	texts     []ref.Val
-	hashes    []int64     // of the texts
-	heads     []int64     // likewise
-	recent    [16]ref.Val // by hash: texts that cells share, so that comparing them reads little memory
+	hashes    []int64   // of the texts
+	heads     []int64   // likewise
+	distinct  []ref.Val // all texts that cells have held, until there are more than fewTexts
 	textBytes int
 	heaviest  int64 // the most that a text has weighed
 	opaques   []ref.Val
@@ -93,7 +97,7 @@ type keptColumn struct {
 }
 
 func (c *keptColumn) bytes() int {
-	return 512 + len(c.kinds) + 8*len(c.ints) + 8*len(c.doubles) + 32*len(c.texts) + c.textBytes +
+	return 256 + len(c.kinds) + 8*len(c.ints) + 8*len(c.doubles) + 32*len(c.texts) + c.textBytes +
 		opaqueBytes*len(c.opaques)
 }
 
@@ -154,13 +158,12 @@ func (c *keptColumn) setText(slot int32, value ref.Val) {
 		c.textBytes -= boxBytes + len(earlier)
 	}
 	text := value.(types.String)
-	hash := hashOf(text)
-	shared := &c.recent[uint64(hash)%uint64(len(c.recent))]
-	if *shared != value {
-		*shared = value
+	if len(c.distinct) <= fewTexts && !slices.Contains(c.distinct, value) {
+		c.distinct = append(c.distinct, value)
+		c.textBytes += boxBytes + len(text) // it stays when the cell changes
 	}
 	c.textBytes, c.heaviest = c.textBytes+boxBytes+len(text), max(c.heaviest, weigh(value))
-	c.texts[slot], c.hashes[slot], c.heads[slot], c.kinds[slot] = *shared, hash, headOf(string(text)), textCell
+	c.texts[slot], c.hashes[slot], c.heads[slot], c.kinds[slot] = value, hashOf(text), headOf(string(text)), textCell
 }
 
 // copyCell gives a cell that has never been set the value of another.
@@ -191,7 +194,7 @@ func (c *keptColumn) setDouble(slot int32, value float64) {
 // on returns the value on the pass's nodes, if their cells are of one kind. Otherwise it splits the nodes by that.
 func (c *keptColumn) on(p *pass) ref.Val {
 	kind := c.kinds[p.nodes[0]]
-	if !c.allAre(kind, p.nodes) {
+	if len(c.otherThan(kind, p.nodes, p.chosen)) > 0 {
 		splitBy(p, func(node int32) cellKind { return c.kinds[node] })
 	}
 	if kind&optionalCell != 0 {
@@ -207,7 +210,11 @@ func (c *keptColumn) as(kind cellKind, p *pass) ref.Val {
 	case doubleCell:
 		return columnOf(p, kernel.Each(c.doubles))
 	case textCell:
-		return &textColumn{varying{p}, c.texts, c.hashes, c.heads, c.heaviest}
+		texts := &textColumn{varying: varying{p}, values: c.texts, hashes: c.hashes, heads: c.heads, weight: c.heaviest}
+		if len(c.distinct) <= fewTexts {
+			texts.distinct = c.distinct
+		}
+		return texts
 	case opaqueCell, timestampCell, durationCell, quantityCell:
 		opaques := &opaqueColumn{varying: varying{p}, shared: func(node int32) ref.Val { return c.opaques[node] }}
 		if kind != opaqueCell {
@@ -225,12 +232,21 @@ func (c *keptColumn) as(kind cellKind, p *pass) ref.Val {
 	return nil
 }
 
-func (c *keptColumn) allAre(kind cellKind, nodes []int32) bool {
-	kinds, differences := c.kinds, cellKind(0)
-	for _, node := range nodes {
-		differences |= kinds[node] ^ kind
+// otherThan returns the nodes whose cells are not of a kind, in the memory of out.
+func (c *keptColumn) otherThan(kind cellKind, nodes, out kernel.Rows) kernel.Rows {
+	const blockSize = 128
+	kinds, out := c.kinds, out[:0]
+	for block := range slices.Chunk(nodes, blockSize) {
+		if span := kinds[block[0] : block[len(block)-1]+1]; bytes.Count(span, []byte{kind}) == len(span) {
+			continue
+		}
+		for _, node := range block {
+			if kinds[node] != kind {
+				out = append(out, node)
+			}
+		}
 	}
-	return differences == 0
+	return out
 }
 
 // keptPart is the node of a column program that stands for a part that is computed for each node, and kept.
@@ -260,18 +276,21 @@ func (k *keptPart) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 		cache = p.keptCache().elements
 	}
 	c := p.keptColumn(cache, k.key(frame, elements))
-	kind := c.kinds[p.nodes[0]]
-	isUniform := kind != unknownCell && c.allAre(kind, p.nodes)
-	if !isUniform {
+	// Usually all cells are of one kind, but for those of the few nodes that have changed.
+	kind, unsure := c.kinds[p.nodes[0]], p.nodes
+	if kind != unknownCell {
+		unsure = p.keep(c.otherThan(kind, p.nodes, p.chosen))
+	}
+	if len(unsure) > 0 {
 		before := c.bytes()
-		k.fill(frame, elements, c)
+		k.fill(frame, elements, c, unsure)
 		cache.Charge(c.bytes() - before)
 	}
 	for _, key := range c.keys {
 		r.recordKey(types.String(key))
 	}
 	r.charge(c.cost, k.at)
-	if isUniform && kind&optionalCell == 0 {
+	if kind != unknownCell && kind&optionalCell == 0 && len(c.otherThan(kind, unsure, p.chosen)) == 0 {
 		return c.as(kind, p)
 	}
 	return c.on(p)
@@ -403,11 +422,11 @@ func (r *run) appendKey(key []byte, value ref.Val, at site) []byte {
 	return binary.AppendUvarint(key, lastSerial.Add(1))
 }
 
-// fill computes the unknown cells of the pass's nodes. Each has a run of its own, so that its cost and keys are known.
-func (k *keptPart) fill(frame *interpreter.ExecutionFrame, elements bindings, c *keptColumn) {
+// fill computes the unknown cells among some of the pass's nodes. Each has a run of its own, so that its cost and keys are known.
+func (k *keptPart) fill(frame *interpreter.ExecutionFrame, elements bindings, c *keptColumn, nodes kernel.Rows) {
 	r := runOf(frame)
 	outer, p := *r, r.pass
-	unknown := p.keep(p.where(func(node int32) bool { return c.kinds[node] == unknownCell }))
+	unknown := p.keep(whereEqual(p.chosen, c.kinds, unknownCell, nodes))
 	if len(unknown) == 0 {
 		return
 	}

@@ -70,7 +70,8 @@ func (r record) appendKey(key []byte, node int32) []byte {
 // recordSet holds records by their keys.
 type recordSet struct {
 	keys map[string]bool
-	// filter has a bit for the hash of each record. It spares most nodes a look at their strings.
+	// The records' hashes spare nodes a look at their strings. filter has a bit for each, and is asked first.
+	hashes map[uint64]bool
 	filter []uint64
 }
 
@@ -82,8 +83,7 @@ func (s *recordSet) bit(hash uint64) (word *uint64, mask uint64) {
 
 // setOfRecords returns the records, or only the strings, among the members of a collection that holds no column.
 func setOfRecords(members traits.Iterable, onlyTexts bool) *recordSet {
-	set := &recordSet{keys: map[string]bool{}}
-	var hashes []uint64
+	set := &recordSet{keys: map[string]bool{}, hashes: map[uint64]bool{}}
 	for member := range each(members) {
 		if _, isText := member.(types.String); onlyTexts && !isText {
 			continue
@@ -93,12 +93,12 @@ func setOfRecords(members traits.Iterable, onlyTexts bool) *recordSet {
 			for _, text := range r.texts {
 				hash = mix(hash, hashOf(text.(types.String)))
 			}
-			set.keys[string(r.appendKey(nil, 0))], hashes = true, append(hashes, hash)
+			set.keys[string(r.appendKey(nil, 0))], set.hashes[hash] = true, true
 		}
 	}
 	const spareWords = 16
-	set.filter = make([]uint64, spareWords+2*len(hashes))
-	for _, hash := range hashes {
+	set.filter = make([]uint64, spareWords+2*len(set.hashes))
+	for hash := range set.hashes {
 		word, mask := set.bit(hash)
 		*word |= mask
 	}
@@ -129,12 +129,15 @@ func (p *pass) amongRecords(item record, set *recordSet) ref.Val {
 		varies = true
 	}
 	var key []byte
-	return p.verdictsOf(p.where(func(node int32) bool {
-		if word, mask := set.bit(uint64(hashes[node])); *word&mask == 0 {
-			return false
+	candidates := p.chosen[:0]
+	for _, node := range p.nodes {
+		if word, mask := set.bit(uint64(hashes[node])); *word&mask != 0 && set.hashes[uint64(hashes[node])] {
+			candidates = append(candidates, node)
 		}
+	}
+	return p.verdictsOf(slices.DeleteFunc(candidates, func(node int32) bool {
 		key = item.appendKey(key[:0], node)
-		return set.keys[string(key)]
+		return !set.keys[string(key)]
 	}))
 }
 

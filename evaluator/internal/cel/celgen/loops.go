@@ -37,6 +37,7 @@ var loops = grammar{
 		"cel.bind(c, <number>, <pods>.exists(n, n.priority > c))", "n in <pods>", "dyn(n)[?'gang'].hasValue()",
 		"{'a': <mine>, 'b': <word>} in params.records", "[<word>, <word>] in params.records", "<word> in params.records",
 		"n.labels in params.records", "[<word>, <mine>] in [['a1', 'a'], ['', 'a'], [<mine>, 'zone']]", "{<word>: 'a'} in params.records",
+		"<word>.matches('(?i)^' + <mine>.upperAscii())", "<word>.matches('^' + <mine> + '?1|b')", "(<word> + 'long-name').startsWith(<mine> + 'long-nam')",
 		"<word>.matches('^' + <mine>)", "<word>.matches(<mine> + '(')", "matches(<mine>, <word>)",
 		"quantity(string(<number>) + 'Ki').sub(quantity(string(<number>))).isLessThan(quantity(string(requests.cpu) + 'k'))",
 	}},
