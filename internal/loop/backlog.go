@@ -7,6 +7,9 @@ import "time"
 const (
 	// maxBacklog is how many unanswered writes stop the loop. One namespace may have as many before its pods wait.
 	maxBacklog = 64
+	// resumeAt is how few writes must be moving before a loop or a namespace that has stopped goes on. Pods are then decided
+	// on in runs, which takes less CPU than one decision for each answer, since the processor's caches stay warm.
+	resumeAt = maxBacklog / 2
 	// namespaceShare is the most that one namespace adds to the loop's count, so that it cannot stop the loop alone.
 	namespaceShare = 48
 	// stallAfter is how far a write may fall behind before it counts against its own namespace only.
@@ -24,14 +27,17 @@ type backlog struct {
 	recent     []*write // oldest first; it has every open write that is not stalled
 	load       int      // those writes, up to namespaceShare for each namespace
 	open       int
+	stopped    bool // load has reached maxBacklog, and has not come down to resumeAt since
+	resting    int  // how many namespaces are stopped
 
 	stalledBefore time.Time // writes that began earlier are stalled
 	lastSuccess   time.Time
 }
 
 type namespaceBacklog struct {
-	open   int
-	moving int // those that are not stalled
+	open    int
+	moving  int  // those that are not stalled
+	stopped bool // as for the loop
 }
 
 type write struct {
@@ -51,6 +57,10 @@ func (b *backlog) begin(namespace string, now time.Time) *write {
 	counts.moving++
 	if counts.moving <= namespaceShare {
 		b.load++
+	}
+	if !counts.stopped && counts.open >= maxBacklog && counts.moving > resumeAt {
+		counts.stopped = true
+		b.resting++
 	}
 	w := &write{namespace: namespace, began: now, moving: true}
 	b.recent = append(b.recent, w)
@@ -82,6 +92,10 @@ func (b *backlog) unload(w *write) {
 		b.load--
 	}
 	counts.moving--
+	if counts.stopped && counts.moving <= resumeAt {
+		counts.stopped = false
+		b.resting--
+	}
 }
 
 func (b *backlog) stall(before time.Time) {
@@ -103,11 +117,12 @@ func (b *backlog) full(now time.Time) bool {
 		b.unload(oldest)
 		b.recent = b.recent[1:]
 	}
-	return b.load >= maxBacklog
+	b.stopped = b.load >= maxBacklog || b.stopped && b.load > resumeAt
+	return b.stopped
 }
 
 // admits reports whether a pod of this namespace may be tried.
 func (b *backlog) admits(namespace string) bool {
 	counts := b.namespaces[namespace]
-	return counts == nil || counts.open < maxBacklog && b.open < maxStalled
+	return counts == nil || !counts.stopped && counts.open < maxBacklog && b.open < maxStalled
 }

@@ -51,17 +51,33 @@ func TestStuckBindsHoldUpOnlyTheirNamespaces(t *testing.T) {
 }
 
 func TestTheLoopStaysCloseToASlowServer(t *testing.T) {
+	for _, namespaces := range []int{1, 40} {
+		r := newRig(t, bigNode("a"))
+		r.Stuck = func(*memcluster.Write) bool { return true }
+		for i := range namespaces {
+			r.Set(podsIn(fmt.Sprint("team", i), 200/namespaces)...)
+		}
+		for i := range 100 { // 50 writes a second, in order
+			r.run(20 * time.Millisecond)
+			if got, want := len(r.Writes()), 64-i%32; got != want {
+				t.Fatalf("in %d namespaces, %d binds are unanswered after %d answers, want %d", namespaces, got, i, want)
+			}
+			r.Land(r.Writes()[0])
+		}
+	}
+}
+
+func TestANamespaceGoesOnBesideItsStalledBinds(t *testing.T) {
 	r := newRig(t, bigNode("a"))
 	r.Stuck = func(*memcluster.Write) bool { return true }
-	for i := range 40 {
-		r.Set(podsIn(fmt.Sprint("team", i), 5)...)
-	}
-	for range 100 { // 50 writes a second, in order
-		r.run(20 * time.Millisecond)
-		if got := len(r.Writes()); got != 64 {
-			t.Fatalf("%d binds are unanswered, want 64", got)
-		}
+	r.Set(podsIn("default", 100)...)
+	r.run(time.Millisecond)
+	for range 10 {
 		r.Land(r.Writes()[0])
+	}
+	r.run(time.Second)
+	if got := len(r.Writes()); got != 64 {
+		t.Errorf("%d binds are unanswered once the other 54 have stalled, want 64", got)
 	}
 }
 

@@ -260,6 +260,9 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 	if l.placer.backlog.full(l.now()) || l.placer.yielder.full() {
 		return min(pause, stallAfter/4)
 	}
+	if l.placer.backlog.resting > 0 { // its writes may stall, and no answer would tell of that
+		pause = min(pause, stallAfter/4)
+	}
 	item, readyAt := l.next(ctx)
 	switch {
 	case item != nil && !item.Ranked():
