@@ -77,7 +77,13 @@ func (j *judgement) takeSame(slots []int32, value any) bool {
 	if err != nil {
 		return false
 	}
-	same := j.session.resultOf(j.rule, outcome{verdict: verdict})
+	var same Result
+	if len(slots) < minBatch && j.rule.Kind == policy.Deny && len(verdict.Strings) > 0 {
+		// Reasons that few nodes have often hold figures. Sharing their note would cost more than it saves.
+		same = Result{Score: NoScore, Note: &Note{Reasons: verdict.Strings}}
+	} else {
+		same = j.session.resultOf(j.rule, outcome{verdict: verdict})
+	}
 	if len(slots) == len(j.slots) && j.neutral != nil && j.neutral(same) {
 		j.sameForAll = &same // written out only if some nodes turn out to need Eval
 		return true
