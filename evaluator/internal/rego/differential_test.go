@@ -259,6 +259,22 @@ func TestAwkwardRulesEqualOPA(t *testing.T) {
 			object.subset(object.get({"a": {"k": "a"}, "b": {"k": ["a"]}}, input.node.metadata.labels.pool, 1), {"k": input.pod.metadata.labels.team}) }`,
 		"a long set of strings": `_names := {sprintf("a%d", [i]) | some i in numbers.range(1, 200)} | {1}
 			deny contains "no" if sprintf("%s%d", [input.pod.metadata.labels.team, input.allocatable.cpu]) in _names`,
+		"formats": `deny contains sprintf(f, args) if {
+			some f in ["%d", "%v%%", "%s %v", "%d%% of 2", "%", "%5d", "%q", "none", "%[1]d"]
+			some args in [[], [input.requests.cpu - input.requested.cpu], [input.pod.metadata.labels.team, input.allocatable.cpu],
+				[-9223372036854775808], [9223372036854775807], [1.0]] }`,
+		"a format that the limit refuses": `deny contains sprintf("%d%%*", [input.requests.cpu]) if input.node.metadata.labels.pool == "a"`,
+		"templates": `deny contains $"{input.pod.metadata.labels.team} {n.labels.team} {n.priority / 2} {n.priority > 1}" if some n in input.neighbors
+			deny contains $"{input.requests.cpu - input.requested.cpu}!"
+			deny contains "joined" if $"{input.pod.metadata.labels.team}{input.node.metadata.labels.size}" in {"a1", "spot7", "a<undefined>"}`,
+		"joined keys": `_key(n) := concat("", [n.name, input.pod.metadata.labels.team])
+			deny contains json.marshal([key, x]) if { some n in input.neighbors; key := _key(n); x := {"p0a": [1], "p1spot": [2], "a": [3]}[key][0] }
+			deny contains {"p2a", "p0spot"}[_key(n)] if some n in input.neighbors
+			deny contains json.marshal(data.sizes[sprintf("%s%s", [trim(input.pod.metadata.labels.team, "a"), input.node.metadata.name])])`,
+		"a deferred call in the turns of a loop": `_teams := {n.labels.team | some n in input.neighbors}
+			deny contains json.marshal([t, size]) if {
+				all := _teams | {input.pod.metadata.labels.team}
+				some t in data.listed; input.requests.cpu * input.allocatable.cpu > 0; t in all; size := count(all - {t}) }`,
 		"a number as a key of data": `deny contains "no" if data.numbered[input.requested.cpu]`,
 	} {
 		var counted shares

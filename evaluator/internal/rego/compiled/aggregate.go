@@ -11,8 +11,11 @@ import (
 
 // entriesOf views a collection that varies, but not as a whole like a term, as a gathered.
 func (m *machine) entriesOf(v value.Value, rows column.Rows) *gathered {
-	if g, ok := v.Varying().(*gathered); ok {
-		return g
+	switch varying := v.Varying().(type) {
+	case *gathered:
+		return varying
+	case *deferred:
+		return m.entriesOfDeferred(varying)
 	}
 	if !v.IsCollection() {
 		return nil
@@ -26,7 +29,7 @@ func (m *machine) entriesOf(v value.Value, rows column.Rows) *gathered {
 
 // distinct reports whether no two entries can be one and the same item.
 func (g *gathered) distinct() bool {
-	return g.kind == value.Array || len(g.entries) == 1 && g.entries[0].space == g.space || g.isSorted()
+	return g.kind == value.Array || g.unrepeated || len(g.entries) == 1 && g.entries[0].space == g.space || g.isSorted()
 }
 
 // isSorted reports whether the entries of a set or object have fixed keys, each greater than the one before.
@@ -49,35 +52,38 @@ func (g *gathered) keyOf(e entry) value.Value {
 }
 
 // countTexts counts the members of a set that one loop has filled with a term's strings. It returns nil for any other.
-func (m *machine) countTexts(g *gathered) []int64 {
+// firsts is the loop's rows that do not repeat a member.
+func (m *machine) countTexts(g *gathered) (counts []int64, firsts column.Rows) {
 	if g.kind != value.Set || len(g.entries) != 1 {
-		return nil
+		return nil, nil
 	}
 	e, outer := g.entries[0], m.scratch.space
 	r, isTerm := e.item.Varying().(*termRef)
 	if !isTerm {
-		return nil
+		return nil, nil
 	}
 	m.scratch.space = e.space
 	entities := m.terms.load(r, e.rows)
 	m.scratch.space = outer
 	if len(r.listed) != len(r.byText)+2 { // besides false and true, it lists values that may be equal under two codes
-		return nil
+		return nil, nil
 	}
 	counts, up := fill(m.scratch.intStack.Take(g.space.size), g.rows, 0), e.space.rowsIn(g.space)
 	lastOwner := m.scratch.rowStack.Take(int(firstListed) + len(r.listed)) // by code, counted from 1
 	clear(lastOwner)
+	firsts = m.scratch.newRows(len(e.rows))
 	for _, row := range e.rows {
 		code, owner := r.codes[entities.at(row)], up.at(row)
 		if code < firstListed {
-			return nil
+			return nil, nil
 		}
 		if lastOwner[code] != owner+1 {
 			lastOwner[code] = owner + 1
 			counts[owner]++
+			firsts = append(firsts, row)
 		}
 	}
-	return counts
+	return counts, m.scratch.keepRows(firsts)
 }
 
 // operandsOf returns each entry's numbers, all as reals if any is. It reports false if some item is no number.
@@ -130,7 +136,7 @@ var count = native{
 			return value.Value{}, nil, false
 		}
 		if !g.distinct() {
-			counts := m.countTexts(g)
+			counts, _ := m.countTexts(g)
 			return value.OfVarying(&numbers{space: g.space, ints: counts}), rows, counts != nil
 		}
 		counts := fill(m.scratch.intStack.Take(g.space.size), g.rows, 0)

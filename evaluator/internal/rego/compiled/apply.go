@@ -35,6 +35,10 @@ type native struct {
 	test func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool)
 	// onTexts is one for a predicate on two strings.
 	onTexts func(a, b string) bool
+	// testAfresh is a test that costs more than reading a term, and so serves only the calls that get none.
+	testAfresh func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool)
+	// describe fills in what a call on the pod's values would give, so that the call need not be made.
+	describe func(m *machine, d *deferred) bool
 }
 
 const scannedBytesPerWork = 2 << 10
@@ -100,8 +104,24 @@ func (m *machine) apply(b *builtin, args []value.Value, rows column.Rows) (value
 			return result, defined
 		}
 	}
-	if r, ok := m.terms.derive(b, args); ok {
+	args = m.allMade(args)
+	if b.describe != nil && b.onPod {
+		if result, defined, ok := m.deferCall(b, args, rows); ok {
+			return result, defined
+		}
+	}
+	return m.applyNow(asksOfACall, b, args, rows)
+}
+
+// applyNow makes a call of which some argument varies. asks is that of deriveAfter.
+func (m *machine) applyNow(asks int, b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
+	if r, ok := m.terms.deriveAfter(asks, b, args); ok {
 		return value.OfVarying(r), m.terms.whereDefined(r, rows)
+	}
+	if b.testAfresh != nil {
+		if held, ok := b.testAfresh(m, args, rows); ok {
+			return m.scratch.ofHeld(held, rows), rows
+		}
 	}
 	return m.applyByRow(b, args, rows)
 }
@@ -148,6 +168,8 @@ func (m *machine) reader(v value.Value, rows column.Rows) reader {
 		return m.boxedReader(varying)
 	case *gathered:
 		return m.boxedReader(m.buildEach(varying))
+	case *deferred:
+		return m.reader(m.made(v), rows)
 	}
 	return m.collectionReader(v, rows)
 }

@@ -134,7 +134,7 @@ func (m *machine) deliverStrings(g *gathered, rows column.Rows) {
 		earlier int32
 		text    string
 	}
-	groups, numbers := []group{{}}, map[group]int32{}
+	groups, numbers := append(make([]group, 0, m.lastGroups+1), group{}), make(map[group]int32, m.lastGroups)
 	groupOf := fill(m.scratch.rowStack.Take(g.space.size), g.rows, 0)
 	for _, e := range g.entries {
 		m.scratch.space = e.space
@@ -158,13 +158,31 @@ func (m *machine) deliverStrings(g *gathered, rows column.Rows) {
 			groupOf[up.at(row)] = last
 		}
 	}
-	m.scratch.space = g.space
+	m.scratch.space, m.lastGroups = g.space, len(groups)
+	var texts []string
 	for number, members := range m.scratch.splitBy(groupOf, len(groups), rows) {
-		var items []value.Value
-		for at := int32(number); at != 0 && len(members) > 0; at = groups[at].earlier {
-			items = append(items, value.OfString(groups[at].text))
+		if len(members) == 0 {
+			continue
 		}
-		m.deliver(value.NewSet(items), members)
+		texts = texts[:0]
+		for at := int32(number); at != 0; at = groups[at].earlier {
+			texts = append(texts, groups[at].text)
+		}
+		m.deliverSet(texts, members)
+	}
+}
+
+// deliverSet is deliver for the set of some strings, which it reorders.
+func (m *machine) deliverSet(texts []string, rows column.Rows) {
+	slices.Sort(texts)
+	texts = slices.Compact(texts)
+	items, size := make([]any, len(texts)), value.ElementBytes
+	for i, text := range texts {
+		items[i] = text
+		size += value.ElementBytes + len(text)
+	}
+	if size > m.bound.limits.Result || !m.batch.Same(rows, items) {
+		m.guard.fail(rows)
 	}
 }
 

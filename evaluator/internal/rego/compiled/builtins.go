@@ -28,10 +28,7 @@ var (
 	pathLookup = &builtin{name: ":path", native: native{one: walk}}
 	dataLookup = &builtin{name: ":data", native: native{one: walkData}}
 	// constructors take a collection's items, and then an object's keys.
-	constructors = map[value.Kind]*builtin{
-		value.Array: constructor(":array", value.Array), value.Set: constructor(":set", value.Set),
-		value.Object: constructor(":object", value.Object),
-	}
+	constructors map[value.Kind]*builtin
 	isCollection = &builtin{
 		name: ":collection", native: kindTest(value.Value.IsCollection, value.Array, value.Object, value.Set),
 	}
@@ -43,11 +40,15 @@ var (
 
 // These refer to the machine, which refers to them, and an initializer may not.
 func init() {
+	constructors = map[value.Kind]*builtin{
+		value.Array: constructor(":array", value.Array), value.Set: constructor(":set", value.Set),
+		value.Object: constructor(":object", value.Object),
+	}
 	equality = &builtin{name: "equal", native: comparing(column.Equal)}
 	length = &builtin{name: "count", native: count}
 	isMember = &builtin{name: "internal.member_2", native: membership}
 	natives = map[string]native{
-		"plus": arithmetic(column.Add), "minus": orOnSets(arithmetic(column.Subtract), difference), "mul": arithmetic(column.Multiply),
+		"plus": arithmetic(column.Add), "minus": orDifference(arithmetic(column.Subtract)), "mul": arithmetic(column.Multiply),
 		"div": arithmetic(column.Divide), "rem": arithmetic(column.Remainder),
 		"floor": rounding(value.Real.Floor, floorQuotients), "ceil": rounding(value.Real.Ceil, nil),
 		"round": rounding(value.Real.Round, nil), "abs": absolute,
@@ -60,9 +61,12 @@ func init() {
 		"count": count, "sum": sum, "max": extreme(1), "min": extreme(-1),
 		"object.get": {one: objectGet, many: objectGetInParts},
 
-		"and": {scans: true, one: commonTexts}, "or": {scans: true, one: union},
-		"sort": {scans: true, one: sorted}, "array.concat": {scans: true, one: concatArrays},
-		"concat": {scans: true, one: joinTexts}, "object.subset": subset,
+		"and":  {scans: true, one: commonTexts, describe: setOperator{both: true}.describe},
+		"or":   {scans: true, one: union, describe: setOperator{leftOnly: true, both: true, rightOnly: true}.describe},
+		"sort": {scans: true, one: sorted}, "array.concat": {scans: true, one: concatArrays, describe: describeConcatenated},
+		"concat": {scans: true, one: joinTexts, describe: describeJoined}, "object.subset": subset,
+		"sprintf":                       {scans: true, one: formatPlain, describe: describeJoined},
+		ast.InternalTemplateString.Name: {scans: true, one: fillTemplate, describe: describeJoined},
 
 		"startswith": onStrings(strings.HasPrefix), "endswith": onStrings(strings.HasSuffix),
 		"contains": onStrings(strings.Contains),
@@ -151,7 +155,28 @@ func matchingPattern() native {
 	const small = 4 << 10 // a pattern and a text of this size together are within the limit that guards OPA's
 	var last atomic.Pointer[regexp.Regexp]
 	var lastAsked atomic.Pointer[string]
-	return native{scans: true, one: func(args []value.Value) (value.Value, bool) {
+	// A pattern that the pod has made is tried once on each of a term's strings. Most lack its literal start.
+	onTerm := func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool) {
+		if args[0].Kind() != value.String || args[0].Size() > small {
+			return nil, false
+		}
+		pattern, err := regexp.Compile(args[0].Text())
+		if err != nil {
+			return nil, false
+		}
+		start, _ := pattern.LiteralPrefix()
+		allSmall := true
+		held, ok := m.terms.whereTexts(func(source, text string) bool {
+			allSmall = allSmall && len(source)+len(text) <= small
+			if !allSmall || !strings.Contains(text, start) {
+				return false
+			}
+			m.guard.spend(1)
+			return pattern.MatchString(text)
+		}, args, rows)
+		return held, ok && allSmall
+	}
+	return native{scans: true, testAfresh: onTerm, one: func(args []value.Value) (value.Value, bool) {
 		if !bothAre(value.String, args) || args[0].Size()+args[1].Size() > small {
 			return value.Value{}, false
 		}
@@ -183,7 +208,7 @@ func kindTest(holds func(value.Value) bool, kinds ...value.Kind) native {
 			switch varying := args[0].Varying().(type) {
 			case *gathered:
 				kind = varying.kind
-			case *termRef, *boxed:
+			case *termRef, *boxed, *deferred:
 				return value.Value{}, nil, false
 			}
 			return value.OfBool(slices.Contains(kinds, kind)), rows, true
@@ -207,7 +232,7 @@ func constructor(name string, kind value.Kind) *builtin {
 	return &builtin{name: name, native: native{
 		one: func(args []value.Value) (value.Value, bool) { return construct(split(args)) },
 		many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
-			keys, items := split(args)
+			keys, items := split(m.allMade(args))
 			if !canHold(kind, keys, items) {
 				return value.Value{}, nil, false
 			}

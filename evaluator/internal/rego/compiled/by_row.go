@@ -56,13 +56,17 @@ func (m *machine) applyByRow(b *builtin, args []value.Value, rows column.Rows) (
 	return value.OfVarying(out), rows
 }
 
-// refillingReader reads an array of which some items vary. Each read overwrites the array that the last one gave.
+// refillingReader reads an array or set of which some items vary. Each read overwrites the one that the last one gave.
 func (m *machine) refillingReader(v value.Value, rows column.Rows) reader {
 	readers, items := make([]reader, v.Len()), make([]value.Value, v.Len())
 	for i, item := range v.Items() {
-		readers[i] = m.reader(item, rows)
+		if item.Kind() == value.Set && item.Varies() { // as in a template; it has one item
+			readers[i] = m.refillingReader(item, rows)
+		} else {
+			readers[i] = m.reader(item, rows)
+		}
 	}
-	array := value.NewArray(items)
+	array, _ := build(v.Kind(), nil, items)
 	return func(row int32) (value.Value, bool) {
 		m.guard.spend(len(readers))
 		for i, read := range readers {

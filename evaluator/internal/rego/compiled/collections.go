@@ -2,6 +2,7 @@ package compiled
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
@@ -17,6 +18,9 @@ const smallOperands = 16 << 10
 func areSmall(args []value.Value) bool {
 	return args[0].ExactSize()+args[1].ExactSize() <= smallOperands
 }
+
+// isSmall reports whether two such values are small together.
+func isSmall(v value.Value) bool { return v.ExactSize() <= smallOperands/2 }
 
 func bothAre(kind value.Kind, args []value.Value) bool {
 	return args[0].Kind() == kind && args[1].Kind() == kind
@@ -73,13 +77,13 @@ func difference(args []value.Value) (value.Value, bool) {
 	return value.NewSet(slices.DeleteFunc(slices.Clone(args[0].Items()), args[1].Contains)), true
 }
 
-// orOnSets extends a built-in on numbers to sets.
-func orOnSets(n native, onSets func([]value.Value) (value.Value, bool)) native {
+// orDifference extends subtraction to sets.
+func orDifference(n native) native {
 	onNumbers := n.one
-	n.scans = true
+	n.scans, n.describe = true, setOperator{leftOnly: true}.describe
 	n.one = func(args []value.Value) (value.Value, bool) {
 		if args[0].Kind() == value.Set {
-			return onSets(args)
+			return difference(args)
 		}
 		return onNumbers(args)
 	}
@@ -118,6 +122,56 @@ func joinTexts(args []value.Value) (value.Value, bool) {
 	return value.OfString(strings.Join(texts, args[0].Text())), true
 }
 
+// formatPlain is sprintf, if each verb is a bare %s for a string, %d for an integer, or %v for either.
+func formatPlain(args []value.Value) (value.Value, bool) {
+	if args[0].Kind() != value.String || args[1].Kind() != value.Array || !areSmall(args) {
+		return value.Value{}, false
+	}
+	text := make([]byte, 0, 128) // a constant size stays on the stack
+	format, items := args[0].Text(), args[1].Items()
+	for {
+		before, after, found := strings.Cut(format, "%")
+		text = append(text, before...)
+		switch {
+		case !found:
+			return value.OfString(string(text)), len(items) == 0
+		case strings.HasPrefix(after, "%") && !strings.ContainsAny(after, "123456789*"): // the limit may take those for a width
+			text = append(text, '%')
+		case after == "" || len(items) == 0:
+			return value.Value{}, false
+		case items[0].Kind() == value.String && (after[0] == 's' || after[0] == 'v'):
+			text, items = append(text, items[0].Text()...), items[1:]
+		case items[0].Kind() == value.Int && !items[0].Respelled() && (after[0] == 'd' || after[0] == 'v'):
+			text, items = strconv.AppendInt(text, items[0].Int(), 10), items[1:]
+		default:
+			return value.Value{}, false
+		}
+		format = after[1:]
+	}
+}
+
+// fillTemplate makes a template string of strings and integers. Each of its expressions comes as the set of its values.
+func fillTemplate(args []value.Value) (value.Value, bool) {
+	if args[0].Kind() != value.Array || !isSmall(args[0]) {
+		return value.Value{}, false
+	}
+	text := make([]byte, 0, 128) // a constant size stays on the stack
+	for _, part := range args[0].Items() {
+		if part.Kind() == value.Set && part.Len() == 1 {
+			part = part.Items()[0]
+		}
+		switch {
+		case part.Kind() == value.String:
+			text = append(text, part.Text()...)
+		case part.Kind() == value.Int && !part.Respelled():
+			text = strconv.AppendInt(text, part.Int(), 10)
+		default:
+			return value.Value{}, false
+		}
+	}
+	return value.OfString(string(text)), true
+}
+
 // subset is object.subset, if the second object maps strings to strings, as a selector does.
 var subset = native{
 	scans: true,
@@ -135,8 +189,7 @@ var subset = native{
 	// Each of the selector's keys is a kept column.
 	test: func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool) {
 		objects, selector := args[0], args[1]
-		_, isTerm := objects.Varying().(*termRef)
-		if !isTerm || selector.Varies() || !isSelector(selector) || len(m.whereTrue(smallObject, args[:1], rows)) < len(rows) {
+		if selector.Varies() || !isSelector(selector) || !m.isTermOf(smallObject, objects, rows) {
 			return nil, false
 		}
 		for i := 0; i < selector.Len() && len(rows) > 0; i++ {
@@ -149,13 +202,9 @@ var subset = native{
 	},
 }
 
-var smallObject = &builtin{name: ":small-object", native: native{one: func(args []value.Value) (value.Value, bool) {
-	return value.OfBool(isSmallObject(args[0])), true
-}}}
+var smallObject = predicate(":small-object", isSmallObject)
 
-func isSmallObject(v value.Value) bool {
-	return v.Kind() == value.Object && v.ExactSize() <= smallOperands/2
-}
+func isSmallObject(v value.Value) bool { return v.Kind() == value.Object && isSmall(v) }
 
 func isSelector(v value.Value) bool {
 	if !isSmallObject(v) {

@@ -16,7 +16,7 @@ func comparing(how column.Comparison) native {
 		},
 		test: func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool) {
 			if how == column.Equal || how == column.NotEqual {
-				equal, ok := m.terms.whereSameText(args[0], args[1], rows)
+				equal, ok := m.whereEqualTexts(args[0], args[1], rows)
 				if ok && how == column.NotEqual {
 					return m.scratch.without(rows, equal), true
 				}
@@ -30,6 +30,21 @@ func comparing(how column.Comparison) native {
 			return m.compareWide(how, args[0], args[1], rows)
 		},
 	}
+}
+
+// whereEqualTexts is whereSameText, and also compares a joined string with a fixed value.
+func (m *machine) whereEqualTexts(a, b value.Value, rows column.Rows) (column.Rows, bool) {
+	if b.Varies() {
+		a, b = b, a
+	}
+	if j := joinedOf(a); j != nil && !b.Varies() {
+		middle, ok := j.middleOf(b)
+		if !ok {
+			return nil, true
+		}
+		a, b = j.middle, middle
+	}
+	return m.terms.whereSameText(a, b, rows)
 }
 
 func (m *machine) compareNumbers(how column.Comparison, left, right value.Value, rows column.Rows) (column.Rows, bool) {
@@ -128,6 +143,8 @@ var membership = native{
 		switch {
 		case !args[1].IsCollection():
 			return nil, false
+		case joinedOf(args[0]) != nil && isQuickToSearch(args[1], rows):
+			return m.whereJoinedAmong(joinedOf(args[0]), args[1].Items(), rows), true
 		case args[0].IsCollection():
 			return m.whereAmongAlike(args[0], args[1], rows)
 		case args[1].Len() > few:

@@ -14,6 +14,8 @@ type gathered struct {
 	space   *space
 	rows    column.Rows
 	entries []entry
+	// unrepeated tells that no row has a member of a set twice.
+	unrepeated bool
 
 	built *boxed // the collection of each row, once that was needed
 }
@@ -43,6 +45,7 @@ func (m *machine) beginGathering(index int, kind value.Kind, rows column.Rows) *
 }
 
 func (m *machine) gather(g *gathering, rows column.Rows, key, item value.Value) {
+	key, item = m.made(key), m.made(item)
 	m.guard.collected += key.Size() + item.Size()
 	if len(g.entries) == 0 && m.scratch.space == g.space && len(rows) == len(g.rows) {
 		g.items = append(g.items, item)

@@ -46,15 +46,18 @@ func descend(base value.Value, keys []value.Value) (reached value.Value, rest []
 // lookUp returns args[0][args[1]]..., and the rows on which that is defined.
 func (m *machine) lookUp(lookup *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
 	varying := slices.IndexFunc(args, value.Value.Varies)
-	if m.batch == nil || varying < 0 || lookup == dataLookup && varying < 2 {
+	if m.batch == nil || varying < 0 || lookup == dataLookup && varying == 0 {
 		return m.apply(lookup, args, rows)
+	}
+	if lookup == dataLookup && varying == 1 {
+		return m.lookUpByRow(lookup, args[0], args[1:], rows)
 	}
 	if lookup == dataLookup { // pods whose keys lead to equal data then share a term
 		reached, defined := m.apply(lookup, args[:varying], rows)
 		if len(defined) == 0 {
 			return reached, nil
 		}
-		return m.apply(lookup, append([]value.Value{reached}, args[varying:]...), rows)
+		return m.lookUpByRow(lookup, reached, args[varying:], rows)
 	}
 	reached, rest, ok := descend(args[0], args[1:])
 	switch {
@@ -70,7 +73,15 @@ func (m *machine) lookUp(lookup *builtin, args []value.Value, rows column.Rows) 
 			return rest[0], found
 		}
 	}
-	return m.apply(lookup, append([]value.Value{reached}, rest...), rows)
+	return m.lookUpByRow(lookup, reached, rest, rows)
+}
+
+// lookUpByRow takes the steps of a path from the first that differs by row.
+func (m *machine) lookUpByRow(lookup *builtin, base value.Value, keys []value.Value, rows column.Rows) (value.Value, column.Rows) {
+	if found, defined, ok := m.lookUpJoined(lookup, base, keys, rows); ok {
+		return found, defined
+	}
+	return m.apply(lookup, append([]value.Value{base}, keys...), rows)
 }
 
 // pathOf returns the keys that object.get follows, given its arguments. It reports false if their number varies, or is 0.

@@ -25,6 +25,8 @@ func (l *loop) run(m *machine, collection value.Value, rows column.Rows) bool {
 			return l.overEntries(m, varying, rows)
 		}
 		return l.overRows(m, collection, rows)
+	case *deferred:
+		return l.run(m, m.made(collection), rows)
 	case *boxed:
 		return l.overRows(m, collection, rows)
 	}
@@ -50,7 +52,11 @@ func (l *loop) turn(m *machine, rows column.Rows) bool {
 		return l.next(m, rows)
 	}
 	mark, kept := m.scratch.mark(), m.scratch.retained+m.scratch.pinned
+	outer := m.scratch.turn
+	m.scratch.turns++
+	m.scratch.turn = m.scratch.turns
 	done := l.next(m, rows)
+	m.scratch.turn = outer
 	if m.scratch.retained+m.scratch.pinned == kept {
 		m.scratch.release(mark)
 	}
@@ -59,13 +65,17 @@ func (l *loop) turn(m *machine, rows column.Rows) bool {
 
 // enter runs the rest of the body on all rows of a new space.
 func (l *loop) enter(m *machine, s *space, key, item value.Value) bool {
+	m.registers[l.key], m.registers[l.item] = key, item
+	return m.within(s, m.allRows(s), l.next)
+}
+
+func (m *machine) allRows(s *space) column.Rows {
 	rows := m.scratch.rowStack.Take(s.size)
 	for i := range rows {
 		rows[i] = int32(i)
 	}
 	m.guard.spend(s.size / 64)
-	m.registers[l.key], m.registers[l.item] = key, item
-	return m.within(s, rows, l.next)
+	return rows
 }
 
 // overKeys takes a turn for each key of objects that have much the same keys on all rows, such as allocatable.

@@ -34,9 +34,10 @@ type machine struct {
 	guard   guard
 	terms   termReader // only on many nodes
 
-	sifting  *sifting        // set while a sieve runs
-	floats   []float64       // a column of results, on its way to the engine
-	recorded map[string]bool // the computed keys, once they are many
+	sifting    *sifting        // set while a sieve runs
+	floats     []float64       // a column of results, on its way to the engine
+	recorded   map[string]bool // the computed keys, once they are many
+	lastGroups int             // how many sets of strings the last run delivered, and so the room that the next one takes
 }
 
 // start returns a machine that is ready to run. batch is nil for a run on one node.

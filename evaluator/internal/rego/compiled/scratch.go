@@ -18,6 +18,8 @@ type scratch struct {
 	// A loop gives back the memory that one turn took, unless one of these has grown. retained counts
 	// the times that some was stored in the result being built, and pinned those for the rest of the run.
 	retained, pinned int
+	// turn tells the current turn of a loop from all others, and turns counts them.
+	turn, turns int
 }
 
 // taken returns how much memory is in use, in words of 8 bytes.

@@ -22,8 +22,8 @@ const (
 // termCache holds one cluster's terms, under what they compute. All Rego rules share it.
 type termCache struct {
 	terms         *memo.Cache[*term]
-	asked         *memo.Cache[struct{}] // the keys of recent calls that got no term
-	lastID        uint64                // of terms and batches
+	asked         *memo.Cache[int] // how often each recent call has got no term
+	lastID        uint64           // of terms and batches
 	largestDomain int
 
 	key     []byte
@@ -49,7 +49,7 @@ type termRef struct {
 func (c *termCache) fit(slots int) {
 	if c.terms == nil {
 		c.terms = memo.New(termBytes, (*term).bytes)
-		c.asked = memo.New(askedBytes, func(struct{}) int { return 0 })
+		c.asked = memo.New(askedBytes, func(int) int { return 0 })
 	}
 	c.terms.Fit(slots + c.largestDomain/elementsPerNode)
 }
@@ -70,17 +70,17 @@ func (c *termCache) find(create func() *term) *term {
 	return t
 }
 
-// recurs reports whether c.key has a term, or was lately asked for. A call on a value that only one pod has gets no
-// term: that would never be read again, and would push others out.
-func (c *termCache) recurs() bool {
+// recurs reports whether c.key has a term, or was lately asked for so many times. A call on a value that only one pod
+// has gets no term: that would never be read again, and would push others out.
+func (c *termCache) recurs(times int) bool {
 	if _, known := c.terms.Get(c.key); known {
 		return true
 	}
-	_, asked := c.asked.Get(c.key)
-	if !asked {
-		c.asked.Put(c.key, struct{}{})
+	asked, _ := c.asked.Get(c.key)
+	if asked < times {
+		c.asked.Put(c.key, asked+1)
 	}
-	return asked
+	return asked >= times
 }
 
 // fieldTerm returns a node-scope field of the input.
@@ -93,6 +93,11 @@ func (tr *termReader) fieldTerm(field *facts.Field) value.Value {
 // derive returns the term for a call, if all arguments that vary are terms about the same node and element.
 // A call that reads the pod gets one only if it recurs.
 func (tr *termReader) derive(b *builtin, args []value.Value) (*termRef, bool) {
+	return tr.deriveAfter(asksOfACall, b, args)
+}
+
+// deriveAfter is derive, where a call that reads the pod is first refused a number of times.
+func (tr *termReader) deriveAfter(asks int, b *builtin, args []value.Value) (*termRef, bool) {
 	operands := make([]termOperand, 0, 4) // a constant size stays on the stack
 	var deepest *termRef
 	for _, arg := range args {
@@ -116,7 +121,7 @@ func (tr *termReader) derive(b *builtin, args []value.Value) (*termRef, bool) {
 	if fed && deepest.domain != nil { // a cell about an element is never redone, so it serves one version of the feeds
 		c.key = binary.AppendUvarint(append(c.key, 'v'), tr.bound.version)
 	}
-	if b.onPod && !c.recurs() {
+	if b.onPod && !c.recurs(asks) {
 		return nil, false
 	}
 	t := c.find(func() *term { return &term{domain: deepest.domain, builtin: b, fed: fed} })

@@ -23,7 +23,7 @@ var sorts = map[string]sort{
 		"count(<nums>)", "count(<texts>)", "object.get(input.requested, <resource>, 0)", "input.allocatable[<resource>]",
 		`object.get(input, ["allocatable", <resource>], 5)`, "input.selected_by.preferred_affinity", "count(input.neighbors)",
 		"_offered.cpu", "floor(<wide> / <wide>)", "count({$n.labels.team | some $n in input.neighbors; $n.labels.team != <text>})",
-		"count({$r | some $r, $v in input.requested; $v > <int>})",
+		"count({$r | some $r, $v in input.requested; $v > <int>})", "count(<combined>)", "sum(<extended>)", "max(<extended>)",
 	}},
 	"wide": {3, []string{
 		"(input.allocatable.memory * 18446744073709551617)", "(input.requests.cpu * input.requested.cpu * 4611686018427387905)",
@@ -51,7 +51,7 @@ var sorts = map[string]sort{
 		`"a"`, `"spot"`, "input.node.metadata.name", "input.node.metadata.labels.pool", "input.pod.metadata.labels.team",
 		"input.node.metadata.labels[input.pod.metadata.labels.key]",
 		`sprintf("%v", [<num>])`, "json.marshal(<num>)", `concat("", [<text>, <text>])`, "lower(<text>)", `$"{<text>}-{<int>}"`,
-		`object.get(input.node.metadata.labels, <text>, "none")`, "_tier(<num>)", "max(<texts>)", `concat(",", <texts>)`,
+		`object.get(input.node.metadata.labels, <text>, "none")`, "_tier(<num>)", "max(<texts>)", `concat(",", <texts>)`, "<glued>",
 	}},
 	"nums": {3, []string{
 		"[$n.requests.cpu | some $n in input.neighbors]", "[$v | some $v in input.requested]", "data.steps",
@@ -65,14 +65,31 @@ var sorts = map[string]sort{
 		"[$x | some $n in input.neighbors; $x := sum([$v | some $v in $n.requests; $v > <num>])]",
 		"[$x | some $n in input.neighbors; $x := _step($n.requests.cpu / <num>)]", "[$v | some $v in {<text>: <num>, <text>: 1}]",
 		"[$x | some $x in {$r: $v / <num> | some $r, $v in input.requested; $v > <int>}]",
-		"({<num>, 1} | {<num>, <num>})", "({<num>, 1, 0} - {<num>})", "sort([<num>, <num>, <num>])",
+		"<extended>", "({<num>, 1} | {<num>, <num>})", "({<num>, 1, 0} - {<num>})", "sort([<num>, <num>, <num>])",
 		"[$x | some $r, $v in input.allocatable; $x := object.get(input.requests, $r, 0) / $v]",
 	}},
 	"texts": {3, []string{
 		"{$n.labels.team | some $n in input.neighbors}", "data.listed", "_teams",
 		"[<text>, <text>]", "{<text>}", "[$k | some $k, _ in input.node.metadata.labels]", `split(<text>, "-")`,
 		"{$t | some $t in <texts>; $t != <text>}", "object.keys({$n.name: <num> | some $n in input.neighbors})", `(_teams - {<text>})`,
-		"(_teams & {<text>, <mixed>})", "(_teams | {<text>})", "({<text>, <mixed>} | _teams)", "sort(<texts>)", "array.concat([<text>], sort(<texts>))",
+		"<combined>", "(_teams & {<text>, <mixed>})", "(_teams | {<text>})", "({<text>, <mixed>} | _teams)", "sort(<texts>)", "array.concat([<text>], sort(<texts>))",
+	}},
+	// These are made from values of the pod and one of the node, and need not be built for each node.
+	"own": {4, []string{"input.pod.metadata.labels.team", `trim(input.pod.metadata.labels.team, "a")`, "input.pod.metadata.labels.key", `"b"`, "<text>"}},
+	"theirs": {2, []string{
+		"_teams", "{$n.labels.team | some $n in input.neighbors; $n.priority < input.requests.cpu}", "object.keys(input.node.metadata.labels)", "<texts>",
+	}},
+	"combined": {6, []string{
+		"(<theirs> | {<own>})", "({<own>, <own>} | <theirs>)", "(<theirs> & {<own>, <own>})", "({<own>} & <theirs>)",
+		"(<theirs> - {<own>})", "({<own>, <own>} - <theirs>)", "(<combined> - {<own>})",
+	}},
+	"extended": {2, []string{
+		"array.concat([$n.requests.cpu | some $n in input.neighbors], [input.requests.cpu])",
+		"array.concat([input.requests.cpu / 3, 1], [$n.priority / 7 | some $n in input.neighbors])", "sort(<extended>)",
+	}},
+	"glued": {4, []string{
+		`concat("", [<own>, input.node.metadata.labels.pool])`, `sprintf("%v%s", [input.node.metadata.name, <own>])`,
+		`$"{<own>}{input.node.metadata.name}"`, `concat("", [<own>, <text>, <own>])`, `sprintf("%s%d", [<text>, <int>])`,
 	}},
 	// These search lists that are long enough to get an index.
 	"found": {3, []string{
@@ -144,6 +161,8 @@ var sorts = map[string]sort{
 		"some $n in input.neighbors; object.subset($n.labels, {<text>: <wanted>})", "object.subset(<literal>, <literal>)",
 		`some $n in input.neighbors; object.subset($n.labels, {"team": <text>})`,
 		`some $n in input.neighbors; concat("", [<text>, $n.labels.team]) in {"aa", "spotb"}`,
+		"<glued> == <text>", `"aa" != <glued>`, "<glued> in data.listed", "data.sizes[<glued>] > <int>", `{"aa", "spotb", "n1a"}[<glued>]`,
+		"count(<combined>) > 1", "<text> in <combined>", "<combined> == <texts>", "some $x in <combined>; $x > <text>", "<int> in <extended>",
 		"every $t in data.listed { not startswith(<text>, $t) }", "some $t in data.listed; endswith(<text>, $t); <condition>",
 	}},
 }

@@ -99,7 +99,7 @@ func (v Value) measure() {
 	}
 }
 
-// Remeasure brings an array up to date after its maker has overwritten the items. Nothing else may refer to it.
+// Remeasure brings an array, or a set of one item, up to date after its maker has overwritten the items. Nothing else may refer to it.
 func (v Value) Remeasure() {
 	if c := v.collection(); c.derived.Load() != nil {
 		c.derived.Store(nil)

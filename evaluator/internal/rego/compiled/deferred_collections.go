@@ -1,0 +1,112 @@
+package compiled
+
+import (
+	"slices"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+// These describe a collection made from one of the node's and a fixed one as a gathered, which can be counted, summed and
+// searched without being built for each node.
+
+var (
+	smallArray = predicate(":small-array", isSmallArray)
+	smallSet   = predicate(":small-set", func(v value.Value) bool { return v.Kind() == value.Set && isSmall(v) && allPlain(v) })
+)
+
+func isSmallArray(v value.Value) bool { return v.Kind() == value.Array && isSmall(v) }
+
+// sides returns the two arguments of a call. It reports false unless just one of them varies.
+func (d *deferred) sides() (varying, fixed value.Value, ok bool) {
+	if d.args[0].Varies() {
+		return d.args[0], d.args[1], !d.args[1].Varies()
+	}
+	return d.args[1], d.args[0], true
+}
+
+// collect returns a gathered of those entries that have rows.
+func (d *deferred) collect(kind value.Kind, entries []entry) *gathered {
+	entries = slices.DeleteFunc(entries, func(e entry) bool { return len(e.rows) == 0 })
+	return &gathered{kind: kind, space: d.space, rows: d.rows, entries: entries, unrepeated: true}
+}
+
+// elementsOf returns the items of a term's collections on rows.
+func (m *machine) elementsOf(collections value.Value, rows column.Rows) entry {
+	s, _, item := m.terms.expandTerm(collections.Varying().(*termRef), rows)
+	return entry{space: s, rows: m.allRows(s), item: item}
+}
+
+func describeConcatenated(m *machine, d *deferred) bool {
+	varying, fixed, ok := d.sides()
+	if !ok || !isSmallArray(fixed) || fixed.Len() > value.ShortList || !m.isTermOf(smallArray, varying, d.rows) {
+		return false
+	}
+	d.entries = func() *gathered {
+		entries, at := m.entriesOf(fixed, d.rows).entries, fixed.Len()
+		if d.args[0].Varies() {
+			at = 0
+		}
+		return d.collect(value.Array, slices.Insert(entries, at, m.elementsOf(varying, d.rows)))
+	}
+	return true
+}
+
+// setOperator says which members of two sets are in the result.
+type setOperator struct{ leftOnly, both, rightOnly bool }
+
+// describe serves a fixed set of strings, and a set that is a term or that one loop has filled with a term's strings.
+func (op setOperator) describe(m *machine, d *deferred) bool {
+	varying, fixed, ok := d.sides()
+	if !ok || !isSetOfFewTexts(fixed) {
+		return false
+	}
+	members := func() entry { return m.elementsOf(varying, d.rows) }
+	if g, isGathered := varying.Varying().(*gathered); isGathered && g.space == d.space {
+		counts, firsts := m.countTexts(g)
+		if counts == nil {
+			return false
+		}
+		e := g.entries[0]
+		members = func() entry {
+			return entry{space: e.space, rows: m.scratch.belonging(firsts, e.space.rowsIn(d.space), d.rows), item: e.item}
+		}
+	} else if !m.isTermOf(smallSet, varying, d.rows) {
+		return false
+	}
+	if !d.args[0].Varies() {
+		op.leftOnly, op.rightOnly = op.rightOnly, op.leftOnly
+	}
+	d.entries = func() *gathered { return d.collect(value.Set, op.combine(m, members(), fixed, d.rows)) }
+	return true
+}
+
+func isSetOfFewTexts(v value.Value) bool {
+	const few = 64
+	isOther := func(item value.Value) bool { return item.Kind() != value.String }
+	return v.Kind() == value.Set && v.Len() > 0 && v.Len() <= few && isSmall(v) && !slices.ContainsFunc(v.Items(), isOther)
+}
+
+// combine returns the entries of the result on rows. left holds each member of the set that varies once.
+func (op setOperator) combine(m *machine, left entry, right value.Value, rows column.Rows) []entry {
+	outer := m.scratch.space
+	m.scratch.space = left.space
+	shared, _ := m.terms.whereAmongStrings(left.item, right.Items(), left.rows)
+	switch {
+	case op.leftOnly && op.both:
+	case op.leftOnly:
+		left.rows = m.scratch.without(left.rows, shared)
+	case op.both:
+		left.rows = shared
+	default:
+		left.rows = nil
+	}
+	entries := []entry{left}
+	for i := 0; op.rightOnly && i < right.Len(); i++ {
+		holders, _ := m.terms.whereSameText(left.item, right.Items()[i], shared)
+		lacking := m.scratch.without(rows, m.scratch.project(holders, outer))
+		entries = append(entries, entry{space: outer, rows: lacking, item: right.Items()[i]})
+	}
+	m.scratch.space = outer
+	return entries
+}

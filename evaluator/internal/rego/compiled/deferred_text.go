@@ -1,0 +1,123 @@
+package compiled
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/column"
+	"github.com/policyscheduler/policy-scheduler/evaluator/internal/rego/value"
+)
+
+// joinedText is a term's string between two fixed ones, as in concat("/", [pod's app, neighbor's app]).
+// To compare it with a fixed string, the two are cut off that, and the term is compared with what is left.
+type joinedText struct {
+	prefix, suffix string
+	middle         value.Value
+}
+
+var smallText = predicate(":small-text", func(v value.Value) bool { return v.Kind() == value.String && isSmall(v) })
+
+// templatePart gives the text that a part of a template stands for, or else null.
+var templatePart = &builtin{name: ":template-part", native: native{one: func(args []value.Value) (value.Value, bool) {
+	if text, ok := fillTemplate([]value.Value{value.NewArray(slices.Clone(args))}); ok {
+		return text, true
+	}
+	return value.NullValue, true
+}}}
+
+// describeJoined serves a built-in whose one copies each string of its last argument into the result.
+func describeJoined(m *machine, d *deferred) bool {
+	const marker = "\x00"
+	last := len(d.args) - 1
+	if d.args[last].Kind() != value.Array || slices.ContainsFunc(d.args[:last], value.Value.Varies) {
+		return false
+	}
+	parts := slices.Clone(d.args[last].Items())
+	at := slices.IndexFunc(parts, value.Value.Varies)
+	middle := parts[at]
+	if slices.ContainsFunc(parts[at+1:], value.Value.Varies) {
+		return false
+	}
+	if d.builtin.name == ast.InternalTemplateString.Name {
+		r, ok := m.terms.derive(templatePart, []value.Value{middle})
+		if !ok {
+			return false
+		}
+		middle = value.OfVarying(r)
+	}
+	parts[at] = value.OfString(marker)
+	sample, ok := d.builtin.one(append(slices.Clone(d.args[:last]), value.NewArray(parts)))
+	if !ok || !isSmall(sample) || strings.Count(sample.Text(), marker) != 1 || !m.isTermOf(smallText, middle, d.rows) {
+		return false
+	}
+	prefix, suffix, _ := strings.Cut(sample.Text(), marker)
+	d.joined = &joinedText{prefix, suffix, middle}
+	return true
+}
+
+// joinedOf returns nil unless v is a deferred string.
+func joinedOf(v value.Value) *joinedText {
+	if d, isDeferred := v.Varying().(*deferred); isDeferred {
+		return d.joined
+	}
+	return nil
+}
+
+// middleOf returns the string that the term must have for the whole to equal v. It reports false if there is none.
+func (j *joinedText) middleOf(v value.Value) (value.Value, bool) {
+	text, hasPrefix := strings.CutPrefix(v.Text(), j.prefix)
+	text, hasSuffix := strings.CutSuffix(text, j.suffix)
+	return value.OfString(text), v.Kind() == value.String && hasPrefix && hasSuffix
+}
+
+// isQuickToSearch reports whether a pass over a collection costs less than joining a string for each of rows.
+func isQuickToSearch(collection value.Value, rows column.Rows) bool {
+	const bytesPerRow = 256
+	return collection.IsCollection() && !collection.Varies() && collection.Size() <= bytesPerRow*len(rows)
+}
+
+// whereJoinedAmong returns the rows on which a joined string is one of candidates.
+func (m *machine) whereJoinedAmong(j *joinedText, candidates []value.Value, rows column.Rows) column.Rows {
+	m.guard.spend(len(candidates) / 8)
+	var middles []value.Value
+	for _, candidate := range candidates {
+		if middle, ok := j.middleOf(candidate); ok {
+			middles = append(middles, middle)
+		}
+	}
+	found, _ := m.terms.whereAmongStrings(j.middle, middles, rows)
+	return found
+}
+
+// byMiddle returns the entries of an object that a joined string may name, under the term's part of their keys.
+func (m *machine) byMiddle(j *joinedText, object value.Value) (narrowed value.Value, keys []value.Value) {
+	m.guard.spend(object.Len() / 8)
+	var items []value.Value
+	for i, item := range object.Items() {
+		if middle, ok := j.middleOf(object.Key(i)); ok {
+			keys, items = append(keys, middle), append(items, item)
+		}
+	}
+	narrowed, _ = value.NewObject(keys, items)
+	return narrowed, keys
+}
+
+// lookUpJoined is lookUp in a fixed set or object, if the first key is a joined string. It reports false for any other.
+func (m *machine) lookUpJoined(lookup *builtin, base value.Value, keys []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+	j := joinedOf(keys[0])
+	switch {
+	case j == nil || !isQuickToSearch(base, rows):
+	case base.Kind() == value.Set && len(keys) == 1:
+		return keys[0], m.whereJoinedAmong(j, base.Items(), rows), true
+	case base.Kind() == value.Object:
+		narrowed, middles := m.byMiddle(j, base)
+		if rows, _ = m.terms.whereAmongStrings(j.middle, middles, rows); len(rows) == 0 {
+			return value.Value{}, nil, true
+		}
+		found, rows := m.applyByRow(lookup, m.allMade(slices.Concat([]value.Value{narrowed, j.middle}, keys[1:])), rows)
+		return found, rows, true
+	}
+	return value.Value{}, nil, false
+}
