@@ -275,6 +275,11 @@ func TestAwkwardRulesEqualOPA(t *testing.T) {
 			deny contains json.marshal([t, size]) if {
 				all := _teams | {input.pod.metadata.labels.team}
 				some t in data.listed; input.requests.cpu * input.allocatable.cpu > 0; t in all; size := count(all - {t}) }`,
+		"sorted integers": `_sizes := sort(array.concat([n.requests.cpu | some n in input.neighbors], [input.requests.cpu]))
+			_gaps := [gap | some n in input.neighbors; gap := n.requests.cpu - input.requests.cpu; gap != 0]
+			deny contains json.marshal([_sizes, _sizes[floor(count(_sizes) / 2)]])
+			deny contains json.marshal([i, _gaps[i], sort(_gaps)[i]]) if some i in [-1, 0, 2, 0.5, "0"]
+			deny contains json.marshal([x | some x in sort(_gaps); x > 0])`,
 		"a number as a key of data": `deny contains "no" if data.numbered[input.requested.cpu]`,
 	} {
 		var counted shares

@@ -139,15 +139,33 @@ var count = native{
 			counts, _ := m.countTexts(g)
 			return value.OfVarying(&numbers{space: g.space, ints: counts}), rows, counts != nil
 		}
-		counts := fill(m.scratch.intStack.Take(g.space.size), g.rows, 0)
-		for _, e := range g.entries {
-			up := e.space.rowsIn(g.space)
-			for _, row := range e.rows {
-				counts[up.at(row)]++
-			}
-		}
-		return value.OfVarying(&numbers{space: g.space, ints: counts}), rows, true
+		return value.OfVarying(&numbers{space: g.space, ints: m.scratch.countEntries(g)}), rows, true
 	},
+}
+
+// countEntries returns how many items were produced for each of g's rows.
+func (sc *scratch) countEntries(g *gathered) []int64 {
+	counts := fill(sc.intStack.Take(g.space.size), g.rows, 0)
+	for _, e := range g.entries {
+		up := e.space.rowsIn(g.space)
+		if up == nil || len(e.rows) == 0 {
+			for _, row := range e.rows {
+				counts[row]++
+			}
+			continue
+		}
+		// An owner's rows are together. Counting them in a variable is quicker than in the column.
+		last, count := up[e.rows[0]], int64(0)
+		for _, row := range e.rows {
+			if owner := up[row]; owner != last {
+				counts[last] += count
+				last, count = owner, 0
+			}
+			count++
+		}
+		counts[last] += count
+	}
+	return counts
 }
 
 var sum = native{

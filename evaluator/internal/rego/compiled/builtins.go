@@ -63,7 +63,7 @@ func init() {
 
 		"and":  {scans: true, one: commonTexts, describe: setOperator{both: true}.describe},
 		"or":   {scans: true, one: union, describe: setOperator{leftOnly: true, both: true, rightOnly: true}.describe},
-		"sort": {scans: true, one: sorted}, "array.concat": {scans: true, one: concatArrays, describe: describeConcatenated},
+		"sort": {scans: true, one: sorted, many: sortInts}, "array.concat": {scans: true, one: concatArrays, describe: describeConcatenated},
 		"concat": {scans: true, one: joinTexts, describe: describeJoined}, "object.subset": subset,
 		"sprintf":                       {scans: true, one: formatPlain, describe: describeJoined},
 		ast.InternalTemplateString.Name: {scans: true, one: fillTemplate, describe: describeJoined},

@@ -59,6 +59,7 @@ func TestADeferredCallIsAnsweredFromItsParts(t *testing.T) {
 		"an intersection":      {"and", `result := count({mine, "x", "z"} & names)`, "2 0 0", 0},
 		"the node's less":      {"minus", `result := count(names - {mine})`, "1 1 0", 0},
 		"the pod's less":       {"minus", `result := {mine, "y"} - names`, "[y] [p6] [p6 y]", 0},
+		"a sorted list":        {"sort", `result := sort(array.concat([input.requests.cpu - 4], priorities))[1]`, "2 2 <nil>", 0},
 		"a list with one more": {"array.concat", `result := sum(array.concat(priorities, [input.requests.cpu]))`, "12 7 6", 0},
 	} {
 		t.Run(name, func(t *testing.T) {

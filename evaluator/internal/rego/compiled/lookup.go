@@ -81,6 +81,11 @@ func (m *machine) lookUpByRow(lookup *builtin, base value.Value, keys []value.Va
 	if found, defined, ok := m.lookUpJoined(lookup, base, keys, rows); ok {
 		return found, defined
 	}
+	if len(keys) == 1 && lookup == pathLookup {
+		if found, defined, ok := m.intAt(base, keys[0], rows); ok {
+			return found, defined
+		}
+	}
 	return m.apply(lookup, append([]value.Value{base}, keys...), rows)
 }
 

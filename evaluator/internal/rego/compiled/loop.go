@@ -69,13 +69,13 @@ func (l *loop) enter(m *machine, s *space, key, item value.Value) bool {
 	return m.within(s, m.allRows(s), l.next)
 }
 
+// allRows returns a list that all spaces share, and that nothing may change.
 func (m *machine) allRows(s *space) column.Rows {
-	rows := m.scratch.rowStack.Take(s.size)
-	for i := range rows {
-		rows[i] = int32(i)
+	for row := len(m.counting); row < s.size; row++ {
+		m.counting = append(m.counting, int32(row))
 	}
 	m.guard.spend(s.size / 64)
-	return rows
+	return m.counting[:s.size:s.size]
 }
 
 // overKeys takes a turn for each key of objects that have much the same keys on all rows, such as allocatable.

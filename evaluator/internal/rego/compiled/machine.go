@@ -34,6 +34,7 @@ type machine struct {
 	guard   guard
 	terms   termReader // only on many nodes
 
+	counting   column.Rows     // 0, 1, 2 and so on
 	sifting    *sifting        // set while a sieve runs
 	floats     []float64       // a column of results, on its way to the engine
 	recorded   map[string]bool // the computed keys, once they are many

@@ -24,6 +24,7 @@ var sorts = map[string]sort{
 		`object.get(input, ["allocatable", <resource>], 5)`, "input.selected_by.preferred_affinity", "count(input.neighbors)",
 		"_offered.cpu", "floor(<wide> / <wide>)", "count({$n.labels.team | some $n in input.neighbors; $n.labels.team != <text>})",
 		"count({$r | some $r, $v in input.requested; $v > <int>})", "count(<combined>)", "sum(<extended>)", "max(<extended>)",
+		"sort(<extended>)[<int> % 4]", "sort([$n.priority - <int> | some $n in input.neighbors; $n.requests.cpu > <int>])[<key>]",
 	}},
 	"wide": {3, []string{
 		"(input.allocatable.memory * 18446744073709551617)", "(input.requests.cpu * input.requested.cpu * 4611686018427387905)",
