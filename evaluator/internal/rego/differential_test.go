@@ -280,6 +280,17 @@ func TestAwkwardRulesEqualOPA(t *testing.T) {
 			deny contains json.marshal([_sizes, _sizes[floor(count(_sizes) / 2)]])
 			deny contains json.marshal([i, _gaps[i], sort(_gaps)[i]]) if some i in [-1, 0, 2, 0.5, "0"]
 			deny contains json.marshal([x | some x in sort(_gaps); x > 0])`,
+		"patterns from the pod": `deny contains json.marshal([p, glob.match(p, ["p"], n.labels.team), regex.match(p, n.labels.team)]) if {
+			some n in input.neighbors; some form in ["%s", "%s*", "%.1s*t", "%.2s**", "%.1s?ot", "%s|b"]
+			p := sprintf(form, [input.pod.metadata.labels.team]) }`,
+		"a glob that is broken": `deny contains "no" if {
+			some n in input.neighbors; glob.match(concat("", ["x", input.pod.metadata.labels.team]), ["ab"], n.name) }`,
+		"a joined key with a default": `deny contains json.marshal(object.get(o, concat("", [n.name, input.pod.metadata.labels.team]), 0)) if {
+			some n in input.neighbors; some o in [{"p0a": 1, "p1spot": 0.5}, {"p0a": 1.0, "p0spot": 2.0}, {"p1a": "x", "p1spot": [1]}, {}] }`,
+		"loops over sets that are not built": `_teams := {n.labels.team | some n in input.neighbors}
+			_own := {input.pod.metadata.labels.team, "b"}
+			deny contains json.marshal([[x | some x in (_teams & _own)], [x | some x in (_own - _teams)], [x | some x in (_own | _teams)],
+				[k | some k, _ in (_teams - _own)], _teams & _own == set(), [x | x := _teams[input.pod.metadata.labels.team]]])`,
 		"a number as a key of data": `deny contains "no" if data.numbered[input.requested.cpu]`,
 	} {
 		var counted shares

@@ -34,12 +34,14 @@ type native struct {
 	// test is many for a predicate: it returns the rows on which that is true.
 	test func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool)
 	// onTexts is one for a predicate on two strings.
-	onTexts func(a, b string) bool
-	// testAfresh is a test that costs more than reading a term, and so serves only the calls that get none.
-	testAfresh func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool)
+	onTexts    func(a, b string) bool
+	testAfresh freshTest
 	// describe fills in what a call on the pod's values would give, so that the call need not be made.
 	describe func(m *machine, d *deferred) bool
 }
+
+// freshTest is a test that costs more than reading a term, and so serves only the calls that get none.
+type freshTest func(m *machine, b *builtin, args []value.Value, rows column.Rows) (column.Rows, bool)
 
 const scannedBytesPerWork = 2 << 10
 
@@ -119,7 +121,7 @@ func (m *machine) applyNow(asks int, b *builtin, args []value.Value, rows column
 		return value.OfVarying(r), m.terms.whereDefined(r, rows)
 	}
 	if b.testAfresh != nil {
-		if held, ok := b.testAfresh(m, args, rows); ok {
+		if held, ok := b.testAfresh(m, b, args, rows); ok {
 			return m.scratch.ofHeld(held, rows), rows
 		}
 	}

@@ -2,10 +2,8 @@ package compiled
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -148,51 +146,6 @@ func onStrings(holds func(a, b string) bool) native {
 		},
 		onTexts: holds,
 	}
-}
-
-// matchingPattern returns regex.match for one place in a rule. It keeps the last pattern compiled.
-func matchingPattern() native {
-	const small = 4 << 10 // a pattern and a text of this size together are within the limit that guards OPA's
-	var last atomic.Pointer[regexp.Regexp]
-	var lastAsked atomic.Pointer[string]
-	// A pattern that the pod has made is tried once on each of a term's strings. Most lack its literal start.
-	onTerm := func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool) {
-		if args[0].Kind() != value.String || args[0].Size() > small {
-			return nil, false
-		}
-		pattern, err := regexp.Compile(args[0].Text())
-		if err != nil {
-			return nil, false
-		}
-		start, _ := pattern.LiteralPrefix()
-		allSmall := true
-		held, ok := m.terms.whereTexts(func(source, text string) bool {
-			allSmall = allSmall && len(source)+len(text) <= small
-			if !allSmall || !strings.Contains(text, start) {
-				return false
-			}
-			m.guard.spend(1)
-			return pattern.MatchString(text)
-		}, args, rows)
-		return held, ok && allSmall
-	}
-	return native{scans: true, testAfresh: onTerm, one: func(args []value.Value) (value.Value, bool) {
-		if !bothAre(value.String, args) || args[0].Size()+args[1].Size() > small {
-			return value.Value{}, false
-		}
-		source, pattern := args[0].Text(), last.Load()
-		if pattern == nil || pattern.String() != source {
-			if asked := lastAsked.Swap(new(source)); asked == nil || *asked != source {
-				return value.Value{}, false // patterns that take turns are better off in OPA's cache
-			}
-			var err error
-			if pattern, err = regexp.Compile(source); err != nil {
-				return value.Value{}, false
-			}
-			last.Store(pattern)
-		}
-		return value.OfBool(pattern.MatchString(args[1].Text())), true
-	}}
 }
 
 func kindIs(kind value.Kind) native {

@@ -16,7 +16,7 @@ func comparing(how column.Comparison) native {
 		},
 		test: func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool) {
 			if how == column.Equal || how == column.NotEqual {
-				equal, ok := m.whereEqualTexts(args[0], args[1], rows)
+				equal, ok := m.whereEqualToFixed(args[0], args[1], rows)
 				if ok && how == column.NotEqual {
 					return m.scratch.without(rows, equal), true
 				}
@@ -32,10 +32,16 @@ func comparing(how column.Comparison) native {
 	}
 }
 
-// whereEqualTexts is whereSameText, and also compares a joined string with a fixed value.
-func (m *machine) whereEqualTexts(a, b value.Value, rows column.Rows) (column.Rows, bool) {
+// whereEqualToFixed is whereSameText, and also compares a joined string with any fixed value, and a collection that
+// has not been built with an empty one.
+func (m *machine) whereEqualToFixed(a, b value.Value, rows column.Rows) (column.Rows, bool) {
 	if b.Varies() {
 		a, b = b, a
+	}
+	if b.IsCollection() && b.Len() == 0 {
+		if g := m.entriesOf(a, rows); g != nil && g.kind == b.Kind() && g.kind != value.Object {
+			return m.scratch.without(rows, m.scratch.whereNotEmpty(g, rows)), true
+		}
 	}
 	if j := joinedOf(a); j != nil && !b.Varies() {
 		middle, ok := j.middleOf(b)
@@ -135,6 +141,9 @@ func (sc *scratch) lookUpHolders(c *cells, code int32, rows column.Rows) (column
 var membership = native{
 	scans: true,
 	one:   func(args []value.Value) (value.Value, bool) { return value.OfBool(args[1].Contains(args[0])), true },
+	testAfresh: func(m *machine, _ *builtin, args []value.Value, rows column.Rows) (column.Rows, bool) {
+		return m.whereHolding(smallCollection, args[1], args[0], rows)
+	},
 	test: func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool) {
 		if args[1].Varies() {
 			return m.whereAmongEntries(args[0], args[1], rows)
@@ -152,6 +161,19 @@ var membership = native{
 		}
 		return m.terms.whereAmongStrings(args[0], args[1].Items(), rows)
 	},
+}
+
+// whereHolding looks for a fixed string among the elements of a term's collections, which must pass a predicate.
+func (m *machine) whereHolding(test *builtin, collections, item value.Value, rows column.Rows) (column.Rows, bool) {
+	if item.Kind() != value.String || !m.isWorthListing(test, collections, rows) {
+		return nil, false
+	}
+	e, outer := m.elementsOf(collections, rows), m.scratch.space
+	m.scratch.space = e.space
+	holders, _ := m.terms.whereSameText(e.item, item, e.rows)
+	holders = m.scratch.project(holders, outer)
+	m.scratch.space = outer
+	return holders, true
 }
 
 // whereAmongAlike looks for an array or object of which one part varies, such as [pod's app, neighbor's app].

@@ -93,6 +93,9 @@ func (c *compiler) callBuiltin(name string, implementation topdown.BuiltinFunc, 
 	if declared == ast.RegexMatch {
 		b.native = matchingPattern()
 	}
+	if declared == ast.GlobMatch {
+		b.testAfresh = screening(globStart)
+	}
 	if declared == ast.NowNanos {
 		b, args = nanoseconds, []source{c.reference(ast.InputRootRef.Append(ast.StringTerm("now")))}
 	}

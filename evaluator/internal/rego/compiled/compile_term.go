@@ -130,8 +130,18 @@ func (e *emitter) lookUp(lookup *builtin, base source, keys ...source) source {
 	out.inData = base.class == 0 || base.inData
 	// A loop over data may name the same field of the node on each of thousands of turns.
 	sameAllBatch := base.isField && base.class == onNode && classOf(keys) == 0
+	// A set that a rule has made of the node is asked for values that all pods may differ in, and which get no term.
+	mayAskSet := len(keys) == 1 && keys[0].class&onPod != 0 && !base.isField && !base.inData
 	return e.emitValue(out, func(next step) step {
 		return func(m *machine, rows column.Rows) bool {
+			if mayAskSet && m.batch != nil {
+				if values := args.load(m); seemsToHoldSets(values[0]) {
+					if held, ok := m.whereHolding(smallSet, values[0], values[1], rows); ok {
+						m.registers[out.register] = values[1]
+						return m.proceed(next, held)
+					}
+				}
+			}
 			if known, ok := m.registers[out.register].Varying().(*termRef); ok && sameAllBatch && m.batch.made(known) {
 				return m.proceed(next, m.terms.whereDefined(known, rows))
 			}

@@ -20,6 +20,8 @@ type deferred struct {
 	// One of these describes the result.
 	joined  *joinedText
 	entries func() *gathered
+	// sorted tells that the entries are a set's, and give each row's members in order.
+	sorted bool
 
 	result   value.Value // once the call has been made
 	gathered *gathered   // once entries has run

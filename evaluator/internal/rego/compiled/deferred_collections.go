@@ -11,8 +11,9 @@ import (
 // searched without being built for each node.
 
 var (
-	smallArray = predicate(":small-array", isSmallArray)
-	smallSet   = predicate(":small-set", func(v value.Value) bool { return v.Kind() == value.Set && isSmall(v) && allPlain(v) })
+	smallCollection = predicate(":small-collection", func(v value.Value) bool { return v.IsCollection() && isSmall(v) })
+	smallArray      = predicate(":small-array", isSmallArray)
+	smallSet        = predicate(":small-set", func(v value.Value) bool { return v.Kind() == value.Set && isSmall(v) && allPlain(v) })
 )
 
 func isSmallArray(v value.Value) bool { return v.Kind() == value.Array && isSmall(v) }
@@ -31,6 +32,14 @@ func (d *deferred) collect(kind value.Kind, entries []entry) *gathered {
 	return &gathered{kind: kind, space: d.space, rows: d.rows, entries: entries, unrepeated: true}
 }
 
+// isWorthListing reports whether v is a term whose collections pass a predicate, and are not shared by many rows.
+// Rows that share one also share a call on it.
+func (m *machine) isWorthListing(test *builtin, v value.Value, rows column.Rows) bool {
+	const mostSharing = 8
+	r, isTerm := v.Varying().(*termRef)
+	return isTerm && mostSharing*len(r.listed) >= len(rows) && m.isTermOf(test, v, rows)
+}
+
 // elementsOf returns the items of a term's collections on rows.
 func (m *machine) elementsOf(collections value.Value, rows column.Rows) entry {
 	s, _, item := m.terms.expandTerm(collections.Varying().(*termRef), rows)
@@ -39,7 +48,7 @@ func (m *machine) elementsOf(collections value.Value, rows column.Rows) entry {
 
 func describeConcatenated(m *machine, d *deferred) bool {
 	varying, fixed, ok := d.sides()
-	if !ok || !isSmallArray(fixed) || fixed.Len() > value.ShortList || !m.isTermOf(smallArray, varying, d.rows) {
+	if !ok || !isSmallArray(fixed) || fixed.Len() > value.ShortList || !m.isWorthListing(smallArray, varying, d.rows) {
 		return false
 	}
 	d.entries = func() *gathered {
@@ -62,7 +71,8 @@ func (op setOperator) describe(m *machine, d *deferred) bool {
 		return false
 	}
 	members := func() entry { return m.elementsOf(varying, d.rows) }
-	if g, isGathered := varying.Varying().(*gathered); isGathered && g.space == d.space {
+	g, isGathered := varying.Varying().(*gathered)
+	if isGathered && g.space == d.space {
 		counts, firsts := m.countTexts(g)
 		if counts == nil {
 			return false
@@ -71,12 +81,14 @@ func (op setOperator) describe(m *machine, d *deferred) bool {
 		members = func() entry {
 			return entry{space: e.space, rows: m.scratch.belonging(firsts, e.space.rowsIn(d.space), d.rows), item: e.item}
 		}
-	} else if !m.isTermOf(smallSet, varying, d.rows) {
+	} else if !m.isWorthListing(smallSet, varying, d.rows) {
 		return false
 	}
 	if !d.args[0].Varies() {
 		op.leftOnly, op.rightOnly = op.rightOnly, op.leftOnly
 	}
+	keepsLeft := op.leftOnly || op.both
+	d.sorted = !keepsLeft || !op.rightOnly && !isGathered
 	d.entries = func() *gathered { return d.collect(value.Set, op.combine(m, members(), fixed, d.rows)) }
 	return true
 }

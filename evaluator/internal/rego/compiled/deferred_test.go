@@ -47,20 +47,24 @@ func TestADeferredCallIsAnsweredFromItsParts(t *testing.T) {
 		builtin, rules, want string
 		calls                int // on the pod's values alone
 	}{
-		"a key in a set":       {"concat", each + `concat("/", [mine, n.name]) in {"p6/x", "p7/y", 1}])`, "2 0 0", 1},
-		"a key of a set":       {"concat", each + `{"y/p6", "y/p"}[concat("/", [n.name, mine])]])`, "0 1 0", 1},
-		"a key of an object":   {"concat", each + `{"p6x": 1, "p6y": 2}[concat("", [mine, n.name])] > 1])`, "0 1 0", 1},
-		"ends that overlap":    {"concat", each + `concat("", [mine, n.name, mine]) == "p6"])`, "0 0 0", 1},
-		"a format":             {"sprintf", each + `sprintf("%s:%v", [mine, n.name]) != "p6:x"])`, "1 1 0", 2},
-		"a template":           {"internal.template_string", each + `$"{mine}:{n.priority}" == "p6:3"])`, "1 0 0", 1},
-		"a union":              {"or", `result := count(names | {mine})`, "2 2 1", 0},
-		"a union of a loop":    {"or", `result := count({mine, "y"} | low)`, "3 2 2", 0},
-		"a member of a union":  {"or", `result if "y" in (names | {mine})`, "<nil> true <nil>", 0},
-		"an intersection":      {"and", `result := count({mine, "x", "z"} & names)`, "2 0 0", 0},
-		"the node's less":      {"minus", `result := count(names - {mine})`, "1 1 0", 0},
-		"the pod's less":       {"minus", `result := {mine, "y"} - names`, "[y] [p6] [p6 y]", 0},
-		"a sorted list":        {"sort", `result := sort(array.concat([input.requests.cpu - 4], priorities))[1]`, "2 2 <nil>", 0},
-		"a list with one more": {"array.concat", `result := sum(array.concat(priorities, [input.requests.cpu]))`, "12 7 6", 0},
+		"a key in a set":           {"concat", each + `concat("/", [mine, n.name]) in {"p6/x", "p7/y", 1}])`, "2 0 0", 1},
+		"a key of a set":           {"concat", each + `{"y/p6", "y/p"}[concat("/", [n.name, mine])]])`, "0 1 0", 1},
+		"a key of an object":       {"concat", each + `{"p6x": 1, "p6y": 2}[concat("", [mine, n.name])] > 1])`, "0 1 0", 1},
+		"ends that overlap":        {"concat", each + `concat("", [mine, n.name, mine]) == "p6"])`, "0 0 0", 1},
+		"a format":                 {"sprintf", each + `sprintf("%s:%v", [mine, n.name]) != "p6:x"])`, "1 1 0", 2},
+		"a template":               {"internal.template_string", each + `$"{mine}:{n.priority}" == "p6:3"])`, "1 0 0", 1},
+		"a union":                  {"or", `result := count(names | {mine})`, "2 2 1", 0},
+		"a union of a loop":        {"or", `result := count({mine, "y"} | low)`, "3 2 2", 0},
+		"a member of a union":      {"or", `result if "y" in (names | {mine})`, "<nil> true <nil>", 0},
+		"an intersection":          {"and", `result := count({mine, "x", "z"} & names)`, "2 0 0", 0},
+		"the node's less":          {"minus", `result := count(names - {mine})`, "1 1 0", 0},
+		"the pod's less":           {"minus", `result := {mine, "y"} - names`, "[y] [p6] [p6 y]", 0},
+		"a key with a default":     {"concat", each + `object.get({"p6x": 1}, concat("", [mine, n.name]), 2) > 1])`, "1 1 0", 1},
+		"an empty intersection":    {"and", `result if names & {mine} == set()`, "<nil> true true", 0},
+		"a loop over a difference": {"minus", `result contains name if some name in (names - {mine})`, "[x] [y] []", 0},
+		"the pod's value in a set": {"internal.member_2", `result if mine in names`, "true <nil> <nil>", 0},
+		"a sorted list":            {"sort", `result := sort(array.concat([input.requests.cpu - 4], priorities))[1]`, "2 2 <nil>", 0},
+		"a list with one more":     {"array.concat", `result := sum(array.concat(priorities, [input.requests.cpu]))`, "12 7 6", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			calls := countCalls(t, c.builtin)
@@ -95,7 +99,36 @@ func TestADeferredCallIsKeptOnceManyPodsHaveMadeIt(t *testing.T) {
 	}
 }
 
-func TestAPatternFromThePodIsTriedOnATermsStrings(t *testing.T) {
+func TestASetOfTheNodeGetsNoTermForAKeyFromThePod(t *testing.T) {
+	nodes, kept := batchtest.NewNodes(nodesWithNeighbors()), &policy.Kept{}
+	b := bind(t, `result contains names[key] if some key in [mine, "y", sprintf("%s%s", [mine, mine])]`+neighborRules)
+	if got := onColumns(t.Context(), b, nodes, kept); got != "[p6] [y] []" {
+		t.Errorf("got %s", got)
+	}
+	if terms := policy.KeptState[termCache](kept).terms.Len(); terms > 2 { // the sets, and the test that they are small
+		t.Errorf("%d terms are kept", terms)
+	}
+}
+
+func TestAPatternIsTriedOnlyOnTextsThatHoldItsStart(t *testing.T) {
+	var tried []string
+	nodes, cache := batchtest.NewNodes(threeNodes()), &termCache{}
+	cache.fit(nodes.Slots())
+	run := &batchRun{Batch: &policy.Batch{Nodes: nodes}, id: 1, cache: cache, root: &space{size: nodes.Slots()}}
+	m := bind(t, "result := 1").start(t.Context(), &policy.Call{}, run)
+	path := []value.Value{m.terms.fieldTerm(facts.Schema.Field("node")), value.OfString("metadata"), value.OfString("name")}
+	names, rows := m.apply(pathLookup, path, []int32{0, 1, 2})
+	match := &builtin{native: native{one: func(args []value.Value) (value.Value, bool) {
+		tried = append(tried, args[1].Text())
+		return value.True, true
+	}}}
+	held, ok := screening(globStart)(m, match, []value.Value{value.OfString("b*"), names}, rows)
+	if !ok || !slices.Equal(held, []int32{1}) || !slices.Equal(tried, []string{"", "b"}) {
+		t.Errorf("got %v, %v after trying %q", held, ok, tried)
+	}
+}
+
+func TestAPatternFromThePodMatchesOrIsLeftToOPA(t *testing.T) {
 	for pattern, want := range map[string]string{`"^%s$"`: "1 0 0", `"%s|y"`: "1 1 0", `"(?i)X|%s7"`: "2 0 0", `"(%s"`: "OPA OPA 0"} {
 		b := bind(t, "result := count([1 | some n in input.neighbors; regex.match(sprintf("+pattern+", [mine]), n.name)])"+neighborRules)
 		if got := onColumns(t.Context(), b, batchtest.NewNodes(nodesWithNeighbors()), &policy.Kept{}); got != want {

@@ -91,19 +91,6 @@ func (m *machine) whereJoinedAmong(j *joinedText, candidates []value.Value, rows
 	return found
 }
 
-// byMiddle returns the entries of an object that a joined string may name, under the term's part of their keys.
-func (m *machine) byMiddle(j *joinedText, object value.Value) (narrowed value.Value, keys []value.Value) {
-	m.guard.spend(object.Len() / 8)
-	var items []value.Value
-	for i, item := range object.Items() {
-		if middle, ok := j.middleOf(object.Key(i)); ok {
-			keys, items = append(keys, middle), append(items, item)
-		}
-	}
-	narrowed, _ = value.NewObject(keys, items)
-	return narrowed, keys
-}
-
 // lookUpJoined is lookUp in a fixed set or object, if the first key is a joined string. It reports false for any other.
 func (m *machine) lookUpJoined(lookup *builtin, base value.Value, keys []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 	j := joinedOf(keys[0])
@@ -112,7 +99,14 @@ func (m *machine) lookUpJoined(lookup *builtin, base value.Value, keys []value.V
 	case base.Kind() == value.Set && len(keys) == 1:
 		return keys[0], m.whereJoinedAmong(j, base.Items(), rows), true
 	case base.Kind() == value.Object:
-		narrowed, middles := m.byMiddle(j, base)
+		m.guard.spend(base.Len() / 8)
+		var middles, items []value.Value
+		for i, item := range base.Items() {
+			if middle, ok := j.middleOf(base.Key(i)); ok {
+				middles, items = append(middles, middle), append(items, item)
+			}
+		}
+		narrowed, _ := value.NewObject(middles, items)
 		if rows, _ = m.terms.whereAmongStrings(j.middle, middles, rows); len(rows) == 0 {
 			return value.Value{}, nil, true
 		}
@@ -120,4 +114,21 @@ func (m *machine) lookUpJoined(lookup *builtin, base value.Value, keys []value.V
 		return found, rows, true
 	}
 	return value.Value{}, nil, false
+}
+
+// getJoined is object.get on a fixed object, with a joined string as the key.
+func (m *machine) getJoined(object, key, fallback value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+	if object.Kind() != value.Object || fallback.Varies() {
+		return value.Value{}, nil, false
+	}
+	found, present, ok := m.lookUpJoined(pathLookup, object, []value.Value{key}, rows)
+	if len(present) == 0 {
+		return fallback, rows, ok
+	}
+	absent := m.scratch.without(rows, present)
+	if merged, ok := m.mergeNumbers([]alternative{{present, found}, {absent, fallback}}); ok && !merged.Varying().(*numbers).respelled {
+		return merged, rows, true
+	}
+	values := fill(found.Varying().(*boxed).values, absent, fallback)
+	return value.OfVarying(&boxed{space: m.scratch.space, values: values}), rows, true
 }

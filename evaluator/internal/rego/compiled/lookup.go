@@ -89,6 +89,12 @@ func (m *machine) lookUpByRow(lookup *builtin, base value.Value, keys []value.Va
 	return m.apply(lookup, append([]value.Value{base}, keys...), rows)
 }
 
+// seemsToHoldSets reports whether v is a term whose latest value is a set.
+func seemsToHoldSets(v value.Value) bool {
+	r, isTerm := v.Varying().(*termRef)
+	return isTerm && len(r.listed) > 0 && r.listed[len(r.listed)-1].Kind() == value.Set
+}
+
 // pathOf returns the keys that object.get follows, given its arguments. It reports false if their number varies, or is 0.
 func pathOf(args []value.Value) ([]value.Value, bool) {
 	key := args[1]
@@ -118,6 +124,9 @@ func objectGet(args []value.Value) (value.Value, bool) {
 
 // objectGetInParts serves an object of which only some items vary, such as the input itself.
 func objectGetInParts(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+	if joinedOf(args[1]) != nil {
+		return m.getJoined(args[0], args[1], args[2], rows)
+	}
 	keys, ok := pathOf(args)
 	if !ok || args[0].Kind() != value.Object || args[1].Varies() {
 		return value.Value{}, nil, false

@@ -26,6 +26,9 @@ func (l *loop) run(m *machine, collection value.Value, rows column.Rows) bool {
 		}
 		return l.overRows(m, collection, rows)
 	case *deferred:
+		if varying.sorted && varying.space == m.scratch.space {
+			return l.overEntries(m, m.entriesOfDeferred(varying), rows)
+		}
 		return l.run(m, m.made(collection), rows)
 	case *boxed:
 		return l.overRows(m, collection, rows)

@@ -160,6 +160,9 @@ func (s *sieve) fill(m *machine, r *termRef, collection value.Value, rows column
 	}
 	r.stale = nil
 	m.batch.cache.terms.Charge(r.bytes() - before)
+	if r.tally[unknownCell] == 0 {
+		return rows
+	}
 	return m.scratch.where(rows, func(row int32) bool { return r.codes[entities.at(row)] != unknownCell })
 }
 

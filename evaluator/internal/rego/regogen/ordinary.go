@@ -73,7 +73,7 @@ var sorts = map[string]sort{
 		"{$n.labels.team | some $n in input.neighbors}", "data.listed", "_teams",
 		"[<text>, <text>]", "{<text>}", "[$k | some $k, _ in input.node.metadata.labels]", `split(<text>, "-")`,
 		"{$t | some $t in <texts>; $t != <text>}", "object.keys({$n.name: <num> | some $n in input.neighbors})", `(_teams - {<text>})`,
-		"<combined>", "(_teams & {<text>, <mixed>})", "(_teams | {<text>})", "({<text>, <mixed>} | _teams)", "sort(<texts>)", "array.concat([<text>], sort(<texts>))",
+		"<combined>", "[$x | some $x in <combined>]", "(_teams & {<text>, <mixed>})", "(_teams | {<text>})", "({<text>, <mixed>} | _teams)", "sort(<texts>)", "array.concat([<text>], sort(<texts>))",
 	}},
 	// These are made from values of the pod and one of the node, and need not be built for each node.
 	"own": {4, []string{"input.pod.metadata.labels.team", `trim(input.pod.metadata.labels.team, "a")`, "input.pod.metadata.labels.key", `"b"`, "<text>"}},
@@ -163,6 +163,8 @@ var sorts = map[string]sort{
 		`some $n in input.neighbors; object.subset($n.labels, {"team": <text>})`,
 		`some $n in input.neighbors; concat("", [<text>, $n.labels.team]) in {"aa", "spotb"}`,
 		"<glued> == <text>", `"aa" != <glued>`, "<glued> in data.listed", "data.sizes[<glued>] > <int>", `{"aa", "spotb", "n1a"}[<glued>]`,
+		"<own> in <theirs>", "_teams[<own>]", "<combined> != set()", "<nums> == []", `object.get({"aa": 1, "spotb": 2.0, "n1a": "x"}, <glued>, <edge>) > 1`,
+		`glob.match(concat("", [<own>, "*"]), [], <text>)`,
 		"count(<combined>) > 1", "<text> in <combined>", "<combined> == <texts>", "some $x in <combined>; $x > <text>", "<int> in <extended>",
 		"every $t in data.listed { not startswith(<text>, $t) }", "some $t in data.listed; endswith(<text>, $t); <condition>",
 	}},
