@@ -63,7 +63,8 @@ func (w *changingWorld) newPod() *corev1.Pod {
 func (w *changingWorld) changePolicy() {
 	for {
 		w.files["p.rego"] = regogen.Ordinary(w.Rand, "p")
-		if _, err := Load(w.t.Context(), source("p.rego", w.files["p.rego"]), nil); err == nil { // OPA's type checker refuses a few
+		// OPA's type checker refuses a few, and so does the check of how data is compared.
+		if _, err := Compile(w.t.Context(), nil, source("p.rego", w.files["p.rego"], "data.yaml", regogen.OrdinaryData)); err == nil {
 			break
 		}
 	}

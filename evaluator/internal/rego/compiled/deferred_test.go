@@ -78,7 +78,7 @@ func TestADeferredCallIsAnsweredFromItsParts(t *testing.T) {
 
 func TestADeferredCallIsMadeOnceForAllTurnsOfALoop(t *testing.T) {
 	calls := countCalls(t, "or")
-	b := bind(t, `result := count([1 | all := names | {mine}; some want in [{"p6"}, {"p6", "x"}, {"q"}]; all == want])`+neighborRules)
+	b := bind(t, `result := count([1 | all := names | {mine}; some want in [{"q"}, {"r"}, {"p6"}, {"p6", "x"}]; all == want])`+neighborRules)
 	if got := onColumns(t.Context(), b, batchtest.NewNodes(nodesWithNeighbors()), &policy.Kept{}); got != "1 0 1" || *calls != 3 {
 		t.Errorf("got %s from %d calls", got, *calls)
 	}
