@@ -51,39 +51,65 @@ func (g *gathered) keyOf(e entry) value.Value {
 	return e.key
 }
 
-// countTexts counts the members of a set that one loop has filled with a term's strings. It returns nil for any other.
-// firsts is the loop's rows that do not repeat a member.
-func (m *machine) countTexts(g *gathered) (counts []int64, firsts column.Rows) {
+// codesOfTexts returns the codes of a set that one loop has filled with a term's strings, by the term's entities.
+// lastOwner, which is indexed by code and cleared, is room to find repeats with. It is nil for any other collection.
+func (m *machine) codesOfTexts(g *gathered) (codes []int32, entities mapping, lastOwner []int32) {
 	if g.kind != value.Set || len(g.entries) != 1 {
-		return nil, nil
+		return nil, nil, nil
 	}
 	e, outer := g.entries[0], m.scratch.space
 	r, isTerm := e.item.Varying().(*termRef)
 	if !isTerm {
-		return nil, nil
+		return nil, nil, nil
 	}
 	m.scratch.space = e.space
-	entities := m.terms.load(r, e.rows)
+	entities = m.terms.load(r, e.rows)
 	m.scratch.space = outer
-	if len(r.listed) != len(r.byText)+2 { // besides false and true, it lists values that may be equal under two codes
-		return nil, nil
+	// Besides false and true, a term that lists anything but strings may have equal values under two codes.
+	if len(r.listed) != len(r.byText)+2 {
+		return nil, nil, nil
 	}
-	counts, up := fill(m.scratch.intStack.Take(g.space.size), g.rows, 0), e.space.rowsIn(g.space)
-	lastOwner := m.scratch.rowStack.Take(int(firstListed) + len(r.listed)) // by code, counted from 1
+	lastOwner = m.scratch.rowStack.Take(int(firstListed) + len(r.listed))
 	clear(lastOwner)
-	firsts = m.scratch.newRows(len(e.rows))
+	return r.codes, entities, lastOwner
+}
+
+// countTexts counts the members of such a set. It returns nil for any other.
+func (m *machine) countTexts(g *gathered) []int64 {
+	codes, entities, lastOwner := m.codesOfTexts(g)
+	if lastOwner == nil {
+		return nil
+	}
+	e := g.entries[0]
+	counts, up := fill(m.scratch.intStack.Take(g.space.size), g.rows, 0), e.space.rowsIn(g.space)
 	for _, row := range e.rows {
-		code, owner := r.codes[entities.at(row)], up.at(row)
+		code, owner := codes[entities.at(row)], up.at(row)
 		if code < firstListed {
-			return nil, nil
+			return nil
 		}
 		if lastOwner[code] != owner+1 {
 			lastOwner[code] = owner + 1
 			counts[owner]++
-			firsts = append(firsts, row)
 		}
 	}
-	return counts, m.scratch.keepRows(firsts)
+	return counts
+}
+
+// withoutRepeats returns the entry of such a set on the rows that do not repeat a member. It reports false for any other.
+func (m *machine) withoutRepeats(g *gathered) (entry, bool) {
+	codes, entities, lastOwner := m.codesOfTexts(g)
+	if lastOwner == nil {
+		return entry{}, false
+	}
+	e, allListed := g.entries[0], true
+	up := e.space.rowsIn(g.space)
+	e.rows = m.scratch.where(e.rows, func(row int32) bool {
+		code, owner := codes[entities.at(row)], up.at(row)+1
+		isFirst := lastOwner[code] != owner
+		lastOwner[code], allListed = owner, allListed && code >= firstListed
+		return isFirst
+	})
+	return e, allListed
 }
 
 // operandsOf returns each entry's numbers, all as reals if any is. It reports false if some item is no number.
@@ -136,7 +162,7 @@ var count = native{
 			return value.Value{}, nil, false
 		}
 		if !g.distinct() {
-			counts, _ := m.countTexts(g)
+			counts := m.countTexts(g)
 			return value.OfVarying(&numbers{space: g.space, ints: counts}), rows, counts != nil
 		}
 		return value.OfVarying(&numbers{space: g.space, ints: m.scratch.countEntries(g)}), rows, true

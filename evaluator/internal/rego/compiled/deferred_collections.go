@@ -73,13 +73,12 @@ func (op setOperator) describe(m *machine, d *deferred) bool {
 	members := func() entry { return m.elementsOf(varying, d.rows) }
 	g, isGathered := varying.Varying().(*gathered)
 	if isGathered && g.space == d.space {
-		counts, firsts := m.countTexts(g)
-		if counts == nil {
+		e, ok := m.withoutRepeats(g)
+		if !ok {
 			return false
 		}
-		e := g.entries[0]
 		members = func() entry {
-			return entry{space: e.space, rows: m.scratch.belonging(firsts, e.space.rowsIn(d.space), d.rows), item: e.item}
+			return entry{space: e.space, rows: m.scratch.belonging(e.rows, e.space.rowsIn(d.space), d.rows), item: e.item}
 		}
 	} else if !m.isWorthListing(smallSet, varying, d.rows) {
 		return false
