@@ -46,7 +46,7 @@ func asStrings(value any) ([]string, bool) {
 // Tidy makes text from a policy safe to show: one line of valid UTF-8, of at most limit bytes.
 func Tidy(text string, limit int) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) || r == utf8.RuneError || unicode.Is(unicode.Bidi_Control, r) {
+		if unicode.IsControl(r) || r == utf8.RuneError || r >= utf8.RuneSelf && unicode.Is(unicode.Bidi_Control, r) {
 			return ' '
 		}
 		return r
