@@ -9,22 +9,18 @@ balanced_allocation:
   applies: params.resources.exists(name, requests[?name].orValue(0) > 0)
 
   variables:
-  # Any other resource counts only for a pod that asks for it.
-  - name: names
+  # Other resources than these three count only for a pod that asks for them. One that the node lacks drops out.
+  - name: offered
     expression: >-
       params.resources.filter(name,
-        name in ['cpu', 'memory', 'ephemeral-storage'] || requests[?name].orValue(0) > 0)
-
-  # A resource that the node lacks drops out.
-  - name: offered
-    expression: variables.names.filter(name, allocatable[?name].orValue(0) > 0)
+        (name in ['cpu', 'memory', 'ephemeral-storage'] || requests[?name].orValue(0) > 0) &&
+        allocatable[?name].orValue(0) > 0)
 
   # The share of each resource that is used once the pod is placed.
   - name: shares
     expression: >-
-      variables.offered.map(name,
-        cel.bind(used, requested[?name].orValue(0), cel.bind(request, requests[?name].orValue(0),
-          request > allocatable[name] - used ? 1.0 : double(used + request) / double(allocatable[name]))))
+      variables.offered.map(name, math.least(1.0,
+        (double(requested[?name].orValue(0)) + double(requests[?name].orValue(0))) / double(allocatable[name])))
 
   # The standard deviation of the shares. For two it is half the gap, which rounds differently from the root.
   - name: deviation
@@ -40,9 +36,7 @@ balanced_allocation:
   # The same three without the pod. They are worked out only from 1.36.
   - name: shares_before
     expression: >-
-      variables.offered.map(name,
-        cel.bind(used, requested[?name].orValue(0),
-          used > allocatable[name] ? 1.0 : double(used) / double(allocatable[name])))
+      variables.offered.map(name, math.least(1.0, double(requested[?name].orValue(0)) / double(allocatable[name])))
   - name: deviation_before
     expression: >-
       size(variables.shares_before) == 2 ? math.abs(variables.shares_before[0] - variables.shares_before[1]) * 0.5 :
