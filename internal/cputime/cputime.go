@@ -11,6 +11,9 @@ import (
 	"time"
 )
 
+// brief is a time too short to hold a pause that matters. The wall clock then serves, which saves a system call.
+const brief = 50 * time.Microsecond
+
 // A Stopwatch measures the goroutine that started it. Stopwatches may nest.
 type Stopwatch struct {
 	clock    clock
@@ -28,11 +31,12 @@ func Start() Stopwatch {
 
 // Elapsed returns the CPU time so far. Any goroutine may call it until Stop.
 func (s Stopwatch) Elapsed() time.Duration {
-	if s.wallOnly {
-		return time.Since(s.began)
+	wall := time.Since(s.began)
+	if s.wallOnly || wall < brief {
+		return wall
 	}
 	// One goroutine cannot use more than the wall clock shows, though a clock for the whole process can.
-	return min(s.clock.read()-s.cpu, time.Since(s.began))
+	return min(s.clock.read()-s.cpu, wall)
 }
 
 // Stop returns the CPU time since Start.
