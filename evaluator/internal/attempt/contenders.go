@@ -55,10 +55,13 @@ func (c *contenders) add(s *scorer, r *run, feasible []int32) part {
 		if p.scores() {
 			whole.scale.high = topScore
 		}
+		score, totals, weight := p.same, s.totals, r.Weight
 		for i, row := range c.rows {
-			c.results[row].Score = p.raw(i)
-			total := s.totals[row] + r.Weight*max(int64(p.raw(i)), 0)
-			s.totals[row] = total
+			if p.results != nil {
+				score = p.results[i].Score
+			}
+			total := totals[row] + weight*max(int64(score), 0)
+			c.results[row].Score, totals[row] = score, total
 			first, second = max(first, total), max(second, min(first, total))
 		}
 	}

@@ -42,18 +42,12 @@ type part struct {
 	results []verdict.Result // parallel to the nodes, or nil if all have the score same
 	same    float64
 	scale   scale
+	alike   bool // all results have one score
 }
 
 // scores reports whether the policy gave some node a score.
 func (p part) scores() bool {
 	return p.results == nil && p.same != verdict.NoScore || p.results != nil && p.scale.high != verdict.NoScore
-}
-
-func (p part) raw(row int) float64 {
-	if p.results == nil {
-		return p.same
-	}
-	return p.results[row].Score
 }
 
 func (p part) weighted(row int) int64 {
@@ -86,7 +80,7 @@ func (s *scorer) judge(r *run, slots []int32, use scoreUse) part {
 	})
 	low, high := scoreRange(p.results)
 	if p.same = same; floor <= low && high <= ceiling {
-		p.scale = scale{r.Normalize, low, high}
+		p.scale, p.alike = scale{r.Normalize, low, high}, low == high
 		return p
 	}
 
@@ -112,13 +106,8 @@ func (s *scorer) judge(r *run, slots []int32, use scoreUse) part {
 func scoreRange(results []verdict.Result) (low, high float64) {
 	low, high = math.MaxInt64, verdict.NoScore
 	for i := range results {
-		// No score is NaN, so these do what min and max would, and are quicker.
-		score := results[i].Score
-		if score < low {
-			low = score
-		}
-		if score > high {
-			high = score
+		if score := results[i].Score; score < low || score > high { // this is rare, and the test is quicker than min and max
+			low, high = min(low, score), max(high, score)
 		}
 	}
 	return low, high
@@ -190,7 +179,7 @@ func (s *scorer) record(p part, at int) {
 // addTo adds the weighted scores to the totals, unless all nodes have the same.
 func (p part) addTo(totals []int64) {
 	results, scale := p.results, p.scale
-	if results == nil || scale.high == verdict.NoScore {
+	if results == nil || scale.high == verdict.NoScore || p.alike {
 		return
 	}
 	if scale.how == policy.NormalizeNone {
