@@ -10,19 +10,19 @@ import (
 )
 
 // entriesOf views a collection that varies, but not as a whole like a term, as a gathered.
-func (m *machine) entriesOf(v value.Value, rows column.Rows) *gathered {
+func (calc *calculator) entriesOf(v value.Value, rows column.Rows) *gathered {
 	switch varying := v.Varying().(type) {
 	case *gathered:
 		return varying
 	case *deferred:
-		return m.entriesOfDeferred(varying)
+		return calc.entriesOfDeferred(varying)
 	}
 	if !v.IsCollection() {
 		return nil
 	}
-	g := &gathered{kind: v.Kind(), space: m.scratch.space, rows: rows, entries: make([]entry, v.Len())}
+	g := &gathered{kind: v.Kind(), space: calc.scratch.space, rows: rows, entries: make([]entry, v.Len())}
 	for i, item := range v.Items() {
-		g.entries[i] = entry{space: m.scratch.space, rows: rows, item: item}
+		g.entries[i] = entry{space: calc.scratch.space, rows: rows, item: item}
 	}
 	return g
 }
@@ -53,35 +53,35 @@ func (g *gathered) keyOf(e entry) value.Value {
 
 // codesOfTexts returns the codes of a set that one loop has filled with a term's strings, by the term's entities.
 // lastOwner, which is indexed by code and cleared, is room to find repeats with. It is nil for any other collection.
-func (m *machine) codesOfTexts(g *gathered) (codes []int32, entities mapping, lastOwner []int32) {
+func (calc *calculator) codesOfTexts(g *gathered) (codes []int32, entities mapping, lastOwner []int32) {
 	if g.kind != value.Set || len(g.entries) != 1 {
 		return nil, nil, nil
 	}
-	e, outer := g.entries[0], m.scratch.space
+	e, outer := g.entries[0], calc.scratch.space
 	r, isTerm := e.item.Varying().(*termRef)
 	if !isTerm {
 		return nil, nil, nil
 	}
-	m.scratch.space = e.space
-	entities = m.terms.load(r, e.rows)
-	m.scratch.space = outer
+	calc.scratch.space = e.space
+	entities = calc.terms.load(r, e.rows)
+	calc.scratch.space = outer
 	// Besides false and true, a term that lists anything but strings may have equal values under two codes.
 	if len(r.listed) != len(r.byText)+2 {
 		return nil, nil, nil
 	}
-	lastOwner = m.scratch.rowStack.Take(int(firstListed) + len(r.listed))
+	lastOwner = calc.scratch.rowStack.Take(int(firstListed) + len(r.listed))
 	clear(lastOwner)
 	return r.codes, entities, lastOwner
 }
 
 // countTexts counts the members of such a set. It returns nil for any other.
-func (m *machine) countTexts(g *gathered) []int64 {
-	codes, entities, lastOwner := m.codesOfTexts(g)
+func (calc *calculator) countTexts(g *gathered) []int64 {
+	codes, entities, lastOwner := calc.codesOfTexts(g)
 	if lastOwner == nil {
 		return nil
 	}
 	e := g.entries[0]
-	counts, up := fill(m.scratch.intStack.Take(g.space.size), g.rows, 0), e.space.rowsIn(g.space)
+	counts, up := fill(calc.scratch.intStack.Take(g.space.size), g.rows, 0), e.space.rowsIn(g.space)
 	for _, row := range e.rows {
 		code, owner := codes[entities.at(row)], up.at(row)
 		if code < firstListed {
@@ -96,14 +96,14 @@ func (m *machine) countTexts(g *gathered) []int64 {
 }
 
 // withoutRepeats returns the entry of such a set on the rows that do not repeat a member. It reports false for any other.
-func (m *machine) withoutRepeats(g *gathered) (entry, bool) {
-	codes, entities, lastOwner := m.codesOfTexts(g)
+func (calc *calculator) withoutRepeats(g *gathered) (entry, bool) {
+	codes, entities, lastOwner := calc.codesOfTexts(g)
 	if lastOwner == nil {
 		return entry{}, false
 	}
 	e, allListed := g.entries[0], true
 	up := e.space.rowsIn(g.space)
-	e.rows = m.scratch.where(e.rows, func(row int32) bool {
+	e.rows = calc.scratch.where(e.rows, func(row int32) bool {
 		code, owner := codes[entities.at(row)], up.at(row)+1
 		isFirst := lastOwner[code] != owner
 		lastOwner[code], allListed = owner, allListed && code >= firstListed
@@ -113,14 +113,14 @@ func (m *machine) withoutRepeats(g *gathered) (entry, bool) {
 }
 
 // operandsOf returns each entry's numbers, all as reals if any is. It reports false if some item is no number.
-func (m *machine) operandsOf(g *gathered) (operands []operand, all operand, ok bool) {
-	outer := m.scratch.space
-	defer func() { m.scratch.space = outer }()
+func (calc *calculator) operandsOf(g *gathered) (operands []operand, all operand, ok bool) {
+	outer := calc.scratch.space
+	defer func() { calc.scratch.space = outer }()
 	operands = make([]operand, len(g.entries))
 	for i, e := range g.entries {
-		m.scratch.space = e.space
-		m.guard.spend(1)
-		if operands[i], ok = m.operandOf(e.item, e.rows); !ok {
+		calc.scratch.space = e.space
+		calc.guard.spend(1)
+		if operands[i], ok = calc.operandOf(e.item, e.rows); !ok {
 			return nil, all, false
 		}
 		all.isReal = all.isReal || operands[i].isReal
@@ -128,8 +128,8 @@ func (m *machine) operandsOf(g *gathered) (operands []operand, all operand, ok b
 	}
 	for i, e := range g.entries {
 		if all.isReal {
-			m.scratch.space = e.space
-			operands[i].reals = m.scratch.asReals(operands[i], e.rows)
+			calc.scratch.space = e.space
+			operands[i].reals = calc.scratch.asReals(operands[i], e.rows)
 		}
 	}
 	return operands, all, true
@@ -153,19 +153,19 @@ var count = native{
 		}
 		return value.OfInt(int64(args[0].Len())), true
 	},
-	many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+	many: func(calc *calculator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 		if args[0].IsCollection() {
 			return value.OfInt(int64(args[0].Len())), rows, true
 		}
-		g := m.entriesOf(args[0], rows)
+		g := calc.entriesOf(args[0], rows)
 		if g == nil {
 			return value.Value{}, nil, false
 		}
 		if !g.distinct() {
-			counts := m.countTexts(g)
+			counts := calc.countTexts(g)
 			return value.OfVarying(&numbers{space: g.space, ints: counts}), rows, counts != nil
 		}
-		return value.OfVarying(&numbers{space: g.space, ints: m.scratch.countEntries(g)}), rows, true
+		return value.OfVarying(&numbers{space: g.space, ints: calc.scratch.countEntries(g)}), rows, true
 	},
 }
 
@@ -208,19 +208,19 @@ var sum = native{
 		}
 		return total, ok
 	},
-	many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
-		g := m.entriesOf(args[0], rows)
+	many: func(calc *calculator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+		g := calc.entriesOf(args[0], rows)
 		if g == nil || g.kind == value.Object || !g.distinct() {
 			return value.Value{}, nil, false
 		}
-		operands, all, ok := m.operandsOf(g)
+		operands, all, ok := calc.operandsOf(g)
 		result := &numbers{space: g.space}
 		switch {
 		case !ok:
 		case all.isReal:
-			result.reals, ok = m.scratch.sumReals(g, operands)
+			result.reals, ok = calc.scratch.sumReals(g, operands)
 		default:
-			result, ok = m.sumInts(g, operands)
+			result, ok = calc.sumInts(g, operands)
 		}
 		return value.OfVarying(result), rows, ok
 	},
@@ -228,14 +228,14 @@ var sum = native{
 
 // foldInts combines the entries of a collection that has at least two, all of them on every row.
 // It returns nil for any other collection, and on overflow.
-func (m *machine) foldInts(op column.Operator, g *gathered, operands []operand) *numbers {
+func (calc *calculator) foldInts(op column.Operator, g *gathered, operands []operand) *numbers {
 	if len(g.entries) < 2 || slices.ContainsFunc(g.entries, func(e entry) bool { return !g.isEverywhere(e) }) {
 		return nil
 	}
 	total := operands[0].ints
 	for _, next := range operands[1:] {
-		out := m.scratch.intStack.Take(g.space.size)
-		m.guard.spend(len(g.rows) / 64)
+		out := calc.scratch.intStack.Take(g.space.size)
+		calc.guard.spend(len(g.rows) / 64)
 		var failed column.Rows
 		if total, failed = column.Integers(out, op, total, next.ints, g.rows); len(failed) > 0 {
 			return nil
@@ -249,11 +249,11 @@ func (g *gathered) isEverywhere(e entry) bool {
 }
 
 // sumInts reports false on overflow.
-func (m *machine) sumInts(g *gathered, operands []operand) (*numbers, bool) {
-	if totals := m.foldInts(column.Add, g, operands); totals != nil {
+func (calc *calculator) sumInts(g *gathered, operands []operand) (*numbers, bool) {
+	if totals := calc.foldInts(column.Add, g, operands); totals != nil {
 		return totals, true
 	}
-	totals := fill(m.scratch.intStack.Take(g.space.size), g.rows, 0)
+	totals := fill(calc.scratch.intStack.Take(g.space.size), g.rows, 0)
 	var overflow int64
 	for i, e := range g.entries {
 		up, items := e.space.rowsIn(g.space), operands[i].ints
@@ -308,36 +308,36 @@ func extreme(wanted int) native {
 			}
 			return best, true
 		},
-		many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
-			g := m.entriesOf(args[0], rows)
+		many: func(calc *calculator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+			g := calc.entriesOf(args[0], rows)
 			if g == nil || g.kind == value.Object {
 				return value.Value{}, nil, false
 			}
-			operands, all, ok := m.operandsOf(g)
+			operands, all, ok := calc.operandsOf(g)
 			if !ok {
 				return value.Value{}, nil, false
 			}
 			result := &numbers{space: g.space}
 			if all.isReal {
-				m.scratch.extremeReals(result, g, operands, wanted)
+				calc.scratch.extremeReals(result, g, operands, wanted)
 			} else {
-				result = m.extremeInts(g, operands, wanted)
+				result = calc.extremeInts(g, operands, wanted)
 			}
 			result.respelled = all.respelled
-			return value.OfVarying(result), m.scratch.whereNotEmpty(g, rows), true
+			return value.OfVarying(result), calc.scratch.whereNotEmpty(g, rows), true
 		},
 	}
 }
 
-func (m *machine) extremeInts(g *gathered, operands []operand, wanted int) *numbers {
+func (calc *calculator) extremeInts(g *gathered, operands []operand, wanted int) *numbers {
 	op, beyondAll := column.Max, int64(math.MinInt64)
 	if wanted < 0 {
 		op, beyondAll = column.Min, math.MaxInt64
 	}
-	if best := m.foldInts(op, g, operands); best != nil {
+	if best := calc.foldInts(op, g, operands); best != nil {
 		return best
 	}
-	best := fill(m.scratch.intStack.Take(g.space.size), g.rows, beyondAll)
+	best := fill(calc.scratch.intStack.Take(g.space.size), g.rows, beyondAll)
 	for i, e := range g.entries {
 		up, items := e.space.rowsIn(g.space), operands[i].ints
 		for _, row := range e.rows {

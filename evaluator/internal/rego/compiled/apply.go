@@ -30,18 +30,18 @@ type native struct {
 	// one takes arguments that do not vary. The result may be undefined.
 	one func(args []value.Value) (value.Value, bool)
 	// many takes arguments of which some vary, and returns the rows on which the result is defined.
-	many func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool)
+	many func(calc *calculator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool)
 	// test is many for a predicate: it returns the rows on which that is true.
-	test func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool)
+	test func(calc *calculator, args []value.Value, rows column.Rows) (column.Rows, bool)
 	// onTexts is one for a predicate on two strings.
 	onTexts    func(a, b string) bool
 	testAfresh freshTest
 	// describe fills in what a call on the pod's values would give, so that the call need not be made.
-	describe func(m *machine, d *deferred) bool
+	describe func(calc *calculator, d *deferred) bool
 }
 
 // freshTest is a test that costs more than reading a term, and so serves only the calls that get none.
-type freshTest func(m *machine, b *builtin, args []value.Value, rows column.Rows) (column.Rows, bool)
+type freshTest func(calc *calculator, b *builtin, args []value.Value, rows column.Rows) (column.Rows, bool)
 
 const scannedBytesPerWork = 2 << 10
 
@@ -90,11 +90,11 @@ func (gd *guard) newBoxed(s *space) *boxed {
 }
 
 // apply calls a built-in, and returns the result and the rows on which it is defined.
-func (m *machine) apply(b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
+func (calc *calculator) apply(b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
 	if !slices.ContainsFunc(args, value.Value.Varies) {
-		result, ok := b.run(&m.guard, args)
+		result, ok := b.run(&calc.guard, args)
 		if !ok {
-			m.guard.fail(rows)
+			calc.guard.fail(rows)
 		}
 		if !result.Defined() {
 			return result, nil
@@ -102,83 +102,83 @@ func (m *machine) apply(b *builtin, args []value.Value, rows column.Rows) (value
 		return result, rows
 	}
 	if b.many != nil {
-		if result, defined, ok := b.many(m, args, rows); ok {
+		if result, defined, ok := b.many(calc, args, rows); ok {
 			return result, defined
 		}
 	}
-	args = m.allMade(args)
+	args = calc.allMade(args)
 	if b.describe != nil && b.onPod {
-		if result, defined, ok := m.deferCall(b, args, rows); ok {
+		if result, defined, ok := calc.deferCall(b, args, rows); ok {
 			return result, defined
 		}
 	}
-	return m.applyNow(asksOfACall, b, args, rows)
+	return calc.applyNow(asksOfACall, b, args, rows)
 }
 
 // applyNow makes a call of which some argument varies. asks is that of deriveAfter.
-func (m *machine) applyNow(asks int, b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
-	if r, ok := m.terms.deriveAfter(asks, b, args); ok {
-		return value.OfVarying(r), m.terms.whereDefined(r, rows)
+func (calc *calculator) applyNow(asks int, b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
+	if r, ok := calc.terms.deriveAfter(asks, b, args); ok {
+		return value.OfVarying(r), calc.terms.whereDefined(r, rows)
 	}
 	if b.testAfresh != nil {
-		if held, ok := b.testAfresh(m, b, args, rows); ok {
-			return m.scratch.ofHeld(held, rows), rows
+		if held, ok := b.testAfresh(calc, b, args, rows); ok {
+			return calc.scratch.ofHeld(held, rows), rows
 		}
 	}
-	return m.applyByRow(b, args, rows)
+	return calc.applyByRow(b, args, rows)
 }
 
 // whereTrue calls a built-in, and returns the rows on which its result is defined and not false.
-func (m *machine) whereTrue(b *builtin, args []value.Value, rows column.Rows) column.Rows {
+func (calc *calculator) whereTrue(b *builtin, args []value.Value, rows column.Rows) column.Rows {
 	if b.test != nil && slices.ContainsFunc(args, value.Value.Varies) {
-		if held, ok := b.test(m, args, rows); ok {
+		if held, ok := b.test(calc, args, rows); ok {
 			return held
 		}
 	}
-	if b.onTexts != nil && (b.onPod || m.sifting != nil) {
-		if held, ok := m.terms.whereTexts(b.onTexts, args, rows); ok {
+	if b.onTexts != nil && (b.onPod || calc.sifting != nil) {
+		if held, ok := calc.terms.whereTexts(b.onTexts, args, rows); ok {
 			return held
 		}
 	}
-	result, defined := m.apply(b, args, rows)
+	result, defined := calc.apply(b, args, rows)
 	if len(defined) == 0 {
 		return nil
 	}
-	return m.whereTruthy(result, defined)
+	return calc.whereTruthy(result, defined)
 }
 
 // reader gives a value on one of the current rows, with no part that varies. It reports false if OPA must judge.
 type reader func(row int32) (value.Value, bool)
 
-func (m *machine) reader(v value.Value, rows column.Rows) reader {
+func (calc *calculator) reader(v value.Value, rows column.Rows) reader {
 	if !v.Varies() {
 		return func(int32) (value.Value, bool) { return v, true }
 	}
 	switch varying := v.Varying().(type) {
 	case *termRef:
-		entities := m.terms.load(varying, rows)
+		entities := calc.terms.load(varying, rows)
 		return func(row int32) (value.Value, bool) { return varying.get(entities.at(row)) }
 	case *numbers:
-		return m.numbersReader(varying)
+		return calc.numbersReader(varying)
 	case *wides:
-		up := m.scratch.space.rowsIn(varying.space)
+		up := calc.scratch.space.rowsIn(varying.space)
 		return func(row int32) (value.Value, bool) { return value.OfWide(varying.values[up.at(row)]), true }
 	case *flags:
-		up := m.scratch.space.rowsIn(varying.space)
+		up := calc.scratch.space.rowsIn(varying.space)
 		return func(row int32) (value.Value, bool) { return value.OfBool(varying.values[up.at(row)] != 0), true }
 	case *boxed:
-		return m.boxedReader(varying)
+		return calc.boxedReader(varying)
 	case *gathered:
-		return m.boxedReader(m.buildEach(varying))
+		return calc.boxedReader(calc.buildEach(varying))
 	case *deferred:
-		return m.reader(m.made(v), rows)
+		return calc.reader(calc.made(v), rows)
 	}
-	return m.collectionReader(v, rows)
+	return calc.collectionReader(v, rows)
 }
 
-func (m *machine) numbersReader(n *numbers) reader {
-	m.divideNow(n)
-	up := m.scratch.space.rowsIn(n.space)
+func (calc *calculator) numbersReader(n *numbers) reader {
+	calc.divideNow(n)
+	up := calc.scratch.space.rowsIn(n.space)
 	return func(row int32) (value.Value, bool) {
 		if n.reals != nil {
 			return value.OfReal(n.reals[up.at(row)]), !n.respelled
@@ -187,8 +187,8 @@ func (m *machine) numbersReader(n *numbers) reader {
 	}
 }
 
-func (m *machine) boxedReader(b *boxed) reader {
-	up := m.scratch.space.rowsIn(b.space)
+func (calc *calculator) boxedReader(b *boxed) reader {
+	up := calc.scratch.space.rowsIn(b.space)
 	return func(row int32) (value.Value, bool) {
 		v := b.values[up.at(row)]
 		return v, v.Defined()
@@ -196,18 +196,18 @@ func (m *machine) boxedReader(b *boxed) reader {
 }
 
 // collectionReader reads a collection of which only some items vary.
-func (m *machine) collectionReader(v value.Value, rows column.Rows) reader {
+func (calc *calculator) collectionReader(v value.Value, rows column.Rows) reader {
 	readers := make([]reader, v.Len())
 	var keys []value.Value
 	for i, item := range v.Items() {
-		m.guard.spend(1)
-		readers[i] = m.reader(item, rows)
+		calc.guard.spend(1)
+		readers[i] = calc.reader(item, rows)
 		if v.Kind() == value.Object {
 			keys = append(keys, v.Key(i))
 		}
 	}
 	return func(row int32) (value.Value, bool) {
-		m.guard.spend(len(readers))
+		calc.guard.spend(len(readers))
 		items := make([]value.Value, len(readers))
 		for i, read := range readers {
 			var ok bool
@@ -216,6 +216,6 @@ func (m *machine) collectionReader(v value.Value, rows column.Rows) reader {
 			}
 		}
 		built, ok := build(v.Kind(), keys, items)
-		return built, ok && built.Size() <= m.bound.limits.Literal
+		return built, ok && built.Size() <= calc.bound.limits.Literal
 	}
 }

@@ -11,17 +11,17 @@ import (
 func arithmetic(op column.Operator) native {
 	return native{
 		one: func(args []value.Value) (value.Value, bool) { return calculate(op, args[0], args[1]) },
-		many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
-			a, aOK := m.operandOf(args[0], rows)
-			b, bOK := m.operandOf(args[1], rows)
+		many: func(calc *calculator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+			a, aOK := calc.operandOf(args[0], rows)
+			b, bOK := calc.operandOf(args[1], rows)
 			if !aOK || !bOK || op == column.Remainder && (a.isReal || b.isReal) {
-				return m.calculateWide(op, args, rows)
+				return calc.calculateWide(op, args, rows)
 			}
-			result, failed := m.scratch.calculateColumns(op, a, b, rows)
+			result, failed := calc.scratch.calculateColumns(op, a, b, rows)
 			if len(failed) > 0 && !a.isReal && !b.isReal && op != column.Divide && op != column.Remainder {
-				return m.calculateWide(op, args, rows)
+				return calc.calculateWide(op, args, rows)
 			}
-			return result, m.guard.dropFailed(rows, failed), true
+			return result, calc.guard.dropFailed(rows, failed), true
 		},
 	}
 }
@@ -100,7 +100,7 @@ func (sc *scratch) calculateReals(
 
 // rounding returns the built-in for floor, ceil or round. quotients, which may be nil, is a quicker way
 // for a division of integers.
-func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, column.Rows) (column.Operand[int64], bool)) native {
+func rounding(round func(value.Real) int64, quotients func(*calculator, *quotient, column.Rows) (column.Operand[int64], bool)) native {
 	return native{
 		one: func(args []value.Value) (value.Value, bool) {
 			if args[0].Kind() == value.Int {
@@ -111,21 +111,21 @@ func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, 
 			}
 			return value.OfInt(round(args[0].Real())), true
 		},
-		many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+		many: func(calc *calculator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 			n, _ := args[0].Varying().(*numbers)
-			if n != nil && n.quotient != nil && n.space == m.scratch.space && quotients != nil {
-				if ints, ok := quotients(m, n.quotient, rows); ok {
-					return m.scratch.ofInts(ints), rows, true
+			if n != nil && n.quotient != nil && n.space == calc.scratch.space && quotients != nil {
+				if ints, ok := quotients(calc, n.quotient, rows); ok {
+					return calc.scratch.ofInts(ints), rows, true
 				}
 			}
-			a, ok := m.operandOf(args[0], rows)
+			a, ok := calc.operandOf(args[0], rows)
 			if !ok {
 				return value.Value{}, nil, false
 			}
 			if !a.isReal {
-				return m.scratch.ofInts(a.ints), rows, true
+				return calc.scratch.ofInts(a.ints), rows, true
 			}
-			out := m.scratch.newInts()
+			out := calc.scratch.newInts()
 			var failed column.Rows
 			for _, row := range rows {
 				out[row] = round(a.reals.At(row))
@@ -133,18 +133,18 @@ func rounding(round func(value.Real) int64, quotients func(*machine, *quotient, 
 					failed = append(failed, row)
 				}
 			}
-			return m.scratch.ofInts(column.Each(out)), m.guard.dropFailed(rows, failed), true
+			return calc.scratch.ofInts(column.Each(out)), calc.guard.dropFailed(rows, failed), true
 		},
 	}
 }
 
 // floorQuotients divides as integers. That is exact, since rounding a quotient of two int64s to
 // 64 bits never reaches a whole number. It reports false if any operand is negative.
-func floorQuotients(m *machine, q *quotient, rows column.Rows) (ints column.Operand[int64], ok bool) {
-	if !q.positive || len(m.scratch.selectInts(column.Less, q.dividend, column.One[int64](0), rows)) > 0 {
+func floorQuotients(calc *calculator, q *quotient, rows column.Rows) (ints column.Operand[int64], ok bool) {
+	if !q.positive || len(calc.scratch.selectInts(column.Less, q.dividend, column.One[int64](0), rows)) > 0 {
 		return ints, false
 	}
-	ints, _ = column.Integers(m.scratch.newInts(), column.Divide, q.dividend, q.divisor, rows)
+	ints, _ = column.Integers(calc.scratch.newInts(), column.Divide, q.dividend, q.divisor, rows)
 	return ints, true
 }
 
@@ -155,29 +155,29 @@ var absolute = native{
 		}
 		return value.OfReal(args[0].Real().Abs()), true
 	},
-	many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
-		a, ok := m.operandOf(args[0], rows)
+	many: func(calc *calculator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+		a, ok := calc.operandOf(args[0], rows)
 		if !ok {
 			return value.Value{}, nil, false
 		}
 		var failed column.Rows
 		if a.isReal {
-			out := m.scratch.newReals()
+			out := calc.scratch.newReals()
 			for _, row := range rows {
 				out[row] = a.reals.At(row).Abs()
 				if !out[row].Usable() {
 					failed = append(failed, row)
 				}
 			}
-			return m.scratch.ofReals(out), m.guard.dropFailed(rows, failed), true
+			return calc.scratch.ofReals(out), calc.guard.dropFailed(rows, failed), true
 		}
-		out := m.scratch.newInts()
+		out := calc.scratch.newInts()
 		for _, row := range rows {
 			out[row] = max(a.ints.At(row), -a.ints.At(row))
 			if out[row] == math.MinInt64 {
 				failed = append(failed, row)
 			}
 		}
-		return m.scratch.ofInts(column.Each(out)), m.guard.dropFailed(rows, failed), true
+		return calc.scratch.ofInts(column.Each(out)), calc.guard.dropFailed(rows, failed), true
 	},
 }

@@ -133,7 +133,7 @@ var nanoseconds = &builtin{name: ":now", native: native{one: func(args []value.V
 	return value.OfInt(time.Unix(args[0].Int(), 0).UnixNano()), true
 }}}
 
-func alwaysTrue(_ *machine, _ []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+func alwaysTrue(_ *calculator, _ []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 	return value.True, rows, true
 }
 
@@ -156,7 +156,7 @@ func kindIs(kind value.Kind) native {
 func kindTest(holds func(value.Value) bool, kinds ...value.Kind) native {
 	return native{
 		one: func(args []value.Value) (value.Value, bool) { return value.OfBool(holds(args[0])), true },
-		many: func(_ *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+		many: func(_ *calculator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 			kind := args[0].Kind()
 			switch varying := args[0].Varying().(type) {
 			case *gathered:
@@ -184,13 +184,13 @@ func constructor(name string, kind value.Kind) *builtin {
 	}
 	return &builtin{name: name, native: native{
 		one: func(args []value.Value) (value.Value, bool) { return construct(split(args)) },
-		many: func(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
-			keys, items := split(m.allMade(args))
+		many: func(calc *calculator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+			keys, items := split(calc.allMade(args))
 			if !canHold(kind, keys, items) {
 				return value.Value{}, nil, false
 			}
 			built, ok := construct(keys, items)
-			return built, rows, ok && built.Size() <= m.bound.limits.Literal
+			return built, rows, ok && built.Size() <= calc.bound.limits.Literal
 		},
 	}}
 }

@@ -9,19 +9,19 @@ import (
 )
 
 // applyByRow makes a call for each row, except that rows with the same arguments mostly share one.
-func (m *machine) applyByRow(b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
+func (calc *calculator) applyByRow(b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
 	readers := make([]reader, len(args))
 	for i, arg := range args {
 		switch {
 		case !arg.Varies():
 		case b.keepsNothing && arg.Kind() == value.Array:
-			readers[i] = m.refillingReader(arg, rows)
+			readers[i] = calc.refillingReader(arg, rows)
 		default:
-			readers[i] = m.reader(arg, rows)
+			readers[i] = calc.reader(arg, rows)
 		}
 	}
-	out := &boxed{space: m.scratch.space, origins: m.originsOf(args, rows)}
-	out.values = m.scratch.valueStack.Take(out.space.size)
+	out := &boxed{space: calc.scratch.space, origins: calc.originsOf(args, rows)}
+	out.values = calc.scratch.valueStack.Take(out.space.size)
 	values := slices.Clone(args)
 	var failed column.Rows
 	defined := 0
@@ -38,7 +38,7 @@ func (m *machine) applyByRow(b *builtin, args []value.Value, rows column.Rows) (
 			}
 		}
 		if *result = (value.Value{}); ok {
-			*result, ok = b.run(&m.guard, values)
+			*result, ok = b.run(&calc.guard, values)
 		}
 		if !ok {
 			failed = append(failed, row)
@@ -46,29 +46,29 @@ func (m *machine) applyByRow(b *builtin, args []value.Value, rows column.Rows) (
 		if result.Defined() {
 			defined++
 		}
-		m.guard.spend(1)
-		m.guard.hold(result.Size() - value.ElementBytes) // the element itself is scratch memory
+		calc.guard.spend(1)
+		calc.guard.hold(result.Size() - value.ElementBytes) // the element itself is scratch memory
 	}
-	m.guard.fail(failed)
+	calc.guard.fail(failed)
 	if defined < len(rows) {
-		rows = m.scratch.where(rows, func(row int32) bool { return out.values[row].Defined() })
+		rows = calc.scratch.where(rows, func(row int32) bool { return out.values[row].Defined() })
 	}
 	return value.OfVarying(out), rows
 }
 
 // refillingReader reads an array or set of which some items vary. Each read overwrites the one that the last one gave.
-func (m *machine) refillingReader(v value.Value, rows column.Rows) reader {
+func (calc *calculator) refillingReader(v value.Value, rows column.Rows) reader {
 	readers, items := make([]reader, v.Len()), make([]value.Value, v.Len())
 	for i, item := range v.Items() {
 		if item.Kind() == value.Set && item.Varies() { // as in a template; it has one item
-			readers[i] = m.refillingReader(item, rows)
+			readers[i] = calc.refillingReader(item, rows)
 		} else {
-			readers[i] = m.reader(item, rows)
+			readers[i] = calc.reader(item, rows)
 		}
 	}
 	array, _ := build(v.Kind(), nil, items)
 	return func(row int32) (value.Value, bool) {
-		m.guard.spend(len(readers))
+		calc.guard.spend(len(readers))
 		for i, read := range readers {
 			var ok bool
 			if items[i], ok = read(row); !ok {
@@ -76,20 +76,20 @@ func (m *machine) refillingReader(v value.Value, rows column.Rows) reader {
 			}
 		}
 		array.Remeasure()
-		return array, array.Size() <= m.bound.limits.Literal
+		return array, array.Size() <= calc.bound.limits.Literal
 	}
 }
 
 // originsOf gives each row an earlier one with the same arguments, or else itself. It returns nil if it cannot tell
 // which arguments are the same. It remembers a bounded number of rows, so it may miss a repeat.
-func (m *machine) originsOf(args []value.Value, rows column.Rows) []int64 {
+func (calc *calculator) originsOf(args []value.Value, rows column.Rows) []int64 {
 	const mostBits, multiplier = 13, 0x9e3779b97f4a7c15
-	codes, ok := m.appendCodes(nil, args, rows)
+	codes, ok := calc.appendCodes(nil, args, rows)
 	if !ok {
 		return nil
 	}
 	width := min(bits.Len(uint(len(rows))), mostBits)
-	origins, recent := m.scratch.newInts(), m.scratch.rowStack.Take(1<<width) // by hash: 1 + a row
+	origins, recent := calc.scratch.newInts(), calc.scratch.rowStack.Take(1<<width) // by hash: 1 + a row
 	clear(recent)
 	for _, row := range rows {
 		var hash uint64
@@ -110,15 +110,15 @@ func (m *machine) originsOf(args []value.Value, rows column.Rows) []int64 {
 }
 
 // appendCodes appends a column for each part of values that varies. Rows with the same number have the same value.
-func (m *machine) appendCodes(codes [][]int64, values []value.Value, rows column.Rows) (_ [][]int64, ok bool) {
+func (calc *calculator) appendCodes(codes [][]int64, values []value.Value, rows column.Rows) (_ [][]int64, ok bool) {
 	for _, v := range values {
 		switch {
 		case !v.Varies():
 			continue
 		case v.IsCollection():
-			codes, ok = m.appendCodes(codes, v.Items(), rows)
+			codes, ok = calc.appendCodes(codes, v.Items(), rows)
 		default:
-			own := m.codesOf(v, rows)
+			own := calc.codesOf(v, rows)
 			codes, ok = append(codes, own), own != nil
 		}
 		if !ok {
@@ -129,23 +129,23 @@ func (m *machine) appendCodes(codes [][]int64, values []value.Value, rows column
 }
 
 // codesOf returns nil for a column whose values have no numbers.
-func (m *machine) codesOf(v value.Value, rows column.Rows) []int64 {
+func (calc *calculator) codesOf(v value.Value, rows column.Rows) []int64 {
 	var own []int64
 	var index mapping
 	switch varying := v.Varying().(type) {
 	case *numbers:
-		own, index = varying.ints, m.scratch.space.rowsIn(varying.space)
+		own, index = varying.ints, calc.scratch.space.rowsIn(varying.space)
 	case *flags:
-		own, index = varying.values, m.scratch.space.rowsIn(varying.space)
+		own, index = varying.values, calc.scratch.space.rowsIn(varying.space)
 	case *boxed:
-		own, index = varying.origins, m.scratch.space.rowsIn(varying.space)
+		own, index = varying.origins, calc.scratch.space.rowsIn(varying.space)
 	case *termRef:
-		index = m.terms.load(varying, rows)
+		index = calc.terms.load(varying, rows)
 		if varying.allAre(intCell, index, rows) {
 			own = varying.ints
 			break
 		}
-		codes := m.scratch.newInts()
+		codes := calc.scratch.newInts()
 		for _, row := range rows {
 			if codes[row] = int64(varying.codes[index.at(row)]); codes[row] < int64(firstListed) {
 				return nil
@@ -156,5 +156,5 @@ func (m *machine) codesOf(v value.Value, rows column.Rows) []int64 {
 	if own == nil {
 		return nil
 	}
-	return pick(own, index, rows, m.scratch.newInts).Values()
+	return pick(own, index, rows, calc.scratch.newInts).Values()
 }

@@ -187,15 +187,15 @@ var subset = native{
 		return value.True, true
 	},
 	// Each of the selector's keys is a kept column.
-	test: func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool) {
+	test: func(calc *calculator, args []value.Value, rows column.Rows) (column.Rows, bool) {
 		objects, selector := args[0], args[1]
-		if selector.Varies() || !isSelector(selector) || !m.isTermOf(smallObject, objects, rows) {
+		if selector.Varies() || !isSelector(selector) || !calc.isTermOf(smallObject, objects, rows) {
 			return nil, false
 		}
 		for i := 0; i < selector.Len() && len(rows) > 0; i++ {
 			var found value.Value
-			if found, rows = m.apply(pathLookup, []value.Value{objects, selector.Key(i)}, rows); len(rows) > 0 {
-				rows, _ = m.terms.whereSameText(found, selector.Items()[i], rows)
+			if found, rows = calc.apply(pathLookup, []value.Value{objects, selector.Key(i)}, rows); len(rows) > 0 {
+				rows, _ = calc.terms.whereSameText(found, selector.Items()[i], rows)
 			}
 		}
 		return rows, true

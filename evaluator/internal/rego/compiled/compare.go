@@ -14,33 +14,33 @@ func comparing(how column.Comparison) native {
 		one: func(args []value.Value) (value.Value, bool) {
 			return value.OfBool(how.Holds(value.Compare(args[0], args[1]))), true
 		},
-		test: func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool) {
+		test: func(calc *calculator, args []value.Value, rows column.Rows) (column.Rows, bool) {
 			if how == column.Equal || how == column.NotEqual {
-				equal, ok := m.whereEqualToFixed(args[0], args[1], rows)
+				equal, ok := calc.whereEqualToFixed(args[0], args[1], rows)
 				if ok && how == column.NotEqual {
-					return m.scratch.without(rows, equal), true
+					return calc.scratch.without(rows, equal), true
 				}
 				if ok {
 					return equal, true
 				}
 			}
-			if held, ok := m.compareNumbers(how, args[0], args[1], rows); ok {
+			if held, ok := calc.compareNumbers(how, args[0], args[1], rows); ok {
 				return held, true
 			}
-			return m.compareWide(how, args[0], args[1], rows)
+			return calc.compareWide(how, args[0], args[1], rows)
 		},
 	}
 }
 
 // whereEqualToFixed is whereSameText, and also compares a joined string with any fixed value, and a collection that
 // has not been built with an empty one.
-func (m *machine) whereEqualToFixed(a, b value.Value, rows column.Rows) (column.Rows, bool) {
+func (calc *calculator) whereEqualToFixed(a, b value.Value, rows column.Rows) (column.Rows, bool) {
 	if b.Varies() {
 		a, b = b, a
 	}
 	if b.IsCollection() && b.Len() == 0 {
-		if g := m.entriesOf(a, rows); g != nil && g.kind == b.Kind() && g.kind != value.Object {
-			return m.scratch.without(rows, m.scratch.whereNotEmpty(g, rows)), true
+		if g := calc.entriesOf(a, rows); g != nil && g.kind == b.Kind() && g.kind != value.Object {
+			return calc.scratch.without(rows, calc.scratch.whereNotEmpty(g, rows)), true
 		}
 	}
 	if j := joinedOf(a); j != nil && !b.Varies() {
@@ -50,29 +50,29 @@ func (m *machine) whereEqualToFixed(a, b value.Value, rows column.Rows) (column.
 		}
 		a, b = j.middle, middle
 	}
-	return m.terms.whereSameText(a, b, rows)
+	return calc.terms.whereSameText(a, b, rows)
 }
 
-func (m *machine) compareNumbers(how column.Comparison, left, right value.Value, rows column.Rows) (column.Rows, bool) {
-	a, ok := m.operandOf(left, rows)
+func (calc *calculator) compareNumbers(how column.Comparison, left, right value.Value, rows column.Rows) (column.Rows, bool) {
+	a, ok := calc.operandOf(left, rows)
 	if !ok {
 		return nil, false
 	}
-	b, ok := m.operandOf(right, rows)
+	b, ok := calc.operandOf(right, rows)
 	if !ok {
 		return nil, false
 	}
 	if !a.isReal && !b.isReal {
-		return m.scratch.selectInts(how, a.ints, b.ints, rows), true
+		return calc.scratch.selectInts(how, a.ints, b.ints, rows), true
 	}
-	x, y := m.scratch.asReals(a, rows), m.scratch.asReals(b, rows)
-	held := m.scratch.newRows(len(rows))
+	x, y := calc.scratch.asReals(a, rows), calc.scratch.asReals(b, rows)
+	held := calc.scratch.newRows(len(rows))
 	for _, row := range rows {
 		if how.Holds(x.At(row).Compare(y.At(row))) {
 			held = append(held, row)
 		}
 	}
-	return m.scratch.keepRows(held), true
+	return calc.scratch.keepRows(held), true
 }
 
 // whereSameText compares a term with a fixed string or boolean, by the code of its cells.
@@ -141,50 +141,50 @@ func (sc *scratch) lookUpHolders(c *cells, code int32, rows column.Rows) (column
 var membership = native{
 	scans: true,
 	one:   func(args []value.Value) (value.Value, bool) { return value.OfBool(args[1].Contains(args[0])), true },
-	testAfresh: func(m *machine, _ *builtin, args []value.Value, rows column.Rows) (column.Rows, bool) {
-		return m.whereHolding(smallCollection, args[1], args[0], rows)
+	testAfresh: func(calc *calculator, _ *builtin, args []value.Value, rows column.Rows) (column.Rows, bool) {
+		return calc.whereHolding(smallCollection, args[1], args[0], rows)
 	},
-	test: func(m *machine, args []value.Value, rows column.Rows) (column.Rows, bool) {
+	test: func(calc *calculator, args []value.Value, rows column.Rows) (column.Rows, bool) {
 		if args[1].Varies() {
-			return m.whereAmongEntries(args[0], args[1], rows)
+			return calc.whereAmongEntries(args[0], args[1], rows)
 		}
 		const few = 64 // a longer list is better made a term of its own
 		switch {
 		case !args[1].IsCollection():
 			return nil, false
 		case joinedOf(args[0]) != nil && isQuickToSearch(args[1], rows):
-			return m.whereJoinedAmong(joinedOf(args[0]), args[1].Items(), rows), true
+			return calc.whereJoinedAmong(joinedOf(args[0]), args[1].Items(), rows), true
 		case args[0].IsCollection():
-			return m.whereAmongAlike(args[0], args[1], rows)
+			return calc.whereAmongAlike(args[0], args[1], rows)
 		case args[1].Len() > few:
 			return nil, false
 		}
-		return m.terms.whereAmongStrings(args[0], args[1].Items(), rows)
+		return calc.terms.whereAmongStrings(args[0], args[1].Items(), rows)
 	},
 }
 
 // whereHolding looks for a fixed string among the elements of a term's collections, which must pass a predicate.
-func (m *machine) whereHolding(test *builtin, collections, item value.Value, rows column.Rows) (column.Rows, bool) {
-	if item.Kind() != value.String || !m.isWorthListing(test, collections, rows) {
+func (calc *calculator) whereHolding(test *builtin, collections, item value.Value, rows column.Rows) (column.Rows, bool) {
+	if item.Kind() != value.String || !calc.isWorthListing(test, collections, rows) {
 		return nil, false
 	}
-	e, outer := m.elementsOf(collections, rows), m.scratch.space
-	m.scratch.space = e.space
-	holders, _ := m.terms.whereSameText(e.item, item, e.rows)
-	holders = m.scratch.project(holders, outer)
-	m.scratch.space = outer
+	e, outer := calc.elementsOf(collections, rows), calc.scratch.space
+	calc.scratch.space = e.space
+	holders, _ := calc.terms.whereSameText(e.item, item, e.rows)
+	holders = calc.scratch.project(holders, outer)
+	calc.scratch.space = outer
 	return holders, true
 }
 
 // whereAmongAlike looks for an array or object of which one part varies, such as [pod's app, neighbor's app].
 // The other parts leave few elements of the collection, and that part is looked for among theirs.
-func (m *machine) whereAmongAlike(item, collection value.Value, rows column.Rows) (column.Rows, bool) {
+func (calc *calculator) whereAmongAlike(item, collection value.Value, rows column.Rows) (column.Rows, bool) {
 	parts := item.Items()
 	at := slices.IndexFunc(parts, value.Value.Varies)
 	if item.Kind() == value.Set || slices.ContainsFunc(parts[at+1:], value.Value.Varies) {
 		return nil, false
 	}
-	m.guard.spend(collection.Len() / 8)
+	calc.guard.spend(collection.Len() / 8)
 	var left []value.Value
 	for _, other := range collection.Items() {
 		alike := other.Kind() == item.Kind() && other.Len() == len(parts)
@@ -195,10 +195,10 @@ func (m *machine) whereAmongAlike(item, collection value.Value, rows column.Rows
 			left = append(left, other.Items()[at])
 		}
 	}
-	if found, ok := m.terms.whereAmongStrings(parts[at], left, rows); ok {
+	if found, ok := calc.terms.whereAmongStrings(parts[at], left, rows); ok {
 		return found, true
 	}
-	return m.whereTrue(isMember, []value.Value{parts[at], value.NewArray(left)}, rows), true
+	return calc.whereTrue(isMember, []value.Value{parts[at], value.NewArray(left)}, rows), true
 }
 
 // whereAmongStrings looks for a term among fixed strings, such as a pod's node selector lists.
@@ -225,37 +225,38 @@ func (tr *termReader) whereAmongStrings(item value.Value, texts []value.Value, r
 }
 
 // whereAmongEntries compares an item with each entry of a collection that varies.
-func (m *machine) whereAmongEntries(item, collection value.Value, rows column.Rows) (column.Rows, bool) {
-	g := m.entriesOf(collection, rows)
-	if g == nil || g.kind == value.Object || g.space != m.scratch.space {
+func (calc *calculator) whereAmongEntries(item, collection value.Value, rows column.Rows) (column.Rows, bool) {
+	g := calc.entriesOf(collection, rows)
+	if g == nil || g.kind == value.Object || g.space != calc.scratch.space {
 		return nil, false
 	}
-	found := fill(m.scratch.rowStack.Take(g.space.size), rows, 0)
+	found := fill(calc.scratch.rowStack.Take(g.space.size), rows, 0)
 	for _, e := range g.entries {
 		up := e.space.rowsIn(g.space)
-		m.guard.spend(1)
-		m.within(e.space, m.scratch.belonging(e.rows, up, rows), func(m *machine, rows column.Rows) bool {
-			for _, row := range m.whereTrue(equality, []value.Value{item, e.item}, rows) {
+		calc.guard.spend(1)
+		if own := calc.scratch.belonging(e.rows, up, rows); len(own) > 0 {
+			calc.scratch.space = e.space
+			for _, row := range calc.whereTrue(equality, []value.Value{item, e.item}, own) {
 				found[up.at(row)] = 1
 			}
-			return false
-		})
+			calc.scratch.space = g.space
+		}
 	}
-	return m.scratch.where(rows, func(row int32) bool { return found[row] != 0 }), true
+	return calc.scratch.where(rows, func(row int32) bool { return found[row] != 0 }), true
 }
 
 // whereTruthy returns the rows on which a defined value is not false.
-func (m *machine) whereTruthy(v value.Value, rows column.Rows) column.Rows {
+func (calc *calculator) whereTruthy(v value.Value, rows column.Rows) column.Rows {
 	switch varying := v.Varying().(type) {
 	case *termRef:
-		isFalse, _ := m.terms.whereSameText(v, value.False, rows)
-		return m.scratch.without(rows, isFalse)
+		isFalse, _ := calc.terms.whereSameText(v, value.False, rows)
+		return calc.scratch.without(rows, isFalse)
 	case *boxed:
-		up := m.scratch.space.rowsIn(varying.space)
-		return m.scratch.where(rows, func(row int32) bool { return varying.values[up.at(row)].Truthy() })
+		up := calc.scratch.space.rowsIn(varying.space)
+		return calc.scratch.where(rows, func(row int32) bool { return varying.values[up.at(row)].Truthy() })
 	case *flags:
-		up := m.scratch.space.rowsIn(varying.space)
-		return m.scratch.where(rows, func(row int32) bool { return varying.values[up.at(row)] != 0 })
+		up := calc.scratch.space.rowsIn(varying.space)
+		return calc.scratch.where(rows, func(row int32) bool { return varying.values[up.at(row)] != 0 })
 	}
 	if v.Truthy() {
 		return rows

@@ -186,7 +186,7 @@ func (e *emitter) apply(b *builtin, sources ...source) source {
 				}
 			}
 			if m.batch != nil && b.test != nil && slices.ContainsFunc(values, value.Value.Varies) {
-				if held, ok := b.test(m, values, rows); ok {
+				if held, ok := b.test(&m.calculator, values, rows); ok {
 					m.registers[out.register] = m.scratch.ofHeld(held, rows)
 					return next(m, rows)
 				}

@@ -36,55 +36,55 @@ const (
 )
 
 // deferCall returns a call as a deferred, or as a term if many pods have made it. It reports false if it has to be made.
-func (m *machine) deferCall(b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
-	d := &deferred{builtin: b, args: slices.Clone(args), space: m.scratch.space, rows: rows, turn: m.scratch.turn}
-	if !b.describe(m, d) {
+func (calc *calculator) deferCall(b *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+	d := &deferred{builtin: b, args: slices.Clone(args), space: calc.scratch.space, rows: rows, turn: calc.scratch.turn}
+	if !b.describe(calc, d) {
 		return value.Value{}, nil, false
 	}
-	if r, ok := m.terms.deriveAfter(asksOfADeferred, b, args); ok {
-		return value.OfVarying(r), m.terms.whereDefined(r, rows), true
+	if r, ok := calc.terms.deriveAfter(asksOfADeferred, b, args); ok {
+		return value.OfVarying(r), calc.terms.whereDefined(r, rows), true
 	}
 	return value.OfVarying(d), rows, true
 }
 
 // resume runs f in the space where a call was deferred. The columns that f takes last as long as the deferred.
-func (m *machine) resume(d *deferred, f func()) {
-	outer := m.scratch.space
-	m.scratch.space = d.space
+func (calc *calculator) resume(d *deferred, f func()) {
+	outer := calc.scratch.space
+	calc.scratch.space = d.space
 	f()
-	m.scratch.space = outer
-	if d.turn != m.scratch.turn {
-		m.scratch.pinned++
+	calc.scratch.space = outer
+	if d.turn != calc.scratch.turn {
+		calc.scratch.pinned++
 	}
 }
 
 // made returns the result of a deferred call, and any other value as it is.
-func (m *machine) made(v value.Value) value.Value {
+func (calc *calculator) made(v value.Value) value.Value {
 	d, isDeferred := v.Varying().(*deferred)
 	if !isDeferred {
 		return v
 	}
 	if !d.result.Defined() {
-		m.resume(d, func() { d.result, _ = m.applyNow(asksOfAMadeCall, d.builtin, d.args, d.rows) })
+		calc.resume(d, func() { d.result, _ = calc.applyNow(asksOfAMadeCall, d.builtin, d.args, d.rows) })
 	}
 	return d.result
 }
 
 // allMade is made for each of values. It does not change them.
-func (m *machine) allMade(values []value.Value) []value.Value {
+func (calc *calculator) allMade(values []value.Value) []value.Value {
 	for i, v := range values {
 		if _, isDeferred := v.Varying().(*deferred); isDeferred {
 			values = slices.Clone(values)
-			values[i] = m.made(v)
+			values[i] = calc.made(v)
 		}
 	}
 	return values
 }
 
 // entriesOfDeferred returns nil if the result is a string.
-func (m *machine) entriesOfDeferred(d *deferred) *gathered {
+func (calc *calculator) entriesOfDeferred(d *deferred) *gathered {
 	if d.gathered == nil && d.entries != nil {
-		m.resume(d, func() { d.gathered = d.entries() })
+		calc.resume(d, func() { d.gathered = d.entries() })
 	}
 	return d.gathered
 }
@@ -97,7 +97,7 @@ func predicate(name string, holds func(value.Value) bool) *builtin {
 }
 
 // isTermOf reports whether v is a term that passes a predicate on all of rows.
-func (m *machine) isTermOf(test *builtin, v value.Value, rows column.Rows) bool {
+func (calc *calculator) isTermOf(test *builtin, v value.Value, rows column.Rows) bool {
 	_, isTerm := v.Varying().(*termRef)
-	return isTerm && len(m.whereTrue(test, []value.Value{v}, rows)) == len(rows)
+	return isTerm && len(calc.whereTrue(test, []value.Value{v}, rows)) == len(rows)
 }

@@ -34,29 +34,29 @@ func (d *deferred) collect(kind value.Kind, entries []entry) *gathered {
 
 // isWorthListing reports whether v is a term whose collections pass a predicate, and are not shared by many rows.
 // Rows that share one also share a call on it.
-func (m *machine) isWorthListing(test *builtin, v value.Value, rows column.Rows) bool {
+func (calc *calculator) isWorthListing(test *builtin, v value.Value, rows column.Rows) bool {
 	const mostSharing = 8
 	r, isTerm := v.Varying().(*termRef)
-	return isTerm && mostSharing*len(r.listed) >= len(rows) && m.isTermOf(test, v, rows)
+	return isTerm && mostSharing*len(r.listed) >= len(rows) && calc.isTermOf(test, v, rows)
 }
 
 // elementsOf returns the items of a term's collections on rows.
-func (m *machine) elementsOf(collections value.Value, rows column.Rows) entry {
-	s, _, item := m.terms.expandTerm(collections.Varying().(*termRef), rows)
-	return entry{space: s, rows: m.allRows(s), item: item}
+func (calc *calculator) elementsOf(collections value.Value, rows column.Rows) entry {
+	s, _, item := calc.terms.expandTerm(collections.Varying().(*termRef), rows)
+	return entry{space: s, rows: calc.allRows(s), item: item}
 }
 
-func describeConcatenated(m *machine, d *deferred) bool {
+func describeConcatenated(calc *calculator, d *deferred) bool {
 	varying, fixed, ok := d.sides()
-	if !ok || !isSmallArray(fixed) || fixed.Len() > value.ShortList || !m.isWorthListing(smallArray, varying, d.rows) {
+	if !ok || !isSmallArray(fixed) || fixed.Len() > value.ShortList || !calc.isWorthListing(smallArray, varying, d.rows) {
 		return false
 	}
 	d.entries = func() *gathered {
-		entries, at := m.entriesOf(fixed, d.rows).entries, fixed.Len()
+		entries, at := calc.entriesOf(fixed, d.rows).entries, fixed.Len()
 		if d.args[0].Varies() {
 			at = 0
 		}
-		return d.collect(value.Array, slices.Insert(entries, at, m.elementsOf(varying, d.rows)))
+		return d.collect(value.Array, slices.Insert(entries, at, calc.elementsOf(varying, d.rows)))
 	}
 	return true
 }
@@ -65,22 +65,22 @@ func describeConcatenated(m *machine, d *deferred) bool {
 type setOperator struct{ leftOnly, both, rightOnly bool }
 
 // describe serves a fixed set of strings, and a set that is a term or that one loop has filled with a term's strings.
-func (op setOperator) describe(m *machine, d *deferred) bool {
+func (op setOperator) describe(calc *calculator, d *deferred) bool {
 	varying, fixed, ok := d.sides()
 	if !ok || !isSetOfFewTexts(fixed) {
 		return false
 	}
-	members := func() entry { return m.elementsOf(varying, d.rows) }
+	members := func() entry { return calc.elementsOf(varying, d.rows) }
 	g, isGathered := varying.Varying().(*gathered)
 	if isGathered && g.space == d.space {
-		e, ok := m.withoutRepeats(g)
+		e, ok := calc.withoutRepeats(g)
 		if !ok {
 			return false
 		}
 		members = func() entry {
-			return entry{space: e.space, rows: m.scratch.belonging(e.rows, e.space.rowsIn(d.space), d.rows), item: e.item}
+			return entry{space: e.space, rows: calc.scratch.belonging(e.rows, e.space.rowsIn(d.space), d.rows), item: e.item}
 		}
-	} else if !m.isWorthListing(smallSet, varying, d.rows) {
+	} else if !calc.isWorthListing(smallSet, varying, d.rows) {
 		return false
 	}
 	if !d.args[0].Varies() {
@@ -88,7 +88,7 @@ func (op setOperator) describe(m *machine, d *deferred) bool {
 	}
 	keepsLeft := op.leftOnly || op.both
 	d.sorted = !keepsLeft || !op.rightOnly && !isGathered
-	d.entries = func() *gathered { return d.collect(value.Set, op.combine(m, members(), fixed, d.rows)) }
+	d.entries = func() *gathered { return d.collect(value.Set, op.combine(calc, members(), fixed, d.rows)) }
 	return true
 }
 
@@ -99,14 +99,14 @@ func isSetOfFewTexts(v value.Value) bool {
 }
 
 // combine returns the entries of the result on rows. left holds each member of the set that varies once.
-func (op setOperator) combine(m *machine, left entry, right value.Value, rows column.Rows) []entry {
-	outer := m.scratch.space
-	m.scratch.space = left.space
-	shared, _ := m.terms.whereAmongStrings(left.item, right.Items(), left.rows)
+func (op setOperator) combine(calc *calculator, left entry, right value.Value, rows column.Rows) []entry {
+	outer := calc.scratch.space
+	calc.scratch.space = left.space
+	shared, _ := calc.terms.whereAmongStrings(left.item, right.Items(), left.rows)
 	switch {
 	case op.leftOnly && op.both:
 	case op.leftOnly:
-		left.rows = m.scratch.without(left.rows, shared)
+		left.rows = calc.scratch.without(left.rows, shared)
 	case op.both:
 		left.rows = shared
 	default:
@@ -114,10 +114,10 @@ func (op setOperator) combine(m *machine, left entry, right value.Value, rows co
 	}
 	entries := []entry{left}
 	for i := 0; op.rightOnly && i < right.Len(); i++ {
-		holders, _ := m.terms.whereSameText(left.item, right.Items()[i], shared)
-		lacking := m.scratch.without(rows, m.scratch.project(holders, outer))
+		holders, _ := calc.terms.whereSameText(left.item, right.Items()[i], shared)
+		lacking := calc.scratch.without(rows, calc.scratch.project(holders, outer))
 		entries = append(entries, entry{space: outer, rows: lacking, item: right.Items()[i]})
 	}
-	m.scratch.space = outer
+	calc.scratch.space = outer
 	return entries
 }

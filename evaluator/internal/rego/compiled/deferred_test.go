@@ -122,7 +122,7 @@ func TestAPatternIsTriedOnlyOnTextsThatHoldItsStart(t *testing.T) {
 		tried = append(tried, args[1].Text())
 		return value.True, true
 	}}}
-	held, ok := screening(globStart)(m, match, []value.Value{value.OfString("b*"), names}, rows)
+	held, ok := screening(globStart)(&m.calculator, match, []value.Value{value.OfString("b*"), names}, rows)
 	if !ok || !slices.Equal(held, []int32{1}) || !slices.Equal(tried, []string{"", "b"}) {
 		t.Errorf("got %v, %v after trying %q", held, ok, tried)
 	}

@@ -28,7 +28,7 @@ var templatePart = &builtin{name: ":template-part", native: native{one: func(arg
 }}}
 
 // describeJoined serves a built-in whose one copies each string of its last argument into the result.
-func describeJoined(m *machine, d *deferred) bool {
+func describeJoined(calc *calculator, d *deferred) bool {
 	const marker = "\x00"
 	last := len(d.args) - 1
 	if d.args[last].Kind() != value.Array || slices.ContainsFunc(d.args[:last], value.Value.Varies) {
@@ -41,7 +41,7 @@ func describeJoined(m *machine, d *deferred) bool {
 		return false
 	}
 	if d.builtin.name == ast.InternalTemplateString.Name {
-		r, ok := m.terms.derive(templatePart, []value.Value{middle})
+		r, ok := calc.terms.derive(templatePart, []value.Value{middle})
 		if !ok {
 			return false
 		}
@@ -49,7 +49,7 @@ func describeJoined(m *machine, d *deferred) bool {
 	}
 	parts[at] = value.OfString(marker)
 	sample, ok := d.builtin.one(append(slices.Clone(d.args[:last]), value.NewArray(parts)))
-	if !ok || !isSmall(sample) || strings.Count(sample.Text(), marker) != 1 || !m.isTermOf(smallText, middle, d.rows) {
+	if !ok || !isSmall(sample) || strings.Count(sample.Text(), marker) != 1 || !calc.isTermOf(smallText, middle, d.rows) {
 		return false
 	}
 	prefix, suffix, _ := strings.Cut(sample.Text(), marker)
@@ -79,27 +79,27 @@ func isQuickToSearch(collection value.Value, rows column.Rows) bool {
 }
 
 // whereJoinedAmong returns the rows on which a joined string is one of candidates.
-func (m *machine) whereJoinedAmong(j *joinedText, candidates []value.Value, rows column.Rows) column.Rows {
-	m.guard.spend(len(candidates) / 8)
+func (calc *calculator) whereJoinedAmong(j *joinedText, candidates []value.Value, rows column.Rows) column.Rows {
+	calc.guard.spend(len(candidates) / 8)
 	var middles []value.Value
 	for _, candidate := range candidates {
 		if middle, ok := j.middleOf(candidate); ok {
 			middles = append(middles, middle)
 		}
 	}
-	found, _ := m.terms.whereAmongStrings(j.middle, middles, rows)
+	found, _ := calc.terms.whereAmongStrings(j.middle, middles, rows)
 	return found
 }
 
 // lookUpJoined is lookUp in a fixed set or object, if the first key is a joined string. It reports false for any other.
-func (m *machine) lookUpJoined(lookup *builtin, base value.Value, keys []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+func (calc *calculator) lookUpJoined(lookup *builtin, base value.Value, keys []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 	j := joinedOf(keys[0])
 	switch {
 	case j == nil || !isQuickToSearch(base, rows):
 	case base.Kind() == value.Set && len(keys) == 1:
-		return keys[0], m.whereJoinedAmong(j, base.Items(), rows), true
+		return keys[0], calc.whereJoinedAmong(j, base.Items(), rows), true
 	case base.Kind() == value.Object:
-		m.guard.spend(base.Len() / 8)
+		calc.guard.spend(base.Len() / 8)
 		var middles, items []value.Value
 		for i, item := range base.Items() {
 			if middle, ok := j.middleOf(base.Key(i)); ok {
@@ -107,28 +107,28 @@ func (m *machine) lookUpJoined(lookup *builtin, base value.Value, keys []value.V
 			}
 		}
 		narrowed, _ := value.NewObject(middles, items)
-		if rows, _ = m.terms.whereAmongStrings(j.middle, middles, rows); len(rows) == 0 {
+		if rows, _ = calc.terms.whereAmongStrings(j.middle, middles, rows); len(rows) == 0 {
 			return value.Value{}, nil, true
 		}
-		found, rows := m.applyByRow(lookup, m.allMade(slices.Concat([]value.Value{narrowed, j.middle}, keys[1:])), rows)
+		found, rows := calc.applyByRow(lookup, calc.allMade(slices.Concat([]value.Value{narrowed, j.middle}, keys[1:])), rows)
 		return found, rows, true
 	}
 	return value.Value{}, nil, false
 }
 
 // getJoined is object.get on a fixed object, with a joined string as the key.
-func (m *machine) getJoined(object, key, fallback value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+func (calc *calculator) getJoined(object, key, fallback value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 	if object.Kind() != value.Object || fallback.Varies() {
 		return value.Value{}, nil, false
 	}
-	found, present, ok := m.lookUpJoined(pathLookup, object, []value.Value{key}, rows)
+	found, present, ok := calc.lookUpJoined(pathLookup, object, []value.Value{key}, rows)
 	if len(present) == 0 {
 		return fallback, rows, ok
 	}
-	absent := m.scratch.without(rows, present)
-	if merged, ok := m.mergeNumbers([]alternative{{present, found}, {absent, fallback}}); ok && !merged.Varying().(*numbers).respelled {
+	absent := calc.scratch.without(rows, present)
+	if merged, ok := calc.mergeNumbers([]alternative{{present, found}, {absent, fallback}}); ok && !merged.Varying().(*numbers).respelled {
 		return merged, rows, true
 	}
 	values := fill(found.Varying().(*boxed).values, absent, fallback)
-	return value.OfVarying(&boxed{space: m.scratch.space, values: values}), rows, true
+	return value.OfVarying(&boxed{space: calc.scratch.space, values: values}), rows, true
 }

@@ -131,7 +131,7 @@ func (g *gathered) inOrder() bool {
 }
 
 // buildEach builds each row's collection. A row on which that fails is left undefined.
-func (m *machine) buildEach(g *gathered) *boxed {
+func (calc *calculator) buildEach(g *gathered) *boxed {
 	if g.built != nil {
 		return g.built
 	}
@@ -143,10 +143,10 @@ func (m *machine) buildEach(g *gathered) *boxed {
 		failed      bool
 	}
 	byRow := make([]parts, g.space.size)
-	outer := m.scratch.space
+	outer := calc.scratch.space
 	for _, e := range g.entries {
-		m.scratch.space = e.space
-		readKey, readItem, up := m.reader(e.key, e.rows), m.reader(e.item, e.rows), e.space.rowsIn(g.space)
+		calc.scratch.space = e.space
+		readKey, readItem, up := calc.reader(e.key, e.rows), calc.reader(e.item, e.rows), e.space.rowsIn(g.space)
 		for _, row := range e.rows {
 			key, keyOK := readKey(row)
 			item, itemOK := readItem(row)
@@ -156,11 +156,11 @@ func (m *machine) buildEach(g *gathered) *boxed {
 			if g.kind == value.Object {
 				p.keys = append(p.keys, key)
 			}
-			m.guard.collect(item)
+			calc.guard.collect(item)
 		}
 	}
-	m.scratch.space = outer
-	g.built = m.guard.newBoxed(g.space)
+	calc.scratch.space = outer
+	g.built = calc.guard.newBoxed(g.space)
 	for _, row := range g.rows {
 		if p := &byRow[row]; !p.failed {
 			g.built.values[row], _ = build(g.kind, p.keys, p.items)

@@ -44,49 +44,49 @@ func descend(base value.Value, keys []value.Value) (reached value.Value, rest []
 }
 
 // lookUp returns args[0][args[1]]..., and the rows on which that is defined.
-func (m *machine) lookUp(lookup *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
+func (calc *calculator) lookUp(lookup *builtin, args []value.Value, rows column.Rows) (value.Value, column.Rows) {
 	varying := slices.IndexFunc(args, value.Value.Varies)
-	if m.batch == nil || varying < 0 || lookup == dataLookup && varying == 0 {
-		return m.apply(lookup, args, rows)
+	if calc.batch == nil || varying < 0 || lookup == dataLookup && varying == 0 {
+		return calc.apply(lookup, args, rows)
 	}
 	if lookup == dataLookup && varying == 1 {
-		return m.lookUpByRow(lookup, args[0], args[1:], rows)
+		return calc.lookUpByRow(lookup, args[0], args[1:], rows)
 	}
 	if lookup == dataLookup { // pods whose keys lead to equal data then share a term
-		reached, defined := m.apply(lookup, args[:varying], rows)
+		reached, defined := calc.apply(lookup, args[:varying], rows)
 		if len(defined) == 0 {
 			return reached, nil
 		}
-		return m.lookUpByRow(lookup, reached, args[varying:], rows)
+		return calc.lookUpByRow(lookup, reached, args[varying:], rows)
 	}
 	reached, rest, ok := descend(args[0], args[1:])
 	switch {
 	case !ok:
-		m.guard.fail(rows)
+		calc.guard.fail(rows)
 		return reached, nil
 	case !reached.Defined():
 		return reached, nil
 	case len(rest) == 0:
 		return reached, rows
 	case len(rest) == 1 && reached.Kind() == value.Set && !reached.Varies() && rest[0].IsCollection():
-		if found, ok := m.whereAmongAlike(rest[0], reached, rows); ok {
+		if found, ok := calc.whereAmongAlike(rest[0], reached, rows); ok {
 			return rest[0], found
 		}
 	}
-	return m.lookUpByRow(lookup, reached, rest, rows)
+	return calc.lookUpByRow(lookup, reached, rest, rows)
 }
 
 // lookUpByRow takes the steps of a path from the first that differs by row.
-func (m *machine) lookUpByRow(lookup *builtin, base value.Value, keys []value.Value, rows column.Rows) (value.Value, column.Rows) {
-	if found, defined, ok := m.lookUpJoined(lookup, base, keys, rows); ok {
+func (calc *calculator) lookUpByRow(lookup *builtin, base value.Value, keys []value.Value, rows column.Rows) (value.Value, column.Rows) {
+	if found, defined, ok := calc.lookUpJoined(lookup, base, keys, rows); ok {
 		return found, defined
 	}
 	if len(keys) == 1 && lookup == pathLookup {
-		if found, defined, ok := m.intAt(base, keys[0], rows); ok {
+		if found, defined, ok := calc.intAt(base, keys[0], rows); ok {
 			return found, defined
 		}
 	}
-	return m.apply(lookup, append([]value.Value{base}, keys...), rows)
+	return calc.apply(lookup, append([]value.Value{base}, keys...), rows)
 }
 
 // seemsToHoldSets reports whether v is a term whose latest value is a set.
@@ -123,9 +123,9 @@ func objectGet(args []value.Value) (value.Value, bool) {
 }
 
 // objectGetInParts serves an object of which only some items vary, such as the input itself.
-func objectGetInParts(m *machine, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+func objectGetInParts(calc *calculator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 	if joinedOf(args[1]) != nil {
-		return m.getJoined(args[0], args[1], args[2], rows)
+		return calc.getJoined(args[0], args[1], args[2], rows)
 	}
 	keys, ok := pathOf(args)
 	if !ok || args[0].Kind() != value.Object || args[1].Varies() {
@@ -146,7 +146,7 @@ func objectGetInParts(m *machine, args []value.Value, rows column.Rows) (value.V
 	const holder = ""
 	wrapped, _ := value.NewObject([]value.Value{value.OfString(holder)}, []value.Value{reached})
 	path := value.NewArray(append([]value.Value{value.OfString(holder)}, keys...))
-	result, defined := m.apply(wrappedGet, []value.Value{wrapped, path, args[2]}, rows)
+	result, defined := calc.apply(wrappedGet, []value.Value{wrapped, path, args[2]}, rows)
 	return result, defined, true
 }
 

@@ -73,12 +73,12 @@ func (l *loop) enter(m *machine, s *space, key, item value.Value) bool {
 }
 
 // allRows returns a list that all spaces share, and that nothing may change.
-func (m *machine) allRows(s *space) column.Rows {
-	for row := len(m.counting); row < s.size; row++ {
-		m.counting = append(m.counting, int32(row))
+func (calc *calculator) allRows(s *space) column.Rows {
+	for row := len(calc.counting); row < s.size; row++ {
+		calc.counting = append(calc.counting, int32(row))
 	}
-	m.guard.spend(s.size / 64)
-	return m.counting[:s.size:s.size]
+	calc.guard.spend(s.size / 64)
+	return calc.counting[:s.size:s.size]
 }
 
 // overKeys takes a turn for each key of objects that have much the same keys on all rows, such as allocatable.

@@ -16,12 +16,24 @@ type step func(m *machine, rows column.Rows) (done bool)
 // onlyRow is the rows of a run on one node.
 var onlyRow = column.Rows{0}
 
+// calculator applies built-ins to values, which may vary by row. It knows no rule, no register and no input.
+type calculator struct {
+	bound *Bound
+	batch *batchRun // nil on one node
+
+	scratch scratch
+	guard   guard
+	terms   termReader // only on many nodes
+
+	counting column.Rows // 0, 1, 2 and so on
+	sifting  *sifting    // set while a sieve runs
+}
+
 // machine is the state of one run. Rego has no recursion, so every variable has a fixed register.
 type machine struct {
-	bound     *Bound
+	calculator
 	request   *policy.Call
 	readWhole bool        // the rule has taken the input as one object
-	batch     *batchRun   // nil on one node
 	madeUp    value.Value // if defined, it stands in for the request's input
 
 	registers  []value.Value
@@ -30,12 +42,6 @@ type machine struct {
 	gatherings []gathering
 	rules      []ruleResult
 
-	scratch scratch
-	guard   guard
-	terms   termReader // only on many nodes
-
-	counting   column.Rows     // 0, 1, 2 and so on
-	sifting    *sifting        // set while a sieve runs
 	floats     []float64       // a column of results, on its way to the engine
 	recorded   map[string]bool // the computed keys, once they are many
 	lastGroups int             // how many sets of strings the last run delivered, and so the room that the next one takes

@@ -49,7 +49,7 @@ func (sc *scratch) ofReals(reals []value.Real) value.Value {
 }
 
 // operandOf reports false unless v is a number, of a size that a Real holds, on all of rows.
-func (m *machine) operandOf(v value.Value, rows column.Rows) (operand, bool) {
+func (calc *calculator) operandOf(v value.Value, rows column.Rows) (operand, bool) {
 	switch v.Kind() {
 	case value.Int:
 		return operand{ints: column.One(v.Int()), respelled: v.Respelled()}, true
@@ -58,28 +58,28 @@ func (m *machine) operandOf(v value.Value, rows column.Rows) (operand, bool) {
 	}
 	switch varying := v.Varying().(type) {
 	case *numbers:
-		m.divideNow(varying)
-		up := m.scratch.space.rowsIn(varying.space)
+		calc.divideNow(varying)
+		up := calc.scratch.space.rowsIn(varying.space)
 		if varying.reals != nil {
-			reals := pick(varying.reals, up, rows, m.scratch.newReals)
+			reals := pick(varying.reals, up, rows, calc.scratch.newReals)
 			return operand{isReal: true, reals: reals, respelled: varying.respelled}, true
 		}
-		ints := pick(varying.ints, up, rows, m.scratch.newInts).Within(varying.bounds)
+		ints := pick(varying.ints, up, rows, calc.scratch.newInts).Within(varying.bounds)
 		return operand{ints: ints, respelled: varying.respelled}, true
 	case *termRef:
-		entities := m.terms.load(varying, rows)
+		entities := calc.terms.load(varying, rows)
 		if varying.allAre(intCell, entities, rows) {
-			return operand{ints: pick(varying.ints, entities, rows, m.scratch.newInts).Within(varying.bounds)}, true
+			return operand{ints: pick(varying.ints, entities, rows, calc.scratch.newInts).Within(varying.bounds)}, true
 		}
 		if varying.allAre(realCell, entities, rows) {
-			return operand{isReal: true, reals: pick(varying.reals, entities, rows, m.scratch.newReals)}, true
+			return operand{isReal: true, reals: pick(varying.reals, entities, rows, calc.scratch.newReals)}, true
 		}
 		if varying.tally[intCell]+varying.tally[realCell] == len(varying.codes) {
-			return m.scratch.mixedOperand(&varying.cells, entities, rows), true
+			return calc.scratch.mixedOperand(&varying.cells, entities, rows), true
 		}
-		return m.readOperand(v, rows)
+		return calc.readOperand(v, rows)
 	case *boxed:
-		return m.readOperand(v, rows)
+		return calc.readOperand(v, rows)
 	}
 	return operand{}, false
 }
@@ -122,12 +122,12 @@ func (sc *scratch) mixedOperand(c *cells, entities mapping, rows column.Rows) op
 }
 
 // readOperand looks at the values one by one.
-func (m *machine) readOperand(v value.Value, rows column.Rows) (operand, bool) {
-	read := m.reader(v, rows)
+func (calc *calculator) readOperand(v value.Value, rows column.Rows) (operand, bool) {
+	read := calc.reader(v, rows)
 	if first, _ := read(rows[0]); !first.IsNumber() {
 		return operand{}, false
 	}
-	ints, reals := m.scratch.newInts(), m.scratch.newReals()
+	ints, reals := calc.scratch.newInts(), calc.scratch.newReals()
 	o := operand{ints: column.Each(ints), reals: column.Each(reals)}
 	for _, row := range rows {
 		number, _ := read(row)
@@ -156,13 +156,13 @@ func (sc *scratch) asReals(o operand, rows column.Rows) column.Operand[value.Rea
 }
 
 // divideNow computes a quotient's reals.
-func (m *machine) divideNow(n *numbers) {
+func (calc *calculator) divideNow(n *numbers) {
 	q := n.quotient
 	if q == nil || n.reals != nil {
 		return
 	}
-	n.reals = m.scratch.realStack.Take(n.space.size)
-	m.scratch.pinned++
+	n.reals = calc.scratch.realStack.Take(n.space.size)
+	calc.scratch.pinned++
 	// A pod's request is often divided by the sizes of nodes, which are few. Recent results spare most divisions.
 	var recent [64]struct {
 		dividend, divisor int64
@@ -181,33 +181,33 @@ func (m *machine) divideNow(n *numbers) {
 			failed = append(failed, row)
 		}
 	}
-	outer := m.scratch.space
-	m.scratch.space = n.space
-	m.guard.fail(failed)
-	m.scratch.space = outer
+	outer := calc.scratch.space
+	calc.scratch.space = n.space
+	calc.guard.fail(failed)
+	calc.scratch.space = outer
 }
 
 // mergeNumbers makes one column of alternatives, if they are all numbers.
-func (m *machine) mergeNumbers(alternatives []alternative) (value.Value, bool) {
+func (calc *calculator) mergeNumbers(alternatives []alternative) (value.Value, bool) {
 	operands := make([]operand, len(alternatives))
-	merged := &numbers{space: m.scratch.space}
+	merged := &numbers{space: calc.scratch.space}
 	anyReal := false
 	for i, a := range alternatives {
 		var ok bool
-		if operands[i], ok = m.operandOf(a.value, a.rows); !ok {
+		if operands[i], ok = calc.operandOf(a.value, a.rows); !ok {
 			return value.Value{}, false
 		}
 		anyReal = anyReal || operands[i].isReal
 		merged.respelled = merged.respelled || operands[i].respelled
 	}
 	if anyReal {
-		merged.reals = m.scratch.newReals()
+		merged.reals = calc.scratch.newReals()
 	} else {
-		merged.ints = m.scratch.newInts()
+		merged.ints = calc.scratch.newInts()
 	}
 	for i, a := range alternatives {
 		if anyReal {
-			copyRows(merged.reals, m.scratch.asReals(operands[i], a.rows), a.rows)
+			copyRows(merged.reals, calc.scratch.asReals(operands[i], a.rows), a.rows)
 		} else {
 			copyRows(merged.ints, operands[i].ints, a.rows)
 		}

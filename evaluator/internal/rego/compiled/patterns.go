@@ -58,25 +58,25 @@ func globStart(pattern string) string {
 // screening returns a test for a built-in whose first argument is a pattern, and whose last is a term's text.
 // It makes the call only for the texts that hold the pattern's start.
 func screening(startOf func(pattern string) string) freshTest {
-	return func(m *machine, b *builtin, args []value.Value, rows column.Rows) (column.Rows, bool) {
+	return func(calc *calculator, b *builtin, args []value.Value, rows column.Rows) (column.Rows, bool) {
 		last := len(args) - 1
 		if args[0].Kind() != value.String || slices.ContainsFunc(args[:last], value.Value.Varies) {
 			return nil, false
 		}
-		if _, isValid := b.run(&m.guard, append(slices.Clone(args[:last]), value.OfString(""))); !isValid {
+		if _, isValid := b.run(&calc.guard, append(slices.Clone(args[:last]), value.OfString(""))); !isValid {
 			return nil, false
 		}
 		start := startOf(args[0].Text())
 		if start == "" {
 			return nil, false
 		}
-		rows, ok := m.terms.whereTexts(func(pattern, text string) bool {
+		rows, ok := calc.terms.whereTexts(func(pattern, text string) bool {
 			return len(pattern)+len(text) > smallMatch || strings.Contains(text, start)
 		}, []value.Value{args[0], args[last]}, rows)
 		if len(rows) == 0 {
 			return nil, ok
 		}
-		matched, rows := m.applyByRow(b, args, rows)
-		return m.whereTruthy(matched, rows), true
+		matched, rows := calc.applyByRow(b, args, rows)
+		return calc.whereTruthy(matched, rows), true
 	}
 }

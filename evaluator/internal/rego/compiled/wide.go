@@ -13,28 +13,28 @@ type wides struct {
 }
 
 // widesOf reports false unless v is an integer, of a size that a Wide holds, on all of rows.
-func (m *machine) widesOf(v value.Value, rows column.Rows) (none column.Operand[value.Wide], ok bool) {
-	newColumn := func() []value.Wide { return m.scratch.wideStack.Take(m.scratch.space.size) }
+func (calc *calculator) widesOf(v value.Value, rows column.Rows) (none column.Operand[value.Wide], ok bool) {
+	newColumn := func() []value.Wide { return calc.scratch.wideStack.Take(calc.scratch.space.size) }
 	switch varying := v.Varying().(type) {
 	case nil:
 		w, ok := v.Wide()
 		return column.One(w), ok
 	case *wides:
-		return pick(varying.values, m.scratch.space.rowsIn(varying.space), rows, newColumn), true
+		return pick(varying.values, calc.scratch.space.rowsIn(varying.space), rows, newColumn), true
 	case *numbers:
 		if varying.ints == nil {
 			return none, false
 		}
-		out, up := newColumn(), m.scratch.space.rowsIn(varying.space)
+		out, up := newColumn(), calc.scratch.space.rowsIn(varying.space)
 		for _, row := range rows {
 			out[row] = value.WideOf(varying.ints[up.at(row)])
 		}
 		return column.Each(out), true
 	case *termRef:
 		out := newColumn()
-		return column.Each(out), varying.readWides(out, m.terms.load(varying, rows), rows)
+		return column.Each(out), varying.readWides(out, calc.terms.load(varying, rows), rows)
 	case *boxed:
-		out, read := newColumn(), m.reader(v, rows)
+		out, read := newColumn(), calc.reader(v, rows)
 		for _, row := range rows {
 			number, _ := read(row)
 			if out[row], ok = number.Wide(); !ok {
@@ -70,15 +70,15 @@ func (c *cells) readWides(out []value.Wide, entities mapping, rows column.Rows) 
 }
 
 // roundedOf is operandOf for numbers that may also be wide, and that meet a division or a fraction.
-func (m *machine) roundedOf(v value.Value, rows column.Rows) (column.Operand[value.Real], bool) {
-	if narrow, ok := m.operandOf(v, rows); ok {
-		return m.scratch.asReals(narrow, rows), true
+func (calc *calculator) roundedOf(v value.Value, rows column.Rows) (column.Operand[value.Real], bool) {
+	if narrow, ok := calc.operandOf(v, rows); ok {
+		return calc.scratch.asReals(narrow, rows), true
 	}
-	exact, ok := m.widesOf(v, rows)
+	exact, ok := calc.widesOf(v, rows)
 	if !ok {
 		return column.Operand[value.Real]{}, false
 	}
-	out := m.scratch.newReals()
+	out := calc.scratch.newReals()
 	for _, row := range rows {
 		out[row] = exact.At(row).Real()
 	}
@@ -86,30 +86,30 @@ func (m *machine) roundedOf(v value.Value, rows column.Rows) (column.Operand[val
 }
 
 // calculateWide is arithmetic on columns whose operands or results pass the range of an int64.
-func (m *machine) calculateWide(op column.Operator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
+func (calc *calculator) calculateWide(op column.Operator, args []value.Value, rows column.Rows) (value.Value, column.Rows, bool) {
 	if op == column.Remainder {
 		return value.Value{}, nil, false
 	}
 	if op != column.Divide {
-		if a, ok := m.widesOf(args[0], rows); ok {
-			if b, ok := m.widesOf(args[1], rows); ok {
-				result, failed := m.scratch.calculateWides(op, a, b, rows)
-				return result, m.guard.dropFailed(rows, failed), true
+		if a, ok := calc.widesOf(args[0], rows); ok {
+			if b, ok := calc.widesOf(args[1], rows); ok {
+				result, failed := calc.scratch.calculateWides(op, a, b, rows)
+				return result, calc.guard.dropFailed(rows, failed), true
 			}
 		}
 	}
-	a, ok := m.roundedOf(args[0], rows)
+	a, ok := calc.roundedOf(args[0], rows)
 	if !ok {
 		return value.Value{}, nil, false
 	}
-	b, ok := m.roundedOf(args[1], rows)
+	b, ok := calc.roundedOf(args[1], rows)
 	if !ok {
 		return value.Value{}, nil, false
 	}
 	// OPA is exact on a row with two integers. But one side here is below 2^63, so if the other was rounded, the
 	// result is 0 or too large to be usable.
-	result, failed := m.scratch.calculateReals(op, a, b, rows)
-	return result, m.guard.dropFailed(rows, failed), true
+	result, failed := calc.scratch.calculateReals(op, a, b, rows)
+	return result, calc.guard.dropFailed(rows, failed), true
 }
 
 func (sc *scratch) calculateWides(
@@ -139,20 +139,20 @@ func (sc *scratch) calculateWides(
 }
 
 // compareWide is compareNumbers for operands that pass the range of an int64.
-func (m *machine) compareWide(how column.Comparison, left, right value.Value, rows column.Rows) (column.Rows, bool) {
-	if a, ok := m.widesOf(left, rows); ok {
-		if b, ok := m.widesOf(right, rows); ok {
-			return m.scratch.where(rows, func(row int32) bool { return how.Holds(a.At(row).Compare(b.At(row))) }), true
+func (calc *calculator) compareWide(how column.Comparison, left, right value.Value, rows column.Rows) (column.Rows, bool) {
+	if a, ok := calc.widesOf(left, rows); ok {
+		if b, ok := calc.widesOf(right, rows); ok {
+			return calc.scratch.where(rows, func(row int32) bool { return how.Holds(a.At(row).Compare(b.At(row))) }), true
 		}
 	}
 	// One side holds fractions, and is below 2^63. Rounding the other, which starts at 2^64, cannot change the order.
-	a, ok := m.roundedOf(left, rows)
+	a, ok := calc.roundedOf(left, rows)
 	if !ok {
 		return nil, false
 	}
-	b, ok := m.roundedOf(right, rows)
+	b, ok := calc.roundedOf(right, rows)
 	if !ok {
 		return nil, false
 	}
-	return m.scratch.where(rows, func(row int32) bool { return how.Holds(a.At(row).Compare(b.At(row))) }), true
+	return calc.scratch.where(rows, func(row int32) bool { return how.Holds(a.At(row).Compare(b.At(row))) }), true
 }
