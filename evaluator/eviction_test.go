@@ -133,3 +133,22 @@ func TestGroupsFollowTheCluster(t *testing.T) {
 		}
 	}
 }
+
+func TestBarSparesOneSchedulersPodsUntilItIsLifted(t *testing.T) {
+	victim := ct.On("a", ct.Pod("victim", "", "cpu=4"))
+	victim.Spec.SchedulerName = "theirs"
+	state := NewCluster(ct.Node("a", ""), victim)
+	e := New(state, patient)
+	e.Use(setOf(t, builtin(t)))
+	pod := ct.WithPriority(10, ct.Pod("urgent", "", "cpu=1"))
+
+	state.Bars.Set("urgent", []string{"theirs"})
+	barred := e.Decide(t.Context(), pod)
+	if barred.Preemption != nil || !strings.Contains(barred.Message, "would take the room back") || e.Recheck(t.Context(), barred.Wait) {
+		t.Fatalf("the barred pod got %+v", barred)
+	}
+	state.Bars.Set("urgent", []string{"others"})
+	if !e.Recheck(t.Context(), barred.Wait) || e.Decide(t.Context(), pod).Preemption == nil {
+		t.Error("the pod still spares the victim")
+	}
+}

@@ -73,7 +73,7 @@ func (w *wait) confirm(a *Attempt, signature [sha256.Size]byte) {
 func (a *Attempt) Class() string {
 	s := a.Session
 	key := facts.AppendText(slices.Clone(s.Set.Structure[:]), s.Profile.Name)
-	key = facts.AppendBool(key, a.preemptor.Eligible())
+	key = a.preemptor.AppendBars(facts.AppendBool(key, a.preemptor.Eligible()))
 	key = s.View.Devices.AppendIdentity(s.Subject.AppendIdentity(key))
 	for _, p := range s.Profile.Policies {
 		for _, rule := range p.Rules {

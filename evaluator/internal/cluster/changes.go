@@ -12,7 +12,7 @@ type Stamp struct {
 // Stamp returns the present moment. A what-if moves it, so that caches follow the what-if.
 func (s *State) Stamp() Stamp {
 	world := s.world + s.Owners.version + s.Succeeded.version + s.services.version +
-		s.Volumes.Version() + s.Devices.Version() + s.Ledger.Version()
+		s.Volumes.Version() + s.Devices.Version() + s.Ledger.Version() + s.Bars.Version()
 	return Stamp{Objects: s.objectLog.now, Nodes: s.nodeLog.now, World: world}
 }
 

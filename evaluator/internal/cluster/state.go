@@ -31,6 +31,7 @@ type State struct {
 	Ledger    *Ledger
 	Budgets   evictions.Budgets
 	Reclaims  evictions.Reclaims
+	Bars      evictions.Bars
 	// Vacating has the nodes that are being emptied, by name. They take a pod only if no other node will.
 	Vacating map[string]bool
 	// Leaving has the pods on nodes that are terminating, or have been chosen as victims.

@@ -1,4 +1,4 @@
-// Package evictions remembers what recent evictions have used up: disruption budgets, and the limits on reclaims.
+// Package evictions remembers how recent evictions limit the next: disruption budgets, the limits on reclaims, and bars.
 package evictions
 
 import (

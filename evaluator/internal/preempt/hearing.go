@@ -17,6 +17,7 @@ const (
 	reclaimBarred  = "node(s) had a pod of the same owner, or of one that evicted this pod's in the last 10 minutes"
 	reclaimsUsedUp = "node(s) had a pod of equal priority, but too many such pods were evicted in this minute"
 	gangUnknown    = "node(s) had a pod whose gang is unknown, because a gang rule failed"
+	roomRetaken    = "node(s) had a pod of another scheduler, which would take the room back"
 )
 
 // hearing asks the rules of eviction about the pods that stand in the way on one node.
@@ -182,6 +183,9 @@ func (h *hearing) objections(pod *cluster.Pod, surplus bool) (objections []resul
 			h.keptProtector = r.Run
 		}
 		return spare(r.Run.Name, r.Messages()...)
+	}
+	if slices.Contains(h.barredFrom(), pod.Object.Spec.SchedulerName) {
+		return spare("", roomRetaken)
 	}
 	if pod.Priority != h.priority {
 		return nil

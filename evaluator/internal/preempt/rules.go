@@ -2,6 +2,7 @@
 package preempt
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -75,6 +76,20 @@ func (p *Preemptor) runs() []*verdict.Run {
 func (p *Preemptor) Eligible() bool {
 	wish := p.session.Subject.Object().Spec.PreemptionPolicy
 	return !p.session.Profile.Preemption.Disabled && (wish == nil || *wish != corev1.PreemptNever)
+}
+
+// barredFrom returns the schedulers whose pods neither the pod nor its gang may evict for now.
+func (p *Preemptor) barredFrom() []string {
+	bars := &p.session.State.Bars
+	return slices.Concat(bars.Of(string(p.session.Subject.Pod().UID)), bars.Of(p.gang))
+}
+
+// AppendBars appends what tells the pod from one that may evict the pods of every scheduler.
+func (p *Preemptor) AppendBars(key []byte) []byte {
+	for _, scheduler := range p.barredFrom() {
+		key = facts.AppendText(facts.AppendText(key, cmp.Or(p.gang, string(p.session.Subject.Pod().UID))), scheduler)
+	}
+	return append(key, 0)
 }
 
 // MayReclaim reports whether an enforced allow_eviction applies to the pod.
@@ -219,7 +234,7 @@ func (p *Preemptor) AppendVersion(key []byte) []byte {
 	}
 	s := p.session
 	all := p.rules(nil)
-	key = facts.AppendText(key, p.placed.Version())
+	key = facts.AppendText(p.AppendBars(key), p.placed.Version())
 	for _, e := range slices.Concat(all.deny, all.allow) {
 		key = facts.AppendBool(s.PodKey(key, e.Rule), e.run.Broken != nil)
 		key = s.View.AppendVersion(key, e.Wants)
