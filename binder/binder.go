@@ -38,7 +38,7 @@ type Options struct {
 	Workers int
 	// Instance names this process in events. The default is the host name.
 	Instance string
-	// EventClient and StatusClient write events and refusals, so that these do
+	// EventClient writes events, and StatusClient refusals and the pods of CreateNominated, so that these do
 	// not use up the binds' client-side rate limit. Both default to the binds' client.
 	EventClient, StatusClient kubernetes.Interface
 	// Moves names the ConfigMap of SaveMoves and LoadMoves.
@@ -64,6 +64,7 @@ type Binder struct {
 	preemptors preemptors
 	client     kubernetes.Interface
 	pods       rest.Interface
+	statuses   rest.Interface // for pods too, under the rate limit of refusals
 	workers    int
 	log        *slog.Logger
 	timing     timing
@@ -87,6 +88,7 @@ func New(client kubernetes.Interface, opts Options) *Binder {
 		moves:      opts.Moves,
 		operations: newPool[*operation](),
 		pods:       client.CoreV1().RESTClient(),
+		statuses:   cmp.Or(opts.StatusClient, client).CoreV1().RESTClient(),
 		workers:    cmp.Or(max(opts.Workers, 0), defaultWorkers),
 		log:        cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
 		binds:      newPool[*bindJob](),
@@ -101,7 +103,7 @@ func New(client kubernetes.Interface, opts Options) *Binder {
 		opts.Instance = cmp.Or(host, "unknown")
 	}
 	b.events = newRecorder(cmp.Or(opts.EventClient, client).EventsV1().RESTClient(), opts.Instance, &b.timing, b.log)
-	b.refusals = newRefuser(cmp.Or(opts.StatusClient, client).CoreV1().RESTClient(), b.events, &b.timing, b.log)
+	b.refusals = newRefuser(b.statuses, b.events, &b.timing, b.log)
 	return b
 }
 
