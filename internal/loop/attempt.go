@@ -39,9 +39,6 @@ func (l *Loop) attempt(ctx context.Context, item *queue.Item) {
 
 	l.mover.remedy(ctx, pod, &decision)
 	outcome := decision.Outcome()
-	if outcome == evaluator.Preempt && l.promiser.backOff([]*queue.Item{item}, decision) {
-		return
-	}
 	l.report.announce(item, outcome, decision)
 	switch outcome {
 	case evaluator.Bind:
@@ -52,7 +49,7 @@ func (l *Loop) attempt(ctx context.Context, item *queue.Item) {
 		return
 	case evaluator.Preempt:
 		l.promiser.promise(pod, evaluator.PreemptorsPromise(pod, decision.Preemption.Node))
-		l.promiser.evict(item, decision.Preemption)
+		l.evictor.evict(string(pod.UID), &preemption{pod: pod, Preemption: decision.Preemption})
 	case evaluator.Deallocate, evaluator.Refused:
 		if !decision.AwaitsVictims { // or the room that was cleared for it may yet serve it
 			l.promiser.promise(pod, nil)

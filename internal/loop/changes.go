@@ -110,7 +110,7 @@ func (l *Loop) set(object runtime.Object) {
 		l.enqueue(pod)
 	case isPod:
 		l.dequeue(pod)
-		l.promiser.podChanged(pod)
+		l.evictor.podChanged(pod)
 		l.placer.yielder.podChanged(pod, waitsForNode(pod))
 		l.nominator.observe(pod, false)
 	}

@@ -31,6 +31,7 @@ type gangs struct {
 	*core
 	placer   *placer
 	promiser *promiser
+	evictor  *evictor
 	mover    *mover
 }
 
@@ -162,9 +163,6 @@ func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
 		return
 	}
 	record.shortSince = time.Time{}
-	if g.promiser.backOff(items, decision.Members...) {
-		return
-	}
 	g.carryOut(record, items, decision)
 	record.explain(decision)
 	record.tried = g.moment(group)
@@ -199,6 +197,7 @@ func (g *gangs) carryOut(record *waitingGang, items []*queue.Item, gang *evaluat
 	default:
 		g.report.attemptEnded(items[0].Pod, metrics.Unschedulable, g.report.attemptBegan)
 	}
+	var preemptions []*preemption
 	for i, item := range items {
 		if gang.Outcome == evaluator.GangStale || gang.Outcome == evaluator.GangStarts && gang.Members[i].Node == "" {
 			g.queue.Activate(item, "GangChanged") // it is decided on by itself from now
@@ -227,10 +226,13 @@ func (g *gangs) carryOut(record *waitingGang, items []*queue.Item, gang *evaluat
 		}
 		switch outcome {
 		case evaluator.Preempt:
-			g.promiser.evict(item, decision.Preemption)
+			preemptions = append(preemptions, &preemption{pod: item.Pod, Preemption: decision.Preemption})
 		case evaluator.Deallocate:
 			g.placer.deallocate(item, decision.Deallocate)
 		}
+	}
+	if len(preemptions) > 0 {
+		g.evictor.evict(record.key, preemptions...)
 	}
 }
 

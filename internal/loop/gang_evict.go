@@ -17,15 +17,15 @@ const finishAfter = 3 * time.Second
 
 // evictTogether evicts members of a gang that goes whole. It deletes none until all are marked. So an interruption
 // leaves either the gang as it was, or a mark on every survivor, by which any leader can finish the eviction.
-func (p *promiser) evictTogether(members []victim, answered func(victim, error)) {
+func (e *evictor) evictTogether(members []victim, answered func(victim, error)) {
 	survives := func(v victim) {
 		v.undo()
-		p.changed = true
-		p.survivors[v.pod.UID] = p.now().Add(finishAfter)
+		e.changed = true
+		e.survivors[v.pod.UID] = e.now().Add(finishAfter)
 	}
 	deleteAll := func() {
 		for _, v := range members {
-			p.writer.DeleteMarked(v.pod, v.preemptor, v.node, v.cause, p.then(func(err error) {
+			e.writer.DeleteMarked(v.pod, v.preemptor, v.node, v.cause, e.then(func(err error) {
 				if err != nil {
 					survives(v)
 				}
@@ -49,48 +49,48 @@ func (p *promiser) evictTogether(members []victim, answered func(victim, error))
 		}
 	}
 	for _, v := range members {
-		p.writer.MarkWithGang(v.pod, v.preemptor, p.then(marked))
+		e.writer.MarkWithGang(v.pod, v.preemptor, e.then(marked))
 	}
 }
 
 // podChanged notes a pod that runs on with the mark of evictTogether, which may be an earlier leader's.
-func (p *promiser) podChanged(pod *corev1.Pod) {
+func (e *evictor) podChanged(pod *corev1.Pod) {
 	if !binder.MarkedWithGang(pod) {
 		return
 	}
-	if _, known := p.survivors[pod.UID]; !known && p.runsOn(pod.UID) {
-		p.survivors[pod.UID] = p.now().Add(finishAfter)
+	if _, known := e.survivors[pod.UID]; !known && e.runsOn(pod.UID) {
+		e.survivors[pod.UID] = e.now().Add(finishAfter)
 	}
 }
 
-func (p *promiser) runsOn(uid types.UID) bool {
-	pod := p.state.Placed(uid)
+func (e *evictor) runsOn(uid types.UID) bool {
+	pod := e.state.Placed(uid)
 	return pod != nil && !pod.Preempted && !pod.Terminating
 }
 
 // finishGangs evicts what is left of each survivor's gang, if that is below its minimum. It returns when it next wants to run.
-func (p *promiser) finishGangs() (again time.Duration) {
+func (e *evictor) finishGangs() (again time.Duration) {
 	again = idle
-	if len(p.survivors) == 0 {
+	if len(e.survivors) == 0 {
 		return again
 	}
-	for _, uid := range slices.Sorted(maps.Keys(p.survivors)) {
-		if wait := p.survivors[uid].Sub(p.now()); wait > 0 {
+	for _, uid := range slices.Sorted(maps.Keys(e.survivors)) {
+		if wait := e.survivors[uid].Sub(e.now()); wait > 0 {
 			again = min(again, wait)
 			continue
 		}
-		if delete(p.survivors, uid); !p.runsOn(uid) {
+		if delete(e.survivors, uid); !e.runsOn(uid) {
 			continue
 		}
 		var members []victim
-		for _, pod := range p.evaluator.BrokenGangOf(uid) {
-			node := p.state.Name(p.state.Placed(pod.UID).Slot())
-			members = append(members, p.choose(pod, pod, node, "its gang is evicted whole"))
-			p.changed = true
+		for _, pod := range e.evaluator.BrokenGangOf(uid) {
+			node := e.state.Name(e.state.Placed(pod.UID).Slot())
+			members = append(members, e.mark(pod, pod, node, "its gang is evicted whole"))
+			e.changed = true
 		}
-		p.evictTogether(members, func(v victim, err error) {
+		e.evictTogether(members, func(v victim, err error) {
 			if err != nil {
-				p.log.Warn("Cannot evict the rest of a gang; will retry", "pod", nameOf(v.pod), "error", err)
+				e.log.Warn("Cannot evict the rest of a gang; will retry", "pod", nameOf(v.pod), "error", err)
 			}
 		})
 	}

@@ -106,6 +106,7 @@ type Loop struct {
 	// The rest belongs to the loop's goroutine.
 	placer   *placer
 	promiser *promiser
+	evictor  *evictor
 	gangs    *gangs
 	waker    *waker
 	mover    *mover
@@ -132,8 +133,9 @@ func New(writer Writer, opts Options) *Loop {
 
 	l := &Loop{core: c, placer: newPlacer(c), lookups: map[types.UID][]types.UID{}, early: map[string][]types.UID{}}
 	c.nominator = newNominator(c, &l.placer.yielder.rivals)
-	l.promiser = &promiser{core: c, survivors: map[types.UID]time.Time{}}
-	l.gangs = &gangs{core: c, placer: l.placer, promiser: l.promiser}
+	l.promiser = &promiser{c}
+	l.evictor = &evictor{core: c, promiser: l.promiser, survivors: map[types.UID]time.Time{}}
+	l.gangs = &gangs{core: c, placer: l.placer, promiser: l.promiser, evictor: l.evictor}
 	l.waker = newWaker(c, l.gangs)
 
 	c.state = evaluator.NewCluster()
@@ -250,7 +252,8 @@ func (l *Loop) Step(ctx context.Context) time.Duration {
 	if !l.ready() || !l.mover.flights.book.open(l.mover.active) {
 		return idle
 	}
-	pause := min(l.placer.step(ctx), l.promiser.finishGangs(), l.mover.flights.follow(ctx), l.waker.wake(ctx), l.nominator.step())
+	pause := min(l.placer.step(ctx), l.evictor.finishGangs(), l.nominator.contests.step(),
+		l.mover.flights.follow(ctx), l.waker.wake(ctx), l.nominator.step())
 	if l.autoscaler != nil {
 		pause = min(pause, l.autoscaler.Step(ctx))
 	}

@@ -19,10 +19,12 @@ const nominateInterval = 20 * time.Millisecond
 
 // nominator has nominees keep promised room from the other schedulers that want room: those that have
 // refused a pod, and those whose pod we evict. Holds have none, since a nominee cannot let short pods in.
+// It also enters in the ledger the nominees that another installation has made for us.
 type nominator struct {
 	*core
-	keeper *nominee.Keeper // nil unless Options ask for nominees
-	rivals *rivals.Tracker
+	keeper   *nominee.Keeper // nil unless Options ask for nominees
+	rivals   *rivals.Tracker
+	contests contests
 
 	victims   map[types.UID]string          // the schedulers of the victims that are not ours, until those have gone
 	placed    map[types.UID]nominee.Promise // promises that have left the ledger, until the watch shows the bind
@@ -32,12 +34,14 @@ type nominator struct {
 
 // heldEviction waits for the nominees, or the victim's replacement could be bound before they are in place.
 type heldEviction struct {
-	send func()
-	sync uint64 // the first of the keeper that saw its promise, or 0
+	round *round // nil if all victims are ours
+	next  func(roomKept bool)
+	sync  uint64 // the first of the keeper that saw its promise, or 0
 }
 
 func newNominator(c *core, tracker *rivals.Tracker) *nominator {
 	n := &nominator{core: c, rivals: tracker, victims: map[types.UID]string{}, placed: map[types.UID]nominee.Promise{}}
+	n.contests = contests{core: c, byHolder: map[string]*contest{}}
 	if c.opts.Nominees != nil {
 		n.keeper = nominee.NewKeeper(*c.opts.Nominees, c.now, c.then, c.log)
 	}
@@ -45,8 +49,15 @@ func newNominator(c *core, tracker *rivals.Tracker) *nominator {
 }
 
 func (n *nominator) observe(pod *corev1.Pod, deleted bool) {
-	if n.keeper != nil {
+	switch {
+	case n.keeper == nil, !nominee.Is(pod):
+	case n.keeper.Owns(pod):
 		n.keeper.Observe(pod, deleted)
+	case !n.serves(pod):
+	case deleted || pod.DeletionTimestamp != nil:
+		n.state.Promise(pod, nil)
+	default:
+		n.state.Nominate(pod, pod.Status.NominatedNodeName)
 	}
 }
 
@@ -62,13 +73,35 @@ func (n *nominator) noteVictim(victim *corev1.Pod) {
 	}
 }
 
-// evict calls send once the nominees for all promises so far are in place, or have been refused.
-func (n *nominator) evict(send func()) {
-	if n.needed() {
-		n.evictions = append(n.evictions, heldEviction{send: send})
-	} else {
-		send()
+// evict calls next once the nominees for all promises so far are in place, or have been refused.
+// roomKept is false for a round that is called off: one after the first whose nominees cannot be had.
+func (n *nominator) evict(r *round, next func(roomKept bool)) {
+	switch {
+	case !n.needed():
+		next(true)
+	case r != nil && r.fill == nominee.Slots && nominee.SlotsFor(n.promises()) > nominee.MaxSlots:
+		n.log.Info("Putting off an eviction, which would take too many nominees", "limit", nominee.MaxSlots)
+		n.contests.callOff(r)
+		next(false)
+	default:
+		n.evictions = append(n.evictions, heldEviction{round: r, next: next})
 	}
+}
+
+// release ends the wait of an eviction whose nominees have had their answers.
+func (n *nominator) release(held heldEviction) {
+	r, roomKept := held.round, true
+	if r != nil && r.earlier > 0 {
+		for e := range n.state.Ledger.All() {
+			if n.contests.of(e.Pod.Object, &e.Terms) == r.contest && n.keeper.Refused(n.describe(e.Pod.Object, &e.Terms)) {
+				roomKept = false
+			}
+		}
+	}
+	if !roomKept {
+		n.contests.callOff(r)
+	}
+	held.next(roomKept)
 }
 
 // settled reports whether an eviction could be sent now.
@@ -84,9 +117,9 @@ func (n *nominator) place(pod *corev1.Pod, node string) {
 func (n *nominator) describe(pod *corev1.Pod, terms *evaluator.Promise) nominee.Promise {
 	// A move's room passes from a stand-in to the replacement, and keeps its nominee.
 	p := nominee.Promise{Room: nominee.Room{Holder: cmp.Or(terms.Replaces, pod.UID), Node: terms.Node}, Pod: pod}
-	if item := n.queue.Get(pod.UID); item != nil && item.Overtaken {
+	if c := n.contests.of(pod, terms); c != nil {
 		if slot, exists := n.state.Slot(terms.Node); exists {
-			p.Whole = n.state.Object(slot)
+			p.Fill, p.Allocatable = c.fill, n.state.Object(slot).Status.Allocatable
 		}
 	}
 	return p
@@ -112,26 +145,31 @@ func (n *nominator) step() time.Duration {
 		n.evictions[i].sync = cmp.Or(n.evictions[i].sync, sync)
 	}
 	for len(n.evictions) > 0 && n.keeper.Answered(n.evictions[0].sync) {
-		send := n.evictions[0].send
+		held := n.evictions[0]
 		n.evictions = slices.Delete(n.evictions, 0, 1)
-		send()
+		n.release(held)
 	}
 	return time.Second // for the keeper's retries
 }
 
-func (n *nominator) sync() uint64 {
+// promises lists those of ours that are to have nominees.
+func (n *nominator) promises() []nominee.Promise {
 	maps.DeleteFunc(n.placed, func(pod types.UID, _ nominee.Promise) bool { return !n.state.Assumed(pod) })
+	promises := slices.Collect(maps.Values(n.placed))
+	for e := range n.state.Ledger.All() {
+		if !e.Hold && !nominee.Is(e.Pod.Object) {
+			promises = append(promises, n.describe(e.Pod.Object, &e.Terms))
+		}
+	}
+	return promises
+}
+
+func (n *nominator) sync() uint64 {
 	maps.DeleteFunc(n.victims, func(uid types.UID, _ string) bool {
 		victim := n.state.Placed(uid)
 		return victim == nil || !victim.Preempted
 	})
-	promises := slices.Collect(maps.Values(n.placed))
-	for e := range n.state.Ledger.All() {
-		if !e.Hold {
-			promises = append(promises, n.describe(e.Pod.Object, &e.Terms))
-		}
-	}
 	schedulers := slices.AppendSeq(n.rivals.Refusers(), maps.Values(n.victims))
 	slices.Sort(schedulers)
-	return n.keeper.Sync(promises, slices.Compact(schedulers))
+	return n.keeper.Sync(n.promises(), slices.Compact(schedulers))
 }

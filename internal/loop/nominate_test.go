@@ -2,10 +2,8 @@ package loop_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -206,55 +204,37 @@ func TestMoveHasOneNomineeUntilItsReplacementIsBound(t *testing.T) {
 	}
 }
 
-func TestSecondEvictionHasANomineeForTheWholeNode(t *testing.T) {
-	n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"))
-	n.run(time.Second)
-	n.control()
-	n.Set(theirsOn("a", "replacement"))
-	n.run(time.Second)
-	n.wantEvictions(2)
-	n.wantNominees("a=3", "a=4")
-	n.control()
-	n.run(time.Second)
-	n.wantNode("urgent", "a")
-	n.wantNominees()
-}
-
-func TestEvictionsSlowDownIfAnotherSchedulerKeepsTakingTheRoom(t *testing.T) {
+func TestNomineeOfAnotherInstallationKeepsRoomFromOurPods(t *testing.T) {
 	for name, test := range map[string]struct {
-		refusal error
-		pods    []*corev1.Pod
+		requests, ours string
+		count          int
 	}{
-		"nominees are ignored": {nil, []*corev1.Pod{urgent("one")}},
-		"nominees are refused": {errors.New("forbidden"), []*corev1.Pod{urgent("one")}},
-		"a gang":               {nil, []*corev1.Pod{ct.InGang("job", 2, urgent("one")), ct.InGang("job", 2, urgent("two"))}},
+		"amounts": {"cpu=3", "cpu=2", 1},
+		"slots":   {"", "", 110},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"))
-			for i, pod := range test.pods {
-				if n.Set(pod); i > 0 {
-					n.Set(ct.Node(fmt.Sprint("free-", i), ""))
-				}
+			n := newNominating(t, "", ct.Node("a", ""), refusedByThem(theirs("cpu=5")))
+			for i := range test.count {
+				pod := ct.WithPriority(100, ct.Pod(fmt.Sprint("nominee-", i), nominee.Label+"=another", test.requests))
+				pod.Spec.SchedulingGates, pod.Status.NominatedNodeName = []corev1.PodSchedulingGate{{Name: nominee.Label}}, "a"
+				n.Set(pod)
 			}
-			n.refusal = test.refusal
-			for replaced, second := 0, 0; second < 1000; second++ {
-				if n.run(time.Second); len(n.evicted()) > replaced {
-					replaced++
-					n.control()
-					n.Set(theirsOn("a", fmt.Sprint("replacement-", replaced)))
-				}
-			}
-			n.wantEvictions(8) // two at once, and then after 10, 20, 40, 80, 160 and 320 s
-			n.wantNominees()
-			if told := n.told("one"); !strings.Contains(told, "Another scheduler keeps taking the room") {
-				t.Errorf("the pod was told %q", told)
+			n.Set(ct.WithPriority(100, ct.Pod("equal", "", test.ours)), ct.WithPriority(101, ct.Pod("higher", "", test.ours)))
+			n.run(time.Minute)
+			n.wantNode("higher", "a")
+			n.wantNode("equal", "")
+			n.Restart()
+			n.run(time.Minute)
+			n.wantNode("equal", "")
+			if n.creates > 0 || len(n.nominees()) != test.count {
+				t.Errorf("%d nominees were made, and %d are left", n.creates, len(n.nominees()))
 			}
 
-			n.Set(ct.Node("new", ""))
-			n.run(11 * time.Second)
-			if n.wantEvictions(8); n.pod("one").Spec.NodeName == "" {
-				t.Errorf("the pod has not taken free room: %s", n.told("one"))
+			for _, pod := range n.nominees() {
+				n.Delete(pod)
 			}
+			n.run(time.Second)
+			n.wantNode("equal", "a")
 		})
 	}
 }

@@ -48,6 +48,7 @@ type record struct {
 	scheduler string
 	wanted    bool
 	nominated bool
+	refused   bool // its latest create failed
 	writing   bool
 	retryAt   time.Time
 	awaited   uint64 // the Sync that asked for it, until that has had an answer
@@ -61,11 +62,13 @@ func NewKeeper(opts Options, now func() time.Time, then func(func(error)) func(e
 // Any reports whether there may be a nominee.
 func (k *Keeper) Any() bool { return len(k.records) > 0 }
 
-// Observe follows a change to a pod.
+// Owns reports whether a nominee is of our scheduler's making.
+func (k *Keeper) Owns(pod *corev1.Pod) bool {
+	return pod.Namespace == k.opts.Namespace && pod.Labels[Label] == k.opts.Name
+}
+
+// Observe follows a change to a nominee that the Keeper owns.
 func (k *Keeper) Observe(pod *corev1.Pod, deleted bool) {
-	if !Is(pod) || pod.Namespace != k.opts.Namespace || pod.Labels[Label] != k.opts.Name {
-		return
-	}
 	r := k.records[pod.Name]
 	if r == nil {
 		r = &record{Room: Room{types.UID(pod.Annotations[holderAnnotation]), pod.Annotations[nodeAnnotation]}, scheduler: pod.Spec.SchedulerName}
@@ -78,16 +81,16 @@ func (k *Keeper) Observe(pod *corev1.Pod, deleted bool) {
 	}
 }
 
-// Sync gives each promise a nominee for each of the schedulers, and deletes those whose promise has ended.
+// Sync gives each promise its nominees for each of the schedulers, and deletes those whose promise has ended.
 // It returns its own number, for Answered.
 func (k *Keeper) Sync(promises []Promise, schedulers []string) uint64 {
 	k.syncs++
 	promised := make(map[Room]Promise, len(promises))
 	for _, p := range promises {
-		promised[p.Room] = p
-		for _, scheduler := range schedulers {
-			if name := k.opts.nameOf(p, scheduler); k.records[name] == nil {
-				k.records[name] = &record{Room: p.Room, scheduler: scheduler}
+		for room, count := range p.nominees() {
+			if _, shared := promised[room]; !shared {
+				promised[room] = p
+				k.add(p, room, count, schedulers)
 			}
 		}
 	}
@@ -112,6 +115,16 @@ func (k *Keeper) Sync(promises []Promise, schedulers []string) uint64 {
 	return k.syncs
 }
 
+func (k *Keeper) add(p Promise, room Room, count int64, schedulers []string) {
+	for _, scheduler := range schedulers {
+		for number := range count {
+			if name := k.opts.nameOf(p, room, number, scheduler); k.records[name] == nil {
+				k.records[name] = &record{Room: room, scheduler: scheduler}
+			}
+		}
+	}
+}
+
 // Resign deletes the nominees unless they have an owner to go with. Should no leader follow, they would keep their room for good.
 func (k *Keeper) Resign() {
 	if k.opts.Owner == nil {
@@ -129,12 +142,21 @@ func (k *Keeper) Answered(sync uint64) bool {
 	return true
 }
 
+// Refused reports whether the API server has refused one of a promise's nominees.
+func (k *Keeper) Refused(p Promise) bool {
+	rooms := p.nominees()
+	for _, r := range k.records {
+		if r.refused && rooms[r.Room] > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func (k *Keeper) create(name string, r *record, p Promise) {
-	pod := k.opts.podFor(p, r.scheduler)
-	pod.Name = name
 	r.writing = true
-	k.opts.Writer.CreateNominated(pod, k.then(func(err error) {
-		r.writing, r.nominated, r.awaited = false, err == nil, 0
+	k.opts.Writer.CreateNominated(k.opts.podFor(name, p, r.Room, r.scheduler), k.then(func(err error) {
+		r.writing, r.nominated, r.refused, r.awaited = false, err == nil, err != nil, 0
 		if r.wanted {
 			r.retryAt = k.now().Add(RetryAfter)
 		}

@@ -34,7 +34,7 @@ func newTestKeeper(owner *metav1.OwnerReference) (*Keeper, *writes) {
 
 func TestStandbyFollowsTheLeadersNominees(t *testing.T) {
 	k, w := newTestKeeper(nil)
-	ended, lasting := k.opts.podFor(promise, "one"), k.opts.podFor(promise, "two")
+	ended, lasting := k.opts.podFor("ended", promise, promise.Room, "one"), k.opts.podFor("lasting", promise, promise.Room, "two")
 	for _, pod := range []*corev1.Pod{ended, lasting} {
 		created := pod.DeepCopy()
 		created.Status.NominatedNodeName = ""

@@ -14,8 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	podresource "k8s.io/component-helpers/resource"
 )
 
 const (
@@ -31,37 +29,25 @@ func Is(pod *corev1.Pod) bool {
 	return slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: Label})
 }
 
-// Room names a promise.
-type Room struct {
-	Holder types.UID
-	Node   string
-}
-
-// Promise is room that other schedulers are to leave alone.
-type Promise struct {
-	Room
-	Pod *corev1.Pod
-	// Whole, if set, is the node, of which the nominee then asks for all CPU and memory. That also keeps
-	// out a pod that would fit beside ours, but takes its devices or its port, or repels it.
-	Whole *corev1.Node
-}
-
-func (o *Options) nameOf(p Promise, scheduler string) string {
-	sum := sha256.Sum256(fmt.Appendln(nil, o.Name, p.Holder, p.Node, p.Whole != nil, scheduler))
+// nameOf names one of the nominees in a promise's room.
+func (o *Options) nameOf(p Promise, room Room, number int64, scheduler string) string {
+	sum := sha256.Sum256(fmt.Appendln(nil, o.Name, room.Holder, room.Node, p.Fill >= Whole, number, scheduler))
 	return fmt.Sprintf("nominee-%x", sum[:10])
 }
 
-func (o *Options) podFor(p Promise, scheduler string) *corev1.Pod {
-	size := podresource.PodRequests(p.Pod, podresource.PodResourcesOptions{})
-	if p.Whole != nil {
-		size[corev1.ResourceCPU] = *p.Whole.Status.Allocatable.Cpu()
-		size[corev1.ResourceMemory] = *p.Whole.Status.Allocatable.Memory()
+func (o *Options) podFor(name string, p Promise, room Room, scheduler string) *corev1.Pod {
+	size := requestsOf(p.Pod)
+	switch {
+	case room != p.Room: // it takes only a slot
+		clear(size)
+	case p.Fill >= Whole:
+		size[corev1.ResourceCPU], size[corev1.ResourceMemory] = *p.Allocatable.Cpu(), *p.Allocatable.Memory()
 	}
 	maps.DeleteFunc(size, func(_ corev1.ResourceName, amount resource.Quantity) bool { return amount.IsZero() })
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: o.Namespace, Name: o.nameOf(p, scheduler), Labels: map[string]string{Label: o.Name},
-			Annotations: map[string]string{holderAnnotation: string(p.Holder), nodeAnnotation: p.Node},
+			Namespace: o.Namespace, Name: name, Labels: map[string]string{Label: o.Name},
+			Annotations: map[string]string{holderAnnotation: string(room.Holder), nodeAnnotation: room.Node},
 		},
 		Spec: corev1.PodSpec{
 			SchedulerName: scheduler, SchedulingGates: []corev1.PodSchedulingGate{{Name: Label}},

@@ -48,10 +48,6 @@ type Item struct {
 	Told       string // the message that was last written to the pod's status
 	ToldReason string
 	RankErrors []evaluator.PolicyError
-	// Displaced counts the times that the pod or its gang has evicted pods of other schedulers, last at DisplacedAt.
-	Displaced   int
-	DisplacedAt time.Time
-	Overtaken   bool // it has had to do so again
 
 	state State
 	heap  *itemHeap // the one that holds it, or nil

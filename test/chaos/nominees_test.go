@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -42,7 +44,7 @@ func TestPreemptingBesideKubeScheduler(t *testing.T) {
 	// It goes once its replacement waits, which takes the port again unless the nominee is for the whole node.
 	port := func(pod *corev1.Pod) {
 		pod.Spec.Containers[0].Resources.Requests = room{cpu: 100}.list()
-		pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
+		withPort(pod)
 	}
 	c.fill("sudden", nodeName(4), func(*corev1.Pod) {})
 	c.fill("port", nodeName(6), func(pod *corev1.Pod) { port(pod); pod.Labels["linger"] = "true" })
@@ -54,17 +56,16 @@ func TestPreemptingBesideKubeScheduler(t *testing.T) {
 		member.Labels[gangLabel], member.Annotations["policy-scheduler/gang-min"] = "job", "2"
 	}
 	c.create(append(gang, preemptor("single", nodeName(4)), listener)...)
-	c.removeOnceReplaced("port")
-	c.removeOnceReplaced("port")
+	c.evictUntilBound("listener", "port", 2)
 	c.awaitBound(5, func(pod *corev1.Pod) bool { return !isRivals(pod) })
 	c.awaitNominees(0)
-	for app, want := range map[string]int{"lingers": 1, "sudden": 1, "port": 2, "left": 1, "right": 1} {
+	for app, want := range map[string]int{"lingers": 1, "sudden": 1, "left": 1, "right": 1} {
 		if got := len(c.victims(app)); got != want {
 			t.Errorf("%d replicas of %s were evicted, want %d", got, app, want)
 		}
 	}
 
-	// With no nominee, each replacement takes the room.
+	// With no nominee, the replacement takes the room, and is not evicted for nothing.
 	c.leader.proxy.obey(func(request *http.Request) fate {
 		if request.Method == http.MethodPost && strings.HasSuffix(request.URL.Path, "/pods") {
 			return forbidden
@@ -78,14 +79,70 @@ func TestPreemptingBesideKubeScheduler(t *testing.T) {
 		if err != nil || pod.Spec.NodeName != "" { // kube-scheduler was too slow to take its turn
 			return err
 		}
-		return unless(refused(pod) && strings.Contains(pod.Status.Conditions[0].Message, "eviction is put off"),
+		return unless(refused(pod) && strings.Contains(pod.Status.Conditions[0].Message, "would take the room back"),
 			"the pod was told %v", pod.Status.Conditions)
 	}, c.leader.Process)
+	c.awaitEvictions("stubborn", 1)
+	c.wantNoDoubleBooking()
+}
 
+// Only the node's pod slots keep out a replacement that requests nothing, and takes the port or the device.
+func TestPreemptingPodsThatRequestNothing(t *testing.T) {
+	c := newContending(t)
+	ctx, resources := t.Context(), c.cp.Client.ResourceV1()
+	_, err := resources.DeviceClasses().Create(ctx, &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: driver}}, metav1.CreateOptions{})
+	must(t, err)
+	slice := newSlice(nodeName(2))
+	slice.Spec.Devices = slice.Spec.Devices[:1]
+	_, err = resources.ResourceSlices().Create(ctx, slice, metav1.CreateOptions{})
+	must(t, err)
+	_, err = resources.ResourceClaimTemplates(namespace).Create(ctx, &resourcev1.ResourceClaimTemplate{
+		ObjectMeta: metav1.ObjectMeta{Name: "gpu"}, Spec: resourcev1.ResourceClaimTemplateSpec{Spec: newClaim("").Spec},
+	}, metav1.CreateOptions{})
+	must(t, err)
+	device := func(pod *corev1.Pod) {
+		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimTemplateName: new("gpu")}}
+	}
+
+	for i, need := range []func(*corev1.Pod){withPort, device} {
+		app, node := fmt.Sprint("bare-", i), nodeName(2*i)
+		c.fill(app, node, func(pod *corev1.Pod) {
+			need(pod)
+			pod.Spec.Containers[0].Resources.Requests, pod.Labels["linger"] = nil, "true"
+		})
+		ours := preemptor("instead-of-"+app, node)
+		need(ours)
+		c.create(ours)
+		c.evictUntilBound(ours.Name, app, 2)
+		c.awaitNominees(0)
+	}
+	c.wantNoDoubleBooking()
+}
+
+// Of two installations, the one whose name sorts first would get to the room first.
+func TestPreemptingBesideASecondInstallation(t *testing.T) {
+	c := newContending(t)
+	for i, name := range []string{"earlier", "waits-longer"} {
+		second := c.startReplica(0, "--scheduler-name="+name)
+		c.fill(name, nodeName(2*i), func(pod *corev1.Pod) { pod.Spec.SchedulerName, pod.Labels["linger"] = name, "true" })
+		c.create(preemptor("instead-of-"+name, nodeName(2*i)))
+		c.evictUntilBound("instead-of-"+name, name, 1)
+		c.awaitNominees(0)
+		second.Kill()
+	}
+	c.wantNoDoubleBooking()
+}
+
+func withPort(pod *corev1.Pod) {
+	pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
+}
+
+func (c contending) wantNoDoubleBooking() {
+	c.t.Helper()
 	c.checker.mu.Lock()
 	defer c.checker.mu.Unlock()
 	if len(c.checker.races)+len(c.checker.clashes) > 0 {
-		t.Errorf("room was booked twice: %v %v", c.checker.races, c.checker.clashes)
+		c.t.Errorf("room was booked twice: %v %v", c.checker.races, c.checker.clashes)
 	}
 }
 
@@ -95,7 +152,7 @@ func newContending(t *testing.T) contending {
 	cluster, err := scenario.StartCluster(t.Context())
 	must(t, err)
 	t.Cleanup(cluster.Stop)
-	controllers, err := cluster.StartControllers("replicaset-controller")
+	controllers, err := cluster.StartControllers("replicaset-controller", "resourceclaim-controller")
 	must(t, err)
 	t.Cleanup(controllers.Kill)
 	kubeScheduler, err := cluster.StartKubeScheduler()
@@ -141,8 +198,8 @@ func (c contending) remove(pod string) {
 	must(c.t, c.cp.Client.CoreV1().Pods(namespace).Delete(c.t.Context(), pod, *metav1.NewDeleteOptions(0)))
 }
 
-// removeOnceReplaced deletes an app's lingering victim once kube-scheduler has refused its replacement.
-func (c contending) removeOnceReplaced(app string) {
+// evictUntilBound deletes each lingering victim of an app once its replacement has been refused, until a pod of ours is bound.
+func (c contending) evictUntilBound(ours, app string, mostVictims int) {
 	c.t.Helper()
 	await(c.t, func() error {
 		pods, err := c.cp.Client.CoreV1().Pods(namespace).List(c.t.Context(), metav1.ListOptions{LabelSelector: "app=" + app})
@@ -150,12 +207,14 @@ func (c contending) removeOnceReplaced(app string) {
 			return err
 		}
 		victim := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
-		waits := slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return refused(&pod) })
-		if victim >= 0 && waits {
+		if victim >= 0 && slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return refused(&pod) }) {
 			c.remove(pods.Items[victim].Name)
 		}
-		return unless(victim >= 0 && waits, "%s has no victim whose replacement waits", app)
+		return unless(len(c.checker.bound(func(pod *corev1.Pod) bool { return pod.Name == ours })) > 0, "%s is not bound", ours)
 	}, c.leader.Process)
+	if got := len(c.victims(app)); got > mostVictims {
+		c.t.Errorf("%d replicas of %s were evicted, want at most %d", got, app, mostVictims)
+	}
 }
 
 func (c contending) victims(app string) (pods []*corev1.Pod) {

@@ -1,0 +1,161 @@
+package loop_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/policyscheduler/policy-scheduler/internal/nominee"
+	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
+)
+
+func withPort(pod *corev1.Pod) *corev1.Pod {
+	pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80, Protocol: corev1.ProtocolTCP}}
+	return pod
+}
+
+// bareOn is a pod of the other scheduler that requests nothing, and has the node's port.
+func bareOn(node, name string) *corev1.Pod {
+	pod := withPort(theirsOn(node, name))
+	pod.Spec.Containers[0].Resources.Requests = nil
+	return pod
+}
+
+// overtake lets the victims go, and gives their room to these pods.
+func (n *nominating) overtake(replacements ...*corev1.Pod) {
+	n.control()
+	for _, pod := range replacements {
+		n.Set(pod)
+	}
+	n.run(time.Second)
+}
+
+func (n *nominating) wantBarred(pod string) {
+	n.t.Helper()
+	got := n.pod(pod)
+	if !strings.Contains(n.told(pod), "another scheduler, which would take the room back") ||
+		got.Status.Conditions[0].Reason != corev1.PodReasonUnschedulable || got.Status.NominatedNodeName != "" {
+		n.t.Fatalf("pod %s has the status %+v", pod, got.Status)
+	}
+}
+
+func TestSecondEvictionHasANomineeForTheWholeNode(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"))
+	n.run(time.Second)
+	n.overtake(theirsOn("a", "replacement"))
+	n.wantEvictions(2)
+	n.wantNominees("a=3", "a=4")
+	n.overtake()
+	n.wantNode("urgent", "a")
+	n.wantNominees()
+}
+
+func TestVictimThatRequestsNothingIsKeptOutByFillingTheSlots(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), bareOn("a", "victim"), withPort(urgent("urgent")))
+	n.run(time.Second)
+	n.wantNominees("a=3")
+	n.slow = true
+	n.overtake(bareOn("a", "replacement"))
+	n.wantEvictions(1)
+	n.answer()
+	n.wantEvictions(2)
+	n.wantNominees(append(slices.Repeat([]string{"a=0"}, 110), "a=3", "a=4")...)
+	n.overtake()
+	n.wantNode("urgent", "a")
+	n.wantNominees()
+}
+
+func TestEvictionsPastTheLimitOfSlotsTakeTurns(t *testing.T) {
+	const nodes, atOnce = 12, nominee.MaxSlots / 110
+	n := newNominating(t, "")
+	var replacements []*corev1.Pod
+	for i := range nodes {
+		node := fmt.Sprint("node-", i)
+		n.Set(ct.Node(node, ""), bareOn(node, "victim-"+node), withPort(urgent("urgent-"+node)))
+		replacements = append(replacements, bareOn(node, "replacement-"+node))
+	}
+	n.run(time.Second)
+	n.overtake(replacements...)
+	n.wantEvictions(nodes + atOnce)
+	if got := len(n.nominees()); got > nominee.MaxSlots+2*nodes {
+		t.Errorf("there are %d nominees", got)
+	}
+	n.overtake()
+	n.run(time.Minute)
+	n.overtake()
+	n.wantEvictions(2 * nodes)
+	n.wantNominees()
+	if i := slices.IndexFunc(n.pods(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" }); i >= 0 {
+		t.Errorf("pod %s is still pending", n.pods()[i].Name)
+	}
+}
+
+func TestNoSecondEvictionWhileNomineesAreRefused(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"))
+	n.refusal = errors.New("forbidden")
+	n.run(time.Second)
+	n.overtake(theirsOn("a", "replacement"))
+	n.run(time.Hour + 10*time.Second)
+	n.wantEvictions(1)
+	n.wantBarred("urgent")
+
+	n.refusal = nil
+	n.run(40 * time.Second)
+	n.wantEvictions(2)
+	n.overtake()
+	n.wantNode("urgent", "a")
+	n.wantNominees()
+}
+
+func TestBarredPodEvictsOneOfOursAndItsTwinIsNotBarred(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"),
+		ct.Node("b", ""), ct.On("b", ct.WithPriority(50, ct.Pod("dearer", "", "cpu=4"))))
+	n.refusal = errors.New("forbidden")
+	n.run(time.Second)
+	n.overtake(theirsOn("a", "replacement"))
+	n.run(2 * time.Second)
+	n.Set(urgent("twin"))
+	n.run(2 * time.Second)
+	if got, want := n.evicted(), []string{"victim", "dearer", "replacement"}; !slices.Equal(got, want) {
+		t.Errorf("%v were evicted, want %v", got, want)
+	}
+	n.overtake()
+	n.wantNode("urgent", "b")
+}
+
+func TestEvictionsSlowDownIfAnotherSchedulerIgnoresNominees(t *testing.T) {
+	for name, pods := range map[string][]*corev1.Pod{
+		"a pod":  {urgent("one")},
+		"a gang": {ct.InGang("job", 2, urgent("one")), ct.InGang("job", 2, urgent("two"))},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"))
+			for i, pod := range pods {
+				if n.Set(pod); i > 0 {
+					n.Set(ct.Node(fmt.Sprint("free-", i), ""))
+				}
+			}
+			for replaced, second := 0, 0; second < 2000; second++ {
+				if n.run(time.Second); len(n.evicted()) > replaced {
+					replaced++
+					n.control()
+					n.Set(theirsOn("a", fmt.Sprint("replacement-", replaced)))
+				}
+			}
+			n.wantEvictions(5) // two at once, and then after 10, 100 and 1,000 s
+			n.wantNominees()
+			n.wantBarred("one")
+
+			n.Set(ct.Node("new", ""))
+			n.run(time.Second)
+			if n.wantEvictions(5); n.pod("one").Spec.NodeName == "" {
+				t.Errorf("the pod has not taken free room: %s", n.told("one"))
+			}
+		})
+	}
+}

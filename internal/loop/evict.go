@@ -1,0 +1,122 @@
+package loop
+
+import (
+	"cmp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/queue"
+)
+
+// evictor evicts the victims that make the ledger's promises good.
+type evictor struct {
+	*core
+	promiser *promiser
+	// survivors has the members of gangs that go whole whose eviction may have been cut short, and when to look at each.
+	survivors map[types.UID]time.Time
+}
+
+// preemption is a pod's decision to evict.
+type preemption struct {
+	pod *corev1.Pod
+	*evaluator.Preemption
+
+	// These are set by choose.
+	gangs   []string            // the keys of victims, in order
+	victims map[string][]victim // by the key of the gang that goes whole, or "" for those that go alone
+}
+
+// victim is a pod that counts as evicted, until undo is called.
+type victim struct {
+	pod, preemptor *corev1.Pod
+	node, cause    string
+	undo           func()
+}
+
+// evict evicts the victims of a pod, or of a gang's members, once all of those have their promises. holder is the pod's
+// UID or the gang's key. The victims count as such from now, though the watch shows that later, so that no others are
+// evicted meanwhile. Nothing is written until other schedulers know of the room.
+func (e *evictor) evict(holder string, preemptions ...*preemption) {
+	e.changed = true
+	var victims []victim
+	for _, p := range preemptions {
+		victims = append(victims, e.choose(p)...)
+	}
+	round := e.nominator.contests.begin(holder, victims)
+	e.nominator.evict(round, func(roomKept bool) {
+		for _, p := range preemptions {
+			// The pod may have gone while the nominees were written.
+			if roomKept && (e.queue.Get(p.pod.UID) != nil || e.state.Placed(p.pod.UID) != nil) {
+				e.send(p, round)
+			} else {
+				p.undo()
+			}
+		}
+	})
+}
+
+// choose marks a preemption's victims in the state, and returns those that were not leaving yet.
+func (e *evictor) choose(p *preemption) (chosen []victim) {
+	p.victims = map[string][]victim{}
+	for i, object := range p.Victims {
+		e.nominator.noteVictim(object)
+		if placed := e.state.Placed(object.UID); placed != nil && placed.Preempted {
+			continue // it is leaving for another pod, and its events must go on saying so
+		}
+		gang := p.Gangs[i]
+		if p.victims[gang] == nil {
+			p.gangs = append(p.gangs, gang)
+		}
+		v := e.mark(object, p.pod, cmp.Or(object.Spec.NodeName, p.Node), p.Causes[i])
+		p.victims[gang], chosen = append(p.victims[gang], v), append(chosen, v)
+	}
+	return chosen
+}
+
+func (e *evictor) mark(pod, preemptor *corev1.Pod, node, cause string) victim {
+	return victim{pod, preemptor, node, cause, e.state.Evict(pod.UID, preemptor, e.opts.Evaluator.Now())}
+}
+
+func (p *preemption) undo() {
+	for _, gang := range p.gangs {
+		for _, v := range p.victims[gang] {
+			v.undo()
+		}
+	}
+}
+
+// send writes a preemption's evictions. If one fails, the pod gives up its promise and is retried.
+func (e *evictor) send(p *preemption, round *round) {
+	e.log.Info("Preempting", "pod", nameOf(p.pod), "node", p.Node, "victims", len(p.Victims))
+	e.opts.Metrics.Preempted(len(p.Victims))
+	answered := func(v victim, err error) {
+		switch item := e.queue.Get(p.pod.UID); {
+		case err == nil && !e.serves(v.pod):
+			e.nominator.contests.evicted(round)
+		case err != nil && item != nil && item.State() != queue.Taken:
+			e.promiser.promise(p.pod, nil)
+			e.abandon(p.pod, err)
+		}
+	}
+	for _, gang := range p.gangs {
+		if gang == "" {
+			e.evictEach(p.victims[gang], answered)
+		} else {
+			e.evictTogether(p.victims[gang], answered)
+		}
+	}
+}
+
+func (e *evictor) evictEach(victims []victim, answered func(victim, error)) {
+	for _, v := range victims {
+		e.writer.EvictBecause(v.pod, v.preemptor, v.node, v.cause, e.then(func(err error) {
+			if err != nil {
+				v.undo()
+			}
+			answered(v, err)
+		}))
+	}
+}
