@@ -6,7 +6,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator/result"
 )
 
-// choice describes how a node was chosen, if Options.RecordChoice asks for that. Call it before the next total.
+// choice describes how a node was chosen, if Options.RecordChoice asks for that. Call it before the next sum.
 func (a *Attempt) choice(feasible []int32, chosen int32) *result.Choice {
 	s := a.Session
 	if !s.Options.RecordChoice {

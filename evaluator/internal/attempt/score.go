@@ -15,7 +15,7 @@ type scorer struct {
 	session *verdict.Session
 	runs    []*run
 
-	// These describe the latest total.
+	// These describe the latest sum.
 	scored bool // whether there was more than one node to choose from
 	totals []int64
 	parts  []part // only if Options.RecordChoice asks for them
@@ -129,16 +129,13 @@ func (s *scorer) reportScore(r *run, judged *verdict.Result, slot int32) {
 	}
 }
 
-// total sums the weighted scores of the enforced policies, and of also unless it is nil.
-// It may leave out what all nodes get alike. The result is parallel to feasible, and valid until the next call.
-func (s *scorer) total(feasible []int32, also *run) []int64 { return s.sum(feasible, also, nil) }
-
-// leadingTotals is total for finding the best nodes. One that is neither first nor second may get less than its due.
+// leadingTotals is sum for finding the best nodes. One that is neither first nor second may get less than its due.
 func (s *scorer) leadingTotals(feasible []int32, also *run) []int64 {
 	return s.sum(feasible, also, runsLast(s.runs, feasible))
 }
 
-// sum is total, but runs the score of last, which may be nil, on the contenders alone.
+// sum adds up the weighted scores of the enforced policies and of also. That of last runs on the contenders alone.
+// Either may be nil. It may leave out what all nodes get alike. The result is parallel to feasible, and valid until the next call.
 func (s *scorer) sum(feasible []int32, also, last *run) []int64 {
 	s.totals = verdict.Resize(s.totals, len(feasible))
 	clear(s.totals)

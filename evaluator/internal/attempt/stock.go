@@ -105,7 +105,7 @@ func (a *Attempt) TotalsForNewNodes(slots []int32) []int64 {
 		return r.Stock && r.Rules[policy.Score] != nil && r.Rules[policy.Score].ReadsAmounts
 	})
 	defer func() { a.scorer.runs = a.runs }()
-	return a.scorer.total(slots, nil)
+	return a.scorer.sum(slots, nil, nil)
 }
 
 // Reservation returns the volumes and devices that the pod would get on a node that has passed.
