@@ -27,7 +27,7 @@ type backlog struct {
 	recent     []*write // oldest first; it has every open write that is not stalled
 	load       int      // those writes, up to namespaceShare for each namespace
 	open       int
-	stopped    bool // load has reached maxBacklog, and has not come down to resumeAt since
+	stopped    bool // see mustStop
 	resting    int  // how many namespaces are stopped
 
 	stalledBefore time.Time // writes that began earlier are stalled
@@ -37,7 +37,7 @@ type backlog struct {
 type namespaceBacklog struct {
 	open    int
 	moving  int  // those that are not stalled
-	stopped bool // as for the loop
+	stopped bool // see mustStop
 }
 
 type write struct {
@@ -58,10 +58,7 @@ func (b *backlog) begin(namespace string, now time.Time) *write {
 	if counts.moving <= namespaceShare {
 		b.load++
 	}
-	if !counts.stopped && counts.open >= maxBacklog && counts.moving > resumeAt {
-		counts.stopped = true
-		b.resting++
-	}
+	b.stopOrResume(counts)
 	w := &write{namespace: namespace, began: now, moving: true}
 	b.recent = append(b.recent, w)
 	return w
@@ -92,9 +89,20 @@ func (b *backlog) unload(w *write) {
 		b.load--
 	}
 	counts.moving--
-	if counts.stopped && counts.moving <= resumeAt {
-		counts.stopped = false
+	b.stopOrResume(counts)
+}
+
+// mustStop is the rule for the loop and for a namespace: stop at maxBacklog open writes, until only resumeAt are moving.
+func mustStop(stopped bool, open, moving int) bool {
+	return (stopped || open >= maxBacklog) && moving > resumeAt
+}
+
+func (b *backlog) stopOrResume(counts *namespaceBacklog) {
+	if counts.stopped {
 		b.resting--
+	}
+	if counts.stopped = mustStop(counts.stopped, counts.open, counts.moving); counts.stopped {
+		b.resting++
 	}
 }
 
@@ -117,7 +125,7 @@ func (b *backlog) full(now time.Time) bool {
 		b.unload(oldest)
 		b.recent = b.recent[1:]
 	}
-	b.stopped = b.load >= maxBacklog || b.stopped && b.load > resumeAt
+	b.stopped = mustStop(b.stopped, b.load, b.load)
 	return b.stopped
 }
 
