@@ -31,10 +31,7 @@ func (v version) moving(name string) string {
 	var text []byte
 	for _, profile := range v.Profiles {
 		p := find(profile, name)
-		asks := func(rule *link.Rule) bool {
-			return rule != nil && (rule.Kind.Role() == policy.Moves || rule.Kind == policy.Deny && p.Move)
-		}
-		if p == nil || p.Mode != policy.Enforce || !slices.ContainsFunc(p.Rules[:], asks) {
+		if p == nil || p.Mode != policy.Enforce || !slices.ContainsFunc(p.Rules[:], p.MovesBy) {
 			continue
 		}
 		text = fmt.Append(text, profile.Name, p.Move)

@@ -106,6 +106,11 @@ type Policy struct {
 // Preempts reports whether pods may be evicted to lift the policy's refusals.
 func (p *Policy) Preempts() bool { return p.Preempt != nil && *p.Preempt }
 
+// MovesBy reports whether one of the policy's rules, which may be nil, can ask for a move.
+func (p *Policy) MovesBy(rule *Rule) bool {
+	return rule != nil && (rule.Kind.Role() == policy.Moves || rule.Kind == policy.Deny && p.Move)
+}
+
 // KeptNotice stands before a kept policy's name in the message of a pod that waits for it to go.
 const KeptNotice = "while the grace period keeps the old rules of policy "
 

@@ -142,7 +142,7 @@ func NewPlanner(decider *attempt.Decider) *Planner {
 // Askers names the policies of a set that can ask for a move, if only in audit mode.
 func Askers(set *link.Set) (names []string) {
 	for rule, p := range verdict.RulesOf(set) {
-		if !p.Kept && (rule.Kind.Role() == policy.Moves || rule.Kind == policy.Deny && p.Move) {
+		if !p.Kept && p.MovesBy(rule) {
 			names = append(names, p.Name)
 		}
 	}
