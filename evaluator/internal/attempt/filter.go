@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/roster"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/verdict"
@@ -209,8 +208,7 @@ func (f *Filter) Liftable() iter.Seq[int32] {
 				continue
 			}
 			rule := r.Run.Rules[policy.Deny]
-			counts := rule.CountsPods && r.Run.Asks(func(facts.Question) bool { return true })
-			if (counts || rule.Wants.Has("neighbors")) && !yield(r.slot) {
+			if (r.Run.CountsPods(rule) || rule.Wants.Has("neighbors")) && !yield(r.slot) {
 				return
 			}
 		}

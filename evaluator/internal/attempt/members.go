@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/link"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 )
@@ -57,7 +56,7 @@ func (f *Filter) NodeByNode() bool {
 		if rule == nil || !r.Enforced() {
 			continue
 		}
-		if rule.CountsPods && r.Asks(func(facts.Question) bool { return true }) || rule.Wants.Has("neighbors") {
+		if r.CountsPods(rule) || rule.Wants.Has("neighbors") {
 			return false
 		}
 	}

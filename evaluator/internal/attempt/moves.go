@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/cluster"
-	"github.com/policyscheduler/policy-scheduler/evaluator/internal/facts"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/ledger"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/policy"
 	"github.com/policyscheduler/policy-scheduler/evaluator/internal/preempt"
@@ -132,7 +131,7 @@ func seesDomains(r *verdict.Run) bool {
 		return false
 	}
 	rule := r.Rules[policy.Deny]
-	return rule.CountsPods && r.Asks(func(facts.Question) bool { return true }) || rule.Wants.Has("selected_by")
+	return r.CountsPods(rule) || rule.Wants.Has("selected_by")
 }
 
 // feasibleSparingMoves is feasible, without the nodes where the pod would take a move's place, if that leaves any.

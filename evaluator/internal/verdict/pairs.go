@@ -36,6 +36,9 @@ func (r *Run) Afresh(ask func()) {
 	r.counts = answered
 }
 
+// CountsPods reports whether one of the run's rules reads answers that depend on other pods, and the run has a question.
+func (r *Run) CountsPods(rule *link.Rule) bool { return rule.CountsPods && len(r.counts) > 0 }
+
 // Asks reports whether one of the run's questions passes a test.
 func (r *Run) Asks(test func(facts.Question) bool) bool {
 	for i := range r.counts {
