@@ -152,8 +152,7 @@ func (p *Planner) clearings(ctx context.Context, pod *corev1.Pod, audit bool, mo
 	}
 	slices.SortStableFunc(slots, func(a, b int32) int { return cmp.Compare(fullness[a], fullness[b]) })
 	stays := func(victim *cluster.Pod) bool {
-		if victim.Terminating || victim.Preempted || victim.StaysWithNode() || p.Progress.Planned(victim.UID) ||
-			p.state.Assumed(victim.UID) || p.offerer(s, runs, victim) == "" {
+		if needsNoMove(victim) || p.Progress.Planned(victim.UID) || p.state.Assumed(victim.UID) || p.offerer(s, runs, victim) == "" {
 			return true
 		}
 		_, why := p.obstacle(ctx, victim, true)

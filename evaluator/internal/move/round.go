@@ -134,9 +134,12 @@ func (p *Planner) planNode(ctx context.Context, slot int32, causes []Cause, mayS
 
 // toMove returns the pods that must be moved for a node to be empty.
 func (p *Planner) toMove(slot int32) []*cluster.Pod {
-	return slices.DeleteFunc(slices.Clone(p.state.PodsOn(slot)), func(pod *cluster.Pod) bool {
-		return pod.Terminating || pod.Preempted || pod.StaysWithNode()
-	})
+	return slices.DeleteFunc(slices.Clone(p.state.PodsOn(slot)), needsNoMove)
+}
+
+// needsNoMove reports whether a pod is leaving already, or belongs to its node.
+func needsNoMove(pod *cluster.Pod) bool {
+	return pod.Terminating || pod.Preempted || pod.StaysWithNode()
 }
 
 // plan moves all of some pods off their node, or none.

@@ -160,8 +160,7 @@ func (p *Planner) stepToCauses(ctx context.Context, pod *cluster.Pod) (causes []
 }
 
 func (p *Planner) concerns(pod *cluster.Pod) bool {
-	return !pod.Terminating && !pod.Preempted && !pod.StaysWithNode() && pod.HasSpec() && p.serves(pod) &&
-		!p.state.Assumed(pod.UID)
+	return !needsNoMove(pod) && pod.HasSpec() && p.serves(pod) && !p.state.Assumed(pod.UID)
 }
 
 // preparePlacing is a step of the counting that the search for a pod's place will need.
