@@ -1,6 +1,7 @@
 package evaluator
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -84,6 +85,29 @@ func TestScoringOnlyTheContendersChangesNoChoice(t *testing.T) {
 		if c.narrows && fewest > nodes/3 {
 			t.Errorf("%s: each score ran on at least %d of %d nodes", name, fewest, nodes)
 		}
+	}
+}
+
+// Policies with the same rule share its cached results, so running one on the contenders must not change the other's.
+func TestChoiceBetweenPoliciesWithTheSameScore(t *testing.T) {
+	const nodes, policies = 400, `
+first: &policy {score: "requested.cpu % 101"}
+second: *policy
+`
+	opts := patient
+	opts.RecordChoice = true
+	state := NewCluster()
+	for i := range nodes {
+		state.Set(ct.Node(fmt.Sprint("n", i), ""))
+		state.Set(ct.On(fmt.Sprint("n", i), ct.Pod(fmt.Sprint("resident", i), "", fmt.Sprintf("cpu=%dm", 7*i))))
+	}
+	e := New(state, opts)
+	e.Use(setOf(t, load(t, source("own.cel.yaml", policies))))
+	for i := range 12 {
+		pod := ct.Pod(fmt.Sprint("p", i), "", "cpu=10m")
+		d := e.Decide(t.Context(), pod)
+		checkChoice(t, d, e.Explain(t.Context(), pod).Nodes)
+		state.Assume(pod, d.Node)
 	}
 }
 

@@ -32,11 +32,20 @@ func runsLast(runs []*run, feasible []int32) *run {
 	}
 	for _, r := range slices.Backward(runs) {
 		rule := r.Rules[policy.Score]
-		if rule != nil && r.Enforced() && r.Normalize == policy.NormalizeNone && rule.TellsNodesApart() {
+		if rule != nil && r.Enforced() && r.Normalize == policy.NormalizeNone && rule.TellsNodesApart() && !sharesScore(r, runs) {
 			return r
 		}
 	}
 	return nil
+}
+
+// sharesScore reports whether another policy has the same score rule, as through an alias in YAML. The two then share
+// cached results, and running one on the contenders would overwrite those that the other has recorded.
+func sharesScore(r *run, runs []*run) bool {
+	return slices.ContainsFunc(runs, func(other *run) bool {
+		rule := other.Rules[policy.Score]
+		return other != r && rule != nil && rule.ID == r.Rules[policy.Score].ID
+	})
 }
 
 // add adds a policy's weighted score to the contenders' totals, which must hold every other score.

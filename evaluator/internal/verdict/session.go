@@ -140,6 +140,7 @@ func (s *Session) Judge(r *Run, rule *link.Rule, slots []int32, neutral func(Res
 
 // KeepResults keeps what Judge has just returned valid until ReleaseResults. It copies nothing:
 // it takes the buffer that holds the results, and leaves another for the next rule.
+// The results may be a cache's own, so until then no rule with the same ID may be judged on other nodes.
 func (s *Session) KeepResults() {
 	buf := &s.scratch
 	buf.taken = append(buf.taken, buf.results)
