@@ -111,6 +111,27 @@ second: *policy
 	}
 }
 
+func TestAScoreThatFailsOnlyOnALosingNodeCanBeSeen(t *testing.T) {
+	const policies = `
+leading: {score: "node.metadata.name == 'n7' ? 0 : 100", weight: 5}
+failing: {score: "requested.cpu > 0 ? 500 : 50"}
+`
+	for name, opts := range map[string]Options{"plain": {Plain: true}, "score all": {ScoreAll: true}} {
+		opts.Timeout = patient.Timeout
+		state := NewCluster()
+		for i := range 300 {
+			state.Set(ct.Node(fmt.Sprint("n", i), ""))
+		}
+		state.Set(ct.On("n7", ct.Pod("resident", "", "cpu=1")))
+		e := New(state, opts)
+		e.Use(setOf(t, load(t, source("own.cel.yaml", policies))))
+		d := e.Decide(t.Context(), ct.Pod("p", "", ""))
+		if len(d.Errors) != 1 || d.Errors[0].Policy != "failing" || d.Errors[0].Node != "n7" {
+			t.Errorf("%s: the errors are %+v, want that of failing on n7", name, d.Errors)
+		}
+	}
+}
+
 func checkChoice(t *testing.T, d Decision, feasible []NodeVerdict) {
 	t.Helper()
 	recorded := map[string]ChoiceScore{}

@@ -13,6 +13,9 @@ type Options struct {
 	Seed uint64
 	// Plain runs every rule on every node with the stock interpreters, and caches nothing.
 	Plain bool
+	// ScoreAll runs every score on every feasible node, as Plain does. Otherwise one score may skip the nodes that
+	// cannot win, which changes no choice but hides its errors there.
+	ScoreAll bool
 	// Timeout is each policy's CPU time for one decision; the default is 2 s. A single evaluation may
 	// take a quarter of it, and a score, a rank or a rule in audit mode half. See also BreakerChange.
 	Timeout time.Duration

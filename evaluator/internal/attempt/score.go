@@ -131,6 +131,9 @@ func (s *scorer) reportScore(r *run, judged *verdict.Result, slot int32) {
 
 // leadingTotals is sum for finding the best nodes. One that is neither first nor second may get less than its due.
 func (s *scorer) leadingTotals(feasible []int32, also *run) []int64 {
+	if options := &s.session.Options; options.Plain || options.ScoreAll {
+		return s.sum(feasible, also, nil)
+	}
 	return s.sum(feasible, also, runsLast(s.runs, feasible))
 }
 

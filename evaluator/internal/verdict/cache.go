@@ -38,6 +38,7 @@ const (
 type Options struct {
 	Seed           uint64
 	Plain          bool
+	ScoreAll       bool
 	Timeout        time.Duration
 	Now            func() time.Time
 	NoBreakers     bool
