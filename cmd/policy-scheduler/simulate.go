@@ -116,6 +116,7 @@ func (f *simulateFlags) complete(set *pflag.FlagSet) error {
 		return err
 	}
 	f.pendingOnly = f.pod == "" && len(f.compare) == 0 && len(f.drain) == 0 && !f.repack && !f.moves
+	f.withAdmission = len(f.drain) > 0 || f.replicas > 0
 	if set.Changed("replicas") && (f.replicas < 1 || f.replicas > manifest.MaxExpandedPods) {
 		return fmt.Errorf("--replicas: %d is out of range; use 1 to %d", f.replicas, manifest.MaxExpandedPods)
 	}

@@ -51,7 +51,7 @@ type worldFlags struct {
 	pendingOnly bool
 	// overTime says that the input is a history, and not one instant.
 	overTime bool
-	// withAdmission reads from a cluster what manifests need, though there are none.
+	// withAdmission reads from a cluster what new pods need, though there are no manifests.
 	withAdmission bool
 	revision      string
 	everywhere    bool
@@ -254,7 +254,11 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 		options.Now, options.Rollouts = w.Options.Now(), true
 	}
 	if f.pendingOnly {
-		options.Slim = func(pod *corev1.Pod) { evaluator.Slim(pod, false) }
+		options.Slim = func(pod *corev1.Pod) {
+			class := pod.Spec.PriorityClassName // a quota's scope may name it
+			evaluator.Slim(pod, false)
+			pod.Spec.PriorityClassName = class
+		}
 	}
 	input, err := options.Load(f.paths)
 	if err != nil {
@@ -263,7 +267,7 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 	skipped := input.Skipped() // see warnOfSkippedKinds
 	report.Warnings(std.err, slices.DeleteFunc(slices.Clone(input.Warnings), func(line string) bool { return line == skipped }))
 	w.files = input
-	w.LeftOut, w.Rollouts, w.After = input.LeftOut, input.Rollouts, input.After
+	w.LeftOut, w.Rollouts, w.After, w.Uncreated = input.LeftOut, input.Rollouts, input.After, input.Uncreated
 	w.Gaps.Namespaces, w.Gaps.Defined = input.AssumedNamespaces, input.DefinedKinds()
 	w.Gaps.Any = w.Gaps.Any || client == nil && w.recorded == nil
 	return input.Objects, nil

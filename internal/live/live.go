@@ -32,11 +32,12 @@ func Read(ctx context.Context, client kubernetes.Interface) ([]runtime.Object, e
 	return objects, err
 }
 
-// ReadAdmission returns the objects that shape a pod or a claim when it is created.
+// ReadAdmission returns the objects that shape or refuse a pod or a claim when it is created.
 func ReadAdmission(ctx context.Context, client kubernetes.Interface) ([]runtime.Object, error) {
 	var objects []runtime.Object
 	needed := []kinds.Kind{
 		{Client: client.CoreV1().RESTClient(), Resource: "limitranges", Example: &corev1.LimitRange{}},
+		{Client: client.CoreV1().RESTClient(), Resource: "resourcequotas", Example: &corev1.ResourceQuota{}},
 		{Client: client.SchedulingV1().RESTClient(), Resource: "priorityclasses", Example: &schedulingv1.PriorityClass{}},
 		{Client: client.NodeV1().RESTClient(), Resource: "runtimeclasses", Example: &nodev1.RuntimeClass{}},
 		{Client: client.StorageV1().RESTClient(), Resource: "storageclasses", Example: &storagev1.StorageClass{}},

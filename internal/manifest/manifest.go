@@ -61,6 +61,8 @@ type Result struct {
 	Rollouts []*controllers.Rollout
 	// After has, for each pod that a controller creates only once another has started, that other pod.
 	After map[types.UID]*corev1.Pod
+	// Uncreated has the UIDs of those of Objects that no server has stored, also in an earlier form.
+	Uncreated map[types.UID]bool
 	// AssumedNamespaces names those of Objects that the input lacks. They have no labels but their name.
 	AssumedNamespaces map[string]bool
 
@@ -139,9 +141,13 @@ func (r *reader) load(paths []string, objects []Inline) (*Result, error) {
 	result := &Result{Warnings: r.warnings.Lines(), LeftOut: r.warnings.Omissions(), unused: r.unused}
 	result.Rollouts = slices.DeleteFunc(rollouts, (*controllers.Rollout).Refused)
 	result.AssumedNamespaces, result.After = map[string]bool{}, map[types.UID]*corev1.Pod{}
+	result.Uncreated = map[types.UID]bool{}
 	for _, e := range r.inventory.All() {
 		if !e.Held && !inventory.IsCustom(e.Object) {
 			result.Objects = append(result.Objects, e.Object)
+			if !e.Exported && (e.Replaces == nil || !e.Replaces.Exported) {
+				result.Uncreated[e.Object.GetUID()] = true
+			}
 		}
 		if e.After != nil {
 			result.After[e.Object.GetUID()] = e.After

@@ -305,7 +305,8 @@ func (d *drainer) anyHomeless(pods []*corev1.Pod) bool {
 	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
 		isPod := func(lost DrainedPod) bool { return lost.Namespace == pod.Namespace && lost.Name == pod.Name }
 		now := d.current(pod)
-		return now != nil && needsNode(now) || slices.ContainsFunc(d.result.Lost, isPod)
+		refused := slices.ContainsFunc(d.refused, func(fresh *corev1.Pod) bool { return fresh.UID == pod.UID })
+		return refused || now != nil && needsNode(now) || slices.ContainsFunc(d.result.Lost, isPod)
 	})
 }
 

@@ -41,7 +41,8 @@ func fromFiles(t *testing.T, files map[string]string, documents ...string) World
 	}
 	w := World{
 		Policies: set, Objects: input.Objects, LeftOut: input.LeftOut, Rollouts: input.Rollouts, After: input.After,
-		Gaps: Gaps{Any: true, Namespaces: input.AssumedNamespaces, Defined: input.DefinedKinds()},
+		Uncreated: input.Uncreated,
+		Gaps:      Gaps{Any: true, Namespaces: input.AssumedNamespaces, Defined: input.DefinedKinds()},
 	}
 	if _, err := w.ReadFeeds(t.Context(), set, feed.Servers{}, input); err != nil {
 		t.Fatal(err)

@@ -50,11 +50,13 @@ type Played struct {
 type script struct {
 	Moves
 	rollouts []*controllers.Rollout
-	// copies come last, with their claims.
-	copies []runtime.Object
+	// copies come last, with their claims. They stand in for the pods in copied.
+	copies, copied []runtime.Object
+	// quotas tells that there are ResourceQuotas to apply.
+	quotas bool
 }
 
-func (s script) movesPods() bool { return s.Repack || s.takesTurns() }
+func (s script) needsStage() bool { return s.Repack || s.takesTurns() || s.quotas && len(s.copies) > 0 }
 
 // takesTurns reports whether some pods come or go only after others have been placed.
 func (s script) takesTurns() bool { return len(s.Drain)+len(s.rollouts) > 0 || s.Asked }
@@ -81,7 +83,7 @@ func (r *run) staying() []*corev1.Pod {
 
 // play carries out the script in rounds, and lets the loop place pods after each. It ends when a round changes nothing.
 func (r *run) play(ctx context.Context) error {
-	if !r.script.movesPods() {
+	if !r.script.needsStage() {
 		return r.cluster.Settle(ctx)
 	}
 	s := newStage(r)
@@ -130,6 +132,7 @@ func (r *run) play(ctx context.Context) error {
 		}
 		for ; victims < len(r.cluster.Evictions()); victims++ {
 			s.budgets.touch(r.cluster.Evictions()[victims].Victim)
+			s.quotas.Release(r.cluster.Evictions()[victims].Victim)
 		}
 	}
 	for _, roller := range rollers {
@@ -142,11 +145,12 @@ func (r *run) play(ctx context.Context) error {
 }
 
 func (r *run) addCopies(ctx context.Context) error {
+	r.stage.flush()
 	for _, pod := range podsOf(r.script.copies) {
 		r.outcomes.expect(pod)
 	}
+	r.stage.arriving = r.script.copies
 	r.stage.flush()
-	r.cluster.Set(r.script.copies...)
 	return r.cluster.Settle(ctx)
 }
 

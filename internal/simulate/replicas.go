@@ -34,13 +34,16 @@ type Capacity struct {
 	Message string `json:"message"`
 }
 
-// apply returns objects without the pods that the copies stand in for, and the copies with their claims.
-func (r Replicas) apply(objects []runtime.Object) (others, copies []runtime.Object) {
+// apply divides objects into the pods that the copies stand in for and the others, and makes the copies with their claims.
+func (r Replicas) apply(objects []runtime.Object) (others, copied, copies []runtime.Object) {
 	own := ownClaimsOf(r.Of, objects)
-	others = slices.DeleteFunc(slices.Clone(objects), func(object runtime.Object) bool {
-		pod, ok := object.(*corev1.Pod)
-		return ok && needsNode(pod) && family(pod) == family(r.Of)
-	})
+	for _, object := range objects {
+		if pod, ok := object.(*corev1.Pod); ok && needsNode(pod) && family(pod) == family(r.Of) {
+			copied = append(copied, pod)
+		} else {
+			others = append(others, object)
+		}
+	}
 	for i := range r.Count {
 		pod := *unplaced(r.Of)
 		suffix := copyInfix + strconv.Itoa(i+1)
@@ -51,7 +54,7 @@ func (r Replicas) apply(objects []runtime.Object) (others, copies []runtime.Obje
 		pod.DeletionTimestamp = nil
 		copies = append(append(copies, own.copyFor(&pod, i == 0 && needsNode(r.Of))...), &pod)
 	}
-	return others, copies
+	return others, copied, copies
 }
 
 // capacity reads the answer off the last outcomes, which are the copies'.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/controllers"
 )
 
@@ -260,8 +261,8 @@ func (r *roller) finish() Rollout {
 }
 
 func (r *roller) whyUnavailable(pod *corev1.Pod) string {
-	if slices.Contains(r.pinned, pod) {
-		return "cannot start: " + r.refusal(pod)
+	if slices.Contains(r.refused, pod) {
+		return "cannot start: " + r.outcomes.byPod[evaluator.PodID(pod)].Message
 	}
 	switch pod = r.current(pod); {
 	case pod == nil:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
@@ -18,6 +19,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 	"github.com/policyscheduler/policy-scheduler/internal/nominee"
+	"github.com/policyscheduler/policy-scheduler/internal/quota"
 )
 
 // Outcome is what became of one pod.
@@ -85,6 +87,9 @@ type run struct {
 	cluster *memcluster.Cluster
 	planned func(loop.Plan) // may be nil
 
+	quotas    *quota.Ledger
+	overQuota map[*corev1.Pod]error // those of Objects that a quota refuses at the start, so that the cluster lacks them
+
 	outcomes outcomeList
 	stage    *stage   // nil unless the script moves pods
 	drainer  *drainer // nil without a drain
@@ -120,8 +125,32 @@ func (w World) newRun(preferred map[types.UID]string) *run {
 		Feeds:        w.Feeds,
 		Controllers:  memcluster.AllControllers,
 		InstantSteps: true, // so that one seed gives one result, on any machine
-	}, w.Objects...)
+	}, r.admitted()...)
 	return r
+}
+
+// admitted charges the world's objects to their quotas, and returns them without the new pods that are refused.
+func (r *run) admitted() []runtime.Object {
+	if !r.script.quotas {
+		r.quotas = quota.New(nil, nil)
+		return r.Objects
+	}
+	r.overQuota = map[*corev1.Pod]error{}
+	r.quotas = quota.New(slices.Concat(r.Objects, r.script.copied), r.Uncreated)
+	for _, pod := range podsOf(r.script.copied) {
+		r.quotas.Release(pod)
+	}
+	return slices.DeleteFunc(slices.Clone(r.Objects), func(object runtime.Object) bool {
+		pod, isPod := object.(*corev1.Pod)
+		if !isPod || !r.Uncreated[pod.UID] || !needsNode(pod) {
+			return false
+		}
+		err := r.quotas.Admit(pod)
+		if err != nil {
+			r.overQuota[pod] = err
+		}
+		return err != nil
+	})
 }
 
 // newEvaluator returns one for questions about the run's cluster. It draws none of the loop's random numbers.
@@ -141,6 +170,9 @@ func (r *run) place(ctx context.Context, stage string, watch Watcher) ([]Outcome
 		if needsNode(pod) {
 			r.outcomes.expect(pod)
 		}
+	}
+	for pod, refusal := range r.overQuota {
+		r.outcomes.byPod[pod.UID].Message = refusal.Error()
 	}
 	tried := map[types.UID]bool{}
 	evictedFor := map[types.UID]bool{} // by family

@@ -13,6 +13,7 @@ import (
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
+	"github.com/policyscheduler/policy-scheduler/internal/quota"
 )
 
 // stage is where drains, repacks and rollouts take pods away and add others. It does what kubelets and the
@@ -22,6 +23,7 @@ type stage struct {
 	outcomes *outcomeList
 	volumes  volumes
 	budgets  *budgets
+	quotas   *quota.Ledger
 	now      metav1.Time
 
 	attachments map[string][]*storagev1.VolumeAttachment // by volume
@@ -29,13 +31,13 @@ type stage struct {
 	arriving    []runtime.Object // to be created once the removed pods are gone
 	starting    []*corev1.Pod    // bound, and not ready yet
 
-	pinned  []*corev1.Pod            // created with a nodeName, and not admitted by that node yet
+	refused []*corev1.Pod            // not admitted yet by their quotas, or by the node that they name
 	refusal func(*corev1.Pod) string // see kubeletRefusal; only a rollout needs it
 }
 
 func newStage(r *run) *stage {
 	s := &stage{
-		cluster: r.cluster, outcomes: &r.outcomes, volumes: volumes{r.cluster},
+		cluster: r.cluster, outcomes: &r.outcomes, volumes: volumes{r.cluster}, quotas: r.quotas,
 		now:         metav1.NewTime(r.Options.Now()).Rfc3339Copy(),
 		budgets:     newBudgets(r.cluster, r.Objects),
 		attachments: map[string][]*storagev1.VolumeAttachment{}, claimUsers: map[types.NamespacedName][]*corev1.Pod{},
@@ -47,6 +49,9 @@ func newStage(r *run) *stage {
 	}
 	for _, pod := range podsOf(r.Objects) {
 		s.noteClaims(pod)
+		if r.overQuota[pod] != nil {
+			s.refused = append(s.refused, pod)
+		}
 	}
 	return s
 }
@@ -87,8 +92,8 @@ func unreadiness(pod *corev1.Pod) *corev1.PodCondition {
 
 // remove deletes a pod, if it still exists, and frees its volumes. The cluster frees its devices.
 func (s *stage) remove(pod *corev1.Pod) {
-	if i := slices.Index(s.pinned, pod); i >= 0 {
-		s.pinned = slices.Delete(s.pinned, i, i+1)
+	if i := slices.Index(s.refused, pod); i >= 0 {
+		s.refused = slices.Delete(s.refused, i, i+1)
 		s.outcomes.drop(pod)
 	}
 	if pod = s.current(pod); pod == nil {
@@ -97,6 +102,7 @@ func (s *stage) remove(pod *corev1.Pod) {
 	s.cluster.Delete(pod)
 	s.outcomes.drop(pod)
 	s.budgets.touch(pod)
+	s.quotas.Release(pod)
 	lasting, ephemerals := s.volumes.claimsOf(pod)
 	for _, claim := range slices.Concat(lasting, ephemerals) {
 		// A pod that stays, and shares the volume, still counts it towards its node's limit.
@@ -115,7 +121,7 @@ func (s *stage) create(pod *corev1.Pod, from string, claims ...runtime.Object) {
 	if pod.Spec.NodeName == "" {
 		s.arriving = append(s.arriving, pod)
 	} else {
-		s.pinned = append(s.pinned, pod)
+		s.refused = append(s.refused, pod)
 	}
 	s.outcomes.expect(pod).From = from
 	s.budgets.touch(pod)
@@ -134,20 +140,38 @@ func (s *stage) replace(pod *corev1.Pod) {
 // flush lets the removed pods give back their devices, and then creates the new ones.
 func (s *stage) flush() {
 	s.cluster.Sync()
-	s.cluster.Set(s.arriving...)
+	s.quotas.AddClaims(s.arriving...)
+	for _, object := range s.arriving {
+		if pod, isPod := object.(*corev1.Pod); !isPod {
+			s.cluster.Set(object)
+		} else if !s.admit(pod) {
+			s.refused = append(s.refused, pod)
+		}
+	}
 	s.arriving = nil
-	s.pinned = slices.DeleteFunc(s.pinned, s.admit)
+	s.refused = slices.DeleteFunc(s.refused, s.admit)
 }
 
-// admit creates a pinned pod if its node takes it. A controller makes a refused pod again, so each flush tries anew.
+// admit creates a pod if its quotas allow that, and the node that it may name takes it.
+// A controller makes a refused pod again, so each flush tries anew.
 func (s *stage) admit(pod *corev1.Pod) bool {
-	s.cluster.Sync()
 	outcome := s.outcomes.byPod[evaluator.PodID(pod)]
-	if outcome.Message = s.refusal(pod); outcome.Message != "" {
+	pinned := pod.Spec.NodeName != ""
+	if pinned {
+		s.cluster.Sync()
+		if outcome.Message = s.refusal(pod); outcome.Message != "" {
+			return false
+		}
+	}
+	if err := s.quotas.Admit(pod); err != nil {
+		outcome.Message = err.Error()
 		return false
 	}
+	outcome.Message = heldBack(pod)
 	s.cluster.Set(pod)
-	s.starting = append(s.starting, pod)
+	if pinned {
+		s.starting = append(s.starting, pod)
+	}
 	return true
 }
 

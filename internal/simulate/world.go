@@ -38,6 +38,8 @@ type World struct {
 	Rollouts []*controllers.Rollout
 	// After has, for each pod that a controller creates only once another has started, that other pod.
 	After map[types.UID]*corev1.Pod
+	// Uncreated has the UIDs of the objects that no server has stored. In Simulate, a quota may refuse them.
+	Uncreated map[types.UID]bool
 	// Progress, if set, is told how far a stage has come.
 	Progress func(stage string, done, total int)
 
@@ -77,11 +79,11 @@ type Usage struct {
 // Simulate plays the moves and the rollouts, and places the pods that have no node, as Place does. The only error is ctx's.
 func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 	result := &Result{Revision: w.Policies.Revision(), LeftOut: w.omissions()}
-	w.script = script{Moves: q.Moves, rollouts: w.Rollouts}
+	w.script = script{Moves: q.Moves, rollouts: w.Rollouts, quotas: len(objectsOf[*corev1.ResourceQuota](w.Objects)) > 0}
 	if q.Replicas != nil {
-		w.Objects, w.script.copies = q.Replicas.apply(w.Objects)
+		w.Objects, w.script.copied, w.script.copies = q.Replicas.apply(w.Objects)
 	}
-	if !w.script.movesPods() {
+	if !w.script.needsStage() {
 		w.Objects, w.script.copies = append(slices.Clip(w.Objects), w.script.copies...), nil
 	}
 	r := w.newRun(nil)

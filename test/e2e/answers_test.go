@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
@@ -85,4 +86,15 @@ func TestChangeToARunningDeploymentIsRolledOut(t *testing.T) {
 		t.Errorf("the rollout does not stall: %s", out)
 	}
 	w.expect(asking("explain", "64"), `^Feasible: +0 of 2 nodes$`)
+
+	quotas := c.Client.CoreV1().ResourceQuotas("default")
+	var quota corev1.ResourceQuota
+	must(t, yaml.Unmarshal([]byte(`{metadata: {name: team}, spec: {hard: {cpu: 3}}}`), &quota))
+	_, err = quotas.Create(t.Context(), &quota, metav1.CreateOptions{})
+	must(t, err)
+	defer func() { must(t, quotas.Delete(t.Context(), quota.Name, metav1.DeleteOptions{})) }()
+	if out := w.expectFindings(asking("simulate", "2", "--fail-on=pending")...); !strings.Contains(out, "exceeded quota: team") {
+		t.Errorf("the quota has room for the surge: %s", out)
+	}
+	w.expect([]string{"simulate", "--pod", "deploy/web", "--replicas", "5"}, `^Replicas: +1 of 5 `)
 }

@@ -240,7 +240,7 @@ func mergeLabelKeys(pod *corev1.Pod) {
 			}
 		}
 	}
-	for _, term := range podAffinityTerms(&pod.Spec) {
+	for _, term := range PodAffinityTerms(&pod.Spec) {
 		merge(term.LabelSelector, metav1.LabelSelectorOpIn, term.MatchLabelKeys)
 		merge(term.LabelSelector, metav1.LabelSelectorOpNotIn, term.MismatchLabelKeys)
 	}
@@ -249,9 +249,9 @@ func mergeLabelKeys(pod *corev1.Pod) {
 	}
 }
 
-// podAffinityTerms returns every affinity and anti-affinity term. The copies
+// PodAffinityTerms returns every affinity and anti-affinity term. The copies
 // point to the pod's own selectors.
-func podAffinityTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
+func PodAffinityTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
 	if spec.Affinity == nil {
 		return nil
 	}

@@ -16,7 +16,7 @@ func prepareForCreation(pod *corev1.Pod, now time.Time) {
 		pod.CreationTimestamp = metav1.NewTime(now.Truncate(time.Second))
 	}
 	if pod.Status.QOSClass == "" {
-		pod.Status.QOSClass = qosClass(&pod.Spec)
+		pod.Status.QOSClass = QOSClass(&pod.Spec)
 	}
 	if len(pod.Spec.SchedulingGates) > 0 && len(pod.Status.Conditions) == 0 {
 		pod.Status.Conditions = []corev1.PodCondition{{
@@ -26,8 +26,8 @@ func prepareForCreation(pod *corev1.Pod, now time.Time) {
 	}
 }
 
-// qosClass goes by the pod's own CPU and memory if it names any resource, and otherwise by its containers'.
-func qosClass(spec *corev1.PodSpec) corev1.PodQOSClass {
+// QOSClass goes by the pod's own CPU and memory if it names any resource, and otherwise by its containers'.
+func QOSClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 	asksForAny, guaranteed := false, true
 	judge := func(own *corev1.ResourceRequirements) {
 		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {

@@ -126,7 +126,7 @@ func ValidatePodSpec(e *inventory.Entry, spec *corev1.PodSpec, warn *inventory.W
 	if err := checkNodeAffinity(spec.Affinity); err != nil {
 		warn.Refuse(e, "node affinity: %v", err)
 	}
-	for _, term := range podAffinityTerms(spec) {
+	for _, term := range PodAffinityTerms(spec) {
 		if _, err := metav1.LabelSelectorAsSelector(term.LabelSelector); err != nil {
 			warn.Refuse(e, "pod affinity: %v", err)
 		}

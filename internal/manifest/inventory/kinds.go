@@ -45,7 +45,7 @@ var Kinds = func() map[string]Kind {
 	}
 	add(corev1.SchemeGroupVersion, clusterWide, &corev1.Node{}, &corev1.Namespace{}, &corev1.PersistentVolume{})
 	add(corev1.SchemeGroupVersion, namespaced, &corev1.Pod{}, &corev1.Service{}, &corev1.ReplicationController{},
-		&corev1.LimitRange{}, &corev1.PersistentVolumeClaim{}, &corev1.ConfigMap{})
+		&corev1.LimitRange{}, &corev1.ResourceQuota{}, &corev1.PersistentVolumeClaim{}, &corev1.ConfigMap{})
 	add(appsv1.SchemeGroupVersion, namespaced, &appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{})
 	add(batchv1.SchemeGroupVersion, namespaced, &batchv1.Job{}, &batchv1.CronJob{})
 	add(schedulingv1.SchemeGroupVersion, clusterWide, &schedulingv1.PriorityClass{})

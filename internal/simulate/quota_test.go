@@ -1,0 +1,87 @@
+package simulate
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func quotaOf(hard string) string {
+	return `{kind: ResourceQuota, metadata: {name: q}, spec: {hard: {` + hard + `}}}`
+}
+
+func TestQuota(t *testing.T) {
+	one := asking("1")
+	next := strings.Replace(one, "image: app", "image: next", 1)
+	const noSurge = "strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}"
+	const overCPU = "exceeded quota: q, requested: cpu=1, used: cpu=2, limited: cpu=2"
+	two, running := quotaOf("cpu: 2"), deployed("ab", one)
+	pod := func(metadata, spec string) string {
+		return `{kind: Pod, metadata: {name: p, ` + metadata + `}, spec: {` + spec + `}}`
+	}
+	const disk = `spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`
+	const disks = `volumeClaimTemplates: [{metadata: {name: d}, ` + disk + `}]`
+	const scratch = `, volumes: [{name: v, ephemeral: {volumeClaimTemplate: {` + disk + `}}}]`
+	const scratchOfWeb = `{kind: PersistentVolumeClaim, metadata: {name: web-0-v, ownerReferences: [{kind: Pod, name: web-0}]}, ` + disk + `}`
+	drain := Questions{Moves: Moves{Drain: []string{"a"}}}
+	for name, tc := range map[string]struct {
+		documents []string
+		questions Questions
+		placed    int
+		refusal   string // empty if all is well
+	}{
+		"a new workload":       {documents: []string{two, workload("Deployment", one, "replicas: 3")}, placed: 2, refusal: overCPU},
+		"of another namespace": {documents: []string{quotaOf("pods: 0"), pod("namespace: other", one)}, placed: 1},
+		"an open limit":        {documents: []string{quotaOf("limits.cpu: 9"), pod("", one)}, refusal: "must specify limits.cpu for: c"},
+		"a stored pod":         {documents: []string{two, running, pod(`resourceVersion: "1"`, one)}, placed: 1},
+		"written again":        {documents: []string{two, running, pod(`resourceVersion: "1"`, one), pod("", one)}, placed: 1},
+		"a terminating pod":    {documents: []string{quotaOf("cpu: 1"), terminatingCache, pod("", one)}, placed: 1},
+		"pods that the export lacks": {
+			documents: []string{strings.Replace(two, "spec:", "status: {used: {cpu: 2}}, spec:", 1), pod("", one)}, refusal: overCPU,
+		},
+		"a surge":     {documents: []string{two, running, workload("Deployment", next, "")}, refusal: overCPU},
+		"room for it": {documents: []string{quotaOf("cpu: 3"), running, workload("Deployment", next, "")}, placed: 2},
+		"no surge":    {documents: []string{two, running, workload("Deployment", next, noSurge)}, placed: 2},
+		"larger pods": {
+			documents: []string{quotaOf("cpu: 3"), running, workload("Deployment", asking("2"), noSurge)}, placed: 1, refusal: "requested: cpu=2",
+		},
+		"room from a workload that shrinks": {documents: []string{two, running, pod("", one), workload("Deployment", one, "replicas: 1")}, placed: 1},
+		"a StatefulSet's claims": {
+			documents: []string{quotaOf("requests.storage: 1Gi"), workload("StatefulSet", one, "replicas: 2, "+disks)},
+			placed:    1, refusal: "requested: requests.storage=1Gi",
+		},
+		"a claim that goes with its pod": {
+			documents: []string{quotaOf("requests.storage: 1Gi"), scratchOfWeb, deployed("a", one+scratch), workload("Deployment", next+scratch, noSurge)},
+			placed:    1,
+		},
+		"a drain":               {documents: []string{two, running}, questions: drain, placed: 1},
+		"under a lowered quota": {documents: []string{two, deployed("abb", one)}, questions: drain, refusal: overCPU},
+	} {
+		t.Run(name, func(t *testing.T) {
+			result, err := fromFiles(t, nil, append(tc.documents, nodesOf("ab"))...).Simulate(t.Context(), tc.questions)
+			if err != nil {
+				t.Fatal(err)
+			}
+			messages := ""
+			for _, o := range result.Outcomes {
+				messages += o.Message
+			}
+			if result.Summary.Placed != tc.placed || passes(result) != (tc.refusal == "") || !strings.Contains(messages, tc.refusal) {
+				t.Errorf("got %+v, %q and %v", result.Summary, messages, result.LeftOut)
+			}
+		})
+	}
+}
+
+func TestQuotaBoundsTheCopies(t *testing.T) {
+	for _, metadata := range []string{"", `resourceVersion: "1"`} {
+		w := fromFiles(t, nil, nodesOf("a"), quotaOf("pods: 3"), fmt.Sprintf(`{kind: Pod, metadata: {name: p, %s}, spec: {%s}}`, metadata, asking("1")))
+		result, err := w.Simulate(t.Context(), Questions{Replicas: &Replicas{Of: podsOf(w.Objects)[0], Count: 9}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if c := result.Capacity; c.Fit != 3 || !strings.HasPrefix(c.Message, "exceeded quota") {
+			t.Errorf("%s: got %+v", metadata, c)
+		}
+	}
+}
