@@ -300,3 +300,44 @@ func TestGangThatItsControllerNeverCompletes(t *testing.T) {
 		}
 	}
 }
+
+// Each workload holds both nodes, so another pod fits only if the change ends a pod.
+func TestChangeThatGivesRoomBack(t *testing.T) {
+	three := asking("3")
+	const asArgo = "{apiVersion: argoproj.io/v1alpha1, "
+	job := func(more string) string { return workload("Job", three, "parallelism: "+more) }
+	running := job("2") + "\n---\n" + podsOn("ab", "Job", three, "")
+	runOf := func(kind string) string {
+		return strings.Replace(running, "name: web}, spec: {selector", "name: web, ownerReferences: [{kind: "+kind+", name: web}]}, spec: {selector", 1)
+	}
+	cronJob := func(policy string) string {
+		return `{kind: CronJob, metadata: {name: web}, spec: {concurrencyPolicy: ` + policy + `, jobTemplate: {spec: {template: {spec: {` + asking("4") + `}}}}}}`
+	}
+	for name, tc := range map[string]struct {
+		before, after string
+		fits          bool
+	}{
+		"the same Job":             {running, job("2"), false},
+		"less parallelism":         {running, job("1"), true},
+		"a suspended Job":          {running, job("2, suspend: true"), true},
+		"a suspended JobSet":       {runOf("JobSet"), jobSetOf(three, "suspend: true"), true},
+		"a CronJob's parallel run": {runOf("CronJob"), cronJob("Allow"), false},
+		"its next run":             {runOf("CronJob"), cronJob("Forbid"), true},
+		"a smaller Argo Rollout":   {replicaSetOf("Rollout", "ab", three), strings.Replace(workload("Rollout", three, "replicas: 1"), "{", asArgo, 1), true},
+	} {
+		w := fromFiles(t, nil, nodesOf("ab"), tc.before, tc.after, `{kind: Pod, metadata: {name: p}, spec: {`+three+`}}`)
+		result, err := w.Simulate(t.Context(), Questions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if passes(result) != tc.fits || len(result.LeftOut) > 0 {
+			t.Errorf("%s: got %+v and %v", name, result.Summary, result.LeftOut)
+		}
+	}
+}
+
+// jobSetOf returns the JobSet web, which has the one Job web-part-0. more is a part of its spec.
+func jobSetOf(podSpec, more string) string {
+	return `{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {name: web}, ` +
+		`spec: {replicatedJobs: [{name: part, template: {spec: {template: {spec: {` + podSpec + `}}}}}], ` + more + `}}`
+}

@@ -90,9 +90,9 @@ func (c *controllers) expandArgoRollout(e *inventory.Entry, rollout *custom.Roll
 		d.replicas = int32(len(pods))
 	}
 	// Without its ReplicaSet, the input may just lack some of the pods.
-	grows := !e.Exported && len(pods) < int(d.replicas) && c.replicaSetOf(pods[0]) != nil
+	scaled := !e.Exported && len(pods) != int(d.replicas) && c.replicaSetOf(pods[0]) != nil
 	r := &Rollout{Workload: e.Key()}
-	if r.Kept, r.Old = c.byRevision(e, d.template, pods); (len(r.Old) > 0 || grows) && c.plansRollouts {
+	if r.Kept, r.Old = c.byRevision(e, d.template, pods); (len(r.Old) > 0 || scaled) && c.plansRollouts {
 		return c.updateDeployment(e, r, d)
 	}
 	c.checkComplete(e, len(pods), int(d.replicas))
@@ -101,6 +101,9 @@ func (c *controllers) expandArgoRollout(e *inventory.Entry, rollout *custom.Roll
 
 func (c *controllers) expandJobSet(e *inventory.Entry, set *custom.JobSet) error {
 	managed := cmp.Or(set.Spec.ManagedBy, jobSetPrefix+"jobset-controller") == jobSetPrefix+"jobset-controller"
+	if managed && set.Spec.Suspend && !e.Exported {
+		c.shrink(e, c.owned[e.Key()], 0)
+	}
 	if !managed || set.Spec.Suspend || set.Status.TerminalState != "" {
 		return nil
 	}

@@ -88,6 +88,9 @@ func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*c
 		if _, old := c.byRevision(e, w.Template, pods); len(old) == 0 {
 			return false, nil
 		}
+		if o.Spec.ConcurrencyPolicy != batchv1.AllowConcurrent {
+			c.shrink(e, pods, 0) // the present run ends first
+		}
 		return true, c.expandCronJob(e, o)
 	case *batchv1.Job:
 		if !known || e.Exported {
@@ -96,6 +99,11 @@ func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*c
 		if !sameTemplate(&corev1.PodTemplateSpec{Spec: before.Template.Spec}, &corev1.PodTemplateSpec{Spec: w.Template.Spec}) {
 			c.warnings.Refuse(e, "the template of a Job that has pods cannot be changed")
 			return true, nil
+		}
+		if *o.Spec.Suspend {
+			c.shrink(e, pods, 0)
+		} else {
+			c.shrink(e, pods, int(*w.Size))
 		}
 		o.Status = e.Replaces.Object.(*batchv1.Job).Status
 		return true, c.addJobPods(e, e, o, active(pods))
@@ -124,6 +132,13 @@ func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*c
 		err = c.updateDaemonSet(e, r, o)
 	}
 	return true, err
+}
+
+// shrink plans the end of a workload's pods, as far as it has more than size.
+func (c *controllers) shrink(e *inventory.Entry, pods []*corev1.Pod, size int) {
+	if pods = active(pods); len(pods) > size && c.plansRollouts {
+		c.rollouts = append(c.rollouts, &Rollout{Workload: e.Key(), Replicas: size, Kept: pods})
+	}
 }
 
 // resized reports whether a workload asks for another number of pods than the one that it replaces.
