@@ -341,3 +341,35 @@ func jobSetOf(podSpec, more string) string {
 	return `{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {name: web}, ` +
 		`spec: {replicatedJobs: [{name: part, template: {spec: {template: {spec: {` + podSpec + `}}}}}], ` + more + `}}`
 }
+
+func TestChangeToACustomWorkloadIsNoticed(t *testing.T) {
+	one, huge := asking("1"), asking("64")
+	tainted := strings.ReplaceAll(nodesOf("ab"), "status:", "spec: {taints: [{key: k, effect: NoSchedule}]}, status:")
+	tolerant := one + ", tolerations: [{key: k, operator: Exists}]"
+	suspended := strings.Replace(workload("Job", tolerant, "suspend: true"),
+		"name: web}", `name: web-part-0, resourceVersion: "1", ownerReferences: [{kind: JobSet, name: web}]}`, 1)
+	referred := func(podSpec string) string { return workload("Deployment", podSpec, "replicas: 0") }
+	byReference := replicaSetOf("Rollout", "ab", tolerant) + "\n---\n" + referred(tolerant)
+	for name, tc := range map[string]struct {
+		before, after string
+		passes        bool
+		placed        int
+	}{
+		"an unchanged LeaderWorkerSet":    {groupsOn("ab", tolerant), groupSet(tolerant, ""), true, 0},
+		"that loses a toleration":         {groupsOn("ab", tolerant), groupSet(one, ""), false, 0},
+		"that gains a claim":              {groupsOn("ab", tolerant), groupSet(tolerant+", resourceClaims: [{name: g, resourceClaimName: none}]", ""), false, 0},
+		"a JobSet that stays suspended":   {suspended, jobSetOf(huge, "suspend: true"), true, 0},
+		"that is resumed":                 {suspended, jobSetOf(tolerant, ""), true, 1},
+		"and does not fit":                {suspended, jobSetOf(one, ""), false, 0},
+		"the template of an Argo Rollout": {byReference, referred(tolerant), true, 0},
+		"changed without the Rollout":     {byReference, referred(huge), false, 0},
+	} {
+		result, err := fromFiles(t, nil, tainted, tc.before, tc.after).Simulate(t.Context(), Questions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if passes(result) != tc.passes || result.Summary.Placed != tc.placed {
+			t.Errorf("%s: got %+v and %v", name, result.Summary, result.LeftOut)
+		}
+	}
+}

@@ -97,7 +97,7 @@ func (c *controllers) index(obj inventory.Object) {
 	case *appsv1.StatefulSet:
 		wantsPods = *o.Spec.Replicas > 0
 	case *batchv1.Job:
-		wantsPods = ActivePods(o) > 0 || parent.Kind == "JobSet" // which makes each Job once
+		wantsPods = ActivePods(o) > 0 || parent.Kind == "JobSet" && !suspended(o) // which makes each Job once
 	}
 	if wantsPods {
 		c.delegated[parent] = true
@@ -199,6 +199,7 @@ func (c *controllers) reconcile(e *inventory.Entry) error {
 	}
 	switch o := e.Object.(type) {
 	case *appsv1.Deployment:
+		c.checkReferrers(e, o)
 		return c.expandDeployment(e, deploymentOf(o))
 	case *appsv1.StatefulSet:
 		return c.expandStatefulSet(e, o)

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strconv"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
@@ -99,6 +101,26 @@ func (c *controllers) expandArgoRollout(e *inventory.Entry, rollout *custom.Roll
 	return nil
 }
 
+// checkReferrers leaves out the change to a Deployment of no pods, if it seems to hold the template of an Argo Rollout
+// that the input lacks. Only the Rollout tells how its pods are replaced.
+func (c *controllers) checkReferrers(e *inventory.Entry, d *appsv1.Deployment) {
+	before, known := previous(e)
+	selector, err := metav1.LabelSelectorAsSelector(d.Spec.Selector)
+	if !c.plansRollouts || !known || err != nil || sameTemplate(before.Template, &d.Spec.Template) {
+		return
+	}
+	var names []string
+	for owner, pods := range c.owned {
+		lacking := owner.Kind == "Rollout" && owner.Namespace == d.Namespace && c.inventory.ByKey[owner] == nil
+		if lacking && selector.Matches(labels.Set(pods[0].Labels)) {
+			names = append(names, owner.Name)
+		}
+	}
+	if len(names) > 0 {
+		c.leaveOut(e, fmt.Sprintf("not rolled out, because the files lack Rollout %s, whose pods it selects", slices.Min(names)))
+	}
+}
+
 func (c *controllers) expandJobSet(e *inventory.Entry, set *custom.JobSet) error {
 	managed := cmp.Or(set.Spec.ManagedBy, jobSetPrefix+"jobset-controller") == jobSetPrefix+"jobset-controller"
 	if managed && set.Spec.Suspend && !e.Exported {
@@ -141,19 +163,29 @@ func (c *controllers) expandJobSet(e *inventory.Entry, set *custom.JobSet) error
 				jobSetPrefix + "job-global-index":       strconv.Itoa(global),
 			})
 			global++
-			created, err := c.createWorkload(e, job)
-			if err == nil {
-				err = c.expandJob(e, created, job)
-			}
+			pods, err := c.startSetJob(e, job)
 			if err != nil {
 				return err
 			}
-			for _, made := range created.Created() {
+			for _, made := range pods {
 				made.After, firstPods[part.Name] = after, cmp.Or(firstPods[part.Name], made.Object.(*corev1.Pod))
 			}
 		}
 	}
 	return nil
+}
+
+// startSetJob creates a JobSet's Job, or resumes the suspended one of the input, and returns its pods.
+func (c *controllers) startSetJob(e *inventory.Entry, job *batchv1.Job) (pods []*inventory.Entry, err error) {
+	parent, earlier := e, 0
+	if stored := inventory.Lookup[*batchv1.Job](c.inventory, job.Namespace, job.Name); stored != nil {
+		job.UID, earlier = stored.UID, len(e.Created())
+		apiserver.SetDefaults(job)
+	} else if parent, err = c.createWorkload(e, job); err != nil {
+		return nil, err
+	}
+	err = c.expandJob(e, parent, job)
+	return parent.Created()[earlier:], err
 }
 
 // belongsToJobSet reports whether a set would make a pod like this one. counts has the number of each part's Jobs.

@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -215,10 +216,18 @@ func (g groupSet) outdated(pod *corev1.Pod) bool {
 	if ref == nil {
 		return false
 	}
-	// The controller adds to a template, but leaves its containers as they are.
-	containers := func(of *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
-		return &corev1.PodTemplateSpec{Spec: corev1.PodSpec{InitContainers: of.Spec.InitContainers, Containers: of.Spec.Containers}}
+	// The controller adds labels and annotations to a template, and for workers a node selector for their leader's domain.
+	written := func(of *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
+		spec := of.Spec
+		spec.NodeSelector = maps.Clone(spec.NodeSelector)
+		delete(spec.NodeSelector, g.set.Annotations[lwsPrefix+"exclusive-topology"])
+		return &corev1.PodTemplateSpec{Spec: spec}
 	}
 	stored := inventory.Lookup[*appsv1.StatefulSet](g.inventory, pod.Namespace, ref.Name)
-	return stored != nil && !sameTemplate(containers(&stored.Spec.Template), containers(template))
+	if stored == nil {
+		return false
+	}
+	has, old := equality.Semantic.DeepDerivative, &stored.Spec.Template
+	return !sameTemplate(written(old), written(template)) ||
+		!has(template.Labels, old.Labels) || !has(template.Annotations, old.Annotations)
 }

@@ -74,7 +74,7 @@ func addIndexVariable(container *corev1.Container) {
 // ActivePods returns how many pods the Job wants to be running now.
 func ActivePods(job *batchv1.Job) int {
 	managedElsewhere := job.Spec.ManagedBy != nil && *job.Spec.ManagedBy != batchv1.JobControllerName
-	if managedElsewhere || (job.Spec.Suspend != nil && *job.Spec.Suspend) || hasEnded(job) {
+	if managedElsewhere || suspended(job) || hasEnded(job) {
 		return 0
 	}
 	parallelism, succeeded := int(*job.Spec.Parallelism), int(job.Status.Succeeded)
@@ -87,6 +87,8 @@ func ActivePods(job *batchv1.Job) int {
 		return parallelism
 	}
 }
+
+func suspended(job *batchv1.Job) bool { return job.Spec.Suspend != nil && *job.Spec.Suspend }
 
 func hasEnded(job *batchv1.Job) bool {
 	for _, condition := range job.Status.Conditions {

@@ -100,7 +100,7 @@ func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*c
 			c.warnings.Refuse(e, "the template of a Job that has pods cannot be changed")
 			return true, nil
 		}
-		if *o.Spec.Suspend {
+		if suspended(o) {
 			c.shrink(e, pods, 0)
 		} else {
 			c.shrink(e, pods, int(*w.Size))
