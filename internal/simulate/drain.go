@@ -83,6 +83,7 @@ type drainer struct {
 	jobPods  map[*batchv1.Job][]*corev1.Pod
 	unready  map[types.UID][]*corev1.Pod // by family, on the nodes that are not drained
 	failures jobFailures
+	replacer replacer
 	guards   []*guard
 	guardOf  map[types.NamespacedName]*guard
 	result   Drain
@@ -99,7 +100,8 @@ func newDrainer(s *stage, w World, nodes []string) *drainer {
 	d := &drainer{
 		stage: s, drained: map[string]bool{}, jobPods: map[*batchv1.Job][]*corev1.Pod{}, failures: jobFailures{},
 		guardOf: map[types.NamespacedName]*guard{}, unready: map[types.UID][]*corev1.Pod{},
-		result: Drain{Nodes: slices.Compact(slices.Sorted(slices.Values(nodes))), Lost: []DrainedPod{}, Budgets: []Budget{}},
+		replacer: newReplacer(w),
+		result:   Drain{Nodes: slices.Compact(slices.Sorted(slices.Values(nodes))), Lost: []DrainedPod{}, Budgets: []Budget{}},
 	}
 	for _, name := range d.result.Nodes {
 		d.drained[name] = true
@@ -228,9 +230,13 @@ func (d *drainer) evicted(pod *corev1.Pod) {
 	if job != nil && why == "" {
 		why, jobEnds = d.failures.evict(job, pod)
 	}
+	successor, err := d.replacer.successor(pod, d.controllerOf(pod))
+	if why == "" && err != nil {
+		why = fmt.Sprintf("its replacement is refused: %v", err)
+	}
 	if why == "" {
 		d.moved = append(d.moved, pod)
-		d.replace(pod)
+		d.replace(successor)
 		return
 	}
 	d.lose(pod, why)

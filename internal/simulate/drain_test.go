@@ -19,6 +19,10 @@ func TestDrain(t *testing.T) {
 	spread := one + `, topologySpreadConstraints: [{maxSkew: 1, topologyKey: host, whenUnsatisfiable: DoNotSchedule, ` +
 		`labelSelector: {matchLabels: {app: web}}}]`
 	leaving := strings.Replace(podsOn("a", "StatefulSet", asking("5"), ""), "labels:", `deletionTimestamp: "2030-01-01T00:00:00Z", labels:`, 1)
+	limitRange := func(item string) string {
+		return `{kind: LimitRange, metadata: {name: l}, spec: {limits: [{type: Container, ` + item + `}]}}`
+	}
+	exported := strings.NewReplacer("labels:", `resourceVersion: "1", labels:`).Replace
 	const onEviction = `backoffLimit: 0, podFailurePolicy: {rules: [%s{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}`
 
 	for name, tc := range map[string]struct {
@@ -77,6 +81,14 @@ func TestDrain(t *testing.T) {
 		"emptyDir": {
 			[]string{podsOn("a", "ReplicaSet", one+", volumes: [{name: v, emptyDir: {}}]", "")}, "1 placed; emptyDir of [default/web-0]", true,
 		},
+		"a LimitRange that came later": {[]string{replicas("a"), limitRange("max: {cpu: 500m}")}, "0 placed, 1 lost", false},
+		"whose default a quota needs": {
+			[]string{exported(replicas("a")), limitRange("default: {cpu: 1}"), quotaOf("limits.cpu: 1")}, "1 placed", true,
+		},
+		"a template that waits for a deletion": {
+			[]string{podsOn("a", "StatefulSet", one, ""), workload("StatefulSet", asking("64"), "updateStrategy: {type: OnDelete}")},
+			"0 placed, 1 pending", false,
+		},
 		"a Job with retries":      {[]string{jobPods, job("backoffLimit: 2")}, "2 placed", true},
 		"a Job with too few":      {[]string{jobPods, job("backoffLimit: 1")}, "0 placed, 3 lost", false},
 		"a Job that ignores them": {[]string{jobPods, job(fmt.Sprintf(onEviction, ""))}, "2 placed", true},
@@ -98,6 +110,25 @@ func TestDrain(t *testing.T) {
 				t.Errorf("got %q, passes: %t; want %q, %t\n%+v %v", got, passes(result), tc.want, tc.passes, result.Drain, result.LeftOut)
 			}
 		})
+	}
+}
+
+func TestDrainLosesAPodWhosePriorityClassIsGone(t *testing.T) {
+	const class = `{kind: PriorityClass, metadata: {name: high}}`
+	for _, tc := range []struct {
+		class        string
+		wholeCluster bool
+		want         string
+	}{{class, true, "1 placed"}, {"", false, "1 placed"}, {"", true, "0 placed, 1 lost"}} {
+		w := fromFiles(t, nil, nodesOf("ab"), podsOn("a", "ReplicaSet", asking("1")+", priorityClassName: high", ""), tc.class)
+		w.Gaps.Any = !tc.wholeCluster
+		result, err := w.Simulate(t.Context(), Questions{Moves: Moves{Drain: []string{"a"}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := describeDrain(result); got != tc.want {
+			t.Errorf("%+v: got %q", tc, got)
+		}
 	}
 }
 

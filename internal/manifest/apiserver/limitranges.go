@@ -12,6 +12,19 @@ import (
 	podresource "k8s.io/component-helpers/resource"
 )
 
+// Limit returns a pod as it would be if it were created under these LimitRanges, or why they refuse it. pod is not changed.
+func Limit(pod *corev1.Pod, ranges []*corev1.LimitRange) (*corev1.Pod, error) {
+	if len(ranges) == 0 {
+		return pod, nil
+	}
+	pod = pod.DeepCopy()
+	for _, limits := range ranges {
+		applyLimitRange(limits, pod)
+	}
+	pod.Status.QOSClass = QOSClass(&pod.Spec)
+	return pod, checkResources(pod, ranges)
+}
+
 // applyLimitRange gives a pod's containers the defaults, and records that in an annotation.
 func applyLimitRange(limits *corev1.LimitRange, pod *corev1.Pod) {
 	var defaults corev1.ResourceRequirements

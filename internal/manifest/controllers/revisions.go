@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -121,6 +122,34 @@ func madeFrom(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool {
 	return has(spec.NodeSelector, pod.Spec.NodeSelector) && has(affinity, pod.Spec.Affinity) &&
 		has(spec.Resources, pod.Spec.Resources) && has(spec.PriorityClassName, pod.Spec.PriorityClassName) &&
 		has(spec.TopologySpreadConstraints, pod.Spec.TopologySpreadConstraints)
+}
+
+// OnDelete returns a pod with the resources and the placement that it gets once it is deleted. Those are new if
+// its StatefulSet waits for just that to update it. What admission has added, such as a sidecar, stays. pod is not changed.
+func OnDelete(set *appsv1.StatefulSet, pod *corev1.Pod) *corev1.Pod {
+	template := &set.Spec.Template
+	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType || len(template.Spec.Containers) == 0 {
+		return pod
+	}
+	revision := pod.Labels[appsv1.ControllerRevisionHashLabelKey]
+	if cmp.Or(set.Status.UpdateRevision, revision) == revision && madeFrom(pod, template) {
+		return pod
+	}
+	pod, spec := pod.DeepCopy(), template.Spec.DeepCopy()
+	resources := map[string]corev1.ResourceRequirements{}
+	for c := range apiserver.Containers(spec) {
+		resources[c.Name] = c.Resources
+	}
+	for c := range apiserver.Containers(&pod.Spec) {
+		if own, written := resources[c.Name]; written {
+			c.Resources = own
+		}
+	}
+	pod.Spec.NodeSelector, pod.Spec.Affinity, pod.Spec.Tolerations = spec.NodeSelector, spec.Affinity, spec.Tolerations
+	pod.Spec.TopologySpreadConstraints = spec.TopologySpreadConstraints
+	apiserver.SetDefaults(pod)
+	pod.Status.QOSClass = apiserver.QOSClass(&pod.Spec)
+	return pod
 }
 
 // active returns the pods that have neither finished nor begun to terminate.
