@@ -154,6 +154,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 		`policies: {spot: {rego: text}}`:                         "spot",
 		`policies: {../a.rego: text}`:                            "../a.rego",
 		`policies: {a/b.rego: x, a__b.rego: x}`:                  "a/b.rego and a__b.rego would both be the key",
+		`policies: {a.json: "{\0}\0"}`:                           "a.json has a NUL byte",
 		`extraArgs: [--shadow]`:                                  "set the value shadow",
 		`feeds: {prometheusURL: "http://u:p@a"}`:                 "prometheusURL",
 		`routing: {enabled: true}`:                               "does not serve MutatingAdmissionPolicy",

@@ -7,6 +7,9 @@
 {{- if hasKey $data $key }}
 {{- fail (printf "policies: %s and %s would both be the key %s; rename one" (get $paths $key | default $key) $path $key) }}
 {{- end }}
+{{- if contains "\x00" $text }}
+{{- fail (printf "policies: %s has a NUL byte, as UTF-16 does, and Helm would garble it; save it as UTF-8" $path) }}
+{{- end }}
 {{- $_ := set $data $key $text }}
 {{- if ne $key $path }}
 {{- $_ := set $paths $key $path }}
