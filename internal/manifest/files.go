@@ -163,7 +163,11 @@ func (r *reader) readStream(from origin, in io.Reader) error {
 		return tooLarge(from.at.File)
 	}
 	if err == nil && from.at.Document == 0 {
-		r.warnings.Add("empty file", from.at.File+": found no documents")
+		if warning := from.at.File + ": found no documents"; from.mayBeOther {
+			r.warnings.Add("empty file", warning)
+		} else {
+			r.warnings.LeaveOut(inventory.EmptyFile, "empty named file", warning)
+		}
 	}
 	return err
 }
