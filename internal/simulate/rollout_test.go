@@ -83,6 +83,9 @@ func TestRollout(t *testing.T) {
 		"too much": {
 			[]string{deployed("ab", one), workload("Deployment", huge, "")}, "0 of 2 ready, 2 old, 1 pending: finds no node",
 		},
+		"written before the export": {
+			[]string{workload("Deployment", huge, ""), deployed("ab", one)}, "0 of 2 ready, 2 old, 1 pending: finds no node",
+		},
 		"too much, known from the ReplicaSet": {
 			[]string{replicaSetOf("Deployment", "aabb", one), workload("Deployment", huge, "replicas: 4")},
 			"0 of 4 ready, 3 old, 2 pending: finds no node",

@@ -86,9 +86,13 @@ func New(setDefaults func(Object)) *Inventory {
 }
 
 // Put adds an object. As with kubectl apply, a later definition of the same
-// Object takes the earlier one's place and keeps its UID.
+// object takes the earlier one's place and keeps its UID. An exported one comes before any that is written.
 func (inv *Inventory) Put(e *Entry, warn *Warnings) {
 	earlier := inv.ByKey[e.Key()]
+	if earlier != nil && e.Exported && !earlier.Exported {
+		written := *earlier
+		*earlier, e = *e, &written
+	}
 	if earlier != nil {
 		e.Replaces = cmp.Or(earlier.Replaces, new(*earlier))
 	}
