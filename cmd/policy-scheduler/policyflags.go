@@ -31,6 +31,7 @@ type policyFlags struct {
 	required   []string
 	timeout    time.Duration
 	plain      bool
+	scoreAll   bool                 // set by --fail-on=error
 	prometheus feed.PrometheusFlags // registered only by the commands that read feeds
 	record     bool
 }
@@ -113,5 +114,5 @@ func ownNamespace(file string) string {
 }
 
 func (f *policyFlags) options() evaluator.Options {
-	return evaluator.Options{Plain: f.plain, Timeout: f.timeout, Now: time.Now, RecordChoice: f.record}
+	return evaluator.Options{Plain: f.plain, ScoreAll: f.scoreAll, Timeout: f.timeout, Now: time.Now, RecordChoice: f.record}
 }

@@ -78,7 +78,7 @@ func newReplayCommand() *cobra.Command {
 }
 
 func (f *replayFlags) check(set *pflag.FlagSet) error {
-	if err := cmp.Or(f.takePaths(set), f.checkFailOn(set), checkMaxMoves(f.maxMoves)); err != nil {
+	if err := cmp.Or(f.takePaths(set), f.takeFailOn(set), checkMaxMoves(f.maxMoves)); err != nil {
 		return err
 	}
 	if len(f.paths) == 0 {

@@ -112,7 +112,7 @@ func (f *worldFlags) takePaths(set *pflag.FlagSet) error {
 
 // complete takes the arguments from the parsed set, and checks that the flags go together.
 func (f *simulateFlags) complete(set *pflag.FlagSet) error {
-	if err := cmp.Or(f.takePaths(set), f.parseDrain(), f.checkFailOn(set)); err != nil {
+	if err := cmp.Or(f.takePaths(set), f.parseDrain(), f.takeFailOn(set)); err != nil {
 		return err
 	}
 	f.pendingOnly = f.pod == "" && len(f.compare) == 0 && len(f.drain) == 0 && !f.repack && !f.moves
@@ -137,7 +137,8 @@ func (f *simulateFlags) parseDrain() error {
 	return nil
 }
 
-func (f *simulateFlags) checkFailOn(set *pflag.FlagSet) error {
+// takeFailOn checks --fail-on, and has the rules run wherever it must see their errors.
+func (f *simulateFlags) takeFailOn(set *pflag.FlagSet) error {
 	if set.Changed("fail-on") && len(f.failOn) == 0 {
 		return errors.New("--fail-on: the list is empty; use pending, error or both")
 	}
@@ -146,6 +147,7 @@ func (f *simulateFlags) checkFailOn(set *pflag.FlagSet) error {
 			return fmt.Errorf("--fail-on: %q is unknown; use pending, error or both", finding)
 		}
 	}
+	f.policies.scoreAll = slices.Contains(f.failOn, failOnError)
 	return nil
 }
 
