@@ -29,6 +29,10 @@ func TestWorkloadsThatAServerRefuses(t *testing.T) {
 	jobSet := func(old, changed string) string {
 		return driver + "\n---\n" + customOf("JobSet", "", strings.Replace(twoJobs, old, changed, 1))
 	}
+	spread := func(action string) string {
+		return "{kind: Pod, metadata: {name: p}, spec: {containers: [{name: c}], " +
+			"topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: " + action + "}]}}"
+	}
 	for text, want := range map[string]string{
 		workloadOf("Deployment", "selector: {matchLabels: {app: other}}"):            "does not match the labels",
 		workloadOf("Deployment", "strategy: {type: Canary}"):                         `unknown strategy "Canary"`,
@@ -45,6 +49,12 @@ func TestWorkloadsThatAServerRefuses(t *testing.T) {
 		jobSet("", ""):                                                                           "",
 		jobSet("replicas: 2", "replicas: 3"):                                                     "cannot be changed",
 		jobSet("name: driver", "name: chief"):                                                    "cannot be changed",
+
+		workloadOf("Deployment", "strategy: {"+limits("200%", "100%")+"}"):   "",
+		workloadOf("Deployment", "strategy: {"+limits("1", "101%")+"}"):      "at most 100%",
+		workloadOf("DaemonSet", "updateStrategy: {"+limits("200%", "0")+"}"): "at most 100%",
+		spread("ScheduleAnyway"): "",
+		spread("DoNotSchedul"):   "whenUnsatisfiable must be",
 
 		updated("type: OnDelete"):                                  "",
 		updated("type: OnDelete, rollingUpdate: {partition: 1}"):   "takes no rollingUpdate",

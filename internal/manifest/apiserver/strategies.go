@@ -32,6 +32,8 @@ func ValidateWorkload(e *inventory.Entry, warn *inventory.Warnings) {
 			warn.Refuse(e, "the strategy Recreate takes no rollingUpdate")
 		} else if r != nil && isZero(r.MaxSurge) && isZero(r.MaxUnavailable) {
 			warn.Refuse(e, "maxSurge and maxUnavailable are both 0")
+		} else if r != nil {
+			atMostAll(e, warn, r.MaxUnavailable)
 		}
 	case *appsv1.DaemonSet:
 		strategy := o.Spec.UpdateStrategy
@@ -39,6 +41,8 @@ func ValidateWorkload(e *inventory.Entry, warn *inventory.Warnings) {
 		r := strategy.RollingUpdate
 		if strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType && isZero(r.MaxSurge) == isZero(r.MaxUnavailable) {
 			warn.Refuse(e, "exactly one of maxSurge and maxUnavailable must be 0")
+		} else if strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
+			atMostAll(e, warn, r.MaxSurge, r.MaxUnavailable)
 		}
 	case *appsv1.StatefulSet:
 		oneOf(e, warn, o.Spec.UpdateStrategy.Type,
@@ -69,6 +73,15 @@ func keepsDefaultRollingUpdate(e *inventory.Entry) bool {
 func oneOf[T ~string](e *inventory.Entry, warn *inventory.Warnings, strategy T, known ...T) {
 	if !slices.Contains(known, strategy) {
 		warn.Refuse(e, "unknown strategy %q", strategy)
+	}
+}
+
+func atMostAll(e *inventory.Entry, warn *inventory.Warnings, limits ...*intstr.IntOrString) {
+	for _, limit := range limits {
+		percent, err := intstr.GetScaledValueFromIntOrPercent(limit, 100, false)
+		if limit != nil && limit.Type == intstr.String && (err != nil || percent > 100) {
+			warn.Refuse(e, "rollingUpdate: %q is not a percentage of at most 100%%", limit)
+		}
 	}
 }
 

@@ -123,6 +123,11 @@ func ValidatePodSpec(e *inventory.Entry, spec *corev1.PodSpec, warn *inventory.W
 			warn.Refuse(e, "unknown toleration effect %q", toleration.Effect)
 		}
 	}
+	for _, spread := range spec.TopologySpreadConstraints {
+		if action := spread.WhenUnsatisfiable; action != corev1.DoNotSchedule && action != corev1.ScheduleAnyway {
+			warn.Refuse(e, "whenUnsatisfiable must be DoNotSchedule or ScheduleAnyway, not %q", action)
+		}
+	}
 	if err := checkNodeAffinity(spec.Affinity); err != nil {
 		warn.Refuse(e, "node affinity: %v", err)
 	}
