@@ -267,7 +267,8 @@ func (f *worldFlags) readObjects(ctx context.Context, client kubernetes.Interfac
 	skipped := input.Skipped() // see warnOfSkippedKinds
 	report.Warnings(std.err, slices.DeleteFunc(slices.Clone(input.Warnings), func(line string) bool { return line == skipped }))
 	w.files = input
-	w.LeftOut, w.Rollouts, w.After, w.Uncreated = input.LeftOut, input.Rollouts, input.After, input.Uncreated
+	w.LeftOut, w.Rollouts, w.After = input.LeftOut, input.Rollouts, input.After
+	w.Uncreated, w.Demands = input.Uncreated, input.Demands
 	w.Gaps.Namespaces, w.Gaps.Defined = input.AssumedNamespaces, input.DefinedKinds()
 	w.Gaps.Any = w.Gaps.Any || client == nil && w.recorded == nil
 	return input.Objects, nil

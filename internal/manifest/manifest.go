@@ -63,6 +63,8 @@ type Result struct {
 	After map[types.UID]*corev1.Pod
 	// Uncreated has the UIDs of those of Objects that no server has stored, also in an earlier form.
 	Uncreated map[types.UID]bool
+	// Demands has those of Uncreated that do not simply add to the use of a quota.
+	Demands map[types.UID]inventory.Demand
 	// AssumedNamespaces names those of Objects that the input lacks. They have no labels but their name.
 	AssumedNamespaces map[string]bool
 
@@ -141,12 +143,17 @@ func (r *reader) load(paths []string, objects []Inline) (*Result, error) {
 	result := &Result{Warnings: r.warnings.Lines(), LeftOut: r.warnings.Omissions(), unused: r.unused}
 	result.Rollouts = slices.DeleteFunc(rollouts, (*controllers.Rollout).Refused)
 	result.AssumedNamespaces, result.After = map[string]bool{}, map[types.UID]*corev1.Pod{}
-	result.Uncreated = map[types.UID]bool{}
+	result.Uncreated, result.Demands = map[types.UID]bool{}, map[types.UID]inventory.Demand{}
 	for _, e := range r.inventory.All() {
 		if !e.Held && !inventory.IsCustom(e.Object) {
 			result.Objects = append(result.Objects, e.Object)
 			if !e.Exported && (e.Replaces == nil || !e.Replaces.Exported) {
 				result.Uncreated[e.Object.GetUID()] = true
+			}
+		}
+		if e.Makes != inventory.Additional {
+			for _, made := range e.Created() {
+				result.Demands[made.Object.GetUID()] = e.Makes
 			}
 		}
 		if e.After != nil {

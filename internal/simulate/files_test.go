@@ -41,8 +41,8 @@ func fromFiles(t *testing.T, files map[string]string, documents ...string) World
 	}
 	w := World{
 		Policies: set, Objects: input.Objects, LeftOut: input.LeftOut, Rollouts: input.Rollouts, After: input.After,
-		Uncreated: input.Uncreated,
-		Gaps:      Gaps{Any: true, Namespaces: input.AssumedNamespaces, Defined: input.DefinedKinds()},
+		Uncreated: input.Uncreated, Demands: input.Demands,
+		Gaps: Gaps{Any: true, Namespaces: input.AssumedNamespaces, Defined: input.DefinedKinds()},
 	}
 	if _, err := w.ReadFeeds(t.Context(), set, feed.Servers{}, input); err != nil {
 		t.Fatal(err)

@@ -23,6 +23,14 @@ func TestQuota(t *testing.T) {
 	const disks = `volumeClaimTemplates: [{metadata: {name: d}, ` + disk + `}]`
 	const scratch = `, volumes: [{name: v, ephemeral: {volumeClaimTemplate: {` + disk + `}}}]`
 	const scratchOfWeb = `{kind: PersistentVolumeClaim, metadata: {name: web-0-v, ownerReferences: [{kind: Pod, name: web-0}]}, ` + disk + `}`
+	stored := func(object string) string {
+		return strings.Replace(object, "metadata: {", `metadata: {resourceVersion: "1", `, 1)
+	}
+	cronJob := func(name, podSpec string) string {
+		return `{kind: CronJob, metadata: {name: ` + name + `}, spec: {jobTemplate: {spec: {template: {spec: {` + podSpec + `}}}}}}`
+	}
+	full := stored(strings.Replace(two, "spec:", "status: {used: {cpu: 2}}, spec:", 1))
+	podless := stored(workload("Deployment", one, "replicas: 2"))
 	drain := Questions{Moves: Moves{Drain: []string{"a"}}}
 	for name, tc := range map[string]struct {
 		documents []string
@@ -30,14 +38,23 @@ func TestQuota(t *testing.T) {
 		placed    int
 		refusal   string // empty if all is well
 	}{
-		"a new workload":       {documents: []string{two, workload("Deployment", one, "replicas: 3")}, placed: 2, refusal: overCPU},
-		"of another namespace": {documents: []string{quotaOf("pods: 0"), pod("namespace: other", one)}, placed: 1},
-		"an open limit":        {documents: []string{quotaOf("limits.cpu: 9"), pod("", one)}, refusal: "must specify limits.cpu for: c"},
-		"a stored pod":         {documents: []string{two, running, pod(`resourceVersion: "1"`, one)}, placed: 1},
-		"written again":        {documents: []string{two, running, pod(`resourceVersion: "1"`, one), pod("", one)}, placed: 1},
-		"a terminating pod":    {documents: []string{quotaOf("cpu: 1"), terminatingCache, pod("", one)}, placed: 1},
-		"pods that the export lacks": {
-			documents: []string{strings.Replace(two, "spec:", "status: {used: {cpu: 2}}, spec:", 1), pod("", one)}, refusal: overCPU,
+		"a new workload":             {documents: []string{two, workload("Deployment", one, "replicas: 3")}, placed: 2, refusal: overCPU},
+		"of another namespace":       {documents: []string{quotaOf("pods: 0"), pod("namespace: other", one)}, placed: 1},
+		"an open limit":              {documents: []string{quotaOf("limits.cpu: 9"), pod("", one)}, refusal: "must specify limits.cpu for: c"},
+		"a stored pod":               {documents: []string{two, running, pod(`resourceVersion: "1"`, one)}, placed: 1},
+		"written again":              {documents: []string{two, running, pod(`resourceVersion: "1"`, one), pod("", one)}, placed: 1},
+		"a terminating pod":          {documents: []string{quotaOf("cpu: 1"), terminatingCache, pod("", one)}, placed: 1},
+		"pods that the export lacks": {documents: []string{full, pod("", one)}, refusal: overCPU},
+		"of a workload that it has":  {documents: []string{full, podless}, placed: 2},
+		"and that grows":             {documents: []string{full, podless, workload("Deployment", one, "replicas: 3")}, placed: 2, refusal: overCPU},
+		"from nothing": {
+			documents: []string{full, stored(workload("Deployment", one, "replicas: 0")), workload("Deployment", one, "replicas: 1")}, refusal: overCPU,
+		},
+		"an exported CronJob":   {documents: []string{two, running, stored(cronJob("x", one))}, placed: 1},
+		"applied again":         {documents: []string{two, running, stored(cronJob("x", one)), cronJob("x", one)}, placed: 1},
+		"with another template": {documents: []string{two, running, stored(cronJob("x", one)), cronJob("x", next)}, refusal: overCPU},
+		"runs and a surge take turns": {
+			documents: []string{quotaOf("cpu: 3"), running, cronJob("x", one), cronJob("z", one), workload("Deployment", next, "")}, placed: 4,
 		},
 		"a surge":     {documents: []string{two, running, workload("Deployment", next, "")}, refusal: overCPU},
 		"room for it": {documents: []string{quotaOf("cpu: 3"), running, workload("Deployment", next, "")}, placed: 2},

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 	"github.com/policyscheduler/policy-scheduler/internal/nominee"
 	"github.com/policyscheduler/policy-scheduler/internal/quota"
@@ -136,21 +138,46 @@ func (r *run) admitted() []runtime.Object {
 		return r.Objects
 	}
 	r.overQuota = map[*corev1.Pod]error{}
-	r.quotas = quota.New(slices.Concat(r.Objects, r.script.copied), r.Uncreated)
+	// What a quota's status may count already is charged with the stored objects and given back, so that it counts once.
+	uncounted := maps.Clone(r.Uncreated)
+	maps.DeleteFunc(uncounted, func(uid types.UID, _ bool) bool { return r.Demands[uid] == inventory.Counted })
+	r.quotas = quota.New(slices.Concat(r.Objects, r.script.copied), uncounted)
 	for _, pod := range podsOf(r.script.copied) {
 		r.quotas.Release(pod)
 	}
+	var lasting []*corev1.Pod
+	runs := map[types.UID][]*corev1.Pod{} // by family
+	for _, pod := range podsOf(r.Objects) {
+		switch demand := r.Demands[pod.UID]; {
+		case !r.Uncreated[pod.UID] || !needsNode(pod) || demand == inventory.NoDemand:
+		case demand == inventory.Passing:
+			runs[family(pod)] = append(runs[family(pod)], pod)
+		case demand == inventory.Counted:
+			r.quotas.Release(pod)
+			fallthrough
+		default:
+			lasting = append(lasting, pod)
+		}
+	}
+	r.admit(lasting)
+	for _, run := range slices.Sorted(maps.Keys(runs)) {
+		r.admit(runs[run])
+		for _, pod := range runs[run] {
+			r.quotas.Release(pod)
+		}
+	}
 	return slices.DeleteFunc(slices.Clone(r.Objects), func(object runtime.Object) bool {
 		pod, isPod := object.(*corev1.Pod)
-		if !isPod || !r.Uncreated[pod.UID] || !needsNode(pod) {
-			return false
-		}
-		err := r.quotas.Admit(pod)
-		if err != nil {
+		return isPod && r.overQuota[pod] != nil
+	})
+}
+
+func (r *run) admit(pods []*corev1.Pod) {
+	for _, pod := range pods {
+		if err := r.quotas.Admit(pod); err != nil {
 			r.overQuota[pod] = err
 		}
-		return err != nil
-	})
+	}
 }
 
 // newEvaluator returns one for questions about the run's cluster. It draws none of the loop's random numbers.

@@ -40,6 +40,8 @@ type World struct {
 	After map[types.UID]*corev1.Pod
 	// Uncreated has the UIDs of the objects that no server has stored. In Simulate, a quota may refuse them.
 	Uncreated map[types.UID]bool
+	// Demands has those of Uncreated that do not simply add to the use of a quota.
+	Demands map[types.UID]inventory.Demand
 	// Progress, if set, is told how far a stage has come.
 	Progress func(stage string, done, total int)
 

@@ -3,6 +3,7 @@
 package controllers
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -180,9 +181,12 @@ func (c *controllers) reconcile(e *inventory.Entry) error {
 	}
 	w, isWorkload := apiserver.AsWorkload(e.Object)
 	if !isWorkload {
+		e.Makes = demandOf(e, len(c.owned[e.Key()]) > 0)
 		return c.expandCustom(e)
 	}
-	if existing := c.existingPods(e, w); len(existing) > 0 {
+	existing := c.existingPods(e, w)
+	e.Makes = demandOf(e, len(existing) > 0)
+	if len(existing) > 0 {
 		if c.plansRollouts {
 			if changed, err := c.update(e, w, existing); changed {
 				return err
@@ -212,6 +216,23 @@ func (c *controllers) reconcile(e *inventory.Entry) error {
 	default:
 		return c.expandReplicas(e, e, w.Template, int(*w.Size))
 	}
+}
+
+// demandOf returns what the pods that are made for an object ask of a quota.
+func demandOf(e *inventory.Entry, hasPods bool) inventory.Demand {
+	stored := cmp.Or(e.Replaces, e)
+	before, _ := apiserver.AsWorkload(stored.Object)
+	if cron, ok := e.Object.(*batchv1.CronJob); ok {
+		if stored.Exported && sameTemplate(before.Template, &cron.Spec.JobTemplate.Spec.Template) {
+			return inventory.NoDemand
+		}
+		return inventory.Passing
+	}
+	ranNone := before.Size != nil && *before.Size == 0
+	if stored.Exported && !stored.Live && !hasPods && !ranNone {
+		return inventory.Counted
+	}
+	return inventory.Additional
 }
 
 // checkComplete leaves out the missing pods of a written workload of which the input has only some.

@@ -60,7 +60,24 @@ type Entry struct {
 	// After is a pod that must have started before a controller creates this one.
 	After   *corev1.Pod
 	created []*Entry // what controllers made for it
+	// Makes tells what the pods that are made for a workload stand for.
+	Makes Demand
 }
+
+// Demand is what a pod that is made from a template asks of a quota.
+type Demand int
+
+// The demands.
+const (
+	// Additional is that of a pod that a change adds.
+	Additional Demand = iota
+	// Counted is that of a pod that an export lacks, so that the quota's status may count it already.
+	Counted
+	// Passing is that of a CronJob's run, which has to fit, and then ends.
+	Passing
+	// NoDemand is that of a run that the CronJob would start without any change, at some other time.
+	NoDemand
+)
 
 // Key identifies the object.
 func (e *Entry) Key() Key {
