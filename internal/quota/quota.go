@@ -125,6 +125,13 @@ func (l *Ledger) Admit(pod *corev1.Pod) error {
 	return nil
 }
 
+// Charge is Admit for a pod that no quota may refuse.
+func (l *Ledger) Charge(pod *corev1.Pod) {
+	if len(l.accounts[pod.Namespace]) > 0 {
+		l.charge(l.uncharged(pod)...)
+	}
+}
+
 // Release gives back what a deleted pod used, and what the claims that it owned did.
 func (l *Ledger) Release(pod *corev1.Pod) {
 	for _, object := range append(slices.Clip(l.owned[pod.UID]), pod) {

@@ -56,7 +56,7 @@ func (r *run) moveOptions() *loop.MoveOptions {
 // allowMoves has the stage replace the pods that the loop evicts. The step that it returns reports whether there were
 // any.
 func (r *run) allowMoves() (step func() bool) {
-	r.cluster.Replace = r.stage.replace
+	r.cluster.Replace = r.stage.relocate
 	for _, pod := range podsOf(r.Objects) {
 		if isRunning(pod) && !saysIfReady(pod) {
 			r.stage.starting = append(r.stage.starting, pod)

@@ -182,7 +182,7 @@ func (s *stage) repack(objects []runtime.Object, drained map[string]bool) *Repac
 			result.Unmovable++
 		default:
 			result.Moved++
-			s.replace(pod)
+			s.relocate(pod)
 		}
 	}
 	return result

@@ -71,8 +71,14 @@ func TestQuota(t *testing.T) {
 			documents: []string{quotaOf("requests.storage: 1Gi"), scratchOfWeb, deployed("a", one+scratch), workload("Deployment", next+scratch, noSurge)},
 			placed:    1,
 		},
-		"a drain":               {documents: []string{two, running}, questions: drain, placed: 1},
-		"under a lowered quota": {documents: []string{two, deployed("abb", one)}, questions: drain, refusal: overCPU},
+		"a drain": {documents: []string{two, running}, questions: drain, placed: 1},
+		"a repack of pods older than the quota": {
+			documents: []string{quotaOf("cpu: 1, limits.cpu: 9"), running}, questions: Questions{Moves: Moves{Repack: true}}, placed: 2,
+		},
+		"which keep their share": {
+			documents: []string{two, running, pod("", one)}, questions: Questions{Moves: Moves{Repack: true}}, placed: 2, refusal: overCPU,
+		},
+		"a drain under a lowered quota": {documents: []string{two, deployed("abb", one)}, questions: drain, refusal: overCPU},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result, err := fromFiles(t, nil, append(tc.documents, nodesOf("ab"))...).Simulate(t.Context(), tc.questions)
@@ -100,5 +106,18 @@ func TestQuotaBoundsTheCopies(t *testing.T) {
 		if c := result.Capacity; c.Fit != 3 || !strings.HasPrefix(c.Message, "exceeded quota") {
 			t.Errorf("%s: got %+v", metadata, c)
 		}
+	}
+}
+
+func TestMovedPodKeepsItsShareOfAQuota(t *testing.T) {
+	rule := map[string]string{"out.rego": "package scheduler.out\nmove contains \"leave\" if input.node.metadata.name == \"a\""}
+	pods := strings.ReplaceAll(deployed("ab", asking("1")+", schedulerName: policy-scheduler"),
+		"labels: {app: web}, owner", `creationTimestamp: "2020-01-01T00:00:00Z", labels: {app: web}, owner`)
+	result, err := fromFiles(t, rule, nodesOf("ab"), quotaOf("limits.cpu: 9"), pods).Simulate(t.Context(), Questions{Moves: Moves{Asked: true}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(result.Asked.Moves) != 1 || !passes(result) {
+		t.Errorf("got %+v and %+v", result.Asked, result.Summary)
 	}
 }

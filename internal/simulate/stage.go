@@ -137,6 +137,12 @@ func (s *stage) replace(pod *corev1.Pod) {
 	s.create(fresh, pod.Spec.NodeName)
 }
 
+// relocate is replace for a pod that keeps its share of its quotas, since only its node is in question.
+func (s *stage) relocate(pod *corev1.Pod) {
+	s.replace(pod)
+	s.quotas.Charge(pod)
+}
+
 // flush lets the removed pods give back their devices, and then creates the new ones.
 func (s *stage) flush() {
 	s.cluster.Sync()
