@@ -85,6 +85,18 @@ func TestDrain(t *testing.T) {
 		"whose default a quota needs": {
 			[]string{exported(replicas("a")), limitRange("default: {cpu: 1}"), quotaOf("limits.cpu: 1")}, "1 placed", true,
 		},
+		"whose earlier default it refuses": {
+			[]string{exported(strings.Replace(replicas("a"), "labels:",
+				`annotations: {kubernetes.io/limit-ranger: "LimitRanger plugin set: cpu, memory request for container c"}, labels:`, 1)),
+				limitRange("max: {cpu: 500m}")}, "1 placed", true,
+		},
+		"a toleration that admission gave": {
+			[]string{
+				strings.Replace(nodesOf("t"), "status:", "spec: {taints: [{key: k, effect: NoSchedule}]}, status:", 1),
+				podsOn("a", "StatefulSet", one+", tolerations: [{key: k, operator: Exists}]", ""),
+				workload("StatefulSet", one+", nodeSelector: {host: t}", "updateStrategy: {type: OnDelete}"),
+			}, "1 placed", true,
+		},
 		"a template that waits for a deletion": {
 			[]string{podsOn("a", "StatefulSet", one, ""), workload("StatefulSet", asking("64"), "updateStrategy: {type: OnDelete}")},
 			"0 placed, 1 pending", false,
@@ -116,11 +128,15 @@ func TestDrain(t *testing.T) {
 func TestDrainLosesAPodWhosePriorityClassIsGone(t *testing.T) {
 	const class = `{kind: PriorityClass, metadata: {name: high}}`
 	for _, tc := range []struct {
-		class        string
+		more         string
 		wholeCluster bool
 		want         string
-	}{{class, true, "1 placed"}, {"", false, "1 placed"}, {"", true, "0 placed, 1 lost"}} {
-		w := fromFiles(t, nil, nodesOf("ab"), podsOn("a", "ReplicaSet", asking("1")+", priorityClassName: high", ""), tc.class)
+	}{
+		{class, true, "1 placed"}, {"", false, "1 placed"}, {"", true, "0 placed, 1 lost"},
+		{workload("ReplicaSet", asking("1")+", priorityClassName: high", ""), true, "0 placed, 1 lost"},
+		{workload("ReplicaSet", asking("1"), ""), true, "1 placed"}, // the class was the default
+	} {
+		w := fromFiles(t, nil, nodesOf("ab"), podsOn("a", "ReplicaSet", asking("1")+", priorityClassName: high", ""), tc.more)
 		w.Gaps.Any = !tc.wholeCluster
 		result, err := w.Simulate(t.Context(), Questions{Moves: Moves{Drain: []string{"a"}}})
 		if err != nil {

@@ -36,7 +36,11 @@ func (r replacer) successor(pod *corev1.Pod, controller inventory.Object) (*core
 	if set, ok := controller.(*appsv1.StatefulSet); ok {
 		pod = controllers.OnDelete(set, pod)
 	}
-	if class := pod.Spec.PriorityClassName; class != "" && r.classes != nil && r.classes[types.NamespacedName{Name: class}] == nil {
+	class := pod.Spec.PriorityClassName
+	if w, _ := apiserver.AsWorkload(controller); w.Template != nil && len(w.Template.Spec.Containers) > 0 {
+		class = w.Template.Spec.PriorityClassName // the pod's may have been the cluster's default
+	}
+	if class != "" && r.classes != nil && r.classes[types.NamespacedName{Name: class}] == nil {
 		return nil, fmt.Errorf("PriorityClass %q does not exist", class)
 	}
 	return apiserver.Limit(pod, r.limitRanges[pod.Namespace])

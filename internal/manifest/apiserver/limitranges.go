@@ -18,11 +18,45 @@ func Limit(pod *corev1.Pod, ranges []*corev1.LimitRange) (*corev1.Pod, error) {
 		return pod, nil
 	}
 	pod = pod.DeepCopy()
-	for _, limits := range ranges {
-		applyLimitRange(limits, pod)
+	admit := func() error {
+		for _, limits := range ranges {
+			applyLimitRange(limits, pod)
+		}
+		pod.Status.QOSClass = QOSClass(&pod.Spec)
+		return checkResources(pod, ranges)
 	}
-	pod.Status.QOSClass = QOSClass(&pod.Spec)
-	return pod, checkResources(pod, ranges)
+	// Earlier defaults stay if they can, since a webhook may have put its own amounts in their place.
+	defaulted := pod.Annotations[limitRangerAnnotation]
+	if admit() == nil {
+		return pod, nil
+	}
+	clearDefaults(pod, defaulted)
+	return pod, admit()
+}
+
+const (
+	limitRangerAnnotation = "kubernetes.io/limit-ranger"
+	limitRangerPrefix     = "LimitRanger plugin set: "
+)
+
+// clearDefaults removes the amounts that an annotation of applyLimitRange names.
+func clearDefaults(pod *corev1.Pod, annotation string) {
+	for note := range strings.SplitSeq(strings.TrimPrefix(annotation, limitRangerPrefix), "; ") {
+		for c := range Containers(&pod.Spec) {
+			if !strings.HasSuffix(note, " container "+c.Name) {
+				continue
+			}
+			list := c.Resources.Requests
+			names, _, isRequest := strings.Cut(note, " request for ")
+			if !isRequest {
+				list = c.Resources.Limits
+				names, _, _ = strings.Cut(note, " limit for ")
+			}
+			for name := range strings.SplitSeq(names, ", ") {
+				delete(list, corev1.ResourceName(name))
+			}
+		}
+	}
 }
 
 // applyLimitRange gives a pod's containers the defaults, and records that in an annotation.
@@ -57,8 +91,7 @@ func applyLimitRange(limits *corev1.LimitRange, pod *corev1.Pod) {
 	fillAll(pod.Spec.Containers, "container ")
 	fillAll(pod.Spec.InitContainers, "init container ")
 	if len(notes) > 0 {
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "kubernetes.io/limit-ranger",
-			"LimitRanger plugin set: "+strings.Join(notes, "; "))
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, limitRangerAnnotation, limitRangerPrefix+strings.Join(notes, "; "))
 	}
 }
 

@@ -125,7 +125,8 @@ func madeFrom(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool {
 }
 
 // OnDelete returns a pod with the resources and the placement that it gets once it is deleted. Those are new if
-// its StatefulSet waits for just that to update it. What admission has added, such as a sidecar, stays. pod is not changed.
+// its StatefulSet waits for just that to update it. What admission may have added, such as a sidecar or a toleration, stays.
+// pod is not changed.
 func OnDelete(set *appsv1.StatefulSet, pod *corev1.Pod) *corev1.Pod {
 	template := &set.Spec.Template
 	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType || len(template.Spec.Containers) == 0 {
@@ -145,7 +146,10 @@ func OnDelete(set *appsv1.StatefulSet, pod *corev1.Pod) *corev1.Pod {
 			c.Resources = own
 		}
 	}
-	pod.Spec.NodeSelector, pod.Spec.Affinity, pod.Spec.Tolerations = spec.NodeSelector, spec.Affinity, spec.Tolerations
+	for _, toleration := range spec.Tolerations {
+		apiserver.AddToleration(&pod.Spec, toleration)
+	}
+	pod.Spec.NodeSelector, pod.Spec.Affinity = spec.NodeSelector, spec.Affinity
 	pod.Spec.TopologySpreadConstraints = spec.TopologySpreadConstraints
 	apiserver.SetDefaults(pod)
 	pod.Status.QOSClass = apiserver.QOSClass(&pod.Spec)
