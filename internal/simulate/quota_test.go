@@ -98,7 +98,9 @@ func TestQuota(t *testing.T) {
 
 func TestQuotaBoundsTheCopies(t *testing.T) {
 	for _, metadata := range []string{"", `resourceVersion: "1"`} {
-		w := fromFiles(t, nil, nodesOf("a"), quotaOf("pods: 3"), fmt.Sprintf(`{kind: Pod, metadata: {name: p, %s}, spec: {%s}}`, metadata, asking("1")))
+		w := fromFiles(t, nil, nodesOf("a"), quotaOf("pods: 3, limits.cpu: 9"),
+			`{kind: LimitRange, metadata: {name: l}, spec: {limits: [{type: Container, default: {cpu: 1}}]}}`,
+			fmt.Sprintf(`{kind: Pod, metadata: {name: p, %s}, spec: {%s}}`, metadata, asking("1")))
 		result, err := w.Simulate(t.Context(), Questions{Replicas: &Replicas{Of: podsOf(w.Objects)[0], Count: 9}})
 		if err != nil {
 			t.Fatal(err)

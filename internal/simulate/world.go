@@ -14,6 +14,7 @@ import (
 	"github.com/policyscheduler/policy-scheduler/internal/feed"
 	"github.com/policyscheduler/policy-scheduler/internal/kubeversion"
 	"github.com/policyscheduler/policy-scheduler/internal/loop"
+	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/controllers"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/inventory"
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
@@ -83,7 +84,12 @@ func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 	result := &Result{Revision: w.Policies.Revision(), LeftOut: w.omissions()}
 	w.script = script{Moves: q.Moves, rollouts: w.Rollouts, quotas: len(objectsOf[*corev1.ResourceQuota](w.Objects)) > 0}
 	if q.Replicas != nil {
-		w.Objects, w.script.copied, w.script.copies = q.Replicas.apply(w.Objects)
+		replicas := *q.Replicas
+		// The pod may be older than the LimitRanges, whose defaults its quotas can require of a copy.
+		if limited, err := apiserver.Limit(replicas.Of, newReplacer(w).limitRanges[replicas.Of.Namespace]); err == nil {
+			replicas.Of = limited
+		}
+		w.Objects, w.script.copied, w.script.copies = replicas.apply(w.Objects)
 	}
 	if !w.script.needsStage() {
 		w.Objects, w.script.copies = append(slices.Clip(w.Objects), w.script.copies...), nil
