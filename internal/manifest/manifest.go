@@ -208,7 +208,7 @@ func (r *reader) complete() ([]*controllers.Rollout, error) {
 		if claim, ok := e.Object.(*corev1.PersistentVolumeClaim); ok {
 			e.Unbound = claim.Status.Phase != "" && claim.Status.Phase != corev1.ClaimBound
 		}
-		apiserver.KeepReplicas(e)
+		apiserver.KeepStored(e)
 		apiserver.SetDefaults(e.Object)
 		apiserver.ValidateWorkload(e, warn)
 	}

@@ -31,6 +31,7 @@ func TestQuota(t *testing.T) {
 	}
 	full := stored(strings.Replace(two, "spec:", "status: {used: {cpu: 2}}, spec:", 1))
 	podless := stored(workload("Deployment", one, "replicas: 2"))
+	finished := stored(strings.Replace(workload("Job", one, ""), "spec:", `status: {conditions: [{type: Complete, status: "True"}]}, spec:`, 1))
 	drain := Questions{Moves: Moves{Drain: []string{"a"}}}
 	for name, tc := range map[string]struct {
 		documents []string
@@ -38,15 +39,17 @@ func TestQuota(t *testing.T) {
 		placed    int
 		refusal   string // empty if all is well
 	}{
-		"a new workload":             {documents: []string{two, workload("Deployment", one, "replicas: 3")}, placed: 2, refusal: overCPU},
-		"of another namespace":       {documents: []string{quotaOf("pods: 0"), pod("namespace: other", one)}, placed: 1},
-		"an open limit":              {documents: []string{quotaOf("limits.cpu: 9"), pod("", one)}, refusal: "must specify limits.cpu for: c"},
-		"a stored pod":               {documents: []string{two, running, pod(`resourceVersion: "1"`, one)}, placed: 1},
-		"written again":              {documents: []string{two, running, pod(`resourceVersion: "1"`, one), pod("", one)}, placed: 1},
-		"a terminating pod":          {documents: []string{quotaOf("cpu: 1"), terminatingCache, pod("", one)}, placed: 1},
-		"pods that the export lacks": {documents: []string{full, pod("", one)}, refusal: overCPU},
-		"of a workload that it has":  {documents: []string{full, podless}, placed: 2},
-		"and that grows":             {documents: []string{full, podless, workload("Deployment", one, "replicas: 3")}, placed: 2, refusal: overCPU},
+		"a new workload":                       {documents: []string{two, workload("Deployment", one, "replicas: 3")}, placed: 2, refusal: overCPU},
+		"of another namespace":                 {documents: []string{quotaOf("pods: 0"), pod("namespace: other", one)}, placed: 1},
+		"an open limit":                        {documents: []string{quotaOf("limits.cpu: 9"), pod("", one)}, refusal: "must specify limits.cpu for: c"},
+		"a stored pod":                         {documents: []string{two, running, pod(`resourceVersion: "1"`, one)}, placed: 1},
+		"written again":                        {documents: []string{two, running, pod(`resourceVersion: "1"`, one), pod("", one)}, placed: 1},
+		"a terminating pod":                    {documents: []string{quotaOf("cpu: 1"), terminatingCache, pod("", one)}, placed: 1},
+		"pods that the export lacks":           {documents: []string{full, pod("", one)}, refusal: overCPU},
+		"under a quota that is written again":  {documents: []string{full, two, pod("", one)}, refusal: overCPU},
+		"a finished Job that is written again": {documents: []string{full, finished, workload("Job", one, "")}},
+		"a workload without its pods":          {documents: []string{full, podless}, placed: 2},
+		"and that grows":                       {documents: []string{full, podless, workload("Deployment", one, "replicas: 3")}, placed: 2, refusal: overCPU},
 		"from nothing": {
 			documents: []string{full, stored(workload("Deployment", one, "replicas: 0")), workload("Deployment", one, "replicas: 1")}, refusal: overCPU,
 		},

@@ -44,8 +44,8 @@ type Workload struct {
 	Size     *int32 // replicas or parallelism
 }
 
-// KeepReplicas gives a workload that names no replicas those of the stored one that it replaces, as kubectl apply does.
-func KeepReplicas(e *inventory.Entry) {
+// KeepStored keeps what kubectl apply would of the stored object: replicas that are not named, and the use of a quota.
+func KeepStored(e *inventory.Entry) {
 	if e.Replaces == nil || !e.Replaces.Exported {
 		return
 	}
@@ -59,6 +59,8 @@ func KeepReplicas(e *inventory.Entry) {
 		o.Spec.Replicas = cmp.Or(o.Spec.Replicas, stored.Size)
 	case *corev1.ReplicationController:
 		o.Spec.Replicas = cmp.Or(o.Spec.Replicas, stored.Size)
+	case *corev1.ResourceQuota:
+		o.Status = e.Replaces.Object.(*corev1.ResourceQuota).Status
 	}
 }
 

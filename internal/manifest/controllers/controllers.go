@@ -210,6 +210,10 @@ func (c *controllers) reconcile(e *inventory.Entry) error {
 	case *appsv1.DaemonSet:
 		return c.expandDaemonSet(e, o)
 	case *batchv1.Job:
+		// Applying a Job again does not run it again, even if its pods have been deleted.
+		if before, known := previous(e); known && !e.Exported && sameSpec(before.Template, w.Template) {
+			o.Status = e.Replaces.Object.(*batchv1.Job).Status
+		}
 		return c.expandJob(e, e, o)
 	case *batchv1.CronJob:
 		return c.expandCronJob(e, o)

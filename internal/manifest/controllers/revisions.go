@@ -90,6 +90,11 @@ func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
 	return equality.Semantic.DeepEqual(specA, specB)
 }
 
+// sameSpec is sameTemplate for a Job, to whose template the server adds labels.
+func sameSpec(a, b *corev1.PodTemplateSpec) bool {
+	return sameTemplate(&corev1.PodTemplateSpec{Spec: a.Spec}, &corev1.PodTemplateSpec{Spec: b.Spec})
+}
+
 // sameBut reports whether two maps are equal apart from some keys.
 func sameBut(a, b map[string]string, ignored ...string) bool {
 	a, b = maps.Clone(a), maps.Clone(b)

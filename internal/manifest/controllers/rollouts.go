@@ -96,7 +96,7 @@ func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*c
 		if !known || e.Exported {
 			return false, nil
 		}
-		if !sameTemplate(&corev1.PodTemplateSpec{Spec: before.Template.Spec}, &corev1.PodTemplateSpec{Spec: w.Template.Spec}) {
+		if !sameSpec(before.Template, w.Template) {
 			c.warnings.Refuse(e, "the template of a Job that has pods cannot be changed")
 			return true, nil
 		}
