@@ -326,6 +326,7 @@ func TestChangeThatGivesRoomBack(t *testing.T) {
 		"a suspended JobSet":       {runOf("JobSet"), jobSetOf(three, "suspend: true"), true},
 		"a CronJob's parallel run": {runOf("CronJob"), cronJob("Allow"), false},
 		"its next run":             {runOf("CronJob"), cronJob("Forbid"), true},
+		"no next run":              {runOf("CronJob"), cronJob("Forbid, suspend: true"), false},
 		"a smaller Argo Rollout":   {replicaSetOf("Rollout", "ab", three), strings.Replace(workload("Rollout", three, "replicas: 1"), "{", asArgo, 1), true},
 	} {
 		w := fromFiles(t, nil, nodesOf("ab"), tc.before, tc.after, `{kind: Pod, metadata: {name: p}, spec: {`+three+`}}`)

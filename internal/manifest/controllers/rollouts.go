@@ -88,7 +88,8 @@ func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*c
 		if _, old := c.byRevision(e, w.Template, pods); len(old) == 0 {
 			return false, nil
 		}
-		if o.Spec.ConcurrencyPolicy != batchv1.AllowConcurrent {
+		runsAgain := o.Spec.Suspend == nil || !*o.Spec.Suspend
+		if runsAgain && o.Spec.ConcurrencyPolicy != batchv1.AllowConcurrent {
 			c.shrink(e, pods, 0) // the present run ends first
 		}
 		return true, c.expandCronJob(e, o)
