@@ -126,3 +126,14 @@ func TestMovedPodKeepsItsShareOfAQuota(t *testing.T) {
 		t.Errorf("got %+v and %+v", result.Asked, result.Summary)
 	}
 }
+
+func TestSampleOfARefusedPodNamesTheQuota(t *testing.T) {
+	w := fromFiles(t, nil, nodesOf("a"), quotaOf("pods: 0"), workload("Deployment", asking("1"), ""))
+	result, err := w.Simulate(t.Context(), Questions{Samples: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if held := result.Samples[0].Held; !strings.HasPrefix(held, "exceeded quota") {
+		t.Errorf("got %q", held)
+	}
+}

@@ -116,7 +116,7 @@ func (w World) Simulate(ctx context.Context, q Questions) (*Result, error) {
 	result.Summary = result.summarize(outcomes, r.played, usedBefore, nodesUsed(r.cluster.State()))
 	result.Summary.Bought = len(result.Bought)
 	usageAfter(r.cluster.State(), result.Usage)
-	result.Samples = append(pendingSamples(ctx, sampler, outcomes, q.Samples), placed...)
+	result.Samples = append(r.pendingSamples(ctx, sampler, outcomes, q.Samples), placed...)
 	if q.Replicas != nil {
 		result.Capacity = q.Replicas.capacity(outcomes)
 	}
@@ -144,7 +144,7 @@ func (w World) missingFor(outcomes []Outcome, candidate *evaluator.PolicySet) []
 }
 
 // pendingSamples explains up to most pending pods, of which no two are siblings.
-func pendingSamples(ctx context.Context, sampler *evaluator.Evaluator, outcomes []Outcome, most int) []*Explanation {
+func (r *run) pendingSamples(ctx context.Context, sampler *evaluator.Evaluator, outcomes []Outcome, most int) []*Explanation {
 	var samples []*Explanation
 	sampled := map[types.UID]bool{}
 	for _, o := range outcomes {
@@ -152,7 +152,8 @@ func pendingSamples(ctx context.Context, sampler *evaluator.Evaluator, outcomes 
 			continue
 		}
 		x := explain(ctx, sampler, o.Pod, "")
-		if x.Gang != nil && x.Gang.Together && x.Held == "" {
+		uncreated := memcluster.Get[*corev1.Pod](r.cluster, o.Pod.Namespace, o.Pod.Name) == nil
+		if (uncreated || x.Gang != nil && x.Gang.Together) && x.Held == "" {
 			x.Held = strings.TrimSuffix(o.Message, ".")
 		}
 		sampled[family(o.Pod)] = true
