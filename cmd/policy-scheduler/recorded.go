@@ -142,6 +142,10 @@ func (w *loaded) useRecordedFeeds(set *evaluator.PolicySet, std streams) error {
 			if err := w.Feeds.Put(f, entries); err != nil {
 				return fmt.Errorf("the recorded values of feed %s: %w", f.Key, err)
 			}
+			if f.Prometheus != nil && r.history == nil && w.Options.Now().Unix() != r.state.At.Unix() {
+				const format = "%s: feed %s has the values recorded at %s, and not those of --now"
+				report.Warnings(std.err, []string{fmt.Sprintf(format, f.File, f.Key, r.state.At.UTC().Format(time.RFC3339))})
+			}
 		case f.Objects != nil:
 			report.Warnings(std.err, []string{fmt.Sprintf("%s: the recording has no values of feed %s", f.File, f.Key)})
 		}
