@@ -377,3 +377,16 @@ func TestChangeToACustomWorkloadIsNoticed(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkloadIsMadeAgainWhileItsEarlierPodsStop(t *testing.T) {
+	stopping := strings.Replace(podsOn("a", "StatefulSet", asking("1"), ""), "labels:", `deletionTimestamp: "2030-01-01T00:00:00Z", labels:`, 1)
+	for cpu, fits := range map[string]bool{"4": true, "64": false} {
+		result, err := fromFiles(t, nil, nodesOf("a"), stopping, workload("StatefulSet", asking(cpu), "")).Simulate(t.Context(), Questions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if passes(result) != fits || len(result.Outcomes) != 1 {
+			t.Errorf("%s CPUs: got %+v", cpu, result.Summary)
+		}
+	}
+}

@@ -121,7 +121,7 @@ func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*c
 	}
 	r := &Rollout{Workload: e.Key()}
 	r.Kept, r.Old = c.byRevision(e, w.Template, active(pods))
-	if len(r.Old) == 0 && !resized(e, w) && (len(r.Kept) > 0 || !known) {
+	if len(r.Old) == 0 && !resized(e, w) && (len(r.Kept) > 0 || !known && e.Exported) {
 		return false, nil
 	}
 	switch o := e.Object.(type) {
