@@ -390,3 +390,24 @@ func TestWorkloadIsMadeAgainWhileItsEarlierPodsStop(t *testing.T) {
 		}
 	}
 }
+
+func TestEnlargedClaimKeepsItsVolume(t *testing.T) {
+	const volume = `{kind: StorageClass, metadata: {name: std}, provisioner: csi}
+---
+{kind: PersistentVolume, metadata: {name: v, resourceVersion: "1"}, spec: {storageClassName: std, capacity: {storage: 1Gi},
+ accessModes: [ReadWriteOnce], claimRef: {namespace: default, name: data},
+ nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: host, operator: In, values: [a]}]}]}}}}`
+	const claim = `{kind: PersistentVolumeClaim, metadata: {name: data, %s}, ` +
+		`spec: {storageClassName: std, accessModes: [ReadWriteOnce], resources: {requests: {storage: %s}}, %s}}`
+	stored := fmt.Sprintf(claim, `resourceVersion: "1", annotations: {pv.kubernetes.io/bind-completed: "yes"}`, "1Gi", "volumeName: v")
+	for node, fits := range map[string]bool{"a": true, "b": false} {
+		user := workload("Deployment", asking("1")+", volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], nodeSelector: {host: "+node+"}", "")
+		result, err := fromFiles(t, nil, nodesOf("ab"), volume, stored, fmt.Sprintf(claim, "", "2Gi", ""), user).Simulate(t.Context(), Questions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if passes(result) != fits {
+			t.Errorf("on %s: got %+v", node, result.Summary)
+		}
+	}
+}

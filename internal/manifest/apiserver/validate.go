@@ -44,7 +44,8 @@ type Workload struct {
 	Size     *int32 // replicas or parallelism
 }
 
-// KeepStored keeps what kubectl apply would of the stored object: replicas that are not named, and the use of a quota.
+// KeepStored keeps what kubectl apply would of the stored object: replicas that are not named,
+// the volume of a claim, and the use of a quota.
 func KeepStored(e *inventory.Entry) {
 	if e.Replaces == nil || !e.Replaces.Exported {
 		return
@@ -59,6 +60,8 @@ func KeepStored(e *inventory.Entry) {
 		o.Spec.Replicas = cmp.Or(o.Spec.Replicas, stored.Size)
 	case *corev1.ReplicationController:
 		o.Spec.Replicas = cmp.Or(o.Spec.Replicas, stored.Size)
+	case *corev1.PersistentVolumeClaim:
+		o.Spec.VolumeName = cmp.Or(o.Spec.VolumeName, e.Replaces.Object.(*corev1.PersistentVolumeClaim).Spec.VolumeName)
 	case *corev1.ResourceQuota:
 		o.Status = e.Replaces.Object.(*corev1.ResourceQuota).Status
 	}
