@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -150,9 +151,11 @@ func (r *reader) readFile(from origin, info fs.FileInfo) error {
 func (r *reader) readStream(from origin, in io.Reader) error {
 	limited := &io.LimitedReader{R: in, N: r.bytesLeft + 1}
 	text := bufio.NewReaderSize(textfile.NewReader(bufio.NewReaderSize(limited, lookAhead)), lookAhead)
+	head, _ := text.Peek(lookAhead) // an error comes again when the text is read
+	head = bytes.TrimSpace(head)
 	var rest io.Reader = text
 	var err error
-	if startsAsJSON(text) {
+	if startsAsJSON(head) {
 		rest, err = r.readJSONDocuments(&from, text)
 	}
 	if err == nil {
@@ -163,7 +166,7 @@ func (r *reader) readStream(from origin, in io.Reader) error {
 		return tooLarge(from.at.File)
 	}
 	if err == nil && from.at.Document == 0 {
-		if warning := from.at.File + ": found no documents"; from.mayBeOther {
+		if warning := from.at.File + ": found no documents"; from.mayBeOther || len(head) > 0 {
 			r.warnings.Add("empty file", warning)
 		} else {
 			r.warnings.LeaveOut(inventory.EmptyFile, "empty named file", warning)

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -19,10 +18,8 @@ const lookAhead = 64 << 10
 
 var errObjectTooLarge = fmt.Errorf("larger than the limit of %d MiB for one object", MaxObjectBytes>>20)
 
-// startsAsJSON tells JSON from YAML, which in flow style starts with a bracket too.
-func startsAsJSON(text *bufio.Reader) bool {
-	head, _ := text.Peek(lookAhead) // an error comes again when the text is read
-	head = bytes.TrimSpace(head)
+// startsAsJSON tells JSON from YAML, which in flow style starts with a bracket too. head starts with no space.
+func startsAsJSON(head []byte) bool {
 	if len(head) == 0 || (head[0] != '{' && head[0] != '[') {
 		return false
 	}

@@ -6,7 +6,7 @@ import "fmt"
 const (
 	// NotAManifest is a file, or a document, that was found in a folder and holds no Kubernetes object.
 	NotAManifest = "notAManifest"
-	// EmptyFile is standard input, or a file that was named, without a document. Most often, what should have written it failed.
+	// EmptyFile is standard input, or a file that was named, that is blank. Most often, what should have written it failed.
 	EmptyFile = "emptyFile"
 	// PodTemplate is an object of a kind that cannot be expanded into the pods that it describes.
 	PodTemplate = "podTemplate"
