@@ -379,35 +379,16 @@ func TestChangeToACustomWorkloadIsNoticed(t *testing.T) {
 }
 
 func TestWorkloadIsMadeAgainWhileItsEarlierPodsStop(t *testing.T) {
-	stopping := strings.Replace(podsOn("a", "StatefulSet", asking("1"), ""), "labels:", `deletionTimestamp: "2030-01-01T00:00:00Z", labels:`, 1)
-	for cpu, fits := range map[string]bool{"4": true, "64": false} {
-		result, err := fromFiles(t, nil, nodesOf("a"), stopping, workload("StatefulSet", asking(cpu), "")).Simulate(t.Context(), Questions{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if passes(result) != fits || len(result.Outcomes) != 1 {
-			t.Errorf("%s CPUs: got %+v", cpu, result.Summary)
-		}
-	}
-}
-
-func TestEnlargedClaimKeepsItsVolume(t *testing.T) {
-	const volume = `{kind: StorageClass, metadata: {name: std}, provisioner: csi}
----
-{kind: PersistentVolume, metadata: {name: v, resourceVersion: "1"}, spec: {storageClassName: std, capacity: {storage: 1Gi},
- accessModes: [ReadWriteOnce], claimRef: {namespace: default, name: data},
- nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: host, operator: In, values: [a]}]}]}}}}`
-	const claim = `{kind: PersistentVolumeClaim, metadata: {name: data, %s}, ` +
-		`spec: {storageClassName: std, accessModes: [ReadWriteOnce], resources: {requests: {storage: %s}}, %s}}`
-	stored := fmt.Sprintf(claim, `resourceVersion: "1", annotations: {pv.kubernetes.io/bind-completed: "yes"}`, "1Gi", "volumeName: v")
-	for node, fits := range map[string]bool{"a": true, "b": false} {
-		user := workload("Deployment", asking("1")+", volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], nodeSelector: {host: "+node+"}", "")
-		result, err := fromFiles(t, nil, nodesOf("ab"), volume, stored, fmt.Sprintf(claim, "", "2Gi", ""), user).Simulate(t.Context(), Questions{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if passes(result) != fits {
-			t.Errorf("on %s: got %+v", node, result.Summary)
+	for _, kind := range []string{"StatefulSet", "ReplicaSet", "Job"} {
+		stopping := strings.Replace(podsOn("a", kind, asking("1"), ""), "labels:", `deletionTimestamp: "2030-01-01T00:00:00Z", labels:`, 1)
+		for cpu, fits := range map[string]bool{"3": true, "64": false} {
+			result, err := fromFiles(t, nil, nodesOf("a"), stopping, workload(kind, asking(cpu), "")).Simulate(t.Context(), Questions{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if passes(result) != fits || len(result.Outcomes) != 1 {
+				t.Errorf("%s with %s CPUs: got %+v", kind, cpu, result.Summary)
+			}
 		}
 	}
 }

@@ -83,6 +83,8 @@ func (r *Rollout) Refused() bool {
 // update plans what follows from a change to a workload that has pods. It reports whether there was a change.
 func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*corev1.Pod) (changed bool, err error) {
 	before, known := previous(e)
+	// The pods of a deleted namesake may still be stopping.
+	remade := !known && !e.Exported && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil })
 	switch o := e.Object.(type) {
 	case *batchv1.CronJob:
 		if _, old := c.byRevision(e, w.Template, pods); len(old) == 0 {
@@ -94,6 +96,9 @@ func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*c
 		}
 		return true, c.expandCronJob(e, o)
 	case *batchv1.Job:
+		if remade {
+			return true, c.expandJob(e, e, o)
+		}
 		if !known || e.Exported {
 			return false, nil
 		}
@@ -109,7 +114,7 @@ func (c *controllers) update(e *inventory.Entry, w apiserver.Workload, pods []*c
 		o.Status = e.Replaces.Object.(*batchv1.Job).Status
 		return true, c.addJobPods(e, e, o, active(pods))
 	case *appsv1.ReplicaSet, *corev1.ReplicationController:
-		if !resized(e, w) {
+		if !resized(e, w) && !remade {
 			return false, nil // their pods keep the template that they were made from
 		}
 		r := &Rollout{Workload: e.Key(), Replicas: int(*w.Size), Kept: active(pods)}
