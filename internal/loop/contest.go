@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/nominee"
@@ -33,6 +34,7 @@ type contests struct {
 // contest is the record of one pod or gang.
 type contest struct {
 	holder      string
+	pods        []types.UID  // those that had promises in its latest round
 	schedulers  []string     // those of its victims, in order
 	rounds      int          // how often it has evicted their pods
 	fill        nominee.Fill // what its nominees ask for
@@ -53,8 +55,16 @@ func (cs *contests) begin(holder string, victims []victim) *round {
 	if len(theirs) == 0 {
 		return nil
 	}
-	c := cmp.Or(cs.byHolder[holder], &contest{holder: holder, nextBar: firstBar})
-	cs.byHolder[holder], c.activeAt = c, cs.now()
+	c := cs.byHolder[holder]
+	if c == nil || cs.over(c) {
+		c = &contest{holder: holder, nextBar: firstBar}
+	}
+	cs.byHolder[holder], c.activeAt, c.pods = c, cs.now(), nil
+	for e := range cs.state.Ledger.All() {
+		if cs.of(e.Pod.Object, &e.Terms) == c {
+			c.pods = append(c.pods, e.UID)
+		}
+	}
 	for _, v := range theirs {
 		if at, known := slices.BinarySearch(c.schedulers, v.pod.Spec.SchedulerName); !known {
 			c.schedulers = slices.Insert(c.schedulers, at, v.pod.Spec.SchedulerName)
@@ -64,6 +74,11 @@ func (cs *contests) begin(holder string, victims []victim) *round {
 		}
 	}
 	return &round{c, c.rounds}
+}
+
+// over reports whether all pods of a contest are bound or gone. The next gang of that name then starts afresh.
+func (cs *contests) over(c *contest) bool {
+	return !slices.ContainsFunc(c.pods, func(pod types.UID) bool { return cs.queue.Get(pod) != nil })
 }
 
 // evicted is called whenever a round has evicted a pod of another scheduler.
@@ -111,13 +126,13 @@ func (cs *contests) step() time.Duration {
 		}
 	}
 	for holder, c := range cs.byHolder {
-		switch {
-		case now.Before(c.barredUntil):
+		switch over := cs.over(c); {
+		case now.Before(c.barredUntil) && !over:
 		case len(cs.state.Bars.Of(holder)) > 0:
 			c.activeAt = now
 			cs.state.Bars.Set(holder, nil)
 			cs.roomFreed()
-		case now.Sub(c.activeAt) >= contestMemory:
+		case over, now.Sub(c.activeAt) >= contestMemory:
 			delete(cs.byHolder, holder)
 		}
 	}

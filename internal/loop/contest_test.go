@@ -159,3 +159,19 @@ func TestEvictionsSlowDownIfAnotherSchedulerIgnoresNominees(t *testing.T) {
 		})
 	}
 }
+
+func TestGangThatHasStartedLeavesNoBarToTheNextOfItsName(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), ct.Node("b", ""))
+	for run := range 5 {
+		one, two := fmt.Sprint("one-", run), fmt.Sprint("two-", run)
+		n.Set(theirsOn("a", fmt.Sprint("victim-", run)), ct.InGang("job", 2, urgent(one)), ct.InGang("job", 2, urgent(two)))
+		n.run(2 * time.Second)
+		n.wantNominees("a=3", "b=3")
+		n.overtake()
+		if n.pod(one).Spec.NodeName == "" {
+			t.Fatalf("in run %d the gang was told %q", run, n.told(one))
+		}
+		n.Delete(n.pod(one))
+		n.Delete(n.pod(two))
+	}
+}
