@@ -2,11 +2,13 @@ package loop
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/nominee"
@@ -38,7 +40,7 @@ type contest struct {
 	schedulers  []string     // those of its victims, in order
 	rounds      int          // how often it has evicted their pods
 	fill        nominee.Fill // what its nominees ask for
-	nextBar     time.Duration
+	cleared     *clearing    // by its latest round, if that has evicted
 	barredUntil time.Time
 	activeAt    time.Time // when it last had a promise or a bar
 }
@@ -46,7 +48,15 @@ type contest struct {
 // round is one decision to evict pods of other schedulers.
 type round struct {
 	*contest
-	earlier int // how many rounds came before
+	earlier  int // how many rounds came before
+	clearing *clearing
+}
+
+// clearing is the room of one round, as it was when that began.
+type clearing struct {
+	priority int32 // of the promises
+	nodes    map[string]bool
+	present  map[types.UID]bool // the pods that were on the nodes, or were promised room there
 }
 
 // begin returns the round in which some victims are evicted, or nil if all of them are ours.
@@ -57,14 +67,12 @@ func (cs *contests) begin(holder string, victims []victim) *round {
 	}
 	c := cs.byHolder[holder]
 	if c == nil || cs.over(c) {
-		c = &contest{holder: holder, nextBar: firstBar}
+		c = &contest{holder: holder}
 	}
-	cs.byHolder[holder], c.activeAt, c.pods = c, cs.now(), nil
-	for e := range cs.state.Ledger.All() {
-		if cs.of(e.Pod.Object, &e.Terms) == c {
-			c.pods = append(c.pods, e.UID)
-		}
+	if c.cleared != nil && cs.lostFairly(c.cleared) {
+		c.rounds--
 	}
+	cs.byHolder[holder], c.activeAt, c.cleared = c, cs.now(), nil
 	for _, v := range theirs {
 		if at, known := slices.BinarySearch(c.schedulers, v.pod.Spec.SchedulerName); !known {
 			c.schedulers = slices.Insert(c.schedulers, at, v.pod.Spec.SchedulerName)
@@ -73,7 +81,59 @@ func (cs *contests) begin(holder string, victims []victim) *round {
 			c.fill = max(c.fill, nominee.FillAgainst(v.pod))
 		}
 	}
-	return &round{c, c.rounds}
+	return &round{c, c.rounds, cs.survey(c)}
+}
+
+// survey notes the pods of a contest that have promises, and returns their room.
+func (cs *contests) survey(c *contest) *clearing {
+	room := &clearing{nodes: map[string]bool{}, present: map[types.UID]bool{}}
+	c.pods = nil
+	for e := range cs.state.Ledger.All() {
+		if cs.of(e.Pod.Object, &e.Terms) == c {
+			c.pods, room.priority, room.nodes[e.Node] = append(c.pods, e.UID), e.Priority, true
+		}
+	}
+	for node := range room.nodes {
+		pods, _ := cs.occupants(node)
+		for _, pod := range pods {
+			room.present[pod.UID] = true
+		}
+	}
+	return room
+}
+
+// lostFairly reports whether a more important pod has come for some room, or a node of it has gone,
+// and no other scheduler has taken any of it back. No nominee would have helped, so such a round does not count.
+func (cs *contests) lostFairly(room *clearing) (fairly bool) {
+	for node := range room.nodes {
+		pods, exists := cs.occupants(node)
+		fairly = fairly || !exists
+		for _, pod := range pods {
+			switch {
+			case room.present[pod.UID]:
+			case schedulinghelpers.PodPriority(pod) > room.priority:
+				fairly = true
+			case !cs.serves(pod):
+				return false
+			}
+		}
+	}
+	return fairly
+}
+
+// occupants returns the pods that are on a node, or are promised room there.
+func (cs *contests) occupants(node string) (pods []*corev1.Pod, exists bool) {
+	slot, exists := cs.state.Slot(node)
+	if !exists {
+		return nil, false
+	}
+	for _, pod := range cs.state.PodsOn(slot) {
+		pods = append(pods, pod.Object)
+	}
+	for _, e := range cs.state.Ledger.On(node) {
+		pods = append(pods, e.Pod.Object)
+	}
+	return pods, true
 }
 
 // over reports whether all pods of a contest are bound or gone. The next gang of that name then starts afresh.
@@ -86,9 +146,9 @@ func (cs *contests) evicted(r *round) {
 	if r.rounds > r.earlier {
 		return
 	}
-	if r.rounds++; r.earlier > 0 {
-		cs.bar(r.contest, r.nextBar)
-		r.nextBar *= barGrowth
+	r.rounds, r.cleared = r.rounds+1, r.clearing
+	if r.earlier > 0 {
+		cs.bar(r.contest, firstBar*time.Duration(math.Pow(barGrowth, float64(r.earlier-1))))
 	}
 }
 

@@ -175,3 +175,39 @@ func TestGangThatHasStartedLeavesNoBarToTheNextOfItsName(t *testing.T) {
 		n.Delete(n.pod(two))
 	}
 }
+
+func TestRoomThatWasNotTakenBackCountsAsNoRound(t *testing.T) {
+	important := func(name, requests string) *corev1.Pod { return ct.WithPriority(200, ct.Pod(name, "", requests)) }
+	for name, lose := range map[string]func(n *nominating, node string){
+		"a more important pod of ours is promised it": func(n *nominating, node string) {
+			pod := important("important-"+node, "cpu=3")
+			pod.Spec.NodeSelector = map[string]string{"name": node}
+			n.Set(pod)
+		},
+		"a more important pod of theirs takes it": func(n *nominating, node string) {
+			n.control()
+			n.Set(ct.WithPriority(200, theirsOn(node, "important-"+node)))
+		},
+		"the node goes": func(n *nominating, node string) { n.Delete(ct.Node(node, "")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNominating(t, "", urgent("urgent"))
+			for _, node := range []string{"a", "b", "c", "d", "e"} {
+				n.Set(ct.Node(node, "name="+node), theirsOn(node, "victim-"+node))
+			}
+			n.refusal = errors.New("forbidden") // which would call off any round but a first
+			for lost := range 4 {
+				n.run(2 * time.Second)
+				n.wantEvictions(lost + 1)
+				lose(n, n.pod("urgent").Status.NominatedNodeName)
+			}
+		})
+	}
+
+	t.Run("unless a replacement came too", func(t *testing.T) {
+		n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"))
+		n.run(time.Second)
+		n.overtake(theirsOn("a", "replacement"), ct.On("a", important("important", "")))
+		n.wantNominees("a=3", "a=4")
+	})
+}
