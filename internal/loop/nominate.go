@@ -57,8 +57,24 @@ func (n *nominator) observe(pod *corev1.Pod, deleted bool) {
 	case deleted || pod.DeletionTimestamp != nil:
 		n.state.Promise(pod, nil)
 	default:
-		n.state.Nominate(pod, pod.Status.NominatedNodeName)
+		n.state.Promise(pod, n.termsOf(pod))
 	}
+}
+
+// termsOf returns the ledger's terms for another installation's nominee, or nil if that has no node yet. Two installations
+// may clear one room at once, for pods of one priority. Were both to give way, the victim's replacement would get it.
+func (n *nominator) termsOf(theirs *corev1.Pod) *evaluator.Promise {
+	terms := evaluator.PreemptorsPromise(theirs, theirs.Status.NominatedNodeName)
+	if terms == nil || theirs.Labels[nominee.Label] < n.opts.Nominees.Name {
+		return terms
+	}
+	for _, e := range n.state.Ledger.On(terms.Node) {
+		if e.Rank == terms.Rank && !nominee.Is(e.Pod.Object) {
+			terms.Standing-- // it binds all that it would, but our preemptors
+			break
+		}
+	}
+	return terms
 }
 
 // needed reports whether promises are to have nominees, or some may be left.

@@ -265,3 +265,19 @@ func TestOnlyALeaderThatStopsDeletesNomineesThatHaveNoOwner(t *testing.T) {
 		})
 	}
 }
+
+func TestOfTwoInstallationsThatClearOneRoomTheFirstByNameKeepsIt(t *testing.T) {
+	for other, want := range map[string]string{"another": "", "second": "a"} {
+		t.Run(other, func(t *testing.T) {
+			n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"))
+			n.run(time.Second)
+			pod := ct.WithPriority(100, ct.Pod("nominee", nominee.Label+"="+other, "cpu=3"))
+			pod.Spec.SchedulingGates, pod.Status.NominatedNodeName = []corev1.PodSchedulingGate{{Name: nominee.Label}}, "a"
+			n.Set(pod, ct.WithPriority(100, ct.Pod("small", "", "cpu=2")))
+			n.run(time.Second)
+			n.overtake()
+			n.wantNode("urgent", want)
+			n.wantNode("small", "")
+		})
+	}
+}
