@@ -211,3 +211,22 @@ func TestRoomThatWasNotTakenBackCountsAsNoRound(t *testing.T) {
 		n.wantNominees("a=3", "a=4")
 	})
 }
+
+func TestGangPastTheLimitOfSlotsKeepsNoRoom(t *testing.T) {
+	const nodes = nominee.MaxSlots/110 + 1
+	n := newNominating(t, "")
+	var replacements []*corev1.Pod
+	for i := range nodes {
+		node := fmt.Sprint("node-", i)
+		n.Set(ct.Node(node, ""), bareOn(node, "victim-"+node), ct.InGang("job", nodes, withPort(urgent("urgent-"+node))))
+		replacements = append(replacements, bareOn(node, "replacement-"+node))
+	}
+	n.run(time.Second)
+	n.overtake(replacements...)
+	for range 10 {
+		n.run(10 * time.Second)
+		n.wantNominees()
+	}
+	n.wantEvictions(nodes)
+	n.wantBarred("urgent-node-0")
+}
