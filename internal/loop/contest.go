@@ -21,6 +21,8 @@ const (
 	barGrowth = 10
 	// calledOffBar is how long it spares them after a round that was called off.
 	calledOffBar = 30 * time.Second
+	// longestRefusedBar bounds that as it doubles while nominees are refused. Each try may take hundreds of writes.
+	longestRefusedBar = 5 * time.Minute
 	// contestMemory is how long a contest outlasts its promises and its bar.
 	contestMemory = time.Minute
 )
@@ -36,11 +38,12 @@ type contests struct {
 // contest is the record of one pod or gang.
 type contest struct {
 	holder      string
-	pods        []types.UID  // those that had promises in its latest round
-	schedulers  []string     // those of its victims, in order
-	rounds      int          // how often it has evicted their pods
-	fill        nominee.Fill // what its nominees ask for
-	cleared     *clearing    // by its latest round, if that has evicted
+	pods        []types.UID   // those that had promises in its latest round
+	schedulers  []string      // those of its victims, in order
+	rounds      int           // how often it has evicted their pods
+	fill        nominee.Fill  // what its nominees ask for
+	cleared     *clearing     // by its latest round, if that has evicted
+	refusedBar  time.Duration // the latest bar for refused nominees, or 0
 	barredUntil time.Time
 	activeAt    time.Time // when it last had a promise or a bar
 }
@@ -153,9 +156,15 @@ func (cs *contests) evicted(r *round) {
 }
 
 // callOff ends a round that evicts nobody, because its room could not be kept.
-func (cs *contests) callOff(r *round) {
+func (cs *contests) callOff(r *round, bar time.Duration) {
 	r.fill = nominee.Requests
-	cs.bar(r.contest, calledOffBar)
+	cs.bar(r.contest, bar)
+}
+
+// refused calls off a round because the API server has refused a nominee.
+func (cs *contests) refused(r *round) {
+	r.refusedBar = min(max(2*r.refusedBar, calledOffBar), longestRefusedBar)
+	cs.callOff(r, r.refusedBar)
 }
 
 func (cs *contests) bar(c *contest, length time.Duration) {

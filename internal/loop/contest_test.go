@@ -103,9 +103,12 @@ func TestNoSecondEvictionWhileNomineesAreRefused(t *testing.T) {
 	n.run(time.Hour + 10*time.Second)
 	n.wantEvictions(1)
 	n.wantBarred("urgent")
+	if n.creates > 20 { // one for each round, and at most one of those in five minutes once it has slowed down
+		t.Errorf("it tried to make %d nominees in an hour", n.creates)
+	}
 
 	n.refusal = nil
-	n.run(40 * time.Second)
+	n.run(5*time.Minute + 10*time.Second)
 	n.wantEvictions(2)
 	n.overtake()
 	n.wantNode("urgent", "a")

@@ -97,7 +97,7 @@ func (n *nominator) evict(r *round, next func(roomKept bool)) {
 		next(true)
 	case r != nil && r.fill == nominee.Slots && nominee.SlotsFor(n.promises()) > nominee.MaxSlots:
 		n.log.Info("Putting off an eviction, which would take too many nominees", "limit", nominee.MaxSlots)
-		n.contests.callOff(r)
+		n.contests.callOff(r, calledOffBar)
 		n.inbox.post(func() { next(false) }) // a gang takes no notice of what changes during its own try
 	default:
 		n.evictions = append(n.evictions, heldEviction{round: r, next: next})
@@ -115,7 +115,7 @@ func (n *nominator) release(held heldEviction) {
 		}
 	}
 	if !roomKept {
-		n.contests.callOff(r)
+		n.contests.refused(r)
 	}
 	held.next(roomKept)
 }
