@@ -63,6 +63,7 @@ func TestVictimThatRequestsNothingIsKeptOutByFillingTheSlots(t *testing.T) {
 	n.overtake(bareOn("a", "replacement"))
 	n.wantEvictions(1)
 	n.answer()
+	n.run(time.Second)
 	n.wantEvictions(2)
 	n.wantNominees(append(slices.Repeat([]string{"a=0"}, 110), "a=3", "a=4")...)
 	n.overtake()
@@ -81,6 +82,7 @@ func TestEvictionsPastTheLimitOfSlotsTakeTurns(t *testing.T) {
 	}
 	n.run(time.Second)
 	n.overtake(replacements...)
+	n.run(time.Second)
 	n.wantEvictions(nodes + atOnce)
 	if got := len(n.nominees()); got > nominee.MaxSlots+2*nodes {
 		t.Errorf("there are %d nominees", got)
@@ -232,4 +234,27 @@ func TestGangPastTheLimitOfSlotsKeepsNoRoom(t *testing.T) {
 	}
 	n.wantEvictions(nodes)
 	n.wantBarred("urgent-node-0")
+}
+
+func TestSlotsHoldUpNoOtherEviction(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), bareOn("a", "victim"), withPort(urgent("urgent")))
+	n.run(time.Second)
+	n.slow = true
+	n.overtake(bareOn("a", "replacement"))
+	n.Set(ct.Node("b", ""), theirsOn("b", "unrelated"), urgent("later"))
+	n.run(time.Second)
+
+	// The writer works in order, and gets through a fifth of the slots.
+	for range 22 {
+		create := n.held[0]
+		n.held = n.held[1:]
+		create()
+		n.run(100 * time.Millisecond)
+	}
+	if got, want := n.evicted(), []string{"victim", "unrelated"}; !slices.Equal(got, want) {
+		t.Errorf("%v were evicted, want %v", got, want)
+	}
+	n.answer()
+	n.run(time.Second)
+	n.wantEvictions(3)
 }

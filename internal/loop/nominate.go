@@ -104,20 +104,25 @@ func (n *nominator) evict(r *round, next func(roomKept bool)) {
 	}
 }
 
-// release ends the wait of an eviction whose nominees have had their answers.
-func (n *nominator) release(held heldEviction) {
-	r, roomKept := held.round, true
-	if r != nil && r.earlier > 0 {
-		for e := range n.state.Ledger.All() {
-			if n.contests.of(e.Pod.Object, &e.Terms) == r.contest && n.keeper.Refused(n.describe(e.Pod.Object, &e.Terms)) {
-				roomKept = false
+// release ends the wait of an eviction if its nominees have had their answers, and reports whether it has.
+func (n *nominator) release(held heldEviction) bool {
+	var own []nominee.Promise // of a round after the first
+	if r := held.round; r != nil && r.earlier > 0 {
+		for _, uid := range r.pods {
+			if terms, item := n.state.Ledger.Of(uid), n.queue.Get(uid); terms != nil && item != nil {
+				own = append(own, n.describe(item.Pod, terms))
 			}
 		}
 	}
-	if !roomKept {
-		n.contests.refused(r)
+	if !n.keeper.Answered(held.sync, own...) {
+		return false
 	}
-	held.next(roomKept)
+	refused := len(own) > 0 && n.keeper.Refused(own...)
+	if refused {
+		n.contests.refused(held.round)
+	}
+	held.next(!refused)
+	return true
 }
 
 // settled reports whether an eviction could be sent now.
@@ -155,16 +160,12 @@ func (n *nominator) step() time.Duration {
 		return n.lookAt.Sub(now)
 	}
 	sync := n.sync()
-	// With many promises a look is slow, so looking gets at most a tenth of the loop's time.
-	n.lookAt = now.Add(max(nominateInterval, 10*n.now().Sub(now)))
 	for i := range n.evictions {
 		n.evictions[i].sync = cmp.Or(n.evictions[i].sync, sync)
 	}
-	for len(n.evictions) > 0 && n.keeper.Answered(n.evictions[0].sync) {
-		held := n.evictions[0]
-		n.evictions = slices.Delete(n.evictions, 0, 1)
-		n.release(held)
-	}
+	n.evictions = slices.DeleteFunc(n.evictions, n.release)
+	// With many promises a look is slow, so looking gets at most a tenth of the loop's time.
+	n.lookAt = now.Add(max(nominateInterval, 10*n.now().Sub(now)))
 	return time.Second // for the keeper's retries
 }
 

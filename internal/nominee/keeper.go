@@ -1,8 +1,9 @@
 package nominee
 
 import (
+	"cmp"
 	"log/slog"
-	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 
 // RetryAfter is the pause before a write is repeated, because it failed or another has undone it.
 const RetryAfter = 5 * time.Second
+
+// maxSlotWrites is how many writes for Slots are under way at once. The Writer's other work would wait behind more.
+const maxSlotWrites = 16
 
 // Writer makes a Keeper's writes. Each method returns at once, is safe to repeat, and calls done once from any goroutine.
 type Writer interface {
@@ -52,6 +56,14 @@ type record struct {
 	writing   bool
 	retryAt   time.Time
 	awaited   uint64 // the Sync that asked for it, until that has had an answer
+}
+
+// turn orders the writes: deletes, then creates in the order in which they were asked for, and last those that are repeated.
+func (r *record) turn() uint64 {
+	if r.wanted && r.awaited == 0 {
+		return math.MaxUint64
+	}
+	return r.awaited
 }
 
 // NewKeeper starts nothing. then returns a callback that runs its argument on the Keeper's goroutine.
@@ -94,25 +106,46 @@ func (k *Keeper) Sync(promises []Promise, schedulers []string) uint64 {
 			}
 		}
 	}
-	now := k.now()
-	for _, name := range slices.Sorted(maps.Keys(k.records)) {
-		r := k.records[name]
-		p, wanted := promised[r.Room]
-		if wanted != r.wanted {
+	for _, r := range k.records {
+		if _, wanted := promised[r.Room]; wanted != r.wanted {
 			r.wanted, r.retryAt, r.awaited = wanted, time.Time{}, 0
 			if wanted && !r.nominated {
 				r.awaited = k.syncs
 			}
 		}
-		switch {
-		case r.writing, now.Before(r.retryAt):
-		case !wanted:
-			k.delete(name, r)
-		case !r.nominated:
-			k.create(name, r, p)
+	}
+	k.write(promised)
+	return k.syncs
+}
+
+// write begins the writes that are due.
+func (k *Keeper) write(promised map[Room]Promise) {
+	now, slotWrites := k.now(), 0
+	var due []string
+	for name, r := range k.records {
+		if r.writing && r.ofSlots() {
+			slotWrites++
+		}
+		if inPlace := r.wanted && r.nominated; !inPlace && !r.writing && !now.Before(r.retryAt) {
+			due = append(due, name)
 		}
 	}
-	return k.syncs
+	slices.SortFunc(due, func(a, b string) int {
+		return cmp.Or(cmp.Compare(k.records[a].turn(), k.records[b].turn()), cmp.Compare(a, b))
+	})
+	for _, name := range due {
+		r := k.records[name]
+		if r.ofSlots() {
+			if slotWrites++; slotWrites > maxSlotWrites {
+				continue
+			}
+		}
+		if r.wanted {
+			k.create(name, r, promised[r.Room])
+		} else {
+			k.delete(name, r)
+		}
+	}
 }
 
 func (k *Keeper) add(p Promise, room Room, count int64, schedulers []string) {
@@ -127,24 +160,31 @@ func (k *Keeper) add(p Promise, room Room, count int64, schedulers []string) {
 
 // Resign deletes the nominees unless they have an owner to go with. Should no leader follow, they would keep their room for good.
 func (k *Keeper) Resign() {
-	if k.opts.Owner == nil {
-		k.Sync(nil, nil)
+	if k.opts.Owner != nil {
+		return
+	}
+	for name, r := range k.records {
+		if r.wanted = false; !r.writing {
+			k.delete(name, r)
+		}
 	}
 }
 
 // Answered reports whether each nominee that a Sync has asked for, up to this one, is in place or has been refused.
-func (k *Keeper) Answered(sync uint64) bool {
+// Those for Slots take long, so only those of some promises count.
+func (k *Keeper) Answered(sync uint64, promises ...Promise) bool {
+	rooms := roomsOf(promises)
 	for _, r := range k.records {
-		if r.awaited != 0 && r.awaited <= sync {
+		if r.awaited != 0 && r.awaited <= sync && (!r.ofSlots() || rooms[r.Room] > 0) {
 			return false
 		}
 	}
 	return true
 }
 
-// Refused reports whether the API server has refused one of a promise's nominees.
-func (k *Keeper) Refused(p Promise) bool {
-	rooms := p.nominees()
+// Refused reports whether the API server has refused a nominee of some promises.
+func (k *Keeper) Refused(promises ...Promise) bool {
+	rooms := roomsOf(promises)
 	for _, r := range k.records {
 		if r.refused && rooms[r.Room] > 0 {
 			return true

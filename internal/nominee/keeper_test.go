@@ -1,6 +1,7 @@
 package nominee
 
 import (
+	"errors"
 	"log/slog"
 	"testing"
 	"time"
@@ -12,11 +13,14 @@ import (
 )
 
 // writes answers at once.
-type writes struct{ creates, deletes int }
+type writes struct {
+	creates, deletes int
+	refusal          error // the answer to each create
+}
 
 func (w *writes) CreateNominated(_ *corev1.Pod, done func(error)) {
 	w.creates++
-	done(nil)
+	done(w.refusal)
 }
 
 func (w *writes) DeleteNominated(_, _ string, done func(error)) {
@@ -47,5 +51,32 @@ func TestStandbyFollowsTheLeadersNominees(t *testing.T) {
 	}
 	if k.Sync([]Promise{promise}, nil); *w != (writes{}) {
 		t.Errorf("as the leader it made the writes %+v", *w)
+	}
+}
+
+func TestResignDeletesAllSlotsAtOnce(t *testing.T) {
+	k, w := newTestKeeper(nil)
+	filling := promise
+	filling.Fill, filling.Allocatable = Slots, ct.Resources("cpu=4 pods=110")
+	for range 110 {
+		k.Sync([]Promise{filling}, []string{"theirs"})
+	}
+	if k.Resign(); *w != (writes{creates: 111, deletes: 111}) {
+		t.Errorf("it made the writes %+v", *w)
+	}
+}
+
+func TestRetriesDoNotKeepOtherSlotsFromTheirAnswer(t *testing.T) {
+	k, w := newTestKeeper(nil)
+	now := time.Now()
+	k.now, w.refusal = func() time.Time { return now }, errors.New("forbidden")
+	filling := promise
+	filling.Fill, filling.Allocatable = Slots, ct.Resources("cpu=4 pods=110")
+	var sync uint64
+	for range 110/maxSlotWrites + 1 {
+		sync, now = k.Sync([]Promise{filling}, []string{"theirs"}), now.Add(RetryAfter)
+	}
+	if !k.Answered(sync, filling) || !k.Refused(filling) {
+		t.Errorf("after %d creates, some nominee has had no answer", w.creates)
 	}
 }

@@ -1,6 +1,9 @@
 package nominee
 
 import (
+	"maps"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	podresource "k8s.io/component-helpers/resource"
@@ -11,6 +14,11 @@ type Room struct {
 	Holder types.UID
 	Node   string
 }
+
+// slotsPrefix begins the holder of the nominees for Slots.
+const slotsPrefix = "class/"
+
+func (r Room) ofSlots() bool { return strings.HasPrefix(string(r.Holder), slotsPrefix) }
 
 // Fill says how much of a node a promise's nominees ask for. Each adds to the one before.
 type Fill int
@@ -54,21 +62,26 @@ type Promise struct {
 func (p Promise) nominees() map[Room]int64 {
 	counts := map[Room]int64{p.Room: 1}
 	if p.Fill == Slots {
-		counts[Room{Holder: types.UID("class/" + p.Pod.Spec.PriorityClassName), Node: p.Node}] = p.Allocatable.Pods().Value()
+		counts[Room{Holder: types.UID(slotsPrefix + p.Pod.Spec.PriorityClassName), Node: p.Node}] = p.Allocatable.Pods().Value()
 	}
 	return counts
 }
 
 // SlotsFor counts the nominees for Slots that some promises take, for one scheduler.
 func SlotsFor(promises []Promise) (slots int64) {
-	counted := map[Room]bool{}
-	for _, p := range promises {
-		for room, count := range p.nominees() {
-			if room != p.Room && !counted[room] {
-				counted[room] = true
-				slots += count
-			}
+	for room, count := range roomsOf(promises) {
+		if room.ofSlots() {
+			slots += count
 		}
 	}
 	return slots
+}
+
+// roomsOf is nominees for several promises.
+func roomsOf(promises []Promise) map[Room]int64 {
+	counts := map[Room]int64{}
+	for _, p := range promises {
+		maps.Copy(counts, p.nominees())
+	}
+	return counts
 }
