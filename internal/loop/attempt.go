@@ -49,7 +49,7 @@ func (l *Loop) attempt(ctx context.Context, item *queue.Item) {
 		return
 	case evaluator.Preempt:
 		l.promiser.promise(pod, evaluator.PreemptorsPromise(pod, decision.Preemption.Node))
-		l.evictor.evict(string(pod.UID), &preemption{pod: pod, Preemption: decision.Preemption})
+		l.evictor.evict(ctx, string(pod.UID), &preemption{pod: pod, Preemption: decision.Preemption})
 	case evaluator.Deallocate, evaluator.Refused:
 		if !decision.AwaitsVictims { // or the room that was cleared for it may yet serve it
 			l.promiser.promise(pod, nil)

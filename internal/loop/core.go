@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"time"
@@ -69,6 +70,15 @@ func (c *core) abandon(pod *corev1.Pod, err error) {
 		c.report.tell(item, corev1.PodReasonSchedulerError, err.Error())
 		c.queue.Retry(item)
 	}
+}
+
+// refuses reports whether the filters would now refuse a pod the node that it has been given.
+func (c *core) refuses(ctx context.Context, pod *corev1.Pod, node string) bool {
+	without := evaluator.NewWhatIf(c.state)
+	defer without.Close()
+	without.Remove(pod.UID)
+	review, _ := c.evaluator.Review(ctx, pod, node)
+	return len(review.Denials) > 0
 }
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,7 +40,7 @@ type victim struct {
 // evict evicts the victims of a pod, or of a gang's members, once all of those have their promises. holder is the pod's
 // UID or the gang's key. The victims count as such from now, though the watch shows that later, so that no others are
 // evicted meanwhile. Nothing is written until other schedulers know of the room.
-func (e *evictor) evict(holder string, preemptions ...*preemption) {
+func (e *evictor) evict(ctx context.Context, holder string, preemptions ...*preemption) {
 	e.changed = true
 	var victims []victim
 	for _, p := range preemptions {
@@ -48,14 +49,34 @@ func (e *evictor) evict(holder string, preemptions ...*preemption) {
 	round := e.nominator.contests.begin(holder, victims)
 	e.nominator.evict(round, func(roomKept bool) {
 		for _, p := range preemptions {
-			// The pod may have gone while the nominees were written.
-			if roomKept && (e.queue.Get(p.pod.UID) != nil || e.state.Placed(p.pod.UID) != nil) {
+			if roomKept && e.stillNeeded(ctx, p) {
 				e.send(p, round)
 			} else {
 				p.undo()
 			}
 		}
 	})
+}
+
+// stillNeeded reports whether a preemptor has use for its evictions. While the nominees were written it may have gone,
+// or have found another node. There it needs them only if a filter, such as a spread, has counted its victims as gone.
+func (e *evictor) stillNeeded(ctx context.Context, p *preemption) bool {
+	placed := e.state.Placed(p.pod.UID)
+	if placed == nil {
+		return e.queue.Get(p.pod.UID) != nil
+	}
+	node := e.state.Name(placed.Slot())
+	if node == p.Node {
+		return true
+	}
+	p.undo()
+	needed := e.refuses(ctx, p.pod, node)
+	for _, gang := range p.gangs {
+		for i, v := range p.victims[gang] {
+			p.victims[gang][i] = e.mark(v.pod, v.preemptor, v.node, v.cause)
+		}
+	}
+	return needed
 }
 
 // choose marks a preemption's victims in the state, and returns those that were not leaving yet.

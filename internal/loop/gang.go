@@ -163,7 +163,7 @@ func (g *gangs) try(ctx context.Context, group *queue.Group, inTurn bool) {
 		return
 	}
 	record.shortSince = time.Time{}
-	g.carryOut(record, items, decision)
+	g.carryOut(ctx, record, items, decision)
 	record.explain(decision)
 	record.tried = g.moment(group)
 	if decision.TimedOut {
@@ -189,7 +189,7 @@ func takesAction(gang *evaluator.GangDecision) bool {
 	return slices.ContainsFunc(gang.Members, func(member evaluator.Decision) bool { return member.Outcome() != evaluator.Refused })
 }
 
-func (g *gangs) carryOut(record *waitingGang, items []*queue.Item, gang *evaluator.GangDecision) {
+func (g *gangs) carryOut(ctx context.Context, record *waitingGang, items []*queue.Item, gang *evaluator.GangDecision) {
 	switch gang.Outcome {
 	case evaluator.GangStarts:
 		g.placer.openStart(record.key, gang.Needed)
@@ -232,7 +232,7 @@ func (g *gangs) carryOut(record *waitingGang, items []*queue.Item, gang *evaluat
 		}
 	}
 	if len(preemptions) > 0 {
-		g.evictor.evict(record.key, preemptions...)
+		g.evictor.evict(ctx, record.key, preemptions...)
 	}
 }
 

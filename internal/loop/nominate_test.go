@@ -174,6 +174,37 @@ func TestPreemptorThatGoesBeforeItsNomineeComesEvictsNobody(t *testing.T) {
 	n.wantNominees()
 }
 
+func TestPreemptorThatStartsElsewhereBeforeItsNomineeComesEvictsOnlyIfItMust(t *testing.T) {
+	spread := urgent("urgent")
+	spread.Labels = ct.Labels("app=web")
+	spread.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+		MaxSkew: 1, TopologyKey: "zone", WhenUnsatisfiable: corev1.DoNotSchedule,
+		LabelSelector: &metav1.LabelSelector{MatchLabels: spread.Labels},
+	}}
+	for name, test := range map[string]struct {
+		pod       *corev1.Pod
+		evictions int
+	}{
+		"it fits with the victim":              {urgent("urgent"), 0},
+		"its spread counts the victim as gone": {spread, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			victim := theirsOn("a", "victim")
+			victim.Labels = spread.Labels
+			n := newNominating(t, "", ct.Node("a", "zone=one"), victim, test.pod,
+				ct.Node("b", "zone=two"), ct.WithPriority(100, theirsOn("b", "bystander")))
+			n.slow = true
+			n.run(time.Second)
+			n.Set(ct.Node("new", "zone=one"))
+			n.run(time.Second)
+			n.wantNode("urgent", "new")
+			n.answer()
+			n.wantEvictions(test.evictions)
+			n.wantNominees()
+		})
+	}
+}
+
 func TestGangHasNomineesInItsFreeRoomToo(t *testing.T) {
 	n := newNominating(t, "", ct.Node("a", ""), ct.Node("b", ""), theirsOn("a", "victim"),
 		ct.InGang("job", 2, urgent("one")), ct.InGang("job", 2, urgent("two")))

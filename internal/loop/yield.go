@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
 	"github.com/policyscheduler/policy-scheduler/internal/rivals"
 )
@@ -149,12 +148,5 @@ func (y *yielder) overtaken(p *placement) bool {
 // refusedNow reports whether the filters refuse a placement that has yielded. It leaves
 // out those with volumes or devices, which the filters cannot judge while they are reserved.
 func (y *yielder) refusedNow(ctx context.Context, p *placement) bool {
-	if p.yieldedAt.IsZero() || p.Reservation != nil {
-		return false
-	}
-	without := evaluator.NewWhatIf(y.state)
-	defer without.Close()
-	without.Remove(p.pod.UID)
-	review, _ := y.evaluator.Review(ctx, p.pod, p.Node)
-	return len(review.Denials) > 0
+	return !p.yieldedAt.IsZero() && p.Reservation == nil && y.refuses(ctx, p.pod, p.Node)
 }
