@@ -130,9 +130,15 @@ func (n *nominator) settled() bool { return !n.needed() || n.keeper.Answered(n.s
 
 // place is called before a pod is assumed on a node, which ends its entry in the ledger.
 func (n *nominator) place(pod *corev1.Pod, node string) {
-	if terms := n.state.Ledger.Of(pod.UID); n.keeper != nil && terms != nil && !terms.Hold && terms.Node == node {
-		n.placed[pod.UID] = n.describe(pod, terms)
+	terms := n.state.Ledger.Of(pod.UID)
+	if n.keeper == nil || terms == nil || terms.Hold {
+		return
 	}
+	p := n.describe(pod, terms)
+	if p.Node != node { // it gives its own room up for this, which may have been cleared for a less important pod
+		p.Node, p.Fill = node, nominee.Requests
+	}
+	n.placed[pod.UID] = p
 }
 
 func (n *nominator) describe(pod *corev1.Pod, terms *evaluator.Promise) nominee.Promise {

@@ -205,6 +205,28 @@ func TestPreemptorThatStartsElsewhereBeforeItsNomineeComesEvictsOnlyIfItMust(t *
 	}
 }
 
+func TestPreemptorsThatSwapNodesLeaveNeitherWithoutANominee(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "slow"), ct.WithPriority(200, ct.Pod("top", "", "cpu=4")))
+	n.run(time.Second)
+	n.Set(ct.Node("b", ""), theirsOn("b", "quick"), urgent("urgent"), refusedByThem(theirs("cpu=4")))
+	n.run(time.Second)
+	n.wantNominees("a=4", "b=3")
+
+	// top takes the room that frees first, and urgent that which top leaves.
+	n.slow = true
+	n.Delete(n.pod("quick"))
+	n.run(moment)
+	n.wantNominees("a=4", "b=3")
+	n.answer()
+	n.wantNominees("a=3", "b=4")
+	n.overtake()
+	n.run(3 * time.Second)
+	n.wantNode("top", "b")
+	n.wantNode("urgent", "a")
+	n.wantEvictions(2)
+	n.wantNominees()
+}
+
 func TestGangHasNomineesInItsFreeRoomToo(t *testing.T) {
 	n := newNominating(t, "", ct.Node("a", ""), ct.Node("b", ""), theirsOn("a", "victim"),
 		ct.InGang("job", 2, urgent("one")), ct.InGang("job", 2, urgent("two")))

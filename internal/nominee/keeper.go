@@ -122,7 +122,11 @@ func (k *Keeper) Sync(promises []Promise, schedulers []string) uint64 {
 func (k *Keeper) write(promised map[Room]Promise) {
 	now, slotWrites := k.now(), 0
 	var due []string
+	changingHands := map[string]bool{} // the nodes that keep their old nominees until the new ones are in place
 	for name, r := range k.records {
+		if r.awaited != 0 && !r.ofSlots() {
+			changingHands[r.Node] = true
+		}
 		if r.writing && r.ofSlots() {
 			slotWrites++
 		}
@@ -135,6 +139,9 @@ func (k *Keeper) write(promised map[Room]Promise) {
 	})
 	for _, name := range due {
 		r := k.records[name]
+		if !r.wanted && changingHands[r.Node] {
+			continue
+		}
 		if r.ofSlots() {
 			if slotWrites++; slotWrites > maxSlotWrites {
 				continue
