@@ -93,6 +93,7 @@ func (l *Loop) remove(object runtime.Object) {
 	if pod, ok := object.(*corev1.Pod); ok {
 		l.dequeue(pod)
 		l.placer.yielder.podChanged(pod, false)
+		l.placer.yielder.podLeft(pod)
 		l.nominator.observe(pod, true)
 		l.mover.flights.observe(pod, false, true)
 		l.promiser.podLeft(pod.Spec.NodeName)
@@ -115,6 +116,7 @@ func (l *Loop) set(object runtime.Object) {
 		l.nominator.observe(pod, false)
 	}
 	if isPod && evaluator.Finished(pod) {
+		l.placer.yielder.podLeft(pod)
 		l.promiser.podLeft(pod.Spec.NodeName)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/policyscheduler/policy-scheduler/internal/metrics"
@@ -50,6 +51,16 @@ func (y *yielder) podChanged(pod *corev1.Pod, isRival bool) {
 		y.rivals.Set(pod, y.now())
 	} else if y.rivals.Forget(pod, y.now()) {
 		y.rivalBinds++
+	}
+}
+
+// podLeft is called when a pod has finished or is gone. A nominee does not keep an evicted pod's replacement from its port.
+func (y *yielder) podLeft(pod *corev1.Pod) {
+	evicted := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+	})
+	if evicted && !y.serves(pod) && metav1.GetControllerOfNoCopy(pod) != nil {
+		y.rivals.ExpectReplacement(pod.Spec.NodeName, y.now())
 	}
 }
 

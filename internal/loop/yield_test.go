@@ -112,3 +112,32 @@ func TestPlacementsThatYieldedGoOneByOne(t *testing.T) {
 	r.run(moment)
 	r.wantNode("second", "a")
 }
+
+// A StatefulSet makes the replacement only once the victim has gone, so no rival is pending when the room appears.
+func TestPreemptorWaitsForAReplacementThatComesAfterItsVictim(t *testing.T) {
+	for name, leave := range map[string]func(*rig, *corev1.Pod){
+		"deleted": func(r *rig, victim *corev1.Pod) { r.Delete(victim) },
+		"failed": func(r *rig, victim *corev1.Pod) {
+			victim.Status.Phase = corev1.PodFailed
+			r.Set(victim)
+		},
+	} {
+		for _, replaced := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, ", replaced: ", replaced), func(t *testing.T) {
+				r := newRigBeside(t, ct.Node("a", ""), ct.On("a", withPort(theirs("cpu=1"))), withPort(urgent("urgent")))
+				r.run(2 * time.Second)
+				leave(r, r.pod("theirs"))
+				r.run(moment)
+				r.wantNode("urgent", "")
+				want := "a"
+				if replaced {
+					replacement := withPort(theirs("cpu=1"))
+					replacement.Name, replacement.UID, want = "replacement", "replacement", ""
+					r.Set(ct.On("a", replacement))
+				}
+				r.run(time.Second)
+				r.wantNode("urgent", want)
+			})
+		}
+	}
+}

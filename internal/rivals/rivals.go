@@ -6,6 +6,7 @@
 //
 // We cannot wait for a pod that is created while our bind is on its way. Controllers create pods in batches, each
 // soon after the last has been placed, so we also wait a moment for more pods like the rivals that were just bound.
+// Some replace a pod only once it has gone, so we likewise wait on a node that an evicted pod of theirs has just left.
 //
 // This package only guesses what another scheduler may do. It never decides where a pod may go.
 package rivals
@@ -38,8 +39,10 @@ type Tracker struct {
 	rivals  map[types.UID]*rival
 	roomAt  map[string]time.Time // by node, when room last appeared while there were rivals
 	sweptAt time.Time
-	refused map[string]int // by scheduler, how many of the rivals it has refused
-	bound   []boundRival   // the latest, oldest first
+	refused map[string]int       // by scheduler, how many of the rivals it has refused
+	bound   []boundRival         // the latest, oldest first
+	leftAt  map[string]time.Time // by node, when a pod that is to be replaced last left it
+	anyLeft time.Time            // the latest of those
 }
 
 type boundRival struct {
@@ -56,7 +59,7 @@ type rival struct {
 
 // Any reports whether there is a rival, or one is expected.
 func (t *Tracker) Any(now time.Time) bool {
-	return len(t.rivals) > 0 || len(t.bound) > 0 && now.Sub(t.bound[len(t.bound)-1].at) < lull
+	return len(t.rivals) > 0 || now.Sub(t.anyLeft) < lull || len(t.bound) > 0 && now.Sub(t.bound[len(t.bound)-1].at) < lull
 }
 
 // AnyRefused reports whether a rival has been refused.
@@ -112,6 +115,14 @@ func (t *Tracker) Forget(pod *corev1.Pod, now time.Time) (bound bool) {
 	}
 	t.bound = append(t.bound[max(len(t.bound)+1-maxExpected, 0):], boundRival{r.demand, now})
 	return true
+}
+
+// ExpectReplacement tells that a pod has left a node, and that its controller may now make another.
+func (t *Tracker) ExpectReplacement(node string, now time.Time) {
+	if now.Sub(t.anyLeft) >= lull {
+		t.leftAt = map[string]time.Time{}
+	}
+	t.leftAt[node], t.anyLeft = now, now
 }
 
 // RoomAppeared gives every rival a turn on a node.
@@ -180,6 +191,6 @@ func (t *Tracker) Contest(claim Claim, now time.Time) bool {
 			return true
 		}
 	}
-	return claim.Waited < LongestWait/2 &&
-		slices.ContainsFunc(t.bound, func(r boundRival) bool { return now.Sub(r.at) < lull && clashes(&r.demand) })
+	return claim.Waited < LongestWait/2 && (now.Sub(t.leftAt[claim.Node.Name]) < lull ||
+		slices.ContainsFunc(t.bound, func(r boundRival) bool { return now.Sub(r.at) < lull && clashes(&r.demand) }))
 }
