@@ -12,6 +12,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 	"github.com/policyscheduler/policy-scheduler/internal/nominee"
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
@@ -29,6 +30,7 @@ type beside struct {
 
 // Each node has room for one of our pods, once the other scheduler's pods there are gone.
 func TestPreemptorsStartBesideAnotherScheduler(t *testing.T) {
+	edits := []*evaluator.PolicySet{compile(t, ""), compile(t, "package scheduler.own\ndeny contains \"closed\" if input.node.metadata.labels.closed")}
 	for seed := range uint64(25) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			b := &beside{nominating: newNominating(t, "", ct.DeviceClass()), random: rand.New(rand.NewPCG(seed, 0))}
@@ -40,6 +42,9 @@ func TestPreemptorsStartBesideAnotherScheduler(t *testing.T) {
 				}
 				if tick == restartAt {
 					b.Restart()
+				}
+				if b.random.IntN(30) == 0 {
+					b.SetPolicies(edits[b.random.IntN(len(edits))])
 				}
 				b.run(250 * time.Millisecond)
 				b.checkNodes()

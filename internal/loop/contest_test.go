@@ -9,7 +9,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
+	"github.com/policyscheduler/policy-scheduler/internal/autoscale"
+	"github.com/policyscheduler/policy-scheduler/internal/memcluster"
 	"github.com/policyscheduler/policy-scheduler/internal/nominee"
 	ct "github.com/policyscheduler/policy-scheduler/test/support/clustertest"
 )
@@ -131,6 +136,44 @@ func TestBarredPodEvictsOneOfOursAndItsTwinIsNotBarred(t *testing.T) {
 	}
 	n.overtake()
 	n.wantNode("urgent", "b")
+}
+
+func TestBarredPodHasANodeBought(t *testing.T) {
+	opts := memcluster.Options{Policies: compile(t, ""), Market: &memcluster.Market{BootTime: 2 * time.Minute}}
+	opts.Loop.Autoscaler = &autoscale.Options{Kind: autoscale.ClusterAutoscaler, PoolLabels: []string{"pool"}, Limit: 10}
+	n := newNominatingWith(t, opts, ct.Node("a", "pool=general"), theirsOn("a", "victim"), urgent("urgent"))
+	n.refusal = errors.New("forbidden")
+	n.run(time.Second)
+	n.overtake(theirsOn("a", "replacement"))
+	n.run(10 * time.Minute)
+	bought := n.Purchases()
+	if len(bought) != 1 {
+		t.Fatalf("%v were bought, and the pod was told %q", bought, n.told("urgent"))
+	}
+	n.wantNode("urgent", bought[0].Name)
+	n.wantEvictions(1)
+}
+
+func TestRoundThatIsCalledOffUsesNoBudget(t *testing.T) {
+	n := newNominating(t, "", ct.Node("a", ""), theirsOn("a", "victim"), urgent("urgent"))
+	n.refusal = errors.New("forbidden")
+	n.run(time.Second)
+	budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}}
+	budget.Spec.Selector, budget.Status.DisruptionsAllowed = &metav1.LabelSelector{MatchLabels: ct.Labels("app=web")}, 1
+	replacement := theirsOn("a", "replacement")
+	replacement.Labels = ct.Labels("app=web")
+	n.Set(budget)
+	n.overtake(replacement)
+	n.run(5 * time.Second)
+	n.wantBarred("urgent")
+	if p := n.State().Placed("replacement"); p.Preempted {
+		t.Fatal("the replacement still counts as a victim")
+	}
+	other := evaluator.New(n.State(), evaluator.Options{Now: n.Now})
+	other.Use(n.rules)
+	if p := other.Decide(t.Context(), urgent("other")).Preemption; p == nil || p.Violations > 0 {
+		t.Errorf("another pod would evict %+v", p)
+	}
 }
 
 func TestEvictionsSlowDownIfAnotherSchedulerIgnoresNominees(t *testing.T) {

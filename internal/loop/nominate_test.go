@@ -28,14 +28,18 @@ type nominating struct {
 }
 
 func newNominating(t *testing.T, rego string, objects ...runtime.Object) *nominating {
-	n := &nominating{}
-	opts := memcluster.Options{Policies: compile(t, rego), InstantSteps: true}
-	opts.Loop.Names = []string{""}
-	opts.Loop.Nominees = &nominee.Options{Name: "ours", Namespace: "default", Writer: n}
+	opts := memcluster.Options{Policies: compile(t, rego)}
 	if rego != "" {
 		opts.Loop.Moves, opts.Controllers = &loop.MoveOptions{Max: 1}, memcluster.AllControllers
 		opts.Lifecycle = &memcluster.Lifecycle{StartDelay: time.Second, ReplaceDelay: 5 * time.Second}
 	}
+	return newNominatingWith(t, opts, objects...)
+}
+
+func newNominatingWith(t *testing.T, opts memcluster.Options, objects ...runtime.Object) *nominating {
+	n := &nominating{}
+	opts.InstantSteps, opts.Loop.Names = true, []string{""}
+	opts.Loop.Nominees = &nominee.Options{Name: "ours", Namespace: "default", Writer: n}
 	n.rig = newRigWith(t, opts, objects...)
 	return n
 }
