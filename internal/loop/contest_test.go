@@ -77,7 +77,8 @@ func TestVictimThatRequestsNothingIsKeptOutByFillingTheSlots(t *testing.T) {
 }
 
 func TestEvictionsPastTheLimitOfSlotsTakeTurns(t *testing.T) {
-	const nodes, atOnce = 12, nominee.MaxSlots / 110
+	const atOnce = nominee.MaxSlots / 110
+	const nodes = atOnce + 3
 	n := newNominating(t, "")
 	var replacements []*corev1.Pod
 	for i := range nodes {
@@ -87,7 +88,7 @@ func TestEvictionsPastTheLimitOfSlotsTakeTurns(t *testing.T) {
 	}
 	n.run(time.Second)
 	n.overtake(replacements...)
-	n.run(time.Second)
+	n.run(10 * time.Second)
 	n.wantEvictions(nodes + atOnce)
 	if got := len(n.nominees()); got > nominee.MaxSlots+2*nodes {
 		t.Errorf("there are %d nominees", got)

@@ -34,7 +34,7 @@ const (
 )
 
 // MaxSlots is the most nominees for Slots that one scheduler is to get at once.
-const MaxSlots = 1024
+const MaxSlots = 4096
 
 // FillAgainst returns what keeps a pod off a node for certain.
 func FillAgainst(pod *corev1.Pod) Fill {
