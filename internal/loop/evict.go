@@ -24,16 +24,14 @@ type evictor struct {
 type preemption struct {
 	pod *corev1.Pod
 	*evaluator.Preemption
-
-	// These are set by choose.
-	gangs   []string            // the keys of victims, in order
-	victims map[string][]victim // by the key of the gang that goes whole, or "" for those that go alone
+	chosen []victim // those of Victims that were not leaving yet
 }
 
 // victim is a pod that counts as evicted, until undo is called.
 type victim struct {
 	pod, preemptor *corev1.Pod
 	node, cause    string
+	gang           string // its key, if the gang goes whole
 	undo           func()
 }
 
@@ -44,7 +42,8 @@ func (e *evictor) evict(ctx context.Context, holder string, preemptions ...*pree
 	e.changed = true
 	var victims []victim
 	for _, p := range preemptions {
-		victims = append(victims, e.choose(p)...)
+		e.choose(p)
+		victims = append(victims, p.chosen...)
 	}
 	round := e.nominator.contests.begin(holder, victims)
 	e.nominator.evict(round, func(roomKept bool) {
@@ -71,41 +70,33 @@ func (e *evictor) stillNeeded(ctx context.Context, p *preemption) bool {
 	}
 	p.undo()
 	needed := e.refuses(ctx, p.pod, node)
-	for _, gang := range p.gangs {
-		for i, v := range p.victims[gang] {
-			p.victims[gang][i] = e.mark(v.pod, v.preemptor, v.node, v.cause)
-		}
+	for i, v := range p.chosen {
+		p.chosen[i] = e.mark(v)
 	}
 	return needed
 }
 
-// choose marks a preemption's victims in the state, and returns those that were not leaving yet.
-func (e *evictor) choose(p *preemption) (chosen []victim) {
-	p.victims = map[string][]victim{}
+// choose marks a preemption's victims in the state.
+func (e *evictor) choose(p *preemption) {
 	for i, object := range p.Victims {
 		e.nominator.noteVictim(object)
 		if placed := e.state.Placed(object.UID); placed != nil && placed.Preempted {
 			continue // it is leaving for another pod, and its events must go on saying so
 		}
-		gang := p.Gangs[i]
-		if p.victims[gang] == nil {
-			p.gangs = append(p.gangs, gang)
-		}
-		v := e.mark(object, p.pod, cmp.Or(object.Spec.NodeName, p.Node), p.Causes[i])
-		p.victims[gang], chosen = append(p.victims[gang], v), append(chosen, v)
+		v := victim{pod: object, preemptor: p.pod, node: cmp.Or(object.Spec.NodeName, p.Node), cause: p.Causes[i], gang: p.Gangs[i]}
+		p.chosen = append(p.chosen, e.mark(v))
 	}
-	return chosen
 }
 
-func (e *evictor) mark(pod, preemptor *corev1.Pod, node, cause string) victim {
-	return victim{pod, preemptor, node, cause, e.state.Evict(pod.UID, preemptor, e.opts.Evaluator.Now())}
+// mark has a victim count as evicted, and returns it with its undo.
+func (e *evictor) mark(v victim) victim {
+	v.undo = e.state.Evict(v.pod.UID, v.preemptor, e.opts.Evaluator.Now())
+	return v
 }
 
 func (p *preemption) undo() {
-	for _, gang := range p.gangs {
-		for _, v := range p.victims[gang] {
-			v.undo()
-		}
+	for _, v := range p.chosen {
+		v.undo()
 	}
 }
 
@@ -122,11 +113,17 @@ func (e *evictor) send(p *preemption, round *round) {
 			e.abandon(p.pod, err)
 		}
 	}
-	for _, gang := range p.gangs {
-		if gang == "" {
-			e.evictEach(p.victims[gang], answered)
-		} else {
-			e.evictTogether(p.victims[gang], answered)
+	byGang := map[string][]victim{}
+	for _, v := range p.chosen {
+		byGang[v.gang] = append(byGang[v.gang], v)
+	}
+	for _, v := range p.chosen {
+		switch members := byGang[v.gang]; {
+		case members[0].pod != v.pod: // it has gone with the first
+		case v.gang == "":
+			e.evictEach(members, answered)
+		default:
+			e.evictTogether(members, answered)
 		}
 	}
 }

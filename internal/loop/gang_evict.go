@@ -85,7 +85,7 @@ func (e *evictor) finishGangs() (again time.Duration) {
 		var members []victim
 		for _, pod := range e.evaluator.BrokenGangOf(uid) {
 			node := e.state.Name(e.state.Placed(pod.UID).Slot())
-			members = append(members, e.mark(pod, pod, node, "its gang is evicted whole"))
+			members = append(members, e.mark(victim{pod: pod, preemptor: pod, node: node, cause: "its gang is evicted whole"}))
 			e.changed = true
 		}
 		e.evictTogether(members, func(v victim, err error) {
