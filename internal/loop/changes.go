@@ -93,10 +93,9 @@ func (l *Loop) remove(object runtime.Object) {
 	if pod, ok := object.(*corev1.Pod); ok {
 		l.dequeue(pod)
 		l.placer.yielder.podChanged(pod, false)
-		l.placer.yielder.podLeft(pod)
 		l.nominator.observe(pod, true)
 		l.mover.flights.observe(pod, false, true)
-		l.promiser.podLeft(pod.Spec.NodeName)
+		l.podLeft(pod)
 	}
 }
 
@@ -116,9 +115,14 @@ func (l *Loop) set(object runtime.Object) {
 		l.nominator.observe(pod, false)
 	}
 	if isPod && evaluator.Finished(pod) {
-		l.placer.yielder.podLeft(pod)
-		l.promiser.podLeft(pod.Spec.NodeName)
+		l.podLeft(pod)
 	}
+}
+
+// podLeft is called when a pod has finished or is gone.
+func (l *Loop) podLeft(pod *corev1.Pod) {
+	l.placer.yielder.podLeft(pod)
+	l.promiser.podLeft(pod.Spec.NodeName)
 }
 
 // enqueue takes in a new pending pod, or a newer copy of a known one.

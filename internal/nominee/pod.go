@@ -38,7 +38,7 @@ func (o *Options) nameOf(p Promise, room Room, number int64, scheduler string) s
 func (o *Options) podFor(name string, p Promise, room Room, scheduler string) *corev1.Pod {
 	size := requestsOf(p.Pod)
 	switch {
-	case room != p.Room: // it takes only a slot
+	case room.ofSlots():
 		clear(size)
 	case p.Fill >= Whole:
 		size[corev1.ResourceCPU], size[corev1.ResourceMemory] = *p.Allocatable.Cpu(), *p.Allocatable.Memory()

@@ -12,6 +12,7 @@ import (
 	podresource "k8s.io/component-helpers/resource"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 
+	"github.com/policyscheduler/policy-scheduler/evaluator"
 	"github.com/policyscheduler/policy-scheduler/internal/manifest/apiserver"
 )
 
@@ -50,7 +51,7 @@ func usage(object metav1.Object) corev1.ResourceList {
 
 func podUsage(pod *corev1.Pod) corev1.ResourceList {
 	used := corev1.ResourceList{"count/pods": count(1)}
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if evaluator.Finished(pod) {
 		return used
 	}
 	used[corev1.ResourcePods] = count(1)
