@@ -147,15 +147,16 @@ func (s *stage) relocate(pod *corev1.Pod) {
 func (s *stage) flush() {
 	s.cluster.Sync()
 	s.quotas.AddClaims(s.arriving...)
+	var refused []*corev1.Pod
 	for _, object := range s.arriving {
 		if pod, isPod := object.(*corev1.Pod); !isPod {
 			s.cluster.Set(object)
 		} else if !s.admit(pod) {
-			s.refused = append(s.refused, pod)
+			refused = append(refused, pod)
 		}
 	}
 	s.arriving = nil
-	s.refused = slices.DeleteFunc(s.refused, s.admit)
+	s.refused = append(slices.DeleteFunc(s.refused, s.admit), refused...)
 }
 
 // admit creates a pod if its quotas allow that, and the node that it may name takes it.
